@@ -1,0 +1,307 @@
+/**
+ * The console's JSON API: every route and every server-sent event. It holds only types and imports
+ * only types, so the page can use it. Times are milliseconds since 1970, and rates are per second.
+ */
+import type { Status } from "../record/ledger.js";
+import type { InspectorUpdate, Trace } from "../record/trace.js";
+
+export type { DestinationStatus, LaneStatus, SourceStatus, Status } from "../record/ledger.js";
+export type * from "../record/trace.js";
+
+/** The body of every reply whose status is not 200. */
+export interface ApiError {
+  readonly error: string;
+}
+
+export interface About {
+  readonly version: string;
+  /** `live`: an engine runs. `folder`: none does. `trace`: there is only the inspector. */
+  readonly mode: "live" | "folder" | "trace";
+  /** The engine's origin, the data folder, or the trace's file. */
+  readonly title: string;
+}
+
+// Fleet
+
+export interface Pose {
+  readonly x: number;
+  readonly y: number;
+  /** Radians, anticlockwise from the x axis. */
+  readonly heading: number;
+  /** Metres a second. */
+  readonly speed: number;
+}
+
+export interface Robot {
+  readonly id: string;
+  readonly model: string | null;
+  /** `#rrggbb`: the fleet file's, or else one that follows from the id. */
+  readonly color: string;
+  readonly online: boolean;
+  readonly last_seen_ms: number | null;
+  readonly pose: Pose | null;
+  /** Oldest first. */
+  readonly trail: readonly (readonly [x: number, y: number])[];
+}
+
+export interface FleetUpdate {
+  /**
+   * True: these are all the robots, with whole trails. False: only those that have changed, each
+   * with only the new points of its trail.
+   */
+  readonly reset: boolean;
+  /** The server's clock, against which `last_seen_ms` is an age. */
+  readonly now_ms: number;
+  /** How many points of a trail to keep. It shrinks as the fleet grows. */
+  readonly trail_points: number;
+  readonly robots: readonly Robot[];
+  /** Why the fleet's store cannot be read at present. */
+  readonly error?: string;
+}
+
+export type AlertStatus = "open" | "acknowledged" | "resolved";
+
+export interface Alert {
+  readonly id: string;
+  readonly robot_id: string;
+  readonly alert_type: string;
+  readonly severity: string;
+  readonly status: AlertStatus;
+  readonly pos_x: number | null;
+  readonly pos_y: number | null;
+  readonly created_ms: number;
+  readonly acknowledged_ms: number | null;
+  readonly resolved_ms: number | null;
+  /** What the Rule said of it. */
+  readonly detail: string | null;
+}
+
+export interface AlertList {
+  /** The unresolved ones, then the latest resolved ones; each newest first. */
+  readonly alerts: readonly Alert[];
+  /** Why the fleet's store cannot be read at present. */
+  readonly error?: string;
+}
+
+export interface AlertDetail {
+  readonly alert: Alert;
+  readonly from_ms: number;
+  readonly to_ms: number;
+  /** The robot's speed and position, and the field that the Rule watches. Empty without data. */
+  readonly series: readonly Series[];
+  readonly capture: {
+    readonly name: string;
+    readonly bytes: number | null;
+    /** Where to download it, or null when the file is no longer here. */
+    readonly url: string | null;
+  } | null;
+}
+
+// Pipeline
+
+export type NodeRole = "source" | "measurement" | "group" | "rule" | "shipper" | "destination";
+
+export interface PipelineNode {
+  /** `<role>:<name>`. A Source's, Measurement's, Group's or Destination's name is its Ledger key. */
+  readonly id: string;
+  readonly role: NodeRole;
+  readonly name: string;
+  /** The plugin, or the Shipper's mode. */
+  readonly kind: string | null;
+  /** Such as `active`, `connected`, `waiting`, `blocked`, `removed` or `stopped`. */
+  readonly state: string;
+  /** `slow`: it works, and falls behind or is held back. `idle`: it does not run. */
+  readonly health: "ok" | "slow" | "down" | "idle";
+  /** Records that it gives or, for a Destination, delivers. Null where nothing counts them. */
+  readonly rate: number | null;
+  /** Records that wait for it. */
+  readonly backlog: number;
+  /** How long the oldest of them has waited. */
+  readonly backlog_age_ms: number | null;
+  readonly error: string | null;
+}
+
+export interface PipelineEdge {
+  readonly from: string;
+  readonly to: string;
+  readonly rate: number | null;
+  /** The topics, globs and Datasets that pass. */
+  readonly inputs: readonly string[];
+}
+
+/** One line of the Ledger: Records that did not go on, and why. */
+export interface Loss {
+  readonly node: string;
+  readonly fate: "filtered" | "overflow" | "dead" | "gaps" | "evicted" | "expired" | "faults";
+  readonly cause: string;
+  readonly count: number;
+}
+
+export interface Upload {
+  readonly id: string;
+  readonly destination: string;
+  readonly path: string;
+  /** A state of the upload machine, such as `queued`, `uploading` or `backoff`. */
+  readonly state: string;
+  readonly bytes: number | null;
+  readonly sent_bytes: number;
+  readonly error: string | null;
+}
+
+export interface Pipeline {
+  readonly now_ms: number;
+  readonly nodes: readonly PipelineNode[];
+  readonly edges: readonly PipelineEdge[];
+  /** The nodes at which Records begin to pile up, the worst first, each with a sentence. */
+  readonly backpressure: readonly { readonly node: string; readonly reason: string }[];
+  readonly losses: readonly Loss[];
+  /** As `status --json` prints it. */
+  readonly ledger: Status;
+  /** Null when no Destination takes Files. `counts` are Files by state. */
+  readonly uploads: {
+    readonly counts: Readonly<Record<string, number>>;
+    readonly active: readonly Upload[];
+  } | null;
+}
+
+export interface DeadLetter {
+  readonly id: string;
+  /** The Source or Destination that parked it. */
+  readonly from: string;
+  readonly topic: string;
+  readonly time_ms: number;
+  readonly cause: string;
+  readonly reason: string;
+  readonly bytes: number;
+  /** The start of the payload, as text. */
+  readonly preview: string;
+}
+
+export interface DeadLetterList {
+  readonly total: number;
+  /** The newest 200, newest first. */
+  readonly letters: readonly DeadLetter[];
+}
+
+/** Every part that is given must match, so `{}` is every letter. */
+export interface RetryRequest {
+  readonly ids?: readonly string[];
+  readonly from?: string;
+  readonly topic?: string;
+}
+
+export interface RetryReply {
+  readonly requeued: number;
+  /** The letters that stay parked, by why. */
+  readonly left: Readonly<Record<string, number>>;
+}
+
+// Data
+
+export interface Topic {
+  readonly topic: string;
+  /** The message type, where it has one. */
+  readonly type: string | null;
+  /** Null for a topic that is only in the store. */
+  readonly rate: number | null;
+  readonly last_ms: number;
+  /** The start of the last payload's JSON. */
+  readonly preview: string;
+}
+
+export interface TopicList {
+  /** By name. */
+  readonly topics: readonly Topic[];
+  /** There are more topics than are kept track of. */
+  readonly truncated: boolean;
+}
+
+export interface TailRecord {
+  readonly id: string;
+  readonly origin: string;
+  readonly topic: string;
+  readonly time_ms: number;
+  /** JSON as text, so that integers keep every digit; or why it cannot be decoded. */
+  readonly data: string;
+  /** `data` is cut short or is a reason, so it does not parse. */
+  readonly truncated: boolean;
+}
+
+export interface TopicDetail {
+  readonly topic: string;
+  /** The last Records, oldest first. */
+  readonly records: readonly TailRecord[];
+  /** The numeric fields of the last one, such as `pose.position.x` or `ranges.0`. */
+  readonly fields: readonly string[];
+  /** Robots that have sent it lately. */
+  readonly origins: readonly string[];
+}
+
+export interface TailUpdate {
+  /** Oldest first. */
+  readonly records: readonly TailRecord[];
+  /** Records that came since the last update, and are not shown. */
+  readonly skipped: number;
+}
+
+/** Without `to_ms` it ends at the topic's last Record; without `from_ms`, it spans `span_ms`. */
+export interface SeriesQuery {
+  readonly topic: string;
+  readonly field: string;
+  readonly origin?: string;
+  readonly from_ms?: number;
+  readonly to_ms?: number;
+  /** 300,000 by default; 0 is all that there is. */
+  readonly span_ms?: number;
+  /** At most this many: 600 by default, and 5,000 at most. */
+  readonly points?: number;
+}
+
+export interface Series {
+  readonly topic: string;
+  readonly field: string;
+  /** Ascending, and as long as `values`. */
+  readonly times_ms: readonly number[];
+  readonly values: readonly number[];
+  /** There were more Records than points. */
+  readonly downsampled: boolean;
+}
+
+// Routes
+
+export interface GetRoutes {
+  "/api/about": { reply: About };
+  "/api/fleet": { reply: FleetUpdate };
+  "/api/alerts": { reply: AlertList };
+  "/api/alerts/:id": { reply: AlertDetail };
+  "/api/pipeline": { reply: Pipeline };
+  "/api/dead-letters": { reply: DeadLetterList };
+  "/api/topics": { reply: TopicList };
+  "/api/topic": { query: { topic: string }; reply: TopicDetail };
+  "/api/series": { query: SeriesQuery; reply: Series };
+  /** It comes as an attachment, so a link to it saves the file. */
+  "/api/trace": { reply: Trace };
+}
+
+/** A body is JSON. An unknown Alert is 404, and a transition that it cannot make is 409. */
+export interface PostRoutes {
+  "/api/alerts/:id/ack": { reply: Alert };
+  "/api/alerts/:id/resolve": { reply: Alert };
+  "/api/dead-letters/retry": { body: RetryRequest; reply: RetryReply };
+}
+
+/**
+ * `GET /api/events?streams=fleet,alerts`, by event name. Each stream starts with its whole state.
+ * `about` always comes first, and `tail` needs `&topic=`.
+ */
+export interface Events {
+  about: About;
+  fleet: FleetUpdate;
+  alerts: AlertList;
+  pipeline: Pipeline;
+  topics: TopicList;
+  tail: TailUpdate;
+  inspector: InspectorUpdate;
+  /** A stream cannot be read at present. It goes on when it can. */
+  fault: { readonly stream: string; readonly error: string };
+}
