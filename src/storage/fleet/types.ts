@@ -1,0 +1,104 @@
+import type { Alert, AlertPayload, AlertStatus, Robot } from "../../record/alert.js";
+
+export interface Position {
+  readonly x: number;
+  readonly y: number;
+}
+
+/** Without `time` it only registers the robot. What is left out keeps its stored value. */
+export interface Heartbeat {
+  readonly robot: string;
+  readonly model?: string | undefined;
+  /** The reading's time, in nanoseconds since 1970. An older one changes nothing. */
+  readonly time?: bigint | undefined;
+  readonly position?: Position | undefined;
+  readonly speed?: number | undefined;
+}
+
+interface RuleEdge {
+  readonly robot: string;
+  readonly type: string;
+  /** The event's own time, in nanoseconds since 1970. */
+  readonly time: bigint;
+  readonly position?: Position | undefined;
+}
+
+/**
+ * Does nothing while the robot has an unresolved Alert of the type, or when `time` lies between an
+ * earlier one's opening and its recovery: that is history, read again. Registers an unknown robot.
+ */
+export interface Opening extends RuleEdge {
+  readonly action: "open";
+  /** By default `high`. */
+  readonly severity?: string | undefined;
+  readonly message?: string | undefined;
+}
+
+/** Resolves the robot's unresolved Alert of the type, unless that was opened after `time`. */
+export interface Recovery extends RuleEdge {
+  readonly action: "recover";
+  /** The robot's clock is known to have gone back, so an earlier `time` is not history. */
+  readonly clockWentBack?: boolean | undefined;
+}
+
+export type AlertChange = Opening | Recovery;
+
+/** A transition on its way to `/dc/alerts`. */
+export interface AlertEvent {
+  /** The same for all of a store's events. With `serial`, the Record's id on every attempt. */
+  readonly idPrefix: string;
+  readonly serial: number;
+  readonly time: bigint;
+  readonly payload: AlertPayload;
+}
+
+export interface AlertFilter {
+  readonly status?: AlertStatus | "unresolved" | undefined;
+  readonly robot?: string | undefined;
+  /** By default, all. */
+  readonly limit?: number | undefined;
+}
+
+/** An operator's action that cannot be done. Any other error is an outage. */
+export class AlertRefusal extends Error {
+  override readonly name: string = "AlertRefusal";
+  readonly reason: "unknown" | "illegal";
+
+  constructor(reason: AlertRefusal["reason"], message: string) {
+    super(message);
+    this.reason = reason;
+  }
+}
+
+/**
+ * The robots and their Alerts. Each call is one durable transaction, and calls run in order. A call
+ * connects when it has to; one that fails can be repeated.
+ */
+export interface FleetStore {
+  /** Names the store in a message, with no secret. */
+  readonly name: string;
+  heartbeat(beats: readonly Heartbeat[]): Promise<void>;
+  /** In order of id. */
+  robots(): Promise<Robot[]>;
+  /** In order. For each change, the Alert that it opened or resolved, if it did. */
+  apply(changes: readonly AlertChange[]): Promise<(Alert | undefined)[]>;
+  /** Throws an `AlertRefusal`, as does `resolve`. */
+  acknowledge(id: number, time: bigint): Promise<Alert>;
+  resolve(id: number, time: bigint): Promise<Alert>;
+  /** False when there is no such Alert. */
+  linkFile(id: number, file: string): Promise<boolean>;
+  alert(id: number): Promise<Alert | undefined>;
+  /** Newest first. */
+  alerts(filter?: AlertFilter): Promise<Alert[]>;
+  /**
+   * The oldest events that no other engine holds, and that no earlier call returned. Each call
+   * renews this engine's claims, which lapse after 10 s. With nothing to claim it writes nothing.
+   */
+  claimEvents(limit?: number): Promise<AlertEvent[]>;
+  /** Forgets events, once they are in the log. */
+  settleEvents(serials: readonly number[]): Promise<void>;
+  /** Lets `claimEvents` return the unsettled events again. */
+  releaseEvents(): void;
+  /** Ends a call that is waiting for its server. */
+  close(): Promise<void>;
+}
