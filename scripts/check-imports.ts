@@ -7,6 +7,7 @@ import { fileURLToPath } from "node:url";
 const LAYERS: readonly (readonly string[])[] = [
   ["cli", "index.ts"],
   ["engine.ts"],
+  ["console", "fleet"],
   ["actors"],
   ["config"],
   ["plugins"],

@@ -8,6 +8,7 @@ import type { Config } from "./config/model.js";
 import { parseConfigObject } from "./config/parse.js";
 import type { Plugin } from "./config/plugins.js";
 import type { EngineConfig } from "./config/types.js";
+import type { EngineConsole } from "./console/serve.js";
 import type { NewRecord } from "./plugins/source.js";
 import type { Status } from "./record/ledger.js";
 import type { LifecycleCommand } from "./record/lifecycle.js";
@@ -60,6 +61,7 @@ export class ConfiguredEngine implements Engine {
   #starting: Promise<void> | undefined;
   #stopping: Promise<void> | undefined;
   #supervisor: Supervisor | undefined;
+  #console: EngineConsole | undefined;
 
   constructor(config: Config, runtime: Runtime) {
     this.#config = config;
@@ -73,9 +75,17 @@ export class ConfiguredEngine implements Engine {
   }
 
   async #start(): Promise<void> {
-    this.#supervisor = new Supervisor(this.#config, this.#runtime, this.#tap);
+    const config = this.#config;
+    const tap = this.#tap;
+    const page =
+      config.console &&
+      (await import("./console/serve.js")).createConsole(config.console, this.#runtime);
+    if (this.#stopping) throw new Error("stopped before it was ready");
+    const supervisor = new Supervisor(config, page?.runtime ?? this.#runtime, tap);
+    this.#console = page;
+    this.#supervisor = supervisor;
     try {
-      await this.#supervisor.start();
+      await supervisor.start(page && (() => page.serve({ config, supervisor, tap })));
     } catch (error) {
       this.#starting = undefined;
       this.#supervisor = undefined;
@@ -115,6 +125,10 @@ export class ConfiguredEngine implements Engine {
     throw new Error(`cannot ${command}: the engine ${why}`);
   }
 
+  get consoleUrl(): string | undefined {
+    return this.#console?.url;
+  }
+
   /** The share of their input that the Sources have read, from 0 to 1. */
   get progress(): number {
     const sources = this.#supervisor?.bridge?.sources ?? [];
@@ -126,7 +140,7 @@ export class ConfiguredEngine implements Engine {
     if (!this.#supervisor && !this.#stopping) throw new Error("the engine has not started");
     const { bridge, shipping } = this.#supervisor ?? {};
     const sources = bridge?.sources ?? [];
-    await bridge?.finished();
+    await bridge?.finished(this.#stopped.signal);
     const failed = sources.flatMap(({ id, outcome }) =>
       outcome?.failure === undefined ? [] : [`the Source "${id}" failed: ${outcome.failure}`],
     );

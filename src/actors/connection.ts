@@ -1,8 +1,9 @@
-import { type Actor, createActor, toPromise } from "xstate";
+import { type Actor, toPromise } from "xstate";
 import { type ConnectionInput, connectionMachine } from "../machines/connection.js";
 import type { NodeHealth } from "../record/ledger.js";
 import type { OutageLog } from "./outage-log.js";
 import type { Runtime } from "./runtime.js";
+import { spawn } from "./spawn.js";
 
 /** Settles as the work does, or resolves at the deadline and leaves the work behind. */
 export function within(deadline: AbortSignal, work: Promise<void> | void): Promise<void> {
@@ -29,18 +30,18 @@ export class Connection {
   readonly #actor: Actor<typeof connectionMachine>;
   readonly #outage: OutageLog;
 
-  constructor({ clock, random }: Runtime, steps: ConnectionSteps) {
+  constructor(runtime: Runtime, steps: ConnectionSteps) {
     const { deadline, outage, backoff } = steps;
     const input: ConnectionInput = {
       connect: () => within(deadline, steps.connect()),
       work: () => within(deadline, steps.work()),
       disconnect: () => within(deadline, steps.disconnect()),
       failed: (error) => outage.failed(error),
-      random: random.fraction,
+      random: runtime.random.fraction,
       backoff,
     };
     this.#outage = outage;
-    this.#actor = createActor(connectionMachine, { input, clock });
+    this.#actor = spawn(connectionMachine, { name: "connection", input }, runtime);
     this.ended = toPromise(this.#actor).then(() => this.#actor.getSnapshot().matches("ended"));
     this.#actor.start();
   }

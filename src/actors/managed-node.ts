@@ -1,14 +1,16 @@
-import { type Actor, createActor, waitFor } from "xstate";
+import { type Actor, waitFor } from "xstate";
 import { type LifecycleHooks, lifecycleMachine, type Transition } from "../machines/lifecycle.js";
 import { messageOf } from "../record/errors.js";
 import type { Logger } from "../record/log.js";
+import type { Runtime } from "./runtime.js";
+import { spawn } from "./spawn.js";
 
 /** Drives one lifecycle machine, a transition at a time. */
 export class ManagedNode {
   readonly #actor: Actor<typeof lifecycleMachine>;
 
-  constructor(id: string, hooks: LifecycleHooks) {
-    this.#actor = createActor(lifecycleMachine, { id, input: hooks }).start();
+  constructor(runtime: Pick<Runtime, "clock" | "inspect" | "place">, hooks: LifecycleHooks) {
+    this.#actor = spawn(lifecycleMachine, { name: "lifecycle", input: hooks }, runtime).start();
   }
 
   get state(): string {

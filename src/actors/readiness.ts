@@ -1,7 +1,8 @@
-import { type Actor, createActor, waitFor } from "xstate";
+import { type Actor, waitFor } from "xstate";
 import { readinessMachine } from "../machines/readiness.js";
 import type { Runtime } from "./runtime.js";
 import type { Readiness } from "./shipping.js";
+import { spawn } from "./spawn.js";
 
 const CAUSES: Readonly<Record<string, string>> = {
   starting: "the Sources are starting",
@@ -16,7 +17,7 @@ export class ReadinessGate {
 
   constructor(timeoutMs: number, runtime: Runtime) {
     this.#runtime = runtime;
-    this.#actor = createActor(readinessMachine, { input: { timeoutMs }, clock: runtime.clock });
+    this.#actor = spawn(readinessMachine, { name: "readiness", input: { timeoutMs } }, runtime);
     this.#actor.start();
   }
 

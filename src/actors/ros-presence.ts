@@ -8,6 +8,7 @@ import { Connection } from "./connection.js";
 import { OutageLog } from "./outage-log.js";
 import type { Runtime } from "./runtime.js";
 import type { Readiness } from "./shipping.js";
+import { runtimeAt } from "./spawn.js";
 
 const RECONNECT = { min_backoff: 500, max_backoff: 10_000 };
 
@@ -24,7 +25,7 @@ export function joinGraph(
   const { clock, log } = runtime;
   const stop = new AbortController();
   let session: ZenohSession | undefined;
-  const connection = new Connection(runtime, {
+  const connection = new Connection(runtimeAt(runtime, "ros"), {
     async connect(): Promise<void> {
       session = await openSession(ros.endpoint, { clock, signal: stop.signal });
       declare(new RosNode(session, ros.domain, name));

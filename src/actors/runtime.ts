@@ -1,3 +1,4 @@
+import type { InspectionEvent, Observer } from "xstate";
 import { systemClock } from "../record/clock.js";
 import { type Randomness, readBootId, systemRandomness } from "../record/environment.js";
 import type { Logger } from "../record/log.js";
@@ -8,6 +9,10 @@ import { systemDisk } from "../storage/disk.js";
 export interface Runtime extends Machine {
   readonly random: Randomness;
   readonly log: Logger;
+  /** Sees every statechart. */
+  readonly inspect?: Observer<InspectionEvent> | ((event: InspectionEvent) => void);
+  /** Where in the actor tree the part that has this runtime is, such as `bridge/robot`. */
+  readonly place?: string;
   /** Told when a child finds that nobody reads standard output any more. */
   outputGone?(): void;
 }

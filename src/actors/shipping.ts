@@ -12,6 +12,8 @@ export interface ShipperPort {
   append(batch: RoutedBatch): Promise<boolean>;
   /** Someone waits for what has been appended. */
   hurry(): void;
+  /** Resolves to true when these Destinations are past all that the log has now. */
+  confirmed(keys: readonly string[], signal: AbortSignal): Promise<boolean>;
   positionsOf(source: string): Promise<Record<string, JsonValue>>;
   storeSchema(schema: Schema): Promise<void>;
   /** By Destination id: its name in a Route. */
@@ -37,7 +39,9 @@ export interface Shipping extends ShipperPort {
 export type BridgeRequest =
   | { readonly ask: "ready" }
   | { readonly ask: "lifecycle"; readonly command: LifecycleCommand }
-  | { readonly ask: "sources"; readonly committed: Status["sources"] };
+  | { readonly ask: "sources"; readonly committed: Status["sources"] }
+  /** For one of the Bridge's services, which checks it. */
+  | { readonly ask: "service"; readonly name: string; readonly request: unknown };
 
 export interface Readiness {
   readonly ready: boolean;

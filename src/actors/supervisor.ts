@@ -2,16 +2,19 @@ import type { Subject } from "rxjs";
 import type { Config } from "../config/model.js";
 import { shipsOverForward } from "../config/shipper.js";
 import { datasetsById } from "../plugins/datasets/dataset.js";
+import { ConfigError } from "../record/errors.js";
 import type { Status } from "../record/ledger.js";
 import type { LifecycleCommand } from "../record/lifecycle.js";
 import type { RoutedRecord } from "../record/routed.js";
 import { Bridge } from "./bridge/bridge.js";
 import { DatasetCheck } from "./bridge/dataset-check.js";
 import type { LifecycleState } from "./bridge/lifecycle-manager.js";
+import { loadServices } from "./bridge/load-services.js";
 import { ReadinessGate } from "./readiness.js";
 import type { Runtime } from "./runtime.js";
 import { batchBytesOf } from "./shipper/room.js";
-import type { BridgeRequest, Shipping, ShippingParts } from "./shipping.js";
+import type { BridgeRequest, Readiness, Shipping, ShippingParts } from "./shipping.js";
+import { runtimeAt } from "./spawn.js";
 import { StopDeadline } from "./stop-deadline.js";
 
 async function openShipping(parts: ShippingParts): Promise<Shipping> {
@@ -48,7 +51,7 @@ export class Supervisor {
   }
 
   /** Resolves when Records are accepted. After a failure nothing is left open. */
-  async start(): Promise<void> {
+  async start(serveConsole?: () => Promise<() => Promise<void>>): Promise<void> {
     const gate = this.#gate;
     const abandoned = new AbortController();
     const opening = gate.opened();
@@ -63,7 +66,8 @@ export class Supervisor {
         refusing: (cause) => gate.refusing(cause),
         failed: (error) => gate.failed(error),
       });
-      await this.#serveReadiness();
+      if (serveConsole) this.#services.push(await serveConsole());
+      await this.#serveReadyOnRos();
       await opening;
       await this.#collect(this.shipping);
       gate.started();
@@ -77,6 +81,18 @@ export class Supervisor {
   interrupt(): void {
     this.#gate.stop();
     this.#deadline.begin();
+  }
+
+  readiness(): Readiness {
+    return this.#gate.answer();
+  }
+
+  /** Asks one of the Bridge's services. */
+  async ask(name: string, request: unknown): Promise<unknown> {
+    if (!this.bridge) throw new Error(`cannot ${name}: the engine is not ready yet`);
+    const answer = this.bridge.ask(name, request);
+    if (!answer) throw new ConfigError(`cannot ${name}: the engine's configuration has none`);
+    return answer;
   }
 
   async status(): Promise<Status | undefined> {
@@ -104,30 +120,24 @@ export class Supervisor {
     }
   }
 
-  async #serveReadiness(): Promise<void> {
-    const config = this.#config;
-    const answer = this.#gate.answer.bind(this.#gate);
-    if (config.console) {
-      const { serveReadyHttp } = await import("./ready-http.js");
-      this.#services.push(await serveReadyHttp(config.console.listen, answer));
-    }
-    if (config.joinsRos) {
-      const { serveReadyOnRos } = await import("./ros-presence.js");
-      this.#services.push(serveReadyOnRos(config, this.#runtime, answer));
-    }
+  async #serveReadyOnRos(): Promise<void> {
+    if (!this.#config.joinsRos) return;
+    const { serveReadyOnRos } = await import("./ros-presence.js");
+    this.#services.push(serveReadyOnRos(this.#config, this.#runtime, () => this.readiness()));
   }
 
   async #collect(shipper: Shipping): Promise<void> {
     const config = shipper.routing ?? this.#config;
-    const runtime = this.#runtime;
+    const runtime = runtimeAt(this.#runtime, "bridge");
     const datasets = datasetsById(config.datasets);
     const datasetCheck = new DatasetCheck(config, datasets, runtime.log);
-    this.bridge = new Bridge({
+    const parts = {
       ...{ config, runtime, datasets, datasetCheck, shipper, tap: this.#tap },
       keys: await shipper.destinationKeys(),
       batchBytes: batchBytesOf(config.shipper),
       deadline: this.#deadline.signal,
-    });
+    };
+    this.bridge = new Bridge(parts, await loadServices(parts));
     await shipper.nameSources(this.bridge.nodes.map(({ id }) => id));
     if (config.lifecycle.autostart) await this.bridge.manager.command("startup");
   }
@@ -135,6 +145,7 @@ export class Supervisor {
   async #answer(request: BridgeRequest): Promise<unknown> {
     if (request.ask === "ready") return this.#gate.answer();
     if (request.ask === "lifecycle") return this.lifecycle(request.command);
+    if (request.ask === "service") return this.ask(request.name, request.request);
     if (request.ask === "sources")
       return this.bridge?.status(request.committed) ?? request.committed;
     throw new Error("this engine does not know that request");

@@ -22,7 +22,17 @@ const commands: Promise<{ register(program: Command): void }>[] = [
   import("./lifecycle.js"),
   import("./buffer.js"),
   import("./dead-letters.js"),
+  import("./capture.js"),
+  import("./export.js"),
+  import("./robots.js"),
+  import("./alerts.js"),
+  import("./ack.js"),
+  import("./resolve.js"),
+  import("./fleet.js"),
+  import("./console.js"),
+  import("./inspect.js"),
   import("./shipper.js"),
+  import("./uploader.js"),
 ];
 
 function exitCodeOf(error: unknown): number {

@@ -12,12 +12,20 @@ export interface Checking {
   readonly faults: Fault[];
 }
 
+interface Listing<Definition, Keys, Shared> {
+  readonly kinds: Kinds<Definition>;
+  readonly shared: z.ZodType<Shared>;
+  /** For a list that holds entries of several sorts. */
+  isWanted?(keys: Keys): boolean;
+}
+
 export const NO_KEYS: z.ZodType<object> = z.strictObject({});
 
 const ADVICE: Readonly<Record<string, string>> = {
   measurements:
     'The kind "topic" samples fields of any topic, and defineMeasurement makes your own',
   conditions: "defineCondition makes your own",
+  rules: "defineRule makes your own",
 };
 
 /** `dc_measurements/TCPHealth` is `tcp_health`. */
@@ -42,9 +50,9 @@ export async function entriesOf<
   Keys extends ConfigKeys["sources"][number],
   Shared,
 >(
-  list: "sources" | "destinations" | "measurements" | "conditions",
+  list: "sources" | "destinations" | "measurements" | "conditions" | "rules",
   given: readonly Keys[],
-  { kinds, shared }: { kinds: Kinds<Definition>; shared: z.ZodType<Shared> },
+  { kinds, shared, isWanted = () => true }: Listing<Definition, Keys, Shared>,
   checking: Checking,
 ): Promise<{ entry: Keys & Entry<Definition>; settings: Shared }[]> {
   const entries: { entry: Keys & Entry<Definition>; settings: Shared }[] = [];
@@ -52,6 +60,7 @@ export async function entriesOf<
   const known = [...kinds.keys()];
   const sharedKeys = keysOf(shared);
   for (const [index, keys] of given.entries()) {
+    if (!isWanted(keys)) continue;
     const path = [list, index];
     const meant = known.findLast((kind) => plainKind(kind) === plainKind(keys.kind));
     const definition = await (kinds.get(keys.kind) ?? kinds.get(meant ?? ""))?.();

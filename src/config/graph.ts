@@ -3,13 +3,14 @@ import { isGlob, matchesTopic } from "../record/topic.js";
 import { nameFault } from "../wire/ros/keys.js";
 import { STRING_STAMPED } from "../wire/ros/string-stamped.js";
 import type { Config, SourceEntry } from "./model.js";
-import { suppliedTopics } from "./references.js";
+import { suppliedTopics, suppliesOf } from "./references.js";
 
 /** The Source of the inputs that nothing here produces. Undefined when there are none. */
 export async function graphSourceOf(config: Config): Promise<SourceEntry | undefined> {
   const supplied = suppliedTopics(config);
   const inputs: { topic: string; type?: string }[] = [
     ...config.collectors.flatMap((collector) => collector.inputs),
+    ...suppliesOf(config).flatMap(({ inputs = [] }) => inputs),
     ...config.destinations.flatMap(({ inputs }) => inputs.map((topic) => ({ topic }))),
   ];
   const types = new Map<string, string | undefined>();

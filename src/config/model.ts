@@ -1,17 +1,20 @@
 import type { ConditionDefinition } from "../plugins/condition.js";
 import type { DatasetConfig } from "../plugins/datasets/config.js";
 import type { DestinationDefinition } from "../plugins/destination.js";
-import type { Address } from "../plugins/endpoint.js";
 import type { MeasurementDefinition, TopicInput } from "../plugins/measurement.js";
 import type { SourceDefinition } from "../plugins/source.js";
+import type { CaptureSettings } from "./captures.js";
+import type { ConsoleSettings } from "./console.js";
 import type { DeliverySettings } from "./delivery.js";
 import type { EnrichSettings } from "./enrich.js";
+import type { FileSettings } from "./files.js";
 import type { GateSettings } from "./gate.js";
 import type { GroupingKeys } from "./group.js";
 import type { LifecycleSettings } from "./lifecycle.js";
 import type { SamplingKeys } from "./measurement.js";
 import type { ConfigKeys } from "./schema.js";
 import type { ShipperSettings } from "./shipper.js";
+import type { WatchSettings } from "./watch.js";
 
 /** Keys and indexes from the top of a configuration down to one value. */
 export type KeyPath = readonly (string | number)[];
@@ -77,7 +80,7 @@ export interface Config extends Pick<Provenance, "locate" | "givenPath"> {
   readonly ros: Readonly<ConfigKeys["ros"]>;
   /** Whether `ros` was given, and not just defaulted. Only then does the engine join the graph. */
   readonly joinsRos: boolean;
-  readonly console?: { readonly listen: Address };
+  readonly console?: ConsoleSettings;
   readonly ready: GateSettings;
   readonly shipper: ShipperSettings;
   readonly lifecycle: LifecycleSettings;
@@ -90,7 +93,11 @@ export interface Config extends Pick<Provenance, "locate" | "givenPath"> {
   /** The Measurements and Groups, each after those that feed it. */
   readonly collectors: readonly CollectorEntry[];
   readonly datasets: readonly DatasetConfig[];
+  /** Those that receive Records. */
   readonly destinations: readonly DestinationEntry[];
+  readonly files?: FileSettings;
+  readonly captures?: CaptureSettings;
+  readonly watch?: WatchSettings;
   /** What it was parsed from, so that another process can parse it again. */
   readonly raw: { readonly input: Readonly<Record<string, unknown>>; readonly baseDir: string };
   resolvePath(path: string): string;

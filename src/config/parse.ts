@@ -1,15 +1,19 @@
 import { homedir, hostname } from "node:os";
 import { join, resolve } from "node:path";
+import { capturesOf } from "./captures.js";
 import { check } from "./check.js";
 import { collectionOf } from "./collection.js";
+import type { ConsoleSettings } from "./console.js";
 import { deliverySettings } from "./delivery.js";
 import { entriesOf, NO_KEYS } from "./entries.js";
 import { type Fault, refuse } from "./faults.js";
+import { filesOf } from "./files.js";
 import type { Config, Provenance } from "./model.js";
 import { loadCatalogue } from "./plugins.js";
 import { referenceFaults } from "./references.js";
 import { type ConfigKeys, configKeys } from "./schema.js";
 import { lanesOf } from "./shipper.js";
+import { watchOf } from "./watch.js";
 
 export const DEFAULT_DATA_DIR = "dc-data";
 
@@ -17,6 +21,7 @@ export const DEFAULT_DATA_DIR = "dc-data";
 export interface Overrides {
   readonly dataDir?: string;
   readonly rosEndpoint?: string;
+  readonly console?: ConsoleSettings;
 }
 
 function destinationsOf({ destinations, datasets }: ConfigKeys): NonNullable<typeof destinations> {
@@ -46,8 +51,19 @@ export async function parseConfig(
   );
   const collection = await collectionOf(keys, catalogue, where);
   const ofDestinations = { kinds: catalogue.destination, shared: deliverySettings };
-  const given = await entriesOf("destinations", destinationsOf(keys), ofDestinations, where);
+  const given = await entriesOf(
+    "destinations",
+    destinationsOf(keys),
+    { ...ofDestinations, isWanted: ({ receives }) => receives === "records" },
+    where,
+  );
   const destinations = given.map(({ entry, settings }) => ({ ...entry, ...settings }));
+  const parsing = { ...where, keys, catalogue, conditions: collection.conditions, resolvePath };
+  const services = {
+    files: await filesOf(parsing),
+    captures: await capturesOf(parsing),
+    watch: await watchOf(parsing),
+  };
   refuse(provenance, [...faults, ...referenceFaults(keys)]);
   const raw = { input: input as Record<string, unknown>, baseDir: provenance.baseDir };
   const { data_dir } = keys.shipper;
@@ -57,7 +73,7 @@ export async function parseConfig(
     shutdown_timeout: keys.shutdown_timeout,
     ros: { ...keys.ros, endpoint: overrides.rosEndpoint ?? keys.ros.endpoint },
     joinsRos: raw.input.ros !== undefined || overrides.rosEndpoint !== undefined,
-    console: keys.console,
+    console: overrides.console ? { ...keys.console, ...overrides.console } : keys.console,
     ready: keys.ready,
     raw,
     shipper: {
@@ -71,6 +87,7 @@ export async function parseConfig(
     ...collection,
     datasets: keys.datasets,
     destinations,
+    ...services,
     resolvePath,
     locate: provenance.locate,
     givenPath: provenance.givenPath,

@@ -5,14 +5,20 @@ import { builtInConditions } from "../plugins/conditions/built-in.js";
 import type { DestinationDefinition } from "../plugins/destination.js";
 import type { MeasurementDefinition } from "../plugins/measurement.js";
 import { builtInMeasurements } from "../plugins/measurements/built-in.js";
+import type { RuleDefinition } from "../plugins/rule.js";
+import { builtInRules } from "../plugins/rules/built-in.js";
 import type { SourceDefinition } from "../plugins/source.js";
 import { messageOf } from "../record/errors.js";
 import type { Fault } from "./faults.js";
 
 export type Plugin =
-  SourceDefinition | DestinationDefinition | MeasurementDefinition | ConditionDefinition;
+  | SourceDefinition
+  | DestinationDefinition
+  | MeasurementDefinition
+  | ConditionDefinition
+  | RuleDefinition;
 
-const ROLES: readonly unknown[] = ["source", "destination", "measurement", "condition"];
+const ROLES: readonly unknown[] = ["source", "destination", "measurement", "condition", "rule"];
 
 export type Kinds<Definition> = Map<string, () => Promise<Definition>>;
 
@@ -21,6 +27,7 @@ export interface Catalogue {
   readonly destination: Kinds<DestinationDefinition>;
   readonly measurement: Kinds<MeasurementDefinition>;
   readonly condition: Kinds<ConditionDefinition>;
+  readonly rule: Kinds<RuleDefinition>;
 }
 
 function isPlugin(value: unknown): value is Plugin {
@@ -30,7 +37,8 @@ function isPlugin(value: unknown): value is Plugin {
 
 async function pluginsIn(item: unknown, resolvePath: (path: string) => string): Promise<Plugin[]> {
   if (isPlugin(item)) return [item];
-  const expected = "made by defineSource, defineDestination, defineMeasurement or defineCondition";
+  const expected =
+    "made by defineSource, defineDestination, defineMeasurement, defineCondition or defineRule";
   if (typeof item !== "string")
     throw new Error(`expected a module's path, or a plugin ${expected}`);
   const path = resolvePath(item);
@@ -53,6 +61,7 @@ export async function loadCatalogue(
     destination: new Map(Object.entries<() => Promise<DestinationDefinition>>(builtInDestinations)),
     measurement: new Map(Object.entries<() => Promise<MeasurementDefinition>>(builtInMeasurements)),
     condition: new Map(Object.entries<() => Promise<ConditionDefinition>>(builtInConditions)),
+    rule: new Map(Object.entries<() => Promise<RuleDefinition>>(builtInRules)),
   };
   const own = new Map<string, Plugin>();
   for (const [index, item] of items.entries()) {

@@ -5,6 +5,7 @@ import { isGlob, matchesTopic } from "../record/topic.js";
 import type { Fault } from "./faults.js";
 import type { Config, KeyPath } from "./model.js";
 import type { ConfigKeys } from "./schema.js";
+import type { Supply } from "./section.js";
 
 const PRODUCERS = ["sources", "measurements", "groups"] as const;
 
@@ -76,14 +77,21 @@ export function referenceFaults(keys: ConfigKeys): Fault[] {
   ];
 }
 
+export function suppliesOf({ files, captures, watch }: Config): Supply[] {
+  return [files, captures, watch].filter((section) => section !== undefined);
+}
+
 /** The topics and globs that the engine can produce: all, or those of one id. */
-export function suppliedTopics({ sources, collectors }: Config, producer?: string): string[] {
+export function suppliedTopics(config: Config, producer?: string): string[] {
+  const { sources, collectors } = config;
+  const own = suppliesOf(config).flatMap(({ outputs = {} }) => Object.entries(outputs));
   const isMeant = ({ id }: { id: string }): boolean => id === (producer ?? id);
   return [
     ...sources
       .filter(isMeant)
       .flatMap(({ definition, config }) => definition.topics?.(config) ?? ["/**"]),
     ...collectors.filter(isMeant).map(({ output }) => output),
+    ...own.filter(([id]) => isMeant({ id })).map(([, topic]) => topic),
     // The status of Files is the engine's own.
     ...(producer === undefined ? ["/dc/files"] : []),
   ];
@@ -103,7 +111,9 @@ export function unsuppliedTopics(config: Config): Fault[] {
     ];
   };
   // Several Measurements may list one Condition, whose input is still one fault.
-  const listened = new Set(config.collectors.flatMap(({ inputs }) => inputs));
+  const listened = new Set(
+    [...config.collectors, ...suppliesOf(config)].flatMap(({ inputs = [] }) => inputs),
+  );
   return [
     ...config.datasets.flatMap(({ match }, index) =>
       faultOf(["datasets", index, "match", "topic"], match.topic, match.source),

@@ -1,12 +1,16 @@
 import { z } from "zod";
 import { datasetConfig } from "../plugins/datasets/config.js";
-import { address, DEFAULT_ZENOH_ENDPOINT, rosDomain, zenohEndpoint } from "../plugins/endpoint.js";
+import { DEFAULT_ZENOH_ENDPOINT, rosDomain, zenohEndpoint } from "../plugins/endpoint.js";
 import { duration } from "../plugins/options.js";
+import { captureSections } from "./captures.js";
+import { consoleKeys } from "./console.js";
 import { enrichKeys } from "./enrich.js";
+import { fileSections } from "./files.js";
 import { gateKeys } from "./gate.js";
 import { entryId } from "./id.js";
 import { lifecycleKeys } from "./lifecycle.js";
 import { refuseIdleLanes, shipperKeys } from "./shipper.js";
+import { watchSections } from "./watch.js";
 
 export const sourceKeys = z.strictObject({
   id: entryId.describe("Names the Source in `status`, and its positions in the data folder."),
@@ -38,7 +42,10 @@ export const destinationKeys = z.strictObject({
     .array(z.string().min(1).max(1024))
     .min(1, 'a Destination needs at least one input; "/**" is every topic')
     .describe("Topics, globs and Datasets' ids. Nothing else routes."),
-  receives: z.enum(["records"]).default("records").describe("What it is given."),
+  receives: z
+    .enum(["records", "files"])
+    .default("records")
+    .describe("Records, or the Files that they point to."),
   renamed_from: entryId.optional().describe("A former id, whose backlog and counts it takes over."),
 });
 
@@ -72,12 +79,9 @@ export const configKeys = z.strictObject({
     })
     .prefault({})
     .describe("The defaults of whatever uses the ROS graph. With it, the engine joins the graph."),
-  console: z
-    .strictObject({
-      listen: address(8420, 0).prefault("127.0.0.1:8420").describe("Where to listen."),
-    })
+  console: consoleKeys
     .optional()
-    .describe("With it, `/health` and `/ready` are served over HTTP."),
+    .describe("With it, the console, `/health`, `/ready` and `/metrics` are served over HTTP."),
   ready: gateKeys.prefault({}).describe("The readiness gate."),
   shipper: shipperKeys.superRefine(refuseIdleLanes).prefault({}).describe("The log."),
   sources: z.array(sourceKeys).default([]).describe("Where Records come from."),
@@ -91,6 +95,9 @@ export const configKeys = z.strictObject({
     .array(destinationKeys)
     .optional()
     .describe("Where Records go. Without the key, the Datasets go to the embedded SQLite."),
+  ...fileSections,
+  ...captureSections,
+  ...watchSections,
 });
 
 export type ConfigKeys = z.output<typeof configKeys>;

@@ -3,7 +3,9 @@ import type { SourceDefinition } from "./source.js";
 
 /** Each module is loaded only when a configuration names its kind. */
 export const builtInSources = {
+  directory: async () => (await import("./sources/directory.js")).directorySource,
   forward: async () => (await import("./sources/forward.js")).forwardSource,
+  kafka: async () => (await import("./sources/kafka.js")).kafkaSource,
   mcap: async () => (await import("./sources/mcap.js")).mcapSource,
   ros2_live: async () => (await import("./sources/ros2-live/source.js")).ros2LiveSource,
 } satisfies Record<string, () => Promise<SourceDefinition>>;

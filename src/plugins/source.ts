@@ -20,6 +20,17 @@ export interface DeadRecord {
   readonly reason: string;
 }
 
+/** A part of a fleet's readings that one process works on at a time, such as a Kafka partition. */
+export interface Share {
+  readonly id: string;
+  /** Nanoseconds since 1970: all that arrived before has been read, with this batch. */
+  readonly readUpTo?: bigint;
+  /** Set when it has gone to another process, or may have. */
+  readonly isReleased?: boolean;
+  /** Whether the robot's readings would come in it. */
+  has(robot: string): boolean;
+}
+
 /** All of a batch goes to disk in one commit. */
 export interface SourceBatch {
   readonly records: readonly (NewRecord | RawRecord)[];
@@ -40,6 +51,10 @@ export interface SourceBatch {
    * too, the sender is taken to repeat it unless this is called.
    */
   acknowledge?(): void;
+  /** Called once the Destinations that take its Records have them, and those of earlier batches. */
+  delivered?(): void;
+  /** Where its Records are from. The Rules then judge silence by it, and not by the clock. */
+  readonly share?: Share;
 }
 
 export interface SourceContext extends PluginContext {

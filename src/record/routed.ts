@@ -9,12 +9,21 @@ export interface Route {
   readonly datasets: readonly string[];
 }
 
+/** What a service of the Bridge wants of a channel: to see it, or to have it in the log too. */
+export type Claim = "seen" | "logged";
+
 /** A channel whose routing is fixed. */
 export interface RoutedChannel extends Channel {
   readonly origin: string;
   readonly idPrefix: string;
   readonly lane: string;
   readonly routes: readonly Route[];
+  /** Known to the Bridge alone. */
+  readonly claim?: Claim;
+}
+
+export function isLogged({ routes, claim }: RoutedChannel): boolean {
+  return routes.length > 0 || claim === "logged";
 }
 
 export interface RoutedRecord extends RawRecord {

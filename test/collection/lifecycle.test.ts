@@ -26,7 +26,7 @@ describe("the manager", () => {
           },
         ]),
       );
-    const nodes = ["a", "b"].map((id) => new ManagedNode(id, hooksOf(id)));
+    const nodes = ["a", "b"].map((id) => new ManagedNode({ place: id }, hooksOf(id)));
     const runtime = { clock: manualClock(), log: { warn() {} } };
     const parts = { nodes, bonds: () => [], configured() {} };
     const manager = new LifecycleManager(

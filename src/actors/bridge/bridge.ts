@@ -15,33 +15,46 @@ import type { Bond } from "./bonds.js";
 import { Emitter } from "./emitter.js";
 import { Feed } from "./feed.js";
 import { LifecycleManager } from "./lifecycle-manager.js";
-import type { BridgeParts } from "./parts.js";
+import type { Services } from "./load-services.js";
+import type { BridgeService, ServiceParts } from "./service.js";
 import { SourceNode } from "./source-node.js";
 
 /** Takes the Records of the collecting nodes and of `emit`, routes them, and hands them on. */
 export class Bridge {
   readonly sources: readonly SourceNode[];
-  /** The Sources, and then the Measurements and Groups, each after those that feed it. */
+  /** The Sources, and then the Measurements, Groups and services' own, each after its feeders. */
   readonly nodes: readonly SourceNode[];
   readonly emitter: Emitter;
   readonly manager: LifecycleManager;
+  readonly services: Services;
   readonly #collection: Collection;
+  readonly #canEnd: boolean;
   readonly #endings = new Wakeup();
 
-  constructor(given: Omit<BridgeParts, "feed">) {
+  constructor(given: ServiceParts, named: Services) {
     const { config, runtime, datasetCheck, deadline } = given;
-    const parts = { ...given, feed: new Feed(config.collectors) };
+    const services: BridgeService[] = Object.values(named);
+    const parts = { ...given, services, feed: new Feed(config.collectors) };
     const ended = (): void => this.#endings.notify();
     const nodeOf = (entry: SourceEntry): SourceNode => new SourceNode(entry, parts, ended);
     this.#collection = new Collection(config, runtime, parts.feed);
     this.sources = config.sources.map(nodeOf);
     const collectors = this.#collection.entries.map(nodeOf);
-    this.nodes = [...this.sources, ...collectors];
+    const own = services.flatMap(({ entries = [] }) => entries).map(nodeOf);
+    this.services = named;
+    this.nodes = [...this.sources, ...collectors, ...own];
+    this.#canEnd = this.sources.length > 0 || collectors.length === 0;
     this.emitter = new Emitter(parts);
     // A listener is up before what feeds it and down after it, so it misses no Record.
-    const inOrder = [this.#collection, ...collectors.toReversed(), ...this.sources];
+    const inOrder = [
+      ...services.toReversed(),
+      ...own.toReversed(),
+      this.#collection,
+      ...collectors.toReversed(),
+      ...this.sources,
+    ];
     const managed = {
-      nodes: inOrder.map((node) => node.lifecycle),
+      nodes: inOrder.flatMap((node) => node.lifecycle ?? []),
       bonds: (): Bond[] => this.nodes.flatMap((node) => node.bonds()),
       configured(): void {
         datasetCheck.conclude();
@@ -60,15 +73,27 @@ export class Bridge {
    * Resolves when the Sources have ended and all that was made of their Records is on disk, or
    * when the nodes are shut down. Measurements and Groups without any Source have no other end.
    */
-  async finished(): Promise<void> {
+  async finished(stopped: AbortSignal): Promise<void> {
     const { sources, nodes, manager } = this;
-    const canEnd = sources.length > 0 || nodes.length === 0;
     await this.#endings.until(
-      () => manager.state === "finalized" || (canEnd && sources.every((node) => node.outcome)),
+      () =>
+        manager.state === "finalized" || (this.#canEnd && sources.every((node) => node.outcome)),
     );
     await this.emitter.drained();
     await this.#collection.settled();
     await Promise.all(nodes.map((node) => node.committed()));
+    for (const service of Object.values<BridgeService>({ ...this.services })) {
+      if (manager.state === "finalized") return;
+      await service.settled?.(stopped);
+      await Promise.all(nodes.map((node) => node.committed()));
+    }
+  }
+
+  /** Undefined when the configuration has no service that answers it. */
+  ask(name: string, request: unknown): Promise<unknown> | undefined {
+    const services = Object.values<BridgeService>({ ...this.services });
+    const answering = services.find(({ answers = {} }) => Object.hasOwn(answers, name));
+    return answering?.answers?.[name]?.(request as never);
   }
 
   /** Adds what only the Bridge knows to the committed counts. */

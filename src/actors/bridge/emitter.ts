@@ -1,10 +1,11 @@
 import type { NewRecord } from "../../plugins/source.js";
 import { EMIT_SOURCE } from "../../record/ledger.js";
-import { type RoutedRecord, weightOf } from "../../record/routed.js";
+import { isLogged, type RoutedRecord, weightOf } from "../../record/routed.js";
 import { Inbox, type InboxLimits } from "../../streams/inbox.js";
 import { type BatchContent, contentOf } from "./intake.js";
 import type { BridgeParts } from "./parts.js";
 import { Router } from "./router.js";
+import { showBatch } from "./service.js";
 import { ValuePacker } from "./values.js";
 
 /** A caller that awaits never comes near this. It bounds one that does not. */
@@ -40,7 +41,7 @@ export class Emitter {
   emit(given: NewRecord): Promise<void> {
     return new Promise((resolve, reject) => {
       const record = this.#router.route(this.#packer.pack(given));
-      const lane = record.channel.routes.length > 0 ? record.channel.lane : "";
+      const lane = isLogged(record.channel) ? record.channel.lane : "";
       const inbox = this.#inboxes.get(lane) ?? new Inbox(EMITS_WAITING_MAX);
       this.#inboxes.set(lane, inbox);
       if (!inbox.offer({ record, resolve, reject }, weightOf(record))) {
@@ -73,13 +74,19 @@ export class Emitter {
   #sendBatch(lane: string, inbox: Inbox<Emission>): Promise<void> | undefined {
     const emissions = inbox.take(this.#parts.batchBytes);
     if (emissions.length === 0) return undefined;
-    return this.#append(lane, contentOf(emissions.map(({ record }) => record))).then((stored) => {
+    const answer = (error?: Error): void => {
       this.#inFlight -= emissions.length;
-      const error = stored
-        ? undefined
-        : new Error("the engine stopped with no room for the Record");
       for (const { resolve, reject } of emissions) error ? reject(error) : resolve();
-    });
+    };
+    const records = emissions.map(({ record }) => record);
+    return this.#store(lane, records).then(() => answer(), answer);
+  }
+
+  async #store(lane: string, records: readonly RoutedRecord[]): Promise<void> {
+    const showing = showBatch(this.#parts.services, EMIT_SOURCE, records);
+    if (showing) await showing;
+    const isStored = await this.#append(lane, contentOf(records));
+    if (!isStored) throw new Error("the engine stopped with no room for the Record");
   }
 
   #sendOverflow(): Promise<void> | undefined {

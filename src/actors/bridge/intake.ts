@@ -4,6 +4,7 @@ import { BadRecordError, messageOf } from "../../record/errors.js";
 import type { SourceCounts } from "../../record/ledger.js";
 import type { RawRecord } from "../../record/record.js";
 import {
+  isLogged,
   type ParkedRecord,
   type RoutedBatch,
   type RoutedRecord,
@@ -24,14 +25,15 @@ export function contentOf(
   parked: readonly ParkedRecord[] = [],
   { filtered, overflow, gaps, faults }: Partial<SourceCounts> = {},
 ): BatchContent {
-  const records = all.filter((record) => record.channel.routes.length > 0);
+  const records = all.filter(({ channel }) => isLogged(channel));
   let bytes = BATCH_OVERHEAD_BYTES;
+  let unrouted = 0;
+  for (const { channel } of all) if (!channel.claim && channel.routes.length === 0) unrouted++;
   for (const record of records) bytes += weightOf(record);
   for (const { record } of parked) bytes += weightOf(record);
-  const unrouted = all.length - records.length;
   // Most batches have no losses, and every tally is added up several times on its way.
   const counts = {
-    accepted: records.length,
+    accepted: all.length - unrouted,
     filtered: unrouted > 0 || filtered ? plus(filtered ?? {}, { unrouted }) : undefined,
     dead: parked.length > 0 ? tallyOf(parked.map((letter) => letter.cause)) : undefined,
     overflow,
@@ -98,6 +100,6 @@ export class Intake {
     const channel = { topic, encoding: "unknown" };
     const payload = bytes.slice(0, 1024 * 1024);
     const record = this.#router.route({ channel, time: this.#clock.wallNs(), payload });
-    return { ...record, channel: { ...record.channel, routes: [] } };
+    return { ...record, channel: { ...record.channel, routes: [], claim: undefined } };
   }
 }

@@ -1,5 +1,5 @@
 import { setMaxListeners } from "node:events";
-import { type Actor, createActor, toPromise, waitFor } from "xstate";
+import { type Actor, toPromise, waitFor } from "xstate";
 import type { LifecycleSettings } from "../../config/lifecycle.js";
 import type { Transition } from "../../machines/lifecycle.js";
 import { lifecycleManagerMachine, type ManagerInput } from "../../machines/lifecycle-manager.js";
@@ -11,6 +11,7 @@ import { within } from "../connection.js";
 import type { ManagedNode } from "../managed-node.js";
 import { withoutPasswords } from "../outage-log.js";
 import type { Runtime } from "../runtime.js";
+import { spawn } from "../spawn.js";
 import { type Bond, Bonds } from "./bonds.js";
 
 /** Where each command leads. */
@@ -77,7 +78,7 @@ export class LifecycleManager {
       },
       respawnMs: settings.attempt_respawn_reconnection ? settings.bond_respawn_max_duration : 0,
     };
-    this.#actor = createActor(lifecycleManagerMachine, { input, clock });
+    this.#actor = spawn(lifecycleManagerMachine, { name: "manager", input }, runtime);
     this.finalized = toPromise(this.#actor);
     this.#actor.start();
   }

@@ -4,11 +4,13 @@ import type { Channel, RawRecord } from "../../record/record.js";
 import type { Route, RoutedChannel, RoutedRecord } from "../../record/routed.js";
 import { matchesTopic } from "../../record/topic.js";
 import type { DatasetCheck } from "./dataset-check.js";
+import type { BridgeService } from "./service.js";
 
 export interface RouterParts {
   readonly config: Config;
   readonly datasets: ReadonlyMap<string, Dataset>;
   readonly datasetCheck: DatasetCheck;
+  readonly services: readonly BridgeService[];
   /** By Destination id. */
   readonly keys: Readonly<Record<string, string>>;
 }
@@ -42,7 +44,7 @@ export class Router {
   }
 
   #routeChannel(channel: Channel, idPrefix: string): RoutedChannel {
-    const { config, datasets, datasetCheck, keys } = this.#parts;
+    const { config, datasets, datasetCheck, keys, services } = this.#parts;
     const takes = (pattern: string): boolean => matchesTopic(pattern, channel.topic);
     const routes = config.destinations.flatMap(({ id, inputs }): Route[] => {
       const plain = inputs.some((input) => input.startsWith("/") && takes(input));
@@ -55,6 +57,8 @@ export class Router {
     });
     datasetCheck.see(this.#source, channel);
     const lane = config.shipper.lanes.find(({ topics }) => topics.some(takes))?.id ?? "default";
-    return { ...channel, origin: channel.origin ?? config.origin, idPrefix, lane, routes };
+    const claims = services.map((service) => service.claim?.(this.#source, channel));
+    const claim = claims.includes("logged") ? "logged" : claims.find(Boolean);
+    return { ...channel, origin: channel.origin ?? config.origin, idPrefix, lane, routes, claim };
   }
 }

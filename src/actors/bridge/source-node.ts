@@ -11,11 +11,14 @@ import { LossLog } from "../loss-log.js";
 import { ManagedNode } from "../managed-node.js";
 import { OutageLog } from "../outage-log.js";
 import type { Runtime } from "../runtime.js";
+import { runtimeAt } from "../spawn.js";
 import type { Bond } from "./bonds.js";
+import { Confirmations } from "./confirmations.js";
 import { createSource } from "./create-source.js";
 import { Intake } from "./intake.js";
 import type { BridgeParts } from "./parts.js";
 import { Router } from "./router.js";
+import { showBatch } from "./service.js";
 
 /** A Source may be this many batches ahead of the disk: enough to read during an fsync. */
 const WINDOW_BATCHES = 8;
@@ -23,7 +26,7 @@ const WINDOW_BATCHES = 8;
 const DEFAULT_RECONNECT = { min_backoff: 1000, max_backoff: 30_000 };
 const UNREADABLE_KEPT_MAX = 1000;
 
-type TakenBatch = RoutedBatch & Pick<SourceBatch, "acknowledge">;
+type TakenBatch = RoutedBatch & Pick<SourceBatch, "acknowledge" | "delivered">;
 
 /** One Source: its lifecycle, its connection, and its stream of batches under credits. */
 export class SourceNode {
@@ -40,6 +43,7 @@ export class SourceNode {
   readonly #runtime: Runtime;
   readonly #intake: Intake;
   readonly #losses: LossLog;
+  readonly #confirmations: Confirmations;
   readonly #unacknowledged = new Set<RoutedBatch>();
   #positions = new Map<string, JsonValue>();
   #source: Source | undefined;
@@ -48,15 +52,16 @@ export class SourceNode {
   #lastStored: Promise<unknown> | undefined;
 
   constructor(entry: SourceEntry, parts: BridgeParts, onEnd: () => void) {
-    const { clock, log, random } = parts.runtime;
+    const { clock, random } = parts.runtime;
     this.id = entry.id;
     this.#parts = parts;
     this.#onEnd = onEnd;
-    this.#runtime = { ...parts.runtime, log: log.child({ source: entry.id }) };
+    this.#runtime = runtimeAt(parts.runtime, entry.id, { source: entry.id });
+    this.#confirmations = new Confirmations(parts.shipper, parts.deadline);
     this.#intake = new Intake(new Router(entry.id, random.epoch(), parts), clock);
     this.#losses = new LossLog(this.#runtime.log, clock);
     const close = (): Promise<void> => within(parts.deadline, this.#close());
-    this.lifecycle = new ManagedNode(entry.id, {
+    this.lifecycle = new ManagedNode(this.#runtime, {
       configure: () => this.#configure(entry),
       activate: () => (this.outcome ? undefined : this.#activate(this.#source as Source)),
       deactivate: async () => {
@@ -178,14 +183,16 @@ export class SourceNode {
     const { shipper, batchBytes } = this.#parts;
     try {
       await pump(this.#batches(source, signal), WINDOW_BATCHES * batchBytes, async (taken) => {
-        const { acknowledge, ...batch } = taken;
+        const { acknowledge, delivered, ...batch } = taken;
         const stored = shipper.append(batch);
         this.#lastStored = stored;
         this.#unacknowledged.add(batch);
-        if (acknowledge) shipper.hurry();
+        if (acknowledge || delivered) shipper.hurry();
         const isStored = await stored;
         this.#unacknowledged.delete(batch);
-        if (isStored) acknowledge?.();
+        if (!isStored) return;
+        acknowledge?.();
+        if (delivered) this.#confirmations.add(batch.records, delivered);
       });
     } finally {
       // The next connection has a new window, which must not add to this one.
@@ -194,7 +201,7 @@ export class SourceNode {
   }
 
   async *#batches(source: Source, signal: AbortSignal): AsyncGenerator<TakenBatch> {
-    const { shipper, deadline, tap, feed } = this.#parts;
+    const { shipper, deadline, tap, feed, services } = this.#parts;
     const { resumes = false } = source;
     try {
       for await (const given of source.read(signal)) {
@@ -203,11 +210,13 @@ export class SourceNode {
         const repeatable = resumes || (acknowledge !== undefined && given.positions !== undefined);
         const names = { source: this.id, stream: this.id, repeatable, acknowledge };
         const { content, records } = this.#intake.take(given);
-        const batch = { ...content, ...names };
+        const batch = { ...content, ...names, delivered: given.delivered?.bind(given) };
         tap.next(records);
         // What is made of a recording's Records reaches the log before their position does.
         const replaying = feed.pass(this.id, records);
         if (replaying) await replaying;
+        const showing = showBatch(services, this.id, records, given);
+        if (showing) await showing;
         applyChanges(this.#positions, batch.positions);
         for (const { record, cause, reason } of batch.parked) {
           if (cause !== "invalid") continue;
@@ -217,7 +226,9 @@ export class SourceNode {
         yield batch;
         if (signal.aborted && resumes) return;
       }
-      if (!signal.aborted) await feed.end(this.id);
+      if (signal.aborted) return;
+      await feed.end(this.id);
+      for (const service of services) await service.ended?.(this.id);
     } finally {
       shipper.hurry();
     }

@@ -4,6 +4,7 @@ import { LiveTimeline } from "../../streams/timeline.js";
 import type { Feed } from "../bridge/feed.js";
 import { ManagedNode } from "../managed-node.js";
 import type { Runtime } from "../runtime.js";
+import { runtimeAt } from "../spawn.js";
 import { type CollectorSite, CollectorSource } from "./collector-source.js";
 import { type Enrichment, NO_ENRICHMENT, newEnrichment } from "./enrichment.js";
 import type { GraphOutlet } from "./graph-outlet.js";
@@ -34,7 +35,7 @@ export class Collection {
     });
     const published = config.collectors.filter(({ settings }) => settings.publish_on_graph);
     const close = (): Promise<void> | undefined => this.#outlet?.close();
-    this.lifecycle = new ManagedNode("collection", {
+    this.lifecycle = new ManagedNode(runtimeAt(runtime, "collection"), {
       configure: async () => {
         if (config.measurements.length > 0) this.#enrichment = await newEnrichment(config, runtime);
         if (published.length === 0) return;

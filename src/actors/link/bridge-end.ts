@@ -11,6 +11,7 @@ import { Connection, within } from "../connection.js";
 import type { OutageLog } from "../outage-log.js";
 import { readStatus } from "../shipper/commands.js";
 import type { BridgeRequest, Shipping, ShippingParts } from "../shipping.js";
+import { runtimeAt } from "../spawn.js";
 import { LINK_SOCKET, LINK_VERSION, packAppend, type ShipperCall } from "./protocol.js";
 
 /** An attempt on a local socket costs next to nothing. */
@@ -54,7 +55,7 @@ export class RemoteShipper implements Shipping {
     this.#parts = parts;
     this.#epoch = parts.runtime.random.epoch();
     parts.deadline.addEventListener("abort", () => this.#giveUp());
-    this.#connection = new Connection(parts.runtime, {
+    this.#connection = new Connection(runtimeAt(parts.runtime, "link"), {
       connect: () =>
         this.#attach().catch((error) => {
           if (error instanceof ConfigError) parts.failed(error);
@@ -121,6 +122,11 @@ export class RemoteShipper implements Shipping {
       signal,
       asking.catch(() => undefined),
     );
+  }
+
+  async confirmed(keys: readonly string[], signal: AbortSignal): Promise<boolean> {
+    const asking = this.#ask({ method: "confirmed", keys }, signal).catch(() => false);
+    return (await asking) === true;
   }
 
   beginStop(): void {

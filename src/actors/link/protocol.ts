@@ -35,6 +35,7 @@ export type ShipperCall =
   | { readonly method: "positionsOf"; readonly source: string }
   | { readonly method: "storeSchema"; readonly schema: Schema }
   | { readonly method: "nameSources"; readonly ids: readonly string[] }
+  | { readonly method: "confirmed"; readonly keys: readonly string[] }
   | { readonly method: "hurry" | "status" | "delivered" | "leave" }
   /** Answered with why the Shipper takes no Records, if it does not. */
   | { readonly method: "beat" };

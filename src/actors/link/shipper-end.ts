@@ -31,7 +31,7 @@ function checkHello({ version, destinations, lanes }: Hello, config: Config): vo
 }
 
 /** Serves the one Bridge of a Shipper that is a process of its own. */
-export class BridgeService {
+export class ShipperEnd {
   link: BridgeLink | undefined;
   readonly #shipper: Shipper;
   readonly #config: Config;
@@ -64,6 +64,7 @@ export class BridgeService {
     if (call.method === "nameSources") return shipper.nameSources(call.ids);
     if (call.method === "status") return shipper.status();
     if (call.method === "delivered") return this.#delivered();
+    if (call.method === "confirmed") return shipper.confirmed(call.keys, this.#detached.signal);
     if (call.method === "leave") shipper.release(`${this.#epoch}/`);
     return shipper.hurry();
   }

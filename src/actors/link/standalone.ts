@@ -7,7 +7,7 @@ import { hostShipper } from "../shipper/host.js";
 import type { BridgeRequest, Readiness } from "../shipping.js";
 import { StopDeadline } from "../stop-deadline.js";
 import { LINK_SOCKET } from "./protocol.js";
-import { type BridgeLink, BridgeService } from "./shipper-end.js";
+import { type BridgeLink, ShipperEnd } from "./shipper-end.js";
 
 /** A Bridge that is frozen must not freeze `status` or `ready`. */
 const GLANCE_MS = 2000;
@@ -35,7 +35,7 @@ export async function startStandalone(
   { isChild }: { isChild: boolean },
 ): Promise<() => Promise<void>> {
   const deadline = new StopDeadline(runtime, config.shutdown_timeout);
-  let service: BridgeService | undefined;
+  let service: ShipperEnd | undefined;
   let refusal: string | undefined;
   const host = await hostShipper({
     ...{ config, runtime, deadline: deadline.signal },
@@ -49,7 +49,7 @@ export async function startStandalone(
     },
     failed: () => undefined,
   });
-  const bridge = new BridgeService(host.shipper, config);
+  const bridge = new ShipperEnd(host.shipper, config);
   const listener = await listenIn(config.shipper.data_dir, LINK_SOCKET, (socket) => {
     const link: BridgeLink = new Link(socket, async (call) =>
       call.method === "beat" ? refusal : bridge.handle(link, call),

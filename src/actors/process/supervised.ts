@@ -1,8 +1,9 @@
 import { type ChildProcess, spawn, spawnSync } from "node:child_process";
-import { type Actor, createActor, toPromise } from "xstate";
+import { type Actor, toPromise } from "xstate";
 import { BEAT_MS, type SupervisionInput, supervisionMachine } from "../../machines/supervision.js";
 import { messageOf } from "../../record/errors.js";
 import type { Runtime } from "../runtime.js";
+import { spawn as spawnActor } from "../spawn.js";
 
 /** How long past the deadline a child may take to write its last checkpoint. */
 const GRACE_MS = 2000;
@@ -60,7 +61,11 @@ export class SupervisedProcess {
       random: random.fraction,
     };
     this.#runtime = runtime;
-    this.#actor = createActor(supervisionMachine, { input, clock });
+    this.#actor = spawnActor(
+      supervisionMachine,
+      { name: `supervision of ${name}`, input },
+      runtime,
+    );
     this.ended = toPromise(this.#actor);
     this.#actor.start();
   }

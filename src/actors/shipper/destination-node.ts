@@ -13,6 +13,7 @@ import { LossLog } from "../loss-log.js";
 import { ManagedNode } from "../managed-node.js";
 import { OutageLog } from "../outage-log.js";
 import type { Runtime } from "../runtime.js";
+import { runtimeAt } from "../spawn.js";
 import { createDestination } from "./create-destination.js";
 import { type DeliveryParts, deliverRun } from "./delivery.js";
 import { Pace } from "./pace.js";
@@ -49,10 +50,10 @@ export class DestinationNode {
   constructor(entry: DestinationEntry, account: Account, site: DestinationSite, runtime: Runtime) {
     this.account = account;
     this.#site = site;
-    this.#runtime = { ...runtime, log: runtime.log.child({ destination: entry.id }) };
+    this.#runtime = runtimeAt(runtime, `shipper/${entry.id}`, { destination: entry.id });
     this.#outage = new OutageLog(this.#runtime.log, runtime.clock, "deliver");
     let destination: Destination;
-    this.lifecycle = new ManagedNode(entry.id, {
+    this.lifecycle = new ManagedNode(this.#runtime, {
       configure: async () => {
         destination = await createDestination(entry, site, this.#runtime, {
           ageMs: () => site.writer.folder.moment().ageMs,

@@ -53,6 +53,7 @@ export async function hostShipper(parts: ShippingParts): Promise<HostedShipper> 
     shipper,
     append: (batch) => shipper.append(batch),
     hurry: () => shipper.hurry(),
+    confirmed: (keys, signal) => shipper.confirmed(keys, signal),
     positionsOf: (source) => shipper.positionsOf(source),
     storeSchema: (schema) => shipper.storeSchema(schema),
     destinationKeys: () => shipper.destinationKeys(),

@@ -2,6 +2,7 @@ import { datasetsById } from "../../plugins/datasets/dataset.js";
 import type { Status } from "../../record/ledger.js";
 import type { JsonValue, Schema } from "../../record/record.js";
 import type { Hop, RoutedBatch } from "../../record/routed.js";
+import { countOf } from "../../record/tally.js";
 import type { Account } from "../../storage/account.js";
 import { FolderWriter } from "../../storage/folder-writer.js";
 import type { ChannelReader } from "../../storage/log/channel-text.js";
@@ -150,6 +151,19 @@ export class Shipper implements ShipperPort {
     for (const node of this.destinations) node.recordsArrived();
     await this.#progress.until(() => this.destinations.every(caughtUp), signal);
     this.#awaiters--;
+  }
+
+  async confirmed(keys: readonly string[], signal: AbortSignal): Promise<boolean> {
+    const nodes = this.destinations.filter(({ account }) => keys.includes(account.key));
+    const marks = nodes.flatMap(({ account }) =>
+      this.#writer.books.lanes.map(({ id, routed }) => {
+        const end = countOf(routed, account.key);
+        return (): boolean => account.cursor(id).consumed >= end;
+      }),
+    );
+    const arePassed = (): boolean => marks.every((isPassed) => isPassed());
+    await this.#progress.until(arePassed, signal);
+    return arePassed();
   }
 
   /** While the Sources hand in their last batches, nothing waits that need not. */

@@ -1,0 +1,46 @@
+import type { SourceEntry } from "../../config/model.js";
+import type { SourceBatch } from "../../plugins/source.js";
+import type { Channel } from "../../record/record.js";
+import type { Claim, RoutedRecord } from "../../record/routed.js";
+import type { ManagedNode } from "../managed-node.js";
+import type { BridgeParts } from "./parts.js";
+
+export type ServiceParts = Omit<BridgeParts, "feed" | "services">;
+
+/** A part of the Bridge that works on every Source's Records: Files, the black box, the Rules. */
+export interface BridgeService {
+  /** It comes up before every Source, and goes down after them. */
+  readonly lifecycle?: ManagedNode;
+  /** Its own Sources. They never end a run, and go down after the others. */
+  readonly entries?: readonly SourceEntry[];
+  /** Asked once for each channel. What a service claims is accepted, even without a route. */
+  claim?(source: string, channel: Channel): Claim | undefined;
+  /**
+   * Gets each batch of a Source in order, routed or not, and those of its own Sources too. The
+   * batch goes to the log only when the promise resolves, so it must mind `deadline`. A rejection
+   * keeps the batch out of the log, unacknowledged, and is the Source's or the `emit`'s failure.
+   */
+  see?(
+    source: string,
+    records: readonly RoutedRecord[],
+    given?: SourceBatch,
+  ): Promise<void> | undefined;
+  /** The Source has given its last Record. */
+  ended?(source: string): Promise<void> | void;
+  /** Resolves when its work on the Records so far is done, and its own have been handed over. */
+  settled?(stopped: AbortSignal): Promise<void>;
+  /** By `ask`: what it answers on the control socket and to the engine. */
+  readonly answers?: Readonly<Record<string, (request: never) => Promise<unknown>>>;
+}
+
+/** Each service sees the batch when those before it are done. Most have nothing to wait for. */
+export function showBatch(
+  services: readonly BridgeService[],
+  ...seen: Parameters<NonNullable<BridgeService["see"]>>
+): Promise<void> | undefined {
+  for (const [index, service] of services.entries()) {
+    const working = service.see?.(...seen);
+    if (working) return working.then(() => showBatch(services.slice(index + 1), ...seen));
+  }
+  return undefined;
+}

@@ -1,0 +1,8 @@
+import type { Command } from "commander";
+import * as mock from "./fleet/mock.js";
+import * as monitor from "./fleet/monitor.js";
+
+export function register(program: Command): void {
+  const fleet = program.command("fleet").description("the tools of a fleet file");
+  for (const command of [mock, monitor]) command.register(fleet);
+}

@@ -1,0 +1,3 @@
+import type { RuleDefinition } from "../rule.js";
+
+export const builtInRules = {} satisfies Record<string, () => Promise<RuleDefinition>>;
