@@ -9,7 +9,8 @@ import {
   type DestinationDefinition,
   defineDestination,
 } from "../destination.js";
-import { Cluster, clusterKeys } from "./kafka/connection.js";
+import { Cluster } from "./kafka/connection.js";
+import { clusterKeys } from "./kafka/keys.js";
 import {
   type Message,
   MessageMaker,

@@ -1,41 +1,10 @@
-/** The keys that say how to reach a Kafka cluster, for whatever talks to one. */
 import type { SecureContextOptions } from "node:tls";
-import { z } from "zod";
 import { messageOf } from "../../../record/errors.js";
 import { KafkaClient } from "../../../wire/kafka/client.js";
 import type { PluginContext } from "../../context.js";
-import { address, addressText } from "../../endpoint.js";
-import { clientTls, clientTlsKeys, readTlsFiles } from "../../tls.js";
-import { serverTimeout } from "../server-options.js";
-
-export const clusterKeys = z.strictObject({
-  brokers: z
-    .preprocess(
-      (brokers: string | string[]) => (typeof brokers === "string" ? brokers.split(",") : brokers),
-      z.array(address(9092)).min(1),
-    )
-    .describe(
-      "`HOST:PORT` of some brokers, as a list or with commas. The first to answer is used.",
-    ),
-  client_id: z.string().min(1).max(255).default("dc-engine").describe("For logs and quotas."),
-  tls: clientTls(clientTlsKeys),
-  sasl: z
-    .strictObject({
-      mechanism: z
-        .string()
-        .toLowerCase()
-        .pipe(z.enum(["plain", "scram-sha-256", "scram-sha-512"]))
-        .default("plain")
-        .describe("`plain`, `scram-sha-256` or `scram-sha-512`."),
-      username: z.string().min(1).describe("The user."),
-      password: z.string().min(1).describe("With `plain`, only `tls` hides it on the wire."),
-    })
-    .optional()
-    .describe("The login."),
-  timeout: serverTimeout,
-});
-
-type ClusterConfig = z.output<typeof clusterKeys>;
+import { addressText } from "../../endpoint.js";
+import { readTlsFiles } from "../../tls.js";
+import type { ClusterConfig } from "./keys.js";
 
 /** Opens clients, each through the first broker that answers. */
 export class Cluster {

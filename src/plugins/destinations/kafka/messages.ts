@@ -7,9 +7,7 @@ import { tagOf } from "../../../record/shape.js";
 import { stringifyJson } from "../../../wire/json.js";
 import { type Path, quoted, valueAt } from "../../../wire/payload-value.js";
 import { size } from "../../options.js";
-
-const INTERNAL_TOPIC =
-  /^__(consumer_offsets|transaction_state|share_group_state|cluster_metadata)$/;
+import { kafkaTopic, topicNameFault } from "./keys.js";
 
 /** At most what a message takes beyond its texts: lengths, offsets and the headers' names. */
 const FRAMING_BYTES = 64;
@@ -17,19 +15,8 @@ const FRAMING_BYTES = 64;
 /** No broker that is set up rightly refuses so small a message for its size. */
 export const PLAUSIBLE_LIMIT_BYTES = 1024;
 
-function topicNameFault(name: string): string | undefined {
-  if (!/^[\w.-]{1,249}$/.test(name)) return 'it must be 1 to 249 letters, digits, ".", "_" and "-"';
-  if (name === "." || name === ".." || INTERNAL_TOPIC.test(name)) return "Kafka reserves it";
-  return undefined;
-}
-
 export const messageKeys = z.strictObject({
-  topic: z
-    .string()
-    .superRefine((name, context) => {
-      const fault = topicNameFault(name);
-      if (fault) context.addIssue({ code: "custom", message: `not a Kafka topic: ${fault}` });
-    })
+  topic: kafkaTopic
     .optional()
     .describe("The Kafka topic of every Record. By default, each Record's Tag."),
   key: z

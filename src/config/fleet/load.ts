@@ -1,0 +1,39 @@
+import { ConfigError } from "../../record/errors.js";
+import { check } from "../check.js";
+import { type Fault, refuse } from "../faults.js";
+import { readYaml } from "../file.js";
+import { configKeys } from "../schema.js";
+import { splitConfig } from "../split.js";
+import { type Written, withEnvironment } from "./environment.js";
+import { isFleetFile } from "./recognise.js";
+import { type FleetKeys, fleetKeys } from "./schema.js";
+
+export type { Robot } from "./schema.js";
+
+/** A checked fleet file, with its defaults filled in and the environment applied. */
+export interface Fleet extends FleetKeys {
+  /** The file's ordinary sections, such as `rules` and `ros`, unchecked. */
+  readonly pipeline: Readonly<Record<string, unknown>>;
+  /** All of the file, unchecked, and where each of its keys came from. */
+  readonly written: Written;
+}
+
+export function parseFleet(file: Written, variables: NodeJS.ProcessEnv = process.env): Fleet {
+  const written = withEnvironment(file, variables);
+  const { value, provenance } = written;
+  const otherKeys = Object.keys(configKeys.shape);
+  const { shared, own } = splitConfig(value, otherKeys, []);
+  const faults: Fault[] = [];
+  const keys = check(fleetKeys, own, { base: [], provenance, faults, otherKeys }) as FleetKeys;
+  refuse(provenance, faults);
+  return { ...keys, pipeline: shared as Fleet["pipeline"], written };
+}
+
+/** Throws `ConfigError`. What the pipeline's sections hold is left to `loadConfigFile`. */
+export async function loadFleetFile(file: string, variables?: NodeJS.ProcessEnv): Promise<Fleet> {
+  const { value, unset, provenance } = await readYaml(file);
+  if (!isFleetFile(value))
+    throw new ConfigError(`${file}: it is not a fleet file: it has no robots`);
+  if (unset.length > 0) throw new ConfigError(unset.join("\n"));
+  return parseFleet({ value, provenance }, variables);
+}
