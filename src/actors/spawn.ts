@@ -21,8 +21,10 @@ export function runtimeAt(
 export function spawn<Machine extends AnyStateMachine>(
   machine: Machine,
   { name, input }: Spawning<Machine>,
-  { clock, inspect, place }: Pick<Runtime, "clock" | "inspect" | "place">,
+  { clock, inspect, place, roster }: Pick<Runtime, "clock" | "inspect" | "place" | "roster">,
 ): Actor<Machine> {
   const id = place === undefined ? name : `${place}/${name}`;
-  return createActor(machine, { id, input, clock, inspect } as never);
+  const actor = createActor(machine, { id, input, clock, inspect } as never);
+  roster?.add(actor, id);
+  return actor;
 }

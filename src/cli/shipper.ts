@@ -13,11 +13,15 @@ import {
 
 async function serve(config: Config, runtime: Runtime, isChild: boolean): Promise<void> {
   const { startStandalone } = await import("../actors/link/standalone.js");
+  const { offerActors } = await import("../actors/inspection/offer.js");
   const signalled = stopSignal();
   const stop = await startStandalone(config, runtime, { isChild });
-  if (!isChild) runtime.log.info({ data_dir: config.shipper.data_dir }, "ready");
+  const dataDir = config.shipper.data_dir;
+  const offer = { process: "shipper", dataDir, settings: config.raw.input };
+  const withdraw = await offerActors(offer, runtime);
+  if (!isChild) runtime.log.info({ data_dir: dataDir }, "ready");
   await signalled;
-  await stop();
+  await stop().finally(withdraw);
 }
 
 async function serveAsChild(): Promise<void> {

@@ -1,0 +1,100 @@
+/** Finds a configuration's secrets, and takes them out of what the inspector and the console show. */
+import { unescape as percentDecoded } from "node:querystring";
+import { messageOf } from "../../record/errors.js";
+import type { JsonValue } from "../../record/record.js";
+import { withoutPasswords } from "../outage-log.js";
+
+/** Gives the text with every secret hidden. */
+export type Mask = (text: string) => string;
+
+const HIDDEN = "***";
+
+const SECRET_KEY =
+  /pass(word|wd|phrase)|secret|token|credential|authorization|^headers$|(api|access|shared|private)_?key/i;
+
+/** The last `@` ends the login, since people leave one in a password unescaped. */
+const URL_PARTS = /^[a-z][\w+.-]*:\/\/(?:([^:/]*)(?::(.*))?@)?[^/?]*([^?]*)\??(.*)$/is;
+
+/** A webhook's address is its secret. A part this long is no ordinary name. */
+const URL_SECRET_LENGTH = 16;
+
+/** A shorter one is hidden only as a whole word, or it would riddle every message. */
+const WORD_LENGTH_MAX = 5;
+
+const TEXT_LENGTH_MAX = 500;
+const VALUES_MAX = 100;
+const DEPTH_MAX = 5;
+
+function secretsInUrl(text: string): string[] {
+  const [, user, password, path = "", query = ""] = URL_PARTS.exec(text.trim()) ?? [];
+  const pairs = [...new URLSearchParams(query)];
+  const named = pairs.flatMap(([key, value]) => (SECRET_KEY.test(key) ? value : []));
+  const parts = [...path.split("/"), ...pairs.map(([, value]) => value)];
+  const long = parts.filter((part) => part.length >= URL_SECRET_LENGTH);
+  if (user === undefined) return [...named, ...long];
+  const login = percentDecoded(`${user}:${password ?? ""}`);
+  return [password ?? user, Buffer.from(login).toString("base64"), ...named, ...long];
+}
+
+function secretsIn(value: unknown, isSecret: boolean, seen: Set<object>): string[] {
+  if (typeof value === "string" || typeof value === "number") {
+    const text = String(value).trim();
+    return isSecret ? [text, text.replace(/^(Bearer|Basic|Token) +/i, "")] : secretsInUrl(text);
+  }
+  if (typeof value !== "object" || value === null || ArrayBuffer.isView(value)) return [];
+  if (seen.has(value)) return [];
+  seen.add(value);
+  return Object.entries(value).flatMap(([key, item]) =>
+    secretsIn(item, isSecret || SECRET_KEY.test(key), seen),
+  );
+}
+
+function patternOf(secret: string): string {
+  const escaped = secret.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
+  return secret.length > WORD_LENGTH_MAX ? escaped : `(?<![\\w.])${escaped}(?!\\w)`;
+}
+
+/** `settings` is a configuration as it was given, or any part of one. */
+export function maskOf(settings: unknown): Mask {
+  const spellings = secretsIn(settings, false, new Set()).flatMap((secret) => [
+    secret,
+    percentDecoded(secret),
+    new URLSearchParams({ "": secret }).toString().slice(1),
+    JSON.stringify(secret).slice(1, -1),
+  ]);
+  const secrets = [...new Set(spellings)].filter(Boolean).sort((a, b) => b.length - a.length);
+  if (secrets.length === 0) return withoutPasswords;
+  const pattern = new RegExp(secrets.map(patternOf).join("|"), "g");
+  return (text) => withoutPasswords(text.replace(pattern, HIDDEN));
+}
+
+export function cutShort(text: string, length: number): string {
+  return text.length > length ? `${text.slice(0, length)}…` : text;
+}
+
+/** A bounded copy as JSON, without functions, secrets or the insides of class instances. */
+export function presentable(given: unknown, mask: Mask): JsonValue {
+  let valuesLeft = VALUES_MAX;
+  const copy = (value: unknown, depth: number): JsonValue => {
+    valuesLeft--;
+    if (value === undefined || value === null) return null;
+    if (typeof value === "boolean" || Number.isFinite(value)) return value as boolean | number;
+    if (typeof value !== "object" || value instanceof Error) {
+      return cutShort(mask(messageOf(value)), TEXT_LENGTH_MAX);
+    }
+    const isPlain = Array.isArray(value) || (value.constructor ?? Object) === Object;
+    if (!isPlain) return `[${value.constructor.name}]`;
+    if (depth >= DEPTH_MAX) return "…";
+    const entries: [string, JsonValue][] = [];
+    for (const [key, item] of Object.entries(value)) {
+      if (typeof item === "function" || item === undefined) continue;
+      if (valuesLeft <= 0) {
+        entries.push(["…", "…"]);
+        break;
+      }
+      entries.push([key, SECRET_KEY.test(key) ? HIDDEN : copy(item, depth + 1)]);
+    }
+    return Array.isArray(value) ? entries.map(([, item]) => item) : Object.fromEntries(entries);
+  };
+  return copy(given, 0);
+}
