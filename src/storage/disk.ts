@@ -130,9 +130,13 @@ export async function makeDirDurably(disk: Disk, dir: string): Promise<void> {
 }
 
 /** After a power cut the file is whole, or as it was before. */
-export async function replaceDurably(disk: Disk, path: string, text: string): Promise<void> {
+export async function replaceDurably(
+  disk: Disk,
+  path: string,
+  content: string | Buffer,
+): Promise<void> {
   await withFile(disk.open(`${path}.new`, "w"), async (file) => {
-    await file.write(0, Buffer.from(text));
+    await file.write(0, Buffer.from(content));
     await file.sync();
   });
   await disk.rename(`${path}.new`, path);

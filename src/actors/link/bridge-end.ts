@@ -4,6 +4,7 @@ import { ConfigError, messageOf } from "../../record/errors.js";
 import type { Status } from "../../record/ledger.js";
 import type { JsonValue, Schema } from "../../record/record.js";
 import type { RoutedBatch } from "../../record/routed.js";
+import type { Holding, LogMark } from "../../storage/holds.js";
 import { Wakeup } from "../../streams/wakeup.js";
 import { connectIn } from "../../wire/folder-socket.js";
 import { Link, LinkClosedError } from "../../wire/link.js";
@@ -95,6 +96,10 @@ export class RemoteShipper implements Shipping {
 
   async storeSchema(schema: Schema): Promise<void> {
     await this.#ask({ method: "storeSchema", schema });
+  }
+
+  async holdLog(source: string, mark: LogMark): Promise<Holding> {
+    return (await this.#ask({ method: "holdLog", source, mark })) as Holding;
   }
 
   async destinationKeys(): Promise<Record<string, string>> {

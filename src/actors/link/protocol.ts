@@ -2,6 +2,7 @@
 import type { Schema } from "../../record/record.js";
 import type { ParkedRecord, RoutedBatch } from "../../record/routed.js";
 import { schemaId } from "../../record/schema-id.js";
+import type { LogMark } from "../../storage/holds.js";
 import { decodeBody, encodeBody } from "../../storage/log/body.js";
 import type { ChannelReader } from "../../storage/log/channel-text.js";
 
@@ -36,6 +37,7 @@ export type ShipperCall =
   | { readonly method: "storeSchema"; readonly schema: Schema }
   | { readonly method: "nameSources"; readonly ids: readonly string[] }
   | { readonly method: "confirmed"; readonly keys: readonly string[] }
+  | { readonly method: "holdLog"; readonly source: string; readonly mark: LogMark }
   | { readonly method: "hurry" | "status" | "delivered" | "leave" }
   /** Answered with why the Shipper takes no Records, if it does not. */
   | { readonly method: "beat" };

@@ -62,6 +62,7 @@ export class ShipperEnd {
     if (call.method === "positionsOf") return shipper.positionsOf(call.source);
     if (call.method === "storeSchema") return shipper.storeSchema(call.schema);
     if (call.method === "nameSources") return shipper.nameSources(call.ids);
+    if (call.method === "holdLog") return shipper.holdLog(call.source, call.mark);
     if (call.method === "status") return shipper.status();
     if (call.method === "delivered") return this.#delivered();
     if (call.method === "confirmed") return shipper.confirmed(call.keys, this.#detached.signal);

@@ -56,6 +56,7 @@ export async function hostShipper(parts: ShippingParts): Promise<HostedShipper> 
     confirmed: (keys, signal) => shipper.confirmed(keys, signal),
     positionsOf: (source) => shipper.positionsOf(source),
     storeSchema: (schema) => shipper.storeSchema(schema),
+    holdLog: (source, mark) => shipper.holdLog(source, mark),
     destinationKeys: () => shipper.destinationKeys(),
     nameSources: (ids) => shipper.nameSources(ids),
     status: async () => shipper.status(),

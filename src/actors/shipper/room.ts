@@ -1,4 +1,5 @@
 import type { LaneSettings, ShipperSettings } from "../../config/shipper.js";
+import { CAPTURES_LANE } from "../../record/capture.js";
 import type { Account } from "../../storage/account.js";
 import type { FolderWriter } from "../../storage/folder-writer.js";
 import type { Lane } from "../../storage/log/lane.js";
@@ -38,7 +39,8 @@ export class Room {
   }
 
   settingsOf(lane: string): Pick<LaneSettings, "max_size" | "when_full" | "priority"> {
-    return this.#limits.lanes.find(({ id }) => id === lane) ?? FORMER_LANE;
+    const own = this.#limits.lanes.find(({ id }) => id === lane);
+    return own ?? (lane === CAPTURES_LANE ? this.settingsOf("default") : FORMER_LANE);
   }
 
   segmentBytes = (lane: string): number => segmentBytesOf(this.settingsOf(lane));
@@ -66,9 +68,23 @@ export class Room {
       if (writer.spent(lane, { active: true }).length > 0)
         await writer.free(lane, { active: true });
       else if (worthwhile && writer.yieldHolds(lane)) continue;
+      else if (!overfull && (await this.#takeFromHolds(-spare))) continue;
       else if (worthwhile && when_full === "drop_oldest" && mayEvict()) this.#evict(lane, cause);
       else return this.#explain(lane, cause);
     }
+  }
+
+  /** The disk is shared, so what is merely held in any lane goes before a Record has to wait. */
+  async #takeFromHolds(neededBytes: number): Promise<boolean> {
+    const writer = this.#writer;
+    const { lanes, holds } = writer.books;
+    if (holds.size === 0 || lanes.reduce((sum, { bytes }) => sum + bytes, 0) < neededBytes) {
+      return false;
+    }
+    const isSpent = (lane: Lane): boolean => writer.spent(lane, { active: true }).length > 0;
+    const giving = lanes.find(isSpent) ?? lanes.find((lane) => writer.yieldHolds(lane));
+    if (giving) await writer.free(giving, { active: true });
+    return giving !== undefined;
   }
 
   /** The batches of one commit share a look at the disk, as long as they fit. */

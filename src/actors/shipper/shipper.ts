@@ -1,10 +1,12 @@
 import { datasetsById } from "../../plugins/datasets/dataset.js";
+import { CAPTURES_LANE } from "../../record/capture.js";
 import type { Status } from "../../record/ledger.js";
 import type { JsonValue, Schema } from "../../record/record.js";
 import type { Hop, RoutedBatch } from "../../record/routed.js";
 import { countOf } from "../../record/tally.js";
 import type { Account } from "../../storage/account.js";
 import { FolderWriter } from "../../storage/folder-writer.js";
+import { type Holding, keepHoldsOf, type LogMark, moveHolds } from "../../storage/holds.js";
 import type { ChannelReader } from "../../storage/log/channel-text.js";
 import { Turns } from "../../storage/turns.js";
 import { Wakeup } from "../../streams/wakeup.js";
@@ -23,6 +25,7 @@ export class Shipper implements ShipperPort {
   readonly #committer: Committer;
   readonly #upkeep: Upkeep;
   readonly #deadline: AbortSignal;
+  readonly #laneIds: readonly string[];
   readonly #progress = new Wakeup();
   readonly #commands = new Turns();
   #awaiters = 0;
@@ -37,6 +40,7 @@ export class Shipper implements ShipperPort {
     this.#writer = writer;
     this.#room = room;
     this.#deadline = deadline;
+    this.#laneIds = [...settings.lanes.map(({ id }) => id), CAPTURES_LANE];
     this.#upkeep = new Upkeep(writer, settings.dead_letters.retention, runtime);
     this.#committer = new Committer(writer, room, runtime, {
       intervalMs: settings.commit_interval,
@@ -100,7 +104,18 @@ export class Shipper implements ShipperPort {
 
   async nameSources(ids: readonly string[]): Promise<void> {
     this.#writer.books.nameSources(ids);
+    keepHoldsOf(this.#writer.books, ids);
     this.#upkeep.changed();
+  }
+
+  async holdLog(source: string, mark: LogMark): Promise<Holding> {
+    const { books } = this.#writer;
+    const holdsBefore = books.holds.size;
+    const holding = moveHolds(books, source, this.#laneIds, mark);
+    this.#upkeep.changed();
+    // A move that a crash takes back only keeps more. On a full disk, the upkeep tries again.
+    if (books.holds.size > holdsBefore) await this.#writer.checkpoint().catch(() => undefined);
+    return holding;
   }
 
   hasStored(hop: Hop): boolean {

@@ -109,8 +109,9 @@ function ledgerAfter(
 
 function originsAfter(books: Books, changes: readonly Change[]): Commit["origins"] {
   const sources = new Map<string, Map<string, { accepted: number; time: bigint }>>();
-  for (const { source, records } of changes) {
-    if (source === undefined || records.length === 0) continue;
+  for (const { source, records, counts } of changes) {
+    // What the black box brings from memory has been counted, under the Source that it came from.
+    if (source === undefined || records.length === 0 || !counts?.accepted) continue;
     const known = books.source(source).origins;
     const seen = sources.get(source) ?? new Map();
     sources.set(source, seen);

@@ -1,0 +1,69 @@
+/** What the black box is asked, and what it says. Times are nanoseconds since 1970. */
+
+export const CAPTURES_TOPIC = "/dc/captures";
+
+/** The black box's own Source, which also owns its holds on the log. */
+export const CAPTURES_SOURCE = "captures";
+
+/** Takes what only the black box wants, so that it never fills an offline Destination's backlog. */
+export const CAPTURES_LANE = "captures";
+
+/** In the data folder. */
+export const CAPTURES_FOLDER = "captures";
+
+export interface CaptureOptions {
+  /** The Record time that the window lies around. By default, the present one of its topics. */
+  readonly time?: bigint;
+  /** Only this robot's Records. By default, every robot's. */
+  readonly origin?: string;
+  /** Goes into the capture's Record. */
+  readonly reason?: string;
+}
+
+export interface CaptureWindow {
+  /** Names the File too. */
+  readonly id: string;
+  /** The id in the configuration. */
+  readonly capture: string;
+  readonly time: bigint;
+  /** Both are inclusive. */
+  readonly start: bigint;
+  readonly end: bigint;
+}
+
+/** The answer to a trigger. One that was ignored has the window of the capture in its way. */
+export interface TriggeredCapture extends CaptureWindow {
+  /** Where the File will be, once its Record is on `/dc/captures`. */
+  readonly path: string;
+  readonly ignored?: "cooldown" | "busy";
+}
+
+/** Why a File may lack some of its window. */
+export type Truncation = "max_size" | "memory_size" | "expired" | "evicted" | "damaged" | "restart";
+
+export interface CaptureCause {
+  readonly trigger: "alert" | "condition" | "flush" | "command";
+  /** The Alert's type, the Condition's id, or the caller's text. */
+  readonly reason?: string;
+  readonly alert_id?: number | string;
+  readonly incident_id?: string;
+}
+
+/** The payload of a Record on `/dc/captures`. */
+export interface CaptureReport extends CaptureWindow, CaptureCause {
+  readonly messages: number;
+  /** Those of `messages` that are latched and from before the window. */
+  readonly latched: number;
+  readonly topics: readonly { readonly topic: string; readonly messages: number }[];
+  readonly first_time?: bigint;
+  readonly last_time?: bigint;
+  readonly bytes: number;
+  readonly truncated: readonly Truncation[];
+  /** How many messages of the window `max_size` left out. */
+  readonly left_out: number;
+  /** The ids of older captures whose Files made room for this one. */
+  readonly displaced: readonly string[];
+  /** Why there is no File. */
+  readonly error?: string;
+  readonly local_paths?: { readonly mcap: string };
+}
