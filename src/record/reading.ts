@@ -1,3 +1,6 @@
+/** As long as an origin can be. */
+export const ROBOT_ID_LENGTH_MAX = 255;
+
 /** One message of a robot's odometry, as the Rules see it. A Rule must not keep `data`. */
 export interface Reading {
   readonly robot: string;

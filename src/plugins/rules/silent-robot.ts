@@ -1,0 +1,38 @@
+import { z } from "zod";
+import { duration } from "../options.js";
+import { defineRule, type Rule } from "../rule.js";
+import { Cadence, secondsText } from "./cadence.js";
+
+const config = z.strictObject({
+  after: duration
+    .refine((ms) => ms > 0, "it must be at least 1ms")
+    .meta({ title: "duration" })
+    .prefault("5s")
+    .describe("It opens after this long without a reading."),
+  periods: z
+    .number()
+    .min(0)
+    .default(10)
+    .describe("Or after this many of the robot's usual periods, if that is longer."),
+});
+
+export const silentRobot = defineRule({
+  kind: "silent_robot",
+  description: "Opens when a robot's odometry stays away, and resolves on its next message.",
+  config,
+  create({ after, periods }): Rule {
+    const cadence = new Cadence();
+    return {
+      read({ timeMs }, alert) {
+        cadence.step(timeMs);
+        alert.resolve();
+      },
+      silence(quietMs, alert) {
+        if (quietMs <= after || alert.isOpen) return;
+        const limitMs = Math.max(after, periods * cadence.usualMs);
+        if (quietMs <= limitMs) return;
+        alert.open(`no message for ${secondsText(limitMs)}`, quietMs - limitMs);
+      },
+    };
+  },
+});
