@@ -1,9 +1,13 @@
+import { statSync } from "node:fs";
 import Database from "better-sqlite3";
 
 export type Sqlite = Database.Database;
 
 /** A blocked call holds up the whole process, so a busy database is soon treated as an outage. */
 const BUSY_TIMEOUT_MS = 250;
+
+/** Larger pages load a little faster, but each small commit writes several whole ones to flash. */
+export const STORE_PAGE_BYTES: number = 8 * 1024;
 
 /** Opens a database whose commits survive a power cut, and which others can read meanwhile. */
 export function openDurableSqlite(path: string, pageBytes = 4096): Sqlite {
@@ -18,6 +22,16 @@ export function openDurableSqlite(path: string, pageBytes = 4096): Sqlite {
     database.close();
     throw error;
   }
+}
+
+export function hasTable(database: Sqlite, name: string): boolean {
+  const sql = "SELECT 1 FROM sqlite_schema WHERE name = ? COLLATE NOCASE";
+  return database.prepare(sql).get(name) !== undefined;
+}
+
+/** It changes when the file is moved, deleted or replaced. */
+export function inodeAt(path: string): bigint | undefined {
+  return statSync(path, { bigint: true, throwIfNoEntry: false })?.ino;
 }
 
 /** The bytes in use. The file is larger by the free pages, which new rows fill first. */

@@ -4,7 +4,7 @@ import { z } from "zod";
 import type { DatasetLayout } from "../../record/dataset.js";
 import { BadRecordError, ConfigError, codeOf, messageOf } from "../../record/errors.js";
 import { makeDirDurably, systemDisk } from "../../storage/disk.js";
-import { openDurableSqlite, type Sqlite } from "../../storage/sqlite.js";
+import { openDurableSqlite, type Sqlite, STORE_PAGE_BYTES } from "../../storage/sqlite.js";
 import {
   type Destination,
   type DestinationContext,
@@ -16,9 +16,6 @@ import { checkTableNames } from "./sql-layout.js";
 import { SQLITE_FILE_NAME } from "./sqlite/file-name.js";
 import { Store } from "./sqlite/store.js";
 import { planStore } from "./sqlite/tables.js";
-
-/** Larger pages load a little faster, but each small commit writes several whole ones to flash. */
-const PAGE_BYTES: number = 8 * 1024;
 
 /** A page that changes in many commits is copied into the database once for each checkpoint. */
 const WAL_BYTES_MAX: number = 16 * 1024 * 1024;
@@ -62,10 +59,10 @@ function checkStore(path: string, datasets: readonly DatasetLayout[]): void {
 }
 
 function openStore(path: string, caps: Retention, context: DestinationContext): Store {
-  const database = openDurableSqlite(path, PAGE_BYTES);
+  const database = openDurableSqlite(path, STORE_PAGE_BYTES);
   try {
     const walBytes = Math.ceil(Math.min(WAL_BYTES_MAX, caps.max_size / 8));
-    database.pragma(`wal_autocheckpoint = ${Math.ceil(walBytes / PAGE_BYTES)}`);
+    database.pragma(`wal_autocheckpoint = ${Math.ceil(walBytes / STORE_PAGE_BYTES)}`);
     database.pragma(`journal_size_limit = ${2 * walBytes}`);
     database.pragma(`cache_size = -${CACHE_KIB}`);
     return new Store(database, caps, context);

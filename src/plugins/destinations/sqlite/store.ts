@@ -1,8 +1,7 @@
-import { statSync } from "node:fs";
 import type { Transaction } from "better-sqlite3";
 import { BadRecordError, codeOf, messageOf } from "../../../record/errors.js";
 import type { DcRecord } from "../../../record/record.js";
-import type { Sqlite } from "../../../storage/sqlite.js";
+import { inodeAt, type Sqlite } from "../../../storage/sqlite.js";
 import type { DestinationContext } from "../../destination.js";
 import type { Retention } from "../../options.js";
 import { datasetInsert, type Insert, recordsInsert } from "./inserts.js";
@@ -26,7 +25,7 @@ export class Store {
     this.#database = database;
     this.#context = context;
     this.#transaction = database.transaction((work) => work());
-    this.#inode = this.#inodeAtPath();
+    this.#inode = inodeAt(this.#database.name);
     this.#runs = this.#transact(() => {
       prepareTables(database, context.datasets);
       return new Runs(database, retention, context);
@@ -40,7 +39,8 @@ export class Store {
 
   write(records: readonly DcRecord[]): void {
     // SQLite would go on writing to a file that no longer has a name.
-    if (this.#inodeAtPath() !== this.#inode) throw new Error("the file was moved or deleted");
+    if (inodeAt(this.#database.name) !== this.#inode)
+      throw new Error("the file was moved or deleted");
     try {
       this.#report(this.#transact(() => this.#insertAll(records)));
     } catch (error) {
@@ -87,9 +87,5 @@ export class Store {
 
   #transact<Result>(work: () => Result): Result {
     return this.#transaction.immediate(work) as Result;
-  }
-
-  #inodeAtPath(): bigint | undefined {
-    return statSync(this.#database.name, { bigint: true, throwIfNoEntry: false })?.ino;
   }
 }

@@ -8,7 +8,8 @@
  */
 import type { DatasetLayout, FieldType } from "../../../record/dataset.js";
 import { ConfigError } from "../../../record/errors.js";
-import type { Sqlite } from "../../../storage/sqlite.js";
+import { isFleetTable, yieldFleetTable } from "../../../storage/fleet/sqlite-tables.js";
+import { hasTable, type Sqlite } from "../../../storage/sqlite.js";
 import { isFloat, partsOf } from "../../datasets/field-type.js";
 import {
   type Column,
@@ -39,11 +40,6 @@ const CREATE_RECORDS: string = `
     id TEXT NOT NULL UNIQUE, origin TEXT NOT NULL, topic TEXT NOT NULL, time INTEGER NOT NULL,
     attrs TEXT, data TEXT NOT NULL)`;
 
-export function hasTable(database: Sqlite, name: string): boolean {
-  const sql = "SELECT 1 FROM sqlite_schema WHERE name = ? COLLATE NOCASE";
-  return database.prepare(sql).get(name) !== undefined;
-}
-
 export function isStore(database: Sqlite): boolean {
   return hasTable(database, "_dc_format");
 }
@@ -56,7 +52,7 @@ export function storedColumns(database: Sqlite, table: string): Column[] {
 }
 
 function refuseForeignTable(database: Sqlite, table: string, remedy: string): void {
-  if (!hasTable(database, table)) return;
+  if (!hasTable(database, table) || isFleetTable(database, table)) return;
   throw new ConfigError(
     `${database.name} has a table "${table}" that dc-engine did not make: ${remedy}`,
   );
@@ -113,6 +109,7 @@ function applyPlan(database: Sqlite, name: string, { renames, added, columns }: 
   const table = quoteName(name);
   const time = added.find(({ id }) => id === TIME_COLUMN.id);
   if (time) {
+    yieldFleetTable(database, name);
     database.exec(`CREATE TABLE ${table} (${added.map(definitionOf).join(", ")})`);
     createIndex(database, name, [time.name]);
   } else {

@@ -1,0 +1,168 @@
+import {
+  type Alert,
+  type AlertAction,
+  alertPayload,
+  isoTime,
+  type NextStatus,
+} from "../../record/alert.js";
+import { registerUnknown } from "./robots.js";
+import { type Dialect, finite, rows, storedName, storedText, type Work } from "./sql.js";
+import {
+  type AlertChange,
+  type AlertFilter,
+  AlertRefusal,
+  type Opening,
+  type Position,
+  type Recovery,
+} from "./types.js";
+
+const TIMES: readonly string[] = ["created_at", "acknowledged_at", "resolved_at", "recovered_at"];
+
+const OF_ROBOT_AND_TYPE = "robot_id = $1 AND alert_type = $2";
+
+/** The statements on Alerts. Whatever changes one holds the lock, and writes to the outbox. */
+export class AlertTable {
+  readonly #sql: Dialect;
+  readonly #next: NextStatus;
+  readonly #columns: string;
+
+  constructor(sql: Dialect, next: NextStatus) {
+    this.#sql = sql;
+    this.#next = next;
+    const times = TIMES.map((column) => `${sql.timeText(column)} AS ${column}`).join(", ");
+    this.#columns = `id, robot_id, alert_type, severity, pos_x, pos_y, status, ${times}, message, file`;
+  }
+
+  *get(id: number): Work<Alert | undefined> {
+    if (!Number.isSafeInteger(id)) return undefined;
+    return (yield* this.#select("id = CAST($1 AS BIGINT)", id))[0];
+  }
+
+  list({ status, robot, limit }: AlertFilter): Work<Alert[]> {
+    const values: unknown[] = [];
+    const bound = (value: unknown): string => `$${values.push(value)}`;
+    const conditions = ["true"];
+    if (status === "unresolved") conditions.push("status <> 'resolved'");
+    else if (status !== undefined) conditions.push(`status = ${bound(status)}`);
+    if (robot !== undefined) conditions.push(`robot_id = ${bound(storedName(robot))}`);
+    const end = limit === undefined ? "" : `LIMIT ${bound(limit)}`;
+    const order = "ORDER BY alert.created_at DESC, id DESC";
+    return this.#select(`${conditions.join(" AND ")} ${order} ${end}`, ...values);
+  }
+
+  *apply(changes: readonly AlertChange[]): Work<(Alert | undefined)[]> {
+    yield* this.#sql.lockAlerts();
+    const robots = changes.filter(({ action }) => action === "open").map(({ robot }) => robot);
+    if (robots.length > 0) yield* registerUnknown(this.#sql, robots);
+    const results: (Alert | undefined)[] = [];
+    for (const change of changes) {
+      results.push(yield* change.action === "open" ? this.#open(change) : this.#recover(change));
+    }
+    return results;
+  }
+
+  /** What an operator does. */
+  *act(id: number, action: Exclude<AlertAction, "recover">, time: bigint): Work<Alert> {
+    yield* this.#sql.lockAlerts();
+    const alert = yield* this.get(id);
+    if (!alert) throw new AlertRefusal("unknown", `there is no Alert ${id}`);
+    const moved = yield* this.#move(alert, action, isoTime(time));
+    if (moved) return moved;
+    const since = alert.resolved_at ?? alert.acknowledged_at;
+    throw new AlertRefusal(
+      "illegal",
+      `cannot ${action} Alert ${id}: it is already ${alert.status}${since ? `, since ${since}` : ""}`,
+    );
+  }
+
+  *linkFile(id: number, file: string): Work<boolean> {
+    if (!(yield* this.get(id))) return false;
+    yield* rows(`UPDATE ${this.#sql.alerts} SET file = $2 WHERE id = $1`, id, storedText(file));
+    return true;
+  }
+
+  *#open(change: Opening): Work<Alert | undefined> {
+    const { robot, type, severity = "high", position, message } = change;
+    const [key, time] = [[storedName(robot), storedName(type)], isoTime(change.time)];
+    const before = yield* this.#latestUntil(key, time);
+    if (before && (before.created_at === time || (before.recovered_at ?? "") > time)) {
+      return undefined;
+    }
+    // Not left to the index alone, where a refused row would use up an id.
+    if (yield* this.#unresolved(key)) return undefined;
+    const [alert] = yield* this.#returning(
+      `INSERT INTO ${this.#sql.alerts} (robot_id, alert_type, created_at, severity, pos_x, pos_y, message)
+       VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING`,
+      ...[...key, time, storedText(severity), finite(position?.x), finite(position?.y)],
+      message === undefined ? null : storedText(message),
+    );
+    if (!alert) return undefined;
+    yield* this.#announce(alert, "open", time);
+    if (this.#sql.trimAlerts) yield* this.#sql.trimAlerts(alert.id);
+    return alert;
+  }
+
+  *#recover(change: Recovery): Work<Alert | undefined> {
+    const [key, time] = [[storedName(change.robot), storedName(change.type)], isoTime(change.time)];
+    const unresolved = yield* this.#unresolved(key);
+    const isEarlier = unresolved !== undefined && time < unresolved.created_at;
+    if (unresolved && (!isEarlier || change.clockWentBack)) {
+      const at = isEarlier ? unresolved.created_at : time;
+      return yield* this.#move(unresolved, "recover", at, change.position);
+    }
+    // An operator was first. The time still tells a second reading of this episode from a new one.
+    const before = yield* this.#latestUntil(key, time);
+    if (before && before.recovered_at === null) {
+      yield* rows(
+        `UPDATE ${this.#sql.alerts} SET recovered_at = $2 WHERE id = $1`,
+        before.id,
+        time,
+      );
+    }
+    return undefined;
+  }
+
+  *#move(alert: Alert, action: AlertAction, time: string, at?: Position): Work<Alert | undefined> {
+    const status = this.#next(alert.status, action);
+    if (status === undefined) return undefined;
+    const recovery = action === "recover" ? ", recovered_at = $3" : "";
+    // Another program may change the row without our lock.
+    const [moved] = yield* this.#returning(
+      `UPDATE ${this.#sql.alerts} SET status = $2, ${status}_at = $3${recovery}
+       WHERE id = $1 AND status = $4`,
+      ...[alert.id, status, time, alert.status],
+    );
+    if (!moved) return undefined;
+    const place = at && { pos_x: finite(at.x), pos_y: finite(at.y) };
+    yield* this.#announce({ ...moved, ...place }, action, time);
+    return moved;
+  }
+
+  #announce(alert: Alert, action: AlertAction | "open", time: string): Work<unknown> {
+    const payload = JSON.stringify(alertPayload(alert, action));
+    return rows("INSERT INTO _dc_alert_events (time, payload) VALUES ($1, $2)", time, payload);
+  }
+
+  *#unresolved(key: readonly string[]): Work<Alert | undefined> {
+    return (yield* this.#select(`${OF_ROBOT_AND_TYPE} AND status <> 'resolved'`, ...key))[0];
+  }
+
+  *#latestUntil(key: readonly string[], time: string): Work<Alert | undefined> {
+    const latest = "created_at <= $3 ORDER BY alert.created_at DESC LIMIT 1";
+    return (yield* this.#select(`${OF_ROBOT_AND_TYPE} AND ${latest}`, ...key, time))[0];
+  }
+
+  #select(where: string, ...values: unknown[]): Work<Alert[]> {
+    const text = `SELECT ${this.#columns} FROM ${this.#sql.alerts} AS alert WHERE ${where}`;
+    return alertRows(text, values);
+  }
+
+  #returning(change: string, ...values: unknown[]): Work<Alert[]> {
+    return alertRows(`${change} RETURNING ${this.#columns}`, values);
+  }
+}
+
+/** PostgreSQL's driver gives a bigint as text. */
+function* alertRows(text: string, values: readonly unknown[]): Work<Alert[]> {
+  return (yield* rows<Alert>(text, ...values)).map((row) => ({ ...row, id: Number(row.id) }));
+}
