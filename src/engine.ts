@@ -1,5 +1,6 @@
 import { mergeMap, type Observable, Subject } from "rxjs";
 import type { LifecycleState } from "./actors/bridge/lifecycle-manager.js";
+import { takeObserver } from "./actors/inspection/observer.js";
 import { createLogger } from "./actors/logger.js";
 import { type Runtime, systemRuntime } from "./actors/runtime.js";
 import { commandFolder } from "./actors/shipper/commands.js";
@@ -21,6 +22,8 @@ import { RecordView } from "./wire/record-view.js";
 export interface EngineOptions {
   /** A pino logger. By default, warnings and errors go to standard error. */
   readonly logger?: Logger;
+  /** A standard XState observer, which sees every statechart of this process. */
+  readonly inspect?: Runtime["inspect"];
 }
 
 export type EmitOptions = Omit<NewRecord, "topic" | "data">;
@@ -182,14 +185,15 @@ export class ConfiguredEngine implements Engine {
  * await engine.stop();
  */
 export async function createEngine<Plugins extends Plugin | string = never>(
-  config: EngineConfig<Plugins> | string,
-  { logger }: EngineOptions = {},
+  config: (EngineConfig<Plugins> & Pick<EngineOptions, "inspect">) | string,
+  { logger, inspect }: EngineOptions = {},
 ): Promise<Engine> {
   const log = logger ?? (await createLogger("warn"));
   const warn = (message: string): void => log.warn({}, message);
+  const { keys, observer } = takeObserver(config, inspect);
   const checked =
-    typeof config === "string"
-      ? await (await import("./config/file.js")).loadConfigFile(config, { warn })
-      : await parseConfigObject(config);
-  return new ConfiguredEngine(checked, await systemRuntime(log));
+    typeof keys === "string"
+      ? await (await import("./config/file.js")).loadConfigFile(keys, { warn })
+      : await parseConfigObject(keys);
+  return new ConfiguredEngine(checked, { ...(await systemRuntime(log)), inspect: observer });
 }

@@ -4,6 +4,7 @@ import { type Randomness, readBootId, systemRandomness } from "../record/environ
 import type { Logger } from "../record/log.js";
 import type { Machine } from "../storage/data-folder.js";
 import { systemDisk } from "../storage/disk.js";
+import { Roster } from "./inspection/roster.js";
 
 /** All that the running parts take from the world, so that a test can replace it. */
 export interface Runtime extends Machine {
@@ -11,6 +12,8 @@ export interface Runtime extends Machine {
   readonly log: Logger;
   /** Sees every statechart. */
   readonly inspect?: Observer<InspectionEvent> | ((event: InspectionEvent) => void);
+  /** Lets the console attach to the statecharts while they run. */
+  readonly roster?: Roster;
   /** Where in the actor tree the part that has this runtime is, such as `bridge/robot`. */
   readonly place?: string;
   /** Told when a child finds that nobody reads standard output any more. */
@@ -19,5 +22,6 @@ export interface Runtime extends Machine {
 
 export async function systemRuntime(log: Logger): Promise<Runtime> {
   const bootId = await readBootId();
-  return { disk: systemDisk, clock: systemClock, random: systemRandomness, bootId, log };
+  const roster = new Roster();
+  return { disk: systemDisk, clock: systemClock, random: systemRandomness, bootId, log, roster };
 }
