@@ -11,6 +11,7 @@ import type { Plugin } from "./config/plugins.js";
 import type { EngineConfig } from "./config/types.js";
 import type { EngineConsole } from "./console/serve.js";
 import type { NewRecord } from "./plugins/source.js";
+import type { CaptureOptions, TriggeredCapture } from "./record/capture.js";
 import type { Status } from "./record/ledger.js";
 import type { LifecycleCommand } from "./record/lifecycle.js";
 import type { Logger } from "./record/log.js";
@@ -42,6 +43,8 @@ export interface Engine {
   emit(topic: string, data: unknown, options?: EmitOptions): Promise<void>;
   /** The Records of a topic or glob as they come in, routed or not. It completes at `stop`. */
   records(pattern?: string): Observable<DcRecord>;
+  /** Triggers the capture with this id, or all of them. Resolves when the trigger is on disk. */
+  capture(id?: string, options?: CaptureOptions): Promise<TriggeredCapture[]>;
   /** The Ledger. */
   status(): Promise<Status>;
   /** Takes the Sources, Measurements and Groups to another state, and resolves to that. */
@@ -113,6 +116,15 @@ export class ConfiguredEngine implements Engine {
     };
     const viewOf = (record: RoutedRecord): DcRecord => new RecordView(record).exposed();
     return this.#tap.pipe(mergeMap((records) => records.filter(isWanted).map(viewOf)));
+  }
+
+  async capture(id?: string, options?: CaptureOptions): Promise<TriggeredCapture[]> {
+    await this.#starting;
+    if (this.#supervisor && !this.#stopping) {
+      return (await this.#supervisor.ask("capture", { ...options, id })) as TriggeredCapture[];
+    }
+    const why = this.#stopping ? "has been stopped" : "has not started; await start() first";
+    throw new Error(`cannot capture: the engine ${why}`);
   }
 
   async status(): Promise<Status> {

@@ -29,6 +29,7 @@ export {
   type SourceContext,
   type SourceDefinition,
 } from "./plugins/source.js";
+export type { CaptureOptions, CaptureReport, TriggeredCapture } from "./record/capture.js";
 export { BadRecordError, ConfigError } from "./record/errors.js";
 export type { DestinationStatus, SourceStatus, Status } from "./record/ledger.js";
 export type { LifecycleCommand } from "./record/lifecycle.js";

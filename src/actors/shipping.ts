@@ -4,6 +4,7 @@ import type { Status } from "../record/ledger.js";
 import type { LifecycleCommand } from "../record/lifecycle.js";
 import type { JsonValue, Schema } from "../record/record.js";
 import type { RoutedBatch } from "../record/routed.js";
+import type { Holding, LogMark } from "../storage/holds.js";
 import type { Runtime } from "./runtime.js";
 
 /** What the Sources need. */
@@ -16,6 +17,8 @@ export interface ShipperPort {
   confirmed(keys: readonly string[], signal: AbortSignal): Promise<boolean>;
   positionsOf(source: string): Promise<Record<string, JsonValue>>;
   storeSchema(schema: Schema): Promise<void>;
+  /** Keeps the log from the mark on, until a lane needs the room or the Source is removed. */
+  holdLog(source: string, mark: LogMark): Promise<Holding>;
   /** By Destination id: its name in a Route. */
   destinationKeys(): Promise<Record<string, string>>;
 }

@@ -5,7 +5,7 @@ import { Inbox, type InboxLimits } from "../../streams/inbox.js";
 import { type BatchContent, contentOf } from "./intake.js";
 import type { BridgeParts } from "./parts.js";
 import { Router } from "./router.js";
-import { showBatch } from "./service.js";
+import { passBatch, showBatch } from "./service.js";
 import { ValuePacker } from "./values.js";
 
 /** A caller that awaits never comes near this. It bounds one that does not. */
@@ -85,8 +85,9 @@ export class Emitter {
   async #store(lane: string, records: readonly RoutedRecord[]): Promise<void> {
     const showing = showBatch(this.#parts.services, EMIT_SOURCE, records);
     if (showing) await showing;
-    const isStored = await this.#append(lane, contentOf(records));
-    if (!isStored) throw new Error("the engine stopped with no room for the Record");
+    const stored = this.#append(lane, contentOf(records));
+    passBatch(this.#parts.services, records, stored);
+    if (!(await stored)) throw new Error("the engine stopped with no room for the Record");
   }
 
   #sendOverflow(): Promise<void> | undefined {

@@ -1,5 +1,6 @@
 import type { Config } from "../../config/model.js";
 import type { Dataset } from "../../plugins/datasets/dataset.js";
+import { CAPTURES_LANE } from "../../record/capture.js";
 import type { Channel, RawRecord } from "../../record/record.js";
 import type { Route, RoutedChannel, RoutedRecord } from "../../record/routed.js";
 import { matchesTopic } from "../../record/topic.js";
@@ -56,9 +57,10 @@ export class Router {
         : [];
     });
     datasetCheck.see(this.#source, channel);
-    const lane = config.shipper.lanes.find(({ topics }) => topics.some(takes))?.id ?? "default";
+    const own = config.shipper.lanes.find(({ topics }) => topics.some(takes))?.id ?? "default";
     const claims = services.map((service) => service.claim?.(this.#source, channel));
     const claim = claims.includes("logged") ? "logged" : claims.find(Boolean);
+    const lane = own === "default" && claim && routes.length === 0 ? CAPTURES_LANE : own;
     return { ...channel, origin: channel.origin ?? config.origin, idPrefix, lane, routes, claim };
   }
 }

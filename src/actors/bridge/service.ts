@@ -25,7 +25,11 @@ export interface BridgeService {
     records: readonly RoutedRecord[],
     given?: SourceBatch,
   ): Promise<void> | undefined;
-  /** The Source has given its last Record. */
+  /** Follows every `see`, with the same `records`. `stored` is false if they were kept back. */
+  passed?(records: readonly RoutedRecord[], stored: Promise<boolean>): void;
+  /** The Source has been configured, and is a recording with these topics. */
+  recording?(source: string, topics: ReadonlySet<string>): void;
+  /** The Source has given its last Record, or has failed for good. */
   ended?(source: string): Promise<void> | void;
   /** Resolves when its work on the Records so far is done, and its own have been handed over. */
   settled?(stopped: AbortSignal): Promise<void>;
@@ -38,9 +42,22 @@ export function showBatch(
   services: readonly BridgeService[],
   ...seen: Parameters<NonNullable<BridgeService["see"]>>
 ): Promise<void> | undefined {
-  for (const [index, service] of services.entries()) {
-    const working = service.see?.(...seen);
-    if (working) return working.then(() => showBatch(services.slice(index + 1), ...seen));
-  }
-  return undefined;
+  const showFrom = (first: number): Promise<void> | undefined => {
+    for (let index = first; index < services.length; index++) {
+      const working = services[index]?.see?.(...seen);
+      if (working) return working.then(() => showFrom(index + 1));
+    }
+    return undefined;
+  };
+  return showFrom(0)?.catch((error) => {
+    passBatch(services, seen[1], Promise.resolve(false));
+    throw error;
+  });
+}
+
+export function passBatch(
+  services: readonly BridgeService[],
+  ...passed: Parameters<NonNullable<BridgeService["passed"]>>
+): void {
+  for (const service of services) service.passed?.(...passed);
 }

@@ -3,7 +3,7 @@ import type { Source, SourceBatch } from "../../plugins/source.js";
 import { applyChanges } from "../../record/changes.js";
 import { addCounts, NO_COUNTS, type NodeHealth, type SourceCounts } from "../../record/ledger.js";
 import type { JsonValue, Schema } from "../../record/record.js";
-import type { RoutedBatch } from "../../record/routed.js";
+import type { RoutedBatch, RoutedRecord } from "../../record/routed.js";
 import { totalOf } from "../../record/tally.js";
 import { pump } from "../../streams/credits.js";
 import { Connection, within } from "../connection.js";
@@ -18,7 +18,7 @@ import { createSource } from "./create-source.js";
 import { Intake } from "./intake.js";
 import type { BridgeParts } from "./parts.js";
 import { Router } from "./router.js";
-import { showBatch } from "./service.js";
+import { passBatch, showBatch } from "./service.js";
 
 /** A Source may be this many batches ahead of the disk: enough to read during an fsync. */
 const WINDOW_BATCHES = 8;
@@ -26,7 +26,10 @@ const WINDOW_BATCHES = 8;
 const DEFAULT_RECONNECT = { min_backoff: 1000, max_backoff: 30_000 };
 const UNREADABLE_KEPT_MAX = 1000;
 
-type TakenBatch = RoutedBatch & Pick<SourceBatch, "acknowledge" | "delivered">;
+interface TakenBatch extends RoutedBatch, Pick<SourceBatch, "acknowledge" | "delivered"> {
+  /** What the services were shown. */
+  readonly shown: readonly RoutedRecord[];
+}
 
 /** One Source: its lifecycle, its connection, and its stream of batches under credits. */
 export class SourceNode {
@@ -100,7 +103,7 @@ export class SourceNode {
   }
 
   async #configure(entry: SourceEntry): Promise<void> {
-    const { config, shipper, datasetCheck, feed } = this.#parts;
+    const { config, shipper, datasetCheck, feed, services } = this.#parts;
     const { log } = this.#runtime;
     this.#positions = new Map(Object.entries(await shipper.positionsOf(this.id)));
     this.outcome = undefined;
@@ -123,7 +126,10 @@ export class SourceNode {
         this.progress = share;
       },
     });
-    if (this.#source.recorded) feed.addRecording(this.id, topics);
+    if (this.#source.recorded) {
+      feed.addRecording(this.id, topics);
+      for (const service of services) service.recording?.(this.id, topics);
+    }
     // So that dead letters can be retried with them. A Record's commit stores its own in any case.
     for (const schema of announced) await shipper.storeSchema(schema).catch(() => undefined);
   }
@@ -156,7 +162,10 @@ export class SourceNode {
     this.#connection = connection;
     void connection.ended.then(async (well) => {
       if (signal.aborted) return;
-      if (!well) await this.lifecycle.fail(new Error(outage.cause));
+      if (!well) {
+        await this.lifecycle.fail(new Error(outage.cause));
+        for (const service of this.#parts.services) await service.ended?.(this.id);
+      }
       this.outcome = { failure: well ? undefined : outage.cause };
       this.#onEnd();
     });
@@ -180,11 +189,12 @@ export class SourceNode {
   }
 
   async #work(source: Source, signal: AbortSignal): Promise<void> {
-    const { shipper, batchBytes } = this.#parts;
+    const { shipper, batchBytes, services } = this.#parts;
     try {
       await pump(this.#batches(source, signal), WINDOW_BATCHES * batchBytes, async (taken) => {
-        const { acknowledge, delivered, ...batch } = taken;
+        const { acknowledge, delivered, shown, ...batch } = taken;
         const stored = shipper.append(batch);
+        passBatch(services, shown, stored);
         this.#lastStored = stored;
         this.#unacknowledged.add(batch);
         if (acknowledge || delivered) shipper.hurry();
@@ -210,7 +220,8 @@ export class SourceNode {
         const repeatable = resumes || (acknowledge !== undefined && given.positions !== undefined);
         const names = { source: this.id, stream: this.id, repeatable, acknowledge };
         const { content, records } = this.#intake.take(given);
-        const batch = { ...content, ...names, delivered: given.delivered?.bind(given) };
+        const delivered = given.delivered?.bind(given);
+        const batch = { ...content, ...names, delivered, shown: records };
         tap.next(records);
         // What is made of a recording's Records reaches the log before their position does.
         const replaying = feed.pass(this.id, records);

@@ -12,9 +12,14 @@ export class AskedCondition {
   readonly #condition: Condition;
   readonly #listensTo: (topic: string) => boolean;
   readonly #limit: TimeLimit;
-  readonly #outbox: Outbox;
+  readonly #outbox: Pick<Outbox, "fault">;
 
-  constructor(entry: ConditionEntry, condition: Condition, limit: TimeLimit, outbox: Outbox) {
+  constructor(
+    entry: ConditionEntry,
+    condition: Condition,
+    limit: TimeLimit,
+    outbox: Pick<Outbox, "fault">,
+  ) {
     this.#id = entry.id;
     this.#condition = condition;
     this.#listensTo = topicTest(entry.inputs);
