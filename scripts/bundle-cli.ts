@@ -2,21 +2,16 @@
  * Builds the CLI into a few files, in place of the several hundred that `tsc` and these packages
  * have: loading those costs more time and memory than most commands do. The library is not bundled.
  */
-import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { build } from "esbuild";
+import { licenceOf } from "./licences.js";
 
 const BUNDLED: readonly string[] = ["commander", "rxjs", "xstate", "yaml", "zod"];
 
 /** The CommonJS packages among them ask for Node's own modules. */
 const REQUIRE =
   'import { createRequire as requireFrom } from "node:module"; const require = requireFrom(import.meta.url);';
-
-function licenceOf(name: string): string {
-  const dir = join("node_modules", name);
-  const file = readdirSync(dir).find((entry) => /^licen[cs]e/i.test(entry)) ?? "LICENSE";
-  return `# ${name}\n\n${readFileSync(join(dir, file), "utf8")}`;
-}
 
 const outdir: string = process.argv[2] ?? "dist/cli";
 const { dependencies } = JSON.parse(readFileSync("package.json", "utf8"));

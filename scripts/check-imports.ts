@@ -47,7 +47,8 @@ function faultOf(file: string, specifier: string): string | undefined {
 }
 
 const files: string[] = readdirSync(src, { recursive: true, encoding: "utf8" })
-  .filter((name) => name.endsWith(".ts"))
+  // The page runs in a browser, and its packages are bundled into it.
+  .filter((name) => name.endsWith(".ts") && !name.startsWith(join("console", "page")))
   .map((name) => join(src, name));
 
 const IMPORT = /(?:^(?:import|export|\}).* from |^import |\bimport\(\s*)"([^"]+)"/gm;

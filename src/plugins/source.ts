@@ -1,4 +1,5 @@
 import type { z } from "zod";
+import type { Reading } from "../record/reading.js";
 import type { Attributes, Channel, JsonValue, RawRecord } from "../record/record.js";
 import type { PluginContext } from "./context.js";
 import type { Backoff } from "./options.js";
@@ -55,6 +56,8 @@ export interface SourceBatch {
   delivered?(): void;
   /** Where its Records are from. The Rules then judge silence by it, and not by the clock. */
   readonly share?: Share;
+  /** What its messages say of their robots, where it has parsed them anyway. The Rules use these. */
+  readonly readings?: readonly Reading[];
 }
 
 export interface SourceContext extends PluginContext {

@@ -1,0 +1,73 @@
+import { joinGraph } from "../actors/ros-presence.js";
+import type { Runtime } from "../actors/runtime.js";
+import type { Robot } from "../config/fleet/schema.js";
+import type { Config } from "../config/model.js";
+import { openDefinitions } from "../wire/msg/definitions.js";
+import type { RosNode } from "../wire/ros/node.js";
+import { RosPublisher } from "../wire/ros/publisher.js";
+
+const AT_REST = { linear: 0, angular: 0 };
+
+export interface DrivePlan {
+  readonly robots: readonly Robot[];
+  readonly rateHz: number;
+  readonly ros: Config["ros"];
+  /** Whether the robots take a TwistStamped, in place of a Twist. */
+  readonly isStamped: boolean;
+}
+
+/** Publishes each robot's pattern on `/<id>/cmd_vel`, whenever there is a router. */
+export class Driver {
+  published = 0;
+  readonly #plan: DrivePlan;
+  readonly #runtime: Runtime;
+  readonly #leave: () => Promise<void>;
+  readonly #ticker: NodeJS.Timeout;
+  readonly #publishers = new Map<Robot, RosPublisher>();
+  #node: RosNode | undefined;
+  #round: Promise<void> | undefined;
+
+  constructor(plan: DrivePlan, runtime: Runtime) {
+    const { clock } = runtime;
+    const type = `geometry_msgs/msg/${plan.isStamped ? "TwistStamped" : "Twist"}`;
+    const schema = openDefinitions([]).schemaFor(type);
+    this.#plan = plan;
+    this.#runtime = runtime;
+    const presence = { name: "/dc_fleet_drive", purpose: "drive the robots" };
+    this.#leave = joinGraph(plan.ros, runtime, presence, (node) => {
+      this.#node = node;
+      for (const robot of plan.robots) {
+        const topic = `/${robot.id}/cmd_vel`;
+        this.#publishers.set(robot, new RosPublisher(node, { topic, schema, clock }));
+      }
+      node.session.ended.addEventListener("abort", () => this.#publishers.clear());
+    });
+    // A command that a slow link cannot take now is stale later, so that round is left out.
+    this.#ticker = setInterval(() => {
+      this.#round ??= this.#command(({ drive }) => drive ?? AT_REST).finally(() => {
+        this.#round = undefined;
+      });
+    }, 1000 / plan.rateHz);
+  }
+
+  /** A robot keeps its last command, so the last is to stand still. */
+  async stop(): Promise<void> {
+    clearInterval(this.#ticker);
+    await this.#round;
+    await this.#command(() => AT_REST);
+    await this.#node?.session.sync();
+    await this.#leave();
+  }
+
+  async #command(patternOf: (robot: Robot) => typeof AT_REST): Promise<void> {
+    const now = this.#runtime.clock.wallNs();
+    const stamp = { sec: Number(now / 1_000_000_000n), nanosec: Number(now % 1_000_000_000n) };
+    for (const [robot, publisher] of this.#publishers) {
+      const { linear, angular } = patternOf(robot);
+      const twist = { linear: { x: linear, y: 0, z: 0 }, angular: { x: 0, y: 0, z: angular } };
+      const header = { stamp, frame_id: `${robot.id}/base_link` };
+      await publisher.publish(this.#plan.isStamped ? { header, twist } : twist);
+      this.published++;
+    }
+  }
+}
