@@ -23,6 +23,13 @@ export {
   type TopicInput,
 } from "./plugins/measurement.js";
 export {
+  defineRule,
+  type Rule,
+  type RuleAlert,
+  type RuleContext,
+  type RuleDefinition,
+} from "./plugins/rule.js";
+export {
   defineSource,
   type Source,
   type SourceBatch,
@@ -34,4 +41,5 @@ export { BadRecordError, ConfigError } from "./record/errors.js";
 export type { DestinationStatus, SourceStatus, Status } from "./record/ledger.js";
 export type { LifecycleCommand } from "./record/lifecycle.js";
 export type { Logger } from "./record/log.js";
+export type { Reading } from "./record/reading.js";
 export type { DcRecord } from "./record/record.js";

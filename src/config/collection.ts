@@ -3,12 +3,13 @@ import type { TopicInput } from "../plugins/measurement.js";
 import { messageOf } from "../record/errors.js";
 import { didYouMean } from "../record/nearest.js";
 import { matchesTopic } from "../record/topic.js";
+import { FLUSH_EVENT } from "../wire/ros/flush-event.js";
 import { nameFault } from "../wire/ros/keys.js";
 import { check } from "./check.js";
 import { type Checking, entriesOf, NO_KEYS } from "./entries.js";
 import type { Fault } from "./faults.js";
 import { groupingKeys } from "./group.js";
-import { CONDITION_LISTS, conditionsOf, samplingKeys } from "./measurement.js";
+import { CONDITION_LISTS, conditionsOf, type SamplingKeys, samplingKeys } from "./measurement.js";
 import type {
   CollectorEntry,
   ConditionEntry,
@@ -36,7 +37,7 @@ function placeOf({ path, config }: Listening, topic: string): KeyPath {
   ];
 }
 
-function inputsOf(entry: Listening, faults: Fault[]): PlacedInput[] {
+export function inputsOf(entry: Listening, faults: Fault[]): PlacedInput[] {
   try {
     const inputs = entry.definition.inputs?.(entry.config) ?? [];
     return inputs.map((input) => ({ ...input, path: placeOf(entry, input.topic) }));
@@ -44,6 +45,13 @@ function inputsOf(entry: Listening, faults: Fault[]): PlacedInput[] {
     faults.push({ path: entry.path, message: messageOf(error) });
     return [];
   }
+}
+
+/** It is optional, since a recording need not hold an incident. */
+function flushInputs({ path }: Listening, settings: SamplingKeys): PlacedInput[] {
+  if (settings.buffer_duration_sec === 0) return [];
+  const place = [...path, "config", "flush_topic"];
+  return [{ topic: settings.flush_topic, type: FLUSH_EVENT, optional: true, path: place }];
 }
 
 function unknownConditions({ path, settings }: MeasurementEntry, ids: readonly string[]): Fault[] {
@@ -114,7 +122,8 @@ export async function collectionOf(
     const asked = conditionsOf(settings);
     const own = conditions.filter(({ id }) => asked.includes(id));
     const ownInputs = inputsOf(entry, faults);
-    const inputs = [...ownInputs, ...own.flatMap((condition) => condition.inputs)];
+    const ofConditions = own.flatMap((condition) => condition.inputs);
+    const inputs = [...ownInputs, ...ofConditions, ...flushInputs(entry, settings)];
     const output = settings.topic_output ?? `/dc/measurement/${entry.id}`;
     return { ...entry, role: "measurement", settings, conditions: own, ownInputs, inputs, output };
   });

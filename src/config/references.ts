@@ -12,7 +12,11 @@ const PRODUCERS = ["sources", "measurements", "groups"] as const;
 type Named = readonly { readonly id: string }[];
 
 /** Letter case aside, since ids become the names of tables and folders. */
-function duplicateIds(list: KeyPath, entries: Named, seen = new Map<string, KeyPath>()): Fault[] {
+export function duplicateIds(
+  list: KeyPath,
+  entries: Named,
+  seen = new Map<string, KeyPath>(),
+): Fault[] {
   return entries.flatMap(({ id }, index) => {
     const other = seen.get(id.toLowerCase());
     seen.set(id.toLowerCase(), other ?? list);

@@ -3,10 +3,12 @@ import type { z } from "zod";
 import type { builtInDestinations, builtInSources } from "../plugins/built-in.js";
 import type { builtInConditions } from "../plugins/conditions/built-in.js";
 import type { builtInMeasurements } from "../plugins/measurements/built-in.js";
+import type { builtInRules } from "../plugins/rules/built-in.js";
 import type { deliveryKeys } from "./delivery.js";
 import type { groupingKeys } from "./group.js";
 import type { samplingKeys } from "./measurement.js";
 import type { Plugin } from "./plugins.js";
+import type { alertingKeys } from "./rule.js";
 import type { configKeys, destinationKeys, groupKeys, sourceKeys } from "./schema.js";
 
 type BuiltIn<Loaders extends Record<string, () => unknown>> = Awaited<
@@ -35,6 +37,8 @@ type Own<Plugins, Role, Shared = unknown> = Plugins extends string
 
 type Delivery = z.input<typeof deliveryKeys>;
 
+type Alerting = z.input<typeof alertingKeys>;
+
 type Sampling = z.input<typeof samplingKeys>;
 
 type Entry<Keys extends z.ZodType, Choices> = Unchanging<Omit<z.input<Keys>, "kind" | "config">> &
@@ -50,7 +54,7 @@ type Unchanging<Value> = Value extends (...args: never[]) => unknown
 /** The YAML's shape. `Plugins` are those of its `plugins` list. */
 export type EngineConfig<Plugins extends Plugin | string = never> = Omit<
   Unchanging<z.input<typeof configKeys>>,
-  "plugins" | "sources" | "measurements" | "conditions" | "groups" | "destinations"
+  "plugins" | "sources" | "measurements" | "conditions" | "groups" | "rules" | "destinations"
 > & {
   plugins?: readonly Plugins[];
   sources?: readonly Entry<
@@ -69,6 +73,10 @@ export type EngineConfig<Plugins extends Plugin | string = never> = Omit<
   groups?: readonly Entry<
     typeof groupKeys,
     { kind?: "group"; config: Unchanging<z.input<typeof groupingKeys>> }
+  >[];
+  rules?: readonly Entry<
+    typeof sourceKeys,
+    Choice<BuiltIn<typeof builtInRules>, Alerting> | NoInfer<Own<Plugins, "rule", Alerting>>
   >[];
   destinations?: readonly Entry<
     typeof destinationKeys,

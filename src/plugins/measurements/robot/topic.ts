@@ -27,12 +27,12 @@ const config = z.strictObject({
   timer_based: timerBased,
 });
 
-function stepsOf(path: string): Path {
+export function stepsOf(path: string): Path {
   return path.replace(/^\//, "").split(/[./]/);
 }
 
 /** A message type that lacks the path will never have it, so that is a mistake to report. */
-function checkPath(record: DcRecord, path: Path): void {
+export function checkPath(record: DcRecord, path: Path): void {
   const codec = codecOf(record);
   if (!codec?.typeAt || codec.typeAt(path)) return;
   const dotted = path.join(".");
