@@ -84,6 +84,8 @@ export interface Source {
    * `configure` announces then goes by its Records' time.
    */
   readonly recorded?: boolean;
+  /** Set when its batches have a `share`. No robot looks silent before the first of them. */
+  readonly shared?: boolean;
   /** The waits between attempts to `connect`. */
   readonly reconnect?: Backoff;
   /** Checks local input without reaching the network. Throwing fails `validate` and `start`. */

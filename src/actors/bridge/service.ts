@@ -1,5 +1,5 @@
 import type { SourceEntry } from "../../config/model.js";
-import type { SourceBatch } from "../../plugins/source.js";
+import type { Source, SourceBatch } from "../../plugins/source.js";
 import type { Channel } from "../../record/record.js";
 import type { Claim, RoutedRecord } from "../../record/routed.js";
 import type { ManagedNode } from "../managed-node.js";
@@ -13,6 +13,8 @@ export interface BridgeService {
   readonly lifecycle?: ManagedNode;
   /** Its own Sources. They never end a run, and go down after the others. */
   readonly entries?: readonly SourceEntry[];
+  /** A Source has been configured. No Source is activated before all are. */
+  configured?(source: string, traits: Pick<Source, "recorded" | "shared">): void;
   /** Asked once for each channel. What a service claims is accepted, even without a route. */
   claim?(source: string, channel: Channel): Claim | undefined;
   /**

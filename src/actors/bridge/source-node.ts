@@ -130,6 +130,7 @@ export class SourceNode {
       feed.addRecording(this.id, topics);
       for (const service of services) service.recording?.(this.id, topics);
     }
+    for (const service of services) service.configured?.(this.id, this.#source);
     // So that dead letters can be retried with them. A Record's commit stores its own in any case.
     for (const schema of announced) await shipper.storeSchema(schema).catch(() => undefined);
   }
