@@ -4,6 +4,7 @@ import { schemaId } from "../../../record/schema-id.js";
 import { isGlob } from "../../../record/topic.js";
 import { type Definition, openDefinitions } from "../../../wire/msg/definitions.js";
 import { codecFor } from "../../../wire/payload.js";
+import { FLUSH_EVENT, flushEventDefinition } from "../../../wire/ros/flush-event.js";
 import type { TypedName } from "../../../wire/ros/keys.js";
 import { STRING_STAMPED, stringStampedVersions } from "../../../wire/ros/string-stamped.js";
 import type { SourceContext } from "../../source.js";
@@ -93,6 +94,7 @@ export class Schemas {
     if (known?.name === type) return known;
     const definitions = openDefinitions(this.#dirs);
     const ofDc = type === STRING_STAMPED ? stringStampedVersions() : [];
+    if (type === FLUSH_EVENT) ofDc.push(flushEventDefinition());
     const match = [...definitions.candidatesFor(type), ...ofDc].find(
       (one) => one.typeHash === typeHash,
     );
