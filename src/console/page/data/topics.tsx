@@ -1,0 +1,67 @@
+import type { JSX } from "preact";
+import { useState } from "preact/hooks";
+import type { Topic, TopicList } from "../../api.js";
+import { count, dateTime, matches, NONE, rate } from "../format.js";
+import { linkTo } from "../route.js";
+import { Empty, Notice, Panel, Pending, Search } from "../ui/parts.js";
+import { type Column, Table } from "../ui/table.js";
+
+function Name({ topic, type, preview }: Topic): JSX.Element {
+  return (
+    <span class="topic">
+      <span class="row">
+        <a class="clip" href={linkTo("data", { topic })} title={topic}>
+          {topic}
+        </a>
+        <span class="muted clip model">{type}</span>
+      </span>
+      <code class="muted clip">{preview}</code>
+    </span>
+  );
+}
+
+const COLUMNS: readonly Column<Topic>[] = [
+  { title: "Topic and last value", cell: Name, sortBy: ({ topic }) => topic },
+  {
+    title: "Rate",
+    width: 88,
+    number: true,
+    cell: (topic) => (
+      <span title={`Last at ${dateTime(topic.last_ms)}`}>
+        {topic.rate === null ? NONE : rate(topic.rate)}
+      </span>
+    ),
+    sortBy: (topic) => topic.rate ?? -1,
+  },
+];
+
+export function Topics({ list, chosen }: { list?: TopicList; chosen?: string }): JSX.Element {
+  const [search, setSearch] = useState("");
+  const rows = (list?.topics ?? []).filter(({ topic, type }) => matches(search, topic, type ?? ""));
+  return (
+    <Panel
+      title="Topics"
+      area="topics"
+      note={list && count(rows.length)}
+      tools={<Search label="Search topics" value={search} onChange={setSearch} />}
+    >
+      {list?.truncated && <Notice tone="warn">There are more topics than are listed.</Notice>}
+      {!list && <Pending />}
+      {list && rows.length === 0 && (
+        <Empty>{search ? "No topic matches." : "No Record has arrived yet."}</Empty>
+      )}
+      {rows.length > 0 && (
+        <Table
+          label="Topics"
+          columns={COLUMNS}
+          rows={rows}
+          rowHeight={50}
+          sortedBy="Topic and last value"
+          chosen={chosen}
+          keyOf={({ topic }) => topic}
+          onChoose={({ topic }) => location.assign(linkTo("data", { topic }))}
+        />
+      )}
+    </Panel>
+  );
+}

@@ -1,0 +1,117 @@
+import type { JSX } from "preact";
+import { useState } from "preact/hooks";
+import type { Alert, AlertList } from "../../api.js";
+import { post, useAction } from "../client.js";
+import { ago, count, dateTime } from "../format.js";
+import { go, linkWith } from "../route.js";
+import { Icon } from "../ui/icon.js";
+import { Badge, Choice, Empty, Notice, Panel, Pending } from "../ui/parts.js";
+import { ALERT_TONES } from "./standing.js";
+
+const PAGE = 50;
+
+export function AlertActions({ alert }: { alert: Alert }): JSX.Element | null {
+  const { busy, error, run } = useAction();
+  if (alert.status === "resolved") return null;
+  const button = (verb: string, text: string): JSX.Element => (
+    <button
+      type="button"
+      class="button"
+      aria-disabled={busy}
+      onClick={() => run(() => post(`/api/alerts/${encodeURIComponent(alert.id)}/${verb}`))}
+    >
+      {text}
+    </button>
+  );
+  return (
+    <>
+      <div class="row alert-actions">
+        {alert.status === "open" && button("ack", "Acknowledge")}
+        {button("resolve", "Resolve")}
+      </div>
+      {error && (
+        <p class="toned bad alert-error" role="alert">
+          {error}
+        </p>
+      )}
+    </>
+  );
+}
+
+function AlertItem({ alert, nowMs }: { alert: Alert; nowMs: number }): JSX.Element {
+  const tone = ALERT_TONES[alert.status];
+  return (
+    <li class={`alert ${tone}`}>
+      <div class="alert-text">
+        <div class="row">
+          <a class="clip" href={linkWith({ alert: alert.id })}>
+            <strong>{alert.robot_id}</strong> {alert.alert_type}
+          </a>
+          <Badge tone={tone}>{alert.status}</Badge>
+        </div>
+        <div class="muted clip" title={dateTime(alert.created_ms)}>
+          {[ago(nowMs - alert.created_ms), alert.severity, alert.detail]
+            .filter(Boolean)
+            .join(" · ")}
+        </div>
+      </div>
+      <AlertActions alert={alert} />
+    </li>
+  );
+}
+
+interface AlertsProps {
+  readonly list: AlertList | undefined;
+  readonly fault: string | undefined;
+  /** Only this robot's are shown. */
+  readonly robot: string | undefined;
+  readonly nowMs: number;
+}
+
+export function Alerts({ list, fault, robot, nowMs }: AlertsProps): JSX.Element {
+  const [resolved, setResolved] = useState(false);
+  const [limit, setLimit] = useState(PAGE);
+  const alerts = (list?.alerts ?? [])
+    .filter((alert) => (alert.status === "resolved") === resolved)
+    .filter((alert) => robot === undefined || alert.robot_id === robot);
+  const error = fault ?? list?.error;
+  const options = [
+    [false, "Unresolved"],
+    [true, "Resolved"],
+  ] as const;
+  const tools = (
+    <>
+      {robot !== undefined && (
+        <button
+          type="button"
+          class="button chip"
+          title="Show every robot's Alerts"
+          onClick={() => go({ robot: undefined })}
+        >
+          <span class="clip">{robot}</span>
+          <Icon name="close" />
+        </button>
+      )}
+      <Choice label="Which Alerts" options={options} value={resolved} onChange={setResolved} />
+    </>
+  );
+  return (
+    <Panel title="Alerts" area="alerts" note={list && count(alerts.length)} tools={tools}>
+      {error && <Notice tone="warn">{error}</Notice>}
+      {!list && !error && <Pending />}
+      {list && !error && alerts.length === 0 && (
+        <Empty>{resolved ? "No Alert has been resolved." : "No Alert is waiting."}</Empty>
+      )}
+      <ul>
+        {alerts.slice(0, limit).map((alert) => (
+          <AlertItem key={alert.id} alert={alert} nowMs={nowMs} />
+        ))}
+      </ul>
+      {alerts.length > limit && (
+        <button type="button" class="button more" onClick={() => setLimit(limit + PAGE)}>
+          Show more
+        </button>
+      )}
+    </Panel>
+  );
+}

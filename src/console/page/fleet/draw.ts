@@ -1,0 +1,151 @@
+/** Paints the map. A canvas, since a thousand trails are too many for SVG. */
+import { reading } from "../format.js";
+import { type Size, token } from "../ui/hooks.js";
+import { type Camera, type Point, roundStep, toScreen } from "./camera.js";
+import { ALERT_TONES, type Standing } from "./standing.js";
+
+export interface Scene {
+  readonly camera: Camera;
+  readonly size: Size;
+  readonly robots: readonly Standing[];
+  readonly chosen: string | undefined;
+}
+
+interface Marker {
+  readonly robot: Standing;
+  readonly at: Point;
+}
+
+type Pen = CanvasRenderingContext2D;
+
+/** With more in sight, markers shrink and only robots that stand out are named. */
+const CROWD = 60;
+const LABEL_CHARS = 20;
+
+export function gridStep({ pixelsPerMetre }: Camera): number {
+  return roundStep(56 / pixelsPerMetre);
+}
+
+export function markers({ camera, size, robots }: Scene): Marker[] {
+  return robots
+    .flatMap((robot) =>
+      robot.pose ? [{ robot, at: toScreen(camera, size, [robot.pose.x, robot.pose.y]) }] : [],
+    )
+    .filter(({ at: [x, y] }) => x > -20 && y > -20 && x < size.width + 20 && y < size.height + 20);
+}
+
+function drawGrid(pen: Pen, { camera, size }: Scene): void {
+  const step = gridStep(camera);
+  const lines = (centre: number, pixels: number): number[] => {
+    const reach = Math.ceil(pixels / 2 / camera.pixelsPerMetre / step);
+    const first = Math.round(centre / step) - reach;
+    return Array.from({ length: 2 * reach + 1 }, (_, index) => (first + index) * step);
+  };
+  const [line, muted] = [token("line"), token("muted")];
+  pen.font = `10.5px ${token("sans")}`;
+  for (const metres of lines(camera.x, size.width)) {
+    const x = Math.round(toScreen(camera, size, [metres, 0])[0]);
+    pen.fillStyle = line;
+    pen.fillRect(x, 0, 1, size.height);
+    pen.fillStyle = muted;
+    if (x > 30 && x < size.width - 30) pen.fillText(reading(metres), x + 4, 13);
+  }
+  for (const metres of lines(camera.y, size.height)) {
+    const y = Math.round(toScreen(camera, size, [0, metres])[1]);
+    pen.fillStyle = line;
+    pen.fillRect(0, y, size.width, 1);
+    pen.fillStyle = muted;
+    if (y > 30 && y < size.height - 40) pen.fillText(reading(metres), 5, y - 4);
+  }
+}
+
+function drawTrail(pen: Pen, { camera, size, chosen }: Scene, robot: Standing): void {
+  if (!robot.pose) return;
+  pen.beginPath();
+  for (const point of robot.trail) pen.lineTo(...toScreen(camera, size, point));
+  pen.lineTo(...toScreen(camera, size, [robot.pose.x, robot.pose.y]));
+  pen.strokeStyle = robot.color;
+  pen.globalAlpha = robot.id === chosen ? 0.9 : 0.45;
+  pen.lineWidth = robot.id === chosen ? 3 : 2;
+  pen.stroke();
+  pen.globalAlpha = 1;
+}
+
+function drawRing(pen: Pen, [x, y]: Point, radius: number, colour: string): void {
+  pen.beginPath();
+  pen.arc(x, y, radius, 0, 2 * Math.PI);
+  pen.fillStyle = pen.strokeStyle = colour;
+  pen.lineWidth = 1.5;
+  pen.stroke();
+  pen.globalAlpha = 0.13;
+  pen.fill();
+  pen.globalAlpha = 1;
+}
+
+/** An arrowhead along its heading, hollow when it is offline. */
+function drawRobot(pen: Pen, { robot, at }: Marker, radius: number, outline: string): void {
+  pen.save();
+  pen.translate(...at);
+  pen.rotate(-(robot.pose?.heading ?? 0));
+  pen.scale(radius, radius);
+  pen.beginPath();
+  pen.moveTo(1.1, 0);
+  pen.lineTo(-0.8, 0.75);
+  pen.lineTo(-0.4, 0);
+  pen.lineTo(-0.8, -0.75);
+  pen.closePath();
+  pen.restore();
+  pen.fillStyle = robot.color;
+  // The outline keeps a white robot visible on a white floor, and a black one on a dark floor.
+  pen.strokeStyle = robot.online ? outline : robot.color;
+  pen.lineWidth = robot.online ? radius / 12 : 1.5;
+  if (robot.online) pen.fill();
+  pen.stroke();
+}
+
+/** Names that would cover an earlier one are left out. */
+function drawNames(pen: Pen, named: readonly Marker[], radius: number, size: Size): void {
+  const taken: { x: number; y: number; width: number }[] = [];
+  pen.font = `550 12px ${token("sans")}`;
+  pen.fillStyle = token("text");
+  pen.strokeStyle = token("sunken");
+  pen.lineWidth = 4;
+  for (const { robot, at } of named) {
+    const text = robot.id.length > LABEL_CHARS ? `${robot.id.slice(0, LABEL_CHARS)}…` : robot.id;
+    const { width } = pen.measureText(text);
+    const gap = radius * 2 + 5;
+    const x = at[0] + gap + width > size.width ? at[0] - gap - width : at[0] + gap;
+    const y = at[1] + 4;
+    const covers = (other: (typeof taken)[number]): boolean =>
+      Math.abs(other.y - y) < 14 && x < other.x + other.width + 4 && other.x < x + width + 4;
+    if (taken.some(covers)) continue;
+    taken.push({ x, y, width });
+    pen.strokeText(text, x, y);
+    pen.fillText(text, x, y);
+  }
+}
+
+export function drawMap(canvas: HTMLCanvasElement, scene: Scene): void {
+  const pen = canvas.getContext("2d");
+  if (!pen || scene.size.width === 0) return;
+  canvas.width = scene.size.width * devicePixelRatio;
+  canvas.height = scene.size.height * devicePixelRatio;
+  pen.scale(devicePixelRatio, devicePixelRatio);
+  pen.lineJoin = pen.lineCap = "round";
+  drawGrid(pen, scene);
+  for (const robot of scene.robots) drawTrail(pen, scene, robot);
+
+  const rank = ({ robot }: Marker): number => (robot.id === scene.chosen ? -1 : robot.rank);
+  const inSight = markers(scene).sort((a, b) => rank(a) - rank(b));
+  const crowded = inSight.length > CROWD;
+  const radius = crowded ? 5 : 10;
+  const outline = token("muted");
+  for (const marker of inSight.toReversed()) {
+    const { alert, id } = marker.robot;
+    if (alert) drawRing(pen, marker.at, radius * 1.8, token(ALERT_TONES[alert.status]));
+    if (id === scene.chosen) drawRing(pen, marker.at, radius * 1.8 + 4, token("accent"));
+    drawRobot(pen, marker, radius, outline);
+  }
+  const named = inSight.filter((marker) => !crowded || rank(marker) < 2).slice(0, CROWD);
+  drawNames(pen, named, radius, scene.size);
+}

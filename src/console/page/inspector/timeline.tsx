@@ -1,0 +1,100 @@
+import type { JSX } from "preact";
+import { useMemo, useState } from "preact/hooks";
+import type { Inspection, TimelineEntry } from "../../api.js";
+import { count, dateTime, matches, preciseClock } from "../format.js";
+import { IconButton } from "../ui/icon.js";
+import { Choice, Empty, Panel, PauseButton, Search } from "../ui/parts.js";
+import { type Column, Table } from "../ui/table.js";
+import { nameOf } from "./history.js";
+
+interface TimelineProps {
+  readonly inspection: Inspection;
+  /** The id of the actor that is shown. */
+  readonly actor: string | undefined;
+  /** The entry that has been stepped to. */
+  readonly seq: number | undefined;
+  readonly paused: boolean;
+  /** Nothing comes in, so there is nothing to pause. */
+  readonly still: boolean;
+  onPause(paused: boolean): void;
+  onStep(entry: TimelineEntry): void;
+}
+
+const SCOPES = [
+  [false, "All"],
+  [true, "This actor"],
+] as const;
+
+function columnsFor(names: ReadonlyMap<string, string>): Column<TimelineEntry>[] {
+  const time = ({ time_ms }: TimelineEntry): JSX.Element => (
+    <span class="muted" title={dateTime(time_ms)}>
+      {preciseClock(time_ms)}
+    </span>
+  );
+  // The row takes the click that the button gives.
+  const event = (entry: TimelineEntry): JSX.Element => (
+    <button type="button" class="entry" title={`From ${entry.from || "its start"}`}>
+      <span class="clip">
+        {entry.event}
+        {entry.value !== entry.from && <strong> → {entry.value}</strong>}
+      </span>
+      <small class="muted clip">{names.get(entry.actor) ?? entry.actor}</small>
+    </button>
+  );
+  return [
+    { title: "Time", width: 108, cell: time },
+    { title: "Event", cell: event },
+  ];
+}
+
+export function Timeline(props: TimelineProps): JSX.Element {
+  const { inspection, actor, seq = Infinity, paused, onStep } = props;
+  const [search, setSearch] = useState("");
+  const [onlyActor, setOnlyActor] = useState(false);
+  const names = new Map(inspection.actors.map((each) => [each.id, nameOf(each)]));
+  const rows = useMemo(
+    () =>
+      inspection.timeline
+        .filter((entry) => !onlyActor || entry.actor === actor)
+        .filter((entry) => matches(search, entry.event, entry.value, names.get(entry.actor) ?? ""))
+        .reverse(),
+    [inspection, search, onlyActor, actor],
+  );
+  const [earlier, later] = [rows.find((e) => e.seq < seq), rows.findLast((e) => e.seq > seq)];
+  const step = (icon: "left" | "right", label: string, entry?: TimelineEntry): JSX.Element => (
+    <IconButton
+      icon={icon}
+      label={label}
+      disabled={!entry}
+      onClick={() => entry && onStep(entry)}
+    />
+  );
+  const tools = (
+    <>
+      {step("left", "Step back", earlier)}
+      {step("right", "Step forward", later)}
+      {!props.still && <PauseButton paused={paused} onClick={() => props.onPause(!paused)} />}
+    </>
+  );
+  return (
+    <Panel title="Timeline" area="timeline" note={count(rows.length)} tools={tools}>
+      <div class="row filters">
+        <Search label="Filter events" value={search} onChange={setSearch} />
+        <Choice label="Whose events" options={SCOPES} value={onlyActor} onChange={setOnlyActor} />
+      </div>
+      {rows.length === 0 ? (
+        <Empty>No event matches.</Empty>
+      ) : (
+        <Table
+          label="Events, newest first"
+          columns={columnsFor(names)}
+          rows={rows}
+          rowHeight={44}
+          chosen={String(seq)}
+          keyOf={(entry) => String(entry.seq)}
+          onChoose={onStep}
+        />
+      )}
+    </Panel>
+  );
+}

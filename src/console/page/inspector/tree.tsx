@@ -1,0 +1,90 @@
+import type { JSX } from "preact";
+import { useEffect, useRef, useState } from "preact/hooks";
+import { compareText, count, matches } from "../format.js";
+import { linkWith } from "../route.js";
+import { Empty, Panel, Search } from "../ui/parts.js";
+import { type ActorAt, nameOf } from "./history.js";
+
+/** A fleet can have a machine for each robot. Beyond this many, the search finds them. */
+const SHOWN_MAX = 400;
+
+interface Branching {
+  readonly actors: readonly ActorAt[];
+  readonly depth: number;
+  readonly chosen: string | undefined;
+}
+
+function Leaf({ actor, chosen }: { actor: ActorAt; chosen: boolean }): JSX.Element {
+  const ended = actor.status !== "active";
+  return (
+    <a
+      class={ended ? "actor ended" : "actor"}
+      href={linkWith({ actor: actor.id })}
+      aria-current={chosen || undefined}
+      title={`${nameOf(actor)}: ${actor.value}${ended ? ` (${actor.status})` : ""}`}
+    >
+      <span class="clip">{actor.path.at(-1)}</span>
+      <span class={`clip actor-state ${actor.status === "error" ? "toned bad" : "muted"}`}>
+        {actor.value}
+      </span>
+    </a>
+  );
+}
+
+function Branches({ actors, depth, chosen }: Branching): JSX.Element {
+  const leaves = actors.filter(({ path }) => path.length <= depth + 1);
+  const groups = new Map<string, ActorAt[]>();
+  for (const actor of actors) {
+    const name = actor.path[depth] ?? "";
+    if (actor.path.length > depth + 1) groups.set(name, [...(groups.get(name) ?? []), actor]);
+  }
+  return (
+    <ul>
+      {leaves.map((actor) => (
+        <li key={actor.id}>
+          <Leaf actor={actor} chosen={actor.id === chosen} />
+        </li>
+      ))}
+      {[...groups].map(([name, inner]) => (
+        <li key={`/${name}`}>
+          <details open>
+            <summary class="clip">
+              {name} {depth === 0 && <span class="muted">process</span>}
+            </summary>
+            <Branches actors={inner} depth={depth + 1} chosen={chosen} />
+          </details>
+        </li>
+      ))}
+    </ul>
+  );
+}
+
+export function ActorTree({ actors, chosen }: Omit<Branching, "depth">): JSX.Element {
+  const [search, setSearch] = useState("");
+  const tree = useRef<HTMLElement>(null);
+  useEffect(() => {
+    const [box, row] = [tree.current, tree.current?.querySelector<HTMLElement>("[aria-current]")];
+    if (!box || !row) return;
+    // Not scrollIntoView, which on a phone would move the whole page.
+    const lowest = row.offsetTop + 2 * row.offsetHeight - box.clientHeight;
+    box.scrollTop = Math.min(row.offsetTop, Math.max(box.scrollTop, lowest));
+  }, [chosen]);
+  const found = actors
+    .filter((actor) => matches(search, nameOf(actor), actor.value, actor.chart))
+    .sort((a, b) => compareText(nameOf(a), nameOf(b)));
+  return (
+    <Panel
+      title="Actors"
+      area="actors"
+      tools={<Search label="Search actors" value={search} onChange={setSearch} />}
+    >
+      <nav class="scroll tree" aria-label="Actor tree" ref={tree}>
+        <Branches actors={found.slice(0, SHOWN_MAX)} depth={0} chosen={chosen} />
+        {found.length === 0 && <Empty>No actor matches.</Empty>}
+        {found.length > SHOWN_MAX && (
+          <Empty>Search to find the other {count(found.length - SHOWN_MAX)}.</Empty>
+        )}
+      </nav>
+    </Panel>
+  );
+}

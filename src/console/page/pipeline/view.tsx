@@ -1,0 +1,75 @@
+import type { JSX } from "preact";
+import type { Pipeline, PipelineNode } from "../../api.js";
+import { bytes, count, duration, rate } from "../format.js";
+import { Empty, Fact, Figure, Notice, Panel, Pending } from "../ui/parts.js";
+import type { ViewProps } from "../view.js";
+import { DeadLetters } from "./dead-letters.js";
+import { backlogOf, FlowGraph, roleOf } from "./graph.js";
+import { Ledger, Losses } from "./ledger.js";
+import { Uploads } from "./uploads.js";
+
+function sum<Item>(items: readonly Item[], of: (item: Item) => number | null): number {
+  return items.reduce((total, item) => total + (of(item) ?? 0), 0);
+}
+
+function Summary({ nodes, ledger, losses, backpressure }: Pipeline): JSX.Element {
+  const destinations = nodes.filter(({ role }) => role === "destination");
+  const oldest = Math.max(0, ...destinations.map((node) => node.backlog_age_ms ?? 0));
+  const lost = sum(losses, (loss) => (/overflow|evicted|gaps/.test(loss.fate) ? loss.count : 0));
+  return (
+    <dl class="figures">
+      <Figure label="Delivered" value={rate(sum(destinations, (node) => node.rate))} />
+      <Figure
+        label="Backlog"
+        value={count(sum(destinations, (node) => node.backlog))}
+        note={oldest >= 1000 ? `${duration(oldest)} old` : undefined}
+        tone={backpressure.length > 0 ? "warn" : undefined}
+      />
+      <Figure label="Log on disk" value={bytes(sum(Object.values(ledger.lanes), (l) => l.bytes))} />
+      <Figure label="Records lost" value={count(lost)} tone={lost > 0 ? "bad" : undefined} />
+    </dl>
+  );
+}
+
+function NodeFacts({ node, edges }: { node: PipelineNode } & Pick<Pipeline, "edges">): JSX.Element {
+  const inputs = new Set(edges.filter(({ to }) => to === node.id).flatMap((edge) => edge.inputs));
+  return (
+    <dl class="facts node-facts">
+      <Fact label={roleOf(node)}>
+        {node.name}: {node.state}, {backlogOf(node)}
+      </Fact>
+      {inputs.size > 0 && <Fact label="Takes">{[...inputs].join(", ")}</Fact>}
+      {node.error && <Fact label="Error">{node.error}</Fact>}
+    </dl>
+  );
+}
+
+export function PipelineView({ known: { pipeline }, params }: ViewProps): JSX.Element {
+  if (!pipeline) return <Pending />;
+  const nodes = new Map(pipeline.nodes.map((node) => [node.id, node]));
+  const chosen = nodes.get(params.node ?? "");
+  return (
+    <>
+      <Summary {...pipeline} />
+      <Panel title="Flow" area="flow" note="Records a second">
+        {pipeline.backpressure.map(({ node, reason }) => (
+          <Notice key={node} tone={nodes.get(node)?.health === "down" ? "bad" : "warn"}>
+            <strong>Backpressure begins at {nodes.get(node)?.name ?? node}.</strong> {reason}
+          </Notice>
+        ))}
+        <div class="flow-graph">
+          {nodes.size > 0 ? (
+            <FlowGraph pipeline={pipeline} chosen={chosen?.id} />
+          ) : (
+            <Empty>No engine has run here yet.</Empty>
+          )}
+        </div>
+        {chosen && <NodeFacts node={chosen} edges={pipeline.edges} />}
+      </Panel>
+      <Ledger ledger={pipeline.ledger} />
+      <Losses {...pipeline} />
+      <DeadLetters />
+      <Uploads uploads={pipeline.uploads} />
+    </>
+  );
+}

@@ -1,0 +1,153 @@
+/** A table that sorts, and that makes elements only for the rows in sight. */
+import type { ComponentChildren, JSX } from "preact";
+import { useEffect, useMemo, useRef, useState } from "preact/hooks";
+import { compareText } from "../format.js";
+import { usePhone, useSize } from "./hooks.js";
+import { Icon } from "./icon.js";
+
+export interface Column<Row> {
+  readonly title: string;
+  /** In pixels. Columns without one share the rest. */
+  readonly width?: number;
+  readonly number?: boolean;
+  /** Left out on a phone. */
+  readonly minor?: boolean;
+  cell(row: Row): ComponentChildren;
+  sortBy?(row: Row): string | number;
+}
+
+interface TableProps<Row> {
+  readonly label: string;
+  readonly columns: readonly Column<Row>[];
+  readonly rows: readonly Row[];
+  /** The title of the column that it is sorted by at first. */
+  readonly sortedBy?: string;
+  /** The key of the marked row, which is brought into sight. */
+  readonly chosen?: string | undefined;
+  /** Below this width it scrolls sideways. */
+  readonly minWidth?: number;
+  readonly rowHeight?: number;
+  keyOf(row: Row): string;
+  /** A click anywhere on a row. One of its cells must offer the same to the keyboard. */
+  onChoose?(row: Row): void;
+}
+
+interface Order {
+  readonly title: string | undefined;
+  readonly descending: boolean;
+}
+
+/** As in table.css. */
+const HEAD_HEIGHT = 32;
+/** Beyond each end of the window, so that Tab always has a next row to go to. */
+const SPARE_ROWS = 12;
+
+function sorted<Row>(rows: readonly Row[], column?: Column<Row>, descending?: boolean): Row[] {
+  const keyed = rows.map((row) => ({ row, key: column?.sortBy?.(row) ?? 0 }));
+  keyed.sort(({ key: a }, { key: b }) => {
+    const order = typeof a === "string" ? compareText(a, String(b)) : a - Number(b);
+    return descending ? -order : order;
+  });
+  return keyed.map(({ row }) => row);
+}
+
+function Heading<Row>(props: {
+  column: Column<Row>;
+  order: Order;
+  onOrder(order: Order): void;
+}): JSX.Element {
+  const { title, width, number, sortBy } = props.column;
+  const active = props.order.title === title;
+  const descending = active ? !props.order.descending : number === true;
+  const direction = props.order.descending ? "descending" : "ascending";
+  return (
+    <th
+      scope="col"
+      class={number ? "number" : undefined}
+      style={{ width: width && `${width}px` }}
+      aria-sort={active ? direction : undefined}
+    >
+      {sortBy ? (
+        <button type="button" onClick={() => props.onOrder({ title, descending })}>
+          {title}
+          {active && <Icon name={props.order.descending ? "down" : "up"} />}
+        </button>
+      ) : (
+        title
+      )}
+    </th>
+  );
+}
+
+function Spacer({ height }: { height: number }): JSX.Element | null {
+  if (height <= 0) return null;
+  return (
+    <tr class="spacer" style={{ height: `${height}px` }}>
+      <td />
+    </tr>
+  );
+}
+
+function reveal(box: HTMLElement, index: number, rowHeight: number): void {
+  const top = index * rowHeight;
+  const lowest = top + HEAD_HEIGHT + rowHeight - box.clientHeight;
+  box.scrollTop = Math.min(top, Math.max(box.scrollTop, lowest));
+}
+
+export function Table<Row>(props: TableProps<Row>): JSX.Element {
+  const { keyOf, onChoose, chosen, rowHeight = HEAD_HEIGHT } = props;
+  const box = useRef<HTMLDivElement>(null);
+  const { height } = useSize(box);
+  const phone = usePhone();
+  const [scrolled, setScrolled] = useState(0);
+  const [order, setOrder] = useState<Order>({ title: props.sortedBy, descending: false });
+  const columns = props.columns.filter((column) => !(phone && column.minor));
+  const by = props.columns.find((column) => column.title === order.title);
+  const rows = useMemo(() => sorted(props.rows, by, order.descending), [props.rows, order]);
+  useEffect(() => {
+    const index = rows.findIndex((row) => keyOf(row) === chosen);
+    if (index >= 0 && box.current) reveal(box.current, index, rowHeight);
+  }, [chosen]);
+
+  const fitting = Math.ceil(height / rowHeight);
+  const top = Math.min(Math.floor(scrolled / rowHeight), rows.length - fitting);
+  const first = Math.max(0, top - SPARE_ROWS);
+  const shown = rows.slice(first, first + fitting + 2 * SPARE_ROWS);
+  return (
+    <div class="scroll" ref={box} onScroll={(event) => setScrolled(event.currentTarget.scrollTop)}>
+      <table
+        class="fixed"
+        aria-label={props.label}
+        aria-rowcount={rows.length + 1}
+        style={{ minWidth: `${props.minWidth ?? 0}px` }}
+      >
+        <thead>
+          <tr>
+            {columns.map((column) => (
+              <Heading key={column.title} column={column} order={order} onOrder={setOrder} />
+            ))}
+          </tr>
+        </thead>
+        <tbody>
+          <Spacer height={first * rowHeight} />
+          {shown.map((row, index) => (
+            <tr
+              key={keyOf(row)}
+              style={{ height: `${rowHeight}px` }}
+              aria-rowindex={first + index + 2}
+              class={onChoose && (keyOf(row) === chosen ? "linked chosen" : "linked")}
+              onClick={() => onChoose?.(row)}
+            >
+              {columns.map((column) => (
+                <td key={column.title} class={column.number ? "number" : undefined}>
+                  {column.cell(row)}
+                </td>
+              ))}
+            </tr>
+          ))}
+          <Spacer height={(rows.length - first - shown.length) * rowHeight} />
+        </tbody>
+      </table>
+    </div>
+  );
+}
