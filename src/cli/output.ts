@@ -15,8 +15,8 @@ export function printable(text: string): string {
   });
 }
 
-/** Prints aligned columns, with those that hold numbers to the right. */
-export function printTable(header: readonly string[], rows: readonly Cell[][]): Promise<void> {
+/** Aligned columns, with those that hold numbers to the right. */
+export function tableLines(header: readonly string[], rows: readonly Cell[][]): string[] {
   const lines = [header, ...rows].map((row) => row.map((cell) => printable(String(cell))));
   const columns = header.map((_, column) => ({
     width: lines.reduce((width, line) => Math.max(width, line[column]?.length ?? 0), 0),
@@ -30,7 +30,11 @@ export function printTable(header: readonly string[], rows: readonly Cell[][]): 
       })
       .join("  ")
       .trimEnd();
-  return print(`${lines.map(format).join("\n")}\n`);
+  return lines.map(format);
+}
+
+export function printTable(header: readonly string[], rows: readonly Cell[][]): Promise<void> {
+  return print(`${tableLines(header, rows).join("\n")}\n`);
 }
 
 export function printJson(value: unknown): Promise<void> {
