@@ -36,7 +36,7 @@ async function decompressLz4(data: Buffer, size: number): Promise<Buffer | undef
   return bytes;
 }
 
-async function decompressZstd(data: Buffer, sizeMax: number): Promise<Buffer | undefined> {
+export async function decompressZstd(data: Buffer, sizeMax: number): Promise<Buffer | undefined> {
   const { default: zstd } = await import("@foxglove/wasm-zstd");
   await zstd.isLoaded;
   try {
