@@ -59,6 +59,8 @@ export interface AlertPayload {
   readonly message: string | null;
   /** All of it in one sentence, under the key that chat webhooks read. */
   readonly text: string;
+  /** Set as it is published: the transition is old news, and should page nobody. */
+  readonly late?: boolean;
 }
 
 /** Two heartbeats may be 5 s apart. */

@@ -124,6 +124,20 @@ export function fleetStoreContract(newPlace: () => Promise<Place>): void {
     expect(await store.apply([opening("a", 30)])).toMatchObject([{ id: 2 }]);
   });
 
+  it("takes an opening a little early, or before an operator's resolve, for history", async () => {
+    const store = await newStore();
+    await store.apply([opening("a", 100), opening("recorded", 100)]);
+    await store.resolve(1, at(200));
+    await store.resolve(2, at(1e8));
+    const openings = [
+      opening("a", 41),
+      opening("a", 200),
+      opening("a", 201),
+      opening("recorded", 201),
+    ];
+    expect((await store.apply(openings)).map(Boolean)).toEqual([false, false, true, true]);
+  });
+
   it("follows a robot whose clock went back", async () => {
     const store = await newStore();
     await store.apply([opening("a", 100), recovery("a", 1, { clockWentBack: true })]);

@@ -4,6 +4,7 @@ import {
   alertPayload,
   isoTime,
   type NextStatus,
+  nanosOf,
 } from "../../record/alert.js";
 import { registerUnknown } from "./robots.js";
 import { type Dialect, finite, rows, storedName, storedText, type Work } from "./sql.js";
@@ -19,6 +20,20 @@ import {
 const TIMES: readonly string[] = ["created_at", "acknowledged_at", "resolved_at", "recovered_at"];
 
 const OF_ROBOT_AND_TYPE = "robot_id = $1 AND alert_type = $2";
+
+/** A Rule that starts afresh on old readings can open this much earlier than it first did. */
+const EARLY_NS = 60_000_000_000n;
+
+/** An operator's clock says nothing about a recording that is older than this. */
+const BACKLOG_NS: bigint = 7n * 86_400_000_000_000n;
+
+/** Whether an opening at that time is the episode of a stored Alert, seen again. */
+function isPartOf({ created_at, recovered_at, resolved_at }: Alert, time: bigint): boolean {
+  if (isoTime(time) <= created_at) return true;
+  if (recovered_at !== null) return time < nanosOf(recovered_at);
+  const untilResolved = resolved_at === null ? -1n : nanosOf(resolved_at) - time;
+  return untilResolved >= 0n && untilResolved < BACKLOG_NS;
+}
 
 /** The statements on Alerts. Whatever changes one holds the lock, and writes to the outbox. */
 export class AlertTable {
@@ -84,10 +99,8 @@ export class AlertTable {
   *#open(change: Opening): Work<Alert | undefined> {
     const { robot, type, severity = "high", position, message } = change;
     const [key, time] = [[storedName(robot), storedName(type)], isoTime(change.time)];
-    const before = yield* this.#latestUntil(key, time);
-    if (before && (before.created_at === time || (before.recovered_at ?? "") > time)) {
-      return undefined;
-    }
+    const near = yield* this.#latestUntil(key, isoTime(change.time + EARLY_NS));
+    if (near && isPartOf(near, change.time)) return undefined;
     // Not left to the index alone, where a refused row would use up an id.
     if (yield* this.#unresolved(key)) return undefined;
     const [alert] = yield* this.#returning(

@@ -24,8 +24,9 @@ interface RuleEdge {
 }
 
 /**
- * Does nothing while the robot has an unresolved Alert of the type, or when `time` lies between an
- * earlier one's opening and its recovery: that is history, read again. Registers an unknown robot.
+ * Does nothing while the robot has an unresolved Alert of the type, or when `time` lies between a
+ * minute before a stored one's opening and its end: that is history, read again. Registers an
+ * unknown robot.
  */
 export interface Opening extends RuleEdge {
   readonly action: "open";
