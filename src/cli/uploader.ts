@@ -1,5 +1,59 @@
 import type { Command } from "commander";
+import type { FilesPlan } from "../actors/files/plan.js";
+import type { Runtime } from "../actors/runtime.js";
+import { ConfigError } from "../record/errors.js";
+import {
+  type RunOptions,
+  runtimeOf,
+  stopSignal,
+  supervisedOption,
+  withRunOptions,
+} from "./running.js";
+import { keepHeapSmall } from "./small-heap.js";
+
+async function serve(plan: FilesPlan, runtime: Runtime, isChild: boolean): Promise<void> {
+  const signalled = stopSignal();
+  const { startUploader } = await import("../actors/uploader/uploader.js");
+  const { offerActors } = await import("../actors/inspection/offer.js");
+  const { dataDir } = plan;
+  keepHeapSmall();
+  const uploader = await startUploader(plan, runtime);
+  const withdraw = await offerActors({ process: "uploader", dataDir, settings: plan }, runtime);
+  if (!isChild) runtime.log.info({ data_dir: dataDir }, "ready");
+  try {
+    await Promise.race([signalled, uploader.ended]);
+  } finally {
+    await uploader.stop().finally(withdraw);
+  }
+}
+
+async function serveAsChild(): Promise<void> {
+  const { followParent } = await import("../actors/process/own-child.js");
+  const parent = followParent();
+  try {
+    const { systemRuntime } = await import("../actors/runtime.js");
+    await serve((await parent.briefing()) as FilesPlan, await systemRuntime(parent.log), true);
+  } catch (error) {
+    await parent.failed(error);
+    process.exitCode = 1;
+  }
+  await parent.done();
+}
+
+async function uploader(file: string | undefined, options: RunOptions): Promise<void> {
+  if (options.supervised) return serveAsChild();
+  if (file === undefined) throw new ConfigError("uploader needs the configuration of its Bridge");
+  const { loadConfigFile } = await import("../config/file.js");
+  const { planOf } = await import("../actors/files/plan.js");
+  const config = await loadConfigFile(file, options);
+  if (!config.files) throw new ConfigError(`${file}: no Destination has "receives: files"`);
+  await serve(planOf(config, config.files), await runtimeOf(options), false);
+}
 
 export function register(program: Command): void {
-  program.command("uploader").description("upload the Files of a configuration");
+  withRunOptions(program.command("uploader"), "info")
+    .description("upload the queued Files of a configuration, for uploader.run_uploader: false")
+    .argument("[config]", "a YAML file, of dc-engine's form or DC's")
+    .addOption(supervisedOption())
+    .action(uploader);
 }

@@ -1,14 +1,129 @@
 import { z } from "zod";
+import { bucketKeys, requireBothKeys } from "../plugins/destinations/s3/connection.js";
+import { backoff, duration, retention, size } from "../plugins/options.js";
+import { FILES_TOPIC, UPLOADER_SOURCE } from "../record/files.js";
+import { check } from "./check.js";
+import { deliveryKeys } from "./delivery.js";
+import type { Fault } from "./faults.js";
+import type { KeyPath } from "./model.js";
+import type { ConfigKeys } from "./schema.js";
 import type { Sectioning, Supply } from "./section.js";
+
+const [MIB, GIB] = [2 ** 20, 2 ** 30];
+
+export const uploaderKeys = z.strictObject({
+  run_uploader: z
+    .boolean()
+    .default(true)
+    .describe("Whether the engine starts the Uploader. If not, run `dc-engine uploader`."),
+  concurrency: z.int().min(1).max(32).default(4).describe("How many Files are sent at once."),
+  multipart_threshold: size
+    .refine((bytes) => bytes <= 5 * GIB, "S3 takes at most 5GiB in one request")
+    .meta({ title: "size" })
+    .prefault("16MiB")
+    .describe("A File of this size or more goes in parts, and can be resumed."),
+  part_size: size
+    .refine((bytes) => bytes >= 5 * MIB && bytes <= 5 * GIB, "S3 takes parts of 5MiB to 5GiB")
+    .meta({ title: "size" })
+    .prefault("8MiB")
+    .describe("It grows for a File that would have over 10,000 parts."),
+  quiet_period: duration
+    .prefault("1s")
+    .describe("How long a File must have been unchanged before it is sent."),
+  retry: backoff("1s", "30s").describe("The waits between attempts at one intent."),
+  retention: retention("off", "off").describe(
+    "Past these limits the oldest Files that wait are deleted unsent, and reported.",
+  ),
+  dc_queue: z
+    .string()
+    .min(1)
+    .optional()
+    .describe("A DC Bridge's intents, to take over. By default `<data_dir>/queue/upload`."),
+});
 
 /** Its keys at the top of a configuration. */
 export const fileSections = {
-  uploader: z.strictObject({}).prefault({}).describe("The Uploader of Files."),
+  uploader: uploaderKeys.prefault({}).describe("The Uploader of Files."),
 };
 
-export type FileSettings = Supply;
+/** The `config` of an `s3` Destination with `receives: files`. */
+export const filesDestinationKeys = bucketKeys
+  .extend({
+    roots: z
+      .array(z.string().min(1))
+      .default([])
+      .describe(
+        "Only Files below these folders are read or deleted. By default `<data_dir>/files`.",
+      ),
+    delete_when_sent: z
+      .boolean()
+      .default(false)
+      .describe(
+        "Deletes a File once every Destination that wants it has it, and that is reported.",
+      ),
+    max_rate: deliveryKeys.shape.max_rate,
+  })
+  .superRefine(requireBothKeys);
 
-/** Undefined when the configuration has no use for it. */
-export async function filesOf(_parsing: Sectioning): Promise<FileSettings | undefined> {
-  return undefined;
+export type UploaderSettings = Readonly<z.output<typeof uploaderKeys>>;
+
+/** Its `roots` are absolute. */
+export interface FilesDestination extends Readonly<z.output<typeof filesDestinationKeys>> {
+  readonly id: string;
+  readonly path: KeyPath;
+  readonly inputs: readonly string[];
+  readonly renamed_from?: string;
+}
+
+export interface FileSettings extends Supply {
+  readonly uploader: UploaderSettings;
+  readonly destinations: readonly FilesDestination[];
+}
+
+type Given = NonNullable<ConfigKeys["destinations"]>[number];
+
+function destinationOf(given: Given, path: KeyPath, parsing: Sectioning): FilesDestination[] {
+  const { id, kind, inputs, renamed_from } = given;
+  const { faults, keys, resolvePath } = parsing;
+  if (kind.toLowerCase() !== "s3") {
+    faults.push({ path: [...path, "kind"], message: "only the kind s3 receives Files" });
+    return [];
+  }
+  for (const [index, input] of inputs.entries()) {
+    if (!keys.datasets.some((dataset) => dataset.id === input)) continue;
+    const message = "a Files Destination lists topics, not Datasets";
+    faults.push({ path: [...path, "inputs", index], message });
+  }
+  const where = { ...parsing, base: [...path, "config"] };
+  const config = check(filesDestinationKeys, given.config ?? {}, where);
+  if (!config) return [];
+  return [{ ...config, roots: config.roots.map(resolvePath), id, path, inputs, renamed_from }];
+}
+
+function clashesWithUploader(keys: ConfigKeys): Fault[] {
+  const message = `"${UPLOADER_SOURCE}" is the id under which the status of Files is counted`;
+  return (["sources", "measurements", "groups"] as const).flatMap((list) =>
+    keys[list].flatMap(({ id }, index) =>
+      id.toLowerCase() === UPLOADER_SOURCE ? [{ path: [list, index, "id"], message }] : [],
+    ),
+  );
+}
+
+/** Undefined when no Destination receives Files. */
+export async function filesOf(parsing: Sectioning): Promise<FileSettings | undefined> {
+  const { keys, faults, resolvePath } = parsing;
+  const destinations = (keys.destinations ?? []).flatMap((given, index) =>
+    given.receives === "files" ? destinationOf(given, ["destinations", index], parsing) : [],
+  );
+  if (destinations.length === 0) return undefined;
+  faults.push(...clashesWithUploader(keys));
+  const { dc_queue } = keys.uploader;
+  return {
+    uploader: { ...keys.uploader, dc_queue: dc_queue && resolvePath(dc_queue) },
+    destinations,
+    inputs: destinations.flatMap(({ path, inputs }) =>
+      inputs.map((topic, index) => ({ topic, path: [...path, "inputs", index] })),
+    ),
+    outputs: { [UPLOADER_SOURCE]: FILES_TOPIC },
+  };
 }

@@ -42,7 +42,7 @@ export class SupervisedProcess {
   #child: ChildProcess | undefined;
 
   constructor(plan: ProcessPlan, runtime: Runtime) {
-    const { clock, log, random } = runtime;
+    const { log, random } = runtime;
     const { name } = plan;
     const answered = (): void => this.#send({ type: "answered" });
     if (deathSignalPrefix().length === 0) {

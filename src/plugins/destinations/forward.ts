@@ -67,7 +67,7 @@ class Forwarder implements Destination {
   }
 
   async connect(signal: AbortSignal): Promise<void> {
-    this.#session = new Session(this.#config, this.#context.clock, this.#tls);
+    this.#session = new Session(this.#config, this.#context.clock, { tls: this.#tls });
     await this.#session.open(this.#wasPeer, signal);
   }
 

@@ -17,7 +17,7 @@ function create(config: ForwardSourceConfig, context: SourceContext): Source {
       tls = config.tls && (await readTlsFiles(config.tls, context));
     },
     open(): Promise<void> {
-      server = new ForwardServer(config, context, tls);
+      server = new ForwardServer(config, context, { tls });
       return server.open();
     },
     read: (signal) => (server as ForwardServer).batches(signal),

@@ -91,6 +91,10 @@ export class Bucket {
     this.#log = log;
   }
 
+  get name(): string {
+    return this.#settings.bucket;
+  }
+
   /** Runs one command of the SDK under the timeout and the signal. */
   async request<Result>(
     signal: AbortSignal,

@@ -59,6 +59,16 @@ export class S3Fault extends Error {
     return this.code === "AccessDenied";
   }
 
+  /** The server has refused this request, and may well take another. */
+  get isOfObject(): boolean {
+    const ofSetUp = this.code !== "AccessDenied" && ADVICE.has(this.code);
+    return !ofSetUp && [400, 403, 404, 409, 411, 413, 414].includes(this.status ?? 0);
+  }
+
+  get isBadKey(): boolean {
+    return /^(KeyTooLong(Error)?|(XMinio)?Invalid(Object|Resource)Name)$/.test(this.code);
+  }
+
   get isTooLarge(): boolean {
     return this.code === "EntityTooLarge" || this.status === 413;
   }

@@ -14,6 +14,12 @@ const KEEPALIVE_MS = 60_000;
 
 export class SilenceError extends Error {}
 
+/** How the server is reached: by TLS, over a socket that is connected already, or else by TCP. */
+export interface Transport {
+  readonly tls?: SecureContextOptions;
+  readonly given?: { readonly name: string; readonly socket: Socket };
+}
+
 function socketTo(config: ForwardDestinationConfig, tls?: SecureContextOptions): Socket {
   if (!tls) return connect(config.address);
   const name = config.tls?.server_name ?? config.address.host;
@@ -29,18 +35,20 @@ export class Link {
   readonly #closed: Promise<unknown>;
   #fault: Error | undefined;
   #heardMs = 0;
-  isConnected = false;
+  isConnected: boolean;
 
   /** `hear` is given each value that the server sends, and throws to end the link. */
   constructor(
     config: ForwardDestinationConfig,
-    tls: SecureContextOptions | undefined,
+    { tls, given }: Transport,
     clock: Clock,
     hear: (answer: Buffer) => void,
   ) {
-    this.#name = addressText(config.address);
+    this.#name = given?.name ?? addressText(config.address);
+    this.isConnected = given !== undefined;
     this.#clock = clock;
-    const socket = socketTo(config, tls).setNoDelay().setKeepAlive(true, KEEPALIVE_MS);
+    const socket =
+      given?.socket ?? socketTo(config, tls).setNoDelay().setKeepAlive(true, KEEPALIVE_MS);
     const splitter = new Splitter();
     const next = (): Buffer | undefined => splitter.next(ANSWER_BYTES_MAX);
     socket.once(tls ? "secureConnect" : "connect", () => {

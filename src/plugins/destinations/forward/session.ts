@@ -1,6 +1,5 @@
 import { randomBytes } from "node:crypto";
 import { hostname as ownHostname } from "node:os";
-import type { SecureContextOptions } from "node:tls";
 import type { Clock } from "../../../record/clock.js";
 import { type Welcome, welcomeSchema, writeHello } from "../../../wire/forward/extension.js";
 import { type Outgoing, writeFrame } from "../../../wire/forward/frame.js";
@@ -10,7 +9,7 @@ import { unpackValue } from "../../../wire/msgpack.js";
 import { bufferOf } from "../../../wire/payload-value.js";
 import type { DestinationBatch } from "../../destination.js";
 import type { ForwardDestinationConfig } from "./config.js";
-import { Link } from "./link.js";
+import { Link, type Transport } from "./link.js";
 
 /** Nothing obliges a server to acknowledge a frame without entries, so this wait is short. */
 const HELLO_WAIT_MS = 1000;
@@ -38,12 +37,12 @@ export class Session {
   #hasPinged = false;
   #isOpen = false;
 
-  constructor(config: ForwardDestinationConfig, clock: Clock, tls?: SecureContextOptions) {
+  constructor(config: ForwardDestinationConfig, clock: Clock, transport: Transport) {
     const { shared_key: key, username, password, hostname = ownHostname() } = config;
     this.#config = config;
     this.isAnswered = !config.extensions;
     if (key) this.#handshake = new ClientHandshake({ key, username, password, hostname });
-    this.#link = new Link(config, tls, clock, (answer) => this.#hear(answer));
+    this.#link = new Link(config, transport, clock, (answer) => this.#hear(answer));
   }
 
   get isLost(): boolean {
@@ -71,7 +70,7 @@ export class Session {
   /** Resolves when every frame is acknowledged. */
   async deliver(
     frames: Iterable<Delivery>,
-    { signal, sent }: DestinationBatch,
+    { signal, sent }: Pick<DestinationBatch, "signal" | "sent">,
     silenceMs: number,
   ): Promise<void> {
     const { window, compression } = this.#config;

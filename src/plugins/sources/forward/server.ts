@@ -1,3 +1,4 @@
+import type { Socket } from "node:net";
 import { setImmediate } from "node:timers/promises";
 import type { SecureContextOptions } from "node:tls";
 import type { Clock } from "../../../record/clock.js";
@@ -16,13 +17,24 @@ const READ_BYTES: number = 64 * 1024;
 
 const HOPS_MIN = 2048;
 
+/** Where senders connect. */
+export type Port = Pick<Listener, "open" | "stopAccepting" | "close">;
+
+export interface ServerOptions {
+  readonly tls?: SecureContextOptions;
+  /** In place of the TCP port of `listen`. */
+  port?(accept: (socket: Socket) => void): Port;
+  /** How many senders' hops are remembered. */
+  readonly hopsMax?: number;
+}
+
 /** One spell of listening. It shares the room in the queue, and the memory, among the senders. */
 export class ForwardServer implements Site {
   readonly config: ForwardSourceConfig;
   readonly clock: Clock;
   readonly plain: PlainRecords;
   readonly refusals: Refusals;
-  readonly #listener: Listener;
+  readonly #listener: Port;
   readonly #arrivals: Arrivals;
   readonly #changed = new Wakeup();
   readonly #connections = new Set<Connection>();
@@ -32,18 +44,20 @@ export class ForwardServer implements Site {
   #pendingBytes = 0;
   #isStopping = false;
 
-  constructor(config: ForwardSourceConfig, context: SourceContext, tls?: SecureContextOptions) {
+  constructor(config: ForwardSourceConfig, context: SourceContext, options: ServerOptions) {
+    const { tls, port, hopsMax = Math.max(HOPS_MIN, 2 * config.max_connections) } = options;
     this.config = config;
     this.clock = context.clock;
     this.plain = new PlainRecords(context.clock);
     this.refusals = new Refusals(context);
-    const hops = new Hops(context.positions(), Math.max(HOPS_MIN, 2 * config.max_connections));
+    const hops = new Hops(context.positions(), hopsMax);
     this.#arrivals = new Arrivals(hops, context.batchBytes);
     const logs = { log: context.log, refusals: this.refusals };
-    this.#listener = new Listener(config, tls, logs, (socket) => {
+    const accept = (socket: Socket): void => {
       if (this.#isStopping) socket.destroy();
       else this.#connections.add(new Connection(socket, this));
-    });
+    };
+    this.#listener = port?.(accept) ?? new Listener(config, tls, logs, accept);
   }
 
   open(): Promise<void> {

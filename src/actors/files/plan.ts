@@ -1,0 +1,41 @@
+import { join } from "node:path";
+import type { FileSettings, FilesDestination, UploaderSettings } from "../../config/files.js";
+import type { Config } from "../../config/model.js";
+import { FILES_FOLDER, FILES_TOPIC } from "../../record/files.js";
+import { matchesTopic } from "../../record/topic.js";
+
+/** All that the Bridge and the Uploader know of Files. It is plain data, and holds secrets. */
+export interface FilesPlan extends UploaderSettings {
+  readonly dataDir: string;
+  /** Where a Record's relative path starts. */
+  readonly baseDir: string;
+  readonly origin: string;
+  readonly dc_queue: string;
+  /** The names of the configuration's custom keys. */
+  readonly customKeys: readonly string[];
+  readonly destinations: readonly FilesDestination[];
+}
+
+/** The Unix socket in the data folder on which the status Records come in. */
+export const STATUS_SOCKET = "uploader.sock";
+
+export function planOf(config: Config, { uploader, destinations }: FileSettings): FilesPlan {
+  const dataDir = config.shipper.data_dir;
+  return {
+    ...uploader,
+    ...{ dataDir, baseDir: config.raw.baseDir, origin: config.origin },
+    dc_queue: uploader.dc_queue ?? join(dataDir, "queue", "upload"),
+    customKeys: config.enrich.custom_keys.map(({ name }) => name),
+    destinations: destinations.map((one) =>
+      one.roots.length > 0 ? one : { ...one, roots: [join(dataDir, FILES_FOLDER)] },
+    ),
+  };
+}
+
+/** Those that take the Files of a topic. The status of Files never names any. */
+export function destinationsListing(plan: FilesPlan, topic: string): FilesDestination[] {
+  if (topic === FILES_TOPIC) return [];
+  return plan.destinations.filter(({ inputs }) =>
+    inputs.some((input) => matchesTopic(input, topic)),
+  );
+}

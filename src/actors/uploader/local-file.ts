@@ -1,0 +1,123 @@
+import { createHash } from "node:crypto";
+import { type BigIntStats, constants } from "node:fs";
+import { type FileHandle, open } from "node:fs/promises";
+import type { Span } from "../../wire/s3/objects.js";
+import { fingerprintOf, refusalFor } from "../files/roots.js";
+import type { Throttle } from "./throttle.js";
+
+const PIECE_BYTES: number = 256 * 1024;
+
+/**
+ * A socket holds back its source after each piece of this size, so at most two are unsent. Reusing
+ * a few buffers leaves the collector nothing, where a gigabyte of new ones would swell the process.
+ */
+const RING_LENGTH = 4;
+
+const spare: Buffer[][] = [];
+
+export class FileChanged extends Error {
+  constructor(path: string) {
+    super(`${path} is still changing, and is sent once it is quiet`);
+  }
+}
+
+/** The pace of a transfer, and who is told how far it has come. */
+export interface Meter {
+  readonly throttle: Throttle;
+  sent(bytes: number): void;
+}
+
+/** A File that has passed `locate`, read in pieces so that its size costs no memory. */
+export class LocalFile {
+  readonly size: number;
+  readonly fingerprint: string;
+  readonly #path: string;
+  readonly #handle: FileHandle;
+
+  private constructor(path: string, stats: BigIntStats, handle: FileHandle) {
+    this.size = Number(stats.size);
+    this.fingerprint = fingerprintOf(stats);
+    this.#path = path;
+    this.#handle = handle;
+  }
+
+  /** Throws `FileChanged` unless it is the very file that `stats` describe, and no link to another. */
+  static async open(path: string, stats: BigIntStats): Promise<LocalFile> {
+    const flags = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
+    const handle = await open(path, flags).catch((error) => Promise.reject(refusalFor(error)));
+    const file = new LocalFile(path, stats, handle);
+    try {
+      await file.assertUnchanged();
+      return file;
+    } catch (error) {
+      await handle.close();
+      throw error;
+    }
+  }
+
+  async assertUnchanged(): Promise<void> {
+    const now = fingerprintOf(await this.#handle.stat({ bigint: true }));
+    if (now !== this.fingerprint) throw new FileChanged(this.#path);
+  }
+
+  /** Hashes a range. Sending it reads it again, from the page cache. */
+  async span(start: number, length: number, meter: Meter, signal: AbortSignal): Promise<Span> {
+    const hash = createHash("md5");
+    for await (const piece of this.#pieces(start, length, true)) {
+      signal.throwIfAborted();
+      hash.update(piece);
+    }
+    const pieces = (stop: AbortSignal): AsyncIterable<Buffer> =>
+      this.#metered(this.#pieces(start, length, false), meter, stop);
+    return { length, md5: hash.digest(), pieces };
+  }
+
+  close(): Promise<void> {
+    return this.#handle.close();
+  }
+
+  async *#metered(
+    pieces: AsyncIterable<Buffer>,
+    { throttle, sent }: Meter,
+    signal: AbortSignal,
+  ): AsyncGenerator<Buffer> {
+    for await (const piece of pieces) {
+      for (let at = 0; at < piece.length; at += throttle.pieceBytes) {
+        // Small ones can pile up in the socket, so they cannot stay in the ring.
+        const isWhole = piece.length <= throttle.pieceBytes;
+        const part = isWhole ? piece : Buffer.from(piece.subarray(at, at + throttle.pieceBytes));
+        await throttle.pay(part.length, signal);
+        sent(part.length);
+        yield part;
+      }
+    }
+  }
+
+  /** `isUsedAtOnce` says that nothing holds a piece once the next is asked for. */
+  async *#pieces(start: number, length: number, isUsedAtOnce: boolean): AsyncGenerator<Buffer> {
+    const ring = spare.pop() ?? [];
+    const count = Math.ceil(length / PIECE_BYTES);
+    try {
+      for (let index = 0; index < count; index++) {
+        const bytes = Math.min(PIECE_BYTES, length - index * PIECE_BYTES);
+        const slot = isUsedAtOnce ? 0 : index % RING_LENGTH;
+        // The last ones may still wait in the socket when the ring goes to the next range.
+        const outlives = !isUsedAtOnce && index >= count - 2;
+        ring[slot] ??= Buffer.allocUnsafe(PIECE_BYTES);
+        const piece = outlives ? Buffer.allocUnsafe(bytes) : ring[slot].subarray(0, bytes);
+        await this.#fill(piece, start + index * PIECE_BYTES);
+        yield piece;
+      }
+    } finally {
+      spare.push(ring);
+    }
+  }
+
+  async #fill(piece: Buffer, position: number): Promise<void> {
+    for (let at = 0; at < piece.length; ) {
+      const { bytesRead } = await this.#handle.read(piece, at, piece.length - at, position + at);
+      if (bytesRead === 0) throw new FileChanged(this.#path);
+      at += bytesRead;
+    }
+  }
+}

@@ -1,0 +1,107 @@
+import { join } from "node:path";
+import { forwardDestinationConfig } from "../../plugins/destinations/forward/config.js";
+import { type Delivery, Session } from "../../plugins/destinations/forward/session.js";
+import { sleep } from "../../record/clock.js";
+import { FILES_TOPIC } from "../../record/files.js";
+import type { RoutedChannel } from "../../record/routed.js";
+import { connectIn } from "../../wire/folder-socket.js";
+import { RECORDS_TAG } from "../../wire/forward/extension.js";
+import { packValue } from "../../wire/msgpack.js";
+import { STATUS_SOCKET } from "../files/plan.js";
+import { OutageLog } from "../outage-log.js";
+import type { Runtime } from "../runtime.js";
+import type { Report } from "./reports.js";
+
+const RETRY_MS = 200;
+
+/** An engine opens and closes its socket a moment apart from its Uploader, which is no outage. */
+const FAILURES_UNLOGGED = 15;
+
+interface Waiting {
+  readonly report: Report;
+  acknowledged(): void;
+}
+
+/** The Uploader's own Forward connection. It keeps trying for as long as the engine is away. */
+export class Reporter {
+  readonly #dataDir: string;
+  readonly #runtime: Runtime;
+  readonly #stopped: AbortSignal;
+  readonly #outage: OutageLog;
+  readonly #waiting = new Set<Waiting>();
+  #session: Session | undefined;
+  #sending: Promise<void> | undefined;
+
+  constructor(dataDir: string, runtime: Runtime, stopped: AbortSignal) {
+    this.#dataDir = dataDir;
+    this.#runtime = runtime;
+    this.#stopped = stopped;
+    this.#outage = new OutageLog(runtime.log, runtime.clock, "report to the engine");
+  }
+
+  /** Resolves when all are on the Shipper's disk, and rejects only at a stop. */
+  async send(reports: readonly Report[]): Promise<void> {
+    if (reports.length === 0) return;
+    const stopped = this.#stopped;
+    stopped.throwIfAborted();
+    const acknowledgements = reports.map(
+      (report) => new Promise<void>((acknowledged) => this.#waiting.add({ report, acknowledged })),
+    );
+    this.#sending ??= this.#keepSending();
+    await Promise.all(acknowledgements);
+    stopped.throwIfAborted();
+  }
+
+  async close(): Promise<void> {
+    await this.#sending;
+    await this.#session?.close();
+  }
+
+  async #keepSending(): Promise<void> {
+    const signal = this.#stopped;
+    for (let failures = 0; this.#waiting.size > 0 && !signal.aborted; ) {
+      try {
+        const session = await this.#connected();
+        await session.deliver(this.#frames(session), { signal, sent: () => undefined }, 30_000);
+        this.#outage.worked();
+        failures = 0;
+      } catch (error) {
+        if (++failures > FAILURES_UNLOGGED) this.#outage.failed(error);
+        await this.#session?.close();
+        this.#session = undefined;
+        await sleep(this.#runtime.clock, RETRY_MS, signal);
+      }
+    }
+    // Any that are left are woken to find that it has stopped.
+    for (const { acknowledged } of this.#waiting) acknowledged();
+    this.#sending = undefined;
+  }
+
+  async #connected(): Promise<Session> {
+    if (this.#session) return this.#session;
+    const name = join(this.#dataDir, STATUS_SOCKET);
+    const given = { name, socket: await connectIn(this.#dataDir, STATUS_SOCKET) };
+    const config = forwardDestinationConfig.parse({ window: 256 });
+    this.#session = new Session(config, this.#runtime.clock, { given });
+    await this.#session.open(true, this.#stopped);
+    return this.#session;
+  }
+
+  /** Each is a hop of its own, named for what it says: the engine drops one that it has had. */
+  *#frames(session: Session): Generator<Delivery> {
+    for (const waiting of [...this.#waiting]) {
+      const { id, origin, time, data } = waiting.report;
+      const channel: RoutedChannel = {
+        ...{ topic: FILES_TOPIC, encoding: "msgpack", origin },
+        ...{ idPrefix: id, lane: "", routes: [] },
+      };
+      const record = { channel, time, serial: 0, payload: packValue(data) };
+      const { bytes } = session.bodies.write([record], 0, Number.POSITIVE_INFINITY);
+      const acknowledged = (): void => {
+        this.#waiting.delete(waiting);
+        waiting.acknowledged();
+      };
+      yield { tag: RECORDS_TAG, entries: bytes, dc: { hop: id, first: 0 }, acknowledged };
+    }
+  }
+}

@@ -1,0 +1,160 @@
+/** What follows the uploads: the reports, and only after them any deletion. */
+import { unlink } from "node:fs/promises";
+import type { Verdict } from "../../machines/upload-intent.js";
+import { messageOf } from "../../record/errors.js";
+import type { TargetState } from "../../storage/intents/progress.js";
+import { RemoteObject } from "../../wire/s3/objects.js";
+import { NO_KEY } from "../files/intents.js";
+import { FileRefusal, fingerprintOf, unlessAbsent } from "../files/roots.js";
+import type { Errand, Errands, Found } from "./errands.js";
+import { FileChanged } from "./local-file.js";
+import { Reports } from "./reports.js";
+import type { Site } from "./site.js";
+
+export type ShedCause = "max_size" | "max_age";
+
+type OfFile = [Errand, ...Errand[]];
+
+function isVerified({ state }: Errand): boolean {
+  return state.fingerprint !== undefined;
+}
+
+/** The File, by the first errand that may touch it. */
+async function findAny(errands: Errands, ofFile: readonly Errand[]): Promise<Found | undefined> {
+  for (const errand of ofFile) {
+    try {
+      return await errands.locate(errand);
+    } catch (error) {
+      if (!(error instanceof FileRefusal)) throw error;
+    }
+  }
+  return undefined;
+}
+
+/** Reports each outcome that has not been, and the group once every File is verified. */
+export async function reportNews(errands: Errands, site: Site): Promise<void> {
+  const reports = new Reports(errands.name, errands.intent, site.runtime.clock);
+  const news = errands.all.filter(({ state }) => state.outcome !== undefined && !state.reported);
+  const wanted = errands.all.filter(({ target }) => target.refusal?.cause !== NO_KEY);
+  const isComplete = !errands.complete && wanted.length > 0 && wanted.every(isVerified);
+  const files = [...new Set(wanted.map(({ file }) => file))];
+  const states = wanted.map(({ state }) => state);
+  for (const { file, state } of news) {
+    const { outcome = "", cause = outcome, error = "it is not on disk" } = state;
+    if (outcome === "uploaded" || outcome === "deleted") continue;
+    site.losses.note({ cause }, `${outcome}: the File ${JSON.stringify(file.path)}: ${error}`);
+  }
+  await site.reporter.send([
+    ...news.map(({ file, store, target, state }) =>
+      reports.ofFile(file, store?.destination.id ?? target.destination, state),
+    ),
+    ...(isComplete ? [reports.ofGroup(files, states)] : []),
+  ]);
+  for (const errand of news) errand.state = { ...errand.state, reported: true };
+  errands.complete ||= isComplete;
+}
+
+/** Of the intents that share a File the newest deletes it, once the others have left the queue. */
+async function isOursToDelete(errands: Errands, { file }: Errand, site: Site): Promise<boolean> {
+  const others = await site.backlog.sharing(file.place, errands.name);
+  if (others.some((name) => name > errands.name)) return false;
+  if (others.length > 0) throw new Error(`an older intent still needs ${file.path}`);
+  return true;
+}
+
+/** Notes the deletion first, or a kill would make the File look missing. A full disk cannot wait. */
+function noteDeleting(errands: Errands, indexes: readonly number[]): Promise<void> {
+  for (const index of indexes) errands.deleting.add(index);
+  return errands.save().catch(() => undefined);
+}
+
+async function deleteIfUnchanged(errands: Errands, ofFile: OfFile): Promise<void> {
+  const found = await findAny(errands, ofFile);
+  const now = found?.stats && fingerprintOf(found.stats);
+  const stale = ofFile.filter(({ state }) => now !== undefined && state.fingerprint !== now);
+  if (!found || stale.length > 0) {
+    for (const errand of stale) errand.state = {};
+    errands.deleting.delete(ofFile[0].fileIndex);
+    errands.complete &&= stale.length === 0;
+    return;
+  }
+  let change: TargetState = { outcome: "deleted" };
+  try {
+    if (found.stats) await unlink(found.real).catch(unlessAbsent);
+  } catch (error) {
+    change = { outcome: "failed", cause: "undeletable", error: messageOf(error) };
+  }
+  for (const errand of ofFile) errand.state = { ...errand.state, ...change, reported: false };
+}
+
+/** Deletes the Files that every Destination has verified, where any of those asks for it. */
+export async function deleteSent(errands: Errands, site: Site): Promise<void> {
+  const due: OfFile[] = [];
+  for (const ofFile of errands.byFile()) {
+    const isSent = ofFile.every(({ state }) => state.outcome === "uploaded");
+    if (!isSent || !ofFile.some(({ store }) => store?.destination.delete_when_sent)) continue;
+    if (await isOursToDelete(errands, ofFile[0], site)) due.push(ofFile);
+  }
+  if (due.length === 0) return;
+  await noteDeleting(
+    errands,
+    due.map(([{ fileIndex }]) => fileIndex),
+  );
+  for (const ofFile of due) await deleteIfUnchanged(errands, ofFile);
+  const [changed] = errands.open;
+  if (changed) throw new FileChanged(changed.file.path);
+}
+
+async function shedFile(
+  errands: Errands,
+  open: OfFile,
+  cause: ShedCause,
+  site: Site,
+): Promise<void> {
+  const [{ file }] = open;
+  const found = await findAny(errands, open);
+  const others = await site.backlog.sharing(file.place, errands.name);
+  let kept = !found || others.some((name) => name > errands.name);
+  if (found?.stats && !kept)
+    kept = await unlink(found.real).then(
+      () => false,
+      () => true,
+    );
+  const error = `it was not sent within uploader.retention.${cause}`;
+  for (const errand of open) {
+    const { store = found?.store, state } = errand;
+    const size = found?.stats && Number(found.stats.size);
+    errand.state = { outcome: "shed", cause, error, size, kept, multipart: state.multipart };
+    try {
+      if (found && store)
+        errand.state.remote_path = store.urlOf(errands.keyOf(errand, { ...found, store }));
+    } catch {
+      // A key that would have been refused is left out.
+    }
+  }
+}
+
+/** Gives up all that is open, and deletes those Files unless a newer intent names them. */
+export async function shedOpen(errands: Errands, cause: ShedCause, site: Site): Promise<void> {
+  for (const ofFile of errands.byFile()) {
+    const open = ofFile.filter(({ state }) => state.outcome === undefined);
+    if (open.length > 0) await shedFile(errands, open as OfFile, cause, site);
+  }
+  await errands.save().catch(() => undefined);
+}
+
+/** Takes an intent whose every errand has been reported out of the queue. */
+export async function conclude(errands: Errands, site: Site): Promise<Verdict> {
+  for (const { store, state } of errands.all) {
+    if (!state.multipart || !store || store.error !== undefined) continue;
+    await new RemoteObject(store.bucket, state.multipart.key, site.stopped).abandon(
+      state.multipart.id,
+    );
+  }
+  const has = (outcome: string): boolean =>
+    errands.all.some(({ state }) => state.outcome === outcome);
+  const hasFailed = has("failed") || has("refused");
+  await site.queue.remove(errands.name, hasFailed ? "failed" : undefined);
+  if (hasFailed) return "failed";
+  return has("shed") ? "shed" : has("missing") ? "missing" : "done";
+}

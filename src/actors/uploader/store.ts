@@ -1,0 +1,118 @@
+import type { FilesDestination } from "../../config/files.js";
+import { backoffMs } from "../../machines/connection.js";
+import type { Backoff } from "../../plugins/options.js";
+import { Bucket } from "../../wire/s3/bucket.js";
+import { S3Fault } from "../../wire/s3/fault.js";
+import { FileRefusal } from "../files/roots.js";
+import { OutageLog } from "../outage-log.js";
+import type { Runtime } from "../runtime.js";
+import { Throttle } from "./throttle.js";
+
+const KEY_BYTES_MAX = 1024;
+
+/** When this many intents fail in a row, the fault is the Destination's and not a File's. */
+const FAILING_MAX = 8;
+
+/** The Destination is away, so nothing was tried or nothing got through. */
+export class StoreAway extends Error {}
+
+/** One Files Destination. While it is down, one intent at a time may find out whether it still is. */
+export class Store {
+  readonly destination: FilesDestination;
+  readonly bucket: Bucket;
+  readonly throttle: Throttle;
+  readonly #runtime: Runtime;
+  readonly #backoff: Backoff;
+  readonly #recovered: () => void;
+  readonly #outage: OutageLog;
+  readonly #failing = new Set<string>();
+  #probeAtMs = 0;
+  #isProbing = false;
+
+  constructor(
+    destination: FilesDestination,
+    backoff: Backoff,
+    runtime: Runtime,
+    recovered: () => void,
+  ) {
+    const log = runtime.log.child({ destination: destination.id });
+    this.destination = destination;
+    this.bucket = new Bucket(destination, runtime);
+    this.throttle = new Throttle(runtime.clock, destination.max_rate);
+    this.#runtime = runtime;
+    this.#backoff = backoff;
+    this.#recovered = recovered;
+    this.#outage = new OutageLog(log, runtime.clock, "upload Files");
+  }
+
+  get isDown(): boolean {
+    return this.#failing.size >= FAILING_MAX;
+  }
+
+  /** Whether an attempt would be turned away at present. */
+  get isClosed(): boolean {
+    return this.isDown && (this.#isProbing || this.#runtime.clock.monotonicMs() < this.#probeAtMs);
+  }
+
+  /** Why its last request failed, unless one has worked since. */
+  get error(): string | undefined {
+    return this.#outage.cause;
+  }
+
+  /** The whole key for one that a Record gave. Throws `FileRefusal` if it could leave the prefix. */
+  keyFor(given: string): string {
+    const parts = given.split("/").filter((part) => part !== "" && part !== ".");
+    const key = this.destination.key_prefix.replace(/[^/]$/, "$&/") + parts.join("/");
+    const refuse = (why: string): never => {
+      throw new FileRefusal("invalid_key", `the key ${JSON.stringify(given.slice(0, 200))} ${why}`);
+    };
+    if (parts.length === 0 || given.endsWith("/")) refuse("has no name at its end");
+    if (given.split(/[/\\]/).includes("..")) refuse('has a part ".."');
+    if (/[\p{Cc}\p{Cs}]/u.test(given)) refuse("has a control character");
+    if (Buffer.byteLength(key) > KEY_BYTES_MAX) refuse(`is over ${KEY_BYTES_MAX} bytes long`);
+    return key;
+  }
+
+  urlOf(key: string): string {
+    return `s3://${this.destination.bucket}/${key}`;
+  }
+
+  /** Runs an intent's requests. Throws `StoreAway`, or `FileRefusal` for what it will never take. */
+  async use<Result>(
+    intent: string,
+    signal: AbortSignal,
+    work: () => Promise<Result>,
+  ): Promise<Result> {
+    if (this.isClosed) throw new StoreAway(this.error);
+    const isProbe = this.isDown;
+    if (isProbe) this.#isProbing = true;
+    try {
+      const result = await work();
+      this.answered();
+      return result;
+    } catch (error) {
+      throw error instanceof S3Fault && !signal.aborted ? this.#judged(intent, error) : error;
+    } finally {
+      if (isProbe) this.#isProbing = false;
+    }
+  }
+
+  /** Something has been stored. A long upload says so after each part, so that it holds up no other. */
+  answered(): void {
+    const wasDown = this.isDown;
+    this.#failing.clear();
+    this.#outage.worked();
+    if (wasDown) this.#recovered();
+  }
+
+  #judged(intent: string, fault: S3Fault): Error {
+    if (fault.isBadKey) return new FileRefusal("invalid_key", fault.message);
+    if (fault.isTooLarge) return new FileRefusal("too_large", fault.message);
+    this.#outage.failed(fault);
+    if (fault.isOfObject) return fault;
+    const { clock, random } = this.#runtime;
+    if (!this.isDown) this.#failing.add(intent);
+    this.#probeAtMs = clock.monotonicMs() + backoffMs(this.#backoff, 2, random.fraction());
+    return new StoreAway(fault.message);
+  }
+}

@@ -1,0 +1,65 @@
+import { setMaxListeners } from "node:events";
+import { IntentQueue } from "../../storage/intents/queue.js";
+import type { FilesPlan } from "../files/plan.js";
+import { LossLog } from "../loss-log.js";
+import type { Runtime } from "../runtime.js";
+import { showActivity } from "./activity.js";
+import { Backlog, type BacklogListener } from "./backlog.js";
+import { Claims } from "./claims.js";
+import { followDcQueue } from "./dc-queue.js";
+import { Reporter } from "./reporter.js";
+import { keepRetention } from "./retention.js";
+import { Scheduler } from "./scheduler.js";
+import type { Site } from "./site.js";
+import { Store } from "./store.js";
+
+export interface Uploader {
+  /** Rejects if it cannot go on. */
+  readonly ended: Promise<void>;
+  /** Does not wait for uploads: the next start resumes them. */
+  stop(): Promise<void>;
+}
+
+/** Works on the queue of a data folder. It shares nothing else with the engine but a socket. */
+export async function startUploader(plan: FilesPlan, runtime: Runtime): Promise<Uploader> {
+  const stopping = new AbortController();
+  const stopped = stopping.signal;
+  // Every intent that waits for a slot listens to it.
+  setMaxListeners(0, stopped);
+  const queue = new IntentQueue(runtime.disk, plan.dataDir);
+  const sheds = Object.values(plan.retention).some(Number.isFinite);
+  const deletes = sheds || plan.destinations.some((one) => one.delete_when_sent);
+  const listener: BacklogListener = {
+    came: (name) => scheduler.came(name),
+    went: (name) => scheduler.went(name),
+  };
+  const site: Site = {
+    ...{ plan, runtime, queue, stopped, active: new Set() },
+    backlog: new Backlog(queue, runtime, listener, deletes),
+    claims: new Claims(queue),
+    stores: plan.destinations.map(
+      (one) => new Store(one, plan.retry, runtime, () => scheduler.wake()),
+    ),
+    reporter: new Reporter(plan.dataDir, runtime, stopped),
+    losses: new LossLog(runtime.log, runtime.clock),
+  };
+  const scheduler: Scheduler = new Scheduler(site);
+  await queue.makeFolders();
+  await site.claims.open();
+  const tasks = [
+    scheduler.run(),
+    site.backlog.follow(stopped),
+    followDcQueue(site, stopped),
+    showActivity(queue.dir, site, runtime, stopped),
+    sheds && keepRetention(site, scheduler, stopped),
+  ];
+  return {
+    ended: Promise.all(tasks).then(() => undefined),
+    async stop(): Promise<void> {
+      stopping.abort(new Error("the Uploader is stopping"));
+      await Promise.allSettled(tasks);
+      await site.reporter.close();
+      for (const { bucket } of site.stores) bucket.disconnect();
+    },
+  };
+}

@@ -1,0 +1,118 @@
+/**
+ * An intent is one JSON file, which never changes. Its name holds all that scheduling and retention
+ * need, so that a long queue costs one listing and no reads:
+ *
+ *   <order>-<key>-<bytes>-<marks>.json
+ *
+ * `order` grows with each intent, `key` derives from the Record's id, `bytes` is the size of its
+ * Files, and `marks` are short hashes of their paths.
+ */
+import { createHash } from "node:crypto";
+import { z } from "zod";
+import type { Machine } from "../data-folder.js";
+
+export const INTENT_VERSION = 1;
+
+const MARK_LENGTH = 6;
+
+/** More would not fit in a name. */
+const MARKS_MAX = 24;
+
+/** A wall clock that says less has not been set. */
+const CLOCK_SET_MS: number = Date.UTC(2020, 0);
+
+export const stampSchema = z.object({
+  boot: z.string(),
+  monotonic_ms: z.number(),
+  wall_ms: z.number(),
+});
+
+const faultSchema = z.object({ cause: z.string(), error: z.string() });
+
+const targetSchema = z.object({
+  destination: z.string(),
+  /** Without one, the File goes under the default key. */
+  key: z.string().optional(),
+  /** What is wrong with the Record itself. */
+  refusal: faultSchema.optional(),
+});
+
+const fileSchema = z.object({
+  /** Its key in `local_paths`. */
+  label: z.string(),
+  /** As the Record gave it. */
+  path: z.string(),
+  /** Where that led when it was queued. It only tells which intents share a File. */
+  place: z.string(),
+  targets: z.array(targetSchema),
+});
+
+export const intentSchema = z.object({
+  version: z.literal(INTENT_VERSION),
+  record: z.object({ id: z.string(), topic: z.string(), origin: z.string() }),
+  queued: stampSchema,
+  /** What each of its status Records repeats. */
+  about: z.array(z.tuple([z.string(), z.unknown()])),
+  files: z.array(fileSchema),
+});
+
+export type Stamp = z.output<typeof stampSchema>;
+export type FileFault = z.output<typeof faultSchema>;
+export type Target = z.output<typeof targetSchema>;
+export type IntendedFile = z.output<typeof fileSchema>;
+export type Intent = z.output<typeof intentSchema>;
+
+export interface NewIntent {
+  readonly intent: Intent;
+  readonly bytes: number;
+}
+
+export function stampNow({ clock, bootId }: Pick<Machine, "clock" | "bootId">): Stamp {
+  const wall_ms = Number(clock.wallNs() / 1_000_000n);
+  return { boot: bootId, monotonic_ms: Math.round(clock.monotonicMs()), wall_ms };
+}
+
+/** The wall clock counts only across boots, and only if it had been set. */
+export function ageMsOf(then: Stamp, now: Stamp): number {
+  if (then.boot === now.boot) return Math.max(now.monotonic_ms - then.monotonic_ms, 0);
+  const byWall = now.wall_ms - then.wall_ms;
+  return then.wall_ms >= CLOCK_SET_MS && byWall >= 0 ? byWall : now.monotonic_ms;
+}
+
+export function hashOf(text: string, length: number): string {
+  return createHash("sha256").update(text).digest("hex").slice(0, length);
+}
+
+export function markOf(place: string): string {
+  return hashOf(place, MARK_LENGTH);
+}
+
+/** The same for a repeated Record. */
+export function keyOf({ record, files }: Intent): string {
+  return hashOf(JSON.stringify([record, files.map(({ path }) => path)]), 20);
+}
+
+export function nameOf({ intent, bytes }: NewIntent, order: number): string {
+  const { files } = intent;
+  const marks = files.length > MARKS_MAX ? [] : files.map(({ place }) => markOf(place));
+  return `${String(order).padStart(17, "0")}-${keyOf(intent)}-${bytes}-${marks.join("")}.json`;
+}
+
+export interface Named {
+  readonly order: number;
+  readonly key: string;
+  readonly bytes: number;
+  /** None where the name does not tell. */
+  readonly marks: readonly string[];
+}
+
+export function readName(name: string): Named {
+  const [, order = 0, key = name, bytes = 0, marks = ""] =
+    /^(\d{17})-([0-9a-f]+)-(\d+)-([0-9a-f]*)\.json$/.exec(name) ?? [];
+  const each = marks.match(/.{6}/g) ?? [];
+  return { order: Number(order), key, bytes: Number(bytes), marks: each };
+}
+
+export function isIntentName(name: string): boolean {
+  return name.endsWith(".json");
+}

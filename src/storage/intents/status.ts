@@ -1,0 +1,103 @@
+/** What `status` says of Files. It is all read from the folder, so it needs no running process. */
+import { join } from "node:path";
+import { z } from "zod";
+import type { FileCounts, FileStatus, FilesStatus } from "../../record/files.js";
+import { plus } from "../../record/tally.js";
+import type { Machine } from "../data-folder.js";
+import { unlessMissing } from "../disk.js";
+import { ageMsOf, isIntentName, readName, stampNow, stampSchema } from "./intent.js";
+import { IntentQueue, readChecked } from "./queue.js";
+
+export const COUNTS_FILE = "counts.json";
+export const ACTIVITY_FOLDER = "active";
+
+/** An Uploader that sends something says so each second. Past this it is taken to be dead. */
+const ACTIVITY_STALE_MS = 5000;
+
+const tally = z.record(z.string(), z.number());
+
+export const countsSchema = z.object({
+  version: z.literal(1),
+  ...{ uploaded: z.number(), uploaded_bytes: z.number(), deleted: z.number() },
+  ...{ missing: z.number(), refused: z.number(), failed: z.number(), shed: z.number() },
+  causes: z.object({ refused: tally, failed: tally, shed: tally }),
+});
+
+export type StoredCounts = z.output<typeof countsSchema>;
+
+export const NO_FILES: StoredCounts = {
+  ...{ version: 1, uploaded: 0, uploaded_bytes: 0, deleted: 0 },
+  ...{ missing: 0, refused: 0, failed: 0, shed: 0 },
+  causes: { refused: {}, failed: {}, shed: {} },
+};
+
+export function counting(
+  counts: StoredCounts,
+  { outcome, cause = "unknown", size = 0 }: Pick<FileStatus, "outcome" | "cause" | "size">,
+): StoredCounts {
+  const counted = { ...counts, [outcome]: counts[outcome] + 1 };
+  if (outcome === "uploaded") return { ...counted, uploaded_bytes: counts.uploaded_bytes + size };
+  if (outcome === "deleted" || outcome === "missing") return counted;
+  const causes = { ...counts.causes, [outcome]: plus(counts.causes[outcome], { [cause]: 1 }) };
+  return { ...counted, causes };
+}
+
+const activitySchema = z.object({
+  version: z.literal(1),
+  written: stampSchema,
+  active: z.array(
+    z.object({
+      ...{ destination: z.string(), local_path: z.string(), remote_path: z.string() },
+      ...{ size: z.number(), sent: z.number() },
+    }),
+  ),
+  errors: z.array(z.tuple([z.string(), z.string()])),
+});
+
+/** What one Uploader is doing. */
+export type Activity = z.output<typeof activitySchema>;
+
+async function activityIn(
+  dir: string,
+  machine: Machine,
+): Promise<Pick<FilesStatus, "active" | "errors">> {
+  const { disk } = machine;
+  const names = ((await unlessMissing(disk.list(dir))) ?? []).filter(isIntentName);
+  const read = await Promise.all(
+    names.map((name) => readChecked(disk, join(dir, name), activitySchema)),
+  );
+  const now = stampNow(machine);
+  const all = read.filter((one): one is Activity => one?.written.boot === now.boot);
+  const live = all.filter(({ written }) => ageMsOf(written, now) < ACTIVITY_STALE_MS);
+  return {
+    active: live.flatMap(({ active }) => active),
+    errors: Object.fromEntries(all.flatMap(({ errors }) => errors)),
+  };
+}
+
+/** Undefined for a data folder that has never had a Files Destination. */
+export async function readFilesStatus(
+  dataDir: string,
+  machine: Machine,
+): Promise<FilesStatus | undefined> {
+  const { disk } = machine;
+  const queue = new IntentQueue(disk, dataDir);
+  if (!(await unlessMissing(disk.list(queue.dir)))?.length) return undefined;
+  const names = await queue.list();
+  const stored = await readChecked(disk, join(queue.dir, COUNTS_FILE), countsSchema);
+  const { version, ...counts } = stored ?? NO_FILES;
+  // The oldest may be damaged, or gone by now. Its name then tells when it came.
+  const [first] = names;
+  const oldest = first === undefined ? undefined : await queue.read(first).catch(() => undefined);
+  const now = stampNow(machine);
+  const wall_ms = readName(first ?? "").order / 1000 || now.wall_ms;
+  const ageMs = ageMsOf(oldest?.queued ?? { boot: "", monotonic_ms: 0, wall_ms }, now);
+  return {
+    queued: names.length,
+    queued_bytes: names.reduce((bytes, name) => bytes + readName(name).bytes, 0),
+    oldest_age_s: first === undefined ? null : Math.round(ageMs / 1000),
+    ...(counts satisfies FileCounts),
+    corrupt: await queue.countCorrupt(),
+    ...(await activityIn(join(queue.dir, ACTIVITY_FOLDER), machine)),
+  };
+}

@@ -1,0 +1,170 @@
+/** The requests that move a large object, and that look at one. */
+import { Readable } from "node:stream";
+import {
+  AbortMultipartUploadCommand,
+  CompleteMultipartUploadCommand,
+  CreateMultipartUploadCommand,
+  GetObjectCommand,
+  HeadObjectCommand,
+  ListPartsCommand,
+  PutObjectCommand,
+  UploadPartCommand,
+} from "@aws-sdk/client-s3";
+import type { Bucket, Request } from "./bucket.js";
+import type { S3Fault } from "./fault.js";
+
+/** Bytes whose hash is known, so that the server can refuse any others. */
+export interface Span {
+  readonly length: number;
+  readonly md5: Buffer;
+  pieces(signal: AbortSignal): AsyncIterable<Buffer>;
+}
+
+export interface StoredPart {
+  readonly size: number;
+  /** Without its quotes, as all here. */
+  readonly etag: string;
+}
+
+export interface StoredObject extends StoredPart {
+  /** Set where the server encrypts with a key of its own, so that the ETag is no MD5. */
+  readonly isOpaque: boolean;
+}
+
+function bare(etag = ""): string {
+  return etag.replaceAll('"', "");
+}
+
+interface Body {
+  readonly Body: Readable;
+  readonly ContentLength: number;
+  readonly ContentMD5: string;
+}
+
+/** The SDK would wait for the rest of a body that has failed, so that failure ends the request. */
+function sending<Result>(
+  span: Span,
+  { options, progressed }: Request,
+  send: (body: Body) => Promise<Result>,
+): Promise<Result> {
+  async function* pieces(): AsyncGenerator<Buffer> {
+    for await (const piece of span.pieces(options.abortSignal)) {
+      progressed();
+      yield piece;
+    }
+  }
+  const Body = Readable.from(pieces(), { objectMode: false, highWaterMark: 1 });
+  return new Promise<Result>((resolve, reject) => {
+    Body.on("error", reject);
+    const ContentMD5 = span.md5.toString("base64");
+    send({ Body, ContentLength: span.length, ContentMD5 }).then(resolve, reject);
+  }).finally(() => Body.destroy());
+}
+
+/** One key of a bucket. Each call fails with an `S3Fault`. */
+export class RemoteObject {
+  readonly #bucket: Bucket;
+  readonly #place: { readonly Bucket: string; readonly Key: string };
+  readonly #signal: AbortSignal;
+
+  constructor(bucket: Bucket, key: string, signal: AbortSignal) {
+    this.#bucket = bucket;
+    this.#place = { Bucket: bucket.name, Key: key };
+    this.#signal = signal;
+  }
+
+  /** `hidden` where the key may only write. */
+  async head(): Promise<StoredObject | "absent" | "hidden"> {
+    try {
+      const found = await this.#request(({ client, options }) =>
+        client.send(new HeadObjectCommand(this.#place), options),
+      );
+      const isOpaque = found.ServerSideEncryption?.startsWith("aws:kms") === true;
+      return { size: found.ContentLength ?? 0, etag: bare(found.ETag), isOpaque };
+    } catch (error) {
+      const { status } = error as S3Fault;
+      if (status !== 404 && status !== 403) throw error;
+      return status === 404 ? "absent" : "hidden";
+    }
+  }
+
+  read(take: (piece: Buffer) => Promise<void>): Promise<void> {
+    return this.#request(async ({ client, options, progressed }) => {
+      const { Body } = await client.send(new GetObjectCommand(this.#place), options);
+      for await (const piece of Body as Readable) {
+        await take(piece);
+        progressed();
+      }
+    });
+  }
+
+  /** Resolves to its ETag. */
+  async put(span: Span, ContentType: string): Promise<string> {
+    const { ETag } = await this.#request((request) =>
+      sending(span, request, (body) => {
+        const command = new PutObjectCommand({ ...this.#place, ...body, ContentType });
+        return request.client.send(command, request.options);
+      }),
+    );
+    return bare(ETag);
+  }
+
+  /** Resolves to the id of a new multipart upload. */
+  async begin(ContentType: string): Promise<string> {
+    const { UploadId = "" } = await this.#request(({ client, options }) =>
+      client.send(new CreateMultipartUploadCommand({ ...this.#place, ContentType }), options),
+    );
+    return UploadId;
+  }
+
+  /** By number. None where the key may not list them. */
+  async parts(UploadId: string): Promise<Map<number, StoredPart>> {
+    const parts = new Map<number, StoredPart>();
+    let PartNumberMarker: string | undefined;
+    try {
+      for (let before = -1; parts.size > before; ) {
+        before = parts.size;
+        const command = new ListPartsCommand({ ...this.#place, UploadId, PartNumberMarker });
+        const page = await this.#request(({ client, options }) => client.send(command, options));
+        for (const { PartNumber = 0, Size = 0, ETag } of page.Parts ?? []) {
+          parts.set(PartNumber, { size: Size, etag: bare(ETag) });
+        }
+        if (!page.IsTruncated) break;
+        PartNumberMarker = page.NextPartNumberMarker;
+      }
+    } catch (error) {
+      if (!(error as S3Fault).isForbidden) throw error;
+    }
+    return parts;
+  }
+
+  async putPart(UploadId: string, PartNumber: number, span: Span): Promise<string> {
+    const { ETag } = await this.#request((request) =>
+      sending(span, request, (body) => {
+        const command = new UploadPartCommand({ ...this.#place, ...body, UploadId, PartNumber });
+        return request.client.send(command, request.options);
+      }),
+    );
+    return bare(ETag);
+  }
+
+  async complete(UploadId: string, etags: readonly string[]): Promise<string> {
+    const Parts = etags.map((etag, index) => ({ PartNumber: index + 1, ETag: `"${etag}"` }));
+    const input = { ...this.#place, UploadId, MultipartUpload: { Parts } };
+    const { ETag } = await this.#request(({ client, options }) =>
+      client.send(new CompleteMultipartUploadCommand(input), options),
+    );
+    return bare(ETag);
+  }
+
+  /** Frees the parts of an upload that will not be finished, if the server can be reached. */
+  async abandon(UploadId: string): Promise<void> {
+    await this.#request(({ client, options }) =>
+      client.send(new AbortMultipartUploadCommand({ ...this.#place, UploadId }), options),
+    ).catch(() => undefined);
+  }
+
+  #request<Result>(send: (request: Request) => Promise<Result>): Promise<Result> {
+    return this.#bucket.request(this.#signal, send);
+  }
+}
