@@ -74,7 +74,7 @@ async function configuredPath(file: string): Promise<string | undefined> {
   return (await parseConfig({}, { baseDir: dirname(resolve(file)), locate })).resolvePath(path);
 }
 
-async function storePathOf(options: DataOptions): Promise<string> {
+export async function storePathOf(options: DataOptions): Promise<string> {
   const path = options.config === undefined ? undefined : await configuredPath(options.config);
   return path ?? join(await dataDirOf(options), SQLITE_FILE_NAME);
 }
