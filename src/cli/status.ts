@@ -1,5 +1,6 @@
 import { hostname } from "node:os";
 import type { Command } from "commander";
+import { FILE_OUTCOMES, type FilesStatus } from "../record/files.js";
 import type { DestinationStatus, SourceStatus, Status } from "../record/ledger.js";
 import { askFolder } from "./folder.js";
 import { type DataOptions, withDataOptions } from "./options.js";
@@ -45,6 +46,30 @@ function printCounts<Counts extends Node>(
   return printTable([title, ...names, "state"], rows);
 }
 
+function notesOfFiles(files: FilesStatus): string[] {
+  const { causes, errors, corrupt, oldest_age_s } = files;
+  return [
+    ...(oldest_age_s === null ? [] : [`files: the oldest has waited for ${oldest_age_s} s`]),
+    ...Object.entries(causes).flatMap(([outcome, tally]) =>
+      Object.entries(tally).map(([cause, count]) => `files: ${count} ${outcome} (${cause})`),
+    ),
+    ...(corrupt > 0 ? [`files: ${corrupt} corrupt intents are set aside in uploads/corrupt`] : []),
+    ...Object.entries(errors).map(([id, error]) => `${id}: ${error}`),
+  ];
+}
+
+async function printFiles(files: FilesStatus): Promise<void> {
+  const names = ["queued", "queued_bytes", ...FILE_OUTCOMES] as const;
+  await print("\n");
+  await printTable(["", ...names], [["files", ...names.map((name) => files[name])]]);
+  if (files.active.length === 0) return;
+  const rows = files.active.map(({ local_path, destination, sent, size }) => {
+    return [local_path, destination, sent, size, `${Math.floor((100 * sent) / (size || 1))}%`];
+  });
+  await print("\n");
+  await printTable(["uploading", "destination", "sent", "size", "progress"], rows);
+}
+
 export async function printStatus(status: Status): Promise<void> {
   const counted = ["received", "accepted", "filtered", "overflow", "dead", "gaps"] as const;
   await printCounts("source", status.sources, counted);
@@ -60,7 +85,9 @@ export async function printStatus(status: Status): Promise<void> {
     await print("\n");
     await printTable(["origin", "source", "accepted", "last Record"], origins);
   }
-  const notes = notesOf(status).map(printable);
+  const { files } = status;
+  if (files) await printFiles(files);
+  const notes = [...notesOf(status), ...(files ? notesOfFiles(files) : [])].map(printable);
   if (notes.length > 0) await print(`\n${notes.join("\n")}\n`);
 }
 

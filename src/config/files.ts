@@ -9,7 +9,9 @@ import type { KeyPath } from "./model.js";
 import type { ConfigKeys } from "./schema.js";
 import type { Sectioning, Supply } from "./section.js";
 
-const [MIB, GIB] = [2 ** 20, 2 ** 30];
+/** S3's limits. */
+export const PART_BYTES_MIN: number = 5 * 2 ** 20;
+const PART_BYTES_MAX: number = 5 * 2 ** 30;
 
 export const uploaderKeys = z.strictObject({
   run_uploader: z
@@ -18,12 +20,15 @@ export const uploaderKeys = z.strictObject({
     .describe("Whether the engine starts the Uploader. If not, run `dc-engine uploader`."),
   concurrency: z.int().min(1).max(32).default(4).describe("How many Files are sent at once."),
   multipart_threshold: size
-    .refine((bytes) => bytes <= 5 * GIB, "S3 takes at most 5GiB in one request")
+    .refine((bytes) => bytes <= PART_BYTES_MAX, "S3 takes at most 5GiB in one request")
     .meta({ title: "size" })
     .prefault("16MiB")
     .describe("A File of this size or more goes in parts, and can be resumed."),
   part_size: size
-    .refine((bytes) => bytes >= 5 * MIB && bytes <= 5 * GIB, "S3 takes parts of 5MiB to 5GiB")
+    .refine(
+      (bytes) => bytes >= PART_BYTES_MIN && bytes <= PART_BYTES_MAX,
+      "S3 takes parts of 5MiB to 5GiB",
+    )
     .meta({ title: "size" })
     .prefault("8MiB")
     .describe("It grows for a File that would have over 10,000 parts."),
@@ -53,7 +58,7 @@ export const filesDestinationKeys = bucketKeys
       .array(z.string().min(1))
       .default([])
       .describe(
-        "Only Files below these folders are read or deleted. By default `<data_dir>/files`.",
+        "Only Files below these folders are read or deleted. By default, where the engine saves Files and its `directory` Sources look.",
       ),
     delete_when_sent: z
       .boolean()
@@ -78,6 +83,8 @@ export interface FilesDestination extends Readonly<z.output<typeof filesDestinat
 export interface FileSettings extends Supply {
   readonly uploader: UploaderSettings;
   readonly destinations: readonly FilesDestination[];
+  /** With `<data_dir>/files`, the roots of a Destination that names none. */
+  readonly ownFolders: readonly string[];
 }
 
 type Given = NonNullable<ConfigKeys["destinations"]>[number];
@@ -98,6 +105,28 @@ function destinationOf(given: Given, path: KeyPath, parsing: Sectioning): FilesD
   const config = check(filesDestinationKeys, given.config ?? {}, where);
   if (!config) return [];
   return [{ ...config, roots: config.roots.map(resolvePath), id, path, inputs, renamed_from }];
+}
+
+/** The folders of a path up to the first with a `strftime` code in it. */
+export function fixedPartOf(path: string): string {
+  const [fixed = ""] = /^(?:[^%]|%%)*/.exec(path) ?? [];
+  const folder = fixed === path ? path : fixed.slice(0, fixed.lastIndexOf("/") + 1);
+  return folder.replaceAll("%%", "%") || ".";
+}
+
+/** Those in which the configuration itself has Files saved, or looked for. */
+function ownFoldersOf({ keys, resolvePath }: Sectioning): string[] {
+  const textAt = (config: unknown, key: string): string[] => {
+    const value = (config as Record<string, unknown> | undefined)?.[key];
+    return typeof value === "string" ? [value] : [];
+  };
+  const watched = keys.sources.filter(({ kind }) => kind.toLowerCase() === "directory");
+  return [
+    ...watched.flatMap(({ config }) => textAt(config, "path")),
+    ...keys.measurements
+      .flatMap(({ config }) => textAt(config, "save_local_base_path"))
+      .map(fixedPartOf),
+  ].map(resolvePath);
 }
 
 function clashesWithUploader(keys: ConfigKeys): Fault[] {
@@ -121,6 +150,7 @@ export async function filesOf(parsing: Sectioning): Promise<FileSettings | undef
   return {
     uploader: { ...keys.uploader, dc_queue: dc_queue && resolvePath(dc_queue) },
     destinations,
+    ownFolders: ownFoldersOf(parsing),
     inputs: destinations.flatMap(({ path, inputs }) =>
       inputs.map((topic, index) => ({ topic, path: [...path, "inputs", index] })),
     ),

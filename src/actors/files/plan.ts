@@ -19,7 +19,8 @@ export interface FilesPlan extends UploaderSettings {
 /** The Unix socket in the data folder on which the status Records come in. */
 export const STATUS_SOCKET = "uploader.sock";
 
-export function planOf(config: Config, { uploader, destinations }: FileSettings): FilesPlan {
+export function planOf(config: Config, files: FileSettings): FilesPlan {
+  const { uploader, destinations, ownFolders } = files;
   const dataDir = config.shipper.data_dir;
   return {
     ...uploader,
@@ -27,7 +28,7 @@ export function planOf(config: Config, { uploader, destinations }: FileSettings)
     dc_queue: uploader.dc_queue ?? join(dataDir, "queue", "upload"),
     customKeys: config.enrich.custom_keys.map(({ name }) => name),
     destinations: destinations.map((one) =>
-      one.roots.length > 0 ? one : { ...one, roots: [join(dataDir, FILES_FOLDER)] },
+      one.roots.length > 0 ? one : { ...one, roots: [join(dataDir, FILES_FOLDER), ...ownFolders] },
     ),
   };
 }

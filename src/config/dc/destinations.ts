@@ -1,8 +1,9 @@
 /** The Destinations of the node `dc_bridge`, in the dialect before passthrough and after. */
 import { z } from "zod";
 import { addressText } from "../../plugins/endpoint.js";
+import { FILES_TOPIC } from "../../record/files.js";
 import { didYouMean } from "../../record/nearest.js";
-import { checkFileSettings, checkFilesDestination, FILES_TOPIC } from "./files.js";
+import { filesDestinationOf } from "./files.js";
 import type { Param } from "./param.js";
 import type { Placed } from "./placed.js";
 import type { RawMode } from "./raw.js";
@@ -23,6 +24,15 @@ function noteTemplate(param: Param, dc: Translation): void {
   dc.hasTemplates = true;
 }
 
+function bucketOf(block: Param): object {
+  block.get("bucket").required();
+  return {
+    ...texts(block, ["bucket", "region", "endpoint", "key_prefix", "access_key_id"]),
+    secret_access_key: block.get("secret_access_key").expanded(),
+    force_path_style: block.get("force_path_style").kept(),
+  };
+}
+
 const OWN_KEYS: Record<(typeof TYPES)[number], (block: Param, dc: Translation) => object> = {
   console: () => ({}),
   file(block, dc): object {
@@ -40,14 +50,8 @@ const OWN_KEYS: Record<(typeof TYPES)[number], (block: Param, dc: Translation) =
     };
   },
   s3(block, dc): object {
-    block.get("bucket").required();
     noteTemplate(block.get("key_prefix"), dc);
-    return {
-      ...texts(block, ["bucket", "region", "endpoint", "key_prefix", "access_key_id"]),
-      secret_access_key: block.get("secret_access_key").expanded(),
-      force_path_style: block.get("force_path_style").kept(),
-      batch: { max_age: block.get("batch_timeout_secs").duration() },
-    };
+    return { ...bucketOf(block), batch: { max_age: block.get("batch_timeout_secs").duration() } };
   },
   vector(block, dc): object {
     dc.needsVector ??= block.get("type");
@@ -84,17 +88,17 @@ export function destinationsOf(dc: Translation, raw: RawMode | undefined): Place
   const node = dc.nodes.dc_bridge;
   const list = node.get("destinations").required();
   const ofRecords = new Map<string, Param>();
-  let hasFiles = false;
+  const ofFiles: object[] = [];
   for (const [name, block] of dc.listed(node, "destinations")) {
     const receivesFiles = block.get("receives").as(z.enum(["records", "files"])) === "files";
-    if (receivesFiles) checkFilesDestination(block);
+    if (receivesFiles) ofFiles.push(filesDestinationOf(name, block, bucketOf(block), dc));
     else ofRecords.set(name, block);
-    hasFiles ||= receivesFiles;
   }
   // Inputs that a Destination gains by being named elsewhere.
   const gains: [naming: Param, input: Placed<string>][] = raw ? [[raw.destination, raw.input]] : [];
-  const metadata = checkFileSettings(dc, hasFiles);
-  if (metadata) gains.push([metadata, metadata.gives(FILES_TOPIC)]);
+  const metadata = node.get("files.metadata_destination");
+  metadata.text();
+  if (ofFiles.length > 0) gains.push([metadata.required(), metadata.gives(FILES_TOPIC)]);
   for (const [naming] of gains) {
     const name = naming.text();
     if (name === undefined || ofRecords.has(name)) continue;
@@ -104,7 +108,6 @@ export function destinationsOf(dc: Translation, raw: RawMode | undefined): Place
   }
   const gainsOf = (name: string): Placed<string>[] =>
     gains.filter(([naming]) => naming.text() === name).map(([, input]) => input);
-  return list.gives(
-    [...ofRecords].map(([name, block]) => destinationOf(name, block, gainsOf(name), dc)),
-  );
+  const rest = [...ofRecords].map(([name, block]) => destinationOf(name, block, gainsOf(name), dc));
+  return list.gives([...rest, ...ofFiles]);
 }

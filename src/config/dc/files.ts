@@ -1,100 +1,70 @@
-/** Files, Camera, Map and incident buffering. Their settings are checked, and have no effect. */
+/** A Destination with `receives: files`, and the Uploader's settings under `files`. */
 import { z } from "zod";
-import { bucketKeys } from "../../plugins/destinations/s3/connection.js";
+import { fixedPartOf, PART_BYTES_MIN } from "../files.js";
 import type { Param } from "./param.js";
+import type { Placed } from "./placed.js";
+import { localBasePath } from "./saving.js";
 import type { Translation } from "./translation.js";
 
-type Keys = Readonly<Record<string, z.ZodType>>;
+const DAY_MS = 86_400_000;
 
-export const FILES_TOPIC = "/dc/files";
-
-const [text, flag, texts] = [z.string(), z.boolean(), z.array(z.string())];
-const amount = z.number().min(0, "it cannot be negative");
 const count = z.int().min(0, "it cannot be negative");
 
-const INCIDENT_KEYS: Keys = {
-  ...{ buffer_duration_sec: amount, post_roll_duration_sec: amount, cooldown_sec: amount },
-  ...{ max_flush_rate_hz: amount, flush_topic: text },
-};
-
-const CAMERA_KEYS: Keys = {
-  ...{ cam_name: text, cam_topic: text, rotation_angle: z.number() },
-  ...{ save_raw_img: flag, save_rotated_img: flag, save_detections_img: flag },
-  ...{ save_raw_path: text, save_rotated_path: text, save_inspected_path: text },
-  ...{ save_raw_base64: flag, save_rotated_base64: flag, save_inspected_base64: flag },
-  ...{ detection_modules: texts, draw_det_barcodes: flag },
-  ...{ estimate_pose: flag, code_size: amount, camera_info_topic: text, pose_frame: text },
-};
-
-const MAP_KEYS: Keys = {
-  ...{ topic: text, save_path: text, save_map_timeout: amount },
-  ...{ quiet: flag, save_base64: flag },
-};
-
-const UPLOADER_KEYS: Keys = {
-  ...{ delete_when_sent: flag, multipart_threshold_bytes: count, multipart_part_size_bytes: count },
-  ...{ ffprobe_binary: text, "retention.max_bytes": count, "retention.max_age_days": amount },
-  "thumbnails.enabled": flag,
-  "thumbnails.max_dimension": count,
-  "thumbnails.ffmpeg_binary": text,
-};
-
-function checkKeys(block: Param, keys: Keys): void {
-  for (const [key, schema] of Object.entries(keys)) block.get(key).as(schema);
-}
-
-/** The keys that any Measurement may have. */
-export function checkFileOptions(block: Param): void {
-  const [stores, prefixes] = [block.get("remote_keys"), block.get("remote_prefixes")];
-  const [storeCount, prefixCount] = [stores.as(texts)?.length, prefixes.as(texts)?.length];
-  if (storeCount && prefixCount && storeCount !== prefixCount) {
-    prefixes.refuse("it needs one prefix for each of remote_keys");
-  }
-  checkKeys(block, INCIDENT_KEYS);
-  const buffer = block.get("buffer_duration_sec");
-  if (Number(buffer.value) > 0) {
-    buffer.warn("incident buffering has no effect yet: every sample is published as it is taken");
-  }
-}
-
-/** True for a Camera or a Map. */
-export function checkFileMeasurement(plugin: string, block: Param): boolean {
-  if (plugin !== "camera" && plugin !== "map") return false;
-  if (plugin === "camera") for (const key of ["cam_name", "cam_topic"]) block.get(key).required();
-  checkKeys(block, plugin === "camera" ? CAMERA_KEYS : MAP_KEYS);
-  block.warn("Camera and Map have no effect yet: this Measurement saves and publishes nothing");
-  return true;
-}
-
-/** A Destination with `receives: files`. */
-export function checkFilesDestination(block: Param): void {
+/** `bucketKeys` are the block's keys that say where the bucket is. */
+export function filesDestinationOf(
+  name: string,
+  block: Param,
+  bucketKeys: object,
+  dc: Translation,
+): Placed<object> {
   const type = block.get("type");
   if (type.text()?.toLowerCase() !== "s3") type.refuse("only the type s3 receives Files");
-  block.get("inputs").required().names();
-  block.get("bucket").required();
-  const { bucket, endpoint, region, force_path_style } = bucketKeys.shape;
-  for (const [key, schema] of Object.entries({ bucket, endpoint, region, force_path_style })) {
-    block.get(key).as(block.get(key).value === "" ? text : (schema as z.ZodType));
-  }
-  checkKeys(block, { key_prefix: text, batch_timeout_secs: z.int().positive() });
-  checkKeys(block, { time_key: text, time_format: text });
-  const [id, secret] = [block.get("access_key_id"), block.get("secret_access_key")];
-  if ((id.text() === undefined) !== (secret.text() === undefined)) {
-    (id.isGiven ? id : secret).refuse("give both access_key_id and secret_access_key, or neither");
-  }
-  block.warn("Files have no effect yet: nothing is uploaded to this Destination, or deleted");
+  const inputs = block.get("inputs").required();
+  // These shape Records, and DC allows them on any Destination.
+  block.get("batch_timeout_secs").as(z.int().positive());
+  for (const key of ["time_key", "time_format"]) block.get(key).text();
+  const base = localBasePath(dc);
+  return block.gives({
+    ...{ id: block.gives(name), kind: "s3", receives: "files" },
+    inputs: inputs.gives(dc.topicsIn(inputs)),
+    config: {
+      ...bucketKeys,
+      roots: [base.with(fixedPartOf(base.value))],
+      delete_when_sent: dc.nodes.dc_bridge.get("files.delete_when_sent").kept(),
+    },
+  });
 }
 
-/** The rest of the settings. Returns the key that names who gets the status of Files, if any do. */
-export function checkFileSettings({ nodes }: Translation, hasFiles: boolean): Param | undefined {
-  const node = nodes.measurement_server;
-  const localPath = node.get("save_local_base_path").text() ?? "";
-  for (const [, name = ""] of localPath.matchAll(/=(\w+)/g)) node.get(name).text();
-  node.get("all_base_path").text();
-  nodes.dc_bridge.get("uploader.data_dir").text();
-  const files = nodes.dc_bridge.get("files");
-  checkKeys(files, UPLOADER_KEYS);
-  const metadata = files.get("metadata_destination");
-  metadata.text();
-  return hasFiles ? metadata.required() : undefined;
+function partSizeOf(param: Param): Placed<number | undefined> {
+  const bytes = param.as(count);
+  if (bytes === undefined || bytes >= PART_BYTES_MIN) return param.gives(bytes);
+  param.warn("S3 takes no part under 5 MiB, so that size is used");
+  return param.gives(PART_BYTES_MIN);
+}
+
+function warnOfPreviews(files: Param): void {
+  const [thumbnails, probe] = [files.get("thumbnails.enabled"), files.get("ffprobe_binary")];
+  files.get("thumbnails.max_dimension").as(count);
+  files.get("thumbnails.ffmpeg_binary").text();
+  if (thumbnails.flag(false)) thumbnails.warn("thumbnails are not built, so none is uploaded");
+  if (probe.text()) probe.warn("it has no effect: the duration of a video is not reported");
+}
+
+/** The section `uploader`. In DC, a limit of 0 is none. */
+export function uploaderOf({ nodes: { dc_bridge: node } }: Translation): object {
+  const files = node.get("files");
+  const [bytes, days] = [files.get("retention.max_bytes"), files.get("retention.max_age_days")];
+  const [threshold, age] = [files.get("multipart_threshold_bytes"), days.duration(DAY_MS)];
+  const dir = node.get("uploader.data_dir").expanded();
+  files.get("delete_when_sent").flag(false);
+  warnOfPreviews(files);
+  return {
+    multipart_threshold: threshold.gives(threshold.as(count)),
+    part_size: partSizeOf(files.get("multipart_part_size_bytes")),
+    retention: {
+      max_size: bytes.gives(bytes.as(count) || undefined),
+      max_age: age.value === "0s" ? undefined : age,
+    },
+    dc_queue: dir.with(dir.value && `${dir.value}/queue/upload`),
+  };
 }
