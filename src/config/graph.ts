@@ -1,13 +1,23 @@
 import { GRAPH_SOURCE } from "../record/ledger.js";
 import { isGlob, matchesTopic } from "../record/topic.js";
+import { FLUSH_EVENT } from "../wire/ros/flush-event.js";
 import { nameFault } from "../wire/ros/keys.js";
 import { STRING_STAMPED } from "../wire/ros/string-stamped.js";
 import type { Config, SourceEntry } from "./model.js";
 import { suppliedTopics, suppliesOf } from "./references.js";
 
+/** No `.msg` file is needed for these, so their publishers are left to say which version. */
+const OF_DC: readonly unknown[] = [STRING_STAMPED, FLUSH_EVENT];
+
 /** The Source of the inputs that nothing here produces. Undefined when there are none. */
 export async function graphSourceOf(config: Config): Promise<SourceEntry | undefined> {
   const supplied = suppliedTopics(config);
+  // A trigger in here leaves other nodes free to announce an incident too.
+  const inward = config.collectors.filter(({ settings }) => !settings.publish_on_graph);
+  const isShared = ({ topic, type }: { topic: string; type?: string }): boolean =>
+    type === FLUSH_EVENT &&
+    supplied.filter((pattern) => matchesTopic(pattern, topic)).length ===
+      inward.filter(({ output }) => output === topic).length;
   const inputs: { topic: string; type?: string }[] = [
     ...config.collectors.flatMap((collector) => collector.inputs),
     ...suppliesOf(config).flatMap(({ inputs = [] }) => inputs),
@@ -16,9 +26,9 @@ export async function graphSourceOf(config: Config): Promise<SourceEntry | undef
   const types = new Map<string, string | undefined>();
   for (const { topic, type } of inputs) {
     if (isGlob(topic) || !topic.startsWith("/") || nameFault(topic)) continue;
-    if (supplied.some((pattern) => matchesTopic(pattern, topic))) continue;
-    // A StringStamped has two versions, so its publishers are left to say which.
-    types.set(topic, types.get(topic) ?? (type === STRING_STAMPED ? undefined : type));
+    const isSupplied = supplied.some((pattern) => matchesTopic(pattern, topic));
+    if (isSupplied && !isShared({ topic, type })) continue;
+    types.set(topic, types.get(topic) ?? (OF_DC.includes(type) ? undefined : type));
   }
   if (types.size === 0) return undefined;
   const { rosGraphSource: definition } = await import("../plugins/sources/ros-graph.js");

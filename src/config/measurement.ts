@@ -1,6 +1,8 @@
 import { z } from "zod";
+import { seconds, topicName } from "../plugins/measurements/options.js";
 import { duration, topicPattern } from "../plugins/options.js";
 import { isGlob } from "../record/topic.js";
+import { FLUSH_TOPIC } from "../wire/ros/flush-event.js";
 
 export const outputTopic: z.ZodType<string, string> = topicPattern.refine(
   (topic) => !isGlob(topic),
@@ -57,6 +59,19 @@ export const samplingKeys = z.strictObject({
   if_all: conditionIds("Short for `if_all_conditions`."),
   if_any: conditionIds("Short for `if_any_conditions`."),
   if_none: conditionIds("Short for `if_none_conditions`."),
+  buffer_duration_sec: seconds
+    .default(0)
+    .describe("Above 0, samples are held for this long, and published only at a flush event."),
+  post_roll_duration_sec: seconds
+    .default(0)
+    .describe("After a flush event, samples are published for this long."),
+  cooldown_sec: seconds.default(0).describe("After that, flush events are ignored for this long."),
+  max_flush_rate_hz: z
+    .number()
+    .min(0)
+    .default(0)
+    .describe("The most Records a second that an incident publishes. 0 is no limit."),
+  flush_topic: topicName.default(FLUSH_TOPIC).describe("Each Record on it is a flush event."),
   enable_validator: z
     .boolean()
     .default(true)

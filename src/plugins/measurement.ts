@@ -15,6 +15,8 @@ export interface TopicInput {
 export interface CollectorContext extends PluginContext {
   /** Nanoseconds since 1970. While a recording is what it listens to, the recording's time. */
   now(): bigint;
+  /** For one that saves Files: `files` in the data folder, and `shipper.min_free`. */
+  readonly files: { readonly folder: string; readonly minFreeBytes: number };
 }
 
 /** A sample that is undefined, null or without keys is not published. */
@@ -23,6 +25,8 @@ export interface Measurement {
   receive?(record: DcRecord, publish: (sample: unknown) => void): void;
   /** Called every `polling_interval`. The signal aborts when it has taken too long. */
   sample?(signal: AbortSignal): Promise<unknown> | unknown;
+  /** Gets each sample that will not be published, so that it can remove the sample's Files. */
+  discard?(sample: unknown): Promise<void> | void;
   /** Asked about once a second. Throwing, hanging or giving false for `bond_timeout` loses it. */
   heartbeat?(signal: AbortSignal): unknown;
   close?(): Promise<void> | void;

@@ -98,10 +98,14 @@ it.each([
     { out: { inputs: [`${UPTIME}p`] } },
     /inputs\[0\]: nothing in this file publishes.*did you mean/,
   ],
-  [{ up: { buffer_duration_sec: 5 } }, /buffer_duration_sec: incident buffering has no effect/],
   [
-    { up: { plugin: "dc_measurements/Map" } },
-    /measurement_server\.up: Camera and Map have no effect/,
+    {
+      up: {
+        ...{ plugin: "dc_measurements/Camera", cam_name: "c", cam_topic: "/c" },
+        detection_modules: ["barcode"],
+      },
+    },
+    /up\.detection_modules: barcode detection is not built/,
   ],
   [{ bridge: { vector_forward_port: 5 } }, /vector_forward_port: it has no effect/],
 ])("warns of %j", async (keys, message) => {

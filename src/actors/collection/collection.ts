@@ -19,6 +19,7 @@ export class Collection {
   /** Of what they share, which must be up before any of them. */
   readonly lifecycle: ManagedNode;
   readonly #config: Config;
+  readonly #runtime: Runtime;
   readonly #site: CollectorSite;
   readonly #sources = new Map<string, CollectorSource>();
   #enrichment: Enrichment = NO_ENRICHMENT;
@@ -26,6 +27,7 @@ export class Collection {
 
   constructor(config: Config, runtime: Runtime, feed: Feed) {
     this.#config = config;
+    this.#runtime = runtime;
     this.#site = { feed, live: new LiveTimeline(runtime.clock) };
     this.entries = config.collectors.map((entry): SourceEntry => {
       const create = (_: unknown, context: SourceContext): Promise<CollectorSource> =>
@@ -55,7 +57,8 @@ export class Collection {
   async #create(entry: CollectorEntry, context: SourceContext): Promise<CollectorSource> {
     const config = this.#config;
     const outbox = new Outbox(entry.output, context, this.#outlet?.mirrorOf(entry));
-    const site = { config, context, outbox, enrichment: this.#enrichment };
+    const runtime = runtimeAt(this.#runtime, entry.id);
+    const site = { config, context, outbox, runtime, enrichment: this.#enrichment };
     const collector =
       entry.role === "group"
         ? new GroupRunner(entry, config, context, outbox)

@@ -13,7 +13,10 @@ export class Gating {
   /** The samples that have passed since the Conditions last failed. */
   #stretch = 0;
 
-  constructor(keys: SamplingKeys) {
+  constructor(given: SamplingKeys) {
+    // As in DC, an incident gets every sample.
+    const open = { gate_condition: undefined, init_max_measurements: 0 };
+    const keys = given.buffer_duration_sec > 0 ? { ...given, ...open } : given;
     this.#keys = keys;
     this.#all = [...(keys.if_all_conditions ?? []), ...(keys.if_all ?? [])];
     this.#any = [...(keys.if_any_conditions ?? []), ...(keys.if_any ?? [])];

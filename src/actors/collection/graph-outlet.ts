@@ -16,15 +16,16 @@ export class GraphOutlet {
   readonly close: () => Promise<void>;
   readonly #entries: readonly CollectorEntry[];
   readonly #publishers = new Map<string, RosPublisher>();
-  readonly #encode: (message: object) => Uint8Array;
+  readonly #encode: (message: object, incident: string) => Uint8Array;
   #unsentBytes = 0;
 
   constructor(entries: readonly CollectorEntry[], ros: Config["ros"], runtime: Runtime) {
     const { clock } = runtime;
     const schema = stringStamped(ros.string_stamped);
     const encode = encoderFor(schema);
-    const noIncident = ros.string_stamped === "with_incident_id" && { incident_id: "" };
-    this.#encode = (message) => encode({ ...message, ...noIncident });
+    const hasIncident = ros.string_stamped === "with_incident_id";
+    this.#encode = (message, incident_id) =>
+      encode(hasIncident ? { ...message, incident_id } : message);
     this.#entries = entries;
     const presence = { name: "/dc_engine", purpose: "publish on the ROS graph" };
     this.close = joinGraph(ros, runtime, presence, (node) => {
@@ -37,14 +38,19 @@ export class GraphOutlet {
 
   /** Undefined for one that does not publish on the graph. */
   mirrorOf(entry: CollectorEntry): Mirror | undefined {
-    return this.#entries.includes(entry) ? (record) => this.#publish(entry, record) : undefined;
+    if (!this.#entries.includes(entry)) return undefined;
+    return (record, incident) => this.#publish(entry, record, incident);
   }
 
-  #publish({ id, settings }: CollectorEntry, { channel, time, payload }: RawRecord): boolean {
+  #publish(
+    { id, settings }: CollectorEntry,
+    { channel, time, payload }: RawRecord,
+    incident: string,
+  ): boolean {
     const publisher = this.#publishers.get(id);
     if (!publisher || this.#unsentBytes > UNSENT_BYTES_MAX) return false;
     const json = codecFor(channel).json(payload);
-    const bytes = this.#encode(stringStampedOf(json, time, settings.group_key ?? id));
+    const bytes = this.#encode(stringStampedOf(json, time, settings.group_key ?? id), incident);
     const sent = (): void => {
       this.#unsentBytes -= bytes.length;
     };

@@ -1,13 +1,20 @@
+import { resolve } from "node:path";
 import { blamingEntry } from "../../config/faults.js";
+import { conditionsOf } from "../../config/measurement.js";
 import type { Config, MeasurementEntry } from "../../config/model.js";
 import type { PluginContext } from "../../plugins/context.js";
 import type { CollectorContext, Measurement } from "../../plugins/measurement.js";
+import { FILES_FOLDER } from "../../record/files.js";
 import type { DcRecord } from "../../record/record.js";
 import type { Cancel, Timeline } from "../../streams/timeline.js";
+import { incidentOf } from "../../wire/ros/flush-event.js";
+import type { Runtime } from "../runtime.js";
 import { AskedCondition } from "./asked-condition.js";
 import type { Collector } from "./collector.js";
+import { Discards } from "./discards.js";
 import type { Enrichment } from "./enrichment.js";
 import { Gating } from "./gating.js";
+import { IncidentBuffer } from "./incident-buffer.js";
 import type { Outbox } from "./outbox.js";
 import { sampleCheckOf } from "./sample-check.js";
 import { SamplePath, type SamplePathParts } from "./sample-path.js";
@@ -20,6 +27,7 @@ interface Site {
   readonly context: PluginContext;
   readonly enrichment: Enrichment;
   readonly outbox: Outbox;
+  readonly runtime: Runtime;
 }
 
 /** Calls one Measurement's plugin on its timer and with its inputs, and survives what that does. */
@@ -30,6 +38,9 @@ export class MeasurementRunner implements Collector {
   readonly #parts: SamplePathParts;
   readonly #path: SamplePath;
   readonly #listensTo: (topic: string) => boolean;
+  readonly #isFlush: (topic: string) => boolean;
+  readonly #runtime: Runtime;
+  readonly #discards: Discards;
   readonly #sampleLimit: TimeLimit;
   readonly #receiveLimit: TimeLimit;
   /** Only while it is started. */
@@ -40,9 +51,14 @@ export class MeasurementRunner implements Collector {
   private constructor(
     entry: MeasurementEntry,
     plugin: Measurement,
-    parts: SamplePathParts,
+    given: SamplePathParts,
     newLimit: () => TimeLimit,
+    runtime: Runtime,
   ) {
+    this.#discards = new Discards(plugin, given.outbox);
+    const parts = { ...given, discard: this.#discards.discard };
+    this.#runtime = runtime;
+    this.#isFlush = topicTest([{ topic: entry.settings.flush_topic }]);
     this.heartbeat = plugin.heartbeat?.bind(plugin);
     this.#entry = entry;
     this.#plugin = plugin;
@@ -58,7 +74,19 @@ export class MeasurementRunner implements Collector {
     const { config, outbox } = site;
     let runner: MeasurementRunner | undefined;
     const now = (): bigint => (runner ? runner.#timeline?.now() : undefined) ?? clock.wallNs();
-    const contextOf = (id: string): CollectorContext => ({ id, log, clock, resolvePath, now });
+    const { data_dir, min_free } = config.shipper;
+    const files = { folder: resolve(data_dir, FILES_FOLDER), minFreeBytes: min_free };
+    const contextOf = (id: string): CollectorContext => ({
+      id,
+      log,
+      clock,
+      resolvePath,
+      now,
+      files,
+    });
+    if (entry.settings.buffer_duration_sec > 0 && conditionsOf(entry.settings).length > 0) {
+      log.warn({}, `the Conditions of "${entry.id}" have no effect beside buffer_duration_sec`);
+    }
     const newLimit = (): TimeLimit => new TimeLimit(clock, entry.settings.timeout);
     const conditions = new Map<string, AskedCondition>();
     for (const asked of entry.conditions) {
@@ -74,14 +102,18 @@ export class MeasurementRunner implements Collector {
       throw new Error(`the kind "${entry.definition.kind}" has neither sample nor receive`);
     }
     const parts = { gating: new Gating(entry.settings), conditions, check, shape, outbox };
-    runner = new MeasurementRunner(entry, plugin, parts, newLimit);
+    runner = new MeasurementRunner(entry, plugin, parts, newLimit, site.runtime);
     return runner;
   }
 
   start(timeline: Timeline): void {
+    const { settings } = this.#entry;
     this.#timeline = timeline;
+    if (settings.buffer_duration_sec > 0) {
+      this.#path.buffer = new IncidentBuffer(settings, this.#parts.outbox, timeline, this.#runtime);
+    }
     if (!this.#plugin.sample) return;
-    const { polling_interval, init_collect } = this.#entry.settings;
+    const { polling_interval, init_collect } = settings;
     this.#cancelTicks = timeline.every(polling_interval, init_collect, (missed) =>
       this.#tick(timeline.now(), missed),
     );
@@ -89,13 +121,17 @@ export class MeasurementRunner implements Collector {
 
   receive(record: DcRecord): Promise<void> | undefined {
     for (const condition of this.#parts.conditions.values()) condition.receive(record);
+    if (this.#isFlush(record.topic)) this.#path.buffer?.flush(incidentOf(record));
     if (!this.#plugin.receive || !this.#listensTo(record.topic)) return undefined;
     let isCurrent = true;
     // A plugin may keep `publish`, and call it when the Record is long past.
     const publish = (sample: unknown): void => {
       if (isCurrent) this.#path.offer(sample, record);
       else if (this.#timeline) this.#path.offer(sample, { time: this.#timeline.now() });
-      else this.#parts.outbox.filter("inactive");
+      else {
+        this.#parts.outbox.filter("inactive");
+        this.#parts.discard?.(sample);
+      }
     };
     const done = (): Promise<void> | undefined => {
       isCurrent = false;
@@ -115,6 +151,9 @@ export class MeasurementRunner implements Collector {
     this.#sampleLimit.cancel();
     await this.#path.pending;
     this.#timeline = undefined;
+    this.#path.buffer?.stop();
+    this.#path.buffer = undefined;
+    await this.#discards.done();
   }
 
   close(): Promise<void> | void {
@@ -132,6 +171,7 @@ export class MeasurementRunner implements Collector {
       const result = this.#sampleLimit.call((signal) => this.#plugin.sample?.(signal));
       const sample = result instanceof Promise ? await result : result;
       if (this.#timeline) this.#path.offer(sample, { time });
+      else this.#parts.discard?.(sample);
       if (this.#path.pending) await this.#path.pending;
     } catch (error) {
       this.#failed(error);

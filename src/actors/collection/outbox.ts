@@ -16,7 +16,7 @@ const BACKLOG_BYTES: number = QUEUE_MAX.bytes / 8;
 type Counts = Pick<SourceBatch, "filtered" | "overflow" | "faults">;
 
 /** Returns false when the Record could not be published on the graph. */
-export type Mirror = (record: RawRecord) => boolean;
+export type Mirror = (record: RawRecord, incident: string) => boolean;
 
 /** What a Measurement or a Group has made or lost, until a batch takes it. */
 export class Outbox {
@@ -47,15 +47,17 @@ export class Outbox {
     return this.#records.length >= BACKLOG_ITEMS || this.#bytes >= BACKLOG_BYTES;
   }
 
-  /** Throws `BadRecordError` for a value that cannot be stored. */
-  publish(data: unknown, time: bigint, origin?: string): void {
+  /** False when there is no room. Throws `BadRecordError` for a value that cannot be stored. */
+  publish(data: unknown, time: bigint, origin?: string, incident = ""): boolean {
     const record = this.#packer.pack({ topic: this.#topic, data, time, origin });
     const bytes = weightOf(record);
-    if (this.#records.offer(record, bytes)) this.#bytes += bytes;
+    const isTaken = this.#records.offer(record, bytes);
+    if (isTaken) this.#bytes += bytes;
     else this.overflow();
-    if (this.#mirror?.(record) === false) {
+    if (this.#mirror?.(record, incident) === false) {
       this.fault("not_on_graph", "the router is away or slow, so ROS nodes miss Records");
     }
+    return isTaken;
   }
 
   filter(cause: string, count = 1): void {
@@ -69,9 +71,9 @@ export class Outbox {
     this.#records.wake();
   }
 
-  overflow(): void {
+  overflow(reason = "Records come faster than they can be taken"): void {
     this.#overflow++;
-    this.#losses.note({ cause: "overflow" }, "Records come faster than they can be taken");
+    this.#losses.note({ cause: "overflow" }, reason);
     this.#records.wake();
   }
 

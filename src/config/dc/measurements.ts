@@ -3,10 +3,11 @@ import { z } from "zod";
 import { builtInConditions } from "../../plugins/conditions/built-in.js";
 import { builtInMeasurements } from "../../plugins/measurements/built-in.js";
 import { absoluteTopic } from "../../plugins/measurements/options.js";
-import { keysOf } from "../split.js";
-import { checkFileMeasurement, checkFileOptions } from "./files.js";
+import { incidentKeysOf, triggerOf } from "./incidents.js";
 import type { Param } from "./param.js";
 import { type Placed, unlessEmpty } from "./placed.js";
+import { CONDITION_LISTS, pluginOf } from "./plugins.js";
+import { savingKeysOf } from "./saving.js";
 import type { Translation } from "./translation.js";
 
 /** Those whose name, type and default are ours too. */
@@ -15,60 +16,8 @@ const SAME_KEYS: readonly string[] = [
   ...["nested", "flatten", "include_measurement_plugin"],
 ];
 
-const CONDITION_LISTS = ["if_all_conditions", "if_any_conditions", "if_none_conditions"] as const;
-
 const INEFFECTIVE =
   "these Conditions have no effect, in DC as here: while init_max_measurements is 0, its default, every sample skips them. Set it to -1";
-
-interface Definition {
-  readonly config?: z.ZodType;
-  readonly inputs?: unknown;
-}
-
-type Loaders = Readonly<Record<string, () => Promise<Definition>>>;
-
-interface Plugin {
-  /** Ours, or else DC's name, of which `parseConfig` will say that we lack it. */
-  readonly kind: Placed<string>;
-  readonly keys: Record<string, Placed<unknown>>;
-}
-
-/** `dc_measurements/TCPHealth` and `dc_measurements::TCPHealth` are `tcphealth`. */
-function plainName(plugin: string): string {
-  return plugin.replace(/^dc_(measurements|conditions)(\/|::)|_/gi, "").toLowerCase();
-}
-
-/** The keys that the plugin's own schema names, which are DC's. */
-function ownKeys(block: Param, schema: z.ZodType | undefined): Plugin["keys"] {
-  const keys = keysOf(schema);
-  const given = Object.fromEntries(keys.map((key) => [key, block.get(key).value]));
-  // So that `007` stays as it was typed where text is wanted.
-  const wantText = (schema?.safeParse(given).error?.issues ?? []).flatMap((issue) =>
-    issue.code === "invalid_type" && issue.expected === "string" ? [issue.path.join()] : [],
-  );
-  const translated = (key: string): Placed<unknown> => {
-    const param = block.get(key);
-    if (key === "path") return param.expanded();
-    return wantText.includes(key) ? param.gives(param.text()) : param.kept();
-  };
-  return Object.fromEntries(keys.map((key) => [key, translated(key)]));
-}
-
-async function pluginOf(
-  block: Param,
-  loaders: Loaders,
-  dc: Translation,
-  isUsed: boolean,
-): Promise<Plugin> {
-  const plugin = block.get("plugin").required();
-  const name = plugin.text() ?? "";
-  const [kind = name, load] =
-    Object.entries(loaders).find(([known]) => plainName(known) === plainName(name)) ?? [];
-  const definition = await load?.();
-  if (!definition) block.isSettled = true;
-  if (definition?.inputs && isUsed) dc.needsRouter = true;
-  return { kind: plugin.gives(kind), keys: ownKeys(block, definition?.config) };
-}
 
 function conditionKeys(block: Param, used: Set<string>): Record<string, Placed<unknown>> {
   const [gate, initMax] = [block.get("gate_condition"), block.get("init_max_measurements")];
@@ -96,7 +45,7 @@ async function measurementOf(
   block: Param,
   dc: Translation,
   used: Set<string>,
-): Promise<Placed<object>[]> {
+): Promise<Placed<object>> {
   const [topic, groupKey, tags] = ["topic_output", "group_key", "tags"].map((key) =>
     block.get(key),
   ) as [Param, Param, Param];
@@ -120,15 +69,12 @@ async function measurementOf(
     include_shape: true,
     measurement_name: renamed,
     plugin_name: isPluginNamed ? plugin : undefined,
+    ...incidentKeysOf(block, dc),
   };
-  checkFileOptions(block);
-  if (checkFileMeasurement(plainName(plugin ?? ""), block)) {
-    dc.awaited.add(output);
-    return [];
-  }
   dc.outputs.add(output);
   const { kind, keys } = await pluginOf(block, builtInMeasurements, dc, true);
-  return [block.gives({ id: block.gives(id), kind, config: { ...keys, ...config } })];
+  const saving = savingKeysOf(kind.value, block, dc);
+  return block.gives({ id: block.gives(id), kind, config: { ...keys, ...saving, ...config } });
 }
 
 function runIdOf(runId: Param): object {
@@ -156,13 +102,15 @@ export async function measurementServer(dc: Translation): Promise<object> {
   const used = new Set<string>();
   const measurements: Placed<object>[] = [];
   for (const [name, block] of dc.listed(node, "measurement_plugins")) {
-    measurements.push(...(await measurementOf(name, block, dc, used)));
+    measurements.push(await measurementOf(name, block, dc, used));
   }
   const conditions: Placed<object>[] = [];
-  for (const [name, block] of dc.listed(node, "condition_plugins")) {
+  const listed = dc.listed(node, "condition_plugins");
+  for (const [name, block] of listed) {
     const { kind, keys } = await pluginOf(block, builtInConditions, dc, used.has(name));
     conditions.push(block.gives({ id: block.gives(name), kind, config: keys }));
   }
+  const trigger = await triggerOf(dc, new Set(listed.map(([name]) => name.toLowerCase())));
   const customKeys = node
     .get("custom_key_str_list")
     .names()
@@ -173,8 +121,8 @@ export async function measurementServer(dc: Translation): Promise<object> {
     include_custom_key_names: customKeys.length > 0 || undefined,
   };
   return {
-    measurements: unlessEmpty(measurements),
-    conditions: unlessEmpty(conditions),
+    measurements: unlessEmpty([...measurements, ...trigger.measurements]),
+    conditions: unlessEmpty([...conditions, ...trigger.conditions]),
     enrich: measurements.length > 0 ? enrich : undefined,
     // What DC's launch file passes to its lifecycle manager.
     lifecycle: measurements.length > 0 ? { bond_timeout: "10s" } : undefined,

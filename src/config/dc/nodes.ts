@@ -10,6 +10,7 @@ const NODE_NAMES = [
   "measurement_server",
   "group_server",
   "bridge_ready_gate",
+  "trigger_broadcast_node",
 ] as const;
 
 export type Nodes = Readonly<Record<(typeof NODE_NAMES)[number], Param>>;

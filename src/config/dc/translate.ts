@@ -57,9 +57,7 @@ function conclude(draft: object, { provenance: file, faults }: Findings): Transl
 /** DC subscribes to every input, so those that the file does not produce come from the graph. */
 function hasOutsideInputs(dc: Translation): boolean {
   const outside = dc.inputs.filter(({ value }) => !dc.outputs.has(value) && !value.includes("*"));
-  const doubtful = outside.filter(
-    ({ value }) => /^\/dc\/(measurement|group)\//.test(value) && !dc.awaited.has(value),
-  );
+  const doubtful = outside.filter(({ value }) => /^\/dc\/(measurement|group)\//.test(value));
   for (const input of doubtful.slice(0, WARNINGS_SHOWN_MAX)) {
     const outcome = "so it is subscribed to on the ROS graph";
     const hint = didYouMean(input.value, dc.outputs);

@@ -7,9 +7,8 @@ import type { Placed } from "./placed.js";
 /** What the parts of one translation tell each other. */
 export class Translation {
   readonly nodes: Nodes;
-  /** The topics that Measurements and Groups publish, and those that DC's would. */
+  /** The topics that Measurements and Groups publish. */
   readonly outputs: Set<string> = new Set();
-  readonly awaited: Set<string> = new Set();
   /** The inputs of Groups and Destinations. */
   readonly inputs: Placed<string>[] = [];
   /** Set when something listens to the robot's own topics. */

@@ -22,4 +22,7 @@ export const builtInMeasurements = {
   diagnostics: async () => (await import("./robot/diagnostics.js")).diagnostics,
   driving_type: async () => (await import("./robot/driving-type.js")).drivingType,
   topic: async () => (await import("./robot/topic.js")).topic,
+  camera: async () => (await import("./files/camera.js")).camera,
+  map: async () => (await import("./files/map.js")).map,
+  flush_event: async () => (await import("./flush-event.js")).flushEvent,
 } satisfies Record<string, () => Promise<MeasurementDefinition>>;

@@ -1,8 +1,22 @@
+import { stat } from "node:fs/promises";
+import { OptionError } from "../../record/errors.js";
 import { defineSource } from "../source.js";
+import { directoryConfig } from "./directory/config.js";
+import { Shipment } from "./directory/shipment.js";
 
 export const directorySource = defineSource({
   kind: "directory",
-  create: () => {
-    throw new Error("not built yet");
-  },
+  description: "Makes a Record for each finished file in a folder, so that it is uploaded.",
+  config: directoryConfig,
+  topics: ({ topic }) => [topic],
+  create: (config, context) => ({
+    resumes: true,
+    async configure() {
+      const path = context.resolvePath(config.path);
+      // One that cannot be seen yet is waited for.
+      const stats = await stat(path).catch(() => undefined);
+      if (stats && !stats.isDirectory()) throw new OptionError(["path"], `${path} is not a folder`);
+    },
+    read: (signal) => new Shipment(config, context).batches(signal),
+  }),
 });

@@ -50,6 +50,7 @@ async function open(load, keys, { folder = "/", clock = systemClock } = {}) {
     log: { warn: (_, message) => warnings.push(message) },
     resolvePath: (path) => resolve(folder, path),
     now: () => time.now,
+    files: { folder, minFreeBytes: 0 },
   });
   return { definition, plugin, warnings, time, inputs: definition.inputs?.(config) };
 }

@@ -1,0 +1,133 @@
+import { z } from "zod";
+import type { DcRecord } from "../../../record/record.js";
+import { type Frame, frameOfCompressed, jpegOf } from "../../../wire/image/compressed.js";
+import { type Picture, rotated } from "../../../wire/image/picture.js";
+import { pictureOfRaw } from "../../../wire/image/raw.js";
+import { type CollectorContext, defineMeasurement, type Measurement } from "../../measurement.js";
+import { topicName } from "../options.js";
+import { fieldReader, newestPerTick, unexpected } from "../robot/messages.js";
+import { objectOf, TEXT } from "../sample-schema.js";
+import { base64Of, bytesIn } from "./bytes.js";
+import { checkPrefixes, FILE_FIELDS, FileSaver, type FileSet, savingKeys } from "./saver.js";
+
+const VIEWS = ["raw", "rotated"] as const;
+
+type View = (typeof VIEWS)[number];
+
+const flag = (description: string): z.ZodOptional<z.ZodBoolean> =>
+  z.boolean().optional().describe(description);
+
+const pathOf = (view: View): z.ZodDefault<z.ZodString> =>
+  z
+    .string()
+    .min(1)
+    .default(`camera/${view}/%Y-%m-%dT%H:%M:%S`)
+    .describe(`The path of the ${view} image, without \`.jpg\`.`);
+
+const FOR_BARCODES = "DC's, for barcode detection, which is not built.";
+
+const config = z
+  .strictObject({
+    cam_topic: topicName.describe("A topic of Image or CompressedImage."),
+    cam_name: z.string().optional().describe("The value of `camera_name`. By default, its id."),
+    rotation_angle: z
+      .int()
+      .refine((degrees) => degrees % 90 === 0, "it must be a multiple of 90")
+      .default(0)
+      .describe("Degrees clockwise, a multiple of 90."),
+    jpeg_quality: z.int().min(1).max(100).default(95).describe("Of the JPEGs that it encodes."),
+    save_raw_img: flag("Saves the image as it came. The default, unless it is rotated."),
+    save_raw_path: pathOf("raw"),
+    save_raw_base64: flag("Puts that JPEG in the Record."),
+    save_rotated_img: flag("Saves the rotated image, if `rotation_angle` turns it."),
+    save_rotated_path: pathOf("rotated"),
+    save_rotated_base64: flag("Puts that JPEG in the Record."),
+    ...savingKeys.shape,
+    detection_modules: z.array(z.string()).default([]).describe(FOR_BARCODES),
+    draw_det_barcodes: flag(FOR_BARCODES),
+    save_detections_img: flag(FOR_BARCODES),
+  })
+  .superRefine(checkPrefixes);
+
+type CameraKeys = z.output<typeof config>;
+
+const readImage = fieldReader(
+  ["data", "format", "encoding", "width", "height", "step", "is_bigendian"].map((name) => [name]),
+);
+
+function frameOf(record: DcRecord): Frame {
+  const [field, format, encoding, width, height, step, isBigEndian] = readImage(record);
+  const data = bytesIn(field);
+  if (data && typeof encoding === "string") {
+    const layout = { width: Number(width), height: Number(height), step: Number(step ?? 0) };
+    const picture = pictureOfRaw({ ...layout, encoding, isBigEndian: Boolean(isBigEndian), data });
+    return { picture: () => picture };
+  }
+  if (data && typeof format === "string") return frameOfCompressed(format, data);
+  throw unexpected(record, "an Image or a CompressedImage");
+}
+
+/** Decodes and encodes only what is asked for, and each thing once. */
+function jpegsOf(frame: Frame, quarters: number, quality: number): (view: View) => Uint8Array {
+  let picture: Picture | undefined;
+  const made: (Uint8Array | undefined)[] = [frame.jpeg];
+  return (view) => {
+    const turn = view === "raw" ? 0 : quarters;
+    if (made[turn]) return made[turn];
+    picture ??= frame.picture();
+    made[turn] = jpegOf(turn === 0 ? picture : rotated(picture, turn), quality);
+    return made[turn];
+  };
+}
+
+function outputsOf(keys: CameraKeys, quarters: number): { saved: View[]; inline: View[] } {
+  const inline = VIEWS.filter((view) => keys[`save_${view}_base64`]);
+  const saved = VIEWS.filter((view) => keys[`save_${view}_img`] && (view === "raw" || quarters));
+  const upright = quarters === 0 ? "raw" : "rotated";
+  if (saved.length + inline.length === 0 && keys[`save_${upright}_img`] !== false) {
+    saved.push(upright);
+  }
+  return { saved, inline };
+}
+
+function create(keys: CameraKeys, context: CollectorContext): Measurement {
+  const { id, log } = context;
+  const quarters = (((keys.rotation_angle / 90) % 4) + 4) % 4;
+  const { saved, inline } = outputsOf(keys, quarters);
+  const isIdle = saved.length + inline.length === 0;
+  if (keys.detection_modules.some(Boolean)) {
+    log.warn({}, `barcode detection is not built, so the camera "${id}" detects nothing`);
+  }
+  if (isIdle) log.warn({}, `the camera "${id}" publishes nothing: set save_raw_img to true`);
+  const saver = new FileSaver(keys, context);
+  const frames = newestPerTick(frameOf);
+  return {
+    receive: frames.receive,
+    async sample(signal) {
+      const frame = isIdle ? undefined : (frames.sample(signal) as Frame | undefined);
+      if (!frame) return undefined;
+      const jpeg = jpegsOf(frame, quarters, keys.jpeg_quality);
+      const texts = inline.map((view) => [view, base64Of(jpeg(view))]);
+      const sets = saved.map((view): FileSet => {
+        const files = [{ key: view, extension: ".jpg", bytes: jpeg(view) }];
+        return { template: keys[`save_${view}_path`], extensions: [".jpg"], files: () => files };
+      });
+      return {
+        camera_name: keys.cam_name ?? id,
+        ...(await saver.save(sets, signal)),
+        ...(texts.length > 0 && { base64: Object.fromEntries(texts) }),
+      };
+    },
+    discard: (sample) => saver.discard(sample),
+  };
+}
+
+export const camera = defineMeasurement({
+  kind: "camera",
+  description: "Saves a camera's newest image as a JPEG File.",
+  config,
+  sampleSchema: objectOf({ camera_name: TEXT }, FILE_FIELDS),
+  // No type, so that whichever of the two is on the graph is subscribed to.
+  inputs: ({ cam_topic }) => [{ topic: cam_topic }],
+  create,
+});

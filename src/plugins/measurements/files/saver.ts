@@ -1,0 +1,170 @@
+/** Where a Measurement's Files go, and how they get there whole. */
+import { basename, dirname, join, posix } from "node:path";
+import { z } from "zod";
+import { codeOf, messageOf } from "../../../record/errors.js";
+import {
+  type Disk,
+  makeDirDurably,
+  systemDisk,
+  unlessMissing,
+  withFile,
+} from "../../../storage/disk.js";
+import type { CollectorContext } from "../../measurement.js";
+import { TEXT } from "../sample-schema.js";
+import { strftime } from "./strftime.js";
+
+export const savingKeys = z.strictObject({
+  save_local_base_path: z
+    .string()
+    .min(1)
+    .optional()
+    .describe("The folder that Files are saved under. By default, `files` in the data folder."),
+  all_base_path: z.string().default("").describe("What both local and remote paths start with."),
+  remote_keys: z
+    .array(z.string().min(1))
+    .default([])
+    .describe("The ids of the Destinations that `remote_paths` names."),
+  remote_prefixes: z
+    .array(z.string())
+    .default([])
+    .describe("For each of `remote_keys`, a folder between `all_base_path` and the File's path."),
+});
+
+type SavingKeys = z.output<typeof savingKeys>;
+
+export function checkPrefixes(keys: SavingKeys, context: z.RefinementCtx): void {
+  const [stores, prefixes] = [keys.remote_keys.length, keys.remote_prefixes.length];
+  if (stores === 0 || prefixes === 0 || stores === prefixes) return;
+  const message = "it needs one prefix for each of remote_keys";
+  context.addIssue({ code: "custom", path: ["remote_prefixes"], message });
+}
+
+const TEXTS = { type: "object", additionalProperties: TEXT };
+
+/** The members of a sample's JSON Schema that tell of its Files. */
+export const FILE_FIELDS: Record<string, object> = {
+  local_paths: TEXTS,
+  remote_paths: { type: "object", additionalProperties: TEXTS },
+  base64: TEXTS,
+};
+
+export interface NewFile {
+  /** Its key in `local_paths`. */
+  readonly key: string;
+  readonly extension: string;
+  readonly bytes: Uint8Array;
+}
+
+/** Files whose names differ only in their extensions. */
+export interface FileSet {
+  /** Without an extension. */
+  readonly template: string;
+  readonly extensions: readonly string[];
+  /** Gets the name that they share. */
+  files(name: string): readonly NewFile[];
+}
+
+export interface SavedPaths {
+  readonly local_paths?: Record<string, string>;
+  readonly remote_paths?: Record<string, Record<string, string>>;
+}
+
+const STEMS_MAX = 4096;
+
+/**
+ * How often each recent path was given out, by any Measurement. The disk cannot tell, since a
+ * File may have been uploaded and deleted by now, and its key must not be used again.
+ */
+const uses = new Map<string, number>();
+
+function nextSuffix(stem: string): string {
+  const count = (uses.get(stem) ?? 0) + 1;
+  uses.delete(stem);
+  uses.set(stem, count);
+  if (uses.size > STEMS_MAX) uses.delete(uses.keys().next().value as string);
+  return count === 1 ? "" : `_${count}`;
+}
+
+export class FileSaver {
+  readonly #keys: SavingKeys;
+  readonly #context: CollectorContext;
+  readonly #disk: Disk;
+
+  constructor(keys: SavingKeys, context: CollectorContext, disk: Disk = systemDisk) {
+    this.#keys = keys;
+    this.#context = context;
+    this.#disk = disk;
+  }
+
+  /** When it resolves, all are durable. When it fails or is aborted, none is left. */
+  async save(sets: readonly FileSet[], signal?: AbortSignal): Promise<SavedPaths> {
+    const { save_local_base_path, all_base_path, remote_keys, remote_prefixes } = this.#keys;
+    const date = new Date(Number(this.#context.now() / 1_000_000n));
+    const pathOf = (...parts: string[]): string => strftime(posix.join(...parts), date);
+    const { files: site, resolvePath } = this.#context;
+    const base = save_local_base_path ? resolvePath(pathOf(save_local_base_path)) : site.folder;
+    const local_paths: Record<string, string> = {};
+    const remotes = remote_keys.map((id): [string, Record<string, string>] => [id, {}]);
+    try {
+      for (const { template, extensions, files } of sets) {
+        const stem = join(base, pathOf(all_base_path, template));
+        const suffix = await this.#freeSuffix(stem, extensions);
+        for (const { key, extension, bytes } of files(basename(stem + suffix))) {
+          local_paths[key] = stem + suffix + extension;
+          await this.#write(local_paths[key], bytes);
+          for (const [index, [, paths]] of remotes.entries()) {
+            const remote = pathOf(all_base_path, remote_prefixes[index] ?? "", template);
+            paths[key] = remote.replace(/^\/|\/$/g, "") + suffix + extension;
+          }
+        }
+      }
+      signal?.throwIfAborted();
+    } catch (error) {
+      await this.discard({ local_paths }).catch(() => undefined);
+      throw new Error(`cannot save its Files: ${messageOf(error)}`, { cause: error });
+    }
+    if (sets.length === 0) return {};
+    return {
+      local_paths,
+      ...(remotes.length > 0 && { remote_paths: Object.fromEntries(remotes) }),
+    };
+  }
+
+  /** Removes the Files of a sample that nobody will hear of. */
+  async discard(sample: unknown): Promise<void> {
+    const paths = Object.values((sample as SavedPaths).local_paths ?? {});
+    await Promise.all(paths.map((path) => this.#disk.remove(path)));
+  }
+
+  /** No File is overwritten, since an earlier Record may point to it. */
+  async #freeSuffix(stem: string, extensions: readonly string[]): Promise<string> {
+    const exists = (path: string): Promise<boolean | undefined> =>
+      unlessMissing(withFile(this.#disk.open(path, "r"), async () => true));
+    for (;;) {
+      const suffix = nextSuffix(stem);
+      const taken = await Promise.all(extensions.map((one) => exists(stem + suffix + one)));
+      if (!taken.includes(true)) return suffix;
+    }
+  }
+
+  async #write(path: string, bytes: Uint8Array): Promise<void> {
+    const [disk, dir] = [this.#disk, dirname(path)];
+    await makeDirDurably(disk, dir);
+    if (disk.freeBytes(dir) - bytes.length < this.#context.files.minFreeBytes) {
+      throw new Error(`the disk of ${dir} would have less free than shipper.min_free`);
+    }
+    const aside = join(dir, `.${basename(path)}.tmp`);
+    try {
+      await withFile(disk.open(aside, "w"), async (file) => {
+        await file.write(0, bytes);
+        await file.sync();
+      });
+      await disk.rename(aside, path);
+      await disk.syncDir(dir);
+    } catch (error) {
+      await disk.remove(aside).catch(() => undefined);
+      if (codeOf(error) !== "EINVAL") throw error;
+      throw new Error(`${messageOf(error)}; a FAT or NTFS disk takes no ":" in a name`);
+    }
+  }
+}
