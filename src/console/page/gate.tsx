@@ -16,8 +16,8 @@ export function Gate({ onToken }: { onToken(): void }): JSX.Element {
       <form class="gate" onSubmit={submit}>
         <h2>This console needs a token</h2>
         <p class="muted">
-          It is <code>console.token</code> in the engine's configuration. This tab keeps it until it
-          is closed.
+          It is <code>console.token</code> in the engine's configuration, or{" "}
+          <code>DC_CONSOLE_TOKEN</code> in its environment. This tab keeps it until it is closed.
         </p>
         <label>
           Token

@@ -4,14 +4,14 @@ import { count, dateTime, preciseClock } from "../format.js";
 import type { Tail } from "../state.js";
 import { Empty, Panel, PauseButton, Pending } from "../ui/parts.js";
 import { type Column, Table } from "../ui/table.js";
-import { indent } from "./indent.js";
+import { gist, indent } from "./payload.js";
 
 type Row = Tail["records"][number];
 
 const COLUMNS: readonly Column<Row>[] = [
   {
     title: "Time",
-    width: 110,
+    width: 120,
     // The row takes the click that the button gives.
     cell: ({ time_ms }) => (
       <button type="button" class="plain muted" title={dateTime(time_ms)}>
@@ -20,7 +20,7 @@ const COLUMNS: readonly Column<Row>[] = [
     ),
   },
   { title: "Origin", width: 96, minor: true, cell: ({ origin }) => origin },
-  { title: "Payload", cell: ({ data }) => <code>{data.slice(0, 300)}</code> },
+  { title: "Payload", cell: ({ data }) => <code>{gist(data.slice(0, 600))}</code> },
 ];
 
 export function LiveTail(props: { topic: string; tail?: Tail; error?: string }): JSX.Element {
@@ -34,7 +34,7 @@ export function LiveTail(props: { topic: string; tail?: Tail; error?: string }):
     <Panel
       title="Tail"
       area="tail"
-      note={tail?.skipped ? `A sample: ${count(tail.skipped)} passed unshown` : undefined}
+      note={tail?.skipped ? `Sampled: ${count(tail.skipped)} skipped` : undefined}
       tools={<PauseButton paused={paused !== undefined} onClick={toggle} />}
     >
       {!tail && <Pending error={props.error} />}

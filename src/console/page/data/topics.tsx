@@ -5,6 +5,7 @@ import { count, dateTime, matches, NONE, rate } from "../format.js";
 import { linkTo } from "../route.js";
 import { Empty, Notice, Panel, Pending, Search } from "../ui/parts.js";
 import { type Column, Table } from "../ui/table.js";
+import { gist } from "./payload.js";
 
 function Name({ topic, type, preview }: Topic): JSX.Element {
   return (
@@ -15,7 +16,7 @@ function Name({ topic, type, preview }: Topic): JSX.Element {
         </a>
         <span class="muted clip model">{type}</span>
       </span>
-      <code class="muted clip">{preview}</code>
+      <code class="muted clip">{gist(preview)}</code>
     </span>
   );
 }

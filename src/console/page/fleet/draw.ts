@@ -9,6 +9,7 @@ export interface Scene {
   readonly size: Size;
   readonly robots: readonly Standing[];
   readonly chosen: string | undefined;
+  readonly dark: boolean;
 }
 
 interface Marker {
@@ -21,6 +22,8 @@ type Pen = CanvasRenderingContext2D;
 /** With more in sight, markers shrink and only robots that stand out are named. */
 const CROWD = 60;
 const LABEL_CHARS = 20;
+/** It shows on a light floor and on a dark one. */
+const GREY = "#78818f";
 
 export function gridStep({ pixelsPerMetre }: Camera): number {
   return roundStep(56 / pixelsPerMetre);
@@ -32,6 +35,13 @@ export function markers({ camera, size, robots }: Scene): Marker[] {
       robot.pose ? [{ robot, at: toScreen(camera, size, [robot.pose.x, robot.pose.y]) }] : [],
     )
     .filter(({ at: [x, y] }) => x > -20 && y > -20 && x < size.width + 20 && y < size.height + 20);
+}
+
+/** A robot's colour for lines, or grey where that would vanish into the floor. */
+function inkOf({ color }: Standing, dark: boolean): string {
+  const channel = (at: number): number => Number.parseInt(color.slice(at, at + 2), 16) / 255;
+  const lightness = 0.3 * channel(1) + 0.59 * channel(3) + 0.11 * channel(5);
+  return (dark ? lightness < 0.11 : lightness > 0.89) ? GREY : color;
 }
 
 function drawGrid(pen: Pen, { camera, size }: Scene): void {
@@ -59,12 +69,12 @@ function drawGrid(pen: Pen, { camera, size }: Scene): void {
   }
 }
 
-function drawTrail(pen: Pen, { camera, size, chosen }: Scene, robot: Standing): void {
+function drawTrail(pen: Pen, { camera, size, chosen, dark }: Scene, robot: Standing): void {
   if (!robot.pose) return;
   pen.beginPath();
   for (const point of robot.trail) pen.lineTo(...toScreen(camera, size, point));
   pen.lineTo(...toScreen(camera, size, [robot.pose.x, robot.pose.y]));
-  pen.strokeStyle = robot.color;
+  pen.strokeStyle = inkOf(robot, dark);
   pen.globalAlpha = robot.id === chosen ? 0.9 : 0.45;
   pen.lineWidth = robot.id === chosen ? 3 : 2;
   pen.stroke();
@@ -83,7 +93,7 @@ function drawRing(pen: Pen, [x, y]: Point, radius: number, colour: string): void
 }
 
 /** An arrowhead along its heading, hollow when it is offline. */
-function drawRobot(pen: Pen, { robot, at }: Marker, radius: number, outline: string): void {
+function drawRobot(pen: Pen, { robot, at }: Marker, radius: number, dark: boolean): void {
   pen.save();
   pen.translate(...at);
   pen.rotate(-(robot.pose?.heading ?? 0));
@@ -96,9 +106,8 @@ function drawRobot(pen: Pen, { robot, at }: Marker, radius: number, outline: str
   pen.closePath();
   pen.restore();
   pen.fillStyle = robot.color;
-  // The outline keeps a white robot visible on a white floor, and a black one on a dark floor.
-  pen.strokeStyle = robot.online ? outline : robot.color;
-  pen.lineWidth = robot.online ? radius / 12 : 1.5;
+  pen.strokeStyle = inkOf(robot, dark);
+  pen.lineWidth = 1.5;
   if (robot.online) pen.fill();
   pen.stroke();
 }
@@ -139,12 +148,11 @@ export function drawMap(canvas: HTMLCanvasElement, scene: Scene): void {
   const inSight = markers(scene).sort((a, b) => rank(a) - rank(b));
   const crowded = inSight.length > CROWD;
   const radius = crowded ? 5 : 10;
-  const outline = token("muted");
   for (const marker of inSight.toReversed()) {
     const { alert, id } = marker.robot;
     if (alert) drawRing(pen, marker.at, radius * 1.8, token(ALERT_TONES[alert.status]));
     if (id === scene.chosen) drawRing(pen, marker.at, radius * 1.8 + 4, token("accent"));
-    drawRobot(pen, marker, radius, outline);
+    drawRobot(pen, marker, radius, scene.dark);
   }
   const named = inSight.filter((marker) => !crowded || rank(marker) < 2).slice(0, CROWD);
   drawNames(pen, named, radius, scene.size);

@@ -40,7 +40,7 @@ export function FleetMap({ robots, chosen }: Pick<Scene, "robots" | "chosen">): 
   const dark = useDark();
   const [held, hold] = useState<Camera>();
   const camera = held ?? fitted(robots, size);
-  const scene: Scene = { camera, size, robots, chosen };
+  const scene: Scene = { camera, size, robots, chosen, dark };
   const change = (next: (from: Camera) => Camera): void => hold((last) => next(last ?? camera));
   useEffect(() => {
     if (canvas.current) drawMap(canvas.current, scene);

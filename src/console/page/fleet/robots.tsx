@@ -35,7 +35,7 @@ function Name({ robot }: { robot: Standing }): JSX.Element {
 function poseColumn(title: string, key: "x" | "y" | "speed"): Column<Standing> {
   return {
     title,
-    width: 70,
+    width: 66,
     number: true,
     minor: key !== "speed",
     cell: ({ pose }) => fixed(pose?.[key], 2),
@@ -52,7 +52,7 @@ function columnsAt(nowMs: number): Column<Standing>[] {
     poseColumn("m/s", "speed"),
     {
       title: "Last seen",
-      width: 98,
+      width: 94,
       number: true,
       cell: ({ last_seen_ms: ms }) =>
         ms === null ? NONE : <span title={dateTime(ms)}>{ago(nowMs - ms)}</span>,

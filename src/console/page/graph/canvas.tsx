@@ -5,8 +5,9 @@ import { useSize } from "../ui/hooks.js";
 import { ZoomTools } from "../ui/icon.js";
 import type { Box, Layout, Route } from "./layout.js";
 
-/** A graph that would be smaller than this starts at this size, and scrolls. */
-const LEGIBLE_SCALE = 0.72;
+/** A graph that fits only below the least scale starts at the other, and scrolls. */
+const LEAST_SCALE = 0.66;
+const SCROLLING_SCALE = 0.8;
 const CORNER_RADIUS = 8;
 
 export function placed({ x, y, width, height }: Box): CSSProperties {
@@ -52,6 +53,8 @@ interface CanvasProps {
   readonly layout: Layout;
   /** Kept in sight. */
   readonly focus?: Box | undefined;
+  /** In CSS. Without it, the canvas fills its panel. */
+  readonly height?: string;
   readonly children: ComponentChildren;
 }
 
@@ -61,12 +64,13 @@ function drag(event: PointerEvent & { currentTarget: HTMLElement }): void {
   }
 }
 
-export function Canvas({ label, layout, focus, children }: CanvasProps): JSX.Element {
+export function Canvas(props: CanvasProps): JSX.Element {
+  const { label, layout, focus, children } = props;
   const box = useRef<HTMLElement>(null);
   const size = useSize(box);
   const [zoom, setZoom] = useState<number | "fit">();
   const fit = Math.min(1.1, (size.width - 2) / layout.width, (size.height - 2) / layout.height);
-  const scale = zoom === "fit" ? fit : (zoom ?? Math.max(fit, LEGIBLE_SCALE));
+  const scale = zoom === "fit" ? fit : (zoom ?? (fit < LEAST_SCALE ? SCROLLING_SCALE : fit));
   useEffect(() => {
     if (!focus) return;
     const left = (focus.x + focus.width / 2) * scale - size.width / 2;
@@ -75,7 +79,7 @@ export function Canvas({ label, layout, focus, children }: CanvasProps): JSX.Ele
   }, [focus, scale, size.width, size.height]);
   const [width, height] = [`${layout.width * scale}px`, `${layout.height * scale}px`];
   return (
-    <div class="canvas">
+    <div class="canvas" style={{ minHeight: props.height }}>
       <figure class="canvas-scroll" ref={box} aria-label={label} onPointerMove={drag}>
         <div style={{ width, height, overflow: "clip" }}>
           <div

@@ -38,11 +38,11 @@ function columnsFor(names: ReadonlyMap<string, string>): Column<TimelineEntry>[]
         {entry.event}
         {entry.value !== entry.from && <strong> → {entry.value}</strong>}
       </span>
-      <small class="muted clip">{names.get(entry.actor) ?? entry.actor}</small>
+      <small class="entry-actor muted clip">{names.get(entry.actor) ?? entry.actor}</small>
     </button>
   );
   return [
-    { title: "Time", width: 108, cell: time },
+    { title: "Time", width: 120, cell: time },
     { title: "Event", cell: event },
   ];
 }
@@ -73,7 +73,18 @@ export function Timeline(props: TimelineProps): JSX.Element {
     <>
       {step("left", "Step back", earlier)}
       {step("right", "Step forward", later)}
-      {!props.still && <PauseButton paused={paused} onClick={() => props.onPause(!paused)} />}
+      {props.still ? (
+        <button
+          type="button"
+          class="button"
+          aria-disabled={!paused}
+          onClick={() => props.onPause(false)}
+        >
+          Latest
+        </button>
+      ) : (
+        <PauseButton paused={paused} onClick={() => props.onPause(!paused)} />
+      )}
     </>
   );
   return (

@@ -54,7 +54,7 @@ function Context({ actor }: { actor: ActorAt | undefined }): JSX.Element {
       {entry && hasContent(entry.data) && (
         <>
           <h3 class="subhead">
-            Last event <span class="muted">{entry.event}</span>
+            Last event <code>{entry.event}</code>
           </h3>
           <Values value={entry.data} />
         </>

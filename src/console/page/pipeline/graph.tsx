@@ -20,7 +20,7 @@ export function roleOf({ role }: PipelineNode): string {
 }
 
 export function backlogOf({ backlog, backlog_age_ms: age }: PipelineNode): string {
-  return `${count(backlog)} waiting${age === null || age < 1000 ? "" : `, ${duration(age)}`}`;
+  return `${count(backlog)} pending${age === null || age < 1000 ? "" : `, ${duration(age)}`}`;
 }
 
 function idOf({ from, to }: PipelineEdge): string {
@@ -95,8 +95,9 @@ export function FlowGraph(props: { pipeline: Pipeline; chosen?: string }): JSX.E
   const lookOf = ({ to }: PipelineEdge): string =>
     begins.includes(to) ? HEALTH_TONES[nodes.get(to)?.health ?? "slow"] : "";
   const focus = layout.nodes.get(chosen ?? begins[0] ?? "");
+  const height = `clamp(240px, ${layout.height + 60}px, 72vh)`;
   return (
-    <Canvas label="The flow of Records" layout={layout} focus={focus}>
+    <Canvas label="The flow of Records" layout={layout} focus={focus} height={height}>
       <svg aria-hidden="true">
         {edges.map((edge) => (
           <Edge key={idOf(edge)} route={layout.edges.get(idOf(edge))} look={lookOf(edge)} />

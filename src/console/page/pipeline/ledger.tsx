@@ -38,7 +38,7 @@ function Sums<Key extends string>({ title, keys, counts }: SumsProps<Key>): JSX.
             <tr key={name}>
               <td title={name}>{name}</td>
               {keys.map((key) => (
-                <td key={key} class="number">
+                <td key={key} class="number" data-label={key}>
                   <Count value={row[key]} tone={FATE_TONES[key]} />
                 </td>
               ))}
@@ -74,6 +74,7 @@ export function Losses({ losses, nodes }: Pipeline): JSX.Element {
     {
       title: "Fate",
       width: 86,
+      minor: true,
       cell: ({ fate }) => <Badge tone={FATE_TONES[fate] ?? "quiet"}>{fate}</Badge>,
       sortBy: ({ fate }) => `${FATE_TONES[fate] ? 0 : 1}${fate}`,
     },
@@ -82,7 +83,7 @@ export function Losses({ losses, nodes }: Pipeline): JSX.Element {
       title: "Count",
       width: 96,
       number: true,
-      cell: (loss) => <Count value={loss.count} />,
+      cell: (loss) => <Count value={loss.count} tone={FATE_TONES[loss.fate]} />,
       sortBy: (loss) => loss.count,
     },
   ];

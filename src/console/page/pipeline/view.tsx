@@ -57,13 +57,11 @@ export function PipelineView({ known: { pipeline }, params }: ViewProps): JSX.El
             <strong>Backpressure begins at {nodes.get(node)?.name ?? node}.</strong> {reason}
           </Notice>
         ))}
-        <div class="flow-graph">
-          {nodes.size > 0 ? (
-            <FlowGraph pipeline={pipeline} chosen={chosen?.id} />
-          ) : (
-            <Empty>No engine has run here yet.</Empty>
-          )}
-        </div>
+        {nodes.size > 0 ? (
+          <FlowGraph pipeline={pipeline} chosen={chosen?.id} />
+        ) : (
+          <Empty>No engine has run here yet.</Empty>
+        )}
         {chosen && <NodeFacts node={chosen} edges={pipeline.edges} />}
       </Panel>
       <Ledger ledger={pipeline.ledger} />
