@@ -12,6 +12,7 @@ import type { LifecycleState } from "./bridge/lifecycle-manager.js";
 import { loadServices } from "./bridge/load-services.js";
 import { ReadinessGate } from "./readiness.js";
 import type { Runtime } from "./runtime.js";
+import { withFiles } from "./shipper/commands.js";
 import { batchBytesOf } from "./shipper/room.js";
 import type { BridgeRequest, Readiness, Shipping, ShippingParts } from "./shipping.js";
 import { runtimeAt } from "./spawn.js";
@@ -97,7 +98,10 @@ export class Supervisor {
 
   async status(): Promise<Status | undefined> {
     const status = await this.shipping?.status();
-    return status && { ...status, sources: this.bridge?.status(status.sources) ?? status.sources };
+    if (!status) return undefined;
+    const live = { ...status, sources: this.bridge?.status(status.sources) ?? status.sources };
+    const { files, shipper } = this.#config;
+    return files ? withFiles(live, shipper.data_dir, this.#runtime) : live;
   }
 
   async lifecycle(command: LifecycleCommand): Promise<LifecycleState> {

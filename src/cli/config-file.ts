@@ -33,7 +33,7 @@ export async function loadForCli(file: string, options: ConfigOptions): Promise<
   const config = await loadConfigFile(file, { dataDir, rosEndpoint, forVector, warn });
   refuse(config, unsuppliedTopics(config));
   const publishes = config.collectors.some(({ settings }) => settings.publish_on_graph);
-  if (config.destinations.length === 0 && !publishes) {
+  if (config.destinations.length === 0 && !config.files && !publishes) {
     const message = "there is nowhere for Records to go: add a Destination or a Dataset";
     refuse(config, [{ path: ["destinations"], message }]);
   }

@@ -5,6 +5,7 @@ import type { builtInConditions } from "../plugins/conditions/built-in.js";
 import type { builtInMeasurements } from "../plugins/measurements/built-in.js";
 import type { builtInRules } from "../plugins/rules/built-in.js";
 import type { deliveryKeys } from "./delivery.js";
+import type { filesDestinationKeys } from "./files.js";
 import type { groupingKeys } from "./group.js";
 import type { samplingKeys } from "./measurement.js";
 import type { Plugin } from "./plugins.js";
@@ -81,6 +82,7 @@ export type EngineConfig<Plugins extends Plugin | string = never> = Omit<
   destinations?: readonly Entry<
     typeof destinationKeys,
     | Choice<BuiltIn<typeof builtInDestinations>, Delivery>
+    | { kind: "s3"; receives: "files"; config: Unchanging<z.input<typeof filesDestinationKeys>> }
     | NoInfer<Own<Plugins, "destination", Delivery>>
   >[];
 };

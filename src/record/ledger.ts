@@ -1,3 +1,4 @@
+import type { FilesStatus } from "./files.js";
 import { plus, type Tally, totalOf } from "./tally.js";
 
 /** The Source under which `engine.emit()` is counted. */
@@ -95,6 +96,8 @@ export interface Status {
   readonly sources: Readonly<Record<string, SourceStatus>>;
   readonly destinations: Readonly<Record<string, DestinationStatus>>;
   readonly lanes: Readonly<Record<string, LaneStatus>>;
+  /** Absent where the data folder has never had a Files Destination. */
+  readonly files?: FilesStatus;
   /** How many dead letters are kept, and how many their retention has removed. */
   readonly dead_letters: {
     readonly kept: number;

@@ -81,6 +81,13 @@ export function readStatus(dir: string, runtime: Runtime): Promise<Status> {
   return executeAlone(dir, { command: "status" }, runtime) as Promise<Status>;
 }
 
+/** Adds the Files, which any process can read from the folder. */
+export async function withFiles(status: Status, dir: string, runtime: Runtime): Promise<Status> {
+  const { readFilesStatus } = await import("../../storage/intents/status.js");
+  const files = await readFilesStatus(dir, runtime);
+  return files ? { ...status, files } : status;
+}
+
 /** Asks the engine that holds the folder; when there is none, works on the folder itself. */
 export async function commandFolder<Asked extends Command>(
   dir: string,
@@ -88,6 +95,7 @@ export async function commandFolder<Asked extends Command>(
   runtime: Runtime,
 ): Promise<Results[Asked["command"]]> {
   const answer = await askControl(dir, asked);
-  const result = answer ? answer.result : await executeAlone(dir, asked, runtime);
+  let result = answer ? answer.result : await executeAlone(dir, asked, runtime);
+  if (asked.command === "status") result = await withFiles(result as Status, dir, runtime);
   return result as Results[Asked["command"]];
 }

@@ -3,6 +3,7 @@ import { didYouMean } from "../../record/nearest.js";
 import { describeFault, type Fault, refuse } from "../faults.js";
 import type { KeyPath, Provenance } from "../model.js";
 import { destinationsOf } from "./destinations.js";
+import { uploaderOf } from "./files.js";
 import { groupServer } from "./groups.js";
 import { measurementServer } from "./measurements.js";
 import { type Nodes, nodesOf, PARAMETERS, warnOfUnread } from "./nodes.js";
@@ -91,6 +92,7 @@ export async function translateParams(
     sources: raw && [raw.source],
     ...collection,
     destinations,
+    uploader: uploaderOf(dc),
   };
   for (const node of Object.values(nodes)) {
     const simTime = node.get("use_sim_time");
