@@ -3,6 +3,8 @@ import { Option } from "commander";
 import type { ConsoleSettings } from "../config/console.js";
 import type { Config } from "../config/model.js";
 import { ConfigError } from "../record/errors.js";
+import { print, printJson } from "./output.js";
+import { stopSignal } from "./running.js";
 
 /** A command line is public, so no flag takes the token. */
 const TOKEN_VARIABLE = "DC_CONSOLE_TOKEN";
@@ -51,4 +53,17 @@ export async function withConsole(
 ): Promise<Config> {
   if (listen === undefined) return config;
   return { ...config, console: await listenSettings(listen, config.console?.token, announce) };
+}
+
+/** For a command that does nothing but serve: its address is its output. */
+export async function serveUntilStopped(
+  { listen = DEFAULT_LISTEN, json }: ListenOptions & { readonly json?: boolean },
+  serve: (settings: ConsoleSettings) => Promise<{ close(): Promise<void> }>,
+): Promise<void> {
+  const announce = (url: string): unknown =>
+    json ? printJson({ url }) : print(`Console: ${url}\nCtrl-C stops it.\n`);
+  const signalled = stopSignal();
+  const listening = await serve(await listenSettings(listen, undefined, announce));
+  await signalled;
+  await listening.close();
 }

@@ -1,30 +1,100 @@
+import { join } from "node:path";
 import type { Observable } from "rxjs";
-import { serveReadyHttp } from "../actors/ready-http.js";
 import type { Runtime } from "../actors/runtime.js";
 import type { Supervisor } from "../actors/supervisor.js";
 import type { ConsoleSettings } from "../config/console.js";
 import type { Config } from "../config/model.js";
+import { SQLITE_FILE_NAME } from "../plugins/destinations/sqlite/file-name.js";
+import type { Status } from "../record/ledger.js";
 import type { RoutedRecord } from "../record/routed.js";
+import { type FolderListener, listenIn } from "../wire/folder-socket.js";
+import { type Listening, listen, serverOf, servesOnlyProbes } from "./http/listener.js";
+import { Sections } from "./sections.js";
+import type { ViewParts } from "./views.js";
+
+/** In the data folder. `dc-engine console` passes requests on to it. */
+export const CONSOLE_SOCKET = "console.sock";
 
 /** The running engine, as the console sees it. */
 export interface ConsoleSubject {
   readonly config: Config;
+  readonly runtime: Runtime;
   readonly supervisor: Supervisor;
   readonly tap: Observable<readonly RoutedRecord[]>;
 }
 
-export interface EngineConsole {
-  /** The runtime that the engine is to use, so that the console sees its actors. */
-  readonly runtime: Runtime;
-  /** Where it listens, once it does. */
-  readonly url?: string;
-  /** Resolves to its stop. */
-  serve(subject: ConsoleSubject): Promise<() => Promise<void>>;
+function storePathOf({ destinations, shipper, resolvePath }: Config): string {
+  const store = destinations.find(({ definition }) => definition.kind === "sqlite");
+  const path = (store?.config as { path?: string } | undefined)?.path;
+  return path === undefined ? join(shipper.data_dir, SQLITE_FILE_NAME) : resolvePath(path);
 }
 
-export function createConsole(settings: ConsoleSettings, runtime: Runtime): EngineConsole {
-  return {
-    runtime,
-    serve: ({ supervisor }) => serveReadyHttp(settings.listen, () => supervisor.readiness()),
-  };
+/** The console inside an engine. Until a view is asked for, it observes nothing. */
+export class EngineConsole {
+  readonly #subject: ConsoleSubject;
+  readonly #sections: Sections;
+  #listening: Listening | undefined;
+  #offered: Promise<FolderListener> | undefined;
+
+  constructor(subject: ConsoleSubject) {
+    const { config, runtime, supervisor } = subject;
+    this.#subject = subject;
+    this.#sections = new Sections({
+      ...{ dataDir: config.shipper.data_dir, runtime, status: () => this.#status() },
+      readiness: () => supervisor.readiness(),
+      viewParts: () => this.#viewParts(),
+    });
+  }
+
+  get url(): string | undefined {
+    return this.#listening?.url;
+  }
+
+  async listen(settings: ConsoleSettings): Promise<void> {
+    const { supervisor, runtime } = this.#subject;
+    if (servesOnlyProbes(settings)) {
+      const outcome = "so only /health and /ready are served; set console.token for the rest";
+      runtime.log.warn({}, `console.listen is not on loopback and there is no token, ${outcome}`);
+    }
+    if (settings.announce) await this.#sections.views();
+    const site = { readiness: () => supervisor.readiness(), handle: this.#sections.handle };
+    this.#listening = await listen(settings, site);
+    if (!settings.announce) runtime.log.info({ url: this.url }, "serving the console");
+  }
+
+  /** Serves it in the data folder too, where only the folder's owner can connect. */
+  async offer(): Promise<void> {
+    const server = serverOf(this.#sections.handle);
+    this.#offered ??= listenIn(this.#subject.config.shipper.data_dir, CONSOLE_SOCKET, (socket) =>
+      server.emit("connection", socket),
+    );
+    await this.#offered;
+  }
+
+  async close(): Promise<void> {
+    await this.#listening?.close();
+    await (await this.#offered?.catch(() => undefined))?.close();
+    await this.#sections.close();
+  }
+
+  async #status(): Promise<Status> {
+    const status = await this.#subject.supervisor.status();
+    if (!status) throw new Error("the engine is starting");
+    return status;
+  }
+
+  async #viewParts(): Promise<ViewParts> {
+    const { config, runtime, tap } = this.#subject;
+    const { maskOf } = await import("../actors/inspection/secrets.js");
+    const { openFleetStore } = await import("../plugins/fleet-store.js");
+    const { shipper, watch, resolvePath } = config;
+    const dataDir = shipper.data_dir;
+    const servers = { postgres: watch?.postgres, resolvePath, clock: runtime.clock };
+    return {
+      ...{ config, runtime, tap, dataDir, status: () => this.#status() },
+      mask: maskOf([config.raw.input, config.console]),
+      store: await openFleetStore({ ...servers, dataDir, visitor: true }),
+      storePath: storePathOf(config),
+    };
+  }
 }

@@ -23,10 +23,11 @@ export async function offeredSockets(dataDir: string): Promise<string[]> {
 /** Each process has a socket of its own, so those of killed ones would pile up. */
 async function removeAbandoned(dataDir: string): Promise<void> {
   for (const name of await offeredSockets(dataDir)) {
-    await connectIn(dataDir, name).then(
-      (socket) => socket.destroy(),
-      (error) => codeOf(error) === "ECONNREFUSED" && rm(join(dataDir, name), { force: true }),
-    );
+    try {
+      (await connectIn(dataDir, name)).destroy();
+    } catch (error) {
+      if (codeOf(error) === "ECONNREFUSED") await rm(join(dataDir, name), { force: true });
+    }
   }
 }
 

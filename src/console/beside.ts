@@ -1,0 +1,90 @@
+/** The console of a data folder: its engine's while one runs, and otherwise what is on disk. */
+import { request as passOn, type ServerResponse } from "node:http";
+import type { Socket } from "node:net";
+import { pipeline } from "node:stream/promises";
+import { maskOf } from "../actors/inspection/secrets.js";
+import type { Runtime } from "../actors/runtime.js";
+import { commandFolder } from "../actors/shipper/commands.js";
+import type { Readiness } from "../actors/shipping.js";
+import type { ConsoleSettings } from "../config/console.js";
+import type { Status } from "../record/ledger.js";
+import type { FleetStore } from "../storage/fleet/types.js";
+import { askControl } from "../wire/control.js";
+import { connectIn } from "../wire/folder-socket.js";
+import { type Handler, type Listening, listen, pathOf } from "./http/listener.js";
+import { Refusal } from "./http/reply.js";
+import { Sections } from "./sections.js";
+import { CONSOLE_SOCKET } from "./serve.js";
+
+const LOOK_EVERY_MS = 2000;
+
+export interface Folder {
+  readonly dataDir: string;
+  readonly storePath: string;
+  readonly runtime: Runtime;
+  openStore(): Promise<FleetStore>;
+}
+
+/** Undefined when there is no Bridge to ask. */
+function askBridge(dir: string, ask: string): Promise<{ result: unknown } | undefined> {
+  return askControl(dir, { command: "bridge", request: { ask } }).catch(() => undefined);
+}
+
+async function reachEngine(dir: string): Promise<Socket | undefined> {
+  const connect = (): Promise<Socket | undefined> =>
+    connectIn(dir, CONSOLE_SOCKET).catch(() => undefined);
+  return (await connect()) ?? ((await askBridge(dir, "console")) && connect());
+}
+
+/** The request has passed this console's guard, so its token and cookies go no further. */
+function relay(socket: Socket): Handler {
+  return (request, response) =>
+    new Promise((resolve, reject) => {
+      const { method, url: path } = request;
+      const passed = passOn({ method, path, createConnection: () => socket }, (reply) => {
+        const { connection: _, "keep-alive": __, ...headers } = reply.headers;
+        pipeline(reply, response.writeHead(reply.statusCode ?? 502, headers)).then(resolve, reject);
+      });
+      passed.on("error", () => reject(new Refusal(503, "the engine has gone")));
+      response.on("close", () => socket.destroy());
+      request.pipe(passed);
+    });
+}
+
+/** A client comes back by itself, and then gets the live views. */
+function endWhenEngineStarts(dir: string, response: ServerResponse): void {
+  const looking = setInterval(async () => {
+    if ((await reachEngine(dir))?.destroy()) response.destroy();
+  }, LOOK_EVERY_MS);
+  response.on("close", () => clearInterval(looking));
+}
+
+export async function serveFolder(settings: ConsoleSettings, folder: Folder): Promise<Listening> {
+  const { dataDir, runtime, storePath } = folder;
+  const status = (): Promise<Status> => commandFolder(dataDir, { command: "status" }, runtime);
+  const readiness = async (): Promise<Readiness> =>
+    ((await askBridge(dataDir, "ready"))?.result as Readiness | undefined) ?? {
+      ready: false,
+      cause: "no engine is running",
+    };
+  const parts = { dataDir, runtime, status, storePath, mask: maskOf(settings) };
+  const viewParts = async (): Promise<typeof parts & { store: FleetStore }> => ({
+    ...parts,
+    store: await folder.openStore(),
+  });
+  let onDisk: Sections | undefined;
+  const handle: Handler = async (request, response) => {
+    const socket = await reachEngine(dataDir);
+    if (socket) {
+      // What was read of the folder is out of date by the time that this engine stops.
+      void onDisk?.close();
+      onDisk = undefined;
+      return relay(socket)(request, response);
+    }
+    if (pathOf(request) === "/api/events") endWhenEngineStarts(dataDir, response);
+    onDisk ??= new Sections({ ...parts, readiness, viewParts });
+    return onDisk.handle(request, response);
+  };
+  const { url, close } = await listen(settings, { readiness, handle });
+  return { url, close: () => close().then(() => onDisk?.close()) };
+}

@@ -1,0 +1,48 @@
+/** Numeric fields by dotted name. A key may itself hold dots, as in a flattened Record. */
+
+const FIELDS_MAX = 256;
+
+/** A scan has hundreds of ranges and a covariance 36 cells, which would crowd out the rest. */
+const ITEMS_MAX = 8;
+
+function numberOf(value: unknown): number | undefined {
+  const number = typeof value === "bigint" ? Number(value) : value;
+  return Number.isFinite(number) ? (number as number) : undefined;
+}
+
+function hasFields(value: unknown): value is Record<string, unknown> {
+  return typeof value === "object" && value !== null && !(value instanceof Uint8Array);
+}
+
+/** The name of a payload that is just a number. */
+const WHOLE = "value";
+
+export function numericFields(data: unknown): string[] {
+  const names: string[] = [];
+  const visit = (value: unknown, name: string | undefined): void => {
+    if (numberOf(value) !== undefined) names.push(name ?? WHOLE);
+    if (!hasFields(value)) return;
+    for (const [key, item] of Object.entries(
+      Array.isArray(value) ? value.slice(0, ITEMS_MAX) : value,
+    )) {
+      if (names.length < FIELDS_MAX) visit(item, name === undefined ? key : `${name}.${key}`);
+    }
+  };
+  visit(data, undefined);
+  return names;
+}
+
+function numberUnder(value: unknown, name: string): number | undefined {
+  if (!hasFields(value)) return undefined;
+  if (Object.hasOwn(value, name)) return numberOf(value[name]);
+  for (let dot = name.indexOf("."); dot >= 0; dot = name.indexOf(".", dot + 1)) {
+    const key = name.slice(0, dot);
+    const found = Object.hasOwn(value, key) && numberUnder(value[key], name.slice(dot + 1));
+    if (typeof found === "number") return found;
+  }
+  return undefined;
+}
+
+export function numberAt(data: unknown, name: string): number | undefined {
+  return name === WHOLE && !hasFields(data) ? numberOf(data) : numberUnder(data, name);
+}

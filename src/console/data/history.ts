@@ -1,0 +1,130 @@
+/** Reads the embedded store beside the engine, on its thread, and so a few milliseconds at a time. */
+import { existsSync } from "node:fs";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import Database from "better-sqlite3";
+import { RECORDS_TABLE } from "../../plugins/destinations/sql-layout.js";
+import { isStore } from "../../plugins/destinations/sqlite/tables.js";
+import type { Clock } from "../../record/clock.js";
+import { hasTable, type Sqlite } from "../../storage/sqlite.js";
+import { Turns } from "../../storage/turns.js";
+import { Refusal } from "../http/reply.js";
+import type { Sample } from "./sample.js";
+import { type Range, StoredTopic } from "./stored-topic.js";
+
+const SLICE_MS = 4;
+const WAITING_MAX = 32;
+const TOPICS_MAX = 8192;
+
+/** Up to this many rows in a range are all read. Of more, evenly spaced runs are. */
+const ROWS_MAX = 2400;
+
+/** How far a run looks for one robot's rows among those of a fleet. */
+const RUN_SCAN = 2000;
+
+export interface Spread {
+  readonly range: Range;
+  readonly origin?: string;
+  readonly points: number;
+  /** How many rows may be read. */
+  readonly rows?: number;
+}
+
+/** One look into the store. */
+export class Visit {
+  readonly #database: Sqlite;
+  readonly #clock: Clock;
+  #sliceEndMs = 0;
+
+  constructor(database: Sqlite, clock: Clock) {
+    this.#database = database;
+    this.#clock = clock;
+  }
+
+  /** Lets the engine run, once the slice is used up. */
+  async pause(): Promise<void> {
+    if (this.#clock.monotonicMs() < this.#sliceEndMs) return;
+    await nextTurn();
+    this.#sliceEndMs = this.#clock.monotonicMs() + SLICE_MS;
+  }
+
+  topic(name: string): StoredTopic | undefined {
+    return StoredTopic.find(this.#database, name);
+  }
+
+  /** The Datasets and the topics, each with its last Record. */
+  async *lastRecords(): AsyncGenerator<Sample> {
+    for (const name of this.#names()) {
+      yield* [...(this.topic(name)?.latest(1) ?? [])];
+      await this.pause();
+    }
+  }
+
+  /** Shows `visit` the range's Records in order of time, and resolves to whether that was all. */
+  async spread(name: string, spread: Spread, visit: (sample: Sample) => void): Promise<boolean> {
+    const { range, origin, points, rows = Math.max(ROWS_MAX, points) } = spread;
+    const topic = this.topic(name);
+    const [first, last] = [topic?.edge(range, "ASC"), topic?.edge(range, "DESC")];
+    if (!topic || first === undefined || last === undefined) return true;
+    const isAll = !topic.hasMoreThan(rows, range);
+    const runs = isAll ? 1 : Math.ceil(points / 2);
+    const limit = Math.ceil(rows / runs);
+    const read = topic.reader({ origin, limit, scan: Math.max(limit, RUN_SCAN) });
+    const startOf = (run: number): bigint =>
+      first + ((last - first + 1n) * BigInt(run)) / BigInt(runs);
+    for (let run = 0; run < runs; run++) {
+      for (const sample of read([startOf(run), startOf(run + 1) - 1n])) {
+        visit(sample);
+        await this.pause();
+      }
+      await this.pause();
+    }
+    return isAll;
+  }
+
+  *#names(): Generator<string> {
+    const datasets = this.#database.prepare<[], string>(
+      "SELECT DISTINCT table_name FROM _dc_columns",
+    );
+    yield* datasets.pluck().all();
+    if (!hasTable(this.#database, RECORDS_TABLE)) return;
+    // DISTINCT would read the whole index; this seeks once a topic.
+    const next = this.#database.prepare<[string], string>(
+      `SELECT topic FROM ${RECORDS_TABLE} WHERE topic > ? ORDER BY topic LIMIT 1`,
+    );
+    let topic = next.pluck().get("");
+    for (let count = 0; topic !== undefined && count < TOPICS_MAX; count++) {
+      yield topic;
+      topic = next.get(topic);
+    }
+  }
+}
+
+export class History {
+  readonly #path: string | undefined;
+  readonly #clock: Clock;
+  readonly #turns = new Turns();
+  #waiting = 0;
+
+  constructor(path: string | undefined, clock: Clock) {
+    this.#path = path;
+    this.#clock = clock;
+  }
+
+  /** One at a time. Undefined while there is no store. */
+  async visit<Value>(work: (visit: Visit) => Promise<Value> | Value): Promise<Value | undefined> {
+    if (this.#waiting >= WAITING_MAX)
+      throw new Refusal(503, "too many requests wait for the store");
+    this.#waiting++;
+    return this.#turns.take(() => this.#open(work)).finally(() => this.#waiting--);
+  }
+
+  async #open<Value>(work: (visit: Visit) => Promise<Value> | Value): Promise<Value | undefined> {
+    if (this.#path === undefined || !existsSync(this.#path)) return undefined;
+    const database = new Database(this.#path, { readonly: true, timeout: 50 });
+    try {
+      return isStore(database) ? await work(new Visit(database, this.#clock)) : undefined;
+    } finally {
+      database.close();
+    }
+  }
+}

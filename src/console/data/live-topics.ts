@@ -1,0 +1,147 @@
+/**
+ * What passes through the engine. Each Record costs a count and a reference; a few times a second
+ * the latest ones are copied, and nothing is decoded until a client asks.
+ */
+import type { Clock } from "../../record/clock.js";
+import type { RoutedChannel, RoutedRecord } from "../../record/routed.js";
+import { Rate } from "../rate.js";
+import { DECODED_BYTES_MAX, type Sample, sampleOf } from "./sample.js";
+
+/** Topics and origins are the senders' to choose. This is enough for 1,000 robots with several. */
+const SENDERS_MAX = 8192;
+const LAST_BYTES_MAX: number = 8 * 1024;
+
+const WATCHES_MAX = 8;
+const WATCH_MS = 30_000;
+const WATCH_RECORDS_MAX = 3000;
+const WATCH_BYTES_MAX: number = 4 * 1024 * 1024;
+
+/** A watched topic keeps this many of the Records that came between two calls of `settle`. */
+const INTAKE = 64;
+
+/** The latest Records of a topic that someone looks at. */
+class Watch {
+  readonly samples: Sample[] = [];
+  untilMs = 0;
+  #incoming: RoutedRecord[] = [];
+  #came = 0;
+  #bytes = 0;
+
+  add(record: RoutedRecord): void {
+    this.#incoming[this.#came++ % INTAKE] = record;
+  }
+
+  settle(): void {
+    const oldest = this.#came > INTAKE ? this.#came % INTAKE : 0;
+    for (const record of [...this.#incoming.slice(oldest), ...this.#incoming.slice(0, oldest)]) {
+      const sample = sampleOf(record, DECODED_BYTES_MAX);
+      this.samples.push(sample);
+      this.#bytes += sample.bytes;
+    }
+    this.#incoming = [];
+    this.#came = 0;
+    while (this.samples.length > WATCH_RECORDS_MAX || this.#bytes > WATCH_BYTES_MAX) {
+      this.#bytes -= this.samples.shift()?.bytes ?? 0;
+    }
+  }
+}
+
+export interface LiveTopic {
+  readonly name: string;
+  readonly rate: Rate;
+  /** By origin. */
+  readonly senders: Map<string, Sender>;
+  count: number;
+  /** `count` as it was when the samples were last taken. */
+  settledCount: number;
+  type: string | null;
+  fresh?: RoutedRecord;
+  last?: Sample;
+  watch?: Watch;
+}
+
+interface Sender {
+  readonly topic: LiveTopic;
+  fresh?: RoutedRecord;
+}
+
+export class LiveTopics {
+  readonly topics = new Map<string, LiveTopic>();
+  truncated = false;
+  readonly #clock: Clock;
+  readonly #byChannel = new WeakMap<RoutedChannel, Sender | null>();
+  readonly #senders: Sender[] = [];
+  readonly #watches = new Map<string, Watch>();
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
+
+  see(records: readonly RoutedRecord[]): void {
+    for (const record of records) {
+      const known = this.#byChannel.get(record.channel);
+      const sender = known === undefined ? this.#meet(record.channel) : known;
+      if (sender === null) continue;
+      const { topic } = sender;
+      sender.fresh = record;
+      topic.fresh = record;
+      topic.count++;
+      topic.watch?.add(record);
+    }
+  }
+
+  /** Lets go of the engine's Records, and shows `visit` the newest from each topic and origin. */
+  settle(visit: (record: RoutedRecord) => void): void {
+    for (const sender of this.#senders) {
+      if (sender.fresh) visit(sender.fresh);
+      sender.fresh = undefined;
+    }
+    for (const topic of this.topics.values()) {
+      if (!topic.fresh) continue;
+      topic.last = sampleOf(topic.fresh, LAST_BYTES_MAX);
+      topic.type = topic.fresh.channel.schema?.name ?? null;
+      topic.settledCount = topic.count;
+      topic.fresh = undefined;
+      topic.watch?.settle();
+    }
+    for (const [name, { untilMs }] of this.#watches) {
+      if (untilMs < this.#clock.monotonicMs()) this.#setWatch(name, undefined);
+    }
+  }
+
+  /** The topic's latest Records, oldest first. Asking makes more of them be kept for a while. */
+  recent(name: string): readonly Sample[] {
+    const last = this.topics.get(name)?.last;
+    const watch = this.#watches.get(name) ?? new Watch();
+    watch.untilMs = this.#clock.monotonicMs() + WATCH_MS;
+    this.#setWatch(name, watch);
+    const [oldest = name] = this.#watches.keys();
+    if (this.#watches.size > WATCHES_MAX) this.#setWatch(oldest, undefined);
+    return watch.samples.length === 0 && last ? [last] : watch.samples;
+  }
+
+  #setWatch(name: string, watch: Watch | undefined): void {
+    this.#watches.delete(name);
+    if (watch) this.#watches.set(name, watch);
+    const topic = this.topics.get(name);
+    if (topic) topic.watch = watch;
+  }
+
+  #meet(channel: RoutedChannel): Sender | null {
+    const { topic: name, origin } = channel;
+    let sender = this.topics.get(name)?.senders.get(origin) ?? null;
+    if (!sender && this.#senders.length < SENDERS_MAX) {
+      const topic = this.topics.get(name) ?? {
+        ...{ name, rate: new Rate(), senders: new Map(), watch: this.#watches.get(name) },
+        ...{ count: 0, settledCount: 0, type: null },
+      };
+      sender = { topic };
+      this.topics.set(name, topic);
+      topic.senders.set(origin, sender);
+      this.#senders.push(sender);
+    }
+    this.truncated ||= sender === null;
+    this.#byChannel.set(channel, sender);
+    return sender;
+  }
+}

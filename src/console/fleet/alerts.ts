@@ -1,0 +1,123 @@
+import { basename } from "node:path";
+import type { Alert as AlertRow } from "../../record/alert.js";
+import { AlertRefusal } from "../../storage/fleet/types.js";
+import type { Alert, AlertDetail, AlertList, Series } from "../api.js";
+import type { Point } from "../data/downsample.js";
+import { seriesOf, type TopicsView } from "../data/view.js";
+import { Refusal } from "../http/reply.js";
+import type { AlertActors } from "./alert-actors.js";
+import { type CaptureFile, findCapture } from "./capture-file.js";
+import type { FleetParts, RobotsView } from "./robots.js";
+import type { Track } from "./tracks.js";
+import { Watched } from "./watched.js";
+
+const UNRESOLVED_MAX = 5000;
+const RESOLVED_MAX = 100;
+
+/** An Alert's plots reach this far to either side of its opening. */
+const AROUND_MS = 60_000;
+
+export interface AlertParts extends FleetParts {
+  readonly dataDir: string;
+  readonly robots: RobotsView;
+  readonly data: TopicsView;
+  readonly actors: AlertActors;
+}
+
+function alertOf(row: AlertRow): Alert {
+  const { robot_id, alert_type, severity, status, pos_x, pos_y } = row;
+  const msOf = (time: string | null): number | null => (time === null ? null : Date.parse(time));
+  return {
+    ...{ id: String(row.id), robot_id, alert_type, severity, status, pos_x, pos_y },
+    created_ms: Date.parse(row.created_at),
+    acknowledged_ms: msOf(row.acknowledged_at),
+    resolved_ms: msOf(row.resolved_at),
+    detail: row.message,
+  };
+}
+
+function numberOf(id: string): number {
+  if (/^\d{1,15}$/.test(id)) return Number(id);
+  throw new Refusal(404, "there is no such Alert: an id is a whole number");
+}
+
+export class AlertsView {
+  readonly #parts: AlertParts;
+  readonly #rows: Watched<AlertRow>;
+
+  constructor(parts: AlertParts) {
+    const { store, runtime, mask, actors } = parts;
+    this.#parts = parts;
+    this.#rows = new Watched(runtime.clock, mask, async () => {
+      const unresolved = await store.alerts({ status: "unresolved", limit: UNRESOLVED_MAX });
+      const resolved = await store.alerts({ status: "resolved", limit: RESOLVED_MAX });
+      // One that was resolved between the two reads is in both.
+      const ended = new Set(resolved.map(({ id }) => id));
+      const rows = [...unresolved.filter(({ id }) => !ended.has(id)), ...resolved];
+      actors.follow(rows);
+      return rows;
+    });
+  }
+
+  async list(): Promise<AlertList> {
+    const { rows, error } = await this.#rows.get();
+    return { alerts: rows.map(alertOf), error };
+  }
+
+  async change(id: string, action: "acknowledge" | "resolve"): Promise<Alert> {
+    const { store, runtime } = this.#parts;
+    try {
+      return alertOf(await store[action](numberOf(id), runtime.clock.wallNs()));
+    } catch (error) {
+      if (!(error instanceof AlertRefusal)) throw error;
+      throw new Refusal(error.reason === "unknown" ? 404 : 409, error.message);
+    } finally {
+      this.#rows.forget();
+    }
+  }
+
+  async detail(id: string): Promise<AlertDetail> {
+    const row = await this.#row(id);
+    const alert = alertOf(row);
+    const window = { from_ms: alert.created_ms - AROUND_MS, to_ms: alert.created_ms + AROUND_MS };
+    const track = await this.#parts.robots.trackOf(alert.robot_id);
+    const series = track ? await this.#motion(track, window) : [];
+    const file = row.file === null ? undefined : await findCapture(this.#parts.dataDir, row.file);
+    const url = file ? `/api/alerts/${alert.id}/capture` : null;
+    return {
+      ...{ alert, ...window },
+      series: series.filter(({ values }) => values.length > 0),
+      capture:
+        row.file === null ? null : { name: basename(row.file), bytes: file?.bytes ?? null, url },
+    };
+  }
+
+  async capture(id: string): Promise<CaptureFile> {
+    const { file } = await this.#row(id);
+    const found = file === null ? undefined : await findCapture(this.#parts.dataDir, file);
+    if (!found) throw new Refusal(404, `Alert ${id} has no capture in this data folder`);
+    return found;
+  }
+
+  async #row(id: string): Promise<AlertRow> {
+    const row = await this.#parts.store.alert(numberOf(id));
+    if (!row) throw new Refusal(404, `there is no Alert ${id}`);
+    return row;
+  }
+
+  async #motion(track: Track, window: Pick<AlertDetail, "from_ms" | "to_ms">): Promise<Series[]> {
+    const { topic, origin, form, moments } = track;
+    const series: Series[] = [];
+    for (const [index, field] of [form.speed, form.x, form.y].entries()) {
+      const query = { topic, origin, field, ...window };
+      const remembered = moments.flatMap((timeMs, at): Point[] => {
+        const isWithin = at % 4 === 0 && timeMs >= window.from_ms && timeMs <= window.to_ms;
+        return isWithin ? [[timeMs, moments[at + 1 + index] ?? 0]] : [];
+      });
+      const stored = await this.#parts.data.series(query);
+      const isFuller = (stored.times_ms[0] ?? Infinity) <= (remembered[0]?.[0] ?? Infinity);
+      series.push(isFuller ? stored : seriesOf(query, remembered, false));
+    }
+    return series;
+  }
+}

@@ -1,0 +1,132 @@
+import type { Mask } from "../../actors/inspection/secrets.js";
+import type { Runtime } from "../../actors/runtime.js";
+import type { Config } from "../../config/model.js";
+import { ONLINE_MS, type Robot as RobotRow } from "../../record/alert.js";
+import type { RoutedRecord } from "../../record/routed.js";
+import type { FleetStore } from "../../storage/fleet/types.js";
+import type { FleetUpdate, Robot } from "../api.js";
+import type { History } from "../data/history.js";
+import { millisOf } from "../recent.js";
+import { colorOf } from "./color.js";
+import { owners } from "./owners.js";
+import { type Track, Tracks, trailPointsFor } from "./tracks.js";
+import { Watched } from "./watched.js";
+
+export interface FleetParts {
+  /** Only that of a running engine. */
+  readonly config?: Config;
+  readonly store: FleetStore;
+  readonly history: History;
+  readonly runtime: Runtime;
+  readonly mask: Mask;
+}
+
+/** What one client has been told of a robot. */
+interface Told {
+  readonly summary: string;
+  readonly track: Track | undefined;
+  readonly trailCount: number;
+}
+
+/** The registry's robots, with the poses that pass the engine or lie in its store. */
+export class RobotsView {
+  readonly #parts: FleetParts;
+  readonly #rows: Watched<RobotRow>;
+  readonly #live: Tracks;
+  readonly #stored: Tracks;
+  readonly #listed: ReadonlyMap<string, { readonly model?: string; readonly color?: string }>;
+  #registered: ReadonlyMap<string, RobotRow> = new Map();
+  #recalled: Promise<unknown> | undefined;
+
+  constructor(parts: FleetParts) {
+    this.#parts = parts;
+    this.#rows = new Watched(parts.runtime.clock, parts.mask, () => parts.store.robots());
+    this.#listed = new Map(parts.config?.watch?.robots.map((robot) => [robot.id, robot]));
+    const ownerOf = owners(parts, (id) => this.#registered.has(id));
+    this.#live = new Tracks(ownerOf);
+    this.#stored = new Tracks(ownerOf);
+  }
+
+  get size(): number {
+    return Math.max(this.#registered.size, this.#live.byRobot.size);
+  }
+
+  see(record: RoutedRecord): void {
+    this.#live.see(record);
+  }
+
+  async trackOf(robot: string): Promise<Track | undefined> {
+    await this.#refresh();
+    return this.#trackOf(robot);
+  }
+
+  /** The first call gives every robot, and each later one those that have changed. */
+  follow(): () => Promise<FleetUpdate> {
+    const told = new Map<string, Told>();
+    let isFirst = true;
+    return async () => {
+      const error = await this.#refresh();
+      const now_ms = Math.round(millisOf(this.#parts.runtime.clock.wallNs()));
+      const known = [this.#listed, this.#registered, this.#live.byRobot, this.#stored.byRobot];
+      const ids = new Set(known.flatMap((robots) => [...robots.keys()]));
+      // Another track's trail does not go on from the one that the client has.
+      const isReplaced = ([id, { track }]: [string, Told]): boolean =>
+        track !== undefined && track !== this.#trackOf(id);
+      const reset = isFirst || [...told].some(isReplaced);
+      if (reset) told.clear();
+      isFirst = false;
+      const robots = [...ids].flatMap((id): Robot[] => {
+        const [track, before] = [this.#trackOf(id), told.get(id)];
+        const robot = this.#robot(id, now_ms);
+        const summary = JSON.stringify(robot);
+        const { trail = [], trailCount = 0 } = track ?? {};
+        told.set(id, { summary, track, trailCount });
+        const added = trailCount - (before?.trailCount ?? 0);
+        if (summary === before?.summary && added === 0) return [];
+        return [{ ...robot, trail: trail.slice(Math.max(0, trail.length - added)) }];
+      });
+      return { reset, now_ms, trail_points: trailPointsFor(ids.size), robots, error };
+    };
+  }
+
+  /** Resolves to why the registry cannot be read, if it cannot. */
+  async #refresh(): Promise<string | undefined> {
+    const { rows, error } = await this.#rows.get();
+    this.#registered = new Map(rows.map((row) => [row.robot_id, row]));
+    this.#recalled ??= this.#parts.history
+      .visit((visit) => this.#stored.recall(visit))
+      .catch(() => {
+        // The map does without the past until the store can be read.
+        this.#recalled = undefined;
+      });
+    await this.#recalled;
+    return error;
+  }
+
+  #trackOf(id: string): Track | undefined {
+    return this.#live.byRobot.get(id) ?? this.#stored.byRobot.get(id);
+  }
+
+  #robot(id: string, nowMs: number): Omit<Robot, "trail"> {
+    const [row, track, listed] = [
+      this.#registered.get(id),
+      this.#trackOf(id),
+      this.#listed.get(id),
+    ];
+    const beatMs = row?.last_seen ? Date.parse(row.last_seen) : Number.NEGATIVE_INFINITY;
+    const seenMs = Math.max(beatMs, track?.timeMs ?? beatMs);
+    // A process that only detects, or has other partitions, knows a robot by its heartbeat.
+    const { pos_x: x = null, pos_y: y = null, speed = null } = row ?? {};
+    const isBeatNewer = beatMs > (track?.timeMs ?? Number.NEGATIVE_INFINITY) + ONLINE_MS;
+    const heading = track?.pose.heading ?? 0;
+    const beat = x === null || y === null ? null : { x, y, heading, speed: speed ?? 0 };
+    return {
+      id,
+      model: listed?.model ?? row?.model ?? null,
+      color: colorOf(id, listed?.color),
+      online: nowMs - seenMs < ONLINE_MS,
+      last_seen_ms: Number.isFinite(seenMs) ? Math.round(seenMs) : null,
+      pose: (isBeatNewer ? beat : undefined) ?? track?.pose ?? beat,
+    };
+  }
+}

@@ -1,0 +1,138 @@
+import { isOdometry } from "../../actors/watch/odometry.js";
+import { ROBOT_ID_LENGTH_MAX } from "../../record/reading.js";
+import type { RoutedChannel, RoutedRecord } from "../../record/routed.js";
+import type { Pose } from "../api.js";
+import type { Visit } from "../data/history.js";
+import { dataOf, type Sample, sampleOf } from "../data/sample.js";
+import { ALL_TIME } from "../data/stored-topic.js";
+import { type Odometry, type OdometryForm, odometryOf } from "./odometry.js";
+import type { OwnerOf } from "./owners.js";
+
+/** All trails together have about this many points, so a thousand robots cost what thirty do. */
+const TRAIL_POINTS_IN_ALL = 20_000;
+const TRAIL_POINTS_MAX = 600;
+const TRAIL_POINTS_MIN = 8;
+const TRAIL_STEP_M = 0.03;
+
+const ODOMETRY_BYTES_MAX = 4096;
+const ROBOTS_MAX = 10_000;
+
+/** A robot may have several Odometry topics, in different frames. Its map follows one. */
+const SWITCH_TOPIC_MS = 5000;
+
+/** For an Alert's plots where no store has the readings: three minutes, a reading a second. */
+const MOMENTS_MAX = 180;
+const MOMENT_MS = 1000;
+
+export type Place = readonly [x: number, y: number];
+
+export interface Track {
+  /** Where its odometry is found. */
+  readonly topic: string;
+  readonly origin: string;
+  readonly form: OdometryForm;
+  readonly trail: Place[];
+  /** Four numbers each: time, speed, x and y. */
+  readonly moments: number[];
+  /** How many points the trail has ever had. */
+  trailCount: number;
+  pose: Pose;
+  timeMs: number;
+}
+
+export function trailPointsFor(robots: number): number {
+  const share = Math.floor(TRAIL_POINTS_IN_ALL / robots);
+  return Math.max(TRAIL_POINTS_MIN, Math.min(TRAIL_POINTS_MAX, share));
+}
+
+function rounded(value: number): number {
+  return Math.abs(value) < 1e12 ? Math.round(value * 1000) / 1000 : value;
+}
+
+function advance(track: Track, { x, y, heading, speed }: Odometry, timeMs: number): void {
+  const [lastX = x, lastY = y] = track.trail.at(-1) ?? [];
+  const hasMoved = Math.hypot(x - lastX, y - lastY) >= TRAIL_STEP_M;
+  const course = hasMoved ? Math.atan2(y - lastY, x - lastX) : track.pose.heading;
+  const place = [rounded(x), rounded(y)] as const;
+  track.pose = {
+    x: place[0],
+    y: place[1],
+    heading: rounded(heading ?? course),
+    speed: rounded(speed),
+  };
+  track.timeMs = timeMs;
+  if (hasMoved || track.trail.length === 0) {
+    track.trail.push(place);
+    track.trailCount++;
+  }
+  if (Math.abs(timeMs - (track.moments.at(-4) ?? Number.NEGATIVE_INFINITY)) < MOMENT_MS) return;
+  if (track.moments.push(timeMs, speed, x, y) > 4 * MOMENTS_MAX) track.moments.splice(0, 4);
+}
+
+/** Each robot's pose and trail, from samples of its odometry. */
+export class Tracks {
+  readonly byRobot = new Map<string, Track>();
+  readonly #ownerOf: OwnerOf;
+  readonly #others = new WeakSet<RoutedChannel>();
+
+  constructor(ownerOf: OwnerOf) {
+    this.#ownerOf = ownerOf;
+  }
+
+  /** A channel that turns out to carry something else is not decoded again. */
+  see(record: RoutedRecord): void {
+    if (this.#others.has(record.channel)) return;
+    const sample = sampleOf(record, ODOMETRY_BYTES_MAX);
+    if (this.#add(sample, trailPointsFor(this.byRobot.size))) return;
+    // One reading that is broken says nothing of the next.
+    const { channel } = record;
+    if (!isOdometry(channel) && !/odom/i.test(channel.topic)) this.#others.add(channel);
+  }
+
+  /** Each robot's whole way, as far as the store has it. */
+  async recall(visit: Visit): Promise<void> {
+    const lasts: Sample[] = [];
+    for await (const last of visit.lastRecords()) if (odometryOf(dataOf(last))) lasts.push(last);
+    const rows = Math.ceil(TRAIL_POINTS_IN_ALL / Math.max(4, lasts.length));
+    const add = (sample: Sample): unknown => this.#add(sample, Number.POSITIVE_INFINITY, true);
+    // Topics come last, and unlike a Dataset's rows they have the heading.
+    for (const { topic } of lasts.reverse()) {
+      await visit.spread(topic, { range: ALL_TIME, points: Math.min(rows, 1200), rows }, add);
+      for (const sample of [...(visit.topic(topic)?.latest(Math.ceil(rows / 4)) ?? [])].reverse()) {
+        add(sample);
+        await visit.pause();
+      }
+    }
+    const points = trailPointsFor(this.byRobot.size);
+    for (const { trail } of this.byRobot.values()) {
+      const step = Math.ceil(trail.length / points);
+      const kept = trail.filter((_, index) => (trail.length - 1 - index) % step === 0);
+      trail.splice(0, trail.length, ...kept);
+    }
+  }
+
+  #add(sample: Sample, trailPoints: number, isPast = false): boolean {
+    const data = dataOf(sample);
+    const odometry = odometryOf(data);
+    if (!odometry) return false;
+    const { topic, origin, timeMs } = sample;
+    const named = (data as { robot_id?: unknown }).robot_id;
+    const robot = typeof named === "string" ? named : this.#ownerOf(topic, origin);
+    let track = this.byRobot.get(robot);
+    if (!track && (this.byRobot.size >= ROBOTS_MAX || robot.length > ROBOT_ID_LENGTH_MAX))
+      return true;
+    if (track && isPast && timeMs < track.timeMs) return true;
+    if (track && track.topic !== topic && (isPast || timeMs - track.timeMs < SWITCH_TOPIC_MS)) {
+      return true;
+    }
+    if (track?.topic !== topic) {
+      const pose = { x: 0, y: 0, heading: 0, speed: 0 };
+      const empty = { trail: [], moments: [], trailCount: 0 };
+      track = { topic, origin, form: odometry.form, ...empty, pose, timeMs };
+      this.byRobot.set(robot, track);
+    }
+    advance(track, odometry, timeMs);
+    track.trail.splice(0, Math.max(0, track.trail.length - trailPoints));
+    return true;
+  }
+}

@@ -1,0 +1,39 @@
+import type { Mask } from "../../actors/inspection/secrets.js";
+import { type Clock, sleep } from "../../record/clock.js";
+import { messageOf } from "../../record/errors.js";
+import { Recent } from "../recent.js";
+
+const KEEP_MS = 900;
+
+/** A server that is silent must not freeze the map. */
+const PATIENCE_MS = 1000;
+
+/** Rows of the fleet store. In an outage it keeps the last ones, and says what is wrong. */
+export class Watched<Row> {
+  readonly #recent: Recent<void>;
+  readonly #clock: Clock;
+  #known: { readonly rows: readonly Row[]; readonly error?: string } = { rows: [] };
+
+  constructor(clock: Clock, mask: Mask, read: () => Promise<Row[]>) {
+    this.#clock = clock;
+    this.#recent = new Recent(clock, KEEP_MS, async () => {
+      this.#known = await read().then(
+        (rows) => ({ rows }),
+        (error) => ({ rows: this.#known.rows, error: mask(messageOf(error)) }),
+      );
+    });
+  }
+
+  async get(): Promise<{ readonly rows: readonly Row[]; readonly error?: string }> {
+    const over = new AbortController();
+    const isAnswered = await Promise.race([
+      this.#recent.get().then(() => true),
+      sleep(this.#clock, PATIENCE_MS, over.signal),
+    ]).finally(() => over.abort());
+    return isAnswered ? this.#known : { error: "the fleet store does not answer", ...this.#known };
+  }
+
+  forget(): void {
+    this.#recent.forget();
+  }
+}

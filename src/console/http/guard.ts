@@ -1,0 +1,47 @@
+/** Who may ask. A page of another site can make a browser send requests to loopback too. */
+import { createHash, timingSafeEqual } from "node:crypto";
+import type { IncomingMessage } from "node:http";
+import { isIP } from "node:net";
+import { hostname } from "node:os";
+import type { ConsoleSettings } from "../../config/console.js";
+import { isLoopback } from "../../plugins/endpoint.js";
+import { Refusal } from "./reply.js";
+
+function firstLabel(name: string): string | undefined {
+  return name.toLowerCase().split(".")[0];
+}
+
+/** A site that rebinds its name to this address still sends that name. The port may be a tunnel's. */
+function isOwnHost(header: string, { listen, token }: ConsoleSettings): boolean {
+  const [, bracketed, name] = /^(?:\[([\da-f:.]+)\]|([\w.-]+))(?::\d+)?$/i.exec(header) ?? [];
+  const host = bracketed ?? name ?? "";
+  if (isLoopback(host)) return true;
+  if (token === undefined) return false;
+  const isListened = host.toLowerCase() === listen.host.toLowerCase();
+  return isIP(host) !== 0 || isListened || firstLabel(host) === firstLabel(hostname());
+}
+
+function digestOf(text: string): Buffer {
+  return createHash("sha256").update(text).digest();
+}
+
+/** Throws a `Refusal`. The page's own files are public, so that it can ask for the token. */
+export function guard(request: IncomingMessage, path: string, settings: ConsoleSettings): void {
+  const { host = "", origin, authorization = "", "sec-fetch-site": site } = request.headers;
+  if (!isOwnHost(host, settings)) {
+    throw new Refusal(403, "the Host header does not name this computer: use its IP address");
+  }
+  const isData = path.startsWith("/api/") || path === "/metrics";
+  if (!isData) return;
+  // A program such as curl sends neither header; a browser cannot leave out both.
+  const isForeign =
+    origin === undefined
+      ? site === "cross-site" || site === "same-site"
+      : origin.replace(/^https?:\/\//, "").toLowerCase() !== host.toLowerCase();
+  if (isForeign) throw new Refusal(403, "the request's Origin is not the console's own page");
+  if (settings.token === undefined) return;
+  const given = /^Bearer +(\S+)$/i.exec(authorization)?.[1] ?? "";
+  if (!timingSafeEqual(digestOf(given), digestOf(settings.token))) {
+    throw new Refusal(401, given ? "the token is wrong" : "the console needs its token");
+  }
+}

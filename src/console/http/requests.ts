@@ -1,0 +1,81 @@
+import type { IncomingMessage } from "node:http";
+import { z } from "zod";
+import type { Events, RetryRequest, SeriesQuery } from "../api.js";
+import { Refusal } from "./reply.js";
+
+const BODY_BYTES_MAX: number = 256 * 1024;
+
+const topic = z.string().min(1).max(1024);
+const number = z.string().min(1).transform(Number).pipe(z.number());
+
+export const topicQuery: z.ZodType<{ topic: string }> = z.strictObject({ topic });
+
+export const seriesQuery: z.ZodType<SeriesQuery> = z.strictObject({
+  topic,
+  field: z.string().min(1).max(1024),
+  origin: z.string().optional(),
+  from_ms: number.optional(),
+  to_ms: number.optional(),
+  span_ms: number.pipe(z.number().min(0)).optional(),
+  points: number.pipe(z.int().min(2).max(5000)).optional(),
+});
+
+const STREAMS = ["fleet", "alerts", "pipeline", "topics", "tail", "inspector"] as const;
+
+export type StreamName = Extract<keyof Events, (typeof STREAMS)[number]>;
+
+export const eventsQuery: z.ZodType<{ streams: StreamName[]; topic?: string }> = z
+  .strictObject({
+    streams: z
+      .string()
+      .default("")
+      .transform((list) => [...new Set(list.split(",").filter(Boolean))])
+      .pipe(z.array(z.enum(STREAMS))),
+    topic: topic.optional(),
+  })
+  .refine((query) => query.topic !== undefined || !query.streams.includes("tail"), {
+    path: ["topic"],
+    error: "the tail stream needs one",
+  });
+
+export const retryBody: z.ZodType<RetryRequest> = z.strictObject({
+  // An empty selection must not be taken for all.
+  ids: z.array(z.string()).min(1).optional(),
+  from: z.string().optional(),
+  topic: topic.optional(),
+});
+
+function checked<Value>(schema: z.ZodType<Value>, given: unknown): Value {
+  const { data, error } = schema.safeParse(given);
+  if (!error) return data;
+  const [issue] = error.issues;
+  throw new Refusal(400, [issue?.path.join("."), issue?.message].filter(Boolean).join(": "));
+}
+
+export function queryOf<Value>({ url = "" }: IncomingMessage, schema: z.ZodType<Value>): Value {
+  return checked(schema, Object.fromEntries(new URLSearchParams(/\?(.*)/s.exec(url)?.[1])));
+}
+
+export async function bodyOf<Value>(
+  request: IncomingMessage,
+  schema: z.ZodType<Value>,
+): Promise<Value> {
+  const chunks: Buffer[] = [];
+  let bytes = 0;
+  for await (const chunk of request.iterator({ destroyOnReturn: false })) {
+    bytes += chunk.length;
+    if (bytes > BODY_BYTES_MAX) break;
+    chunks.push(chunk);
+  }
+  if (bytes > BODY_BYTES_MAX) {
+    request.resume();
+    throw new Refusal(413, `a body has at most ${BODY_BYTES_MAX} bytes`);
+  }
+  let value: unknown;
+  try {
+    value = JSON.parse(Buffer.concat(chunks).toString());
+  } catch {
+    throw new Refusal(400, "the body is not JSON");
+  }
+  return checked(schema, value);
+}

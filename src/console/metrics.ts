@@ -1,0 +1,94 @@
+import type { ServerResponse } from "node:http";
+import { Counter, Gauge, Registry } from "prom-client";
+import type { Status } from "../record/ledger.js";
+import type { Handler } from "./http/listener.js";
+import { headersFor } from "./http/reply.js";
+import { BacklogAges } from "./pipeline/backlog-age.js";
+import { lossesOf } from "./pipeline/losses.js";
+import type { SectionParts } from "./sections.js";
+
+type Labels = Readonly<Record<string, string>>;
+
+interface Readings {
+  readonly status: Status;
+  readonly ready: boolean;
+  /** By Destination. */
+  readonly backlogAgesMs: ReadonlyMap<string, number>;
+}
+
+/** A name that ends in `_total` is a counter's. */
+type Recording = (name: string, help: string, value: number, labels?: Labels) => void;
+
+function recordingIn(registry: Registry): Recording {
+  return (name, help, value, labels = {}) => {
+    const Kind = name.endsWith("_total") ? Counter : Gauge;
+    const labelNames = Object.keys(labels);
+    const metric =
+      registry.getSingleMetric(`dc_${name}`) ??
+      new Kind({ name: `dc_${name}`, help, labelNames, registers: [registry] });
+    (metric as Gauge).inc(labels, value);
+  };
+}
+
+function recordLedger(record: Recording, { status, backlogAgesMs }: Readings): void {
+  for (const [source, counts] of Object.entries(status.sources)) {
+    const at = { source };
+    record("source_received_total", "Records that came in.", counts.received, at);
+    record("source_accepted_total", "Records that went on.", counts.accepted, at);
+    record("source_filtered_total", "Records left out on purpose.", counts.filtered, at);
+    record("source_overflow_total", "Records that found no room.", counts.overflow, at);
+    record("source_gaps_total", "Messages published that never came.", counts.gaps, at);
+    record("source_dead", "Records parked. A retry lowers it.", counts.dead, at);
+    record("source_up", "1 while it works.", Number(isUp(counts)), at);
+  }
+  for (const [destination, counts] of Object.entries(status.destinations)) {
+    const at = { destination };
+    const ageS = (backlogAgesMs.get(destination) ?? 0) / 1000;
+    record("destination_routed_total", "Records logged for it.", counts.routed, at);
+    record("destination_delivered_total", "Records delivered.", counts.delivered, at);
+    record("destination_evicted_total", "Records given up for room.", counts.evicted, at);
+    record("destination_dead", "Records parked. A retry lowers it.", counts.dead, at);
+    record("destination_pending", "Records that wait in the log.", counts.pending, at);
+    record("destination_backlog_age_seconds", "The oldest one's wait.", ageS, at);
+    record("destination_up", "1 while it works.", Number(isUp(counts)), at);
+  }
+  for (const { role, node, fate, cause, count } of lossesOf(status)) {
+    record("losses", "The Ledger, by cause.", count, { role, id: node, fate, cause });
+  }
+}
+
+function isUp({ state, last_error }: { state?: string; last_error?: string }): boolean {
+  return state === "active" && last_error === undefined;
+}
+
+/** Each scrape has a registry of its own: the counts are the Ledger's, and nothing is global. */
+async function sendMetrics(response: ServerResponse, readings: Readings): Promise<void> {
+  const registry = new Registry();
+  const record = recordingIn(registry);
+  const { lanes, dead_letters, files } = readings.status;
+  const { user, system } = process.cpuUsage();
+  record("ready", "1 while Records are accepted.", Number(readings.ready));
+  recordLedger(record, readings);
+  for (const [lane, { bytes, blocked }] of Object.entries(lanes)) {
+    record("lane_bytes", "The lane's size on disk.", bytes, { lane });
+    record("lane_blocked", "1 while it takes no Records.", blocked ? 1 : 0, { lane });
+  }
+  record("dead_letters", "Dead letters that are kept.", dead_letters.kept);
+  if (files) {
+    record("files_queued", "Files that wait for their upload.", files.queued);
+    record("files_queued_bytes", "Their size.", files.queued_bytes);
+  }
+  record("process_cpu_seconds_total", "CPU time of this process.", (user + system) / 1e6);
+  record("process_resident_memory_bytes", "Memory of this process.", process.memoryUsage.rss());
+  const text = await registry.metrics();
+  response.writeHead(200, headersFor(registry.contentType)).end(text);
+}
+
+export function metricsHandler(parts: SectionParts): Handler {
+  const ages = new BacklogAges(parts.dataDir, parts.runtime);
+  return async (_request, response) => {
+    const status = await parts.status();
+    const { ready } = await parts.readiness();
+    await sendMetrics(response, { status, ready, backlogAgesMs: await ages.of(status) });
+  };
+}

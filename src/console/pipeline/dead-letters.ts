@@ -1,0 +1,46 @@
+import { cutShort, type Mask } from "../../actors/inspection/secrets.js";
+import type { Runtime } from "../../actors/runtime.js";
+import { ownerIdOf } from "../../actors/shipper/requeue.js";
+import { DataFolder } from "../../storage/data-folder.js";
+import type { Letter } from "../../storage/dead-letters.js";
+import { codecFor } from "../../wire/payload.js";
+import type { DeadLetter, DeadLetterList } from "../api.js";
+import { millisOf } from "../recent.js";
+
+const LETTERS_MAX = 200;
+const PAYLOAD_BYTES = 4096;
+const PREVIEW_CHARACTERS = 400;
+
+/** A payload is often parked because it cannot be decoded, and then its bytes are shown. */
+async function previewOf(folder: DataFolder, { channel, payload }: Letter): Promise<string> {
+  try {
+    return codecFor(await folder.channels.read(channel)).json(payload);
+  } catch {
+    const text = payload.toString();
+    return /[^\P{Cc}\s]|\uFFFD./u.test(text)
+      ? payload.toString("hex").replace(/..\B/g, "$& ")
+      : text;
+  }
+}
+
+export async function readDeadLetters(
+  dir: string,
+  runtime: Runtime,
+  mask: Mask,
+): Promise<DeadLetterList> {
+  const folder = await DataFolder.read(dir, runtime);
+  try {
+    const letters: DeadLetter[] = [];
+    for (const letter of folder.deadLetters.newest(LETTERS_MAX, PAYLOAD_BYTES)) {
+      const { id, topic, cause } = letter;
+      letters.push({
+        ...{ id, from: ownerIdOf(folder.books, letter), topic, time_ms: millisOf(letter.time) },
+        ...{ cause, reason: mask(letter.reason), bytes: Number(letter.bytes) },
+        preview: cutShort(await previewOf(folder, letter), PREVIEW_CHARACTERS),
+      });
+    }
+    return { total: folder.deadLetters.counts().kept, letters };
+  } finally {
+    folder.deadLetters.close();
+  }
+}

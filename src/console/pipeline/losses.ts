@@ -1,0 +1,33 @@
+import type { Status } from "../../record/ledger.js";
+import type { Tally } from "../../record/tally.js";
+import type { Loss } from "../api.js";
+
+type Role = "source" | "destination";
+
+function linesOf(
+  role: Role,
+  node: string,
+  fates: Partial<Record<Loss["fate"], Tally>>,
+): (Loss & { role: Role })[] {
+  return Object.entries(fates).flatMap(([fate, tally]) =>
+    Object.entries(tally ?? {})
+      .filter(([, count]) => count > 0)
+      .map(([cause, count]) => ({ role, node, fate: fate as Loss["fate"], cause, count })),
+  );
+}
+
+/** Every count of the Ledger that is not a delivery or a wait, under its cause. */
+export function lossesOf({ sources, destinations }: Status): (Loss & { role: Role })[] {
+  return [
+    ...Object.entries(sources).flatMap(([id, { causes, overflow, gaps }]) =>
+      linesOf("source", id, {
+        ...causes,
+        overflow: { queue_full: overflow },
+        gaps: { never_arrived: gaps },
+      }),
+    ),
+    ...Object.entries(destinations).flatMap(([id, { causes, expired }]) =>
+      linesOf("destination", id, { ...causes, expired: { retention: expired } }),
+    ),
+  ];
+}

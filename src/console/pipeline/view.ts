@@ -1,0 +1,108 @@
+import type { Mask } from "../../actors/inspection/secrets.js";
+import type { Runtime } from "../../actors/runtime.js";
+import type { Config } from "../../config/model.js";
+import { FILE_OUTCOMES, type FilesStatus } from "../../record/files.js";
+import type { Status } from "../../record/ledger.js";
+import type { Loss, Pipeline, PipelineNode } from "../api.js";
+import { Rate } from "../rate.js";
+import { millisOf } from "../recent.js";
+import { BacklogAges } from "./backlog-age.js";
+import { edgesOf, SHIPPER_NODE } from "./edges.js";
+import { lossesOf } from "./losses.js";
+import { nodesOf } from "./nodes.js";
+
+export interface PipelineParts {
+  readonly dataDir: string;
+  /** Only that of a running engine. */
+  readonly config?: Config;
+  readonly runtime: Runtime;
+  readonly mask: Mask;
+  status(): Promise<Status>;
+}
+
+/** The keys of the Ledger that hold a client's own words. */
+const FREE_TEXT: ReadonlySet<string> = new Set(["last_error", "blocked", "errors"]);
+
+function masked(status: Status, mask: Mask): Status {
+  const copy = (value: unknown, isFree: boolean): unknown => {
+    if (typeof value === "string") return isFree ? mask(value) : value;
+    if (typeof value !== "object" || value === null || Array.isArray(value)) return value;
+    const entries = Object.entries(value).map(([key, item]) => {
+      // A fleet's origins are most of the Ledger, and hold only counts.
+      return [key, key === "origins" ? item : copy(item, isFree || FREE_TEXT.has(key))];
+    });
+    return Object.fromEntries(entries);
+  };
+  return copy(status, false) as Status;
+}
+
+function reasonOf({ role, name, state, health, backlog }: PipelineNode): string | undefined {
+  if (role !== "destination" || backlog === 0) return undefined;
+  if (state === "removed") return `${name} is no longer configured, and its backlog stays`;
+  if (health === "down") return `${name} cannot deliver, so its backlog grows`;
+  return health === "slow" ? `${name} delivers more slowly than Records come` : undefined;
+}
+
+/** A full log is the effect of the Destination with the largest backlog, so that comes first. */
+function backpressureOf(nodes: readonly PipelineNode[]): Pipeline["backpressure"] {
+  const behind = nodes
+    .toSorted((a, b) => b.backlog - a.backlog)
+    .flatMap((node) => {
+      const reason = reasonOf(node);
+      return reason ? [{ node: node.id, reason }] : [];
+    });
+  const fault = nodes.find(({ id }) => id === SHIPPER_NODE)?.error;
+  const reason = `the Sources wait: ${fault}`;
+  return fault ? [...behind, { node: SHIPPER_NODE, reason }] : behind;
+}
+
+function uploadsOf(files: FilesStatus): Pipeline["uploads"] {
+  const outcomes = FILE_OUTCOMES.map((outcome) => [outcome, files[outcome]] as const);
+  const errors = new Map(Object.entries(files.errors));
+  return {
+    counts: { queued: files.queued, ...Object.fromEntries(outcomes), corrupt: files.corrupt },
+    active: files.active.map(({ destination, local_path, remote_path, size, sent }) => ({
+      ...{ id: remote_path, destination, path: local_path, bytes: size, sent_bytes: sent },
+      state: sent < size ? "uploading" : "verifying",
+      error: errors.get(destination) ?? null,
+    })),
+  };
+}
+
+/** Turns the Ledger, read again and again, into a graph with rates. */
+export class PipelineView {
+  readonly #parts: PipelineParts;
+  readonly #ages: BacklogAges;
+  readonly #rates = new Map<string, Rate>();
+
+  constructor(parts: PipelineParts) {
+    this.#parts = parts;
+    this.#ages = new BacklogAges(parts.dataDir, parts.runtime);
+  }
+
+  async read(): Promise<Pipeline> {
+    const { config, runtime, mask } = this.#parts;
+    const status = masked(await this.#parts.status(), mask);
+    const nowMs = runtime.clock.monotonicMs();
+    const rateOf = (name: string, count: number): number | null => {
+      const rate = this.#rates.get(name) ?? new Rate();
+      this.#rates.set(name, rate);
+      return status.running ? rate.sample(nowMs, count) : null;
+    };
+    const counted = nodesOf({ status, config, rateOf, agesMs: await this.#ages.of(status) });
+    const nodes = counted.map(({ logRate: _, ...node }) => node);
+    const losses = lossesOf(status).map(({ role, node, ...loss }): Loss => {
+      const collector = config?.collectors.find(({ id }) => id === node && role === "source");
+      return { node: `${collector?.role ?? role}:${node}`, ...loss };
+    });
+    return {
+      now_ms: millisOf(runtime.clock.wallNs()),
+      nodes,
+      edges: edgesOf(counted, config),
+      backpressure: backpressureOf(nodes),
+      losses,
+      ledger: status,
+      uploads: status.files ? uploadsOf(status.files) : null,
+    };
+  }
+}

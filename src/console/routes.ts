@@ -1,0 +1,109 @@
+import type { IncomingMessage, ServerResponse } from "node:http";
+import { createRequire } from "node:module";
+import type { Mask } from "../actors/inspection/secrets.js";
+import type { Clock } from "../record/clock.js";
+import { messageOf } from "../record/errors.js";
+import type { Inspection, InspectorUpdate, Trace } from "../record/trace.js";
+import type { About, GetRoutes, PostRoutes } from "./api.js";
+import { type Stream, sendEvents } from "./http/events.js";
+import { type Handler, pathOf, requireGet } from "./http/listener.js";
+import { sendPageFile } from "./http/page-files.js";
+import { markAsDownload, Refusal, sendJson } from "./http/reply.js";
+import { eventsQuery, queryOf, type StreamName } from "./http/requests.js";
+import { millisOf } from "./recent.js";
+
+/** Each holds at most one update of each of its streams. */
+const EVENT_CLIENTS_MAX = 32;
+
+export interface Asking {
+  readonly request: IncomingMessage;
+  readonly response: ServerResponse;
+  /** What stood for `:id`. */
+  readonly id: string;
+}
+
+type Answers<Routes extends Record<keyof Routes, { reply: unknown }>> = {
+  readonly [Path in keyof Routes]?: (
+    asking: Asking,
+  ) => Promise<Routes[Path]["reply"]> | Routes[Path]["reply"];
+};
+
+export interface Inspector {
+  read(): Promise<Inspection> | Inspection;
+  /** The first call gives everything; each later one what is new, if anything is. */
+  follow(): () => InspectorUpdate | undefined;
+}
+
+/** What a console shows. One of a trace has only the inspector. */
+export interface Content {
+  readonly about: Omit<About, "version">;
+  readonly clock: Clock;
+  readonly mask: Mask;
+  readonly inspector: Inspector;
+  readonly get?: Answers<GetRoutes>;
+  readonly post?: Answers<PostRoutes>;
+  /** GET routes that write their own reply. */
+  readonly downloads?: Readonly<Record<string, (asking: Asking) => Promise<void>>>;
+  /** Each makes one client's stream. */
+  readonly streams?: Partial<Record<StreamName, (topic: string) => Omit<Stream, "name">>>;
+}
+
+type Route = (asking: Asking) => unknown;
+
+function routesOf(content: Content): Map<string, Route> {
+  const { clock, mask, inspector } = content;
+  const { version } = createRequire(import.meta.url)("dc-engine/package.json");
+  const about: About = { version, ...content.about };
+  const makers = {
+    ...content.streams,
+    inspector: () => ({ everyMs: () => 250, next: inspector.follow() }),
+  };
+  let clients = 0;
+  const events: Route = async ({ request, response }) => {
+    const { streams: names, topic = "" } = queryOf(request, eventsQuery);
+    if (clients >= EVENT_CLIENTS_MAX) throw new Refusal(503, "too many event streams are open");
+    const streams = names.flatMap((name): Stream[] => {
+      const stream = makers[name]?.(topic);
+      return stream ? [{ name, ...stream }] : [];
+    });
+    clients++;
+    await sendEvents(response, { about, streams, clock, mask }).finally(() => clients--);
+  };
+  const trace = async ({ response }: Asking): Promise<Trace> => {
+    const saved_ms = Math.round(millisOf(clock.wallNs()));
+    markAsDownload(response, `dc-engine-${new Date(saved_ms).toISOString()}.trace.json`);
+    return { format: "dc-engine-trace", version: 1, saved_ms, ...(await inspector.read()) };
+  };
+  const get = { "/api/about": () => about, "/api/trace": trace, "/api/events": events };
+  const keyed = (method: string, routes: object): [string, Route][] =>
+    Object.entries(routes).map(([path, route]) => [`${method} ${path}`, route]);
+  return new Map([
+    ...keyed("GET", { ...get, ...content.get, ...content.downloads }),
+    ...keyed("POST", content.post ?? {}),
+  ]);
+}
+
+/** Serves the page and the API. */
+export function handlerOf(content: Content): Handler {
+  const routes = routesOf(content);
+  return async (request, response) => {
+    const path = pathOf(request);
+    if (!path.startsWith("/api/")) {
+      requireGet(request);
+      return sendPageFile(path, response);
+    }
+    const [, id = ""] = /^\/api\/alerts\/([^/]+)/.exec(path) ?? [];
+    const pattern = path.replace(/^(\/api\/alerts\/)[^/]+/, "$1:id");
+    const route = routes.get(`${request.method} ${pattern}`);
+    if (!route) {
+      const other = ["GET", "POST"].find((method) => routes.has(`${method} ${pattern}`));
+      throw other ? new Refusal(405, `use ${other}`) : new Refusal(404, "no such route");
+    }
+    try {
+      const reply = await route({ request, response, id });
+      if (reply !== undefined) sendJson(response, 200, reply);
+    } catch (error) {
+      throw error instanceof Refusal ? error : new Refusal(503, content.mask(messageOf(error)));
+    }
+  };
+}

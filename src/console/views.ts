@@ -1,0 +1,142 @@
+/** Joins the four views to their routes. It is loaded when someone first asks for one. */
+import type { Observable } from "rxjs";
+import { gatherActors } from "../actors/inspection/gather.js";
+import { Journal } from "../actors/inspection/journal.js";
+import { recordActors } from "../actors/inspection/recorder.js";
+import { Roster } from "../actors/inspection/roster.js";
+import { commandFolder } from "../actors/shipper/commands.js";
+import { sleep } from "../record/clock.js";
+import type { RoutedRecord } from "../record/routed.js";
+import type { FleetStore } from "../storage/fleet/types.js";
+import { History } from "./data/history.js";
+import { LiveTopics } from "./data/live-topics.js";
+import { TopicsView } from "./data/view.js";
+import { AlertActors } from "./fleet/alert-actors.js";
+import { AlertsView } from "./fleet/alerts.js";
+import { sendCapture } from "./fleet/capture-file.js";
+import { RobotsView } from "./fleet/robots.js";
+import type { Handler } from "./http/listener.js";
+import { bodyOf, queryOf, retryBody, seriesQuery, topicQuery } from "./http/requests.js";
+import { readDeadLetters } from "./pipeline/dead-letters.js";
+import { type PipelineParts, PipelineView } from "./pipeline/view.js";
+import { changesOf, Recent } from "./recent.js";
+import { type Content, handlerOf } from "./routes.js";
+
+/** How often live Records are sampled. Past `SMALL_FLEET` robots the map moves once a second. */
+const SAMPLE_MS = 250;
+const SMALL_FLEET = 100;
+
+export interface ViewParts extends PipelineParts {
+  /** The views close it. */
+  readonly store: FleetStore;
+  /** The SQLite file with the Records' history. */
+  readonly storePath: string;
+  readonly tap?: Observable<readonly RoutedRecord[]>;
+}
+
+export class Views {
+  readonly handle: Handler;
+  readonly #parts: ViewParts;
+  readonly #closed = new AbortController();
+  readonly #journal = new Journal();
+  readonly #live: LiveTopics;
+  readonly #data: TopicsView;
+  readonly #robots: RobotsView;
+  readonly #alerts: AlertsView;
+  readonly #running: Promise<unknown>;
+
+  constructor(parts: ViewParts) {
+    const { runtime, dataDir, mask, storePath } = parts;
+    const { clock } = runtime;
+    const history = new History(storePath, clock);
+    const ofAlerts = { clock, roster: new Roster() };
+    const fleet = { ...parts, history, actors: new AlertActors(ofAlerts) };
+    const [journal, { signal }] = [this.#journal, this.#closed];
+    this.#parts = parts;
+    this.#live = new LiveTopics(clock);
+    this.#data = new TopicsView(this.#live, history, clock);
+    this.#robots = new RobotsView(fleet);
+    this.#alerts = new AlertsView({ ...fleet, robots: this.#robots, data: this.#data });
+    const stopRecording = recordActors({ process: "engine", journal, mask, runtime });
+    recordActors({ process: "alerts", journal, mask, runtime: ofAlerts });
+    const gathering = gatherActors({ dataDir, journal, clock, signal });
+    this.#running = Promise.all([gathering, this.#sample()]).finally(stopRecording);
+    this.handle = handlerOf(this.#content());
+  }
+
+  async close(): Promise<void> {
+    this.#closed.abort();
+    await this.#running;
+    await this.#parts.store.close();
+  }
+
+  get #fleetMs(): number {
+    return this.#robots.size > SMALL_FLEET ? 4 * SAMPLE_MS : SAMPLE_MS;
+  }
+
+  async #sample(): Promise<void> {
+    const { tap, runtime } = this.#parts;
+    const { signal } = this.#closed;
+    const subscription = tap?.subscribe((records) => this.#live.see(records));
+    while (subscription && !signal.aborted) {
+      await sleep(runtime.clock, this.#fleetMs, signal);
+      this.#live.settle((record) => this.#robots.see(record));
+    }
+    subscription?.unsubscribe();
+  }
+
+  #content(): Content {
+    const { config, dataDir, runtime, mask } = this.#parts;
+    const { clock } = runtime;
+    const [data, robots, alerts, journal] = [this.#data, this.#robots, this.#alerts, this.#journal];
+    const pipelineView = new PipelineView(this.#parts);
+    const pipeline = new Recent(clock, 400, () => pipelineView.read());
+    const letters = new Recent(clock, 400, () => readDeadLetters(dataDir, runtime, mask));
+    const fleetMs = (): number => this.#fleetMs;
+    return {
+      about: { mode: config ? "live" : "folder", title: config?.origin ?? dataDir },
+      ...{ clock, mask },
+      // Reading the Alerts brings their actors up to date.
+      inspector: {
+        read: () => alerts.list().then(() => journal.read()),
+        follow(): ReturnType<Journal["follow"]> {
+          const next = journal.follow();
+          return () => {
+            void alerts.list();
+            return next();
+          };
+        },
+      },
+      get: {
+        "/api/fleet": () => robots.follow()(),
+        "/api/alerts": () => alerts.list(),
+        "/api/alerts/:id": ({ id }) => alerts.detail(id),
+        "/api/pipeline": () => pipeline.get(),
+        "/api/dead-letters": () => letters.get(),
+        "/api/topics": () => data.topics.get(),
+        "/api/topic": ({ request }) => data.detail(queryOf(request, topicQuery).topic),
+        "/api/series": ({ request }) => data.series(queryOf(request, seriesQuery)),
+      },
+      downloads: {
+        "/api/alerts/:id/capture": async ({ id, response }) =>
+          sendCapture(response, await alerts.capture(id)),
+      },
+      post: {
+        "/api/alerts/:id/ack": ({ id }) => alerts.change(id, "acknowledge"),
+        "/api/alerts/:id/resolve": ({ id }) => alerts.change(id, "resolve"),
+        "/api/dead-letters/retry": async ({ request }) => {
+          const { ids, from: owner, topic } = await bodyOf(request, retryBody);
+          const retry = { command: "retry", ids, owner, topic } as const;
+          return commandFolder(dataDir, retry, runtime).finally(() => letters.forget());
+        },
+      },
+      streams: {
+        fleet: () => ({ everyMs: fleetMs, next: robots.follow() }),
+        alerts: () => ({ everyMs: () => 500, next: changesOf(() => alerts.list()) }),
+        pipeline: () => ({ everyMs: () => 1000, next: () => pipeline.get() }),
+        topics: () => ({ everyMs: () => 1000, next: changesOf(() => data.topics.get()) }),
+        tail: (topic) => ({ everyMs: () => SAMPLE_MS, next: data.tail(topic) }),
+      },
+    };
+  }
+}
