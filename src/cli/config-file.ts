@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import type { Role } from "../config/fleet/roles.js";
 import type { Config } from "../config/model.js";
 import { ConfigError } from "../record/errors.js";
 import { type RunOptions, withRunOptions } from "./running.js";
@@ -7,11 +8,13 @@ export interface ConfigOptions extends RunOptions {
   readonly rosEndpoint?: string;
   /** Reads a DC params file as if it needed Vector. */
   readonly forVector?: boolean;
+  /** The parts of a fleet file to run. */
+  readonly role?: readonly Role[];
 }
 
 export function withConfigFile(command: Command): Command {
   return withRunOptions(command, "info")
-    .argument("<config>", "a YAML file, of dc-engine's form or DC's")
+    .argument("<config>", "a YAML file: a pipeline, a fleet or DC's params")
     .option("--ros-endpoint <endpoint>", "the Zenoh router, in place of the file's ros.endpoint");
 }
 
@@ -30,12 +33,15 @@ export async function loadForCli(file: string, options: ConfigOptions): Promise<
   const log = await (await import("../actors/logger.js")).createLogger(logLevel);
   // Under --respawn the parent has said it all.
   const warn = options.supervised ? undefined : (message: string): void => log.warn({}, message);
-  const config = await loadConfigFile(file, { dataDir, rosEndpoint, forVector, warn });
+  const loading = { dataDir, rosEndpoint, forVector, warn };
+  const config = await loadConfigFile(file, loading);
   refuse(config, unsuppliedTopics(config));
   const publishes = config.collectors.some(({ settings }) => settings.publish_on_graph);
-  if (config.destinations.length === 0 && !config.files && !publishes) {
+  const isServed = config.files ?? config.captures ?? config.watch;
+  if (config.destinations.length === 0 && !publishes && !isServed) {
     const message = "there is nowhere for Records to go: add a Destination or a Dataset";
     refuse(config, [{ path: ["destinations"], message }]);
   }
-  return config;
+  // The whole file has been checked, since another role's process may supply a topic.
+  return options.role ? loadConfigFile(file, { ...loading, roles: options.role }) : config;
 }

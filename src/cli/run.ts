@@ -1,12 +1,14 @@
-import type { Command } from "commander";
+import { type Command, InvalidArgumentError } from "commander";
+import { ROLES, type Role } from "../config/fleet/roles.js";
 import type { Status } from "../record/ledger.js";
 import { countOf } from "../record/tally.js";
 import { type ConfigOptions, loadForCli, withConfigFile } from "./config-file.js";
 import { isLightLoad, tuneForLightLoad } from "./light-load.js";
+import { type ListenOptions, listenOption, withConsole } from "./listen.js";
 import { runEngine, runtimeOf, stopSignal, supervisedOption } from "./running.js";
 import { keepHeapSmall } from "./small-heap.js";
 
-interface RunFileOptions extends ConfigOptions {
+interface RunFileOptions extends ConfigOptions, ListenOptions {
   readonly respawn?: boolean;
 }
 
@@ -17,12 +19,25 @@ function undecodableIn({ destinations }: Status): number {
   return counts.reduce((total, count) => total + count, 0);
 }
 
-async function run(file: string, options: ConfigOptions): Promise<void> {
-  const config = await loadForCli(file, options);
+function withRoles(given: string, before: readonly Role[] = []): Role[] {
+  const roles = given.split(",").flatMap((word) => {
+    const name = word.trim().toLowerCase();
+    const meant = ROLES.filter((role) => name === role || name === "all");
+    if (meant.length === 0) throw new InvalidArgumentError(`The roles are ${ROLES.join(", ")}.`);
+    return meant;
+  });
+  return [...before, ...roles];
+}
+
+async function run(file: string, options: RunFileOptions): Promise<void> {
+  const config = await withConsole(await loadForCli(file, options), options);
   const { ConfiguredEngine } = await import("../engine.js");
   const runtime = await runtimeOf(options);
   const { log } = runtime;
   const engine = new ConfiguredEngine(config, runtime);
+  if (options.role && config.watch && !config.watch.postgres) {
+    log.warn({}, "the file names no postgres, so each process has robots and Alerts of its own");
+  }
   if (config.sources.some(({ definition }) => definition.kind === "ros2_live")) keepHeapSmall();
   if (isLightLoad(config)) tuneForLightLoad();
   let undecodableBefore = 0;
@@ -50,11 +65,13 @@ async function respawning(file: string, options: RunFileOptions): Promise<void> 
   const { StopDeadline } = await import("../actors/stop-deadline.js");
   const { shipper, shutdown_timeout } = await loadForCli(file, options);
   const runtime = await runtimeOf(options);
-  const { logLevel, dataDir, rosEndpoint } = options;
+  const { logLevel, dataDir, rosEndpoint, listen, role } = options;
   const flags = Object.entries({
     "log-level": logLevel,
     "data-dir": dataDir,
     "ros-endpoint": rosEndpoint,
+    listen,
+    role: role?.join(","),
   });
   const given = flags
     .filter(([, value]) => value !== undefined)
@@ -88,6 +105,12 @@ export function register(program: Command): void {
   withConfigFile(program.command("run"))
     .description("run a configuration until a signal, or until its Sources end and are delivered")
     .option("--respawn", "run it as a child, and start that again when it dies or hangs")
+    .option(
+      "--role <roles>",
+      `the parts of a fleet to run: ${ROLES.join(", ")} (default: all); each process needs its own --data-dir`,
+      withRoles,
+    )
+    .addOption(listenOption())
     .addOption(supervisedOption())
     .action(runAsAsked);
 }

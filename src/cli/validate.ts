@@ -3,12 +3,14 @@ import { type ConfigOptions, loadForCli, withConfigFile } from "./config-file.js
 import { print, printable, printJson } from "./output.js";
 import { runtimeOf } from "./running.js";
 
-const OPTIONAL: readonly string[] = ["measurements", "conditions", "groups"];
+const OPTIONAL: readonly string[] = ["robots", "measurements", "conditions", "groups", "rules"];
 const LISTS = [
+  "robots",
   "sources",
   "measurements",
   "conditions",
   "groups",
+  "rules",
   "datasets",
   "destinations",
 ] as const;
@@ -17,8 +19,10 @@ async function validateFile(file: string, options: ConfigOptions): Promise<void>
   const config = await loadForCli(file, options);
   const { validate } = await import("../actors/validation.js");
   await validate(config, await runtimeOf(options));
-  const parts = LISTS.filter((list) => !OPTIONAL.includes(list) || config[list].length > 0).map(
-    (list) => [list, config[list].map(({ id }) => id)] as const,
+  const { robots = [], rules = [] } = config.watch ?? {};
+  const lists = { ...config, robots, rules };
+  const parts = LISTS.filter((list) => !OPTIONAL.includes(list) || lists[list].length > 0).map(
+    (list) => [list, lists[list].map(({ id }) => id)] as const,
   );
   if (options.json) return printJson({ valid: true, ...Object.fromEntries(parts) });
   const lines = parts.map(([list, ids]) => `  ${list}: ${ids.join(", ") || "none"}\n`);

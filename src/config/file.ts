@@ -5,6 +5,8 @@ import { expandAll } from "./dc/expand.js";
 import { isParamsFile } from "./dc/nodes.js";
 import type { Translated, TranslateOptions } from "./dc/translate.js";
 import { type Fault, refuse } from "./faults.js";
+import { isFleetFile } from "./fleet/recognise.js";
+import type { FleetOptions } from "./fleet/translate.js";
 import type { Config, Provenance } from "./model.js";
 import { type Overrides, parseConfig } from "./parse.js";
 import { readTextFile } from "./text-file.js";
@@ -36,18 +38,23 @@ function parseTranslated(
   return parseConfig(expanded, provenance, overrides);
 }
 
-/** A file of our own form, or a DC params file. */
+/** A pipeline of our own form, a fleet file or a DC params file. */
 export async function loadConfigFile(
   file: string,
-  options: Overrides & TranslateOptions = {},
+  options: Overrides & TranslateOptions & FleetOptions = {},
 ): Promise<Config> {
   const { isDc, value, unset, provenance } = await readYaml(file);
+  if (options.roles && !isFleetFile(value)) {
+    throw new ConfigError(`--role is for a fleet file, and ${file} has no robots`);
+  }
   if (isDc) {
     const { translateParams } = await import("./dc/translate.js");
     return parseTranslated(await translateParams(value, provenance, options), options);
   }
   if (unset.length > 0) throw new ConfigError(unset.join("\n"));
-  return parseConfig(value, provenance, options);
+  if (!isFleetFile(value)) return parseConfig(value, provenance, options);
+  const { configOfFleet, parseFleet } = await import("./fleet/load.js");
+  return configOfFleet(parseFleet({ value, provenance }), options);
 }
 
 /** A DC params file in our own form, checked, and with its variables left as references. */

@@ -51,7 +51,7 @@ function valueText({ name, type }: IlpColumn, value: IlpValue): string {
 }
 
 /**
- * Makes the writer of one table's lines, whose first value is never null. Text always goes as a
+ * Makes the writer of one table's lines. Text always goes as a
  * quoted string, which a SYMBOL column takes too. The writer throws `BadRecordError`.
  */
 export function lineWriter(
@@ -59,16 +59,21 @@ export function lineWriter(
   columns: readonly IlpColumn[],
 ): (values: readonly IlpValue[], time: bigint) => string {
   const head = table.replaceAll(" ", "\\ ");
-  const keys = columns.map(({ name }, at) => `${at ? "," : " "}${name.replace(/[ =]/g, "\\$&")}=`);
+  const keys = columns.map(({ name }) => `${name.replace(/[ =]/g, "\\$&")}=`);
   return (values, time) => {
     if (time < 0n || time > TIME_MAX) {
       throw new BadRecordError(`the time ${time} is outside QuestDB's years, 1970 to 2261`);
     }
     let line = head;
-    for (const [at, column] of columns.entries()) {
+    let separator = " ";
+    for (let at = 0; at < columns.length; at++) {
       const value = values[at] ?? null;
-      if (value !== null) line += keys[at] + valueText(column, value);
+      if (value === null) continue;
+      line += separator + keys[at] + valueText(columns[at] as IlpColumn, value);
+      separator = ",";
     }
+    if (separator === " ")
+      throw new BadRecordError("QuestDB takes no row whose values are all NULL");
     return `${line} ${time}\n`;
   };
 }

@@ -2,11 +2,14 @@ import { ConfigError } from "../../record/errors.js";
 import { check } from "../check.js";
 import { type Fault, refuse } from "../faults.js";
 import { readYaml } from "../file.js";
+import type { Config } from "../model.js";
+import { type Overrides, parseConfig } from "../parse.js";
 import { configKeys } from "../schema.js";
 import { splitConfig } from "../split.js";
 import { type Written, withEnvironment } from "./environment.js";
 import { isFleetFile } from "./recognise.js";
 import { type FleetKeys, fleetKeys } from "./schema.js";
+import type { FleetOptions } from "./translate.js";
 
 export type { Robot } from "./schema.js";
 
@@ -36,4 +39,13 @@ export async function loadFleetFile(file: string, variables?: NodeJS.ProcessEnv)
     throw new ConfigError(`${file}: it is not a fleet file: it has no robots`);
   if (unset.length > 0) throw new ConfigError(unset.join("\n"));
   return parseFleet({ value, provenance }, variables);
+}
+
+export async function configOfFleet(
+  fleet: Fleet,
+  options: FleetOptions & Overrides = {},
+): Promise<Config> {
+  const { translateFleet } = await import("./translate.js");
+  const { value, provenance } = await translateFleet(fleet, options);
+  return parseConfig(value, provenance, options);
 }

@@ -2,6 +2,7 @@ import { z } from "zod";
 import type { FieldType } from "../../record/dataset.js";
 import { messageOf } from "../../record/errors.js";
 import { duration, topicPattern } from "../options.js";
+import { converterFor } from "./convert.js";
 import {
   isFieldType,
   isFloat,
@@ -62,6 +63,14 @@ const fieldKeys = z.strictObject({
   from: fieldPath
     .optional()
     .describe("The path of the value in the payload, such as `/pose.position.x`."),
+  from_origin: z
+    .boolean()
+    .optional()
+    .describe("The value is the Record's origin, and not in the payload. For a `str`."),
+  default: z
+    .union([z.number(), z.string(), z.boolean()])
+    .optional()
+    .describe("Stands in for a value that the payload lacks, in the same `unit`."),
   required: z
     .boolean()
     .default(false)
@@ -102,8 +111,20 @@ function unitFault({ type, unit, convert_to }: FieldConfig): [string, string] | 
   }
 }
 
+/** The same for the keys that give a value from outside the payload. */
+function valueFault(config: FieldConfig): [string, string] | undefined {
+  if (config.from_origin && config.from) return ["from", 'give either "from" or "from_origin"'];
+  if (config.from_origin && config.type !== "str") return ["type", "an origin is a str"];
+  try {
+    if (config.default !== undefined) converterFor(config)(config.default);
+    return undefined;
+  } catch (error) {
+    return ["default", messageOf(error)];
+  }
+}
+
 const field = fieldKeys.superRefine((config, context) => {
-  const fault = unitFault(config);
+  const fault = unitFault(config) ?? valueFault(config);
   if (fault) context.addIssue({ code: "custom", path: [fault[0]], message: fault[1] });
 });
 

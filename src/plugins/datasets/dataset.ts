@@ -90,8 +90,12 @@ export class Dataset {
     const values = select(record.payload);
     const data: Record<string, unknown> = {};
     let index = 0;
-    for (const { name } of fields)
-      data[name] = this.#take(this.#inputs[index] as Input, values[index++]);
+    for (const { name } of fields) {
+      const input = this.#inputs[index] as Input;
+      const value = input.isOrigin ? record.channel.origin : values[index];
+      data[name] = this.#take(input, value ?? input.fallback);
+      index++;
+    }
     if (!this.#timeNeed) return { time: record.time, data };
     const stamp =
       timeConfig?.attr === undefined ? values[index] : attributeOf(record, timeConfig.attr);

@@ -1,5 +1,6 @@
 import { didYouMean } from "../../record/nearest.js";
 import type { Codec, Path } from "../../wire/payload.js";
+import { valueAt } from "../../wire/payload-value.js";
 import type { DatasetConfig } from "./config.js";
 import { type Converter, canConvert, converterFor, type Target } from "./convert.js";
 
@@ -19,6 +20,8 @@ export interface Input {
   /** The same path for a payload whose keys have dots in them. */
   readonly flatSteps: Path;
   readonly required: boolean;
+  readonly isOrigin?: boolean;
+  readonly fallback?: unknown;
   readonly target: Target;
   readonly convert: Converter;
   /** Where the configuration gives the path, and the type. */
@@ -43,7 +46,9 @@ export function inputsOf({ fields, time }: DatasetConfig): Input[] {
     inputOf({
       label: `the field "${field.name}"`,
       flatSteps: field.from === undefined ? [field.name] : pointerKeys(field.from),
-      required: field.required,
+      required: field.required && field.default === undefined,
+      isOrigin: field.from_origin,
+      fallback: field.default,
       target: field,
       pathKeys: ["fields", index, field.from === undefined ? "name" : "from"],
       typeKeys: ["fields", index, "type"],
@@ -63,11 +68,11 @@ export function inputsOf({ fields, time }: DatasetConfig): Input[] {
 
 /** What the schema, if there is one, shows to be wrong. `subject` names the type and topic. */
 export function faultsOf(input: Input, codec: Codec, subject: string): DatasetFault[] {
-  if (!codec.typeAt) return [];
+  if (!codec.typeAt || input.isOrigin) return [];
   const found = codec.typeAt(input.steps);
   const dotted = input.steps.join(".");
   if (!found) {
-    const effect = input.required ? "" : ", so its column is NULL";
+    const effect = input.required ? "" : `, so its column is ${input.fallback ?? "NULL"}`;
     const paths = codec.fieldPaths?.() ?? [];
     // A name that lacks its start or its end is many edits from the one that was meant.
     const longer = paths.filter((path) => path.startsWith(dotted) || path.endsWith(`.${dotted}`));
@@ -87,11 +92,9 @@ export function selectorFor(
   inputs: readonly Input[],
   codec: Codec,
 ): (bytes: Uint8Array) => unknown[] {
-  const paths = inputs.map(({ steps }) => steps);
-  if (codec.typeAt) return codec.select(paths);
-  const select = codec.select([...paths, ...inputs.map(({ flatSteps }) => flatSteps)]);
+  if (codec.typeAt) return codec.select(inputs.map(({ steps }) => steps));
   return (bytes) => {
-    const values = select(bytes);
-    return paths.map((_, index) => values[index] ?? values[paths.length + index]);
+    const value = codec.decode(bytes);
+    return inputs.map(({ steps, flatSteps }) => valueAt(value, steps) ?? valueAt(value, flatSteps));
   };
 }

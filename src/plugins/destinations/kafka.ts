@@ -10,14 +10,14 @@ import {
   defineDestination,
 } from "../destination.js";
 import { Cluster } from "./kafka/connection.js";
-import { clusterKeys } from "./kafka/keys.js";
+import { clusterKeys, partitionCount } from "./kafka/keys.js";
 import {
   type Message,
   MessageMaker,
   messageKeys,
   PLAUSIBLE_LIMIT_BYTES,
 } from "./kafka/messages.js";
-import { Producer } from "./kafka/producer.js";
+import { Producer, requestFrom } from "./kafka/producer.js";
 
 /**
  * Small enough for a slow link to carry within the timeout, and for kafkajs, whose work on a
@@ -28,28 +28,24 @@ const REQUEST_BYTES: number = 256 * 1024;
 /** For this long, the Records of a topic that the broker has refused are parked without asking. */
 const TOPIC_REFUSAL_MS = 300_000;
 
-const config = z.strictObject({
-  ...clusterKeys.shape,
-  ...messageKeys.shape,
-  compression: z.enum(["none", "gzip"]).default("none").describe("How requests are compressed."),
-});
+const config = z
+  .strictObject({
+    ...clusterKeys.shape,
+    ...messageKeys.shape,
+    compression: z.enum(["none", "gzip"]).default("none").describe("How requests are compressed."),
+    partitions: partitionCount
+      .optional()
+      .describe("With it, a missing `topic` is created. By default that is left to the broker."),
+  })
+  .refine(({ topic, partitions }) => topic !== undefined || partitions === undefined, {
+    path: ["partitions"],
+    error: "partitions needs topic",
+  });
 
 type Config = z.output<typeof config>;
 
 function isTooLarge({ type }: KafkaFault): boolean {
   return type === "MESSAGE_TOO_LARGE" || type === "RECORD_LIST_TOO_LARGE";
-}
-
-/** The messages from `first` on that fit, and at least one. */
-function requestFrom(messages: readonly Message[], first: number, limitBytes: number): Message[] {
-  const request: Message[] = [];
-  for (let at = first, bytes = 0; at < messages.length; at++) {
-    const message = messages[at] as Message;
-    bytes += message.bytes;
-    if (bytes > limitBytes && request.length > 0) break;
-    request.push(message);
-  }
-  return request;
 }
 
 /** Has one request under way at a time, which keeps the order within each partition. */
@@ -79,10 +75,11 @@ class KafkaTopics implements Destination {
   }
 
   async connect(signal: AbortSignal): Promise<void> {
-    const { compression, timeout: timeoutMs, max_message_size } = this.#config;
-    const settings = { compression, timeoutMs, clock: this.#context.clock };
+    const { compression, timeout: timeoutMs, max_message_size, topic, partitions } = this.#config;
+    const settings = { compression, timeoutMs };
     this.#requestBytes = Math.min(REQUEST_BYTES, max_message_size);
     this.#producer = await Producer.connect(this.#cluster, settings, signal);
+    if (topic && partitions) await this.#producer.client.ensureTopic(topic, partitions, signal);
   }
 
   async write({ records, signal, sent }: DestinationBatch): Promise<void> {

@@ -8,7 +8,7 @@ import {
   defineDestination,
 } from "../destination.js";
 import { type QuestdbConfig, type QuestdbInput, questdbConfig } from "./questdb/config.js";
-import { tableName } from "./questdb/layout.js";
+import { type TableDataset, tableName } from "./questdb/layout.js";
 import { Server } from "./questdb/server.js";
 import { Table } from "./questdb/tables.js";
 import { Rejections } from "./rejections.js";
@@ -29,6 +29,20 @@ function checkShape({ shape }: DestinationContext): void {
   }
 }
 
+function withKeys({ keys }: QuestdbConfig, { datasets }: DestinationContext): TableDataset[] {
+  for (const [id, names] of Object.entries(keys)) {
+    const fields = datasets.find((dataset) => dataset.id === id)?.fields;
+    if (!fields) throw new OptionError(["keys", id], `no Dataset "${id}" is among the inputs`);
+    const isText = (key: string): boolean =>
+      fields.some(({ name, type }) => name === key && type === "str");
+    const other = names.find((key) => !isText(key));
+    if (other === undefined) continue;
+    throw new OptionError(["keys", id], `the Dataset has no str field ${JSON.stringify(other)}`);
+  }
+  const keysOf = new Map(Object.entries(keys).map(([id, names]) => [id, [...new Set(names)]]));
+  return datasets.map((dataset) => ({ ...dataset, keys: keysOf.get(dataset.id) }));
+}
+
 function create(config: QuestdbConfig, context: DestinationContext): Destination {
   checkShape(context);
   checkTableNames(context.datasets, config.table);
@@ -36,7 +50,7 @@ function create(config: QuestdbConfig, context: DestinationContext): Destination
   const site = { ...context, server, timeoutMs: config.timeout };
   const plain = new Table(site, tableName(config.table));
   const typed = new Map<string | undefined, Table>(
-    context.datasets.map((dataset) => [
+    withKeys(config, context).map((dataset) => [
       dataset.id,
       new Table(site, tableName(dataset.id), dataset),
     ]),

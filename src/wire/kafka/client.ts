@@ -1,18 +1,21 @@
 import { connect as connectTcp, isIP, type Socket } from "node:net";
 import { connect as connectTls, type SecureContextOptions } from "node:tls";
 import kafkajs, { type ISocketFactoryArgs, type Kafka, type SASLOptions } from "kafkajs";
-import type { Clock } from "../../record/clock.js";
+import { type Clock, sleep } from "../../record/clock.js";
 import { messageOf } from "../../record/errors.js";
 import type { Logger } from "../../record/log.js";
 import { patiently } from "../patience.js";
 import { KafkaFault } from "./fault.js";
-import { repair, type Seed } from "./internals.js";
+import { type Cluster, repair, type Seed } from "./internals.js";
 
 /** Keeps a NAT from forgetting an idle connection. */
 const KEEP_ALIVE_MS = 60_000;
 
 /** The longest delay that Node's timers take, with room for the sums that kafkajs makes. */
 const NEVER_MS: number = 2 ** 28;
+
+/** The waits for a passing fault to pass. If it stays, it is an outage. */
+const WAITS_MS = [50, 100, 200, 400, 800, 1600, 3200];
 
 export interface ClientSettings {
   readonly seed: Seed;
@@ -35,6 +38,7 @@ export interface ClientSettings {
 export class KafkaClient {
   /** Makes producers, consumers and admins. Their calls go through `call`. */
   readonly kafka: Kafka;
+  readonly #makeCluster: (options: object) => Cluster;
   readonly #settings: ClientSettings;
   readonly #sockets = new Set<Socket>();
   #closedSocketsBytes = 0;
@@ -61,7 +65,12 @@ export class KafkaClient {
           log.debug({ namespace, broker }, this.#redact(text));
         },
     });
-    repair(this.kafka, seed);
+    this.#makeCluster = repair(this.kafka, seed);
+  }
+
+  /** For single requests. It creates no topic by itself, and sees no open transaction. */
+  cluster(): Cluster {
+    return this.#makeCluster({ allowAutoTopicCreation: false, isolationLevel: 1 });
   }
 
   get bytesWritten(): number {
@@ -81,6 +90,37 @@ export class KafkaClient {
     } catch (error) {
       throw new KafkaFault(subject, error, (text) => this.#redact(text));
     }
+  }
+
+  /** Repeats a call while the cluster is creating a topic, or moving a leader or a coordinator. */
+  async insist<Result>(
+    subject: string,
+    signal: AbortSignal,
+    work: () => Promise<Result>,
+    afterFault?: (fault: KafkaFault) => Promise<void>,
+  ): Promise<Result> {
+    for (const waitMs of WAITS_MS) {
+      try {
+        return await this.call(subject, signal, work);
+      } catch (error) {
+        if (!(error as KafkaFault).isPassing) throw error;
+        await afterFault?.(error as KafkaFault);
+      }
+      await sleep(this.#settings.clock, waitMs, signal);
+    }
+    return this.call(subject, signal, work);
+  }
+
+  /** With the broker's own replication. A topic that exists is left as it is. */
+  ensureTopic(topic: string, numPartitions: number, signal: AbortSignal): Promise<void> {
+    return this.call(`the topic ${topic}`, signal, async () => {
+      const admin = this.kafka.admin();
+      await admin.connect();
+      if (!(await admin.listTopics()).includes(topic)) {
+        await admin.createTopics({ topics: [{ topic, numPartitions }], waitForLeaders: false });
+      }
+      await admin.disconnect();
+    });
   }
 
   /** The `disconnect` of kafkajs would wait for answers that may never come. */

@@ -21,10 +21,77 @@ export interface Seed {
   readonly port: number;
 }
 
-interface Cluster {
+export interface RawRequest<Answer> {
+  readonly request: {
+    readonly apiKey: number;
+    readonly apiVersion: number;
+    readonly apiName: string;
+    /** What kafkajs reads of one of its encoders. */
+    encode(): { readonly buf: Buffer; readonly buffer: Buffer };
+  };
+  readonly response: { decode(bytes: Buffer): Buffer; parse(bytes: Buffer): Answer };
+}
+
+interface OfTopic<Partition> {
+  readonly topic: string;
+  readonly partitions: readonly Partition[];
+}
+
+export interface StoredOffset {
+  readonly partition: number;
+  /** `-1` where the group has none. */
+  readonly offset: string;
+  readonly metadata?: string | null;
+}
+
+export interface Member {
+  readonly groupId: string;
+  readonly groupGenerationId: number;
+  readonly memberId: string;
+}
+
+export interface Joined {
+  readonly generationId: number;
+  readonly memberId: string;
+  /** Only the group's leader is told them. */
+  readonly members: readonly { readonly memberId: string; readonly memberMetadata: Buffer }[];
+}
+
+/** The connections to one broker. */
+export interface Broker {
+  readonly versions: Readonly<Record<number, { readonly maxVersion: number }>>;
+  readonly connectionPool: { send<Answer>(request: RawRequest<Answer>): Promise<Answer> };
+  metadata(topics: readonly string[]): Promise<{
+    readonly topicMetadata: readonly { readonly partitionMetadata: readonly unknown[] }[];
+  }>;
+  joinGroup(request: object): Promise<Joined>;
+  syncGroup(request: object): Promise<{ readonly memberAssignment: Buffer }>;
+  heartbeat(request: Member): Promise<unknown>;
+  leaveGroup(request: Member): Promise<unknown>;
+  offsetCommit(request: Member & { topics: readonly OfTopic<StoredOffset>[] }): Promise<unknown>;
+  offsetFetch(request: {
+    groupId: string;
+    topics: readonly OfTopic<{ partition: number }>[];
+  }): Promise<{ readonly responses: readonly OfTopic<StoredOffset>[] }>;
+  describeGroups(request: { groupIds: readonly string[] }): Promise<{
+    readonly groups: readonly { readonly members: readonly unknown[] }[];
+  }>;
+}
+
+/** What lies under a producer, a consumer or an admin of kafkajs. */
+export interface Cluster {
   readonly connectionPoolBuilder: {
     build(broker?: Seed): Promise<{ readonly pool: readonly Connection[] }>;
   };
+  connect(): Promise<void>;
+  addTargetTopic(topic: string): Promise<void>;
+  refreshMetadata(): Promise<void>;
+  findTopicPartitionMetadata(topic: string): readonly { partitionId: number; leader: number }[];
+  findBroker(node: { nodeId: number }): Promise<Broker>;
+  findGroupCoordinator(group: { groupId: string }): Promise<Broker>;
+  fetchTopicsOffset(
+    topics: readonly (OfTopic<{ partition: number }> & { fromBeginning: boolean })[],
+  ): Promise<readonly OfTopic<StoredOffset>[]>;
 }
 
 function repairConnection(connection: Connection): void {
@@ -45,8 +112,11 @@ function repairConnection(connection: Connection): void {
   };
 }
 
-/** Also gives the client its first broker, since kafkajs cannot parse an IPv6 address. */
-export function repair(kafka: Kafka, seed: Seed): void {
+/**
+ * Also gives the client its first broker, since kafkajs cannot parse an IPv6 address. Returns the
+ * maker of its clusters.
+ */
+export function repair(kafka: Kafka, seed: Seed): (options: object) => Cluster {
   const parts = kafka as unknown as Record<symbol, (options: unknown) => Cluster>;
   const key = Object.getOwnPropertySymbols(kafka).find(
     ({ description }) => description === "private:Kafka:createCluster",
@@ -64,4 +134,5 @@ export function repair(kafka: Kafka, seed: Seed): void {
     };
     return cluster;
   };
+  return parts[key];
 }

@@ -6,8 +6,11 @@ import type { DcRecord } from "../../../record/record.js";
 import { tagOf } from "../../../record/shape.js";
 import { stringifyJson } from "../../../wire/json.js";
 import { type Path, quoted, valueAt } from "../../../wire/payload-value.js";
+import { readingOf } from "../../../wire/reading-json.js";
+import { RecordView } from "../../../wire/record-view.js";
 import { size } from "../../options.js";
 import { kafkaTopic, topicNameFault } from "./keys.js";
+import type { Outgoing } from "./producer.js";
 
 /** At most what a message takes beyond its texts: lengths, offsets and the headers' names. */
 const FRAMING_BYTES = 64;
@@ -25,23 +28,18 @@ export const messageKeys = z.strictObject({
     .optional()
     .describe("The path in the payload of the message's key. By default, the key is the origin."),
   value: z
-    .enum(["record", "payload"])
+    .enum(["record", "payload", "reading"])
     .default("record")
-    .describe("The whole Record as JSON, or its payload alone."),
+    .describe("The whole Record as JSON, its payload alone, or a fleet's reading of its Odometry."),
+  stamp: z.boolean().default(true).describe("Whether a `reading` has the header stamp."),
   max_message_size: size
     .refine((bytes) => bytes >= PLAUSIBLE_LIMIT_BYTES, "max_message_size is at least 1KiB")
     .prefault("1MiB")
     .describe("A larger message is parked. Match it to the broker's `message.max.bytes`."),
 });
 
-export interface Message {
+export interface Message extends Outgoing {
   readonly record: DcRecord;
-  readonly topic: string;
-  readonly key: string;
-  readonly value: string;
-  readonly headers: Record<string, string>;
-  /** Before compression. */
-  readonly bytes: number;
 }
 
 export class MessageMaker {
@@ -61,9 +59,9 @@ export class MessageMaker {
   /** Throws `BadRecordError` for a Record that no broker would take. */
   make(record: DcRecord): Message {
     const topic = this.#config.topic ?? this.#topicOf(record);
-    const value = this.#config.value === "record" ? record.json() : record.dataJson();
+    const value = this.#valueOf(record);
     const key = this.#keyOf(record);
-    const headers: Message["headers"] = {
+    const headers: Record<string, string> = {
       id: record.id,
       origin: record.origin,
       topic: record.topic,
@@ -74,6 +72,12 @@ export class MessageMaker {
     const limit = this.#config.max_message_size;
     if (bytes <= limit) return { record, topic, key, value, headers, bytes };
     throw new BadRecordError(`its message has ${bytes} bytes, and max_message_size is ${limit}`);
+  }
+
+  #valueOf(record: DcRecord): string {
+    const { value, stamp } = this.#config;
+    if (value === "reading") return readingOf(RecordView.rawOf(record), stamp);
+    return value === "record" ? record.json() : record.dataJson();
   }
 
   #topicOf(record: DcRecord): string {

@@ -1,29 +1,51 @@
-import kafkajs, { type Producer as KafkajsProducer, type TopicMessages } from "kafkajs";
-import { type Clock, sleep } from "../../../record/clock.js";
+import kafkajs, {
+  type ICustomPartitioner,
+  type Producer as KafkajsProducer,
+  type TopicMessages,
+} from "kafkajs";
 import type { KafkaClient } from "../../../wire/kafka/client.js";
-import type { KafkaFault } from "../../../wire/kafka/fault.js";
+import { partitionOf } from "../../../wire/kafka/partitioner.js";
 import type { Cluster } from "./connection.js";
-import type { Message } from "./messages.js";
-
-/** What a healthy cluster answers while it creates a topic or moves a partition's leader. */
-const PASSING_FAULTS = new Set([
-  "UNKNOWN_TOPIC_OR_PARTITION",
-  "LEADER_NOT_AVAILABLE",
-  "NOT_LEADER_FOR_PARTITION",
-]);
-
-/** The waits for one of those to pass. If it stays, it is an outage. */
-const WAITS_MS = [50, 100, 200, 400, 800, 1600, 3200];
 
 const INT32_MAX: number = 2 ** 31 - 1;
 
 export interface ProducerSettings {
   readonly compression: "none" | "gzip";
   readonly timeoutMs: number;
-  readonly clock: Clock;
 }
 
-function byTopic(messages: readonly Message[]): TopicMessages[] {
+export interface Outgoing {
+  readonly topic: string;
+  readonly key: string;
+  readonly value: string | Buffer;
+  readonly headers?: Record<string, string>;
+  /** Before compression. */
+  readonly bytes: number;
+}
+
+/** The messages from `first` on that fit, and at least one. */
+export function requestFrom<Message extends Outgoing>(
+  messages: readonly Message[],
+  first: number,
+  limitBytes: number,
+): Message[] {
+  const request: Message[] = [];
+  for (let at = first, bytes = 0; at < messages.length; at++) {
+    const message = messages[at] as Message;
+    bytes += message.bytes;
+    if (bytes > limitBytes && request.length > 0) break;
+    request.push(message);
+  }
+  return request;
+}
+
+/** As in kafkajs, whose own hash works on bigints. */
+const createPartitioner: ICustomPartitioner =
+  () =>
+  ({ message, partitionMetadata }) =>
+    partitionOf(message.key as string, partitionMetadata.length);
+
+function byTopic(messages: readonly Outgoing[]): TopicMessages[] {
   const topics = new Map<string, TopicMessages>();
   for (const { topic, key, value, headers } of messages) {
     const entry = topics.get(topic) ?? { topic, messages: [] };
@@ -56,8 +78,6 @@ export class Producer {
     settings: ProducerSettings,
     signal: AbortSignal,
   ): Promise<Producer> {
-    // The murmur2 of the Java client, so that other producers put a key in the same partition.
-    const createPartitioner = kafkajs.Partitioners.DefaultPartitioner;
     const { client, role } = await cluster.connect(
       ({ kafka }) => kafka.producer({ createPartitioner }),
       signal,
@@ -66,8 +86,8 @@ export class Producer {
   }
 
   /** Resolves once every in-sync replica has the messages. Fails with a `KafkaFault`. */
-  async send(messages: readonly Message[], signal: AbortSignal): Promise<void> {
-    const { compression, timeoutMs, clock } = this.#settings;
+  async send(messages: readonly Outgoing[], signal: AbortSignal): Promise<void> {
+    const { compression, timeoutMs } = this.#settings;
     const topicMessages = byTopic(messages);
     const request = {
       topicMessages,
@@ -75,20 +95,14 @@ export class Producer {
       timeout: Math.min(timeoutMs, INT32_MAX),
       compression: kafkajs.CompressionTypes[compression === "gzip" ? "GZIP" : "None"],
     };
-    const attempt = (): Promise<unknown> =>
-      this.client.call(subjectOf(topicMessages), signal, () => this.#producer.sendBatch(request));
-    for (const waitMs of WAITS_MS) {
-      try {
-        await attempt();
-        return;
-      } catch (error) {
-        const { type = "" } = error as KafkaFault;
-        if (!PASSING_FAULTS.has(type)) throw error;
+    await this.client.insist(
+      subjectOf(topicMessages),
+      signal,
+      () => this.#producer.sendBatch(request),
+      async ({ type }) => {
         if (type === "UNKNOWN_TOPIC_OR_PARTITION") await this.#refuseTwins(topicMessages, signal);
-      }
-      await sleep(clock, waitMs, signal);
-    }
-    await attempt();
+      },
+    );
   }
 
   /** Kafka will not create `a_b` beside `a.b`, but tells a producer only that it is unknown. */

@@ -14,6 +14,12 @@ const keys = z.strictObject({
     .regex(/^[\p{L}\p{N}][\p{L}\p{N}_.-]{0,62}$/u, "a table is named like a Dataset")
     .default(RECORDS_TABLE)
     .describe("The table of the plain topics. A Dataset has its own."),
+  keys: z
+    .record(z.string(), z.array(z.string()).min(1))
+    .default({})
+    .describe(
+      "By Dataset, the `str` fields that tell its rows apart at one time. Its table then has no `id`.",
+    ),
   transport: z
     .enum(["http", "tcp"])
     .default("http")

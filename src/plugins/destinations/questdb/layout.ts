@@ -27,6 +27,8 @@ export interface Layout {
   readonly timeColumn: string;
   /** All the others. */
   readonly columns: readonly IlpColumn[];
+  /** Those that tell rows of one time apart. */
+  readonly keys: readonly string[];
   /** Throws `BadRecordError`. */
   line(record: DcRecord): string;
 }
@@ -41,8 +43,7 @@ export function tableName(id: string): string {
  * Fields that would share a name all get their id after it. So a field that is added later never
  * writes into the column of another.
  */
-function columnNames(fields: readonly DatasetField[], timeColumn: string): string[] {
-  const ours = [...RECORD_COLUMNS, timeColumn.toLowerCase()];
+function columnNames(fields: readonly DatasetField[], ours: readonly string[]): string[] {
   let names = fields.map((field) => {
     const name = field.name.replace(FORBIDDEN_IN_NAMES, "_");
     const { read } = new TextEncoder().encodeInto(name, new Uint8Array(NAME_BYTES_MAX));
@@ -76,12 +77,20 @@ function textColumns(names: readonly string[]): IlpColumn[] {
   return names.map((name) => ({ name, type: "VARCHAR" }));
 }
 
+export interface TableDataset extends DatasetLayout {
+  /** With these fields for its keys, its table has none of the Record's own columns. */
+  readonly keys?: readonly string[];
+}
+
 /** Without a Dataset, the layout of plain Records. */
-export function layoutOf(table: string, timeColumn: string, dataset?: DatasetLayout): Layout {
+export function layoutOf(table: string, timeColumn: string, dataset?: TableDataset): Layout {
   const fields = dataset?.fields ?? [];
-  const names = columnNames(fields, timeColumn);
+  const ours = dataset?.keys ? [] : RECORD_COLUMNS;
+  const names = columnNames(fields, [...ours, timeColumn.toLowerCase()]);
+  const columnOf = (key: string): string =>
+    names[fields.findIndex(({ name }) => name === key)] as string;
   const columns = [
-    ...textColumns(dataset ? RECORD_COLUMNS : [...RECORD_COLUMNS, "attrs", "data"]),
+    ...textColumns(dataset ? ours : [...ours, "attrs", "data"]),
     ...fields.map(({ type }, at) => ({ name: names[at] as string, type: ilpType(type) })),
   ];
   const write = lineWriter(table, columns);
@@ -89,11 +98,12 @@ export function layoutOf(table: string, timeColumn: string, dataset?: DatasetLay
     const own = dataset
       ? fields.map(({ name }) => ilpValue((record.data as Record<string, unknown>)[name]))
       : [record.attrsJson(), record.dataJson()];
-    const text = write([record.id, record.origin, record.topic, ...own], record.time);
+    const values = dataset?.keys ? own : [record.id, record.origin, record.topic, ...own];
+    const text = write(values, record.time);
     if (text.length * 3 <= LINE_BYTES_MAX || Buffer.byteLength(text) <= LINE_BYTES_MAX) return text;
     throw new BadRecordError(
       `its line is over ${LINE_BYTES_MAX / 2 ** 20} MiB, too large for QuestDB`,
     );
   };
-  return { table, timeColumn, columns, line };
+  return { table, timeColumn, columns, keys: dataset?.keys?.map(columnOf) ?? ["id"], line };
 }

@@ -1,9 +1,8 @@
 import { sleep } from "../../../record/clock.js";
-import type { DatasetLayout } from "../../../record/dataset.js";
 import type { IlpColumn, IlpType } from "../../../wire/ilp.js";
 import type { DestinationContext } from "../../destination.js";
 import { quoteName } from "../sql-layout.js";
-import { type Layout, layoutOf } from "./layout.js";
+import { type Layout, layoutOf, type TableDataset } from "./layout.js";
 import { type Call, type Server, sqlText } from "./server.js";
 
 const POLL_MS_FIRST = 2;
@@ -39,14 +38,14 @@ export class Table {
   /** Follows the designated timestamp of an adopted table. */
   layout: Layout;
   readonly #site: TableSite;
-  readonly #dataset: DatasetLayout | undefined;
+  readonly #dataset: TableDataset | undefined;
   readonly #name: string;
   /** The id of the table that `layout` has been checked against. */
   #checkedId: number | undefined;
   /** The last transaction that the table had accepted before our write. */
   #before = 0;
 
-  constructor(site: TableSite, name: string, dataset?: DatasetLayout) {
+  constructor(site: TableSite, name: string, dataset?: TableDataset) {
     this.layout = layoutOf(name, site.shape.time_key, dataset);
     this.#site = site;
     this.#dataset = dataset;
@@ -129,9 +128,13 @@ export class Table {
   /** The other columns are added one by one, since a statement must fit a request's header. */
   async #create(call: Call): Promise<void> {
     const time = quoteName(this.#site.shape.time_key);
+    const keys = this.layout.keys.map(quoteName);
+    const columns = this.#dataset?.keys
+      ? `${keys.map((key) => `${key} SYMBOL`).join(", ")}, ${time} TIMESTAMP`
+      : `id VARCHAR, origin SYMBOL, topic SYMBOL, ${time} TIMESTAMP_NS`;
     await this.#site.server.query(
-      `CREATE TABLE IF NOT EXISTS ${this.#name} (id VARCHAR, origin SYMBOL, topic SYMBOL, ` +
-        `${time} TIMESTAMP_NS) TIMESTAMP(${time}) PARTITION BY DAY WAL DEDUP UPSERT KEYS(${time}, id)`,
+      `CREATE TABLE IF NOT EXISTS ${this.#name} (${columns}) TIMESTAMP(${time}) ` +
+        `PARTITION BY DAY WAL DEDUP UPSERT KEYS(${time}, ${keys.join(", ")})`,
       call,
     );
   }
@@ -151,13 +154,16 @@ export class Table {
     const changes = missing.map(
       ({ name, type }) => `ADD COLUMN IF NOT EXISTS ${quoteName(name)} ${type}`,
     );
+    const [ours, isById] = [this.layout.keys, !this.#dataset?.keys];
     if (keys.length === 0) {
-      changes.push(`DEDUP ENABLE UPSERT KEYS(${quoteName(time)}, id)`);
-      await this.#refuseIfInUse(quoteName(time), call);
-    } else if (!keys.includes("id")) {
+      changes.push(`DEDUP ENABLE UPSERT KEYS(${[time, ...ours].map(quoteName).join(", ")})`);
+      if (isById) await this.#refuseIfInUse(quoteName(time), call);
+    } else if (!ours.every((key) => keys.includes(key.toLowerCase()))) {
       log.warn({ table }, `the table keeps only the last Record for each ${keys.join(" and ")}`);
     }
-    if (timeType !== "TIMESTAMP_NS") log.warn({ table }, "the table cuts times to microseconds");
+    if (isById && timeType !== "TIMESTAMP_NS") {
+      log.warn({ table }, "the table cuts times to microseconds");
+    }
     for (const change of changes) await server.query(`ALTER TABLE ${this.#name} ${change}`, call);
   }
 

@@ -1,0 +1,69 @@
+import { OutageLog } from "../../actors/outage-log.js";
+import type { Runtime } from "../../actors/runtime.js";
+import type { KafkaKeys } from "../../config/fleet/sources.js";
+import { Cluster } from "../../plugins/destinations/kafka/connection.js";
+import { Producer, requestFrom } from "../../plugins/destinations/kafka/producer.js";
+import type { MockMessage } from "../../plugins/sources/fleet/mock-fleet.js";
+import { sleep } from "../../record/clock.js";
+
+const REQUEST_BYTES: number = 512 * 1024;
+const RETRY_MS = 500;
+
+export interface MockOutlet {
+  /** Resolves to false if the signal came before they were all taken. */
+  send(messages: readonly MockMessage[]): Promise<boolean>;
+  close(): Promise<void>;
+}
+
+/** Sends straight to Kafka, so the mock needs no data folder. An outage is waited out. */
+export async function kafkaOutlet(
+  kafka: KafkaKeys,
+  { log, clock, resolvePath }: Runtime & { resolvePath(path: string): string },
+  signal: AbortSignal,
+): Promise<MockOutlet> {
+  const { bootstrap: brokers, odom_topic: topic, partitions, timeout: timeoutMs } = kafka;
+  const cluster = await Cluster.of({ ...kafka, brokers }, { id: "mock", log, clock, resolvePath });
+  const outage = new OutageLog(log, clock, "send to Kafka");
+  let producer: Producer | undefined;
+  const close = async (): Promise<void> => {
+    await producer?.client.close();
+    producer = undefined;
+  };
+  const insist = async (work: (connected: Producer) => Promise<void>): Promise<boolean> => {
+    while (!signal.aborted) {
+      try {
+        if (!producer) {
+          const settings = { compression: "none", timeoutMs } as const;
+          producer = await Producer.connect(cluster, settings, signal);
+          await producer.client.ensureTopic(topic, partitions, signal);
+        }
+        await work(producer);
+        outage.worked();
+        return true;
+      } catch (error) {
+        if (!signal.aborted) outage.failed(error);
+        await close();
+        await sleep(clock, RETRY_MS, signal);
+      }
+    }
+    return false;
+  };
+  // The robots start once there is a broker, so that their readings are not late.
+  await insist(async () => undefined);
+  return {
+    close,
+    async send(messages): Promise<boolean> {
+      const all = messages.map(({ robot: key, value }) => {
+        return { topic, key, value, bytes: value.length + key.length };
+      });
+      for (let sent = 0; sent < all.length; ) {
+        const request = requestFrom(all, sent, REQUEST_BYTES);
+        // A request that is under way is seen through, so that the count is exact.
+        const { signal: never } = new AbortController();
+        if (!(await insist((connected) => connected.send(request, never)))) return false;
+        sent += request.length;
+      }
+      return true;
+    },
+  };
+}

@@ -1,0 +1,70 @@
+import type { Fleet } from "../../config/fleet/load.js";
+import { duration } from "../../plugins/options.js";
+import {
+  FAULT_KINDS,
+  type MockFault,
+  type MockSettings,
+  robotsUpTo,
+} from "../../plugins/sources/fleet/mock-fleet.js";
+import type { DrivenRobot } from "../../plugins/sources/fleet/motion.js";
+import { ConfigError } from "../../record/errors.js";
+import { didYouMean } from "../../record/nearest.js";
+
+const RATE_HZ_MAX = 1000;
+const ROBOTS_MAX = 100_000;
+
+/** By then the Rules know what is usual for the robot. */
+const FAULT_START = "2s";
+
+const FAULT = /^([a-z]+)(?::([^@+]+))?(?:@([^+]+))?(?:\+(.+))?$/i;
+
+export interface MockFlags {
+  readonly rate: string;
+  readonly duration: string;
+  readonly robots?: string;
+  readonly fault?: readonly string[];
+}
+
+function millisecondsOf(flag: string, text: string): number {
+  const { data, error } = duration.safeParse(/^\d+\.\d+$/.test(text) ? `${text}s` : text);
+  if (error) throw new ConfigError(`${flag}: ${error.issues[0]?.message}`);
+  return data;
+}
+
+function faultOf(text: string, robots: readonly DrivenRobot[]): MockFault {
+  const [, name = "", given, start = FAULT_START, lasts] = FAULT.exec(text.trim()) ?? [];
+  const kind = FAULT_KINDS.find((one) => one === name.toLowerCase());
+  if (!kind) {
+    const form = "KIND[:ROBOT][@START][+LENGTH], as in stuck:tb1@5s+15s";
+    throw new ConfigError(
+      `--fault ${text}: write ${form}; the kinds are ${FAULT_KINDS.join(", ")}`,
+    );
+  }
+  const ids = robots.map(({ id }) => id);
+  const robot = given ?? robots.find(({ drive }) => drive)?.id ?? (ids[0] as string);
+  if (!ids.includes(robot)) {
+    throw new ConfigError(`--fault ${text}: there is no robot "${robot}"${didYouMean(robot, ids)}`);
+  }
+  const lastsMs = lasts === undefined ? undefined : millisecondsOf("--fault", lasts);
+  return { kind, robot, startMs: millisecondsOf("--fault", start), lastsMs };
+}
+
+export function mockSettings(fleet: Fleet, flags: MockFlags): MockSettings {
+  const rateHz = Number(flags.rate);
+  if (!(rateHz > 0 && rateHz <= RATE_HZ_MAX)) {
+    throw new ConfigError(`--rate: write readings a second, above 0 and at most ${RATE_HZ_MAX}`);
+  }
+  const count = Number(flags.robots ?? fleet.robots.length);
+  if (!Number.isInteger(count) || count < 1 || count > ROBOTS_MAX) {
+    throw new ConfigError(`--robots: write a whole number from 1 to ${ROBOTS_MAX}`);
+  }
+  const robots = robotsUpTo(fleet.robots, count);
+  const durationMs = millisecondsOf("--duration", flags.duration);
+  return {
+    ...{ robots, rateHz, withStamp: fleet.producer.stamp },
+    steps: durationMs > 0 ? Math.max(1, Math.round((durationMs * rateHz) / 1000)) : Infinity,
+    faults: (flags.fault ?? [])
+      .flatMap((list) => list.split(","))
+      .map((one) => faultOf(one, robots)),
+  };
+}

@@ -1,0 +1,71 @@
+import type { KeyPath, Provenance } from "../model.js";
+import type { Plugin } from "../plugins.js";
+import type { Fleet } from "./load.js";
+
+type List = "sources" | "datasets" | "destinations" | "rules" | "plugins";
+
+export interface Translated {
+  readonly value: Record<string, unknown>;
+  /** Finds, for a path in the value, the line and the key of the fleet file. */
+  readonly provenance: Provenance;
+}
+
+/** A fleet file's own pipeline sections, and what is added to them, with the keys it came from. */
+export class Draft {
+  readonly value: Record<string, unknown>;
+  readonly #file: Provenance;
+  readonly #origins = new Map<string, KeyPath>();
+
+  constructor({ pipeline, written }: Fleet) {
+    this.value = { ...pipeline };
+    this.#file = written.provenance;
+  }
+
+  /** What the file has there, if that is a list. Anything else is left for the schema to refuse. */
+  listed(list: List): readonly unknown[] | undefined {
+    const given = this.value[list] ?? [];
+    if (typeof given === "string" && list === "plugins") return [given];
+    return Array.isArray(given) ? given : undefined;
+  }
+
+  /** After the file's own, which so keep their places. Returns the entry's path. */
+  add(list: List, entry: unknown, from: KeyPath): KeyPath {
+    const entries = this.listed(list);
+    const path = [list, entries?.length ?? -1];
+    if (entries) this.value[list] = [...entries, entry];
+    this.trace(path, from);
+    return path;
+  }
+
+  addSource(id: string, plugin: Plugin, config: unknown, from: KeyPath): KeyPath {
+    this.add("plugins", plugin, from);
+    return this.add("sources", { id, kind: plugin.kind, config }, from);
+  }
+
+  trace(path: KeyPath, from: KeyPath): void {
+    this.#origins.set(JSON.stringify(path), from);
+  }
+
+  finish(): Translated {
+    const { baseDir, locate, textAt } = this.#file;
+    const givenPath = (path: KeyPath): KeyPath => this.#originOf(path);
+    return {
+      value: this.value,
+      provenance: {
+        ...{ baseDir, givenPath },
+        locate: (path) => locate(givenPath(path)),
+        textAt: (path) => textAt?.(givenPath(path)),
+      },
+    };
+  }
+
+  #originOf(path: KeyPath): KeyPath {
+    for (let length = path.length; length > 0; length--) {
+      const origin = this.#origins.get(JSON.stringify(path.slice(0, length)));
+      if (!origin) continue;
+      const rest = path.slice(length);
+      return [...origin, ...(rest[0] === "config" ? rest.slice(1) : rest)];
+    }
+    return path;
+  }
+}

@@ -1,0 +1,57 @@
+import type { KafkaClient } from "../../../wire/kafka/client.js";
+import type { Seat } from "../../../wire/kafka/membership.js";
+import { Topic } from "../../../wire/kafka/topic.js";
+import { Cluster } from "../../destinations/kafka/connection.js";
+import type { Source, SourceBatch, SourceContext } from "../../source.js";
+import type { KafkaSourceConfig } from "./config.js";
+import { DeadLetterTopic } from "./dead-letter-topic.js";
+import type { Decoder } from "./decoder.js";
+import { Rounds } from "./rounds.js";
+import { Session } from "./session.js";
+
+/** Short, so that a broker's return is noticed well within a session. */
+const RECONNECT = { min_backoff: 250, max_backoff: 2000 };
+
+export interface ConsumerOptions {
+  readonly decoder: Decoder;
+  /** A group whose members write the dead-letter topic in place of this one. */
+  readonly defersTo?: string;
+  /** Set when another Source of this process parks the same messages. */
+  readonly skipsMalformed?: boolean;
+}
+
+/** A Source that is a member of a consumer group. */
+export async function createConsumer(
+  config: KafkaSourceConfig,
+  context: SourceContext,
+  { decoder, defersTo, skipsMalformed = false }: ConsumerOptions,
+): Promise<Source> {
+  const { group = context.id, session_timeout, dead_letter_topic: name, commit } = config;
+  const cluster = await Cluster.of(config, context);
+  const seat: Seat = { groupId: group, sessionMs: session_timeout, memberId: "" };
+  const settings = { partitions: config.partitions, timeoutMs: config.timeout, defersTo };
+  const deadLetters =
+    name === undefined ? undefined : new DeadLetterTopic({ ...settings, name }, cluster, context);
+  let client: KafkaClient | undefined;
+  let session: Session | undefined;
+  let attempts = 0;
+  return {
+    reconnect: RECONNECT,
+    async connect(signal): Promise<void> {
+      attempts++;
+      const connected = await cluster.connect((made) => made.cluster(), signal);
+      client = connected.client;
+      const topic = new Topic(config.topic, client, connected.role);
+      await deadLetters?.create(topic, signal);
+      session = await Session.open(topic, seat, config, context, signal);
+    },
+    read(signal): AsyncIterable<SourceBatch> {
+      const parts = { decoder, deadLetters, skipsMalformed, commit, followsOutage: attempts > 1 };
+      return new Rounds({ ...parts, session: session as Session, context, signal }).batches();
+    },
+    async disconnect(): Promise<void> {
+      await Promise.all([session?.end(), deadLetters?.close(), client?.close()]);
+      [session, client] = [undefined, undefined];
+    },
+  };
+}

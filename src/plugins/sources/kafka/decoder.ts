@@ -1,0 +1,48 @@
+import type { Reading } from "../../../record/reading.js";
+import type { Channel, RawRecord } from "../../../record/record.js";
+import type { KafkaMessage } from "../../../wire/kafka/batches.js";
+import type { Holding } from "./holdings.js";
+
+/** Robots and topics are the senders' to choose, so the cache starts afresh at this size. */
+const CHANNELS_MAX = 65_536;
+
+export interface Malformed {
+  readonly message: KafkaMessage;
+  readonly reason: string;
+}
+
+/** Messages of one partition that go into one batch, and what a `Decoder` has made of them. */
+export interface Part {
+  readonly holding: Holding;
+  readonly messages: readonly KafkaMessage[];
+  readonly records: RawRecord[];
+  readonly malformed: Malformed[];
+  readonly filtered: Record<string, number>;
+  readings?: Reading[];
+}
+
+export interface Decoder {
+  /** Whether it reads keys and headers. */
+  readonly withLabels: boolean;
+  /** Fills in the parts of one round. Each partition that is held has at least one. */
+  decode(parts: readonly Part[], partitionCount: number): void;
+  /** The partition that a robot's messages come in, where that is known. */
+  homeOf(robot: string): number | undefined;
+}
+
+/** One object for each partition and key. */
+export class Channels {
+  readonly #known = new WeakMap<Holding, Map<string, Channel>>();
+
+  of(holding: Holding): Map<string, Channel> {
+    const known = this.#known.get(holding) ?? new Map<string, Channel>();
+    this.#known.set(holding, known);
+    if (known.size > CHANNELS_MAX) known.clear();
+    return known;
+  }
+}
+
+/** Kafka's time of the message. A producer may have left it out. */
+export function timeOf({ timeMs }: KafkaMessage, nowNs: bigint): bigint {
+  return timeMs > 0 && timeMs < 9e12 ? BigInt(timeMs) * 1_000_000n : nowNs;
+}

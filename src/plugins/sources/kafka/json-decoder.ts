@@ -1,0 +1,112 @@
+import type { Clock } from "../../../record/clock.js";
+import { messageOf } from "../../../record/errors.js";
+import type { Channel, RawRecord } from "../../../record/record.js";
+import { topicFault } from "../../../record/topic.js";
+import { stringifyJson } from "../../../wire/json.js";
+import type { KafkaMessage } from "../../../wire/kafka/batches.js";
+import { codecFor } from "../../../wire/payload.js";
+import { nanosecondsOf } from "../../datasets/timestamp.js";
+import { Channels, type Decoder, type Part, timeOf } from "./decoder.js";
+import type { Holding } from "./holdings.js";
+
+const json = codecFor({ encoding: "json" });
+
+export interface JsonSettings {
+  readonly value: "payload" | "record";
+  /** The Records' topic, where the configuration gives one, and the one of last resort. */
+  readonly topic: string | undefined;
+  readonly fallbackTopic: string;
+}
+
+interface Content {
+  readonly topic?: unknown;
+  readonly origin?: unknown;
+  readonly time: bigint;
+  readonly attrs?: Readonly<Record<string, string>>;
+  readonly payload: Uint8Array;
+}
+
+function unwrap(value: unknown, fallbackTime: bigint): Content {
+  const { topic, origin, time, attrs = {}, data } = (value ?? {}) as Record<string, unknown>;
+  if (data === undefined) throw new Error('it is not a Record: it has no "data"');
+  const ns = time === undefined || time === null ? fallbackTime : nanosecondsOf(time, "ns");
+  if (ns === undefined || BigInt.asIntN(64, ns) !== ns) {
+    throw new Error('"time" is neither nanoseconds nor RFC 3339 text');
+  }
+  const isText = (member: unknown): boolean => typeof member === "string";
+  if (typeof attrs !== "object" || !Object.values(attrs ?? {}).every(isText)) {
+    throw new Error('"attrs" is not an object of texts');
+  }
+  const payload = Buffer.from(stringifyJson(data));
+  return { topic, origin, time: ns, attrs: (attrs ?? {}) as Content["attrs"], payload };
+}
+
+/** Makes a Record of each JSON message. */
+export class JsonDecoder implements Decoder {
+  readonly withLabels = true;
+  readonly #settings: JsonSettings;
+  readonly #clock: Clock;
+  readonly #channels = new Channels();
+
+  constructor(settings: JsonSettings, clock: Clock) {
+    this.#settings = settings;
+    this.#clock = clock;
+  }
+
+  decode(parts: readonly Part[]): void {
+    const nowNs = this.#clock.wallNs();
+    for (const { holding, messages, records, malformed, filtered } of parts) {
+      for (const message of messages) {
+        try {
+          if (message.value) records.push(this.#recordOf(holding, message, nowNs));
+          else filtered.tombstone = (filtered.tombstone ?? 0) + 1;
+        } catch (error) {
+          malformed.push({ message, reason: messageOf(error) });
+        }
+      }
+    }
+  }
+
+  /** A key need not be a robot's id, so only a robot's own messages tell. */
+  homeOf(): undefined {
+    return undefined;
+  }
+
+  #contentOf(message: KafkaMessage, nowNs: bigint): Content {
+    if (message.fault) throw new Error(message.fault);
+    const [payload, time] = [message.value as Uint8Array, timeOf(message, nowNs)];
+    const value = json.decode(payload);
+    if (this.#settings.value === "record") return unwrap(value, time);
+    const { key, headers } = message.labels ?? {};
+    const attrs = typeof key === "string" ? { "kafka.key": key } : undefined;
+    return { origin: headers?.get("origin"), time, attrs, payload };
+  }
+
+  #recordOf(holding: Holding, message: KafkaMessage, nowNs: bigint): RawRecord {
+    const { time, attrs = {}, payload, ...content } = this.#contentOf(message, nowNs);
+    const topic = this.#settings.topic ?? content.topic ?? this.#settings.fallbackTopic;
+    const attrNames = Object.keys(attrs);
+    const key = JSON.stringify([topic, String(content.origin), attrNames]);
+    const known = this.#channels.of(holding);
+    const channel = known.get(key) ?? channelOf(holding, topic, content.origin, attrNames);
+    known.set(key, channel);
+    const attrValues = attrNames.length > 0 ? Object.values(attrs) : undefined;
+    return { channel, time, payload, serial: message.offset, attrValues };
+  }
+}
+
+function channelOf(
+  { idPrefix }: Holding,
+  topic: unknown,
+  given: unknown,
+  names: string[],
+): Channel {
+  const fault = typeof topic === "string" ? topicFault(topic) : '"topic" is not text';
+  if (fault) throw new Error(fault);
+  const origin = given || undefined;
+  if (origin !== undefined && (typeof origin !== "string" || origin.length > 255)) {
+    throw new Error("an origin is text of at most 255 characters");
+  }
+  const attrNames = names.length > 0 ? names : undefined;
+  return { topic: topic as string, encoding: "json", origin, idPrefix, attrNames };
+}
