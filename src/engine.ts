@@ -81,17 +81,15 @@ export class ConfiguredEngine implements Engine {
   }
 
   async #start(): Promise<void> {
-    const config = this.#config;
-    const tap = this.#tap;
-    const page =
-      config.console &&
-      (await import("./console/serve.js")).createConsole(config.console, this.#runtime);
-    if (this.#stopping) throw new Error("stopped before it was ready");
-    const supervisor = new Supervisor(config, page?.runtime ?? this.#runtime, tap);
-    this.#console = page;
+    const parts = { config: this.#config, runtime: this.#runtime, tap: this.#tap };
+    const supervisor = new Supervisor(parts.config, parts.runtime, parts.tap);
     this.#supervisor = supervisor;
     try {
-      await supervisor.start(page && (() => page.serve({ config, supervisor, tap })));
+      await supervisor.start(async () => {
+        const { EngineConsole } = await import("./console/serve.js");
+        this.#console = new EngineConsole({ ...parts, supervisor });
+        return this.#console;
+      });
     } catch (error) {
       this.#starting = undefined;
       this.#supervisor = undefined;

@@ -40,7 +40,7 @@ export interface Shipping extends ShipperPort {
 
 /** What commands, which reach the process that holds the data folder, ask of the Bridge. */
 export type BridgeRequest =
-  | { readonly ask: "ready" }
+  | { readonly ask: "ready" | "console" }
   | { readonly ask: "lifecycle"; readonly command: LifecycleCommand }
   | { readonly ask: "sources"; readonly committed: Status["sources"] }
   /** For one of the Bridge's services, which checks it. */

@@ -1,4 +1,5 @@
 import type { Subject } from "rxjs";
+import type { ConsoleSettings } from "../config/console.js";
 import type { Config } from "../config/model.js";
 import { shipsOverForward } from "../config/shipper.js";
 import { datasetsById } from "../plugins/datasets/dataset.js";
@@ -28,6 +29,13 @@ async function openShipping(parts: ShippingParts): Promise<Shipping> {
   return mode === "child" ? openChild(parts) : openExternal(parts);
 }
 
+export interface ConsolePort {
+  listen(settings: ConsoleSettings): Promise<void>;
+  /** Serves it on a socket in the data folder. */
+  offer(): Promise<void>;
+  close(): Promise<void>;
+}
+
 /**
  * The root of the actor tree. The Shipper starts first, then the gate opens, then the collecting
  * nodes are configured and activated. A stop goes the other way.
@@ -42,6 +50,9 @@ export class Supervisor {
   readonly #gate: ReadinessGate;
   /** How to stop each service that tells of readiness. */
   readonly #services: (() => Promise<void>)[] = [];
+  /** Unset once it has stopped. */
+  #loadConsole: (() => Promise<ConsolePort>) | undefined;
+  #console: Promise<ConsolePort> | undefined;
 
   constructor(config: Config, runtime: Runtime, tap: Subject<readonly RoutedRecord[]>) {
     this.#config = config;
@@ -52,7 +63,8 @@ export class Supervisor {
   }
 
   /** Resolves when Records are accepted. After a failure nothing is left open. */
-  async start(serveConsole?: () => Promise<() => Promise<void>>): Promise<void> {
+  async start(loadConsole?: () => Promise<ConsolePort>): Promise<void> {
+    this.#loadConsole = loadConsole;
     const gate = this.#gate;
     const abandoned = new AbortController();
     const opening = gate.opened();
@@ -67,7 +79,7 @@ export class Supervisor {
         refusing: (cause) => gate.refusing(cause),
         failed: (error) => gate.failed(error),
       });
-      if (serveConsole) this.#services.push(await serveConsole());
+      if (this.#config.console) await (await this.#openConsole()).listen(this.#config.console);
       await this.#serveReadyOnRos();
       await opening;
       await this.#collect(this.shipping);
@@ -120,8 +132,16 @@ export class Supervisor {
       await shipping?.stop();
     } finally {
       this.#deadline.end();
+      this.#loadConsole = undefined;
+      await (await this.#console)?.close();
       for (const stop of this.#services.splice(0)) await stop();
     }
+  }
+
+  #openConsole(): Promise<ConsolePort> {
+    if (!this.#loadConsole) throw new Error("the engine has stopped");
+    this.#console ??= this.#loadConsole();
+    return this.#console;
   }
 
   async #serveReadyOnRos(): Promise<void> {
@@ -148,6 +168,7 @@ export class Supervisor {
 
   async #answer(request: BridgeRequest): Promise<unknown> {
     if (request.ask === "ready") return this.#gate.answer();
+    if (request.ask === "console") return (await this.#openConsole()).offer();
     if (request.ask === "lifecycle") return this.lifecycle(request.command);
     if (request.ask === "service") return this.ask(request.name, request.request);
     if (request.ask === "sources")

@@ -3,7 +3,6 @@ import { join, resolve } from "node:path";
 import { capturesOf } from "./captures.js";
 import { check } from "./check.js";
 import { collectionOf } from "./collection.js";
-import type { ConsoleSettings } from "./console.js";
 import { deliverySettings } from "./delivery.js";
 import { entriesOf, NO_KEYS } from "./entries.js";
 import { type Fault, refuse } from "./faults.js";
@@ -21,7 +20,6 @@ export const DEFAULT_DATA_DIR = "dc-data";
 export interface Overrides {
   readonly dataDir?: string;
   readonly rosEndpoint?: string;
-  readonly console?: ConsoleSettings;
 }
 
 function destinationsOf({ destinations, datasets }: ConfigKeys): NonNullable<typeof destinations> {
@@ -73,7 +71,7 @@ export async function parseConfig(
     shutdown_timeout: keys.shutdown_timeout,
     ros: { ...keys.ros, endpoint: overrides.rosEndpoint ?? keys.ros.endpoint },
     joinsRos: raw.input.ros !== undefined || overrides.rosEndpoint !== undefined,
-    console: overrides.console ? { ...keys.console, ...overrides.console } : keys.console,
+    console: keys.console,
     ready: keys.ready,
     raw,
     shipper: {
