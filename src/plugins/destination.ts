@@ -44,6 +44,11 @@ export interface Destination {
   readonly batching?: { readonly bytes: number; readonly ageMs: number };
   /** Throws to park a Record before it joins a batch. By default, `record.dataJson()` is tried. */
   check?(record: DcRecord): void;
+  /**
+   * Set when `write` itself finds every Record that the check would, and throws `BadRecordError`
+   * before it stores any. Only a batch that it refuses is then checked Record by Record.
+   */
+  readonly checksBatch?: boolean;
   connect?(signal: AbortSignal): Promise<void> | void;
   /** Resolves once the Records are durable. */
   write(batch: DestinationBatch): Promise<void> | void;

@@ -2,9 +2,10 @@ import { BadRecordError } from "../record/errors.js";
 import type { Channel } from "../record/record.js";
 import { schemaId } from "../record/schema-id.js";
 import { cdrCodec } from "./cdr/codec.js";
+import type { JsonWriter } from "./cdr/json-text.js";
 import { jsonLine, parseJson } from "./json.js";
 import type { PathType } from "./msg/field-paths.js";
-import { msgpackToJson, unpackValue } from "./msgpack.js";
+import { msgpackToJson, unpackValue, writeMsgpackJson } from "./msgpack.js";
 import { type Path, quoted, valueAt } from "./payload-value.js";
 
 export type { Path, PathType };
@@ -15,6 +16,7 @@ export interface Codec {
   decode(bytes: Uint8Array): unknown;
   /** The payload as one line of JSON. */
   json(bytes: Uint8Array): string;
+  readonly writeJson: JsonWriter;
   /**
    * Makes a reader that gives one value for each path, or undefined where there is none. A step of
    * digits indexes an array, and a name maps over it. Making it compiles code, so keep it.
@@ -40,9 +42,10 @@ const utf8 = new TextDecoder("utf-8", { fatal: true });
 const jsonCodec: Codec = untypedCodec(
   (bytes) => parseJson(jsonTextOf(bytes)),
   (bytes) => jsonLine(jsonTextOf(bytes)),
+  (bytes, out) => out.json(jsonLine(jsonTextOf(bytes))),
 );
 
-const msgpackCodec: Codec = untypedCodec(unpackValue, msgpackToJson);
+const msgpackCodec: Codec = untypedCodec(unpackValue, msgpackToJson, writeMsgpackJson);
 
 /** Throws `BadRecordError` when the encoding or the schema cannot be used. Both are cached. */
 export function codecFor({ encoding, schema }: Pick<Channel, "encoding" | "schema">): Codec {
@@ -78,10 +81,11 @@ function sharedCodec(schema: NonNullable<Channel["schema"]>): Codec | string {
   return codec;
 }
 
-function untypedCodec(decode: Codec["decode"], json: Codec["json"]): Codec {
+function untypedCodec(decode: Codec["decode"], json: Codec["json"], writeJson: JsonWriter): Codec {
   return {
     decode,
     json,
+    writeJson,
     select: (paths) => (bytes) => {
       const value = decode(bytes);
       return paths.map((path) => valueAt(value, path));

@@ -14,7 +14,6 @@ export interface Row {
 
 /** A Record, or a Dataset's row of it. Nothing is decoded until it is read. */
 export class RecordView implements DcRecord {
-  readonly id: string;
   readonly origin: string;
   readonly topic: string;
   readonly time: bigint;
@@ -25,7 +24,6 @@ export class RecordView implements DcRecord {
   #dataJson: string | undefined;
 
   constructor(record: RoutedRecord, shape: JsonShape = RECORD_SHAPE, row?: Row) {
-    this.id = idOf(record);
     this.origin = record.channel.origin;
     this.topic = record.channel.topic;
     this.time = row?.time ?? record.time;
@@ -33,6 +31,10 @@ export class RecordView implements DcRecord {
     this.#record = record;
     this.#shape = shape;
     this.#data = row?.data;
+  }
+
+  get id(): string {
+    return idOf(this.#record);
   }
 
   get attrs(): Attributes {
@@ -44,7 +46,7 @@ export class RecordView implements DcRecord {
     return this.#data;
   }
 
-  /** Makes spreading and printing show `attrs` and `data`. It is slow, so only users' code gets it. */
+  /** Makes spreading and printing show the getters. It is slow, so only users' code gets it. */
   exposed(): this {
     return Object.defineProperties(this, OWN_GETTERS);
   }
@@ -73,7 +75,7 @@ export class RecordView implements DcRecord {
 }
 
 const OWN_GETTERS: PropertyDescriptorMap = Object.fromEntries(
-  ["attrs", "data"].map((name) => [
+  ["id", "attrs", "data"].map((name) => [
     name,
     { ...Object.getOwnPropertyDescriptor(RecordView.prototype, name), enumerable: true },
   ]),

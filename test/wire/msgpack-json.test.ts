@@ -115,3 +115,23 @@ test("the scanner finds the end of a value that arrives a byte at a time", () =>
     { numRuns: 300 },
   );
 });
+
+test("a payload that is like many before it, or nearly, gives what the plain path gives", () => {
+  const plain = (payload) => stringifyJson(unpackValue(payload));
+  const change = fc.tuple(fc.nat(), fc.nat(255), fc.nat(3));
+  const property = fc.property(encoded, encoded, fc.array(change), (one, other, changes) => {
+    const shaped = (value) => join([0x82, 0xa1, 0x6b], value, [0xa2, 0xc3, 0xa9], one);
+    const usual = shaped(one);
+    for (let count = 0; count < 70; count++) outcome(msgpackToJson, usual);
+    const near = changes.map(([at, byte, cut]) =>
+      Uint8Array.from(usual)
+        .with(at % usual.length, byte)
+        .subarray(0, usual.length - cut),
+    );
+    for (const payload of [usual, shaped(other), join(usual, [0]), ...near]) {
+      const amidOthers = join(payload, usual).subarray(0, payload.length);
+      expect(outcome(msgpackToJson, amidOthers)).toEqual(outcome(plain, payload));
+    }
+  });
+  fc.assert(property, { numRuns: 400 });
+});

@@ -8,7 +8,7 @@ import type { FolderWriter } from "../../storage/folder-writer.js";
 import type { Lane } from "../../storage/log/lane.js";
 import type { LossLog } from "../loss-log.js";
 import type { Pace } from "./pace.js";
-import { type Packing, type Parcel, pack, rejected } from "./parcel.js";
+import { type Packing, type Parcel, pack, packUnchecked, rejected } from "./parcel.js";
 
 export interface DeliveryParts extends Packing {
   readonly writer: FolderWriter;
@@ -40,6 +40,7 @@ async function write(
   parts: DeliveryParts,
   { lane, first }: Omit<Span, "count">,
   parcels: readonly Parcel[],
+  isChecked = true,
 ): Promise<void> {
   const { writer, account, destination, pace, deadline: signal } = parts;
   const span: Span = { lane, first, count: parcels.length };
@@ -66,6 +67,10 @@ async function write(
   } catch (error) {
     if (!(error instanceof BadRecordError)) throw error;
     account.remembered = undefined;
+    if (!isChecked) {
+      const checked = parcels.map(({ record }) => pack(record, parts));
+      return write(parts, { lane, first }, checked);
+    }
     if (parcels.length > 1) {
       const half = Math.ceil(parcels.length / 2);
       await write(parts, { lane, first }, parcels.slice(0, half));
@@ -105,7 +110,11 @@ export async function deliverRun(parts: DeliveryParts, lane: Lane): Promise<void
   const { remembered } = account;
   const repeated = remembered?.lane === lane.id && remembered.first + remembered.count - first;
   const count = repeated || (pace.metered ? countWithin(left, pace.size.bytes) : left.length);
-  const parcels = left.slice(0, count).map((record) => pack(record, parts));
-  if (parcels.length > 0) await write(parts, { lane: lane.id, first }, parcels);
+  // A refusal would cost a repeated batch its note, so that one is checked beforehand.
+  const isChecked = !parts.destination.checksBatch || remembered !== undefined;
+  const parcels = left
+    .slice(0, count)
+    .map((record) => (isChecked ? pack : packUnchecked)(record, parts));
+  if (parcels.length > 0) await write(parts, { lane: lane.id, first }, parcels, isChecked);
   if (parcels.length === left.length) account.seek(lane.id, run.nextOffset);
 }

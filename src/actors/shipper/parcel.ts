@@ -57,6 +57,13 @@ export function rejected({ record }: Parcel, key: string, error: unknown): Parce
   return { record, views: [], parked: letterFor(record, routeOf(record, key), "rejected", error) };
 }
 
+/** For a Destination that checks its batch itself. Rows are made and checked all the same. */
+export function packUnchecked(record: RoutedRecord, packing: Packing): Parcel {
+  if (routeOf(record, packing.key).datasets.length > 0) return pack(record, packing);
+  const view = new RecordView(record, packing.shape);
+  return { record, views: [packing.isBuiltIn ? view : view.exposed()] };
+}
+
 /** Makes and checks all that the Destination will read, so that a bad Record fails no batch. */
 export function pack(record: RoutedRecord, packing: Packing): Parcel {
   const { key, destination, isBuiltIn, shape, datasets } = packing;

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { JsonLines, type Lines } from "../../wire/json-lines.js";
 import {
   type Destination,
   type DestinationBatch,
@@ -35,17 +36,20 @@ const config = z.strictObject({
 type Config = z.output<typeof config>;
 
 /** How many of the lines from `first` on fit in the room. */
-function countFitting(lines: readonly string[], first: number, roomBytes: number): number {
-  if (roomBytes === Infinity) return lines.length - first;
+function countFitting({ starts }: Lines, first: number, roomBytes: number): number {
+  const limit = (starts[first] ?? 0) + roomBytes;
   let end = first;
-  for (let left = roomBytes; end < lines.length; end++) {
-    left -= Buffer.byteLength(lines[end] ?? "");
-    if (left < 0) break;
-  }
+  while (end + 1 < starts.length && (starts[end + 1] ?? 0) <= limit) end++;
   return end - first;
 }
 
+function bytesOf({ bytes, starts }: Lines, first: number, end: number): Buffer {
+  return bytes.subarray(starts[first], starts[end]);
+}
+
 class JsonLinesFile implements Destination {
+  readonly checksBatch = true;
+  readonly #lines: JsonLines;
   readonly #path: string;
   readonly #rotation: NonNullable<Config["rotation"]>;
   readonly #context: DestinationContext;
@@ -56,6 +60,7 @@ class JsonLinesFile implements Destination {
   constructor({ path, rotation = {} }: Config, context: DestinationContext) {
     this.#path = context.resolvePath(path);
     this.#rotation = rotation;
+    this.#lines = new JsonLines(context.shape);
     this.#context = context;
     this.#live = new LiveFile(this.#path);
   }
@@ -66,17 +71,14 @@ class JsonLinesFile implements Destination {
   }
 
   async write(batch: DestinationBatch): Promise<void> {
-    const lines = batch.records.map((record) => `${record.json()}\n`);
+    const lines = this.#lines.of(batch.records);
     const { max_size = Infinity, max_age = Infinity } = this.#rotation;
     let done = 0;
     if (batch.remembered !== undefined) {
-      done = await recover(
-        this.#path,
-        batch.remembered,
-        lines.map((line) => Buffer.from(line)),
-      );
+      const each = batch.records.map((_, index) => bytesOf(lines, index, index + 1));
+      done = await recover(this.#path, batch.remembered, each);
     }
-    while (done < lines.length) {
+    while (done < batch.records.length) {
       batch.signal.throwIfAborted();
       const end = await this.#live.end();
       const fitting = countFitting(lines, done, max_size - end.size);
@@ -89,7 +91,7 @@ class JsonLinesFile implements Destination {
       const note: Note = { format: 1, inode: end.inode, offset: end.size, done };
       await batch.remember(note);
       done += Math.max(fitting, 1);
-      await this.#live.append(Buffer.from(lines.slice(note.done, done).join("")));
+      await this.#live.append(bytesOf(lines, note.done, done));
     }
   }
 

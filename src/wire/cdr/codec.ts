@@ -7,47 +7,52 @@ import { compileJson } from "./compile-json.js";
 import { compileDecode, compileSelect } from "./compile-values.js";
 import { Cursor } from "./cursor.js";
 import { explain } from "./explain.js";
+import { type JsonText, type JsonWriter, jsonStringOf } from "./json-text.js";
 
-type Reader<T> = (bytes: Uint8Array) => T;
+type Reader<T> = (bytes: Uint8Array, out?: JsonText) => T;
 
 /** Throws `BadRecordError` for a schema that cannot be used. Each reader is compiled on first use. */
 export function cdrCodec(schema: Schema): Codec {
   const root = messageTypeOf(schema);
   let decode: Reader<unknown> | undefined;
-  let json: Reader<string> | undefined;
+  let json: Reader<void> | undefined;
+  const writeJson: JsonWriter = (bytes, out) => {
+    json ??= readerOf(root, compileJson(root));
+    json(bytes, out);
+  };
   return {
     decode(bytes: Uint8Array): unknown {
       decode ??= readerOf(root, compileDecode(root));
       return decode(bytes);
     },
-    json(bytes: Uint8Array): string {
-      json ??= readerOf(root, compileJson(root));
-      return json(bytes);
-    },
+    json: (bytes) => jsonStringOf(writeJson, bytes),
+    writeJson,
     select: (paths) => readerOf(root, compileSelect(root, paths)),
     typeAt: (path) => typeAt(root, path),
     fieldPaths: () => fieldPathsOf(root),
   };
 }
 
-function readerOf<T>(root: Struct, compiled: (cursor: Cursor) => T): Reader<T> {
+function readerOf<T>(root: Struct, compiled: (cursor: Cursor, out: JsonText) => T): Reader<T> {
   const hasWstring = [...structsOf(root)].some(({ fields }) =>
     fields.some(({ type }) => type === "wstring"),
   );
-  const read = (bytes: Uint8Array, wideBytes: number): T => {
+  const read = (bytes: Uint8Array, wideBytes: number, out?: JsonText): T => {
+    const written = out?.length ?? 0;
     if (bytes.length > RECORD_BYTES_MAX) {
       throw new BadRecordError(`a Record holds at most ${RECORD_BYTES_MAX / 2 ** 20} MiB`);
     }
     try {
       const cursor = Cursor.over(bytes, wideBytes);
-      const result = compiled(cursor);
+      const result = compiled(cursor, out as JsonText);
       cursor.finish();
       return result;
     } catch (error) {
+      if (out) out.length = written;
       // Nothing in a message says which width its wstrings have.
-      if (hasWstring && wideBytes === 4) return read(bytes, 2);
+      if (hasWstring && wideBytes === 4) return read(bytes, 2, out);
       throw explain(root, bytes, error);
     }
   };
-  return (bytes) => read(bytes, 4);
+  return (bytes, out) => read(bytes, 4, out);
 }

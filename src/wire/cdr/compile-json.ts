@@ -1,6 +1,6 @@
 import { type Field, isByteArray, type Struct } from "../msg/message-type.js";
 import type { Cursor } from "./cursor.js";
-import { JsonText } from "./json-text.js";
+import { type JsonText, pieceOf } from "./json-text.js";
 import {
   align,
   isScalar,
@@ -11,20 +11,10 @@ import {
   withCursor,
 } from "./program.js";
 
-const out: JsonText = new JsonText();
-
 /** Goes from CDR to the bytes of the JSON, with no object or string in between. */
-export function compileJson(root: Struct): (cursor: Cursor) => string {
+export function compileJson(root: Struct): (cursor: Cursor, out: JsonText) => void {
   const program = new Program();
-  const write = program.link<(cursor: Cursor, out: JsonText) => void>(struct(program, root));
-  return (cursor) => {
-    try {
-      write(cursor, out);
-      return out.toString();
-    } finally {
-      out.clear();
-    }
-  };
+  return program.link(struct(program, root));
 }
 
 function struct(program: Program, type: Struct): string {
@@ -70,11 +60,9 @@ function writeScalar(type: Scalar, scalar: string): string {
 
 /** Writes fixed text as numbers, four bytes at a time. The last word may overhang. */
 function put(text: string): string {
-  const bytes = Buffer.from(`${text}\0\0\0`);
-  const size = bytes.length - 3;
-  let stores = "";
-  for (let at = 0; at < size; at += 4) {
-    stores += `out.view.setInt32(q + ${at}, ${bytes.readInt32LE(at)}, true); `;
-  }
+  const { words, size } = pieceOf(text);
+  const store = (word: number, index: number): string =>
+    `v_.setInt32(q + ${4 * index}, ${word}, true);`;
+  const stores = `const v_ = out.view; ${Array.from(words, store).join(" ")} `;
   return `{ const q = out.reserve(${size + 3}); ${stores}out.length = q + ${size}; }`;
 }

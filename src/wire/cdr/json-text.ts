@@ -1,3 +1,4 @@
+import { isAscii } from "node:buffer";
 import { NUMBER_BYTES_MAX, writeNumber } from "./number-text.js";
 
 const KEPT_BYTES = 256 * 1024;
@@ -5,13 +6,37 @@ const KEPT_BYTES = 256 * 1024;
 const QUOTE = 0x22;
 const BACKSLASH = 0x5c;
 
+/** Bytes as little-endian words. The last is filled with zeros. */
+export interface Piece {
+  readonly words: Int32Array;
+  readonly size: number;
+  readonly isAscii: boolean;
+}
+
+export function pieceOf(content: string | Uint8Array): Piece {
+  const bytes = Buffer.from(content);
+  const padded = Buffer.concat([bytes], bytes.length + 3);
+  const length = Math.ceil(bytes.length / 4);
+  const words = Int32Array.from({ length }, (_, index) => padded.readInt32LE(4 * index));
+  return { words, size: bytes.length, isAscii: isAscii(bytes) };
+}
+
+/** Adds a payload's JSON to the text. After it has thrown, the text ends in a part of that. */
+export type JsonWriter = (payload: Uint8Array, out: JsonText) => void;
+
 /** JSON under construction, as UTF-8. It becomes one flat string, which SQLite takes as it is. */
 export class JsonText {
-  readonly #kept: Buffer = Buffer.allocUnsafeSlow(KEPT_BYTES);
-  bytes: Buffer = this.#kept;
-  view: DataView = new DataView(this.#kept.buffer);
+  readonly #kept: Buffer;
+  bytes: Buffer;
+  view: DataView;
   length = 0;
   #isAscii = true;
+
+  constructor(keptBytes: number = KEPT_BYTES) {
+    this.#kept = Buffer.allocUnsafeSlow(keptBytes);
+    this.bytes = this.#kept;
+    this.view = new DataView(this.#kept.buffer);
+  }
 
   toString(): string {
     return this.bytes.toString(this.#isAscii ? "latin1" : "utf8", 0, this.length);
@@ -44,11 +69,26 @@ export class JsonText {
   }
 
   string(text: string): void {
-    const json = JSON.stringify(text);
+    this.json(JSON.stringify(text));
+  }
+
+  /** Text that is JSON already. */
+  json(json: string): void {
     const size = Buffer.byteLength(json);
     const start = this.reserve(size);
     this.length += this.bytes.write(json, start);
     this.#isAscii &&= size === json.length;
+  }
+
+  /** Fixed text, four bytes at a time. */
+  piece({ words, size, isAscii }: Piece): void {
+    const start = this.reserve(size + 3);
+    const { view } = this;
+    for (let index = 0; index < words.length; index++) {
+      view.setInt32(start + 4 * index, words[index] as number, true);
+    }
+    this.length = start + size;
+    if (!isAscii) this.#isAscii = false;
   }
 
   /** A string from its bytes. Printable ASCII is copied without being decoded. */
@@ -85,5 +125,16 @@ export class JsonText {
   #use(bytes: Buffer): void {
     this.bytes = bytes;
     this.view = new DataView(bytes.buffer);
+  }
+}
+
+const scratch: JsonText = new JsonText();
+
+export function jsonStringOf(write: JsonWriter, payload: Uint8Array): string {
+  try {
+    write(payload, scratch);
+    return scratch.toString();
+  } finally {
+    scratch.clear();
   }
 }

@@ -1,7 +1,8 @@
 import { NESTING_MAX } from "../../record/record.js";
-import { JsonText } from "../cdr/json-text.js";
+import { JsonText, jsonStringOf } from "../cdr/json-text.js";
 import { stringifyJson } from "../json.js";
 import { CONTAINER_BYTES, DECODED_BYTES_MAX, VALUE_BYTES } from "../payload-value.js";
+import { type Skeleton, Skeletons, startsWith } from "./skeleton.js";
 import { unpackValue } from "./unpack.js";
 
 /** What a step returns in place of the next offset when the payload needs the plain path. */
@@ -41,7 +42,8 @@ function mix(hash: number, byte: number): number {
  * is damaged, and whatever an object would change: a repeated key, or one that is a number.
  */
 class Transcoder {
-  readonly #text = new JsonText();
+  readonly #skeletons = new Skeletons();
+  #text = new JsonText(0);
   readonly #keyHashes = new Int32Array(NESTING_MAX * KEYS_COMPARED_MAX);
   /** All the memory that the payload lies in, since the next one mostly lies there too. */
   #memory: ArrayBufferLike = NOTHING.buffer;
@@ -51,16 +53,38 @@ class Transcoder {
   #decodedBytes = 0;
   #keyHash = 0;
 
-  json(payload: Uint8Array): string | undefined {
+  /** False, with nothing written, when the payload needs the plain path. */
+  write(payload: Uint8Array, text: JsonText): boolean {
     const { buffer, byteOffset } = payload;
     if (buffer !== this.#memory) this.#use(Buffer.from(buffer));
-    this.#end = byteOffset + payload.length;
+    const end = byteOffset + payload.length;
+    const written = text.length;
+    this.#text = text;
+    this.#end = end;
     this.#decodedBytes = 0;
-    const isWhole = this.#value(byteOffset, 0) === this.#end;
-    const json = isWhole ? this.#text.toString() : undefined;
-    this.#text.clear();
+    const skeleton = this.#skeletons.likelyFor(this.#view, byteOffset, end);
+    let isWhole = skeleton !== undefined && this.#along(skeleton, byteOffset) === end;
+    if (!isWhole) {
+      text.length = written;
+      isWhole = this.#value(byteOffset, 0) === end;
+      if (isWhole) this.#skeletons.missed(this.#bytes, byteOffset, end);
+      else text.length = written;
+    }
     if (this.#bytes.length > KEPT_BYTES_MAX) this.#use(NOTHING);
-    return json;
+    return isWhole;
+  }
+
+  #along({ bones, closing }: Skeleton, start: number): number {
+    const last = Math.min(this.#end, this.#bytes.length - 3);
+    let at = start;
+    for (const { packed, json, depth } of bones) {
+      if (at + packed.size > last || !startsWith(this.#view, at, packed)) return UNUSUAL;
+      this.#text.piece(json);
+      at = this.#value(at + packed.size, depth);
+      if (at === UNUSUAL) return UNUSUAL;
+    }
+    this.#text.piece(closing);
+    return at;
   }
 
   #use(bytes: Buffer): void {
@@ -216,6 +240,10 @@ class Transcoder {
 const transcoder = new Transcoder();
 
 /** What `stringifyJson(unpackValue(bytes))` gives or throws, several times faster. */
+export function writeMsgpackJson(bytes: Uint8Array, out: JsonText): void {
+  if (!transcoder.write(bytes, out)) out.json(stringifyJson(unpackValue(bytes)));
+}
+
 export function msgpackToJson(bytes: Uint8Array): string {
-  return transcoder.json(bytes) ?? stringifyJson(unpackValue(bytes));
+  return jsonStringOf(writeMsgpackJson, bytes);
 }

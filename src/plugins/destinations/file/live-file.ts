@@ -1,4 +1,4 @@
-import { type BigIntStats, writeSync } from "node:fs";
+import type { BigIntStats } from "node:fs";
 import { type FileHandle, open, stat } from "node:fs/promises";
 import { dirname } from "node:path";
 import { makeDirDurably, systemDisk, unlessMissing } from "../../../storage/disk.js";
@@ -54,7 +54,9 @@ export class LiveFile {
   async append(bytes: Uint8Array): Promise<void> {
     const handle = this.#opened();
     // One call, where `appendFile` makes several, so that another writer cannot split a line.
-    for (let done = 0; done < bytes.length; ) done += writeSync(handle.fd, bytes, done);
+    for (let done = 0; done < bytes.length; ) {
+      done += (await handle.write(bytes, done)).bytesWritten;
+    }
     await handle.datasync();
     this.#size += bytes.length;
   }

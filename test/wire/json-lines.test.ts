@@ -1,0 +1,55 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { BadRecordError } from "../../src/record/errors.js";
+import { RECORD_SHAPE, TIME_FORMATS } from "../../src/record/shape.js";
+import { encoderFor } from "../../src/wire/cdr/encoder.js";
+import { JsonLines } from "../../src/wire/json-lines.js";
+import { packValue } from "../../src/wire/msgpack.js";
+import { RecordView } from "../../src/wire/record-view.js";
+
+const text = fc.string({ unit: "grapheme", maxLength: 6 });
+const schema = { name: "a/msg/B", encoding: "ros2msg", text: "string s\nfloat64 x" };
+const content = fc.oneof(
+  fc.jsonValue({ maxDepth: 2 }).map((value) => ["msgpack", packValue(value)]),
+  fc.json({ maxDepth: 2 }).map((json) => ["json", Buffer.from(json)]),
+  fc.record({ s: text, x: fc.double() }).map((value) => ["cdr", encoderFor(schema)(value)]),
+);
+const record = fc
+  .record({
+    names: fc.record({ topic: text, origin: text, idPrefix: text }),
+    content,
+    attr: fc.option(text),
+    time: fc.bigInt(-(2n ** 62n), 2n ** 62n),
+    serial: fc.maxSafeNat(),
+  })
+  .map(({ names, content: [encoding, payload], attr, ...rest }) => ({
+    ...{ ...rest, payload, attrValues: [attr] },
+    channel: { ...names, encoding, schema, attrNames: ["é"] },
+  }));
+const shape = fc.record({
+  format: fc.constantFrom("record", "flat"),
+  time_key: text,
+  time_format: fc.constantFrom(...TIME_FORMATS),
+});
+
+test("a batch's bytes are each Record's JSON, a line each", () => {
+  const property = fc.property(fc.array(record, { maxLength: 5 }), shape, (records, shape) => {
+    const views = records.map((record) => new RecordView(record, shape));
+    const { bytes, starts } = new JsonLines(shape).of(views);
+    const lines = views.map((_, at) => bytes.toString("utf8", starts[at], starts[at + 1]));
+    expect(lines).toEqual(views.map((view) => `${view.json()}\n`));
+    expect(starts.at(-1)).toBe(bytes.length);
+  });
+  fc.assert(property, { numRuns: 300 });
+});
+
+test("a payload that cannot be read refuses its batch, and leaves nothing in the next", () => {
+  const channel = { topic: "/t", origin: "r", idPrefix: "p", encoding: "cdr", schema };
+  const viewOf = (payload) => new RecordView({ channel, payload, time: 1n, serial: 2 });
+  const good = encoderFor(schema)({ s: "text", x: 1 });
+  const lines = new JsonLines(RECORD_SHAPE);
+  expect(() => lines.of([viewOf(good), viewOf(good.subarray(0, 14))])).toThrow(BadRecordError);
+  expect(String(lines.of([viewOf(good)]).bytes)).toBe(
+    '{"id":"p-2","origin":"r","topic":"/t","time":1,"data":{"s":"text","x":1}}\n',
+  );
+});
