@@ -175,6 +175,19 @@ export class DeadLetters {
     for (let letter = after?.(0n); letter; letter = after?.(letter.number)) yield letter;
   }
 
+  /** Newest first, each with only the start of its payload, and the length of the whole. */
+  newest(limit: number, payloadBytes: number): (Letter & { readonly bytes: bigint })[] {
+    const sql = `
+      SELECT number, role, owner, id, topic, time, cause, reason, lane, sequence, channel, serial,
+        attr_values, substr(payload, 1, ?) AS payload, length(payload) AS bytes
+      FROM letters ORDER BY number DESC LIMIT ?`;
+    const letters = this.#read((database) => {
+      const select = database.prepare<number[], Letter & { bytes: bigint }>(sql).safeIntegers();
+      return select.all(payloadBytes, limit);
+    });
+    return letters ?? [];
+  }
+
   /** How many letters each topic has among the ids that start so, with the first one's reason. */
   byTopic(owner: string, idPrefixes: readonly string[]): TopicLetters[] {
     const sql = `
