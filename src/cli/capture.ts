@@ -1,5 +1,47 @@
 import type { Command } from "commander";
+import type { TriggeredCapture } from "../record/capture.js";
+import { type DataOptions, dataDirOf, withDataOptions } from "./options.js";
+import { print, printable, timeText } from "./output.js";
+
+interface CaptureCommandOptions extends DataOptions {
+  readonly time?: string;
+  readonly origin?: string;
+  readonly reason?: string;
+}
+
+const WHY_IGNORED = { cooldown: "within the cooldown of", busy: "too many are waiting, up to" };
+
+function lineOf({ capture, id, path, start, end, ignored }: TriggeredCapture): string {
+  if (ignored) return `${capture}: ignored, ${WHY_IGNORED[ignored]} ${id}`;
+  const [from, to] = [start, end].map((time) => timeText(BigInt(time)));
+  return `${capture}: ${from} to ${to} will be written to ${path}`;
+}
+
+async function trigger(id: string | undefined, options: CaptureCommandOptions): Promise<void> {
+  const { askControl } = await import("../wire/control.js");
+  const { parseJson, stringifyJson } = await import("../wire/json.js");
+  const { time, origin, reason, json } = options;
+  const dir = await dataDirOf(options);
+  const answer = await askControl(dir, {
+    command: "bridge",
+    request: { ask: "service", name: "capture", request: { id, time, origin, reason, json: true } },
+  });
+  if (!answer) {
+    throw new Error(
+      `no engine answers for the data folder ${dir}; export reads a stopped one's log`,
+    );
+  }
+  for (const triggered of parseJson(answer.result as string) as TriggeredCapture[]) {
+    await print(`${json ? stringifyJson(triggered) : printable(lineOf(triggered))}\n`);
+  }
+}
 
 export function register(program: Command): void {
-  program.command("capture").description("trigger a capture");
+  withDataOptions(program.command("capture"))
+    .description("trigger the black box of a running engine")
+    .argument("[id]", "the capture (default: every one)")
+    .option("--time <time>", "the trigger's Record time: RFC 3339, or nanoseconds (default: now)")
+    .option("--origin <origin>", "only this robot's Records")
+    .option("--reason <text>", "a note for the capture's Record")
+    .action(trigger);
 }

@@ -1,14 +1,151 @@
 import { z } from "zod";
+import { duration, size, topicPattern } from "../plugins/options.js";
+import { CAPTURES_SOURCE, CAPTURES_TOPIC } from "../record/capture.js";
+import { didYouMean } from "../record/nearest.js";
+import { FLUSH_EVENT, FLUSH_TOPIC } from "../wire/ros/flush-event.js";
+import { check } from "./check.js";
+import type { Fault } from "./faults.js";
+import { entryId } from "./id.js";
+import type { ConditionEntry, KeyPath, PlacedInput } from "./model.js";
 import type { Sectioning, Supply } from "./section.js";
+
+const room = size
+  .refine((bytes) => bytes >= 16 * 1024, "that needs at least 16KiB")
+  .meta({ title: "size" });
+
+const conditionKeys = z.strictObject({
+  id: z.string().describe("The Condition."),
+  topic: topicPattern
+    .optional()
+    .describe("Each of its Records is a sample to judge. Without it, the Condition's own inputs."),
+});
+
+/** A capture's `config`. */
+export const capturingKeys = z.strictObject({
+  topics: z
+    .array(topicPattern)
+    .min(1, 'a capture needs at least one topic; "/**" is every topic')
+    .describe("The topics or globs to keep, whether or not a Destination takes them."),
+  before: duration.prefault("30s").describe("The Record time before a trigger that is written."),
+  after: duration.prefault("10s").describe("The Record time after a trigger that is written."),
+  keep: z
+    .enum(["log", "memory"])
+    .default("log")
+    .describe("Where the Records wait for a trigger. `memory` spares the flash."),
+  memory_size: room.prefault("64MiB").describe("Under `keep: memory`, the size of the ring."),
+  latched: z
+    .array(topicPattern)
+    .default(["/tf_static", "/*/tf_static"])
+    .describe("Topics whose last messages go into every File, however old they are."),
+  conditions: z
+    .array(conditionKeys)
+    .default([])
+    .describe("Each triggers it when it begins to hold."),
+  alerts: z
+    .array(z.string().min(1))
+    .default([])
+    .describe("The types of Alert whose opening triggers it. `*` is every type."),
+  flush_topics: z
+    .array(topicPattern)
+    .default([FLUSH_TOPIC])
+    .describe("Any Record on one of these triggers it."),
+  cooldown: duration
+    .prefault("30s")
+    .describe("A trigger within this Record time of another for the same robot is ignored."),
+  max_size: room
+    .prefault("256MiB")
+    .describe("The most that one File holds, before compression. The window is narrowed to fit."),
+  folder_size: room
+    .prefault("1GiB")
+    .describe("Past this size, the capture's oldest Files are removed, uploaded or not."),
+});
+
+export const captureKeys = z.strictObject({
+  id: entryId.describe("Names the capture's folder and its Files."),
+  kind: z.enum(["mcap"]).default("mcap").describe("There is one kind."),
+  config: z.unknown().optional().describe("The capture's keys."),
+});
 
 /** Its keys at the top of a configuration. */
 export const captureSections = {
-  captures: z.array(z.unknown()).default([]).describe("The black box."),
+  captures: z
+    .array(captureKeys)
+    .default([])
+    .describe("The black box: windows of Records that a trigger writes as MCAP."),
 };
 
-export type CaptureSettings = Supply;
+export interface ConditionTrigger {
+  readonly entry: ConditionEntry;
+  /** The topic of the samples that it judges. */
+  readonly topic?: string;
+}
+
+/** Durations are in milliseconds, and sizes in bytes. */
+export interface CaptureEntry extends Omit<z.output<typeof capturingKeys>, "conditions"> {
+  readonly id: string;
+  readonly conditions: readonly ConditionTrigger[];
+  readonly inputs: readonly PlacedInput[];
+}
+
+export interface CaptureSettings extends Supply {
+  readonly entries: readonly CaptureEntry[];
+}
+
+function triggerOf(
+  { id, topic }: z.output<typeof conditionKeys>,
+  path: KeyPath,
+  { keys, conditions, faults }: Sectioning,
+): ConditionTrigger[] {
+  const ids = keys.conditions.map((condition) => condition.id);
+  const entry = conditions.find((condition) => condition.id === id);
+  if (!ids.includes(id)) {
+    const message = `there is no Condition "${id}"${didYouMean(id, ids)}`;
+    faults.push({ path: [...path, "id"], message });
+  } else if (entry?.inputs.length === 0 && topic === undefined) {
+    const message = `the Condition "${id}" listens to nothing; name a topic for it to judge`;
+    faults.push({ path, message });
+  }
+  return entry ? [{ entry, topic }] : [];
+}
+
+function entryOf(id: string, config: unknown, base: KeyPath, parsing: Sectioning): CaptureEntry[] {
+  const settings = check(capturingKeys, config ?? {}, { ...parsing, base });
+  if (!settings) return [];
+  const listed = (key: "topics" | "latched" | "flush_topics", more = {}): PlacedInput[] =>
+    settings[key].map((topic, index) => ({ topic, path: [...base, key, index], ...more }));
+  const conditions = settings.conditions.flatMap((keys, index) =>
+    triggerOf(keys, [...base, "conditions", index], parsing),
+  );
+  const inputs = [
+    ...listed("topics"),
+    ...listed("latched", { optional: true }),
+    ...listed("flush_topics", { optional: true }).map((input) =>
+      input.topic === FLUSH_TOPIC ? { ...input, type: FLUSH_EVENT } : input,
+    ),
+    ...conditions.flatMap(({ entry }) => entry.inputs),
+    ...settings.conditions.flatMap(({ topic }, index) =>
+      topic === undefined ? [] : [{ topic, path: [...base, "conditions", index, "topic"] }],
+    ),
+  ];
+  return [{ ...settings, id, conditions, inputs }];
+}
+
+function idFaults({ keys }: Sectioning): Fault[] {
+  const message = `"${CAPTURES_SOURCE}" is the id under which the black box is counted`;
+  return (["sources", "measurements", "groups"] as const).flatMap((list) =>
+    keys[list].flatMap(({ id }, index) =>
+      id === CAPTURES_SOURCE ? [{ path: [list, index, "id"], message }] : [],
+    ),
+  );
+}
 
 /** Undefined when the configuration has no use for it. */
-export async function capturesOf(_parsing: Sectioning): Promise<CaptureSettings | undefined> {
-  return undefined;
+export async function capturesOf(parsing: Sectioning): Promise<CaptureSettings | undefined> {
+  if (parsing.keys.captures.length === 0) return undefined;
+  parsing.faults.push(...idFaults(parsing));
+  const entries = parsing.keys.captures.flatMap(({ id, config }, index) =>
+    entryOf(id, config, ["captures", index, "config"], parsing),
+  );
+  const inputs = entries.flatMap((entry) => entry.inputs);
+  return { entries, inputs, outputs: { [CAPTURES_SOURCE]: CAPTURES_TOPIC } };
 }

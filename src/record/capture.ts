@@ -39,7 +39,7 @@ export interface TriggeredCapture extends CaptureWindow {
 }
 
 /** Why a File may lack some of its window. */
-export type Truncation = "max_size" | "memory_size" | "expired" | "evicted" | "damaged" | "restart";
+export type Truncation = "max_size" | "memory_size" | "evicted" | "damaged" | "restart";
 
 export interface CaptureCause {
   readonly trigger: "alert" | "condition" | "flush" | "command";

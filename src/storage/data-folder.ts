@@ -7,7 +7,7 @@ import type { Account } from "./account.js";
 import { Books } from "./books.js";
 import { DeadLetters } from "./dead-letters.js";
 import type { Disk } from "./disk.js";
-import { isDataFolder } from "./folder.js";
+import { checkDataFolder } from "./folder.js";
 import type { Moment } from "./log/block.js";
 import { ChannelReader } from "./log/channel-text.js";
 import { Lane } from "./log/lane.js";
@@ -48,9 +48,7 @@ export class DataFolder {
 
   /** For a look from outside. */
   static async read(dir: string, machine: Machine): Promise<DataFolder> {
-    if (!(await isDataFolder(machine.disk, dir))) {
-      throw new Error(`${dir} is not a data folder; name one with --data-dir or --config`);
-    }
+    await checkDataFolder(machine.disk, dir);
     const folder = new DataFolder(dir, machine);
     await folder.load(false);
     return folder;

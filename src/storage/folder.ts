@@ -22,6 +22,11 @@ export async function isDataFolder(disk: Disk, dir: string): Promise<boolean> {
   return true;
 }
 
+export async function checkDataFolder(disk: Disk, dir: string): Promise<void> {
+  if (await isDataFolder(disk, dir)) return;
+  throw new Error(`${dir} is not a data folder; name one with --data-dir or --config`);
+}
+
 export function markDataFolder(disk: Disk, dir: string): Promise<void> {
   const text = `dc-engine data folder, format ${FORMAT_VERSION}\n`;
   return replaceDurably(disk, join(dir, FORMAT_FILE), text);

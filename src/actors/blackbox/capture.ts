@@ -1,0 +1,179 @@
+import { createHash } from "node:crypto";
+import type { CaptureEntry } from "../../config/captures.js";
+import type { TriggeredCapture, Truncation } from "../../record/capture.js";
+import { isLogged, type RoutedRecord } from "../../record/routed.js";
+import { TIME_MAX } from "../../wire/recording/recording.js";
+import { type Changes, type Trigger, triggerKey } from "./journal.js";
+import { nanoseconds, Progress, type Span } from "./progress.js";
+import { isWithin, Ring } from "./ring.js";
+import { captureId, Shelf } from "./shelf.js";
+import type { Site } from "./site.js";
+import { anyOf, type Firing, Triggers } from "./triggers.js";
+import { Window, type WindowOwner, windowOf } from "./window.js";
+
+/** Triggers that wait for their Record. One more is ignored, and counted as `overflow`. */
+export const WINDOWS_MAX = 64;
+
+/** So many reported triggers are remembered, for the cooldown and against repeats. */
+const REMEMBERED_MAX = 64;
+
+export interface Triggering {
+  readonly answer: TriggeredCapture;
+  /** Resolves to whether the trigger, and what memory had of its window, is on disk. */
+  readonly armed?: Promise<boolean>;
+}
+
+function clamped(value: bigint, least: bigint, most: bigint): bigint {
+  return value < least ? least : value > most ? most : value;
+}
+
+/** One entry of `captures`: it keeps its topics, and opens a window for each trigger. */
+export class Capture implements WindowOwner {
+  readonly entry: CaptureEntry;
+  readonly site: Site;
+  readonly progress: Progress;
+  readonly shelf: Shelf;
+  readonly triggers: Triggers;
+  readonly ring: Ring | undefined;
+  readonly keeps: (topic: string) => boolean;
+  readonly isLatched: (topic: string) => boolean;
+  #windows: Window[] = [];
+  /** Oldest first. Those that have been reported have no `cause`. */
+  #known: Trigger[];
+
+  constructor(entry: CaptureEntry, site: Site) {
+    this.entry = entry;
+    this.site = site;
+    this.progress = new Progress(site.runtime.clock, entry.before);
+    this.shelf = new Shelf(site.files.disk, site.files.dir, entry.id);
+    this.triggers = new Triggers(entry, site);
+    this.ring = entry.keep === "memory" ? new Ring(site, entry.memory_size) : undefined;
+    this.keeps = anyOf(entry.topics);
+    this.isLatched = anyOf(entry.latched);
+    this.#known = [...site.journal.entries]
+      .flatMap(([key, value]) => (key.startsWith(triggerKey(entry.id)) ? [value as Trigger] : []))
+      .sort((left, right) => left.serial - right.serial);
+  }
+
+  get windows(): readonly Window[] {
+    if (this.#windows.length > 0) this.#windows = this.#windows.filter(({ isOver }) => !isOver);
+    return this.#windows;
+  }
+
+  /** Takes up what an earlier run left. Only a recording goes on where that run ended. */
+  resume(): void {
+    const isExact = this.progress.replays.size > 0 && !this.ring;
+    const own = new Set(this.windows.map(({ trigger }) => trigger.id));
+    for (const trigger of this.#known.filter(({ id, cause }) => cause && !own.has(id))) {
+      const truncated: Truncation[] = [...(trigger.truncated ?? [])];
+      if (!isExact && !truncated.includes("restart")) truncated.push("restart");
+      this.#windows.push(new Window(this, { ...trigger, truncated }, this.entry.after, true));
+    }
+  }
+
+  /** Whether any of them were its own. */
+  keep(source: string, records: readonly RoutedRecord[], nowMs: number): boolean {
+    const open = this.windows.flatMap(({ state, span }) => (state === "collecting" ? [span] : []));
+    let hasKept = false;
+    for (const record of records) {
+      if (!this.keeps(record.channel.topic)) continue;
+      hasKept = true;
+      const stream = this.progress.note(source, record, this.site.keeper.epoch, nowMs);
+      if (!this.ring || isLogged(record.channel)) continue;
+      if (open.some((span) => isWithin(span, record))) this.ring.spill(record);
+      else this.ring.push(record, stream, nowMs);
+    }
+    return hasKept;
+  }
+
+  /** A trigger that is live, such as a button during a replay, means the Records' present. */
+  fire({ key, origin: robot, time, cause }: Firing): Triggering {
+    const origin = this.progress.originFor(robot, this.site.config.origin);
+    const present = this.progress.isLive(time) ? this.progress.recordedNow(origin) : undefined;
+    return this.open({ key: `${key} ${robot}`, time: present ?? time, cause }, origin);
+  }
+
+  open({ key: text, time, cause }: Omit<Firing, "origin">, origin: string | null): Triggering {
+    const { entry, site } = this;
+    const key = createHash("sha256").update(text).digest("hex").slice(0, 16);
+    const inTheWay = this.#obstacle(key, time, origin);
+    if (inTheWay) return inTheWay;
+    const serial = (this.#known.at(-1)?.serial ?? 0) + 1;
+    const id = captureId(entry.id, serial, time, key);
+    const start = clamped(time - nanoseconds(entry.before), -TIME_MAX, time);
+    const end = clamped(time + nanoseconds(entry.after), time, TIME_MAX);
+    const times = { time: String(time), start: String(start), end: String(end) };
+    const truncated = this.#lostFromMemory({ origin, start, end });
+    const trigger: Trigger = { version: 1, id, serial, key, origin, ...times, cause, truncated };
+    this.#known.push(trigger);
+    const now = this.progress.recordedNow(origin) ?? site.runtime.clock.wallNs();
+    const leftMs = Number(clamped(end - now, 0n, end - time)) / 1e6;
+    const window = new Window(this, trigger, leftMs, false);
+    this.#windows.push(window);
+    const stored = site.journal.commit({ [triggerKey(entry.id, id)]: trigger });
+    this.ring?.take(window.span);
+    return { answer: this.#answer(trigger), armed: stored };
+  }
+
+  /** Lets go of what no window can want, and returns the oldest epoch that it still needs. */
+  release(nowMs: number): number {
+    const { progress, windows } = this;
+    this.ring?.trimStale((stream, kept) => progress.isStale(stream, kept, nowMs));
+    const spans = windows.map(({ span }) => span);
+    const oldest = progress.release(spans, nowMs);
+    // The one lies in what an earlier run held, and the other is being read from the hold on.
+    return windows.some(({ isResumed, state }) => isResumed || state === "writing") ? 0 : oldest;
+  }
+
+  spilled(): Promise<unknown> | undefined {
+    return this.ring?.spilled;
+  }
+
+  isWritten = (id: string): boolean =>
+    this.#windows.some(({ trigger }) => trigger.id === id && trigger.written !== undefined);
+
+  retire({ cause: _, truncated: __, written: ___, ...rest }: Trigger): Changes {
+    const known = this.#known.map((trigger) => (trigger.id === rest.id ? rest : trigger));
+    const reported = known.filter((trigger: Trigger) => !trigger.cause);
+    const forgotten = reported.slice(0, -REMEMBERED_MAX);
+    this.#known = known.filter((trigger) => !forgotten.includes(trigger));
+    const changes = [rest, ...forgotten].map((trigger) => {
+      return [triggerKey(this.entry.id, trigger.id), forgotten.includes(trigger) ? null : trigger];
+    });
+    return Object.fromEntries(changes);
+  }
+
+  #answer(trigger: Trigger): TriggeredCapture {
+    return { ...windowOf(this.entry.id, trigger), path: this.shelf.pathOf(trigger.id) };
+  }
+
+  #obstacle(key: string, time: bigint, origin: string | null): Triggering | undefined {
+    const { journal, losses } = this.site;
+    const repeated = this.#known.find((trigger) => trigger.key === key);
+    if (repeated) return { answer: this.#answer(repeated) };
+    const cooldownNs = nanoseconds(this.entry.cooldown);
+    const cooling = this.#known.findLast((trigger) => {
+      const apartNs = time - BigInt(trigger.time);
+      const isOwn = origin === null || (trigger.origin ?? origin) === origin;
+      return isOwn && apartNs < cooldownNs && apartNs > -cooldownNs;
+    });
+    if (cooling) {
+      journal.note({}, { filtered: { cooldown: 1 } });
+      return { answer: { ...this.#answer(cooling), ignored: "cooldown" } };
+    }
+    const last = this.windows[WINDOWS_MAX - 1];
+    if (!last) return undefined;
+    journal.note({}, { overflow: 1 });
+    losses.note({ capture: this.entry.id }, `a trigger is ignored: ${WINDOWS_MAX} are waiting`);
+    return { answer: { ...this.#answer(last.trigger), ignored: "busy" } };
+  }
+
+  #lostFromMemory({ origin, start }: Span): Truncation[] {
+    const streams = this.ring ? this.progress.streamsOf(origin) : [];
+    const reaches = (time: bigint | undefined): boolean => time !== undefined && time >= start;
+    return [
+      ...(streams.some(({ overflowed }) => reaches(overflowed)) ? (["memory_size"] as const) : []),
+      ...(streams.some(({ released }) => reaches(released)) ? (["evicted"] as const) : []),
+    ];
+  }
+}

@@ -1,0 +1,93 @@
+/**
+ * What the black box must not forget, kept as its Source's positions. So a capture's Record and
+ * the end of its trigger are one commit, and no crash can repeat either.
+ */
+import { CAPTURES_SOURCE, type CaptureCause, type Truncation } from "../../record/capture.js";
+import { applyChanges } from "../../record/changes.js";
+import { addCounts, NO_COUNTS, type SourceCounts } from "../../record/ledger.js";
+import type { JsonValue } from "../../record/record.js";
+import type { ShipperPort } from "../shipping.js";
+import type { Contents } from "./extract.js";
+
+/** What a File that is whole on disk holds. */
+export interface Written extends Omit<Contents, "first_time" | "last_time"> {
+  readonly times?: readonly [string, string];
+  readonly truncated: readonly Truncation[];
+  readonly left_out: number;
+  readonly displaced: readonly string[];
+}
+
+/** Times are in decimal nanoseconds. */
+export interface Trigger {
+  readonly version: 1;
+  readonly id: string;
+  /** Counts the capture's triggers, since a robot's clock does not order them. */
+  readonly serial: number;
+  /** The same when the Record that caused it comes again. */
+  readonly key: string;
+  /** Null is every robot. */
+  readonly origin: string | null;
+  readonly time: string;
+  readonly start: string;
+  readonly end: string;
+  /** Gone once it has been reported. */
+  readonly cause?: CaptureCause;
+  readonly truncated?: readonly Truncation[];
+  readonly written?: Written;
+}
+
+/** Where a Condition last changed: the Record's id in two parts, and the verdict from there. */
+export type Edge = readonly [idPrefix: string, serial: number, holds: boolean];
+
+export type Changes = Readonly<Record<string, Trigger | Edge | null>>;
+
+export function triggerKey(capture: string, id: string = ""): string {
+  return `${capture}/trigger/${id}`;
+}
+
+export function edgeKey(capture: string, condition: string, topic: string, origin: string): string {
+  return `${capture}/edge/${JSON.stringify([condition, topic, origin])}`;
+}
+
+export function asPositions(changes: Changes): Record<string, JsonValue> {
+  return JSON.parse(JSON.stringify(changes));
+}
+
+export class Journal {
+  /** As of the start, with every change that has gone through here. */
+  readonly entries: Map<string, unknown>;
+  readonly #shipper: ShipperPort;
+  #changes: Changes = {};
+  #counts: SourceCounts | undefined;
+
+  constructor(shipper: ShipperPort, positions: Record<string, JsonValue>) {
+    this.#shipper = shipper;
+    this.entries = new Map(Object.entries(positions));
+  }
+
+  /** It goes to disk with the next `flush`. */
+  note(changes: Changes, counts: Partial<SourceCounts> = {}): void {
+    this.#changes = Object.assign(this.#changes, changes);
+    this.#counts = addCounts(this.#counts ?? NO_COUNTS, counts);
+  }
+
+  /** Resolves to whether it is on disk, which is false only as the engine stops. */
+  flush(): Promise<boolean> | undefined {
+    const counts = this.#counts;
+    if (!counts) return undefined;
+    const positions = asPositions(this.#changes);
+    applyChanges(this.entries, positions);
+    [this.#changes, this.#counts] = [{}, undefined];
+    const names = { source: CAPTURES_SOURCE, stream: `${CAPTURES_SOURCE}/journal` };
+    const content = { records: [], parked: [], counts, positions, bytes: 0 };
+    return this.#shipper.append({ ...names, ...content, repeatable: false });
+  }
+
+  /** The same, for a change that someone waits for. */
+  async commit(changes: Changes): Promise<boolean> {
+    this.note(changes);
+    const stored = this.flush();
+    this.#shipper.hurry();
+    return (await stored) === true;
+  }
+}

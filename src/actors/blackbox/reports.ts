@@ -1,0 +1,49 @@
+import type { NewRecord, Source, SourceBatch } from "../../plugins/source.js";
+import { Wakeup } from "../../streams/wakeup.js";
+import { asPositions, type Changes } from "./journal.js";
+
+/** The black box's own Source. It has at most one Record for each window that is open. */
+export class Reports {
+  readonly #waiting = new Set<SourceBatch>();
+  readonly #arrived = new Wakeup();
+
+  /** Resolves when the Record and the changes are on disk. */
+  send(record: NewRecord, changes: Changes): Promise<void> {
+    return new Promise((resolve) => {
+      const acknowledge = (): void => {
+        this.#waiting.delete(batch);
+        resolve();
+      };
+      const batch = { records: [record], positions: asPositions(changes), acknowledge };
+      this.#waiting.add(batch);
+      this.#arrived.notify();
+    });
+  }
+
+  /** What waits is sent anew by the windows that the next start takes up. */
+  clear(): void {
+    this.#waiting.clear();
+  }
+
+  /** `written` resolves when no File is being written, which a stop waits for. */
+  source(written: () => Promise<void> | undefined): Source {
+    const [waiting, arrived] = [this.#waiting, this.#arrived];
+    return {
+      // So that it is read again after a failure, such as that of an upload's intent.
+      connect: () => undefined,
+      async *read(signal: AbortSignal): AsyncGenerator<SourceBatch> {
+        const sent = new WeakSet<SourceBatch>();
+        const unsent = (): SourceBatch[] => [...waiting].filter((batch) => !sent.has(batch));
+        for (let isLast = false; !isLast; ) {
+          await arrived.until(() => unsent().length > 0, signal);
+          isLast = signal.aborted;
+          if (isLast) await written();
+          for (const batch of unsent()) {
+            sent.add(batch);
+            yield batch;
+          }
+        }
+      },
+    };
+  }
+}

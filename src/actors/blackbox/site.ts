@@ -1,0 +1,24 @@
+import type { Latched } from "../../storage/latched.js";
+import type { LogFiles } from "../../storage/log/range.js";
+import type { Turns } from "../../storage/turns.js";
+import type { ServiceParts } from "../bridge/service.js";
+import type { LossLog } from "../loss-log.js";
+import type { Journal } from "./journal.js";
+import type { Keeper } from "./keeper.js";
+import type { Reports } from "./reports.js";
+
+/** What the captures of one engine share. */
+export interface Site extends ServiceParts {
+  readonly files: LogFiles;
+  readonly journal: Journal;
+  readonly keeper: Keeper;
+  readonly latched: Latched;
+  readonly reports: Reports;
+  readonly losses: LossLog;
+  /** One File is written at a time, which bounds the memory that it takes. */
+  readonly writes: Turns;
+  /** Resolves when every Record that the black box has seen so far is in the log. */
+  stored(): Promise<unknown>;
+  /** A window has gone on to another state. */
+  changed(): void;
+}

@@ -1,0 +1,119 @@
+import type { Actor } from "xstate";
+import { captureMachine } from "../../machines/capture.js";
+import { CAPTURES_TOPIC, type CaptureReport, type CaptureWindow } from "../../record/capture.js";
+import { spawn } from "../spawn.js";
+import { type Capturing, spanOf, writeWindow } from "./capture-file.js";
+import { type Changes, type Trigger, triggerKey } from "./journal.js";
+import type { Span } from "./progress.js";
+
+export interface WindowOwner extends Capturing {
+  /** Resolves when what it has brought from memory is in the log. */
+  spilled(): Promise<unknown> | undefined;
+  /** Whether that trigger's `.part` file is whole. */
+  isWritten(id: string): boolean;
+  /** What the journal keeps of a trigger that is being reported, and what it forgets for it. */
+  retire(trigger: Trigger): Changes;
+}
+
+export function windowOf(capture: string, { id, time, start, end }: Trigger): CaptureWindow {
+  return { id, capture, time: BigInt(time), start: BigInt(start), end: BigInt(end) };
+}
+
+const NOTHING = { messages: 0, latched: 0, topics: [], bytes: 0, left_out: 0, displaced: [] };
+
+/** One trigger that has not been reported yet. */
+export class Window {
+  trigger: Trigger;
+  readonly span: Span;
+  /** An earlier run's. */
+  readonly isResumed: boolean;
+  readonly #owner: WindowOwner;
+  readonly #actor: Actor<typeof captureMachine>;
+  readonly #dueMs: number;
+  #timer: unknown;
+
+  /** `leftMs` is what remains of the window, should its Records go by the clock. */
+  constructor(owner: WindowOwner, trigger: Trigger, leftMs: number, isResumed: boolean) {
+    const { runtime, changed } = owner.site;
+    this.trigger = trigger;
+    this.span = spanOf(trigger);
+    this.isResumed = isResumed;
+    this.#owner = owner;
+    this.#dueMs = runtime.clock.monotonicMs() + leftMs;
+    const input = {
+      write: (signal: AbortSignal): Promise<void> => this.#write(signal),
+      report: (error: string | undefined): Promise<void> => this.#report(error),
+    };
+    const name = `${owner.entry.id}/${trigger.serial}`;
+    this.#actor = spawn(captureMachine, { name, input }, runtime).start();
+    this.#actor.subscribe(changed);
+  }
+
+  get state(): string {
+    return this.#actor.getSnapshot().value;
+  }
+
+  get isOver(): boolean {
+    return this.#actor.getSnapshot().status !== "active";
+  }
+
+  /** Closes it if its Records have all come, and otherwise looks again when they may have. */
+  review(): void {
+    if (this.state !== "collecting") return;
+    const { clock } = this.#owner.site.runtime;
+    const leftMs = this.#owner.progress.overAtMs(this.span, this.#dueMs) - clock.monotonicMs();
+    clock.clearTimeout(this.#timer);
+    if (leftMs <= 0 || this.trigger.written) this.send("closed");
+    else if (Number.isFinite(leftMs)) this.#timer = clock.setTimeout(() => this.review(), leftMs);
+  }
+
+  send(type: "closed" | "stop"): void {
+    this.#owner.site.runtime.clock.clearTimeout(this.#timer);
+    if (!this.isOver) this.#actor.send({ type });
+  }
+
+  async #write(signal: AbortSignal): Promise<void> {
+    const owner = this.#owner;
+    const { site, shelf, entry } = owner;
+    await Promise.all([site.stored(), owner.spilled()]);
+    await site.writes.take(async () => {
+      signal.throwIfAborted();
+      await shelf.prepare(owner.isWritten);
+      const written = this.trigger.written ?? (await writeWindow(owner, this.trigger, signal));
+      signal.throwIfAborted();
+      this.trigger = { ...this.trigger, written };
+      // Once the File has its name it may be uploaded, so no restart may write it again.
+      const key = triggerKey(entry.id, this.trigger.id);
+      const isStored = await site.journal.commit({ [key]: this.trigger });
+      if (!isStored) throw new Error("the engine has stopped");
+      await shelf.place(this.trigger.id, written.displaced);
+    });
+  }
+
+  #reportOf(error: string | undefined): CaptureReport {
+    const { entry, shelf } = this.#owner;
+    const { id, written, cause = { trigger: "command" }, truncated = [] } = this.trigger;
+    const head = { ...windowOf(entry.id, this.trigger), ...cause };
+    if (!written || error !== undefined) return { ...head, ...NOTHING, truncated, error };
+    const { times, ...contents } = written;
+    const edges = times && { first_time: BigInt(times[0]), last_time: BigInt(times[1]) };
+    return { ...head, ...contents, ...edges, local_paths: { mcap: shelf.pathOf(id) } };
+  }
+
+  #report(error: string | undefined): Promise<void> {
+    const { reports, runtime } = this.#owner.site;
+    const { log } = runtime;
+    const data = this.#reportOf(error);
+    const { capture, id, time, messages, truncated, displaced } = data;
+    if (error !== undefined) log.error({ capture }, `cannot write the capture ${id}: ${error}`);
+    else log.info({ capture }, `captured ${messages} messages in ${data.local_paths?.mcap}`);
+    if (truncated.length > 0) {
+      log.warn({ capture }, `${id} may lack some of its window: ${truncated.join(", ")}`);
+    }
+    if (displaced.length > 0) {
+      log.warn({ capture }, `removed for folder_size, uploaded or not: ${displaced.join(", ")}`);
+    }
+    const record = { topic: CAPTURES_TOPIC, data, time, origin: this.trigger.origin ?? undefined };
+    return reports.send(record, this.#owner.retire(this.trigger));
+  }
+}
