@@ -3,6 +3,7 @@ import { join } from "node:path";
 import type { Command } from "commander";
 import type { Runtime } from "../actors/runtime.js";
 import type { Config } from "../config/model.js";
+import type { WatchSettings } from "../config/watch.js";
 import type { ConfiguredEngine } from "../engine.js";
 import { SQLITE_FILE_NAME } from "../plugins/destinations/sqlite/file-name.js";
 import type { SourceContext } from "../plugins/source.js";
@@ -10,15 +11,17 @@ import type { McapConfig, McapSource } from "../plugins/sources/mcap.js";
 import { ConfigError } from "../record/errors.js";
 import { withRecordingOptions } from "./cat.js";
 import { askFolder, readFolder } from "./folder.js";
+import { type ListenOptions, listenOption, withConsole } from "./listen.js";
 import { dataDirOf } from "./options.js";
 import { print, printable, printJson, printTable, reportUnreadable } from "./output.js";
 import { progressBar, showLine } from "./progress.js";
+import { alertsOfReplay, printAlerts } from "./replay-alerts.js";
 import { type RunOptions, runEngine, runtimeOf, withRunOptions } from "./running.js";
 
 /** Of the Source and the Destination. No configuration's backlog is mistaken for a replay's. */
 const ID = "replay";
 
-interface ReplayOptions extends RunOptions {
+interface ReplayOptions extends RunOptions, ListenOptions {
   readonly topic?: string[];
   readonly msgDir?: string[];
   readonly origin?: string;
@@ -47,8 +50,12 @@ async function prepare(paths: string[], options: ReplayOptions): Promise<Replay>
       { id: ID, kind: "mcap", config: { paths, topics: options.topic, msg_dirs: options.msgDir } },
     ],
     destinations: [{ id: ID, kind: "sqlite", inputs: ["/**"], config: { retention } }],
+    fleet: {},
   };
-  return { config: await parseConfigObject(keys, options), source: () => source };
+  const config = await withConsole(await parseConfigObject(keys, options), options);
+  // The table of Records holds what the recordings do, and nothing besides.
+  const watch = { ...(config.watch as WatchSettings), publishes: false };
+  return { config: { ...config, watch }, source: () => source };
 }
 
 /** What they read went with the store. It must be forgotten on disk before a new store is made. */
@@ -92,9 +99,12 @@ async function summarise(source: McapSource, store: string, options: ReplayOptio
   const stored = topics.reduce((total, row) => total + row.stored, 0);
   const parked = topics.reduce((total, row) => total + row.parked, 0);
   const earlier = source.counts().reduce((total, row) => total + row.earlier, 0);
-  if (options.json) await printJson({ store, stored, parked, earlier, topics });
-  else {
+  const found = await alertsOfReplay(source, store);
+  if (options.json) {
+    await printJson({ store, stored, parked, earlier, topics, alerts: found?.alerts ?? [] });
+  } else {
     await printTable(["topic", "type", "stored", "parked"], topics.map(Object.values));
+    if (found) await printAlerts(found);
     const note = earlier > 0 ? ` (${earlier} were read by an earlier replay)` : "";
     await print(`\n${stored} Records are in ${printable(store)}${note}\n`);
   }
@@ -131,8 +141,9 @@ async function replay(paths: string[], options: ReplayOptions): Promise<void> {
 
 export function register(program: Command): void {
   withRunOptions(withRecordingOptions(program.command("replay")), "warn")
-    .description("store every topic of the recordings in SQLite")
+    .description("store every topic of the recordings in SQLite, and print their Alerts")
     .option("--origin <name>", "the robot that they came from (default: the host name)")
     .option("--again", "read what earlier replays have read too; nothing is stored twice")
+    .addOption(listenOption())
     .action(replay);
 }

@@ -1,3 +1,5 @@
+export const ODOMETRY_TYPES: readonly string[] = ["nav_msgs/msg/Odometry", "nav_msgs/Odometry"];
+
 /** As long as an origin can be. */
 export const ROBOT_ID_LENGTH_MAX = 255;
 

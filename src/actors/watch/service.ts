@@ -1,10 +1,91 @@
+import type { SourceEntry } from "../../config/model.js";
+import { ALERTS_SOURCE, type WatchSettings } from "../../config/watch.js";
+import { openFleetStore } from "../../plugins/fleet-store.js";
+import type { Source, SourceBatch } from "../../plugins/source.js";
+import type { Reading } from "../../record/reading.js";
+import type { RoutedRecord } from "../../record/routed.js";
+import type { FleetStore } from "../../storage/fleet/types.js";
 import type { BridgeService, ServiceParts } from "../bridge/service.js";
+import { within } from "../connection.js";
+import { ManagedNode } from "../managed-node.js";
+import { runtimeAt } from "../spawn.js";
+import { isAboutFiles, linkFiles } from "./file-links.js";
+import { Session } from "./session.js";
 
+/** A robot as this engine last saw it. */
+export interface Sighting extends Omit<Reading, "data"> {
+  /** Where it has been lately, the oldest first. */
+  readonly trail: readonly (readonly [x: number, y: number])[];
+}
+
+/** Runs the Rules over the Records of every Source, and keeps the fleet's store up to date. */
 export class Watch implements BridgeService {
-  readonly entries: BridgeService["entries"] = [];
-  readonly parts: ServiceParts;
+  readonly lifecycle: ManagedNode;
+  readonly entries: readonly SourceEntry[];
+  #session: Session | undefined;
 
   constructor(parts: ServiceParts) {
-    this.parts = parts;
+    const { config, runtime, deadline } = parts;
+    const settings = config.watch as WatchSettings;
+    const create = (): Source => (this.#session as Session).publisher;
+    const definition = { role: "source", kind: "alerts", create } as const;
+    const entry = { id: ALERTS_SOURCE, path: ["rules"], definition, config: undefined };
+    this.entries = settings.publishes ? [entry] : [];
+    const close = async (): Promise<void> => {
+      const session = this.#session;
+      this.#session = undefined;
+      await session?.deactivate();
+      await within(deadline, session?.journal.store.close());
+    };
+    this.lifecycle = new ManagedNode(runtimeAt(runtime, "rules"), {
+      configure: async () => {
+        const store = await openFleetStore({
+          dataDir: config.shipper.data_dir,
+          postgres: settings.postgres,
+          resolvePath: config.resolvePath,
+          clock: runtime.clock,
+        });
+        this.#session = new Session(parts, settings, store);
+      },
+      activate: () => this.#session?.activate(),
+      deactivate: () => this.#session?.deactivate(),
+      cleanup: close,
+      shutdown: close,
+      recover: close,
+    });
+  }
+
+  /** Undefined while the nodes are not configured. */
+  get store(): FleetStore | undefined {
+    return this.#session?.journal.store;
+  }
+
+  /** Of each robot whose readings the Rules of this engine get. */
+  sightings(): Sighting[] {
+    return [...(this.#session?.roster.robots.values() ?? [])].flatMap(({ shown, trail }) => {
+      if (!shown) return [];
+      const { robot, timeMs, stampMs, frame, x, y, z, yaw, speed, turnRate } = shown;
+      return { robot, timeMs, stampMs, frame, x, y, z, yaw, speed, turnRate, trail: trail.points };
+    });
+  }
+
+  configured(source: string, { recorded, shared }: Pick<Source, "recorded" | "shared">): void {
+    this.#session?.traits.set(source, { recorded, shared });
+  }
+
+  see(
+    source: string,
+    records: readonly RoutedRecord[],
+    given?: SourceBatch,
+  ): Promise<void> | undefined {
+    const session = this.#session;
+    if (session && isAboutFiles(source)) return linkFiles(source, records, session.journal);
+    return session?.see(source, records, given);
+  }
+
+  async settled(stopped: AbortSignal): Promise<void> {
+    await this.#session?.settled(stopped).catch((error) => {
+      if (!stopped.aborted) throw error;
+    });
   }
 }

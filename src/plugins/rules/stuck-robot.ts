@@ -40,9 +40,12 @@ class StuckRobot implements Rule {
     const stepMs = this.#cadence.step(reading.stampMs);
     this.#previous = reading;
     if (!previous || stepMs < 0 || reading.frame !== previous.frame) this.#anchorAt(reading);
-    if (alert.isOpen) return this.#awaitMotion(reading, alert);
-    this.#isHolding = false;
-    if (!previous || this.#anchor === reading) return;
+    this.#isHolding &&= alert.isOpen;
+    if (alert.isOpen) this.#awaitMotion(reading, alert);
+    else if (previous && this.#anchor !== reading) this.#count(reading, previous, stepMs, alert);
+  }
+
+  #count(reading: Reading, previous: Reading, stepMs: number, alert: RuleAlert): void {
     if (this.#stray && this.#isBeyond(reading, 1)) this.#anchorAt(this.#stray);
     this.#stray = this.#isBeyond(reading, 1) ? reading : undefined;
     if (this.#stray) return;

@@ -1,0 +1,83 @@
+import { sleep } from "../../record/clock.js";
+import { ConfigError } from "../../record/errors.js";
+import type { AlertChange, FleetStore } from "../../storage/fleet/types.js";
+import { Turns } from "../../storage/turns.js";
+import { within } from "../connection.js";
+import { OutageLog } from "../outage-log.js";
+import type { Runtime } from "../runtime.js";
+
+const BACKOFF_MS_MIN = 50;
+const BACKOFF_MS_MAX = 2000;
+
+/** A transaction holds up the process, or a lock, for as long as it takes. */
+const CHANGES_PER_CALL_MAX = 1000;
+
+/** The way to the store. It keeps the Rules' transitions in order, and outlasts any outage. */
+export class Journal {
+  readonly store: FleetStore;
+  /** How many transitions have been queued. */
+  count = 0;
+  readonly #runtime: Runtime;
+  readonly #deadline: AbortSignal;
+  readonly #outage: OutageLog;
+  readonly #turns = new Turns();
+  readonly #pending: AlertChange[] = [];
+  readonly #onStored: () => void;
+
+  constructor(store: FleetStore, runtime: Runtime, deadline: AbortSignal, onStored: () => void) {
+    this.store = store;
+    this.#runtime = runtime;
+    this.#deadline = deadline;
+    this.#outage = new OutageLog(runtime.log, runtime.clock, `keep Alerts in ${store.name}`);
+    this.#onStored = onStored;
+  }
+
+  get isBehind(): boolean {
+    return this.#pending.length > 0;
+  }
+
+  record(change: AlertChange): number {
+    this.#pending.push(change);
+    return ++this.count;
+  }
+
+  /** Resolves when all that has been queued is in the store. After a rejection it stays queued. */
+  flush(signal: AbortSignal = this.#deadline): Promise<void> {
+    return this.#turns.take(async () => {
+      while (this.#pending.length > 0) {
+        const changes = this.#pending.slice(0, CHANGES_PER_CALL_MAX);
+        await this.insist((store) => store.apply(changes), signal);
+        this.#pending.splice(0, changes.length);
+        this.#onStored();
+      }
+    });
+  }
+
+  /** Repeats the call until it works. Once the signal has aborted, a failure is final. */
+  async insist<Value>(
+    call: (store: FleetStore) => Promise<Value>,
+    signal: AbortSignal = this.#deadline,
+  ): Promise<Value> {
+    for (let waitMs = BACKOFF_MS_MIN; ; waitMs = Math.min(2 * waitMs, BACKOFF_MS_MAX)) {
+      try {
+        const value = await this.#byDeadline(call(this.store));
+        this.#outage.worked();
+        return value;
+      } catch (error) {
+        this.#outage.failed(error);
+        if (signal.aborted || this.#deadline.aborted || error instanceof ConfigError) throw error;
+      }
+      await sleep(this.#runtime.clock, waitMs, signal);
+    }
+  }
+
+  async #byDeadline<Value>(work: Promise<Value>): Promise<Value> {
+    let answer: { value: Value } | undefined;
+    const keep = (value: Value): void => {
+      answer = { value };
+    };
+    await within(this.#deadline, work.then(keep));
+    if (!answer) throw new Error("the engine stopped before it answered");
+    return answer.value;
+  }
+}

@@ -1,0 +1,84 @@
+import type { RuleEntry } from "../../config/rule.js";
+import type { WatchSettings } from "../../config/watch.js";
+import type { Alert } from "../../record/alert.js";
+import { ROBOT_ID_LENGTH_MAX } from "../../record/reading.js";
+import { quoted } from "../../wire/payload-value.js";
+import { Robot } from "./robot.js";
+import type { RobotSite } from "./site.js";
+import type { Timeline } from "./timeline.js";
+
+/** Ids are the senders' to choose, and each costs some kilobytes. */
+export const ROBOTS_MAX = 20_000;
+
+/** Why the store could not take the id, or undefined when it can. */
+export function robotIdFault(id: string): string | undefined {
+  if (
+    id.length > 0 &&
+    id.length <= ROBOT_ID_LENGTH_MAX &&
+    !id.includes("\0") &&
+    id.isWellFormed()
+  ) {
+    return undefined;
+  }
+  return `an id has 1 to ${ROBOT_ID_LENGTH_MAX} characters, and no NUL`;
+}
+
+/** The robots that this engine watches, and the store's unresolved Alerts as it last saw them. */
+export class Roster {
+  readonly robots: Map<string, Robot> = new Map();
+  readonly #site: RobotSite;
+  readonly #rules: readonly RuleEntry[];
+  readonly #listed: ReadonlyMap<string, readonly RuleEntry[]>;
+  /** By type and robot. A type has no slash. */
+  #unresolved = new Map<string, Alert>();
+
+  constructor({ rules, robots }: WatchSettings, site: RobotSite) {
+    this.#site = site;
+    this.#rules = rules;
+    this.#listed = new Map(robots.map((robot) => [robot.id, robot.rules]));
+  }
+
+  get listed(): Iterable<string> {
+    return this.#listed.keys();
+  }
+
+  /** Undefined for one that cannot be watched, which is counted. */
+  robotOf(id: string): Robot | undefined {
+    return this.robots.get(id) ?? this.#admit(id);
+  }
+
+  /** Those that are not heard elsewhere are silent from now, until they report. */
+  expect(ids: Iterable<string>, timeline: Timeline): void {
+    for (const id of ids) {
+      const robot = this.robotOf(id);
+      if (robot && !robot.timeline) robot.expectIn(timeline);
+    }
+  }
+
+  /** Another process watches its robots from now on. */
+  release(timeline: Timeline): void {
+    for (const { id } of timeline.robots) this.robots.delete(id);
+  }
+
+  /** `alerts` were the unresolved ones when the store had every change up to that number. */
+  compare(alerts: readonly Alert[], lastChange: number): void {
+    this.#unresolved = new Map(alerts.map((one) => [`${one.alert_type}/${one.robot_id}`, one]));
+    for (const robot of this.robots.values()) this.#compare(robot, lastChange);
+  }
+
+  #compare({ id, alarms }: Robot, lastChange: number): void {
+    for (const alarm of alarms) {
+      alarm.compare(this.#unresolved.get(`${alarm.entry.id}/${id}`), lastChange);
+    }
+  }
+
+  #admit(id: string): Robot | undefined {
+    const isFull = this.robots.size >= ROBOTS_MAX && !this.#listed.has(id);
+    const fault = isFull ? `an engine watches at most ${ROBOTS_MAX} robots` : robotIdFault(id);
+    if (fault) return void this.#site.faults.fault("robot", `cannot watch ${quoted(id)}: ${fault}`);
+    const robot = new Robot(id, this.#listed.get(id) ?? this.#rules, this.#site);
+    this.robots.set(id, robot);
+    this.#compare(robot, 0);
+    return robot;
+  }
+}

@@ -1,0 +1,167 @@
+import type { WatchSettings } from "../../config/watch.js";
+import type { SourceBatch } from "../../plugins/source.js";
+import { sleep } from "../../record/clock.js";
+import type { RoutedRecord } from "../../record/routed.js";
+import type { FleetStore } from "../../storage/fleet/types.js";
+import type { ServiceParts } from "../bridge/service.js";
+import { Channels } from "./channels.js";
+import { Faults } from "./faults.js";
+import { Heartbeats } from "./heartbeats.js";
+import { Journal } from "./journal.js";
+import { type Case, Judge } from "./judge.js";
+import { Publisher } from "./publisher.js";
+import { Roster } from "./roster.js";
+import { Timelines } from "./timelines.js";
+
+const TICK_MS = 250;
+const HEARTBEATS_MS = 250;
+
+/** How soon it learns of an Alert that was resolved by hand and published by another process. */
+const REFRESH_MS = 5000;
+
+const ignore = (): void => undefined;
+
+/** All that the Rules hold from one `configure` to the next `cleanup`. */
+export class Session {
+  readonly journal: Journal;
+  readonly roster: Roster;
+  readonly publisher: Publisher;
+  readonly traits: Map<string, Case["traits"]> = new Map();
+  readonly #parts: ServiceParts;
+  readonly #settings: WatchSettings;
+  readonly #channels: Channels;
+  readonly #timelines: Timelines;
+  readonly #judge: Judge;
+  readonly #heartbeats: Heartbeats;
+  #stop = new AbortController();
+  #chores: Promise<unknown> | undefined;
+  /** The batches that wait for the store. Their Sources cannot be heard meanwhile. */
+  #held = 0;
+
+  constructor(parts: ServiceParts, settings: WatchSettings, store: FleetStore) {
+    const { config, runtime, deadline } = parts;
+    const { clock } = runtime;
+    const faults = new Faults(runtime);
+    const journal = new Journal(store, runtime, deadline, () => this.publisher.wake());
+    const record = journal.record.bind(journal);
+    const roster = new Roster(settings, {
+      runtime,
+      faults,
+      record,
+      config,
+    });
+    const resolvedByHand = (): void => void this.#judge.refresh(this.#stop.signal).catch(ignore);
+    this.#parts = parts;
+    this.#settings = settings;
+    this.journal = journal;
+    this.roster = roster;
+    this.publisher = new Publisher({ journal, faults, clock, resolvedByHand });
+    this.#channels = new Channels(config, settings, faults);
+    this.#timelines = new Timelines(roster, clock);
+    this.#judge = new Judge({
+      roster,
+      journal,
+      channels: this.#channels,
+      timelines: this.#timelines,
+    });
+    this.#heartbeats = new Heartbeats(settings.robots, clock);
+  }
+
+  see(
+    source: string,
+    records: readonly RoutedRecord[],
+    given?: SourceBatch,
+  ): Promise<void> | undefined {
+    const { rule_sources, heartbeat_sources } = this.#settings;
+    const isJudged = rule_sources?.includes(source) ?? true;
+    const isRegistered = heartbeat_sources?.includes(source) ?? true;
+    const traits = this.traits.get(source) ?? {};
+    const { readings: handed, share } = given ?? {};
+    const isDecoded = !handed && (isJudged || isRegistered);
+    const decoded = isDecoded ? this.#channels.readingsOf(records) : undefined;
+    const readings = handed ?? decoded;
+    if (readings && isRegistered) this.#heartbeats.note(readings, !share && !traits.recorded);
+    const batch = { source, traits, records, ...(isJudged && { decoded, handed, share }) };
+    return this.#judge.concerns(batch) ? this.#hold(batch) : undefined;
+  }
+
+  activate(): void {
+    const { rule_sources } = this.#settings;
+    const feeding = this.#parts.config.sources.filter(
+      ({ id }) => rule_sources?.includes(id) ?? true,
+    );
+    const kinds = feeding.map(({ id }) => {
+      const { recorded, shared } = this.traits.get(id) ?? {};
+      return shared ? "shared" : recorded ? "recorded" : "live";
+    });
+    if (rule_sources?.length !== 0) this.#timelines.begin(kinds);
+    this.#stop = new AbortController();
+    const { signal } = this.#stop;
+    this.#chores = Promise.all([
+      this.#register(signal).catch(ignore),
+      this.#repeat(TICK_MS, signal, () => this.#tick(signal)),
+      this.#repeat(HEARTBEATS_MS, signal, () => this.#beat(signal)),
+      this.#repeat(REFRESH_MS, signal, () => this.#refresh(signal)),
+    ]);
+  }
+
+  async deactivate(): Promise<void> {
+    this.#stop.abort();
+    await this.#chores;
+  }
+
+  /** Resolves when the store and `/dc/alerts` have all that the Records so far have led to. */
+  async settled(stopped: AbortSignal): Promise<void> {
+    const { journal } = this;
+    await this.#beat(stopped, true);
+    await journal.flush(stopped);
+    if (this.#settings.publishes) return this.publisher.caughtUp(stopped);
+    for (;;) {
+      const events = await journal.insist((store) => store.claimEvents(), stopped);
+      if (events.length === 0) return;
+      const serials = events.map(({ serial }) => serial);
+      await journal.insist((store) => store.settleEvents(serials), stopped);
+    }
+  }
+
+  async #hold(batch: Case): Promise<void> {
+    this.#held++;
+    const hasChanges = await this.#judge.take(batch).finally(() => this.#held--);
+    // A capture that an Alert triggers must start before the recording has moved on.
+    if (hasChanges && batch.traits.recorded) await this.publisher.caughtUp(this.#parts.deadline);
+  }
+
+  /** The journal has logged a failure, and the next round makes up for it. */
+  async #repeat(
+    intervalMs: number,
+    signal: AbortSignal,
+    chore: () => Promise<void>,
+  ): Promise<void> {
+    while (!signal.aborted) {
+      await sleep(this.#parts.runtime.clock, intervalMs, signal);
+      await chore().catch(ignore);
+    }
+  }
+
+  async #register(signal: AbortSignal): Promise<void> {
+    const beats = this.#settings.robots.map(({ id, model }) => ({ robot: id, model }));
+    if (beats.length > 0) await this.journal.insist((store) => store.heartbeat(beats), signal);
+  }
+
+  async #tick(signal: AbortSignal): Promise<void> {
+    if (this.#held > 0 || signal.aborted) this.#timelines.skipLive();
+    else this.#timelines.live().sweep();
+    if (!this.journal.isBehind) return;
+    await this.journal.flush(signal);
+    this.#timelines.skipLive();
+  }
+
+  async #beat(signal: AbortSignal, isFinal = false): Promise<void> {
+    const beats = this.#heartbeats.take(isFinal);
+    if (beats.length > 0) await this.journal.insist((store) => store.heartbeat(beats), signal);
+  }
+
+  async #refresh(signal: AbortSignal): Promise<void> {
+    if (this.roster.robots.size > 0 && !signal.aborted) await this.#judge.refresh(signal);
+  }
+}

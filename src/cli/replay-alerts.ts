@@ -1,0 +1,85 @@
+/** The Alerts of a replay. The store may also have those of other recordings. */
+import { dirname } from "node:path";
+import type { McapSource } from "../plugins/sources/mcap.js";
+import { type Alert, nanosOf } from "../record/alert.js";
+import { ODOMETRY_TYPES } from "../record/reading.js";
+import { print, printTable, warn } from "./output.js";
+
+/** Alerts keep microseconds, and a silence opens one some time after the last message. */
+const ROUNDING_NS = 1_000_000n;
+const SILENCE_NS = 60_000_000_000n;
+
+/** The log times of one file's first and last Odometry. */
+interface Span {
+  readonly first: bigint;
+  readonly last: bigint;
+}
+
+export interface ReplayAlerts {
+  /** The oldest first. */
+  readonly alerts: readonly Alert[];
+  /** The log time of the first Odometry. */
+  readonly start: bigint;
+}
+
+async function spansOf(store: string, topics: string[], idPrefixes: string[]): Promise<Span[]> {
+  const { default: Database } = await import("better-sqlite3");
+  const database = new Database(store, { readonly: true });
+  try {
+    const spans = database.prepare<[string, string], Span>(
+      `SELECT min(time) AS first, max(time) AS last
+       FROM (SELECT time, substr(id, 1, instr(id, '-') - 1) AS file FROM records
+             WHERE topic IN (SELECT value FROM json_each(?)))
+       WHERE file IN (SELECT value FROM json_each(?)) GROUP BY file ORDER BY first`,
+    );
+    return spans.safeIntegers().all(JSON.stringify(topics), JSON.stringify(idPrefixes));
+  } finally {
+    database.close();
+  }
+}
+
+function isWithin({ alert_type, created_at }: Alert, { first, last }: Span): boolean {
+  const time = nanosOf(created_at);
+  const slack = alert_type === "silent_robot" ? SILENCE_NS : ROUNDING_NS;
+  return time >= first - ROUNDING_NS && time <= last + slack;
+}
+
+/** Undefined when the recordings have no Odometry. */
+export async function alertsOfReplay(
+  source: McapSource,
+  store: string,
+): Promise<ReplayAlerts | undefined> {
+  const odometry = source.counts().filter((row) => row.count && ODOMETRY_TYPES.includes(row.type));
+  if (odometry.length === 0) return undefined;
+  const { openFleetStore } = await import("../plugins/fleet-store.js");
+  const fleet = await openFleetStore({ dataDir: dirname(store), visitor: true });
+  const all = (await fleet.alerts().finally(() => fleet.close())).reverse();
+  const topics = odometry.map(({ topic }) => topic);
+  const spans = all.length > 0 ? await spansOf(store, topics, source.idPrefixes()) : [];
+  const alerts = all.filter((alert) => spans.some((span) => isWithin(alert, span)));
+  const start = spans[0]?.first ?? 0n;
+  for (const { id, robot_id, alert_type, status, created_at } of all) {
+    if (status === "resolved" || nanosOf(created_at) < start) continue;
+    if (alerts.some((alert) => alert.id === id)) continue;
+    warn(
+      `Alert ${id} of a later recording is unresolved, so ${robot_id} got no ${alert_type} ` +
+        "before it; --origin or --data-dir keeps recordings apart",
+    );
+  }
+  return { alerts, start };
+}
+
+export async function printAlerts({ alerts, start }: ReplayAlerts): Promise<void> {
+  const count = alerts.length === 1 ? "1 Alert" : `${alerts.length} Alerts`;
+  if (alerts.length === 0) return print("\nNo Alerts\n");
+  const since = (time: string | null): string =>
+    time === null ? "still open" : `${(Number(nanosOf(time) - start) / 1e9).toFixed(1)} s`;
+  await print(`\n${count}, timed from the first odometry:\n`);
+  await printTable(
+    ["id", "robot", "type", "opened", "resolved", "message"],
+    alerts.map((alert) => [
+      ...[alert.id, alert.robot_id, alert.alert_type, since(alert.created_at)],
+      ...[since(alert.recovered_at ?? alert.resolved_at), alert.message ?? ""],
+    ]),
+  );
+}
