@@ -1,18 +1,15 @@
 import type { Command } from "commander";
-import { BadRecordError, ConfigError } from "../record/errors.js";
+import { BadRecordError } from "../record/errors.js";
 import { recordJson } from "../wire/record-json.js";
-import type { RecordedMessage, Selection } from "../wire/recording/play.js";
-import { parseTime } from "../wire/recording/selection.js";
+import type { RecordedMessage } from "../wire/recording/play.js";
 import { withCommonOptions } from "./options.js";
 import { print, reportUnreadable, warn } from "./output.js";
+import { repeated, type SelectionOptions, selectionOf } from "./selection.js";
 
 /** Lines are written in pieces of about this many characters. */
 const WRITE_LENGTH: number = 64 * 1024;
 
-interface CatOptions {
-  readonly topic?: string[];
-  readonly start?: string;
-  readonly end?: string;
+interface CatOptions extends SelectionOptions {
   readonly msgDir?: string[];
 }
 
@@ -21,18 +18,6 @@ interface Undecoded {
   count: number;
   readonly firstTime: bigint;
   readonly reason: string;
-}
-
-function selectionOf(options: CatOptions): Selection {
-  const [start, end] = (["start", "end"] as const).map((name) => {
-    const time = options[name] === undefined ? undefined : parseTime(options[name]);
-    if (typeof time === "string") throw new ConfigError(`--${name}: ${time}`);
-    return time;
-  });
-  if (start !== undefined && end !== undefined && start > end) {
-    throw new ConfigError("--end is before --start");
-  }
-  return { topics: options.topic, start, end };
 }
 
 async function cat(paths: string[], options: CatOptions): Promise<void> {
@@ -83,11 +68,10 @@ async function cat(paths: string[], options: CatOptions): Promise<void> {
 
 /** For a command that reads recordings. */
 export function withRecordingOptions(command: Command): Command {
-  const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
   return command
     .argument("<file...>", "MCAP files, .db3 files, rosbag2 folders, or folders of these")
-    .option("--topic <topic>", "a topic, a prefix that ends in /, or a glob (repeatable)", collect)
-    .option("--msg-dir <dir>", "a folder with <pkg>/msg/<Type>.msg files (repeatable)", collect);
+    .option("--topic <topic>", "a topic, a prefix that ends in /, or a glob (repeatable)", repeated)
+    .option("--msg-dir <dir>", "a folder with <pkg>/msg/<Type>.msg files (repeatable)", repeated);
 }
 
 export function register(program: Command): void {

@@ -73,6 +73,7 @@ export function referenceFaults(keys: ConfigKeys): Fault[] {
   return [
     ...producerFaults(keys),
     ...duplicateIds(["conditions"], keys.conditions),
+    ...duplicateIds(["captures"], keys.captures),
     ...duplicateIds(["datasets"], keys.datasets),
     ...duplicateIds(["destinations"], keys.destinations ?? []),
     ...duplicateIds(["shipper", "lanes"], keys.shipper.lanes),

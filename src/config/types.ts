@@ -4,6 +4,7 @@ import type { builtInDestinations, builtInSources } from "../plugins/built-in.js
 import type { builtInConditions } from "../plugins/conditions/built-in.js";
 import type { builtInMeasurements } from "../plugins/measurements/built-in.js";
 import type { builtInRules } from "../plugins/rules/built-in.js";
+import type { captureKeys, capturingKeys } from "./captures.js";
 import type { deliveryKeys } from "./delivery.js";
 import type { filesDestinationKeys } from "./files.js";
 import type { groupingKeys } from "./group.js";
@@ -55,7 +56,14 @@ type Unchanging<Value> = Value extends (...args: never[]) => unknown
 /** The YAML's shape. `Plugins` are those of its `plugins` list. */
 export type EngineConfig<Plugins extends Plugin | string = never> = Omit<
   Unchanging<z.input<typeof configKeys>>,
-  "plugins" | "sources" | "measurements" | "conditions" | "groups" | "rules" | "destinations"
+  | "plugins"
+  | "sources"
+  | "measurements"
+  | "conditions"
+  | "groups"
+  | "captures"
+  | "rules"
+  | "destinations"
 > & {
   plugins?: readonly Plugins[];
   sources?: readonly Entry<
@@ -78,6 +86,10 @@ export type EngineConfig<Plugins extends Plugin | string = never> = Omit<
   rules?: readonly Entry<
     typeof sourceKeys,
     Choice<BuiltIn<typeof builtInRules>, Alerting> | NoInfer<Own<Plugins, "rule", Alerting>>
+  >[];
+  captures?: readonly Entry<
+    typeof captureKeys,
+    { kind?: "mcap"; config: Unchanging<z.input<typeof capturingKeys>> }
   >[];
   destinations?: readonly Entry<
     typeof destinationKeys,
