@@ -37,6 +37,7 @@ const compressed = publisher("/cam", "sensor_msgs/msg/CompressedImage");
 async function camera(keys = {}) {
   const folder = scratch();
   const plugin = await measurement("camera", { cam_topic: "/cam", ...keys }, { folder });
+  onTestFinished(() => plugin.plugin.close());
   const shoot = (record, seconds?) => {
     plugin.receive(record);
     return plugin.sample(seconds);
@@ -162,17 +163,32 @@ it.each([
   expect(filesIn(folder)).toEqual([]);
 });
 
-it("a damaged JPEG or PNG gives a picture or a clear error", () => {
+it("a damaged JPEG or PNG gives a frame or a clear error", () => {
   const damage = fc.tuple(fc.constantFrom(JPEG, PNG_FILE), fc.nat(), fc.nat(255));
   const property = fc.property(damage, ([bytes, at, value]) => {
     try {
-      const picture = frameOfCompressed("", patched(bytes, at % bytes.length, [value])).picture();
-      expect(picture.data.length).toBe(picture.width * picture.height * 4);
+      frameOfCompressed("", patched(bytes, at % bytes.length, [value]));
     } catch (error) {
       expect(error).toBeInstanceOf(BadRecordError);
     }
   });
   fc.assert(property, { numRuns: 100 });
+});
+
+it("goes on after a JPEG that cannot be decoded, and after a sample that was given up", async () => {
+  const { shoot, receive, sample, folder } = await camera({ rotation_angle: 180 });
+  const data = patched(JPEG, frameAt + 1, [0xc9]);
+  await expect(shoot(compressed({ format: "jpeg", data }))).rejects.toThrow(
+    /cannot decode the JPEG/,
+  );
+  const stop = new AbortController();
+  receive(raw(image("bgr8")));
+  const givenUp = sample(undefined, stop.signal);
+  stop.abort();
+  await expect(givenUp).rejects.toThrow(/aborted/);
+  const { local_paths } = await shoot(raw(image()));
+  expect(distance(quartersOf(local_paths.rotated).colours, QUARTERS.toReversed())).toBeLessThan(6);
+  expect(filesIn(folder)).toEqual([local_paths.rotated]);
 });
 
 it("builds paths as DC does, in local time", async () => {

@@ -1,9 +1,8 @@
 /** JPEG and PNG, as `sensor_msgs/msg/CompressedImage` carries them. */
-import jpeg from "jpeg-js";
 import { PNG } from "pngjs";
 import { BadRecordError, messageOf } from "../../record/errors.js";
 import { bufferOf, quoted } from "../payload-value.js";
-import { checkSize, PIXELS_MAX, type Picture } from "./picture.js";
+import { checkSize, type Picture } from "./picture.js";
 
 const JPEG_START = Buffer.from([0xff, 0xd8, 0xff]);
 const JPEG_END = Buffer.from([0xff, 0xd9]);
@@ -12,15 +11,8 @@ const PNG_START = Buffer.from("\x89PNG\r\n\x1a\n", "latin1");
 /** Among the markers that start a frame, these three are something else. */
 const NOT_FRAMES: readonly number[] = [0xc4, 0xc8, 0xcc];
 
-/** Decoding takes about 20 bytes a pixel. */
-const JPEG_DECODING_MIB_MAX = 512;
-
-export interface Frame {
-  /** Set when the frame is a JPEG already. */
-  readonly jpeg?: Uint8Array;
-  /** Throws `BadRecordError`. */
-  picture(): Picture;
-}
+/** A JPEG is decoded only if it has to be turned. */
+export type Frame = { readonly jpeg: Uint8Array } | { readonly picture: Picture };
 
 function checkJpeg(bytes: Buffer): void {
   for (let at = 2; at + 9 <= bytes.length && bytes[at] === 0xff; ) {
@@ -46,12 +38,13 @@ function checkPng(bytes: Buffer): void {
   }
 }
 
-function decoding(format: string, decode: () => Picture): Picture {
+function decodePng(bytes: Buffer): Picture {
+  checkPng(bytes);
   try {
-    const { width, height, data } = decode();
+    const { width, height, data } = PNG.sync.read(bytes);
     return { width, height, data };
   } catch (error) {
-    throw new BadRecordError(`cannot decode the ${format}: ${messageOf(error)}`);
+    throw new BadRecordError(`cannot decode the PNG: ${messageOf(error)}`);
   }
 }
 
@@ -59,23 +52,10 @@ function decoding(format: string, decode: () => Picture): Picture {
 export function frameOfCompressed(format: string, data: Uint8Array): Frame {
   const bytes = bufferOf(data);
   const startsWith = (start: Buffer): boolean => start.equals(bytes.subarray(0, start.length));
-  if (startsWith(JPEG_START)) {
-    checkJpeg(bytes);
-    const limits = {
-      maxResolutionInMP: PIXELS_MAX / 1e6,
-      maxMemoryUsageInMB: JPEG_DECODING_MIB_MAX,
-    };
-    const decode = (): Picture => jpeg.decode(bytes, { useTArray: true, ...limits });
-    return { jpeg: bytes, picture: () => decoding("JPEG", decode) };
+  if (startsWith(PNG_START)) return { picture: decodePng(bytes) };
+  if (!startsWith(JPEG_START)) {
+    throw new BadRecordError(`the image in the format ${quoted(format)} is neither JPEG nor PNG`);
   }
-  if (startsWith(PNG_START)) {
-    checkPng(bytes);
-    return { picture: () => decoding("PNG", () => PNG.sync.read(bytes)) };
-  }
-  throw new BadRecordError(`the image in the format ${quoted(format)} is neither JPEG nor PNG`);
-}
-
-/** `quality` runs from 1 to 100. */
-export function jpegOf(picture: Picture, quality: number): Uint8Array {
-  return jpeg.encode(picture, quality).data;
+  checkJpeg(bytes);
+  return { jpeg: bytes };
 }

@@ -1,7 +1,8 @@
 import { z } from "zod";
 import type { DcRecord } from "../../../record/record.js";
-import { type Frame, frameOfCompressed, jpegOf } from "../../../wire/image/compressed.js";
-import { type Picture, rotated } from "../../../wire/image/picture.js";
+import { type Frame, frameOfCompressed } from "../../../wire/image/compressed.js";
+import { JpegThread } from "../../../wire/image/jpeg-thread.js";
+import { rotated } from "../../../wire/image/picture.js";
 import { pictureOfRaw } from "../../../wire/image/raw.js";
 import { type CollectorContext, defineMeasurement, type Measurement } from "../../measurement.js";
 import { topicName } from "../options.js";
@@ -61,21 +62,28 @@ function frameOf(record: DcRecord): Frame {
   if (data && typeof encoding === "string") {
     const layout = { width: Number(width), height: Number(height), step: Number(step ?? 0) };
     const picture = pictureOfRaw({ ...layout, encoding, isBigEndian: Boolean(isBigEndian), data });
-    return { picture: () => picture };
+    return { picture };
   }
   if (data && typeof format === "string") return frameOfCompressed(format, data);
   throw unexpected(record, "an Image or a CompressedImage");
 }
 
+type Jpegs = (view: View) => Promise<Uint8Array>;
+
+interface Coding {
+  readonly thread: JpegThread;
+  readonly quarters: number;
+  readonly quality: number;
+}
+
 /** Decodes and encodes only what is asked for, and each thing once. */
-function jpegsOf(frame: Frame, quarters: number, quality: number): (view: View) => Uint8Array {
-  let picture: Picture | undefined;
-  const made: (Uint8Array | undefined)[] = [frame.jpeg];
-  return (view) => {
+function jpegsOf(frame: Frame, { thread, quarters, quality }: Coding, signal: AbortSignal): Jpegs {
+  const made: (Uint8Array | undefined)[] = "jpeg" in frame ? [frame.jpeg] : [];
+  return async (view) => {
     const turn = view === "raw" ? 0 : quarters;
     if (made[turn]) return made[turn];
-    picture ??= frame.picture();
-    made[turn] = jpegOf(turn === 0 ? picture : rotated(picture, turn), quality);
+    const picture = "jpeg" in frame ? await thread.decode(frame.jpeg, signal) : frame.picture;
+    made[turn] = await thread.encode(turn ? rotated(picture, turn) : picture, quality, signal);
     return made[turn];
   };
 }
@@ -100,18 +108,25 @@ function create(keys: CameraKeys, context: CollectorContext): Measurement {
   }
   if (isIdle) log.warn({}, `the camera "${id}" publishes nothing: set save_raw_img to true`);
   const saver = new FileSaver(keys, context);
+  const thread = new JpegThread();
   const frames = newestPerTick(frameOf);
   return {
     receive: frames.receive,
     async sample(signal) {
       const frame = isIdle ? undefined : (frames.sample(signal) as Frame | undefined);
       if (!frame) return undefined;
-      const jpeg = jpegsOf(frame, quarters, keys.jpeg_quality);
-      const texts = inline.map((view) => [view, base64Of(jpeg(view))]);
-      const sets = saved.map((view): FileSet => {
-        const files = [{ key: view, extension: ".jpg", bytes: jpeg(view) }];
-        return { template: keys[`save_${view}_path`], extensions: [".jpg"], files: () => files };
-      });
+      const jpeg = jpegsOf(frame, { thread, quarters, quality: keys.jpeg_quality }, signal);
+      const texts: [View, string][] = [];
+      for (const view of inline) texts.push([view, base64Of(await jpeg(view))]);
+      const sets: FileSet[] = [];
+      for (const view of saved) {
+        const files = [{ key: view, extension: ".jpg", bytes: await jpeg(view) }];
+        sets.push({
+          template: keys[`save_${view}_path`],
+          extensions: [".jpg"],
+          files: () => files,
+        });
+      }
       return {
         camera_name: keys.cam_name ?? id,
         ...(await saver.save(sets, signal)),
@@ -119,6 +134,7 @@ function create(keys: CameraKeys, context: CollectorContext): Measurement {
       };
     },
     discard: (sample) => saver.discard(sample),
+    close: () => thread.close(),
   };
 }
 
