@@ -1,14 +1,20 @@
 /** Writes docs/reference/ and config/schema.json from the zod schemas. `--check` fails on drift. */
 import { readFileSync, writeFileSync } from "node:fs";
 import { z } from "zod";
+import { capturingKeys } from "../src/config/captures.js";
 import { deliveryKeys } from "../src/config/delivery.js";
+import { filesDestinationKeys } from "../src/config/files.js";
+import { fleetKeys } from "../src/config/fleet/schema.js";
 import { groupingKeys } from "../src/config/group.js";
 import { publishingKeys, samplingKeys } from "../src/config/measurement.js";
 import type { Plugin } from "../src/config/plugins.js";
+import { alertingKeys } from "../src/config/rule.js";
 import { configKeys } from "../src/config/schema.js";
 import { builtInDestinations, builtInSources } from "../src/plugins/built-in.js";
 import { builtInConditions } from "../src/plugins/conditions/built-in.js";
 import { builtInMeasurements } from "../src/plugins/measurements/built-in.js";
+import { builtInRules } from "../src/plugins/rules/built-in.js";
+import { statechartsPage } from "./statecharts.js";
 
 interface JsonSchema {
   title?: string;
@@ -37,6 +43,7 @@ const LISTS: readonly List[] = [
   { name: "destinations", noun: "Destination", shared: deliveryKeys, plugins: builtInDestinations },
   { name: "measurements", noun: "Measurement", shared: samplingKeys, plugins: builtInMeasurements },
   { name: "conditions", noun: "Condition", plugins: builtInConditions },
+  { name: "rules", noun: "Rule", shared: alertingKeys, plugins: builtInRules },
 ];
 
 const NOTICE = "<!-- Generated from the schemas by `npm run reference`. -->";
@@ -98,7 +105,7 @@ function choicesOf({ shared }: List, plugins: readonly Plugin[]): object[] {
     const own = jsonSchemaOf(config);
     const properties = { ...jsonSchemaOf(shared).properties, ...own.properties };
     const then = { properties: { config: { ...own, properties } } };
-    return { if: { properties: { kind: { const: kind } } }, then };
+    return { if: { properties: { kind: { const: kind }, receives: { const: "records" } } }, then };
   });
 }
 
@@ -107,6 +114,20 @@ const editorSchema: JsonSchema = jsonSchemaOf(configKeys);
 const pages = new Map<string, string[]>([
   ["configuration", ["# The keys of a configuration", tableOf(configKeys)]],
   ["groups", ["# The `config` of a Group", tableOf(groupKeys)]],
+  [
+    "files",
+    ["# The `config` of an `s3` Destination with `receives: files`", tableOf(filesDestinationKeys)],
+  ],
+  ["captures", ["# The `config` of a capture", tableOf(capturingKeys)]],
+  [
+    "fleet",
+    [
+      "# The keys of a fleet file",
+      "It may also have those of a [configuration](configuration.md).",
+      tableOf(fleetKeys),
+    ],
+  ],
+  ["statecharts", [(await statechartsPage()).trimEnd()]],
 ]);
 for (const list of LISTS) {
   const plugins = await Promise.all(Object.values(list.plugins).map((load) => load()));
@@ -115,8 +136,14 @@ for (const list of LISTS) {
     allOf: choicesOf(list, plugins),
   });
 }
-Object.assign(editorSchema.properties?.groups?.items?.properties ?? {}, {
-  config: jsonSchemaOf(groupKeys),
+for (const [list, keys] of Object.entries({ groups: groupKeys, captures: capturingKeys })) {
+  const entry = editorSchema.properties?.[list]?.items?.properties ?? {};
+  entry.config = jsonSchemaOf(keys);
+}
+const then = { properties: { config: jsonSchemaOf(filesDestinationKeys) } };
+editorSchema.properties?.destinations?.items?.allOf?.push({
+  if: { properties: { receives: { const: "files" } }, required: ["receives"] },
+  then,
 });
 
 const draft = { $schema: "http://json-schema.org/draft-07/schema#" };

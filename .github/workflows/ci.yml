@@ -1,0 +1,35 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  checks:
+    runs-on: ubuntu-latest
+    # Debian has Chromium as a plain package, and .ci/run installs it as root.
+    container: node:${{ matrix.node }}-bookworm
+    timeout-minutes: 90
+    strategy:
+      fail-fast: false
+      matrix:
+        node: [20, 22, 24]
+    env:
+      SERVICES_HOME: /var/cache/dc-engine-services
+    steps:
+      - uses: actions/checkout@v4
+      - run: apt-get update -q && apt-get install -qy maven default-jdk-headless python3-venv
+      - uses: actions/setup-go@v5
+        with: { go-version: stable, cache: false }
+      - uses: dtolnay/rust-toolchain@stable
+      - uses: mamba-org/setup-micromamba@v2
+        with: { micromamba-binary-path: /usr/local/bin/micromamba, init-shell: none }
+      - uses: actions/cache@v4
+        with:
+          path: ${{ env.SERVICES_HOME }}
+          key: services-${{ hashFiles('scripts/services', 'scripts/gz', 'scripts/collector/**') }}
+      - run: .ci/run
