@@ -6,7 +6,6 @@ import { numberAt, numericFields } from "./fields.js";
 import type { History } from "./history.js";
 import type { LiveTopics } from "./live-topics.js";
 import { dataOf, type Sample, shown } from "./sample.js";
-import { ALL_TIME } from "./stored-topic.js";
 
 const PREVIEW_CHARACTERS = 160;
 const TAIL_RECORDS = 20;
@@ -15,11 +14,11 @@ const SPAN_MS = 300_000;
 const POINTS = 600;
 const STORED_KEEP_MS = 30_000;
 
-function nanosOf(timeMs: number, marginNs: bigint): bigint {
-  const [min, max] = ALL_TIME;
-  if (!Number.isFinite(timeMs)) return timeMs < 0 ? min : max;
-  const time = BigInt(Math.round(timeMs * 1000)) * 1000n + marginNs;
-  return time < min ? min : time > max ? max : time;
+/** Nanoseconds in 64 bits reach this far from 1970. */
+const TIME_MS_MAX = 9.2233e12;
+
+function nanosOf(timeMs: number): bigint {
+  return BigInt(Math.round(Math.max(-TIME_MS_MAX, Math.min(TIME_MS_MAX, timeMs)) * 1000)) * 1000n;
 }
 
 function topicOf(last: Sample, type: string | null, rate: number | null): Topic {
@@ -100,7 +99,7 @@ export class TopicsView {
       const value = numberAt(dataOf(sample), field);
       if (value !== undefined) found.push([sample.timeMs, value]);
     };
-    const range = [nanosOf(fromMs, 0n), nanosOf(toMs, 999n)] as const;
+    const range = [nanosOf(fromMs), nanosOf(toMs) + 999n] as const;
     const isAll = await this.#history.visit((visit) =>
       visit.spread(topic, { range, origin, points }, take),
     );

@@ -1,0 +1,164 @@
+import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, onTestFinished, test } from "vitest";
+import { openFleetStore } from "../../src/plugins/fleet-store.js";
+import { range, until } from "../support/basics.js";
+import { scratch } from "../support/files.js";
+import { configFor, memoryStore } from "../support/rig.js";
+import { nanosAt, odometry, SQLITE, withConsole } from "./support.js";
+
+const FLEET = { robots: [{ id: "tb1", model: "burger", color: "1 0.5 0 1" }, { id: "tb2" }] };
+
+async function openAlert(dir, robot, timeMs) {
+  const store = await openFleetStore({ dataDir: dir });
+  onTestFinished(() => store.close());
+  const opening = { action: "open", robot, type: "stuck_robot", time: nanosAt(timeMs) };
+  const [{ id }] = await store.apply([{ ...opening, position: { x: 1, y: 2 }, message: "still" }]);
+  return { store, id };
+}
+
+test("robots have their colour, pose and trail, and later updates hold only what changed", async () => {
+  const { engine, events, get } = await withConsole({
+    fleet: FLEET,
+    rules: [],
+    destinations: [SQLITE],
+  });
+  const seen = await events("streams=fleet");
+  const told = () =>
+    seen.of("fleet").flatMap(({ robots }) => robots.filter(({ id }) => id === "tb1"));
+  await until(() =>
+    expect(told()).toMatchObject([{ color: "#ff8000", model: "burger", online: false }]),
+  );
+  for (const x of [1, 2, 3]) {
+    await engine.emit("/tb1/odom", odometry(x, 5, { yaw: 1.5, speed: 0.2 }));
+    await until(() => expect(told().at(-1).pose).toEqual({ x, y: 5, heading: 1.5, speed: 0.2 }));
+  }
+  const trail = [1, 2, 3].map((x) => [x, 5]);
+  expect(told().flatMap((robot) => robot.trail)).toEqual(trail);
+  expect(
+    seen.of("fleet").flatMap(({ robots }) => robots.filter(({ id }) => id === "tb2")),
+  ).toHaveLength(1);
+  expect((await get("/api/fleet")).robots).toMatchObject([
+    { id: "tb1", online: true, trail },
+    {
+      id: "tb2",
+      online: false,
+      last_seen_ms: null,
+      pose: null,
+      color: expect.stringMatching(/^#\w{6}$/),
+    },
+  ]);
+});
+
+test("a thousand robots on one topic are all there, with short trails", async () => {
+  const { engine, get } = await withConsole(configFor(scratch(), [memoryStore()]));
+  const reading = (n) => ({
+    robot_id: `r${n}`,
+    position: { x: n, y: 0 },
+    linear_velocity: { x: 1 },
+  });
+  await Promise.all(
+    range(1000).map((n) => engine.emit("/robot_odom", reading(n), { origin: `r${n}` })),
+  );
+  await until(async () => expect((await get("/api/fleet")).robots).toHaveLength(1000));
+  const { robots, trail_points } = await get("/api/fleet");
+  expect(trail_points).toBe(20);
+  expect(robots.filter(({ id, pose, online }) => online && id === `r${pose.x}`)).toHaveLength(1000);
+});
+
+test("an Alert is acknowledged and resolved, which its machine and /dc/alerts follow", async () => {
+  const { engine, dir, events, post, get } = await withConsole({
+    fleet: FLEET,
+    rules: [],
+    destinations: [SQLITE],
+  });
+  const published = [];
+  engine.records("/dc/alerts").subscribe(({ data }) => published.push(data.status));
+  const seen = await events("streams=alerts");
+  const { id } = await openAlert(dir, "tb2", Date.now());
+  const statuses = () =>
+    seen.of("alerts").flatMap(({ alerts }) => alerts.map(({ status }) => status));
+  const machine = async () =>
+    (await get("/api/trace")).actors.find(({ chart }) => chart === "alert");
+  await until(() => expect(statuses()).toEqual(["open"]));
+  expect(await machine()).toMatchObject({
+    path: ["alerts", `tb2 stuck_robot #${id}`],
+    value: "open",
+  });
+
+  expect((await post(`/api/alerts/${id}/ack`)).json).toMatchObject({
+    status: "acknowledged",
+    detail: "still",
+  });
+  expect(await machine()).toMatchObject({ value: "acknowledged" });
+  expect((await post(`/api/alerts/${id}/ack`)).status).toBe(409);
+  expect((await post("/api/alerts/99/resolve")).status).toBe(404);
+  expect((await post(`/api/alerts/${id}/resolve`)).json.resolved_ms).toBeGreaterThan(0);
+  expect(await machine()).toMatchObject({ value: "resolved", status: "done" });
+  await until(() =>
+    expect([statuses().at(-1), published]).toEqual([
+      "resolved",
+      ["open", "acknowledged", "resolved"],
+    ]),
+  );
+});
+
+test("an Alert opens onto its robot's motion around its time, and onto its capture alone", async () => {
+  const { engine, dir, get, ask } = await withConsole({
+    fleet: FLEET,
+    rules: [],
+    destinations: [SQLITE],
+  });
+  const atMs = 1_700_000_000_000;
+  for (const s of [-90, -30, 0, 30, 90]) {
+    const time = nanosAt(atMs + s * 1000);
+    await engine.emit("/tb2/odom", odometry(s, 0, { speed: 0.5 }), { time });
+    await engine.emit("/tb1/odom", odometry(7, 7), { time });
+  }
+  const { store, id } = await openAlert(dir, "tb2", atMs);
+  await until(async () => {
+    const { series, capture } = await get(`/api/alerts/${id}`);
+    expect(series.map(({ values }) => values)).toEqual([
+      [0.5, 0.5, 0.5],
+      [-30, 0, 30],
+      [0, 0, 0],
+    ]);
+    expect(capture).toBeNull();
+  });
+
+  const folder = join(dir, "captures", "incident");
+  mkdirSync(folder, { recursive: true });
+  writeFileSync(join(folder, "one.mcap"), "the capture");
+  writeFileSync(join(dir, "outside.mcap"), "not a capture");
+  symlinkSync(join(dir, "outside.mcap"), join(folder, "link.mcap"));
+  symlinkSync(dir, join(dir, "captures", "up"));
+  for (const file of [join(folder, "one.mcap"), "s3://bucket/captures/tb2/one.mcap"]) {
+    await store.linkFile(id, file);
+    const { capture } = await get(`/api/alerts/${id}`);
+    expect(capture).toMatchObject({ name: "one.mcap", bytes: 11 });
+    expect((await ask(capture.url)).text).toBe("the capture");
+  }
+  for (const file of [
+    join(dir, "outside.mcap"),
+    "../outside.mcap",
+    join(folder, "link.mcap"),
+    "..",
+  ]) {
+    await store.linkFile(id, file);
+    expect((await get(`/api/alerts/${id}`)).capture).toMatchObject({ url: null });
+    expect((await ask(`/api/alerts/${id}/capture`)).status, file).toBe(404);
+  }
+});
+
+test("without a store of Records, an Alert has the motion that the console saw", async () => {
+  const { engine, dir, get } = await withConsole(
+    configFor(scratch(), [memoryStore()], { fleet: FLEET, rules: [] }),
+  );
+  const nowMs = Date.now();
+  for (const x of [1, 2]) {
+    await engine.emit("/tb1/odom", odometry(x, 0), { time: nanosAt(nowMs + x * 2000) });
+    await until(async () => expect((await get("/api/fleet")).robots[0].pose?.x).toBe(x));
+  }
+  const { id } = await openAlert(dir, "tb1", nowMs);
+  expect((await get(`/api/alerts/${id}`)).series[1].values).toEqual([1, 2]);
+});

@@ -1,0 +1,215 @@
+import { readdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { createInspector } from "@statelyai/inspect";
+import { expect, onTestFinished, test } from "vitest";
+import { and, createMachine, not } from "xstate";
+import { mermaidOf, statechartsPage } from "../../scripts/statecharts.js";
+import { chartOf } from "../../src/actors/inspection/chart.js";
+import { Journal } from "../../src/actors/inspection/journal.js";
+import { recordActors } from "../../src/actors/inspection/recorder.js";
+import { Roster } from "../../src/actors/inspection/roster.js";
+import { spawn } from "../../src/actors/spawn.js";
+import { readTrace } from "../../src/console/trace-file.js";
+import { createEngine } from "../../src/index.js";
+import { connectionMachine } from "../../src/machines/connection.js";
+import { supervisionMachine } from "../../src/machines/supervision.js";
+import { systemClock } from "../../src/record/clock.js";
+import { range, until } from "../support/basics.js";
+import { scratch } from "../support/files.js";
+import { configFor, memoryStore, started } from "../support/rig.js";
+import { ask, SQLITE, withConsole } from "./support.js";
+
+const arrowsOf = (machine) =>
+  chartOf(machine).chart.transitions.map(
+    ({ source, label, targets }) => `${source}: ${label} > ${targets}`,
+  );
+
+test("a chart has the machine's nested states, guards, delays and eventless transitions", () => {
+  expect(arrowsOf(connectionMachine)).toEqual(
+    expect.arrayContaining([
+      "connection: stop > ",
+      "connection.connecting: error step > connection.disconnecting",
+      "connection.disconnected: always [mayRetry] > connection.waiting",
+      "connection.waiting: after backoff > connection.connecting",
+    ]),
+  );
+  expect(chartOf(supervisionMachine).chart.root.states[0]).toMatchObject({
+    id: "supervision.alive",
+    initial: "supervision.alive.starting",
+    entry: ["assign", "spawn"],
+    states: [{ key: "starting", entry: ["probe"], exit: [] }, { key: "running" }, { key: "hung" }],
+  });
+  const composed = createMachine({ id: "m", on: { go: { guard: and(["a", not("b")]) } } });
+  expect(arrowsOf(composed)).toEqual(["m: go [and(a, not(b))] > "]);
+});
+
+test("the docs draw every machine from the same chart", async () => {
+  expect(mermaidOf(chartOf(supervisionMachine).chart)).toContain(
+    "  supervision_alive_running --> supervision_alive_hung: after beat [fellSilent]\n",
+  );
+  const page = await statechartsPage();
+  for (const file of readdirSync("src/machines")) expect(page).toContain(`[src/machines/${file}]`);
+});
+
+test("the timeline shows a Destination go into backoff and come back", async () => {
+  const store = memoryStore();
+  const { engine, events } = await withConsole(configFor(scratch(), [store]));
+  const seen = await events("streams=inspector");
+  await until(() => expect(seen.of("inspector")).not.toEqual([]));
+  const [first] = seen.of("inspector");
+  const actor = first.actors.find(
+    ({ path }) => path.join("/") === "engine/shipper/memory/connection",
+  );
+  expect([first.reset, actor.value]).toEqual([true, "connected"]);
+  const steps = () =>
+    seen
+      .of("inspector")
+      .flatMap(({ timeline }) => timeline.filter((entry) => entry.actor === actor.id));
+  store.down = true;
+  await engine.emit("/a", { n: 1 });
+  await until(() => expect(steps().map(({ value }) => value)).toContain("waiting"));
+  store.down = false;
+  await until(() =>
+    expect(steps().at(-1)).toMatchObject({ value: "connected", context: { failures: 0 } }),
+  );
+  expect(steps().slice(0, 3)).toMatchObject([
+    {
+      from: "connected",
+      event: "error step",
+      data: { error: "it is down" },
+      value: "disconnecting",
+    },
+    {
+      value: "waiting",
+      active: expect.arrayContaining(["connection.waiting"]),
+      context: { failures: 1 },
+    },
+    { event: "after backoff", value: "connecting" },
+  ]);
+  const { transitions } = first.charts.find(({ id }) => id === actor.chart);
+  const taken = steps()[1].transitions.map((id) => transitions.find((one) => one.id === id).label);
+  expect(taken).toEqual(["done step", "always [mayRetry]"]);
+});
+
+test("history is bounded, heartbeats push out no change, and ended actors go with their entries", () => {
+  const machine = createMachine({
+    id: "job",
+    initial: "on",
+    states: { on: { on: { beat: {}, end: "off" } }, off: { type: "final" } },
+  });
+  const [runtime, journal] = [{ clock: systemClock, roster: new Roster() }, new Journal()];
+  onTestFinished(recordActors({ process: "p", journal, mask: String, runtime }));
+  const next = journal.follow();
+  const lasting = spawn(machine, { name: "lasting" }, runtime).start();
+  for (const _ of range(3000)) lasting.send({ type: "beat" });
+  expect(journal.read().timeline.map(({ event }) => event)).toEqual([
+    "init",
+    ...Array(500).fill("beat"),
+  ]);
+  spawn(machine, { name: "first" }, runtime).start().send({ type: "end" });
+  const ended = next().actors.at(-1).id;
+  expect(next()).toBeUndefined();
+  for (const n of range(2000))
+    spawn(machine, { name: `job ${n}` }, runtime)
+      .start()
+      .send({ type: "end" });
+  expect(journal.read().timeline).toHaveLength(2000);
+  expect(journal.read().actors.length).toBeLessThan(1000);
+  expect(next().removed).toEqual([ended]);
+});
+
+test("nothing is observed until a view is asked for, whatever /ready and /metrics are asked", async () => {
+  const roster = new Roster();
+  const watch = roster.watch.bind(roster);
+  let watchers = 0;
+  roster.watch = (listener) => ++watchers && watch(listener);
+  const keys = configFor(scratch(), [memoryStore()], { console: { listen: 0 } });
+  const { consoleUrl } = await started(keys, { roster });
+  for (const path of ["/health", "/ready", "/metrics"])
+    expect((await ask(consoleUrl, path)).status).toBe(200);
+  expect(watchers).toBe(0);
+  expect((await ask(consoleUrl, "/api/trace")).json.actors.map(({ chart }) => chart)).toContain(
+    "readiness",
+  );
+  expect(watchers).toBe(1);
+});
+
+test.each(["configuration", "options"])(
+  "Stately's inspector can be given in the %s",
+  async (place) => {
+    const sent = [];
+    const { inspect } = createInspector({ send: (event) => sent.push(event) });
+    const keys = configFor(scratch(), [memoryStore()]);
+    const engine = await (place === "options"
+      ? createEngine(keys, { inspect })
+      : createEngine({ ...keys, inspect }));
+    onTestFinished(() => engine.stop());
+    await engine.start();
+    await until(() => {
+      const actor = sent.find(
+        ({ type, name }) => type === "@xstate.actor" && name === "shipper/memory/connection",
+      );
+      expect(Object.keys(JSON.parse(actor.definition).states)).toContain("waiting");
+      const snapshots = sent.filter(
+        ({ type, sessionId }) => type === "@xstate.snapshot" && sessionId === actor.sessionId,
+      );
+      expect(snapshots.at(-1).snapshot.value).toBe("connected");
+    });
+  },
+);
+
+test("an observer that throws stops no statechart, and what is no observer is refused", async () => {
+  const [store, warnings] = [memoryStore(), []];
+  const logger = {
+    debug() {},
+    info() {},
+    error() {},
+    warn: (_, text) => warnings.push(text),
+    child: () => logger,
+  };
+  const inspect = () => {
+    throw new Error("oops");
+  };
+  const engine = await createEngine({ ...configFor(scratch(), [store]), inspect }, { logger });
+  onTestFinished(() => engine.stop());
+  await engine.start();
+  await engine.emit("/a", { n: 1 });
+  await until(() => expect(store.values()).toEqual([1]));
+  expect(warnings).toEqual([expect.stringContaining("oops")]);
+  await expect(createEngine({ inspect: true })).rejects.toThrow(
+    /^inspect: it is an XState observer/,
+  );
+});
+
+test("a saved trace is read back, with a BOM and CRLF too, and a bad file says what is wrong", async () => {
+  const { ask, engine } = await withConsole({ destinations: [SQLITE] });
+  await engine.lifecycle("pause");
+  const { json: trace, text, headers } = await ask("/api/trace");
+  expect(headers["content-disposition"]).toMatch(
+    /^attachment; filename="dc-engine-[\w.-]+\.trace\.json"$/,
+  );
+  const file = join(scratch(), "saved.json");
+  const read = (content) => {
+    writeFileSync(file, typeof content === "string" ? content : JSON.stringify(content));
+    return readTrace(file);
+  };
+  expect(await read(`\uFEFF${JSON.stringify(trace, null, 1).replaceAll("\n", "\r\n")}`)).toEqual(
+    trace,
+  );
+  const deep = `{"format":"dc-engine-trace","x":${"[".repeat(1e5)}${"]".repeat(1e5)}}`;
+  for (const [content, cause] of [
+    ["", "it is empty"],
+    ["a: 1", "it is not a trace: not JSON"],
+    ["null", "it is not a trace"],
+    [text.slice(0, 500), "the trace is cut short or damaged"],
+    [deep, "the trace is nested too deeply"],
+    [{ ...trace, version: 2 }, "the trace has version 2, and this dc-engine reads 1"],
+    [{ ...trace, timeline: [{}] }, "the trace is damaged at timeline.0.active"],
+    [{ ...trace, charts: [] }, "the trace is damaged: it has no chart"],
+    [{ ...trace, actors: [] }, "the trace is damaged: it has no actor"],
+  ]) {
+    await expect(read(content)).rejects.toThrow(`${file}: ${cause}`);
+  }
+  await expect(readTrace(`${file}.gone`)).rejects.toThrow("there is no such file");
+  await expect(readTrace(scratch())).rejects.toThrow("it is not a file");
+});
