@@ -200,7 +200,7 @@ export async function createEngine<Plugins extends Plugin | string = never>(
 ): Promise<Engine> {
   const log = logger ?? (await createLogger("warn"));
   const warn = (message: string): void => log.warn({}, message);
-  const { keys, observer } = takeObserver(config, inspect);
+  const { keys, observer } = takeObserver(config, inspect, warn);
   const checked =
     typeof keys === "string"
       ? await (await import("./config/file.js")).loadConfigFile(keys, { warn })
