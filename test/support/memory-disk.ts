@@ -74,6 +74,7 @@ export class MemoryDisk {
 
   async rename(from, to) {
     this.#step("rename", from);
+    if (!this.entries.has(from)) throw failure("ENOENT");
     this.entries.set(to, this.entries.get(from));
     this.entries.delete(from);
   }
