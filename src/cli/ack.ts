@@ -1,5 +1,6 @@
 import type { Command } from "commander";
+import { withTransition } from "./operator.js";
 
 export function register(program: Command): void {
-  program.command("ack").description("acknowledge an Alert");
+  withTransition(program.command("ack").description("acknowledge an open Alert"), "acknowledge");
 }

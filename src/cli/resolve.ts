@@ -1,5 +1,6 @@
 import type { Command } from "commander";
+import { withTransition } from "./operator.js";
 
 export function register(program: Command): void {
-  program.command("resolve").description("resolve an Alert");
+  withTransition(program.command("resolve").description("resolve an Alert"), "resolve");
 }

@@ -1,0 +1,75 @@
+import { emitKeypressEvents, type Key } from "node:readline";
+import { styleText } from "node:util";
+import { printable } from "../../output.js";
+import { frameOf } from "./frame.js";
+import type { Look, WatchedRobot } from "./look.js";
+
+/** The alternate screen, with no cursor. Lines do not wrap, so the terminal cuts long ones. */
+const ENTER = "\x1b[?1049h\x1b[?25l\x1b[?7l";
+const LEAVE = "\x1b[?7h\x1b[?25h\x1b[?1049l";
+const [HOME, CLEAR_TO_LINE_END, CLEAR_BELOW] = ["\x1b[H", "\x1b[K", "\x1b[J"];
+
+/** The summary, the header and the footer. */
+const FIXED_LINES = 3;
+
+function colorOf(robot: WatchedRobot | undefined): "red" | "yellow" | "dim" | "reset" {
+  if (robot?.alerts.some(({ status }) => status === "open")) return "red";
+  if (robot?.alerts.length) return "yellow";
+  return robot?.online ? "reset" : "dim";
+}
+
+/** The terminal's whole window, which scrolls by its keys. */
+export class Screen {
+  readonly #quit: () => void;
+  #look: Look = { timeMs: 0, robots: [] };
+  #top = 0;
+
+  constructor(quit: () => void) {
+    this.#quit = quit;
+    process.stdout.on("resize", this.#draw).write(ENTER);
+    if (!process.stdin.isTTY) return;
+    emitKeypressEvents(process.stdin);
+    process.stdin.setRawMode(true).on("keypress", this.#onKey);
+  }
+
+  show(look: Look): void {
+    this.#look = look;
+    this.#draw();
+  }
+
+  close(): void {
+    process.stdout.off("resize", this.#draw).write(LEAVE);
+    if (process.stdin.isTTY) process.stdin.setRawMode(false).off("keypress", this.#onKey).pause();
+  }
+
+  get #pageRows(): number {
+    // A terminal that was never sized has 0 rows.
+    return Math.max(1, (process.stdout.rows || 24) - FIXED_LINES);
+  }
+
+  readonly #onKey = (_: unknown, { name = "", ctrl }: Key): void => {
+    if (name === "q" || (ctrl && name === "c")) this.#quit();
+    const [page, all] = [this.#pageRows, this.#look.robots.length];
+    const steps: Readonly<Record<string, number>> = {
+      ...{ up: -1, k: -1, pageup: -page, home: -all },
+      ...{ down: 1, j: 1, pagedown: page, space: page, end: all },
+    };
+    this.#top += steps[name] ?? 0;
+    this.#draw();
+  };
+
+  readonly #draw = (): void => {
+    const { robots, trouble } = this.#look;
+    const { summary, header, rows } = frameOf(this.#look);
+    this.#top = Math.max(0, Math.min(this.#top, rows.length - this.#pageRows));
+    const shown = rows.slice(this.#top, this.#top + this.#pageRows);
+    const range = `${Math.min(this.#top + 1, rows.length)}-${this.#top + shown.length} of ${rows.length}`;
+    const lines = [
+      styleText("bold", summary),
+      styleText("underline", header),
+      ...shown.map((row, index) => styleText(colorOf(robots[this.#top + index]), row)),
+      trouble ? styleText("red", printable(trouble)) : `${range}  ↑ ↓ PgUp PgDn scroll  q quits`,
+    ];
+    process.stdout.write(HOME + lines.join(`${CLEAR_TO_LINE_END}\n`) + CLEAR_BELOW);
+  };
+}

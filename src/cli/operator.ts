@@ -1,0 +1,69 @@
+/** What `robots`, `alerts`, `ack`, `resolve` and `fleet monitor` share. */
+import { type Command, InvalidArgumentError } from "commander";
+import type { Alert } from "../record/alert.js";
+import { systemClock } from "../record/clock.js";
+import { codeOf, messageOf } from "../record/errors.js";
+import type { FoundFleet } from "./fleet-location.js";
+import { type DataOptions, withCommonOptions } from "./options.js";
+import { print, printable, printJson } from "./output.js";
+
+export function withFleetOptions(command: Command): Command {
+  const about = "use the fleet store of this pipeline or fleet file";
+  return withCommonOptions(command).option("-c, --config <file>", about);
+}
+
+/** PostgreSQL refuses the login, or its driver has no password to give. */
+function isLoginRefused(error: unknown): boolean {
+  const isRefusal = codeOf((error as Error).cause)?.startsWith("28") ?? false;
+  return isRefusal || messageOf(error).includes("client password must be");
+}
+
+export async function withFleet(
+  options: DataOptions,
+  work: (fleet: FoundFleet) => Promise<void>,
+): Promise<void> {
+  const fleet = await (await import("./fleet-location.js")).findFleet(options);
+  try {
+    await work(fleet);
+  } catch (error) {
+    if (options.config !== undefined || !isLoginRefused(error)) throw error;
+    const advice = "no password is kept in a data folder: set PG_PASSWORD, or give --config";
+    throw new Error(`${messageOf(error)}\n${advice}`, { cause: error });
+  } finally {
+    await fleet.store.close();
+  }
+}
+
+export function wholeNumber(text: string): number {
+  const number = Number(/^\s*#?(\d+)\s*$/.exec(text)?.[1]);
+  if (Number.isSafeInteger(number)) return number;
+  throw new InvalidArgumentError("It is not a whole number of at most 15 digits.");
+}
+
+export function withTransition(command: Command, action: "acknowledge" | "resolve"): void {
+  withFleetOptions(command)
+    .argument("<id>", "the Alert's id, as `alerts` shows it", wholeNumber)
+    .action((id: number, options: DataOptions) =>
+      withFleet(options, async ({ store }) => {
+        const alert = await store[action](id, systemClock.wallNs());
+        const text = `Alert ${id} (${alert.alert_type} of ${alert.robot_id}) is ${alert.status}.`;
+        await (options.json ? printJson(alert) : print(`${printable(text)}\n`));
+      }),
+    );
+}
+
+export async function printRows(rows: readonly object[]): Promise<void> {
+  for (const row of rows) await printJson(row);
+}
+
+export function secondsText(time: string | null): string {
+  return time === null ? "never" : `${time.slice(0, 19)}Z`;
+}
+
+export function decimalText(value: number | null): string {
+  return value === null ? "" : value.toFixed(2).replace(/^-(?=0\.00)/, "");
+}
+
+export function placeText({ pos_x, pos_y }: Pick<Alert, "pos_x" | "pos_y">): string {
+  return pos_x === null || pos_y === null ? "" : `${decimalText(pos_x)}, ${decimalText(pos_y)}`;
+}
