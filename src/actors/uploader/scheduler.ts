@@ -29,9 +29,9 @@ export class Scheduler {
   readonly #site: Site;
   readonly #changed = new Wakeup();
   readonly #live = new Map<string, Live>();
-  /** Of the live ones: those that have or want a slot, and those in backoff. */
+  /** Of the live ones: those that have or want their first slot, and those that have failed. */
   readonly #sending = new Set<string>();
-  readonly #waiting = new Set<string>();
+  readonly #troubled = new Set<string>();
   readonly #slots: Slots;
   /** Not yet tried, and tried in vain. */
   #line = new Set<string>();
@@ -60,14 +60,14 @@ export class Scheduler {
   went(name: string): void {
     this.#line.delete(name);
     this.#shelf.delete(name);
-    if (this.#waiting.has(name)) this.#live.get(name)?.actor.send({ type: "retry" });
+    this.#live.get(name)?.actor.send({ type: "retry" });
   }
 
   /** A Destination is back, so nothing need wait any longer. */
   wake(): void {
     if (this.#shelf.size > 0) this.#line = new Set([...this.#shelf, ...this.#line]);
     this.#shelf.clear();
-    for (const name of [...this.#waiting]) this.#live.get(name)?.actor.send({ type: "retry" });
+    for (const name of [...this.#troubled]) this.#live.get(name)?.actor.send({ type: "retry" });
     this.#changed.notify();
   }
 
@@ -105,10 +105,9 @@ export class Scheduler {
     const { plan, stores } = this.#site;
     if (this.#sending.size >= plan.concurrency || this.#live.size >= LIVE_MAX) return undefined;
     const isPointless =
-      this.#waiting.size + this.#shelf.size >= LOOKED_AT_MAX &&
-      stores.every(({ isDown }) => isDown);
+      this.#live.size + this.#shelf.size >= LOOKED_AT_MAX && stores.every(({ isDown }) => isDown);
     const [untried] = isPointless ? [] : this.#line;
-    const [shelved] = this.#waiting.size + this.#sending.size < WAITING_MAX ? this.#shelf : [];
+    const [shelved] = this.#live.size < WAITING_MAX ? this.#shelf : [];
     return untried ?? shelved;
   }
 
@@ -131,16 +130,19 @@ export class Scheduler {
   }
 
   #moved(name: string, { job, actor }: Live, now: SnapshotFrom<typeof uploadIntentMachine>): void {
-    this.#sending[now.hasTag("sending") ? "add" : "delete"](name);
-    this.#waiting[now.matches("backoff") ? "add" : "delete"](name);
+    // Retries do not count, or enough of them would keep every new intent from the slots.
+    this.#sending[now.hasTag("sending") && now.context.failures === 0 ? "add" : "delete"](name);
     this.#changed.notify();
     if (now.matches("backoff")) {
+      this.#troubled.add(name);
       const hasHadTurns =
         now.context.failures >= TURNS_MAX && this.#shelf.size > 0 && !job.awaitsStore;
-      if (this.#waiting.size > WAITING_MAX || hasHadTurns) actor.send({ type: "shelve" });
+      const isCrowded = this.#troubled.size > WAITING_MAX;
+      if (isCrowded || hasHadTurns) actor.send({ type: "shelve" });
     }
     if (now.status === "active") return;
     this.#live.delete(name);
+    this.#troubled.delete(name);
     if (now.matches("shelved")) this.#shelf.add(name);
     else this.#site.backlog.forget(name);
   }

@@ -1,0 +1,272 @@
+/** All that happens to Files while no store can be reached. */
+import { execFileSync } from "node:child_process";
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  symlinkSync,
+  utimesSync,
+  writeFileSync,
+} from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { defineSource } from "../../src/index.js";
+import { systemDisk } from "../../src/storage/disk.js";
+import { range, until } from "../support/basics.js";
+import { cli } from "../support/cli.js";
+import { ledger } from "../support/rig.js";
+import { absentBucket, filesRig } from "./support.js";
+
+const offline = async (keys = {}, rest = {}) =>
+  filesRig({ store: { ...(await absentBucket()), ...keys } }, rest);
+
+test("a Record is acknowledged only once its intent is durable, and a full disk holds it back", async () => {
+  const rig = await offline();
+  let isFull = true;
+  const open = (path, mode) =>
+    isFull && path.includes("uploads/queue")
+      ? Promise.reject(new Error("ENOSPC"))
+      : systemDisk.open(path, mode);
+  const engine = await rig.startEngine({ disk: { ...systemDisk, open } });
+  const emitting = rig.send(rig.write("a", "12345"), "a");
+  await until(() => expect(engine.logged.join()).toMatch(/cannot queue Files for upload: ENOSPC/));
+  expect((await ledger(engine)).emit?.accepted ?? 0).toBe(0);
+  isFull = false;
+  await emitting;
+  expect(rig.namesIn("queue")).toHaveLength(1);
+  expect((await ledger(engine)).emit).toMatchObject({ accepted: 1, filtered: 0 });
+  await engine.stop();
+  const { stdout } = await cli(["status", "--json", "--data-dir", rig.data]);
+  const files = { queued: 1, queued_bytes: 5, oldest_age_s: expect.any(Number), active: [] };
+  expect(JSON.parse(stdout).files).toMatchObject(files);
+  expect((await cli(["status", "--data-dir", rig.data])).stdout).toMatch(/files +1 +5 +0/);
+});
+
+test("only the topics that a Files Destination lists make intents, and /dc/files never does", async () => {
+  const rig = await offline({ inputs: ["/maps", "/dc/**"] });
+  const engine = await rig.startEngine();
+  const data = { local_paths: { file: rig.write("a") } };
+  for (const topic of ["/other", "/dc/files"]) await engine.emit(topic, data);
+  await engine.emit("/maps", { note: "no local_paths here" });
+  expect(rig.namesIn("queue")).toEqual([]);
+});
+
+test("a Record that a Source repeats after a restart makes no second intent", async () => {
+  const channel = { topic: "/maps", encoding: "json", idPrefix: "bag" };
+  const payload = Buffer.from('{"local_paths":{"f":"/x"}}');
+  const records = [0, 1].map((serial) => ({ channel, serial, time: 1n, payload }));
+  const create = () => ({
+    async *read() {
+      yield { records };
+    },
+  });
+  const plugins = [defineSource({ kind: "again", create })];
+  const rig = await offline({}, { plugins, sources: [{ id: "again", kind: "again" }] });
+  for (const _ of range(2)) {
+    const engine = await rig.startEngine();
+    await engine.finished();
+    await engine.stop();
+  }
+  expect(rig.namesIn("queue")).toHaveLength(2);
+});
+
+test("what is no regular file under a root is refused, reported once, and left alone", async () => {
+  const rig = await offline({ delete_when_sent: true });
+  const { root, dir } = rig;
+  const secret = join(dir, "secret");
+  mkdirSync(`${root}-twin`);
+  for (const path of [secret, `${root}-twin/a`]) writeFileSync(path, "keep");
+  symlinkSync(secret, join(root, "link"));
+  symlinkSync(dir, join(root, "up"));
+  symlinkSync(join(root, "loop"), join(root, "loop"));
+  mkdirSync(join(root, "folder"));
+  execFileSync("mkfifo", [join(root, "fifo")]);
+  const cases = [
+    ...[secret, `${root}-twin/a`, `${root}/../secret`, `${root}/link`, `${root}/up/secret`]
+      .concat(join(dir, "absent"))
+      .map((path) => [path, "outside_roots"]),
+    ...[root, `${root}/folder`, `${root}/fifo`].map((path) => [path, "not_a_file"]),
+    ...[`${root}/loop`, `${root}/a\0b`, `${root}/${"x".repeat(300)}`, 7].map((path) => [
+      path,
+      "invalid_path",
+    ]),
+  ];
+  await rig.start();
+  await Promise.all(cases.map(([path]) => rig.send(path, "key")));
+  const statuses = await rig.drained();
+  expect(statuses.map(({ local_path, cause }) => [local_path, cause]).sort()).toEqual(
+    cases.map(([path, cause]) => [String(path), cause]).sort(),
+  );
+  for (const status of statuses) {
+    expect(status).toMatchObject({ outcome: "refused", uploaded: false, deleted: false });
+  }
+  expect([secret, `${root}/link`, `${root}/fifo`].map(existsSync)).toEqual([true, true, true]);
+  expect(await rig.files()).toMatchObject({
+    refused: cases.length,
+    causes: { refused: { outside_roots: 6, not_a_file: 3, invalid_path: 4 } },
+  });
+  expect(rig.namesIn("failed")).toHaveLength(cases.length);
+});
+
+test("a root that holds the data folder does not open the log, nor a missing folder a link", async () => {
+  const rig = await offline();
+  rig.config.destinations[1].config.roots = [rig.root, rig.data];
+  writeFileSync(join(rig.dir, "secret"), "keep");
+  symlinkSync(rig.dir, join(rig.root, "up"));
+  await rig.start();
+  await rig.send(join(rig.data, "format"), "a");
+  await rig.drained();
+  await rig.send(`${rig.root}/absent/../up/secret`, "b");
+  await rig.drained();
+  expect(rig.outcomes()).toEqual(["refused", "missing"]);
+});
+
+test.each([
+  ["../other", /has a part/],
+  ["a/\n", /control character/],
+  ["folder/", /no name/],
+  ["k".repeat(1025), /over 1024 bytes/],
+  [5, /a key is text/],
+])("a bad key is refused (%#)", async (key, error) => {
+  const rig = await (await offline({ key_prefix: "r17/" })).start();
+  await rig.send(rig.write("a"), key);
+  const refusal = { cause: "invalid_key", error: expect.stringMatching(error) };
+  expect(await rig.drained()).toMatchObject([refusal]);
+});
+
+test("a File with a key for no Destination that lists the topic is reported, not dropped", async () => {
+  const rig = await (await offline()).start();
+  await rig.send(rig.write("a"), undefined, { remote_paths: { stroe: { file: "a" } } });
+  expect(await rig.drained()).toMatchObject([{ outcome: "refused", cause: "no_key" }]);
+});
+
+test("a missing File is reported once, with DC's fields and the custom keys", async () => {
+  const rig = await (await offline({ key_prefix: "fleet" })).start();
+  const path = join(rig.root, "gone/a.jpg");
+  const custom = { robot_name: "Turtle", id: "m-1", site: "Lyon", kind: "forged" };
+  await rig.send(path, "/cam//a.jpg", {
+    name: "camera",
+    ...custom,
+    custom_keys: Object.keys(custom),
+  });
+  expect(await rig.drained()).toEqual([
+    {
+      ...{ kind: "file_status", group_name: "camera", robot_name: "Turtle", robot_id: "m-1" },
+      ...{ local_path: path, remote_path: "s3://nowhere/fleet/cam/a.jpg", storage_type: "store" },
+      ...{ uploaded: false, on_filesystem: false, deleted: false, outcome: "missing" },
+      ...{ site: "Lyon", updated_at: expect.closeTo(Date.now() / 1000, -3) },
+      record_id: expect.stringMatching(/-0$/),
+    },
+  ]);
+  await rig.engine.stop();
+  expect(await rig.files()).toMatchObject({ missing: 1, queued: 0, oldest_age_s: null });
+});
+
+test("an intent stays until the engine has acknowledged its status, which a repeat does not double", async () => {
+  const rig = await offline();
+  await rig.startEngine();
+  await rig.send(join(rig.root, "gone"), "a");
+  await rig.engine.stop();
+  const [name] = rig.namesIn("queue");
+  const copy = join(rig.dir, name);
+  execFileSync("cp", [join(rig.data, "uploads/queue", name), copy]);
+  await rig.startUploader();
+  await until(() => expect(rig.logged.join()).toMatch(/missing: the File/));
+  expect(rig.namesIn("queue")).toEqual([name]);
+  await rig.startEngine();
+  await rig.drained();
+  // As after a kill between the acknowledgement and the removal.
+  execFileSync("mv", [copy, join(rig.data, "uploads/queue")]);
+  await rig.drained();
+  expect([rig.outcomes(), (await rig.files()).missing]).toEqual([["missing"], 1]);
+});
+
+test("a corrupt intent is set aside, and the others go on", async () => {
+  const rig = await offline();
+  await rig.startEngine();
+  for (const n of range(3)) await rig.send(join(rig.root, `gone-${n}`), "a");
+  const [first, second] = rig.namesIn("queue");
+  writeFileSync(join(rig.data, "uploads/queue", first), '{"version":1,"rec');
+  writeFileSync(join(rig.data, "uploads/queue", second), '{"version":2}');
+  writeFileSync(join(rig.data, "uploads/queue/stray.json"), "");
+  await rig.startUploader();
+  expect(await rig.drained()).toMatchObject([{ local_path: join(rig.root, "gone-2") }]);
+  expect(rig.namesIn("corrupt")).toEqual([first, second, "stray.json"]);
+  expect((await rig.files()).corrupt).toBe(3);
+  expect(rig.logged.join()).toMatch(/corrupt.*no intent of version 1: see version/);
+});
+
+test("a claim from before the clock went back does not hold its intent for ever", async () => {
+  const rig = await offline();
+  await rig.startEngine();
+  await rig.send(join(rig.root, "gone"), "a");
+  const claim = join(rig.data, "uploads/claims", rig.namesIn("queue")[0]);
+  mkdirSync(claim, { recursive: true });
+  utimesSync(claim, new Date(2090, 0), new Date(2090, 0));
+  await rig.startUploader();
+  expect(await rig.drained()).toMatchObject([{ outcome: "missing" }]);
+});
+
+test("retention by size sheds the oldest Files, reports each, and shows why the rest wait", async () => {
+  const rig = await offline({}, { uploader: { retention: { max_size: 250 } } });
+  await rig.startEngine();
+  const outside = join(rig.dir, "large");
+  writeFileSync(outside, Buffer.alloc(10_000));
+  const paths = range(100).map((n) => rig.write(`f${n}`, Buffer.alloc(100)));
+  await Promise.all([...paths, outside].map((path, n) => rig.send(path, `k${n}`)));
+  await rig.startUploader();
+  const shed = (await rig.drained(2)).filter(({ outcome }) => outcome === "shed");
+  expect(shed.map(({ local_path }) => local_path).sort()).toEqual(paths.slice(0, 98).sort());
+  expect(shed.find(({ local_path }) => local_path === paths[0])).toMatchObject({
+    ...{ uploaded: false, on_filesystem: false, deleted: true },
+    ...{ cause: "max_size", size: 100, remote_path: "s3://nowhere/k0" },
+  });
+  expect([readdirSync(rig.root).sort(), existsSync(outside)]).toEqual([["f98", "f99"], true]);
+  const errors = { store: expect.stringContaining("ECONNREFUSED") };
+  const files = { queued_bytes: 200, shed: 98, causes: { shed: { max_size: 98 } }, errors };
+  await until(async () => expect(await rig.files()).toMatchObject(files));
+  expect(rig.logged.join()).not.toMatch(/secret-1234/);
+});
+
+test("DC's intents are taken over with their age, and a corrupt one is set aside", async () => {
+  const rig = await offline({}, { uploader: { retention: { max_age: "1d" } } });
+  const dir = join(rig.data, "queue/upload");
+  const leave = (n, name, ms) => {
+    const payload = { local_paths: { f: rig.write(name) }, remote_paths: { store: { f: name } } };
+    const timestamp = new Date(ms).toISOString().replace("Z", "000Z");
+    const text = JSON.stringify({ version: 1, tag: "maps", timestamp, payload });
+    writeFileSync(join(dir, `0${ms}000000-00000${n}.json`), text);
+  };
+  mkdirSync(dir, { recursive: true });
+  leave(0, "old", Date.now() - 2 * 86_400_000);
+  leave(1, "new", Date.now());
+  writeFileSync(join(dir, "01700000000000000000-000002.json"), "{");
+  await rig.start();
+  await until(() => expect(rig.statuses()).toHaveLength(1));
+  expect(await rig.drained(1)).toMatchObject([
+    { outcome: "shed", cause: "max_age", group_name: "maps", local_path: join(rig.root, "old") },
+  ]);
+  expect([readdirSync(dir), readdirSync(rig.root)]).toEqual([[], ["new"]]);
+  expect(await rig.files()).toMatchObject({ queued: 1, corrupt: 1 });
+});
+
+test("with the store down, only the head of a long queue is read", async () => {
+  const rig = await offline({}, { uploader: { retry: {} } });
+  await rig.startEngine();
+  const path = rig.write("a");
+  await Promise.all(range(400).map((n) => rig.send(path, `k${n}`)));
+  const read = new Set();
+  let looks = 0;
+  const open = (file, mode) => {
+    if (file.includes("uploads/queue/")) read.add(file);
+    return systemDisk.open(file, mode);
+  };
+  const list = (dir) => {
+    if (dir.endsWith("queue/upload") && read.size >= 256) looks++;
+    return systemDisk.list(dir);
+  };
+  await rig.startUploader({ disk: { ...systemDisk, open, list } });
+  // The Uploader's own timer says that time has passed since.
+  await until(() => expect(looks).toBeGreaterThan(0));
+  expect(read.size).toBeLessThan(300);
+});
