@@ -17,10 +17,13 @@ export interface Exported extends Contents {
   readonly damaged: readonly string[];
 }
 
-/** The time of the log's first Record in the range, so that what is latched can open with it. */
-async function firstTime(extract: Extract): Promise<bigint | undefined> {
-  for await (const [first] of extract.messages()) if (first) return first.time;
-  return undefined;
+/** What is latched opens the file at this time. It takes a pass: the log is in order of arrival. */
+async function earliestTime(extract: Extract): Promise<bigint | undefined> {
+  let earliest: bigint | undefined;
+  for await (const messages of extract.messages()) {
+    for (const { time } of messages) if (earliest === undefined || time < earliest) earliest = time;
+  }
+  return earliest;
 }
 
 /** Writes a range of the log as MCAP. An engine may be writing to the folder meanwhile. */
@@ -33,7 +36,9 @@ export async function exportLog(files: LogFiles, options: ExportOptions): Promis
     hasTopic(topic) && (origins?.includes(origin) ?? true);
   const all = { start: options.start ?? -TIME_MAX, end, isWanted, latched: [] };
   const store = await Latched.read(files);
-  const opening = (await firstTime(new Extract(files, all))) ?? options.start ?? 0n;
+  const hasLatched = store.records.some(({ channel }) => isWanted(channel));
+  const earliest = hasLatched ? await earliestTime(new Extract(files, all)) : undefined;
+  const opening = earliest ?? options.start ?? 0n;
   const latched = store.between(opening, end).filter(({ channel }) => isWanted(channel));
   const extract = new Extract(files, { ...all, latched, opening });
   const topics = new Set(latched.map(({ channel }) => channel.topic));

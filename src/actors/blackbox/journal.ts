@@ -49,20 +49,24 @@ export function edgeKey(capture: string, condition: string, topic: string, origi
   return `${capture}/edge/${JSON.stringify([condition, topic, origin])}`;
 }
 
-export function asPositions(changes: Changes): Record<string, JsonValue> {
-  return JSON.parse(JSON.stringify(changes));
-}
-
 export class Journal {
-  /** As of the start, with every change that has gone through here. */
+  /** With every change so far, those on their way to the disk included. */
   readonly entries: Map<string, unknown>;
   readonly #shipper: ShipperPort;
   #changes: Changes = {};
   #counts: SourceCounts | undefined;
+  #lastStored: Promise<boolean> | undefined;
 
   constructor(shipper: ShipperPort, positions: Record<string, JsonValue>) {
     this.#shipper = shipper;
     this.entries = new Map(Object.entries(positions));
+  }
+
+  /** Enters changes that a batch is about to carry. */
+  asPositions(changes: Changes): Record<string, JsonValue> {
+    const positions = JSON.parse(JSON.stringify(changes));
+    applyChanges(this.entries, positions);
+    return positions;
   }
 
   /** It goes to disk with the next `flush`. */
@@ -71,16 +75,16 @@ export class Journal {
     this.#counts = addCounts(this.#counts ?? NO_COUNTS, counts);
   }
 
-  /** Resolves to whether it is on disk, which is false only as the engine stops. */
+  /** Resolves to whether all is on disk, which is false only as the engine stops. */
   flush(): Promise<boolean> | undefined {
     const counts = this.#counts;
-    if (!counts) return undefined;
-    const positions = asPositions(this.#changes);
-    applyChanges(this.entries, positions);
+    if (!counts) return this.#lastStored;
+    const positions = this.asPositions(this.#changes);
     [this.#changes, this.#counts] = [{}, undefined];
     const names = { source: CAPTURES_SOURCE, stream: `${CAPTURES_SOURCE}/journal` };
     const content = { records: [], parked: [], counts, positions, bytes: 0 };
-    return this.#shipper.append({ ...names, ...content, repeatable: false });
+    this.#lastStored = this.#shipper.append({ ...names, ...content, repeatable: false });
+    return this.#lastStored;
   }
 
   /** The same, for a change that someone waits for. */

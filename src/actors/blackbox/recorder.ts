@@ -135,17 +135,16 @@ export class Recorder {
   }
 
   async close(): Promise<void> {
-    const { runtime, reports, writes, deadline } = this.site;
+    const { runtime, reports, writes, journal, shipper, deadline } = this.site;
     this.isClosed = true;
     runtime.clock.clearTimeout(this.#sweep?.timer);
     for (const window of this.windows) window.send("stop");
     reports.clear();
     this.changed.notify();
     const spills = this.captures.map((capture) => capture.spilled());
-    await within(
-      deadline,
-      Promise.all([writes.take(async () => undefined), ...spills]).then(ignore),
-    );
+    const left = [writes.take(async () => undefined), journal.flush(), ...spills];
+    shipper.hurry();
+    await within(deadline, Promise.all(left).then(ignore));
   }
 
   #expect(records: readonly RoutedRecord[]): void {

@@ -1,20 +1,19 @@
 import type { NewRecord, Source, SourceBatch } from "../../plugins/source.js";
 import { Wakeup } from "../../streams/wakeup.js";
-import { asPositions, type Changes } from "./journal.js";
 
 /** The black box's own Source. It has at most one Record for each window that is open. */
 export class Reports {
   readonly #waiting = new Set<SourceBatch>();
   readonly #arrived = new Wakeup();
 
-  /** Resolves when the Record and the changes are on disk. */
-  send(record: NewRecord, changes: Changes): Promise<void> {
+  /** Resolves when the Record and the positions are on disk. */
+  send(record: NewRecord, positions: SourceBatch["positions"]): Promise<void> {
     return new Promise((resolve) => {
       const acknowledge = (): void => {
         this.#waiting.delete(batch);
         resolve();
       };
-      const batch = { records: [record], positions: asPositions(changes), acknowledge };
+      const batch = { records: [record], positions, acknowledge };
       this.#waiting.add(batch);
       this.#arrived.notify();
     });

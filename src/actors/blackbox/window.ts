@@ -101,7 +101,7 @@ export class Window {
   }
 
   #report(error: string | undefined): Promise<void> {
-    const { reports, runtime } = this.#owner.site;
+    const { reports, runtime, journal } = this.#owner.site;
     const { log } = runtime;
     const data = this.#reportOf(error);
     const { capture, id, time, messages, truncated, displaced } = data;
@@ -114,6 +114,6 @@ export class Window {
       log.warn({ capture }, `removed for folder_size, uploaded or not: ${displaced.join(", ")}`);
     }
     const record = { topic: CAPTURES_TOPIC, data, time, origin: this.trigger.origin ?? undefined };
-    return reports.send(record, this.#owner.retire(this.trigger));
+    return reports.send(record, journal.asPositions(this.#owner.retire(this.trigger)));
   }
 }

@@ -1,0 +1,287 @@
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { GRACE_MS } from "../../src/actors/blackbox/progress.js";
+import { systemClock } from "../../src/record/clock.js";
+import { systemDisk } from "../../src/storage/disk.js";
+import { range, until } from "../support/basics.js";
+import { scratch } from "../support/files.js";
+import { ledger, makeEngine, memoryStore, started } from "../support/rig.js";
+import { at, boxed, emitAt, fileOf, filesIn, numbersIn } from "./support.js";
+
+const WINDOW = { topics: ["/a"], before: 3, after: 2 };
+
+/** The system's clock, with every wait so many times shorter. */
+const hurried = (factor) => ({
+  ...systemClock,
+  monotonicMs: () => systemClock.monotonicMs() * factor,
+  setTimeout: (callback, ms) => systemClock.setTimeout(callback, ms / factor),
+});
+
+const alert = (engine, origin, seconds, more = {}) => {
+  const data = {
+    alert_id: 7,
+    robot_id: origin,
+    alert_type: "stuck_robot",
+    status: "open",
+    ...more,
+  };
+  return engine.emit("/dc/alerts", data, { origin, time: at(seconds) });
+};
+
+test.each(["inline", "child"])(
+  "capture() writes values as JSON, with the Shipper %s",
+  async (mode) => {
+    const dir = scratch();
+    const { captures } = boxed(dir, WINDOW).config;
+    const engine = await started({ shipper: { data_dir: dir, mode }, captures });
+    const reports = [];
+    engine.records("/dc/captures").subscribe(({ data }) => reports.push(data));
+    await emitAt(engine, range(11));
+    const [answer] = await engine.capture("box", { reason: "bump" });
+    expect(answer).toMatchObject({ capture: "box", time: at(10), start: at(7), end: at(12) });
+    await emitAt(engine, range(5, 11));
+    await engine.finished();
+    expect(reports).toMatchObject([{ id: answer.id, trigger: "command", reason: "bump" }]);
+    const file = await fileOf(reports[0]);
+    expect(numbersIn(file)).toEqual([7, 8, 9, 10, 11, 12]);
+    expect(file[0]).toMatchObject({ encoding: "json", type: undefined });
+    expect(await engine.capture()).toMatchObject([{ id: answer.id, ignored: "cooldown" }]);
+  },
+);
+
+test("a live topic that goes quiet does not keep its window open", async () => {
+  const box = boxed(scratch(), { topics: ["/a"], before: "1h", after: "100ms" });
+  const engine = await started(box.config);
+  await engine.emit("/a", { n: 1 });
+  await engine.emit("/dc/flush", { incident_id: "i-9" });
+  const report = await box.reported();
+  expect(report).toMatchObject({ trigger: "flush", incident_id: "i-9", truncated: [] });
+  expect(numbersIn(await fileOf(report))).toEqual([1]);
+});
+
+test("an Alert captures its own robot's Records, once, and only as it opens", async () => {
+  const box = boxed(scratch(), { ...WINDOW, alerts: ["stuck_robot"] });
+  const engine = await started(box.config);
+  await emitAt(engine, range(20), { origin: "tb1" });
+  await emitAt(engine, range(20, 0.5), { origin: "tb2" });
+  await alert(engine, "tb1", 5, { alert_type: "pose_jump" });
+  await alert(engine, "tb1", 6, { status: "resolved" });
+  await engine.emit("/dc/alerts", null);
+  for (const origin of ["tb2", "tb2", "tb1"]) await alert(engine, origin, 10);
+  await engine.finished();
+  expect(box.store.records.map(({ origin, time }) => [origin, time])).toEqual([
+    ["tb2", at(10)],
+    ["tb1", at(10)],
+  ]);
+  const [second, first] = box.reports();
+  expect(first).toMatchObject({ trigger: "alert", reason: "stuck_robot", alert_id: 7 });
+  expect(numbersIn(await fileOf(first))).toEqual([7, 8, 9, 10, 11, 12]);
+  expect(numbersIn(await fileOf(second))).toEqual([7.5, 8.5, 9.5, 10.5, 11.5]);
+  expect((await ledger(engine)).captures).toMatchObject({ received: 2 });
+});
+
+test("the Alert of a lone robot captures the engine's Records, whatever its id", async () => {
+  const box = boxed(scratch(), { ...WINDOW, alerts: ["*"] });
+  const engine = await started(box.config);
+  await emitAt(engine, range(20));
+  await alert(engine, "tb1", 10);
+  expect(await box.reported()).toMatchObject({ messages: 6 });
+});
+
+test("a Condition with inputs of its own triggers for each robot as it begins to hold", async () => {
+  const conditions = [
+    { id: "moves", kind: "moving", config: { count_hysteresis: 1, count_limit: 1 } },
+  ];
+  const keys = {
+    topics: ["/odom"],
+    before: 1,
+    after: 0,
+    cooldown: 0,
+    conditions: [{ id: "moves" }],
+  };
+  const box = boxed(scratch(), keys, { conditions });
+  const engine = await started(box.config);
+  const speeds = { a: [1, 1, 0, 0, 1, 1], b: [0, 0, 1, 1, 1, 1] };
+  for (const second of range(6)) {
+    for (const [origin, { [second]: x }] of Object.entries(speeds)) {
+      const twist = { linear: { x, y: 0, z: 0 }, angular: { x: 0, y: 0, z: 0 } };
+      await engine.emit("/odom", twist, { origin, time: at(second) });
+    }
+  }
+  await engine.finished();
+  const triggers = box.store.records.map(({ origin, time }) => [origin, time]);
+  expect(triggers.sort()).toEqual([
+    ["a", at(0)],
+    ["a", at(5)],
+    ["b", at(3)],
+  ]);
+});
+
+test.each(["log", "memory"])("a trigger survives a restart, kept in %s", async (keep) => {
+  const dir = scratch();
+  const box = boxed(dir, { ...WINDOW, after: "1h", keep });
+  const first = await started(box.config);
+  await emitAt(first, range(11));
+  const [{ id }] = await first.capture();
+  await emitAt(first, [11]);
+  await first.stop();
+  expect(box.reports()).toEqual([]);
+
+  const second = await started(box.config);
+  await emitAt(second, [12, 4000]);
+  await second.finished();
+  await second.stop();
+  await (await started(box.config)).finished();
+  expect(box.reports()).toMatchObject([{ id, truncated: ["restart"] }]);
+  expect(filesIn(dir)).toEqual([`${id}.mcap`]);
+  expect(numbersIn(await fileOf(box.reports()[0]))).toEqual([7, 8, 9, 10, 11, 12]);
+});
+
+test("a trigger just after a restart has what came before it", async () => {
+  const box = boxed(scratch(), WINDOW);
+  const first = await started(box.config);
+  await emitAt(first, range(10));
+  await first.stop();
+  const second = await started(box.config);
+  await emitAt(second, [10]);
+  await second.capture();
+  await emitAt(second, [13]);
+  expect(await box.reported()).toMatchObject({ first_time: at(7), messages: 4, truncated: [] });
+});
+
+test("a Condition that still holds after a restart does not trigger again", async () => {
+  const conditions = [
+    { id: "big", kind: "compare", config: { key: "n", comparison: "gt", value: 5 } },
+  ];
+  const keys = { ...WINDOW, cooldown: 0, conditions: [{ id: "big", topic: "/a" }] };
+  const box = boxed(scratch(), keys, { conditions });
+  for (const seconds of [range(10), range(10, 10)]) {
+    const engine = await started(box.config);
+    await emitAt(engine, seconds);
+    await engine.finished();
+    await engine.stop();
+  }
+  expect(box.reports()).toMatchObject([{ time: at(6) }]);
+});
+
+test("what is older than `before` is freed, and all of it when the capture is removed", async () => {
+  const dir = scratch();
+  const box = boxed(
+    dir,
+    { topics: ["/a"], before: 100, after: 0 },
+    { shipper: { max_size: "1MiB" } },
+  );
+  const clock = hurried(GRACE_MS / 25);
+  const engine = await started(box.config, { clock });
+  await emitAt(engine, range(50), { pad: 8000 });
+  await until(async () =>
+    expect((await ledger(engine)).lanes.captures.bytes).toBeLessThan(140_000),
+  );
+  await engine.capture("box", { time: at(30) });
+  expect(await box.reported()).toMatchObject({ truncated: ["evicted"], messages: 0 });
+  await engine.stop();
+
+  const holding = await started(box.config);
+  await emitAt(holding, range(50, 1000), { pad: 8000 });
+  await holding.stop();
+  expect((await ledger(holding)).lanes.captures.bytes).toBeGreaterThan(400_000);
+  const without = await started({ ...box.config, captures: [] });
+  await without.stop();
+  expect((await ledger(without)).lanes.captures.bytes).toBe(0);
+});
+
+test("what only a capture wants takes no room from a Destination that is away", async () => {
+  const away = Object.assign(memoryStore("away"), { down: true });
+  const destinations = [{ id: "away", kind: "away", inputs: ["/b"] }];
+  const rest = { destinations, plugins: [away.plugin], shipper: { max_size: "64KiB" } };
+  const engine = await started({ ...boxed(scratch(), WINDOW, rest).config, shutdown_timeout: 0 });
+  for (const n of range(30)) {
+    await emitAt(engine, [n], { pad: 8000 });
+    await emitAt(engine, [n], { topic: "/b" });
+  }
+  expect((await ledger(engine)).away).toMatchObject({ pending: 30, evicted: 0 });
+});
+
+test("a hold gives up its lane before min_free stops another", async () => {
+  const dir = scratch();
+  const box = boxed(
+    dir,
+    { ...WINDOW, before: "1h" },
+    { shipper: { min_free: 1000, max_size: "1MiB" } },
+  );
+  let isTight = false;
+  const remove = (path) => {
+    if (path.includes(join("log", "captures"))) isTight = false;
+    return systemDisk.remove(path);
+  };
+  const disk = { ...systemDisk, remove, freeBytes: () => (isTight ? 0 : 1e9) };
+  const engine = await started(box.config, { disk });
+  await emitAt(engine, range(40), { pad: 8000 });
+  isTight = true;
+  await engine.emit("/dc/captures", { n: 1 });
+  const { bytes } = (await ledger(engine)).lanes.captures;
+  expect(bytes).toBeGreaterThan(100_000);
+  expect(bytes).toBeLessThan(320_000);
+});
+
+test.each([
+  [1, { messages: 6 }],
+  [3, { messages: 0, error: "ENOSPC: no space" }],
+])(
+  "a File that fails %i times is tried again, or reported as failed",
+  async (failures, outcome) => {
+    const dir = scratch();
+    const box = boxed(dir, WINDOW);
+    let left = failures;
+    const open = async (path, mode) => {
+      const file = await systemDisk.open(path, mode);
+      const fails = path.endsWith(".part") && left-- > 0;
+      return fails ? { ...file, sync: () => Promise.reject(new Error("ENOSPC: no space")) } : file;
+    };
+    const engine = await started(box.config, { disk: { ...systemDisk, open }, clock: hurried(50) });
+    await emitAt(engine, range(20));
+    await engine.capture("box", { time: at(10) });
+    const report = await box.reported();
+    expect(report).toMatchObject(outcome);
+    expect(report.local_paths === undefined).toBe(failures === 3);
+    expect(filesIn(dir)).toHaveLength(failures === 3 ? 0 : 1);
+  },
+);
+
+test("past 64 open windows a trigger is ignored, and counted", async () => {
+  const engine = await started(boxed(scratch(), { ...WINDOW, after: "1h", cooldown: 0 }).config);
+  const answers = await Promise.all(range(65).map(() => engine.capture()));
+  expect(answers.map(([{ ignored }]) => ignored)).toEqual([...Array(64), "busy"]);
+  await until(async () => expect((await ledger(engine)).captures.overflow).toBe(1));
+});
+
+test("capture() says what is wrong with a call", async () => {
+  const dir = scratch();
+  const engine = await makeEngine(boxed(dir, WINDOW).config);
+  await expect(engine.capture()).rejects.toThrow("has not started");
+  await engine.start();
+  await expect(engine.capture("bix")).rejects.toThrow(/no capture "bix".*box/);
+  await expect(engine.capture("box", { time: 12 })).rejects.toThrow("time: expected nanoseconds");
+  await engine.lifecycle("reset");
+  await expect(engine.capture()).rejects.toThrow("not configured");
+  const plain = await started({ shipper: { data_dir: scratch() } });
+  await expect(plain.capture()).rejects.toThrow("the engine's configuration has none");
+});
+
+const compare = { id: "hot", kind: "compare", config: { key: "n", comparison: "exists" } };
+
+test.each([
+  [{ topics: [] }, {}, "at least one topic"],
+  [{ ...WINDOW, befor: 3 }, {}, /befor.*before/],
+  [
+    { ...WINDOW, conditions: [{ id: "hott" }] },
+    { conditions: [compare] },
+    /no Condition "hott".*hot/,
+  ],
+  [{ ...WINDOW, conditions: [{ id: "hot" }] }, { conditions: [compare] }, "name a topic"],
+  [{ ...WINDOW, max_size: 10 }, {}, "at least 16KiB"],
+  [WINDOW, { captures: [{ id: "Box", config: WINDOW }] }, 'duplicate id "Box"'],
+  [WINDOW, { measurements: [{ id: "captures", kind: "uptime" }] }, "the black box is counted"],
+])("a configuration is refused with its cause: %#", async (capture, rest, cause) => {
+  await expect(makeEngine(boxed(scratch(), capture, rest).config)).rejects.toThrow(cause);
+});

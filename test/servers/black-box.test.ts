@@ -1,0 +1,130 @@
+import { execFile } from "node:child_process";
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
+import { expect, test } from "vitest";
+import { parseJson } from "../../src/wire/json.js";
+import {
+  at,
+  bag,
+  boxed,
+  drive,
+  emitAt,
+  FAULT,
+  filesIn,
+  staticTransform,
+} from "../blackbox/support.js";
+import { cli } from "../support/cli.js";
+import { hasRecordings, recordings, scratch } from "../support/files.js";
+import { writeMcap } from "../support/recordings.js";
+import { started } from "../support/rig.js";
+import { setting } from "./delivery-rig.js";
+import { newBucket, withClient } from "./s3-rig.js";
+
+async function readInPython(path, ...readers) {
+  const script = fileURLToPath(new URL("read-mcap.py", import.meta.url));
+  const run = promisify(execFile)(setting("DC_TEST_PYTHON"), [script, path, ...readers], {
+    maxBuffer: 2 ** 28,
+  });
+  return JSON.parse((await run).stdout);
+}
+
+const lines = (messages, keys = Object.keys(messages[0])) =>
+  messages.map((message) => JSON.stringify(keys.map((key) => message[key]))).sort();
+
+/** Runs the recording with the CLI, and fetches what has reached MinIO when that exits. */
+async function capturedInMinio(recording, conditions, capture) {
+  const dir = scratch();
+  const { batch: _, ...bucket } = (await newBucket()).config;
+  const config = {
+    ...{ origin: "husky", shipper: { data_dir: "data" }, sources: [bag(recording)], conditions },
+    captures: [{ id: "box", config: capture }],
+    destinations: [
+      { id: "out", kind: "file", inputs: ["/dc/captures"], config: { path: "out.jsonl" } },
+      {
+        ...{ id: "minio", kind: "s3", receives: "files", inputs: ["/dc/captures"] },
+        config: { ...bucket, delete_when_sent: true },
+      },
+    ],
+  };
+  writeFileSync(join(dir, "robot.yaml"), JSON.stringify(config));
+  const { code, stderr } = await cli(["run", join(dir, "robot.yaml")]);
+  expect(code, stderr).toBe(0);
+  const reports = readFileSync(join(dir, "out.jsonl"), "utf8").trim().split("\n");
+  expect(reports).toHaveLength(1);
+  const report = parseJson(reports[0]).data;
+  const path = join(dir, "downloaded.mcap");
+  await withClient(async (s3) => {
+    const { Contents } = await s3.listObjectsV2({ Bucket: bucket.bucket });
+    expect(Contents.map(({ Key }) => Key)).toEqual([`husky/box/${report.id}.mcap`]);
+    const { Body } = await s3.getObject({ Bucket: bucket.bucket, Key: Contents[0].Key });
+    writeFileSync(path, await Body.transformToByteArray());
+  });
+  expect(filesIn(join(dir, "data"))).toEqual([]);
+  return { report, path };
+}
+
+async function expectOriginals(recording, { report, path }, isCaptured) {
+  const [{ indexed: all }, ours] = await Promise.all([
+    readInPython(recording, "indexed"),
+    readInPython(path, "indexed", "streamed", "rosbags"),
+  ]);
+  const expected = all.filter(
+    ({ topic, time }) =>
+      isCaptured(topic) && BigInt(time) >= report.start && BigInt(time) <= report.end,
+  );
+  expect(report).toMatchObject({ messages: expected.length, truncated: [] });
+  expect(lines(ours.indexed)).toEqual(lines(expected));
+  expect(lines(ours.streamed)).toEqual(lines(expected));
+  const known = ["topic", "time", "payload"];
+  expect(lines(ours.rosbags, known)).toEqual(lines(expected, known));
+}
+
+test("a capture during a replay reaches MinIO with exactly the messages of its window", async () => {
+  const recording = await writeMcap(join(scratch(), "run.mcap"), drive(300, [200]));
+  const keys = { topics: ["/scan", "/chatter"], before: 150, after: 20, ...FAULT.trigger };
+  const captured = await capturedInMinio(recording, FAULT.conditions, keys);
+  expect(captured.report).toMatchObject({ start: at(50), end: at(220), messages: 4252 });
+  await expectOriginals(recording, captured, (topic) => topic !== "/state");
+});
+
+test.skipIf(!hasRecordings)("so does one of the Husky, as it first passes y = -15", async () => {
+  const recording = join(recordings, "husky-parking-lot.mcap");
+  const config = { key: "pose/pose/position/y", comparison: "lt", value: -15 };
+  const conditions = [{ id: "south", topic: "/husky_velocity_controller/odom" }];
+  const keys = { topics: ["/**"], before: 20, after: 10, cooldown: "1h", conditions };
+  const captured = await capturedInMinio(
+    recording,
+    [{ id: "south", kind: "compare", config }],
+    keys,
+  );
+  expect(captured.report.topics).toHaveLength(3);
+  expect(captured.report.messages).toBeGreaterThan(1200);
+  await expectOriginals(recording, captured, () => true);
+});
+
+test("mcap and rosbags read an export of CDR, values and static transforms", async () => {
+  const [dir, path] = [scratch(), join(scratch(), "out.mcap")];
+  const messages = [staticTransform(at(0), "laser"), ...drive(3)];
+  const sources = [bag(await writeMcap(join(scratch(), "run.mcap"), messages))];
+  const engine = await started(boxed(dir, { topics: ["/scan", "/a"] }, { sources }).config);
+  await emitAt(engine, [1.01]);
+  await engine.finished();
+  const times = ["--start", String(at(1)), "--end", String(at(1.05))];
+  expect((await cli(["export", path, "--data-dir", dir, ...times])).code).toBe(0);
+  const { indexed, rosbags } = await readInPython(path, "indexed", "rosbags");
+  const topics = ["/tf_static", "/scan", "/a", "/scan"];
+  expect(indexed.map(({ topic }) => topic)).toEqual(topics);
+  expect(indexed[2]).toMatchObject({ encoding: "json", payload: btoa('{"n":1.01,"pad":""}') });
+  expect(rosbags.map(({ topic }) => topic)).toEqual(topics);
+  expect(rosbags[0]).toMatchObject({ time: String(at(1)), durability: "TRANSIENT_LOCAL" });
+});
+
+test("an engine warns when its Files Destinations do not take the captures", async () => {
+  const { batch: _, ...config } = (await newBucket()).config;
+  const destinations = [{ id: "minio", kind: "s3", receives: "files", inputs: ["/maps"], config }];
+  const rest = { destinations, uploader: { run_uploader: false } };
+  const engine = await started(boxed(scratch(), { topics: ["/a"] }, rest).config);
+  expect(engine.logged).toContainEqual(expect.stringContaining("add /dc/captures to the inputs"));
+});
