@@ -1,21 +1,22 @@
 /** A reading as the fleet's topic carries it: one JSON object for each message of odometry. */
 import { BadRecordError } from "../record/errors.js";
-import { type FleetMessage, fleetReading, type Reading } from "../record/reading.js";
+import {
+  type FleetMessage,
+  fleetReading,
+  headingOf,
+  type Reading,
+  ROBOT_ID_LENGTH_MAX,
+} from "../record/reading.js";
 import type { RoutedRecord } from "../record/routed.js";
 import { type Codec, codecFor } from "./payload.js";
-import { quoted } from "./payload-value.js";
-import { parseTime } from "./recording/selection.js";
+import { bufferOf } from "./payload-value.js";
+import { ReadingScan } from "./reading-scan.js";
+import { hasAt, ReadingTime, timestampText } from "./reading-time.js";
 
 const json = codecFor({ encoding: "json" });
 
-/** The end of the year 2261, where the stores end. */
-const SECOND_MS_MAX = 9_214_646_399_000;
-
-/** The length of `2024-05-17T09:30:00`. */
-const SECOND_LENGTH = 19;
-
-/** ISO 8601 also allows a comma, more digits, and a zone without a colon or minutes. */
-const ISO_8601 = /^(.{19})(?:[.,](\d+))?(?:([Zz])|([+-]\d\d):?(\d\d)?)$/;
+/** A power of two. Ids that share a slot are only read more slowly. */
+const ROBOT_SLOTS = 16_384;
 
 type Members = Readonly<Record<string, unknown>>;
 
@@ -35,8 +36,10 @@ function checkNumber(value: unknown, name: string): void {
 
 function checkRobot(id: unknown): void {
   if (typeof id !== "string" || id === "") refuse("robot_id", id, "text, or is empty");
-  if (id.length > 255 || !id.isWellFormed() || id.includes("\0")) {
-    throw new BadRecordError('"robot_id" has over 255 characters, a NUL or a lone surrogate');
+  if (id.length > ROBOT_ID_LENGTH_MAX || !id.isWellFormed() || id.includes("\0")) {
+    throw new BadRecordError(
+      `"robot_id" has over ${ROBOT_ID_LENGTH_MAX} characters, a NUL or a lone surrogate`,
+    );
   }
 }
 
@@ -66,21 +69,73 @@ function checkMessage(message: Members): void {
   checkNumber(turn.w ?? 1, "orientation.w");
 }
 
-/** Reads messages one after another. Most share their second with the one before, which it keeps. */
-export class ReadingParser {
-  #second = "?";
-  #zone = "";
-  #secondMs = 0;
-  #secondNs = 0n;
-  #nanos = 0;
+/** A reading whose whole message is parsed only if a Rule asks for it. */
+class ScannedReading implements Reading {
+  readonly robot: string;
+  readonly timeMs: number;
+  readonly stampMs: number;
+  readonly frame = "";
+  readonly x: number;
+  readonly y: number;
+  readonly z: number;
+  readonly yaw: number;
+  readonly speed: number;
+  readonly turnRate: number;
+  readonly #bytes: Uint8Array;
+  #data: unknown;
 
-  /** The `timestamp` of the message that was read last. */
-  get timeNs(): bigint {
-    return this.#secondNs + BigInt(this.#nanos);
+  /** `numbers` are in the order of `SCANNED_PATHS`. */
+  constructor(robot: string, timeMs: number, numbers: Float64Array, bytes: Uint8Array) {
+    const at = (index: number): number => numbers[index] as number;
+    this.robot = robot;
+    this.timeMs = timeMs;
+    this.stampMs = at(10) * 1e3 + at(11) / 1e6 || timeMs;
+    this.x = at(0);
+    this.y = at(1);
+    this.z = at(2);
+    this.yaw = headingOf(at(3), at(4), at(5), at(6));
+    this.speed = Math.sqrt(at(7) * at(7) + at(8) * at(8));
+    this.turnRate = at(9);
+    this.#bytes = bytes;
   }
+
+  get data(): unknown {
+    this.#data ??= json.decode(this.#bytes);
+    return this.#data;
+  }
+}
+
+export class ReadingParser {
+  /** The `timestamp` of the message that was read last. */
+  readonly time: ReadingTime = new ReadingTime();
+  readonly #scan = new ReadingScan();
+  /** The same text for the same id is found in a Map without being hashed again. */
+  readonly #robots: (string | undefined)[] = new Array(ROBOT_SLOTS).fill(undefined);
 
   /** Throws `BadRecordError`, which names the key at fault. */
   read(bytes: Uint8Array): Reading {
+    const scan = this.#scan;
+    if (!scan.scan(bytes)) return this.#parse(bytes);
+    const robot = this.#robotIn(bytes, scan.robotStart, scan.robotEnd);
+    if (!this.time.readBytes(bytes, scan.timeStart, scan.timeEnd)) {
+      this.time.readText(bufferOf(bytes).toString("latin1", scan.timeStart, scan.timeEnd));
+    }
+    return new ScannedReading(robot, this.time.ms, scan.numbers, bytes);
+  }
+
+  #robotIn(bytes: Uint8Array, start: number, end: number): string {
+    let hash = 0;
+    for (let at = start; at < end; at++) hash = Math.imul(hash ^ (bytes[at] as number), 0x01000193);
+    const slot = (hash ^ (hash >>> 16)) & (ROBOT_SLOTS - 1);
+    const known = this.#robots[slot];
+    if (known?.length === end - start && hasAt(bytes, start, known)) return known;
+    const robot = bufferOf(bytes).toString("latin1", start, end);
+    checkRobot(robot);
+    this.#robots[slot] = robot;
+    return robot;
+  }
+
+  #parse(bytes: Uint8Array): Reading {
     const message = json.decode(bytes) as Members;
     if (typeof message !== "object" || message === null) {
       throw new BadRecordError("it is not a JSON object");
@@ -88,38 +143,8 @@ export class ReadingParser {
     checkMessage(message);
     const { timestamp } = message;
     if (typeof timestamp !== "string") refuse("timestamp", timestamp, "ISO 8601 text");
-    if (!this.#readFraction(timestamp)) this.#readTime(timestamp);
-    return fleetReading(message as unknown as FleetMessage, this.#secondMs + this.#nanos / 1e6);
-  }
-
-  /** False unless the text is the known second with a plain fraction. */
-  #readFraction(text: string): boolean {
-    if (!text.startsWith(this.#second) || !text.endsWith(this.#zone)) return false;
-    const end = text.length - this.#zone.length;
-    if (end <= SECOND_LENGTH + 1 || end > SECOND_LENGTH + 10) return false;
-    let nanos = 0;
-    for (let at = SECOND_LENGTH + 1; at < SECOND_LENGTH + 10; at++) {
-      const digit = at < end ? text.charCodeAt(at) - 0x30 : 0;
-      if (digit < 0 || digit > 9) return false;
-      nanos = nanos * 10 + digit;
-    }
-    this.#nanos = nanos;
-    return text[SECOND_LENGTH] === "." && this.#zone !== "";
-  }
-
-  #readTime(text: string): void {
-    const [, second = "", fraction = "", utc, hours, minutes = "00"] = ISO_8601.exec(text) ?? [];
-    const ns = parseTime(second + (utc ?? `${hours}:${minutes}`));
-    if (typeof ns !== "bigint") {
-      const example = "2024-05-17T09:30:00.250000+00:00";
-      throw new BadRecordError(`"timestamp" is ${quoted(text)}, not a time like ${example}`);
-    }
-    const ms = Number(ns / 1_000_000n);
-    if (ms < 0 || ms > SECOND_MS_MAX)
-      throw new BadRecordError('"timestamp" is not in 1970 to 2261');
-    [this.#second, this.#secondMs, this.#secondNs] = [second, ms, ns];
-    this.#zone = text.slice(SECOND_LENGTH + (fraction ? fraction.length + 1 : 0));
-    this.#nanos = Number(fraction.slice(0, 9).padEnd(9, "0"));
+    this.time.readText(timestamp);
+    return fleetReading(message as unknown as FleetMessage, this.time.ms);
   }
 }
 
@@ -135,11 +160,6 @@ export interface RosTime {
   readonly nanosec: number;
 }
 
-function isoText(timeNs: bigint): string {
-  const second = new Date(Number(timeNs / 1_000_000n)).toISOString().slice(0, SECOND_LENGTH);
-  return `${second}.${String((timeNs / 1000n) % 1_000_000n).padStart(6, "0")}+00:00`;
-}
-
 /** Numbers have four decimals, and the time has microseconds. Throws `BadRecordError`. */
 export function readingJson(
   robot: string,
@@ -153,7 +173,7 @@ export function readingJson(
   });
   const stamped = stamp ? `,"stamp":{"sec":${stamp.sec},"nanosec":${stamp.nanosec}}` : "";
   return (
-    `{"robot_id":${JSON.stringify(robot)},"timestamp":"${isoText(timeNs)}",` +
+    `{"robot_id":${JSON.stringify(robot)},"timestamp":"${timestampText(timeNs)}",` +
     `"position":{"x":${x},"y":${y},"z":${z}},"orientation":{"x":${qx},"y":${qy},"z":${qz},"w":${qw}},` +
     `"linear_velocity":{"x":${forward},"y":${sideways}},"angular_velocity_z":${turn}${stamped}}`
   );

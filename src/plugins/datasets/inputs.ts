@@ -1,6 +1,7 @@
 import { didYouMean } from "../../record/nearest.js";
 import type { Codec, Path } from "../../wire/payload.js";
 import { valueAt } from "../../wire/payload-value.js";
+import { ReadingScan, SCANNED_PATHS } from "../../wire/reading-scan.js";
 import type { DatasetConfig } from "./config.js";
 import { type Converter, canConvert, converterFor, type Target } from "./convert.js";
 
@@ -93,8 +94,19 @@ export function selectorFor(
   codec: Codec,
 ): (bytes: Uint8Array) => unknown[] {
   if (codec.typeAt) return codec.select(inputs.map(({ steps }) => steps));
-  return (bytes) => {
+  const select = (bytes: Uint8Array): unknown[] => {
     const value = codec.decode(bytes);
     return inputs.map(({ steps, flatSteps }) => valueAt(value, steps) ?? valueAt(value, flatSteps));
+  };
+  const places = inputs.map(({ steps }) => SCANNED_PATHS.indexOf(steps.join(".")));
+  if (!inputs.every(({ isOrigin }, at) => isOrigin || places[at] !== -1)) return select;
+  // A fleet's readings come by the ten thousand a second. No other encoding passes for one.
+  const scan = new ReadingScan();
+  return (bytes) => {
+    if (!scan.scan(bytes)) return select(bytes);
+    return places.map((place) => {
+      const number = place === -1 ? Number.NaN : scan.numbers[place];
+      return Number.isNaN(number) ? undefined : number;
+    });
   };
 }

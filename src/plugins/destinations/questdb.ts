@@ -7,12 +7,19 @@ import {
   type DestinationDefinition,
   defineDestination,
 } from "../destination.js";
+import { CheckedLines } from "./questdb/checked-lines.js";
 import { type QuestdbConfig, type QuestdbInput, questdbConfig } from "./questdb/config.js";
 import { type TableDataset, tableName } from "./questdb/layout.js";
 import { Server } from "./questdb/server.js";
 import { Table } from "./questdb/tables.js";
 import { Rejections } from "./rejections.js";
 import { byDataset, checkTableNames } from "./sql-layout.js";
+
+/**
+ * Keyed rows come from many robots, out of order. QuestDB then rewrites the end of the table at
+ * each write, at a cost that hardly depends on how many rows it brings.
+ */
+const KEYED_BATCHING = { bytes: 4 * 1024 * 1024, ageMs: 50 };
 
 function checkShape({ shape }: DestinationContext): void {
   if (shape.format !== RECORD_SHAPE.format) {
@@ -57,9 +64,11 @@ function create(config: QuestdbConfig, context: DestinationContext): Destination
   );
   const tableOf = (dataset: string | undefined): Table => typed.get(dataset) ?? plain;
   const rejections = new Rejections();
+  const lines = new CheckedLines();
   return {
+    batching: Object.keys(config.keys).length > 0 ? KEYED_BATCHING : undefined,
     check(record): void {
-      tableOf(record.dataset).layout.line(record);
+      lines.check(tableOf(record.dataset).layout, record);
     },
     async connect(signal): Promise<void> {
       await server.query("SELECT 1", { signal });
@@ -71,15 +80,16 @@ function create(config: QuestdbConfig, context: DestinationContext): Destination
         ([id, rows]) => [tableOf(id), rows] as const,
       );
       for (const [table] of groups) await table.prepare(batch);
-      const lines = groups.flatMap(([{ layout }, rows]) => rows.map(layout.line)).join("");
-      if (config.transport === "tcp") return server.stream(lines, batch);
-      const rejection = await server.post(lines, batch);
+      const text = lines.take(groups.map(([{ layout }, rows]) => [layout, rows]));
+      if (config.transport === "tcp") return server.stream(text, batch);
+      const rejection = await server.post(text, batch);
       if (rejection) throw rejections.errorFor(batch.records, rejection);
       rejections.accepted();
       for (const [table] of groups) await table.confirm(batch);
     },
     close(): void {
       for (const table of [plain, ...typed.values()]) table.forget();
+      lines.clear();
       server.close();
     },
   };

@@ -32,7 +32,7 @@ export function mockReadings(fleet: MockFleet): SourceDefinition<"mock_readings"
             const payload = Buffer.from(value);
             try {
               readings.push(parser.read(payload));
-              records.push({ channel, time: parser.timeNs, payload });
+              records.push({ channel, time: parser.time.ns, payload });
             } catch (error) {
               const record = { channel, time: clock.wallNs(), payload };
               dead.push({ record, cause: "malformed", reason: messageOf(error) });

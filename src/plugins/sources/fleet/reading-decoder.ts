@@ -80,7 +80,7 @@ export class ReadingDecoder implements Decoder {
       (message.hasKey ? readings : (unkeyed ?? readings)).push(reading);
       if (!this.#keepsRecords) continue;
       const payload = message.value as Uint8Array;
-      records.push({ channel, time: this.#parser.timeNs, payload, serial: message.offset });
+      records.push({ channel, time: this.#parser.time.ns, payload, serial: message.offset });
     }
     part.readings = readings;
     const watched = messages.length - malformed.length - records.length;

@@ -1,0 +1,146 @@
+/** Storage and detection on a backlog in Kafka, beside a plain Python pair; then 1,000 robots live. */
+import { type ChildProcess, spawn } from "node:child_process";
+import { once } from "node:events";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import kafkajs, { type Admin } from "kafkajs";
+import { MockFleet, robotsUpTo } from "../src/plugins/sources/fleet/mock-fleet.js";
+import { partitionOf } from "../src/wire/kafka/partitioner.js";
+import { runLive } from "./fleet-live.js";
+import { BROKERS, ILP, Site, uniqueName, until, withAdmin } from "./fleet-servers.js";
+import { type Measured, ratioLine } from "./measure.js";
+import { CLI, cpuSecondsOf, inScratch, pathOf, peerPython } from "./processes.js";
+
+const ROBOTS = 1000;
+const PARTITIONS = 6;
+
+/** The rate that the variance detector is made for, so that both sides open the same Alerts. */
+const RATE_HZ = 5;
+const STEPS: number = Number(process.env.DC_BENCH_FLEET_STEPS ?? 400);
+const IDLE = [{ id: "idle", spawn: { x: 0, y: 0, yaw: 0 }, drive: null }];
+
+const PEER_TABLES = `
+  CREATE TABLE robots (robot_id text PRIMARY KEY, last_seen timestamptz NOT NULL DEFAULT now());
+  CREATE TABLE alerts (id bigserial PRIMARY KEY, robot_id text NOT NULL, alert_type text NOT NULL,
+    status text NOT NULL DEFAULT 'open')`;
+
+type Start = (site: Site, dir: string, index: number) => ChildProcess[];
+
+async function fill(admin: Admin, topic: string): Promise<void> {
+  await admin.createTopics({
+    topics: [{ topic, numPartitions: PARTITIONS }],
+    waitForLeaders: false,
+  });
+  const kafka = new kafkajs.Kafka({ brokers: [BROKERS], logLevel: kafkajs.logLevel.NOTHING });
+  const producer = kafka.producer({
+    createPartitioner:
+      () =>
+      ({ message }) =>
+        partitionOf(String(message.key), PARTITIONS),
+  });
+  const robots = robotsUpTo(IDLE, ROBOTS);
+  const fleet = new MockFleet({
+    robots,
+    rateHz: RATE_HZ,
+    steps: STEPS,
+    faults: [],
+    withStamp: false,
+  });
+  const beganNs = BigInt(Date.now() - (1000 * STEPS) / RATE_HZ) * 1_000_000n;
+  await producer.connect();
+  for (let step = 0; step < STEPS; step++) {
+    const messages = fleet
+      .messagesAt(step, beganNs)
+      .map(({ robot, value }) => ({ key: robot, value }));
+    await producer.send({ topic, messages });
+  }
+  await producer.disconnect();
+}
+
+const engine: Start = (site, dir, index) => {
+  const file = join(dir, `fleet-${index}.yaml`);
+  // The other default Rules run too. The backlog ends, which is no reason for 1,000 Alerts.
+  const rules = [
+    { id: "silent_robot", kind: "silent_robot", config: { after: "1h" } },
+    ...["velocity_spike", "pose_jump"].map((kind) => ({ id: kind, kind })),
+  ];
+  writeFileSync(file, JSON.stringify({ robots: IDLE, detector: {}, rules, ...site.endpoints() }));
+  const flags = ["--role=storage,detection", "--log-level=error", `--data-dir=${dir}/${index}`];
+  return [spawn(process.execPath, [CLI, "run", file, ...flags], { stdio: "inherit" })];
+};
+
+function pythonPair(python: string): Start {
+  return ({ name, topic, database }) => {
+    const settings = JSON.stringify({
+      name,
+      topic,
+      brokers: BROKERS,
+      ilp: ILP,
+      postgres: database,
+    });
+    return ["storage", "detection"].map((role) =>
+      spawn(python, [pathOf("fleet.py"), role, settings], { stdio: "inherit" }),
+    );
+  };
+}
+
+/** CPU microseconds a reading, of whole processes from their start. */
+async function drain(admin: Admin, site: Site, start: Start, members: number): Promise<number> {
+  const total = ROBOTS * STEPS;
+  const seconds = await inScratch(async (dir) => {
+    const children = Array.from({ length: members }, (_, index) => start(site, dir, index)).flat();
+    const exits = children.map((child) => once(child, "exit"));
+    try {
+      await until("the backlog", async () => {
+        const offsets = [
+          await site.committed(admin, "storage"),
+          await site.committed(admin, "detection"),
+        ];
+        return offsets.every((count) => count === total);
+      });
+      return children.reduce((sum, child) => sum + cpuSecondsOf(child), 0);
+    } finally {
+      for (const child of children) child.kill();
+      await Promise.all(exits);
+    }
+  });
+  // The Python pair stores twice what it reads again after a rebalance.
+  await until("the rows", async () => (await site.rows()) >= total);
+  const rows = await site.rows();
+  if (start === engine && rows !== total) throw new Error(`${rows} rows for ${total} readings`);
+  const open = await site.sql("SELECT DISTINCT robot_id FROM alerts WHERE status = 'open'");
+  if (open.length !== 1 || open[0]?.robot_id !== "idle")
+    throw new Error("other Alerts than the idle robot's");
+  return (seconds * 1e6) / total;
+}
+
+async function runBacklog(admin: Admin, topic: string): Promise<void> {
+  const pair = pythonPair(peerPython());
+  const measured = (name: string, median: number): Measured => ({ name, median, spread: 0 });
+  await fill(admin, topic);
+  // Python costs the same a reading however many share the work, so it runs once.
+  const peer = await Site.using(topic, async (site) => {
+    await site.sql(PEER_TABLES);
+    return measured("the Python pair", await drain(admin, site, pair, 1));
+  });
+  for (const members of [1, 2]) {
+    const ours = await Site.using(topic, (site) => drain(admin, site, engine, members));
+    const title = `${ROBOTS * STEPS} readings, ${members} in each group`;
+    console.log(ratioLine(title, measured("dc-engine", ours), peer, "CPU µs a reading"));
+  }
+}
+
+export async function run(): Promise<void> {
+  await withAdmin(async (admin) => {
+    const [backlog, live] = [uniqueName(), uniqueName()];
+    try {
+      await runBacklog(admin, backlog);
+      await Site.using(live, (site) => runLive(admin, site));
+    } finally {
+      const made = (await admin.listTopics()).filter(
+        (name) => name.startsWith(backlog) || name.startsWith(live),
+      );
+      await admin.deleteTopics({ topics: made });
+    }
+  });
+}
