@@ -61,7 +61,7 @@ def bridge_node(robots):
 def plan(fleet, gui=True, rviz=True):
     """The simulator's command line, and the keywords of each node."""
     robots = read_yaml(fleet)["robots"]
-    generated = fleet.with_suffix(".urdf.yaml")
+    generated = fleet.with_suffix(".urdfs")
     descriptions = read_yaml(generated) if generated.exists() else {}
     if list(descriptions) != [robot["id"] for robot in robots]:
         raise RuntimeError(f"the robots have changed; run: npx dc-engine fleet generate {fleet}")

@@ -36,7 +36,7 @@ export function generatedFiles(file: string, robots: readonly Robot[]): Promise<
   const texts = Object.entries({
     ".sdf": worldOf(robots, HEADER),
     ".rviz": yamlText(layoutOf(robots)),
-    ".urdf.yaml": yamlText(descriptions),
+    ".urdfs": yamlText(descriptions),
   });
   return Promise.all(
     texts.map(async ([ext, text]) => {

@@ -44,7 +44,7 @@ test("a further robot is drift until it is generated, and then has frames of its
       { Topic: { Value: "/on/odom" }, Shape: { Color: "255; 0; 51" } },
     ],
   });
-  for (const ending of ["sdf", "rviz", "urdf.yaml"]) {
+  for (const ending of ["sdf", "rviz", "urdfs"]) {
     expect(read(`my fleet.${ending}`).slice(0, 100)).toContain("do not edit");
   }
 });
