@@ -1,0 +1,240 @@
+/** The Uploader against the AWS SDK's own `Upload`, and with a long queue. It needs MinIO. */
+import { type ChildProcess, execFileSync, spawn } from "node:child_process";
+import { createHash, randomBytes, randomUUID } from "node:crypto";
+import { once } from "node:events";
+import { appendFileSync, linkSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import type { Readable } from "node:stream";
+import { setTimeout } from "node:timers/promises";
+import { S3 } from "@aws-sdk/client-s3";
+import { createEngine, type Engine, type EngineConfig } from "../src/index.js";
+import { type Intent, nameOf } from "../src/storage/intents/intent.js";
+import { interleave, median } from "./measure.js";
+import { CLI, cpuSecondsOf, freePort, inScratch, mebibytesOf, pathOf } from "./processes.js";
+
+const MIB: number = 2 ** 20;
+const LARGE_MIB = 1024;
+const ROUNDS = 2;
+const LONG_QUEUE = 100_000;
+const TIMED_UPLOADS = 500;
+const IDLE_S = 8;
+
+/** It says when it is loaded, as the Uploader does, and sends the File at a line of input. */
+const PEER = `
+  import { once } from "node:events";
+  import { createReadStream } from "node:fs";
+  import { S3Client } from "@aws-sdk/client-s3";
+  import { Upload } from "@aws-sdk/lib-storage";
+  const { client, Bucket, Key, path } = JSON.parse(process.env.JOB);
+  console.error("ready");
+  await once(process.stdin, "data");
+  const params = { Bucket, Key, Body: createReadStream(path) };
+  await new Upload({ client: new S3Client(client), params }).done();
+  console.error("done");
+  await once(process.stdin, "end");`;
+
+interface Server {
+  readonly endpoint: string;
+  readonly credentials: { readonly accessKeyId: string; readonly secretAccessKey: string };
+  readonly region: string;
+  readonly forcePathStyle: boolean;
+}
+
+interface Site {
+  readonly server: Server;
+  readonly s3: S3;
+  readonly Bucket: string;
+  readonly dir: string;
+}
+
+interface Result {
+  readonly seconds: number;
+  readonly peakMebibytes: number;
+}
+
+function startServer(): Server {
+  const script = '"$0" start s3 && eval "$("$0" env)" && printenv "$@"';
+  const names = ["ENDPOINT", "ACCESS_KEY", "SECRET_KEY"].map((name) => `DC_TEST_S3_${name}`);
+  const output = execFileSync("bash", ["-c", script, pathOf("../scripts/services"), ...names]);
+  const [endpoint = "", accessKeyId = "", secretAccessKey = ""] = output.toString().split("\n");
+  const credentials = { accessKeyId, secretAccessKey };
+  return { endpoint, credentials, region: "us-east-1", forcePathStyle: true };
+}
+
+function said(child: ChildProcess, word: string): Promise<void> {
+  return new Promise((resolve, reject) => {
+    child.stderr?.on("data", (text) => String(text).includes(word) && resolve());
+    child.on("exit", (code) => reject(new Error(`a process ended with ${code} before "${word}"`)));
+  });
+}
+
+async function until(condition: () => boolean): Promise<void> {
+  while (!condition()) await setTimeout(10);
+}
+
+interface Running {
+  readonly engine: Engine;
+  readonly uploader: ChildProcess;
+  /** When each File was reported as uploaded. */
+  readonly uploadedMs: readonly number[];
+}
+
+/** Runs an engine here, and an Uploader as a process. `prepare` is given the queue's folder. */
+async function withUploader<Value>(
+  { server, Bucket, dir }: Site,
+  prepare: (queueDir: string) => void,
+  work: (running: Running) => Promise<Value>,
+): Promise<Value> {
+  const data_dir = join(dir, randomUUID());
+  const { accessKeyId: access_key_id, secretAccessKey: secret_access_key } = server.credentials;
+  const keys = { bucket: Bucket, endpoint: server.endpoint, access_key_id, secret_access_key };
+  const store = { ...keys, roots: [join(dir, "files")], delete_when_sent: true };
+  const config = {
+    shipper: { data_dir },
+    uploader: { run_uploader: false, quiet_period: 0 },
+    destinations: [{ id: "store", kind: "s3", receives: "files", inputs: ["/f"], config: store }],
+  } satisfies EngineConfig;
+  writeFileSync(`${data_dir}.yaml`, JSON.stringify(config));
+  const engine = await createEngine(config);
+  const uploadedMs: number[] = [];
+  engine.records("/dc/files").subscribe(({ data }) => {
+    if ((data as { outcome?: string }).outcome === "uploaded") uploadedMs.push(performance.now());
+  });
+  await engine.start();
+  prepare(join(data_dir, "uploads", "queue"));
+  const uploader = spawn(process.execPath, [CLI, "uploader", `${data_dir}.yaml`]);
+  try {
+    await said(uploader, "ready");
+    return await work({ engine, uploader, uploadedMs });
+  } finally {
+    if (uploader.kill("SIGKILL")) await once(uploader, "exit");
+    await engine.stop();
+  }
+}
+
+function sendWithOurs(site: Site, path: string): Promise<Result> {
+  const named = join(site.dir, "files", "large");
+  linkSync(path, named);
+  const work = async ({ engine, uploader, uploadedMs }: Running): Promise<Result> => {
+    const beganMs = performance.now();
+    await engine.emit("/f", { local_paths: { f: named }, remote_paths: { store: { f: "large" } } });
+    await until(() => readdirSync(join(site.dir, "files")).length === 0);
+    const seconds = ((uploadedMs[0] ?? Number.NaN) - beganMs) / 1000;
+    return { seconds, peakMebibytes: mebibytesOf(uploader, "VmHWM") };
+  };
+  return withUploader(site, () => undefined, work);
+}
+
+async function sendWithPeer({ server, Bucket }: Site, path: string): Promise<Result> {
+  const JOB = JSON.stringify({ client: server, Bucket, Key: "large", path });
+  const options = { cwd: pathOf(".."), env: { JOB } };
+  const peer = spawn(process.execPath, ["--input-type=module", "-e", PEER], options);
+  await said(peer, "ready");
+  const beganMs = performance.now();
+  peer.stdin.write("\n");
+  await said(peer, "done");
+  const seconds = (performance.now() - beganMs) / 1000;
+  const peakMebibytes = mebibytesOf(peer, "VmHWM");
+  if (peer.kill("SIGKILL")) await once(peer, "exit");
+  return { seconds, peakMebibytes };
+}
+
+async function largeFile(site: Site): Promise<void> {
+  const { s3, Bucket, dir } = site;
+  const path = join(dir, "large");
+  const hash = createHash("sha1");
+  for (let written = 0; written < LARGE_MIB; written++) {
+    const block = randomBytes(MIB);
+    hash.update(block);
+    appendFileSync(path, block);
+  }
+  const digest = hash.digest("hex");
+  const checked = (send: typeof sendWithOurs) => async (): Promise<Result> => {
+    const result = await send(site, path);
+    const stored = createHash("sha1");
+    const { Body } = await s3.getObject({ Bucket, Key: "large" });
+    for await (const piece of Body as Readable) stored.update(piece);
+    if (stored.digest("hex") !== digest) throw new Error(`${send.name} has stored other bytes`);
+    await s3.deleteObject({ Bucket, Key: "large" });
+    return result;
+  };
+  const results = await interleave([checked(sendWithOurs), checked(sendWithPeer)], ROUNDS);
+  const [ours = 0, peer = 0] = results.map(
+    (all) => LARGE_MIB / median(all.map((one) => one.seconds)),
+  );
+  const [ourPeak, peerPeak] = results.map((all) =>
+    Math.max(...all.map((one) => one.peakMebibytes)),
+  );
+  console.log(
+    `a File of ${LARGE_MIB} MiB: ${(ours / peer).toFixed(2)}x  (the Uploader, verification included,` +
+      ` ${Math.round(ours)} MiB/s in ${ourPeak} MiB; Upload ${Math.round(peer)} MiB/s in ${peerPeak} MiB)`,
+  );
+}
+
+/** Writes them unsynced, which is quicker than a Bridge. Only those that are timed have a File. */
+function fillQueue(queueDir: string, dir: string, count: number): void {
+  const queued = { boot: "", monotonic_ms: 0, wall_ms: Date.now() };
+  for (let n = 0; n < count; n++) {
+    const path = join(dir, "files", `small-${n}`);
+    if (n < 2 * TIMED_UPLOADS) writeFileSync(path, Buffer.alloc(4096, n));
+    const targets = [{ destination: "store", key: `small-${n}` }];
+    const intent: Intent = {
+      ...{ version: 1, record: { id: `bench-${n}`, topic: "/f", origin: "r" }, queued, about: [] },
+      files: [{ label: "f", path, place: path, targets }],
+    };
+    writeFileSync(join(queueDir, nameOf({ intent, bytes: 4096 }, n + 1)), JSON.stringify(intent));
+  }
+}
+
+/** Milliseconds for each upload, from the first on. */
+function paceWith(site: Site, count: number): Promise<number> {
+  const work = async ({ uploadedMs }: Running): Promise<number> => {
+    await until(() => uploadedMs.length > TIMED_UPLOADS);
+    const { Body } = await site.s3.getObject({ Bucket: site.Bucket, Key: "small-7" });
+    const stored = Buffer.from((await Body?.transformToByteArray()) ?? []);
+    if (!stored.equals(Buffer.alloc(4096, 7))) throw new Error("a small File has other bytes");
+    await site.s3.deleteObject({ Bucket: site.Bucket, Key: "small-7" });
+    return ((uploadedMs[TIMED_UPLOADS] ?? 0) - (uploadedMs[0] ?? 0)) / TIMED_UPLOADS;
+  };
+  return withUploader(site, (queueDir) => fillQueue(queueDir, site.dir, count), work);
+}
+
+async function longQueue(site: Site): Promise<void> {
+  const [short, long] = [await paceWith(site, 2 * TIMED_UPLOADS), await paceWith(site, LONG_QUEUE)];
+  console.log(
+    `small Files from a queue of ${LONG_QUEUE}: ${(short / long).toFixed(2)}x the rate from one of` +
+      ` ${2 * TIMED_UPLOADS}  (${long.toFixed(1)} and ${short.toFixed(1)} ms a File)`,
+  );
+  const server = { ...site.server, endpoint: `http://127.0.0.1:${await freePort()}` };
+  const fill = (queueDir: string): void => fillQueue(queueDir, site.dir, LONG_QUEUE);
+  await withUploader({ ...site, server }, fill, async ({ uploader }) => {
+    await setTimeout(IDLE_S * 1000);
+    const before = cpuSecondsOf(uploader);
+    await setTimeout(IDLE_S * 1000);
+    const share = (100 * (cpuSecondsOf(uploader) - before)) / IDLE_S;
+    const memory = mebibytesOf(uploader, "VmRSS");
+    console.log(`that queue with the store away: ${share.toFixed(1)}% of a core, ${memory} MiB`);
+  });
+}
+
+export async function run(): Promise<void> {
+  const server = startServer();
+  const s3 = new S3(server);
+  const Bucket = `bench-${randomUUID()}`;
+  await s3.createBucket({ Bucket });
+  try {
+    await inScratch(async (dir) => {
+      mkdirSync(join(dir, "files"));
+      await largeFile({ server, s3, Bucket, dir });
+      await longQueue({ server, s3, Bucket, dir });
+    });
+  } finally {
+    const keys = async (): Promise<string[]> =>
+      ((await s3.listObjectsV2({ Bucket })).Contents ?? []).map(({ Key = "" }) => Key);
+    for (let left = await keys(); left.length > 0; left = await keys()) {
+      for (const Key of left) await s3.deleteObject({ Bucket, Key });
+    }
+    await s3.deleteBucket({ Bucket });
+    s3.destroy();
+  }
+}
