@@ -14,6 +14,9 @@ const BLOCK_BYTES: number = 64 * 1024;
 const ORIGINS_MAX = 10_000;
 const OTHER_ORIGINS = "(others)";
 
+/** Past this many, a commit's origins would outweigh the Records of the blocks that repeat them. */
+const REPEATED_ORIGINS_MAX = 32;
+
 /** One of the things that a commit makes durable together. */
 export interface Change {
   readonly repeatable: boolean;
@@ -155,10 +158,12 @@ export function encodeCommit(
     ...ledgerAfter(books, changes),
     origins: originsAfter(books, changes),
   };
+  const origins = Object.values(commit.origins).flatMap((seen) => Object.keys(seen));
+  const repeated = origins.length > REPEATED_ORIGINS_MAX ? { ...commit, origins: {} } : commit;
   const writes = lanes.map(({ lane, drafts }) => {
     let offset = lane.end;
-    const parts = drafts.flatMap(({ body, ...header }) => {
-      const head = encodeHead(offset, { commit, ...header }, body);
+    const parts = drafts.flatMap(({ body, ...header }, index) => {
+      const head = encodeHead(offset, { commit: index === 0 ? commit : repeated, ...header }, body);
       offset += head.length + body.length;
       return [head, body];
     });
