@@ -15,6 +15,8 @@ export interface BridgeService {
   readonly entries?: readonly SourceEntry[];
   /** A Source has been configured. No Source is activated before all are. */
   configured?(source: string, traits: Pick<Source, "recorded" | "shared">): void;
+  /** The Source has handed a batch over, or may read on. A full log can come between the two. */
+  heldBack?(source: string, isHeld: boolean): void;
   /** Asked once for each channel. What a service claims is accepted, even without a route. */
   claim?(source: string, channel: Channel): Claim | undefined;
   /**

@@ -235,7 +235,9 @@ export class SourceNode {
           this.#losses.note({ topic: record.channel.topic, cause }, `parked: ${reason}`);
         }
         this.#connection?.worked();
+        for (const service of services) service.heldBack?.(this.id, true);
         yield batch;
+        for (const service of services) service.heldBack?.(this.id, false);
         if (signal.aborted && resumes) return;
       }
       if (signal.aborted) return;
