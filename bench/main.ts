@@ -7,6 +7,9 @@ const NAMES: readonly string[] = [
   "forward",
   "live",
   "measurements",
+  "fleet",
+  "upload",
+  "console",
 ];
 
 const chosen: readonly string[] = process.argv.length > 2 ? process.argv.slice(2) : NAMES;
