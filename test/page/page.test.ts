@@ -84,9 +84,26 @@ test("trails and the timeline grow by each update, up to their bounds", () => {
   expect(known.inspector).toMatchObject({ actors: [{ id: "new" }], timeline: [2, 3, 4] });
 });
 
+test("an actor that starts again takes the place of the one that had its name", () => {
+  const inspection = {
+    actors: ["second", "first"].map((id) => ({ id, path: ["shipper", "connection"] })),
+    timeline: [
+      { seq: 1, actor: "first", event: "init" },
+      { seq: 2, actor: "second", event: "init" },
+    ],
+  };
+  expect(actorsAt(inspection)).toMatchObject([{ id: "second" }]);
+  expect(actorsAt(inspection, 1)).toMatchObject([{ id: "first" }]);
+});
+
 test("stepping back gives each actor the state that it had then", () => {
   const inspection = {
-    actors: ["a", "b", "late", "quiet"].map((id) => ({ id, value: "now", context: "now" })),
+    actors: ["a", "b", "late", "quiet"].map((id) => ({
+      id,
+      path: [id],
+      value: "now",
+      context: "now",
+    })),
     timeline: [
       { seq: 1, actor: "a", event: "go", value: "one", context: 1 },
       { seq: 2, actor: "b", event: "go", from: "earlier", value: "now" },

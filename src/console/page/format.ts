@@ -27,8 +27,8 @@ export function fixed(value: number | null | undefined, digits: number): string 
 }
 
 /** A reading of any size, without the noise in a float's last digits. */
-export function reading(value: number): string {
-  return String(Number.isInteger(value) ? value : Number(value.toPrecision(6)));
+export function reading(value: number, digits = 8): string {
+  return String(Number.isInteger(value) ? value : Number(value.toPrecision(digits)));
 }
 
 export function bytes(value: number): string {

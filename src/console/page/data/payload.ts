@@ -16,7 +16,8 @@ export function indent(json: string): string {
   });
 }
 
-const ROS_HEADER = /^\{"header":\{(?:"seq":\d+,)?"stamp":\{[^{}]*\},"frame_id":"[^"]*"\},/;
+const ROS_HEADER =
+  /^\{"header":\{(?:"seq":\d+,)?"stamp":\{[^{}]*\},"frame_id":"[^"]*"\},(?:"child_frame_id":"[^"]*",)?/;
 const KEY_OR_VALUE = /"((?:[^"\\]|\\.)*)"(:?)|(\.\d{4})\d+|,/g;
 
 /** For a line with little room: no ROS header, no quotes on keys, and four decimals. */

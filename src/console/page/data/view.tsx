@@ -8,13 +8,15 @@ import { FieldPlot } from "./field-plot.js";
 import { LiveTail } from "./tail.js";
 import { Topics } from "./topics.js";
 
-function busiest(topics: readonly Topic[]): string | undefined {
-  return topics.toSorted((a, b) => (b.rate ?? 0) - (a.rate ?? 0))[0]?.topic;
+/** The first topic that is still in use. */
+function usualOf(topics: readonly Topic[]): string | undefined {
+  const newest = Math.max(...topics.map(({ last_ms }) => last_ms));
+  return topics.find(({ last_ms }) => last_ms >= newest - 1000)?.topic;
 }
 
 export function TopicsView({ known, params }: ViewProps): JSX.Element {
   const { topic } = params;
-  const usual = topic ? undefined : busiest(known.topics?.topics ?? []);
+  const usual = topic ? undefined : usualOf(known.topics?.topics ?? []);
   useEffect(() => {
     if (usual) location.replace(linkWith({ topic: usual }));
   }, [usual]);

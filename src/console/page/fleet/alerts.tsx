@@ -18,7 +18,10 @@ export function AlertActions({ alert }: { alert: Alert }): JSX.Element | null {
       type="button"
       class="button"
       aria-disabled={busy}
-      onClick={() => run(() => post(`/api/alerts/${encodeURIComponent(alert.id)}/${verb}`))}
+      // A double click's second half would land on the Alert that has moved up.
+      onClick={({ detail }) =>
+        detail < 2 && run(() => post(`/api/alerts/${encodeURIComponent(alert.id)}/${verb}`))
+      }
     >
       {text}
     </button>
@@ -100,7 +103,10 @@ export function Alerts({ list, fault, robot, nowMs }: AlertsProps): JSX.Element 
       {error && <Notice tone="warn">{error}</Notice>}
       {!list && !error && <Pending />}
       {list && !error && alerts.length === 0 && (
-        <Empty>{resolved ? "No Alert has been resolved." : "No Alert is waiting."}</Empty>
+        <Empty>
+          {robot === undefined ? "No Alert" : "No Alert of this robot"}
+          {resolved ? " has been resolved." : " is waiting."}
+        </Empty>
       )}
       <ul>
         {alerts.slice(0, limit).map((alert) => (

@@ -2,7 +2,7 @@
 import { reading } from "../format.js";
 import { type Size, token } from "../ui/hooks.js";
 import { type Camera, type Point, roundStep, toScreen } from "./camera.js";
-import { ALERT_TONES, type Standing } from "./standing.js";
+import { ALERT_TONES, type Standing, WELL } from "./standing.js";
 
 export interface Scene {
   readonly camera: Camera;
@@ -19,7 +19,7 @@ interface Marker {
 
 type Pen = CanvasRenderingContext2D;
 
-/** With more in sight, markers shrink and only robots that stand out are named. */
+/** With more in sight, those that are well shrink, fade and lose their names. */
 const CROWD = 60;
 const LABEL_CHARS = 20;
 /** It shows on a light floor and on a dark one. */
@@ -112,25 +112,27 @@ function drawRobot(pen: Pen, { robot, at }: Marker, radius: number, dark: boolea
   pen.stroke();
 }
 
-/** Names that would cover an earlier one are left out. */
+/** A name goes right of its robot or else left. One that would cover another is left out. */
 function drawNames(pen: Pen, named: readonly Marker[], radius: number, size: Size): void {
-  const taken: { x: number; y: number; width: number }[] = [];
+  const taken = named.map(({ at: [x, y] }) => ({ x: x - radius, y, width: 2 * radius }));
+  const gap = radius * 1.8 + 7;
   pen.font = `550 12px ${token("sans")}`;
   pen.fillStyle = token("text");
   pen.strokeStyle = token("sunken");
-  pen.lineWidth = 4;
+  pen.lineWidth = 5;
   for (const { robot, at } of named) {
     const text = robot.id.length > LABEL_CHARS ? `${robot.id.slice(0, LABEL_CHARS)}…` : robot.id;
     const { width } = pen.measureText(text);
-    const gap = radius * 2 + 5;
-    const x = at[0] + gap + width > size.width ? at[0] - gap - width : at[0] + gap;
-    const y = at[1] + 4;
-    const covers = (other: (typeof taken)[number]): boolean =>
-      Math.abs(other.y - y) < 14 && x < other.x + other.width + 4 && other.x < x + width + 4;
-    if (taken.some(covers)) continue;
+    const y = at[1];
+    const isFree = (x: number): boolean =>
+      x > 0 &&
+      x + width < size.width &&
+      taken.every((o) => Math.abs(o.y - y) > 13 || x > o.x + o.width + 3 || o.x > x + width + 3);
+    const x = [at[0] + gap, at[0] - gap - width].find(isFree);
+    if (x === undefined || y < 8 || y > size.height - 8) continue;
     taken.push({ x, y, width });
-    pen.strokeText(text, x, y);
-    pen.fillText(text, x, y);
+    pen.strokeText(text, x, y + 4);
+    pen.fillText(text, x, y + 4);
   }
 }
 
@@ -147,13 +149,16 @@ export function drawMap(canvas: HTMLCanvasElement, scene: Scene): void {
   const rank = ({ robot }: Marker): number => (robot.id === scene.chosen ? -1 : robot.rank);
   const inSight = markers(scene).sort((a, b) => rank(a) - rank(b));
   const crowded = inSight.length > CROWD;
-  const radius = crowded ? 5 : 10;
-  for (const marker of inSight.toReversed()) {
+  const radius = crowded ? 6 : 10;
+  const prominent = inSight.filter((marker) => !crowded || rank(marker) < WELL);
+  pen.globalAlpha = prominent.length > 0 ? 0.4 : 1;
+  for (const marker of inSight.slice(prominent.length)) drawRobot(pen, marker, 3.5, scene.dark);
+  pen.globalAlpha = 1;
+  for (const marker of prominent.toReversed()) {
     const { alert, id } = marker.robot;
     if (alert) drawRing(pen, marker.at, radius * 1.8, token(ALERT_TONES[alert.status]));
     if (id === scene.chosen) drawRing(pen, marker.at, radius * 1.8 + 4, token("accent"));
     drawRobot(pen, marker, radius, scene.dark);
   }
-  const named = inSight.filter((marker) => !crowded || rank(marker) < 2).slice(0, CROWD);
-  drawNames(pen, named, radius, scene.size);
+  drawNames(pen, prominent.slice(0, CROWD), radius, scene.size);
 }

@@ -27,7 +27,7 @@ function Name({ robot }: { robot: Standing }): JSX.Element {
       <a class="clip" href={linkWith({ robot: robot.id })}>
         {robot.id}
       </a>
-      <span class="muted clip model wide-only">{robot.model}</span>
+      <span class="muted clip model wide-only">{robot.model !== "unknown" && robot.model}</span>
     </span>
   );
 }

@@ -15,9 +15,12 @@ export const ALERT_TONES: Readonly<Record<Alert["status"], Tone>> = {
   resolved: "good",
 };
 
+/** The rank of a robot that needs nobody. */
+export const WELL = 3;
+
 function rankOf(robot: Robot, alert: Alert | undefined): number {
   if (alert) return alert.status === "open" ? 0 : 1;
-  return robot.online ? 3 : 2;
+  return robot.online ? WELL : 2;
 }
 
 export function standings(robots: readonly Robot[], alerts: readonly Alert[]): Standing[] {

@@ -1,5 +1,6 @@
 /** Works out how things stood at an earlier entry of the timeline. */
 import type { InspectedActor, Inspection, TimelineEntry } from "../../api.js";
+import { compareText } from "../format.js";
 
 export interface ActorAt extends Omit<InspectedActor, "context"> {
   /** Undefined where the timeline does not reach back to it. */
@@ -19,7 +20,10 @@ function stateAt(actor: InspectedActor, last?: TimelineEntry, next?: TimelineEnt
   return [{ ...actor, ...before, context: undefined }];
 }
 
-/** The actors just after the entry `seq`, or at present. Those not yet started are left out. */
+/**
+ * The actors just after the entry `seq`, or at present. Those not yet started are left out, as is
+ * one whose name a later actor has taken.
+ */
 export function actorsAt({ actors, timeline }: Inspection, seq = Infinity): ActorAt[] {
   const last = new Map<string, TimelineEntry>();
   const next = new Map<string, TimelineEntry>();
@@ -27,9 +31,16 @@ export function actorsAt({ actors, timeline }: Inspection, seq = Infinity): Acto
     if (entry.seq <= seq) last.set(entry.actor, entry);
     else if (!next.has(entry.actor)) next.set(entry.actor, entry);
   }
-  return actors.flatMap((actor) => stateAt(actor, last.get(actor.id), next.get(actor.id)));
+  const recency = ({ entry, status }: ActorAt): number =>
+    entry?.seq ?? (status === "active" ? 0 : -1);
+  const all = actors
+    .flatMap((actor) => stateAt(actor, last.get(actor.id), next.get(actor.id)))
+    .sort((a, b) => recency(a) - recency(b));
+  const named = new Map(all.map((actor) => [nameOf(actor), actor]));
+  return [...named.values()].sort((a, b) => compareText(nameOf(a), nameOf(b)));
 }
 
+/** Unlike its id, this is the same after a restart, so links use it. */
 export function nameOf(actor: Pick<InspectedActor, "path">): string {
   return actor.path.join("/");
 }

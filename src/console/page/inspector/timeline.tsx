@@ -9,7 +9,7 @@ import { nameOf } from "./history.js";
 
 interface TimelineProps {
   readonly inspection: Inspection;
-  /** The id of the actor that is shown. */
+  /** The name of the actor that is shown. */
   readonly actor: string | undefined;
   /** The entry that has been stepped to. */
   readonly seq: number | undefined;
@@ -17,15 +17,17 @@ interface TimelineProps {
   /** Nothing comes in, so there is nothing to pause. */
   readonly still: boolean;
   onPause(paused: boolean): void;
-  onStep(entry: TimelineEntry): void;
+  onStep(entry: TimelineEntry, actor: string): void;
 }
 
+/** Heartbeats are most of the events, and change no state. */
 const SCOPES = [
-  [false, "All"],
-  [true, "This actor"],
+  ["changes", "Changes"],
+  ["all", "All"],
+  ["actor", "This actor"],
 ] as const;
 
-function columnsFor(names: ReadonlyMap<string, string>): Column<TimelineEntry>[] {
+function columnsFor(actorOf: (entry: TimelineEntry) => string): Column<TimelineEntry>[] {
   const time = ({ time_ms }: TimelineEntry): JSX.Element => (
     <span class="muted" title={dateTime(time_ms)}>
       {preciseClock(time_ms)}
@@ -33,12 +35,16 @@ function columnsFor(names: ReadonlyMap<string, string>): Column<TimelineEntry>[]
   );
   // The row takes the click that the button gives.
   const event = (entry: TimelineEntry): JSX.Element => (
-    <button type="button" class="entry" title={`From ${entry.from || "its start"}`}>
+    <button
+      type="button"
+      class="entry"
+      title={`${actorOf(entry)}, from ${entry.from || "its start"}`}
+    >
       <span class="clip">
         {entry.event}
         {entry.value !== entry.from && <strong> → {entry.value}</strong>}
       </span>
-      <small class="entry-actor muted clip">{names.get(entry.actor) ?? entry.actor}</small>
+      <small class="entry-actor muted clip">{actorOf(entry)}</small>
     </button>
   );
   return [
@@ -48,17 +54,20 @@ function columnsFor(names: ReadonlyMap<string, string>): Column<TimelineEntry>[]
 }
 
 export function Timeline(props: TimelineProps): JSX.Element {
-  const { inspection, actor, seq = Infinity, paused, onStep } = props;
+  const { inspection, actor, seq = Infinity, paused } = props;
   const [search, setSearch] = useState("");
-  const [onlyActor, setOnlyActor] = useState(false);
+  const [scope, setScope] = useState<(typeof SCOPES)[number][0]>("changes");
   const names = new Map(inspection.actors.map((each) => [each.id, nameOf(each)]));
+  const actorOf = (entry: TimelineEntry): string => names.get(entry.actor) ?? entry.actor;
+  const onStep = (entry: TimelineEntry): void => props.onStep(entry, actorOf(entry));
   const rows = useMemo(
     () =>
       inspection.timeline
-        .filter((entry) => !onlyActor || entry.actor === actor)
-        .filter((entry) => matches(search, entry.event, entry.value, names.get(entry.actor) ?? ""))
+        .filter((entry) => scope !== "changes" || entry.value !== entry.from)
+        .filter((entry) => scope !== "actor" || actorOf(entry) === actor)
+        .filter((entry) => matches(search, entry.event, entry.value, actorOf(entry)))
         .reverse(),
-    [inspection, search, onlyActor, actor],
+    [inspection, search, scope, actor],
   );
   const [earlier, later] = [rows.find((e) => e.seq < seq), rows.findLast((e) => e.seq > seq)];
   const step = (icon: "left" | "right", label: string, entry?: TimelineEntry): JSX.Element => (
@@ -90,15 +99,15 @@ export function Timeline(props: TimelineProps): JSX.Element {
   return (
     <Panel title="Timeline" area="timeline" note={count(rows.length)} tools={tools}>
       <div class="row filters">
-        <Search label="Filter events" value={search} onChange={setSearch} />
-        <Choice label="Whose events" options={SCOPES} value={onlyActor} onChange={setOnlyActor} />
+        <Search label="Filter" value={search} onChange={setSearch} />
+        <Choice label="Which events" options={SCOPES} value={scope} onChange={setScope} />
       </div>
       {rows.length === 0 ? (
         <Empty>No event matches.</Empty>
       ) : (
         <Table
           label="Events, newest first"
-          columns={columnsFor(names)}
+          columns={columnsFor(actorOf)}
           rows={rows}
           rowHeight={44}
           chosen={String(seq)}

@@ -1,12 +1,14 @@
 import type { JSX } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
-import { compareText, count, matches } from "../format.js";
+import { count, matches } from "../format.js";
 import { linkWith } from "../route.js";
 import { Empty, Panel, Search } from "../ui/parts.js";
 import { type ActorAt, nameOf } from "./history.js";
 
 /** A fleet can have a machine for each robot. Beyond this many, the search finds them. */
 const SHOWN_MAX = 400;
+/** The one top branch that is no process: an Alert's state is in the store. */
+const ALERTS_BRANCH = "alerts";
 
 interface Branching {
   readonly actors: readonly ActorAt[];
@@ -19,7 +21,7 @@ function Leaf({ actor, chosen }: { actor: ActorAt; chosen: boolean }): JSX.Eleme
   return (
     <a
       class={ended ? "actor ended" : "actor"}
-      href={linkWith({ actor: actor.id })}
+      href={linkWith({ actor: nameOf(actor) })}
       aria-current={chosen || undefined}
       title={`${nameOf(actor)}: ${actor.value}${ended ? ` (${actor.status})` : ""}`}
     >
@@ -49,7 +51,7 @@ function Branches({ actors, depth, chosen }: Branching): JSX.Element {
         <li key={`/${name}`}>
           <details open>
             <summary class="clip">
-              {name} {depth === 0 && <span class="muted">process</span>}
+              {name} {depth === 0 && name !== ALERTS_BRANCH && <span class="muted">process</span>}
             </summary>
             <Branches actors={inner} depth={depth + 1} chosen={chosen} />
           </details>
@@ -66,12 +68,11 @@ export function ActorTree({ actors, chosen }: Omit<Branching, "depth">): JSX.Ele
     const [box, row] = [tree.current, tree.current?.querySelector<HTMLElement>("[aria-current]")];
     if (!box || !row) return;
     // Not scrollIntoView, which on a phone would move the whole page.
-    const lowest = row.offsetTop + 2 * row.offsetHeight - box.clientHeight;
-    box.scrollTop = Math.min(row.offsetTop, Math.max(box.scrollTop, lowest));
+    const top = row.offsetTop - box.scrollTop;
+    if (top < 0 || top + row.offsetHeight > box.clientHeight)
+      box.scrollBy(0, top - box.clientHeight / 2);
   }, [chosen]);
-  const found = actors
-    .filter((actor) => matches(search, nameOf(actor), actor.value, actor.chart))
-    .sort((a, b) => compareText(nameOf(a), nameOf(b)));
+  const found = actors.filter((actor) => matches(search, nameOf(actor), actor.value, actor.chart));
   return (
     <Panel
       title="Actors"

@@ -34,6 +34,10 @@ function saveTrace({ charts, actors, timeline }: Inspection): void {
   saveFile(`dc-engine-trace-${stamp}.json`, new Blob([JSON.stringify(trace)]));
 }
 
+function isDestination({ chart, path }: ActorAt): boolean {
+  return chart === "connection" && path.includes("shipper");
+}
+
 function hasContent(value: unknown): boolean {
   return typeof value === "object" ? Object.keys(value ?? {}).length > 0 : value !== undefined;
 }
@@ -110,11 +114,12 @@ export function InspectorView({ known, params }: ViewProps): JSX.Element {
       </Empty>
     );
   }
-  const usual = actors.find(({ chart }) => chart === "connection") ?? actors[0];
-  const actor = params.actor === undefined ? usual : actors.find(({ id }) => id === params.actor);
-  const step = (at: TimelineEntry): void => {
+  const usual = actors.find(isDestination) ?? actors[0];
+  const name = params.actor ?? (usual && nameOf(usual));
+  const actor = actors.find((each) => nameOf(each) === name);
+  const step = (at: TimelineEntry, itsActor: string): void => {
     setPaused({ inspection, at });
-    location.replace(linkWith({ actor: at.actor }));
+    location.replace(linkWith({ actor: itsActor }));
   };
   return (
     <>
@@ -122,7 +127,7 @@ export function InspectorView({ known, params }: ViewProps): JSX.Element {
       <Machine inspection={inspection} actor={actor} at={paused?.at} />
       <Timeline
         inspection={inspection}
-        actor={params.actor ?? actor?.id}
+        actor={name}
         seq={seq}
         paused={paused !== undefined}
         still={known.about?.mode !== "live"}

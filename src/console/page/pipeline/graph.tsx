@@ -1,6 +1,6 @@
 import type { ElkNode } from "elkjs/lib/elk-api.js";
 import type { JSX } from "preact";
-import type { Pipeline, PipelineEdge, PipelineNode } from "../../api.js";
+import type { NodeRole, Pipeline, PipelineEdge, PipelineNode } from "../../api.js";
 import { count, duration, rate } from "../format.js";
 import { Canvas, Edge, placed } from "../graph/canvas.js";
 import { type Box, useLayout } from "../graph/layout.js";
@@ -8,7 +8,9 @@ import { linkWith } from "../route.js";
 import { usePhone } from "../ui/hooks.js";
 import { Dot, Pending, type Tone } from "../ui/parts.js";
 
-export const HEALTH_TONES: Readonly<Record<PipelineNode["health"], Tone>> = {
+type Nodes = ReadonlyMap<string, PipelineNode>;
+
+const HEALTH_TONES: Readonly<Record<PipelineNode["health"], Tone>> = {
   ok: "good",
   slow: "warn",
   down: "bad",
@@ -27,9 +29,23 @@ function idOf({ from, to }: PipelineEdge): string {
   return JSON.stringify([from, to]);
 }
 
-/** Sizes are fixed, so that changing numbers never move the graph. */
-function graphOf({ nodes }: Pipeline, edges: readonly PipelineEdge[], down: boolean): ElkNode {
-  const label = { text: "rate", width: 62, height: 17 };
+/** Its size is fixed, so that changing numbers never move the graph. */
+function boxOf({ id, role }: PipelineNode): ElkNode {
+  return {
+    id,
+    width: 204,
+    height: 68,
+    // Everything leads to the Shipper, so its edges meet in one arrow.
+    ports: role === "shipper" ? [{ id: `into ${id}` }] : [],
+    layoutOptions: {
+      "elk.layered.layering.layerConstraint": role === "destination" ? "LAST" : "NONE",
+    },
+  };
+}
+
+function graphOf(nodes: Nodes, edges: readonly PipelineEdge[], down: boolean): ElkNode {
+  const is = (role: NodeRole, id: string): boolean => nodes.get(id)?.role === role;
+  const layoutOptions = { "elk.edgeLabels.inline": "true" };
   return {
     id: "the sheet",
     layoutOptions: {
@@ -38,15 +54,20 @@ function graphOf({ nodes }: Pipeline, edges: readonly PipelineEdge[], down: bool
       "elk.spacing.nodeNode": "16",
       "elk.layered.spacing.nodeNodeBetweenLayers": "20",
       "elk.layered.spacing.edgeNodeBetweenLayers": "14",
-      "elk.layered.nodePlacement.bk.fixedAlignment": "BALANCED",
+      "elk.layered.nodePlacement.strategy": "NETWORK_SIMPLEX",
+      "elk.layered.thoroughness": "40",
       "elk.separateConnectedComponents": "false",
     },
-    children: nodes.map(({ id }) => ({ id, width: 204, height: 68 })),
+    children: [...nodes.values()].map(boxOf),
     edges: edges.map((edge) => ({
       id: idOf(edge),
       sources: [edge.from],
-      targets: [edge.to],
-      labels: [{ ...label, layoutOptions: { "elk.edgeLabels.inline": "true" } }],
+      targets: [is("shipper", edge.to) ? `into ${edge.to}` : edge.to],
+      // Nothing counts what passes a Rule.
+      labels:
+        is("rule", edge.from) || is("rule", edge.to)
+          ? []
+          : [{ text: "rate", width: 62, height: 17, layoutOptions }],
     })),
   };
 }
@@ -62,6 +83,8 @@ interface CardProps {
 function Card({ node, box, chosen, begins }: CardProps): JSX.Element | null {
   if (!box) return null;
   const tone = HEALTH_TONES[node.health];
+  // A Source that is well has a few Records in flight now and then, which would only flicker.
+  const isQueue = node.role === "destination" || node.role === "shipper" || node.health !== "ok";
   return (
     <a
       class={`box card ${tone}`}
@@ -79,7 +102,7 @@ function Card({ node, box, chosen, begins }: CardProps): JSX.Element | null {
       <small class="row">
         <Dot tone={tone} />
         <span class="toned clip">{node.state}</span>
-        {node.backlog > 0 && <span class="push card-backlog">{backlogOf(node)}</span>}
+        {node.backlog > 0 && isQueue && <span class="push card-backlog">{backlogOf(node)}</span>}
       </small>
     </a>
   );
@@ -89,19 +112,22 @@ export function FlowGraph(props: { pipeline: Pipeline; chosen?: string }): JSX.E
   const { pipeline, chosen } = props;
   const nodes = new Map(pipeline.nodes.map((node) => [node.id, node]));
   const edges = pipeline.edges.filter(({ from, to }) => nodes.has(from) && nodes.has(to));
-  const { layout, error } = useLayout(graphOf(pipeline, edges, usePhone()));
+  const { layout, error } = useLayout(graphOf(nodes, edges, usePhone()));
   if (!layout) return <Pending error={error} />;
   const begins = pipeline.backpressure.map(({ node }) => node);
   const lookOf = ({ to }: PipelineEdge): string =>
     begins.includes(to) ? HEALTH_TONES[nodes.get(to)?.health ?? "slow"] : "";
   const focus = layout.nodes.get(chosen ?? begins[0] ?? "");
-  const height = `clamp(240px, ${layout.height + 60}px, 72vh)`;
+  const height = `clamp(240px, ${layout.height + 24}px, 72vh)`;
   return (
     <Canvas label="The flow of Records" layout={layout} focus={focus} height={height}>
       <svg aria-hidden="true">
-        {edges.map((edge) => (
-          <Edge key={idOf(edge)} route={layout.edges.get(idOf(edge))} look={lookOf(edge)} />
-        ))}
+        {/* Edges share stretches, so the coloured ones are drawn last. */}
+        {edges
+          .toSorted((a, b) => lookOf(a).length - lookOf(b).length)
+          .map((edge) => (
+            <Edge key={idOf(edge)} route={layout.edges.get(idOf(edge))} look={lookOf(edge)} />
+          ))}
       </svg>
       {edges.map((edge) => {
         const box = layout.edges.get(idOf(edge))?.label;

@@ -1,6 +1,8 @@
 import type { JSX } from "preact";
 import type { Pipeline, PipelineNode } from "../../api.js";
 import { bytes, count, duration, rate } from "../format.js";
+import { go } from "../route.js";
+import { IconButton } from "../ui/icon.js";
 import { Empty, Fact, Figure, Notice, Panel, Pending } from "../ui/parts.js";
 import type { ViewProps } from "../view.js";
 import { DeadLetters } from "./dead-letters.js";
@@ -34,13 +36,16 @@ function Summary({ nodes, ledger, losses, backpressure }: Pipeline): JSX.Element
 function NodeFacts({ node, edges }: { node: PipelineNode } & Pick<Pipeline, "edges">): JSX.Element {
   const inputs = new Set(edges.filter(({ to }) => to === node.id).flatMap((edge) => edge.inputs));
   return (
-    <dl class="facts node-facts">
-      <Fact label={roleOf(node)}>
-        {node.name}: {node.state}, {backlogOf(node)}
-      </Fact>
-      {inputs.size > 0 && <Fact label="Takes">{[...inputs].join(", ")}</Fact>}
-      {node.error && <Fact label="Error">{node.error}</Fact>}
-    </dl>
+    <aside class="node-facts" aria-label={node.name}>
+      <dl class="facts">
+        <Fact label={roleOf(node)}>
+          {node.name}: {node.state}, {backlogOf(node)}
+        </Fact>
+        {inputs.size > 0 && <Fact label="Takes">{[...inputs].join(", ")}</Fact>}
+        {node.error && <Fact label="Error">{node.error}</Fact>}
+      </dl>
+      <IconButton icon="close" label="Close" onClick={() => go({ node: undefined })} />
+    </aside>
   );
 }
 
@@ -54,7 +59,10 @@ export function PipelineView({ known: { pipeline }, params }: ViewProps): JSX.El
       <Panel title="Flow" area="flow" note="Records a second">
         {pipeline.backpressure.map(({ node, reason }) => (
           <Notice key={node} tone={nodes.get(node)?.health === "down" ? "bad" : "warn"}>
-            <strong>Backpressure begins at {nodes.get(node)?.name ?? node}.</strong> {reason}
+            <strong>Backpressure:</strong> {reason}
+            <span class="notice-cause">
+              {nodes.get(node)?.role === "destination" && nodes.get(node)?.error}
+            </span>
           </Notice>
         ))}
         {nodes.size > 0 ? (

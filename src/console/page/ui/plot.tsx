@@ -21,6 +21,18 @@ function tickText(ms: number, stepMs: number): string {
   return stepMs >= 1000 ? clock(ms) : preciseClock(ms).slice(3);
 }
 
+function timeRange(_plot: UPlot, min: number | null, max: number): UPlot.Range.MinMax {
+  return min !== null && max - min < 10 ? [min - 5000, max + 5000] : [min, max];
+}
+
+/** A value that stands still, or differs only by rounding, is drawn level and in the middle. */
+function valueRange(_plot: UPlot, min: number | null, max: number): UPlot.Range.MinMax {
+  if (min === null) return [-1, 1];
+  const isLevel = max - min <= Math.max(1e-12, Math.abs(max) * 1e-10);
+  const margin = isLevel ? Math.max(1, Math.abs(max) / 10) : (max - min) / 12;
+  return [min - margin, max + margin];
+}
+
 function axes(): UPlot.Axis[] {
   const shared = {
     stroke: token("muted"),
@@ -38,7 +50,7 @@ function axes(): UPlot.Axis[] {
     {
       ...shared,
       space: 28,
-      values: (_plot, ticks) => ticks.map(reading),
+      values: (_plot, ticks) => ticks.map((tick) => reading(tick, 12)),
       size: (_plot, texts) => 22 + 6.6 * Math.max(4, ...(texts ?? []).map((text) => text.length)),
     },
   ];
@@ -68,11 +80,12 @@ export function Plot({ label, times, values, mark, span }: PlotProps): JSX.Eleme
         width,
         height,
         ms: 1,
-        padding: [22, 26, 0, 0],
+        padding: [30, 26, 0, 0],
         legend: { show: false },
         cursor: { y: false, drag: { x: false } },
+        scales: { x: { range: timeRange }, y: { range: valueRange } },
         axes: axes(),
-        series: [{}, { stroke: token("accent"), width: 1.5, points: { size: 4, space: 24 } }],
+        series: [{}, { stroke: token("accent"), width: 1.5, points: { size: 5, space: 24 } }],
         hooks: {
           draw: [(self) => drawMark(self, mark)],
           setCursor: [(self) => setPointed(self.cursor.idx ?? null)],

@@ -24,8 +24,6 @@ interface TableProps<Row> {
   readonly sortedBy?: string;
   /** The key of the marked row, which is brought into sight. */
   readonly chosen?: string | undefined;
-  /** Below this width it scrolls sideways. */
-  readonly minWidth?: number;
   readonly rowHeight?: number;
   keyOf(row: Row): string;
   /** A click anywhere on a row. One of its cells must offer the same to the keyboard. */
@@ -115,12 +113,7 @@ export function Table<Row>(props: TableProps<Row>): JSX.Element {
   const shown = rows.slice(first, first + fitting + 2 * SPARE_ROWS);
   return (
     <div class="scroll" ref={box} onScroll={(event) => setScrolled(event.currentTarget.scrollTop)}>
-      <table
-        class="fixed"
-        aria-label={props.label}
-        aria-rowcount={rows.length + 1}
-        style={{ minWidth: `${props.minWidth ?? 0}px` }}
-      >
+      <table class="fixed" aria-label={props.label} aria-rowcount={rows.length + 1}>
         <thead>
           <tr>
             {columns.map((column) => (
