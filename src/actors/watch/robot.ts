@@ -6,25 +6,11 @@ import { Alarm, type Subject, type Voice } from "./alarm.js";
 import { hasPose } from "./odometry.js";
 import type { RobotSite } from "./site.js";
 import type { Timeline } from "./timeline.js";
+import { Tracks } from "./tracks.js";
 import { Trail } from "./trail.js";
-
-/** A topic that has been silent this long, while another of the robot's was not, is forgotten. */
-const TRACK_IDLE_MS = 60_000;
-const TRACKS_MAX = 16;
-
-/** A file that starts this soon after another's last reading is the next part of one recording. */
-const SPLIT_MS_MAX = 5000;
 
 /** A live reading whose time is this near the clock's is of the present. */
 const FRESH_MS = 5000;
-
-/** One stream of a robot's odometry. Two of them never agree, so each is judged alone. */
-interface Track {
-  /** Undefined for the readings that a Source hands over. */
-  channel: RoutedChannel | undefined;
-  timeMs: number;
-  readonly voices: readonly Voice[];
-}
 
 /** One robot, and its instances of the Rules. */
 export class Robot implements Subject {
@@ -37,7 +23,7 @@ export class Robot implements Subject {
   shown: Reading | undefined;
   timeline: Timeline | undefined;
   readonly #soles: readonly Voice[];
-  #tracks: Track[] = [];
+  readonly #tracks: Tracks;
   #heardMs = 0;
 
   constructor(id: string, rules: readonly RuleEntry[], site: RobotSite) {
@@ -46,6 +32,7 @@ export class Robot implements Subject {
     this.alarms = enabled.map((entry) => new Alarm(entry, this, site));
     this.isGated = this.alarms.some(({ gate }) => gate);
     this.#soles = this.alarms.flatMap(({ sole }) => sole ?? []);
+    this.#tracks = new Tracks(this.alarms.filter(({ sole }) => !sole));
   }
 
   /** Its silence counts from now. */
@@ -83,10 +70,10 @@ export class Robot implements Subject {
     }
     const isUsable = hasPose(reading);
     if (isUsable) {
-      const track = this.#trackOf(channel, timeMs, timeline);
+      const track = this.#tracks.follow(reading, channel, timeline.kind === "recorded");
       this.latest = reading;
       for (const voice of track.voices) voice.tell(timeMs, reading);
-      if (track === this.#tracks[0]) {
+      if (track === this.#tracks.first) {
         this.shown = reading;
         this.trail.add(reading);
       }
@@ -102,6 +89,8 @@ export class Robot implements Subject {
     const timeMs = Number(record.time) / 1e6;
     for (const alarm of this.alarms) {
       await alarm.gate?.receive(record);
+      // No reading may come to ask the gate, as when a robot docks and falls silent.
+      if (alarm.isByArrival && this.latest) await alarm.gate?.ask(this.latest, timeMs);
       if (!alarm.listensTo(record.topic)) continue;
       if (alarm.storedMs !== Infinity && isPast(alarm, timeMs, timeline)) alarm.inherit();
       try {
@@ -111,44 +100,6 @@ export class Robot implements Subject {
       }
       alarm.sole?.tell(timeMs, undefined, record);
     }
-  }
-
-  #trackOf(channel: RoutedChannel | undefined, timeMs: number, timeline: Timeline): Track {
-    const first = this.#tracks[0];
-    if (first && first.channel === channel && this.#tracks.length === 1) {
-      first.timeMs = timeMs;
-      return first;
-    }
-    const alike = this.#tracks.filter(
-      (track) =>
-        track.channel?.topic === channel?.topic && track.channel?.origin === channel?.origin,
-    );
-    const isNextPart = (track: Track): boolean =>
-      timeline.kind !== "recorded" || Math.abs(timeMs - track.timeMs) <= SPLIT_MS_MAX;
-    const track =
-      alike.find((one) => one.channel?.idPrefix === channel?.idPrefix) ??
-      alike.find(isNextPart) ??
-      this.#newTrack();
-    track.channel = channel;
-    track.timeMs = timeMs;
-    const isIdle = (other: Track): boolean =>
-      timeMs - other.timeMs > TRACK_IDLE_MS ||
-      (other !== track && this.#tracks.length > TRACKS_MAX);
-    const idle = this.#tracks.find(isIdle);
-    if (idle) this.#forget(idle);
-    return track;
-  }
-
-  #newTrack(): Track {
-    const voices = this.alarms.filter(({ sole }) => !sole).map((alarm) => alarm.join());
-    const track: Track = { channel: undefined, timeMs: 0, voices };
-    this.#tracks.push(track);
-    return track;
-  }
-
-  #forget(track: Track): void {
-    this.#tracks = this.#tracks.filter((other) => other !== track);
-    for (const voice of track.voices) voice.alarm.leave(voice);
   }
 }
 

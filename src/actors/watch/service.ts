@@ -73,6 +73,10 @@ export class Watch implements BridgeService {
     this.#session?.traits.set(source, { recorded, shared });
   }
 
+  heldBack(source: string, isHeld: boolean): void {
+    this.#session?.heldBack(source, isHeld);
+  }
+
   see(
     source: string,
     records: readonly RoutedRecord[],

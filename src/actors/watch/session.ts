@@ -37,6 +37,9 @@ export class Session {
   #chores: Promise<unknown> | undefined;
   /** The batches that wait for the store. Their Sources cannot be heard meanwhile. */
   #held = 0;
+  /** The Sources that have given live readings, and those of them that wait for room in the log. */
+  readonly #live = new Set<string>();
+  readonly #waiting = new Set<string>();
 
   constructor(parts: ServiceParts, settings: WatchSettings, store: FleetStore) {
     const { config, runtime, deadline } = parts;
@@ -80,12 +83,20 @@ export class Session {
     const isDecoded = !handed && (isJudged || isRegistered);
     const decoded = isDecoded ? this.#channels.readingsOf(records) : undefined;
     const readings = handed ?? decoded;
-    if (readings && isRegistered) this.#heartbeats.note(readings, !share && !traits.recorded);
+    const isLive = !share && !traits.recorded;
+    if (readings && isRegistered) this.#heartbeats.note(readings, isLive);
+    if (readings && isJudged && isLive) this.#live.add(source);
     const batch = { source, traits, records, ...(isJudged && { decoded, handed, share }) };
     return this.#judge.concerns(batch) ? this.#hold(batch) : undefined;
   }
 
+  heldBack(source: string, isHeld: boolean): void {
+    if (isHeld && this.#live.has(source)) this.#waiting.add(source);
+    else this.#waiting.delete(source);
+  }
+
   activate(): void {
+    this.#waiting.clear();
     const { rule_sources } = this.#settings;
     const feeding = this.#parts.config.sources.filter(
       ({ id }) => rule_sources?.includes(id) ?? true,
@@ -149,7 +160,7 @@ export class Session {
   }
 
   async #tick(signal: AbortSignal): Promise<void> {
-    if (this.#held > 0 || signal.aborted) this.#timelines.skipLive();
+    if (this.#held > 0 || this.#waiting.size > 0 || signal.aborted) this.#timelines.skipLive();
     else this.#timelines.live().sweep();
     if (!this.journal.isBehind) return;
     await this.journal.flush(signal);

@@ -18,6 +18,9 @@ const config = z.strictObject({
 type Limits = z.output<typeof config>;
 type Pose = Pick<Reading, "x" | "y" | "yaw">;
 
+/** A smoothed speed takes up to this long to follow a stop. */
+const SPEED_LAG_MS = 1000;
+
 const TURN: number = 2 * Math.PI;
 
 class StuckRobot implements Rule {
@@ -26,6 +29,8 @@ class StuckRobot implements Rule {
   #previous: Reading | undefined;
   #anchor: Pose | undefined;
   #stillMs = 0;
+  /** How long it has reported a speed since its position last changed. */
+  #drivingMs = 0;
   /** The previous reading, if it was out of bounds. It is an outlier unless the next is too. */
   #stray: Reading | undefined;
   /** Whether the anchor is where the open Alert's robot stood. */
@@ -50,9 +55,10 @@ class StuckRobot implements Rule {
     this.#stray = this.#isBeyond(reading, 1) ? reading : undefined;
     if (this.#stray) return;
     const isFrozen = reading.x === previous.x && reading.y === previous.y;
-    const isPoseless = isFrozen && reading.speed > this.#limits.frozen_speed;
-    this.#stillMs = isPoseless ? 0 : this.#stillMs + stepMs;
-    if (isPoseless || !hasLasted(this.#stillMs, this.#limits.after)) return;
+    const isDriving = isFrozen && reading.speed > this.#limits.frozen_speed;
+    this.#drivingMs = isFrozen ? this.#drivingMs + (isDriving ? stepMs : 0) : 0;
+    this.#stillMs = isDriving && this.#drivingMs > SPEED_LAG_MS ? 0 : this.#stillMs + stepMs;
+    if (isDriving || !hasLasted(this.#stillMs, this.#limits.after)) return;
     this.#isHolding = true;
     alert.open(`no progress for ${secondsText(this.#limits.after)}`);
   }
