@@ -24,14 +24,24 @@ export const SCANNED_PATHS: readonly string[] = NUMBERS.map(([path]) => path);
 
 const STAMP_AT = 10;
 
-const bytesOf = (text: string): Uint8Array => Uint8Array.from(Buffer.from(text));
+type Leads = readonly [robot: Uint8Array, time: Uint8Array, ...numbers: Uint8Array[]];
 
-const LEADS: readonly Uint8Array[] = NUMBERS.map(([, lead]) => bytesOf(lead));
-const BEFORE_ROBOT: Uint8Array = bytesOf('{"robot_id":');
-const BEFORE_TIME: Uint8Array = bytesOf(',"timestamp":');
+function leadsWith(space: string): Leads {
+  const texts = ['{"robot_id":', ',"timestamp":', ...NUMBERS.map(([, lead]) => lead)];
+  const spaced = texts.map((text) => text.replace(/[:,]/g, `$&${space}`));
+  return spaced.map((text) => Uint8Array.from(Buffer.from(text))) as unknown as Leads;
+}
 
-const [SPACE, QUOTE, COMMA, MINUS, DOT, ZERO] = [0x20, 0x22, 0x2c, 0x2d, 0x2e, 0x30];
-const [COLON, BACKSLASH, CLOSE] = [0x3a, 0x5c, 0x7d];
+const COMPACT: Leads = leadsWith("");
+const SPACED: Leads = leadsWith(" ");
+
+const SPACE = 0x20;
+const QUOTE = 0x22;
+const MINUS = 0x2d;
+const DOT = 0x2e;
+const ZERO = 0x30;
+const BACKSLASH = 0x5c;
+const CLOSE = 0x7d;
 
 /** With no more digits, both the digits and their power of ten are exact, and so is the quotient. */
 const DIGITS_MAX = 15;
@@ -40,14 +50,10 @@ const DIGITS_MAX = 15;
 const FAILED = -1;
 
 function after(bytes: Uint8Array, start: number, expected: Uint8Array): number {
-  if (start === FAILED) return FAILED;
-  let at = start;
-  for (let index = 0; index < expected.length; index++) {
-    const byte = expected[index];
-    if (at >= bytes.length || bytes[at++] !== byte) return FAILED;
-    if ((byte === COLON || byte === COMMA) && at < bytes.length && bytes[at] === SPACE) at++;
-  }
-  return at;
+  const { length } = expected;
+  if (start === FAILED || start + length >= bytes.length) return FAILED;
+  for (let at = 0; at < length; at++) if (bytes[start + at] !== expected[at]) return FAILED;
+  return start + length;
 }
 
 /** Only printable ASCII without escapes. */
@@ -95,20 +101,21 @@ export class ReadingScan {
   /** True only for valid JSON. */
   scan(bytes: Uint8Array): boolean {
     const { numbers } = this;
-    let at = after(bytes, 0, BEFORE_ROBOT);
+    const leads = bytes[COMPACT[0].length] === SPACE ? SPACED : COMPACT;
+    let at = after(bytes, 0, leads[0]);
     this.robotStart = at + 1;
     at = afterText(bytes, at);
     this.robotEnd = at - 1;
-    at = after(bytes, at, BEFORE_TIME);
+    at = after(bytes, at, leads[1]);
     this.timeStart = at + 1;
     at = afterText(bytes, at);
     this.timeEnd = at - 1;
-    for (let index = 0; index < LEADS.length && at !== FAILED; index++) {
+    for (let index = 0; index < NUMBERS.length && at !== FAILED; index++) {
       if (index === STAMP_AT && bytes[at] === CLOSE) {
         numbers.fill(Number.NaN, STAMP_AT);
         return at + 1 === bytes.length;
       }
-      at = afterNumber(bytes, after(bytes, at, LEADS[index] as Uint8Array), numbers, index);
+      at = afterNumber(bytes, after(bytes, at, leads[index + 2] as Uint8Array), numbers, index);
     }
     return (
       at !== FAILED && at + 2 === bytes.length && bytes[at] === CLOSE && bytes[at + 1] === CLOSE

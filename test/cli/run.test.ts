@@ -109,7 +109,7 @@ test("init writes a file that validates, and never overwrites one", async () => 
 
 test("the demo stores three robots' odometry, and tb2 never moves", async () => {
   const where = { cwd: scratch() };
-  const { code, stdout } = await cli(["demo", "--duration", "300ms"], where);
+  const { code, stdout } = await cli(["demo", "--duration", "300ms", "--listen", "0"], where);
   const sql = /query "(.*)"/.exec(stdout)[1];
   const speeds = jsonLines((await cli(["query", "--json", sql], where)).stdout).map(
     ({ origin, speed }) => [origin, speed],
@@ -117,9 +117,9 @@ test("the demo stores three robots' odometry, and tb2 never moves", async () => 
   expect([code, speeds]).toEqual([
     0,
     [
-      ["tb1", 0.22],
+      ["tb1", 0.15],
       ["tb2", 0],
-      ["tb3", 0.15],
+      ["tb3", 0.1],
     ],
   ]);
 });

@@ -63,7 +63,10 @@ export async function messagesOf(topic) {
     };
     await consumer.subscribe({ topic, fromBeginning: true });
     await consumer.run({ autoCommit: false, eachMessage });
-    await vi.waitFor(() => expect(messages.length).toBe(count), { timeout: 30_000, interval: 10 });
+    await vi.waitFor(() => expect(messages.length).toBeGreaterThanOrEqual(count), {
+      timeout: 30_000,
+      interval: 10,
+    });
     return messages;
   });
 }

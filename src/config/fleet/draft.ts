@@ -1,3 +1,5 @@
+import { isMapping } from "../dc/param.js";
+import { type Fault, refuse } from "../faults.js";
 import type { KeyPath, Provenance } from "../model.js";
 import type { Plugin } from "../plugins.js";
 import type { Fleet } from "./load.js";
@@ -13,6 +15,8 @@ export interface Translated {
 /** A fleet file's own pipeline sections, and what is added to them, with the keys it came from. */
 export class Draft {
   readonly value: Record<string, unknown>;
+  /** At the keys of the fleet file. */
+  readonly faults: Fault[] = [];
   readonly #file: Provenance;
   readonly #origins = new Map<string, KeyPath>();
 
@@ -31,6 +35,16 @@ export class Draft {
   /** After the file's own, which so keep their places. Returns the entry's path. */
   add(list: List, entry: unknown, from: KeyPath): KeyPath {
     const entries = this.listed(list);
+    const { id } = entry as { id?: string };
+    const twin =
+      id === undefined ? -1 : (entries ?? []).findIndex((own) => isMapping(own) && own.id === id);
+    if (twin >= 0 && !this.#origins.has(JSON.stringify([list, twin]))) {
+      const message =
+        list === "rules"
+          ? `${from[0]} defines ${id} too: remove one of them`
+          : `the fleet has a "${id}" of its own: choose another id`;
+      this.faults.push({ path: [list, twin, "id"], message });
+    }
     const path = [list, entries?.length ?? -1];
     if (entries) this.value[list] = [...entries, entry];
     this.trace(path, from);
@@ -46,7 +60,9 @@ export class Draft {
     this.#origins.set(JSON.stringify(path), from);
   }
 
+  /** Throws a `ConfigError` if there are faults. */
   finish(): Translated {
+    refuse(this.#file, this.faults);
     const { baseDir, locate, textAt } = this.#file;
     const givenPath = (path: KeyPath): KeyPath => this.#originOf(path);
     return {

@@ -40,6 +40,13 @@ export async function addProducer(draft: Draft, fleet: Fleet): Promise<void> {
   }
 }
 
+/** A Condition, or a Rule with a topic, may listen to the readings, and needs them as Records. */
+function mayListen(draft: Draft): boolean {
+  const hasTopic = (rule: unknown): boolean =>
+    isMapping(rule) && isMapping(rule.config) && "topic" in rule.config;
+  return draft.value.conditions !== undefined || (draft.listed("rules") ?? []).some(hasTopic);
+}
+
 export async function addConsumers(
   draft: Draft,
   kafka: KafkaKeys,
@@ -65,7 +72,6 @@ export async function addConsumers(
   add("detection", {
     group: kafka.detection_group,
     ...(!stores && { dead_letter_topic: dlq_topic, defers_to: kafka.storage_group }),
-    // A Condition may listen to the readings, and then needs them as Records.
-    keeps_records: !stores && draft.value.conditions !== undefined,
+    keeps_records: !stores && mayListen(draft),
   });
 }

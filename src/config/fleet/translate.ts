@@ -3,7 +3,7 @@ import { addressText } from "../../plugins/endpoint.js";
 import type { SourceDefinition } from "../../plugins/source.js";
 import { READINGS_TOPIC } from "../../plugins/sources/fleet/names.js";
 import { isMapping } from "../dc/param.js";
-import { type Fault, refuse } from "../faults.js";
+import { refuse } from "../faults.js";
 import { DEFAULT_RULES } from "../watch.js";
 import { Draft, type Translated } from "./draft.js";
 import type { Fleet } from "./load.js";
@@ -93,23 +93,20 @@ function addBus(draft: Draft, { producer }: Fleet, kafka: NonNullable<Fleet["kaf
   ]);
 }
 
-function addRules(draft: Draft, { detector }: Fleet, faults: Fault[]): void {
+function addRules(draft: Draft, { detector }: Fleet): void {
   if (!detector) return;
   draft.value.rules ??= DEFAULT_RULES.filter(({ id }) => id !== STUCK);
-  const twin = draft.listed("rules")?.findIndex((rule) => isMapping(rule) && rule.id === STUCK);
-  const message = `detector defines ${STUCK} too: remove one of them`;
-  if (twin !== undefined && twin >= 0) faults.push({ path: ["rules", twin, "id"], message });
   draft.add("rules", { id: STUCK, kind: "stuck_variance", config: detector }, ["detector"]);
 }
 
-function addWatch(draft: Draft, fleet: Fleet, { stored, judged }: Feeds, faults: Fault[]): void {
+function addWatch(draft: Draft, fleet: Fleet, { stored, judged }: Feeds): void {
   const { postgres, pipeline } = fleet;
   const judges = judged.length > 0;
-  if (judges) addRules(draft, fleet, faults);
+  if (judges) addRules(draft, fleet);
   else draft.value.rules = [];
   if (pipeline.fleet !== undefined) {
     const message = "a fleet file has robots and postgres in place of this section";
-    faults.push({ path: ["fleet"], message });
+    draft.faults.push({ path: ["fleet"], message });
   }
   draft.value.fleet = {
     robots: fleet.robots.map(({ id, model, color, rules }) => {
@@ -139,7 +136,6 @@ export async function translateFleet(
   const { standIn } = options;
   const roles = new Set(options.roles ?? ROLES);
   const draft = new Draft(fleet);
-  const faults: Fault[] = [];
   if (!kafka && roles.size < ROLES.length) {
     const message = "--role needs Kafka between the roles: add kafka, or set KAFKA_BOOTSTRAP";
     refuse(written.provenance, [{ path: [], message }]);
@@ -161,10 +157,9 @@ export async function translateFleet(
   const tables = addTables(draft, fleet, feeds, standIn);
   if (roles.has("storage") || roles.has("detection")) {
     addStore(draft, fleet, feeds, tables);
-    addWatch(draft, fleet, feeds, faults);
+    addWatch(draft, fleet, feeds);
   } else {
     draft.value.rules = undefined;
   }
-  refuse(written.provenance, faults);
   return draft.finish();
 }

@@ -44,6 +44,7 @@ export class Session {
   /** Notified when partitions come or go, a heartbeat is answered, or the session fails. */
   readonly changes: Wakeup = new Wakeup();
   readonly #context: SourceContext;
+  readonly #identity: string;
   readonly #membership: Membership;
   readonly #ending = new AbortController();
   #staying: Promise<void> | undefined;
@@ -60,6 +61,7 @@ export class Session {
   ) {
     this.topic = topic;
     this.#context = context;
+    this.#identity = identity;
     this.#refreshedMs = context.clock.monotonicMs();
     this.holdings = new Holdings({
       ...{ topic, start, groupId: seat.groupId, signal: this.#ending.signal },
@@ -122,14 +124,8 @@ export class Session {
   }
 
   async refreshIfDue(signal: AbortSignal): Promise<void> {
-    const [nowMs, before] = [this.#context.clock.monotonicMs(), this.topic.partitionCount];
-    if (nowMs - this.#refreshedMs < REFRESH_MS) return;
-    this.#refreshedMs = nowMs;
-    await this.topic.refresh(signal);
-    if (this.topic.partitionCount === before) return;
-    throw new Error(
-      `the topic ${this.topic.name} has new partitions, so the group is joined again`,
-    );
+    if (this.#context.clock.monotonicMs() - this.#refreshedMs >= REFRESH_MS)
+      await this.#refresh(signal);
   }
 
   /** Commits what is confirmed by now, and leaves the group. A failure costs only repeats. */
@@ -147,6 +143,17 @@ export class Session {
     await this.#staying;
   }
 
+  /** Throws if the topic is no longer the one that was joined for, which makes a new session. */
+  async #refresh(signal: AbortSignal): Promise<void> {
+    const { topic } = this;
+    const before = topic.partitionCount;
+    this.#refreshedMs = this.#context.clock.monotonicMs();
+    await topic.refresh(signal);
+    if (topic.partitionCount === before && (await topic.identity(signal)) === this.#identity)
+      return;
+    throw new Error(`the topic ${topic.name} has new partitions, so the group is joined again`);
+  }
+
   async #read(
     holding: Holding,
     { errorCode, end, aborted, bytes }: FetchedPartition,
@@ -156,6 +163,7 @@ export class Session {
     const { partition, fetched: offset } = holding;
     const subject = `partition ${partition} of ${this.topic.name}`;
     if (errorCode === OFFSET_OUT_OF_RANGE) {
+      await this.#refresh(signal);
       const firsts = await this.topic.bounds([partition], "earliest", signal);
       const next = firsts.get(partition) as number;
       this.#context.log.warn({}, `${subject} has no offset ${offset}: reading on from ${next}`);
