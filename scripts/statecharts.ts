@@ -32,12 +32,17 @@ function statesIn({ type, initial, states }: ChartState): string[] {
 }
 
 export function mermaidOf({ root, transitions }: Chart): string {
-  const arrows = transitions.flatMap((transition) => {
+  // Mermaid draws only one of a state's arrows to itself, so those with the same ends are joined.
+  const labels = new Map<string, string[]>();
+  for (const transition of transitions) {
     const { source, targets } = transition;
     const from = source === root.id ? "any_state" : nameOf(source);
-    const ends = targets.length > 0 ? targets.map(nameOf) : [from];
-    return ends.map((to) => `${from} --> ${to}: ${textOf(transition)}`);
-  });
+    for (const to of targets.length > 0 ? targets.map(nameOf) : [from]) {
+      const arrow = `${from} --> ${to}`;
+      labels.set(arrow, [...(labels.get(arrow) ?? []), textOf(transition)]);
+    }
+  }
+  const arrows = Array.from(labels, ([arrow, texts]) => `${arrow}: ${texts.join("<br>")}`);
   const hasCommon = transitions.some(({ source }) => source === root.id);
   const lines = [...statesIn(root), ...(hasCommon ? ['state "in any state" as any_state'] : [])];
   return ["stateDiagram-v2", ...[...lines, ...arrows].map((line) => `  ${line}`)].join("\n");

@@ -1,10 +1,23 @@
 import type { Command } from "commander";
+import type { Config } from "../config/model.js";
+import { messageOf } from "../record/errors.js";
 import type { FleetStore } from "../storage/fleet/types.js";
 import { readFolder } from "./folder.js";
 import { DEFAULT_LISTEN, type ListenOptions, listenOption, serveUntilStopped } from "./listen.js";
 import { type DataOptions, withDataOptions } from "./options.js";
+import { warn } from "./output.js";
 import { storePathOf } from "./query.js";
 import { runtimeOf } from "./running.js";
+
+/** Whoever looks at a folder may lack its plugins or its secrets, and can do without them. */
+async function configOf({ config, dataDir }: DataOptions): Promise<Config | undefined> {
+  if (config === undefined) return undefined;
+  const { loadConfigFile } = await import("../config/file.js");
+  return loadConfigFile(config, { dataDir }).catch((error) => {
+    warn(`${messageOf(error).split("\n")[0]}; only what the data folder has is shown`);
+    return undefined;
+  });
+}
 
 async function open(options: DataOptions & ListenOptions): Promise<void> {
   const { serveFolder } = await import("../console/beside.js");
@@ -16,7 +29,8 @@ async function open(options: DataOptions & ListenOptions): Promise<void> {
     await (await openStore()).close();
     const runtime = await runtimeOf({ logLevel: "warn" });
     const storePath = await storePathOf(options);
-    return serveFolder(settings, { dataDir, storePath, runtime, openStore });
+    const config = await configOf(options);
+    return serveFolder(settings, { dataDir, config, storePath, runtime, openStore });
   });
 }
 

@@ -7,6 +7,7 @@ import type { Runtime } from "../actors/runtime.js";
 import { commandFolder } from "../actors/shipper/commands.js";
 import type { Readiness } from "../actors/shipping.js";
 import type { ConsoleSettings } from "../config/console.js";
+import type { Config } from "../config/model.js";
 import type { Status } from "../record/ledger.js";
 import type { FleetStore } from "../storage/fleet/types.js";
 import { askControl } from "../wire/control.js";
@@ -21,6 +22,8 @@ const LOOK_EVERY_MS = 2000;
 export interface Folder {
   readonly dataDir: string;
   readonly storePath: string;
+  /** It gives what the folder does not keep: kinds, inputs and colours. */
+  readonly config: Config | undefined;
   readonly runtime: Runtime;
   openStore(): Promise<FleetStore>;
 }
@@ -60,14 +63,15 @@ function endWhenEngineStarts(dir: string, response: ServerResponse): void {
 }
 
 export async function serveFolder(settings: ConsoleSettings, folder: Folder): Promise<Listening> {
-  const { dataDir, runtime, storePath } = folder;
+  const { dataDir, config, runtime, storePath } = folder;
   const status = (): Promise<Status> => commandFolder(dataDir, { command: "status" }, runtime);
   const readiness = async (): Promise<Readiness> =>
     ((await askBridge(dataDir, "ready"))?.result as Readiness | undefined) ?? {
       ready: false,
       cause: "no engine is running",
     };
-  const parts = { dataDir, runtime, status, storePath, mask: maskOf(settings) };
+  const mask = maskOf([settings, config?.raw.input]);
+  const parts = { dataDir, config, isLive: false, runtime, status, storePath, mask };
   const viewParts = async (): Promise<typeof parts & { store: FleetStore }> => ({
     ...parts,
     store: await folder.openStore(),

@@ -91,7 +91,7 @@ export class EngineConsole {
     const dataDir = shipper.data_dir;
     const servers = { postgres: watch?.postgres, resolvePath, clock: runtime.clock };
     return {
-      ...{ config, runtime, tap, dataDir, status: () => this.#status() },
+      ...{ config, isLive: true, runtime, tap, dataDir, status: () => this.#status() },
       mask: maskOf([config.raw.input, config.console]),
       store: await openFleetStore({ ...servers, dataDir, visitor: true }),
       storePath: storePathOf(config),

@@ -19,12 +19,13 @@ import type { Handler } from "./http/listener.js";
 import { bodyOf, queryOf, retryBody, seriesQuery, topicQuery } from "./http/requests.js";
 import { readDeadLetters } from "./pipeline/dead-letters.js";
 import { type PipelineParts, PipelineView } from "./pipeline/view.js";
-import { changesOf, Recent } from "./recent.js";
+import { changesOf, millisOf, Recent } from "./recent.js";
 import { type Content, handlerOf } from "./routes.js";
 
-/** How often live Records are sampled. Past `SMALL_FLEET` robots the map moves once a second. */
+/** How often live Records are sampled, and the map moves. A larger fleet's does so less often. */
 const SAMPLE_MS = 250;
-const SMALL_FLEET = 100;
+const SAMPLE_MS_MAX = 1000;
+const MS_PER_ROBOT = 10;
 
 export interface ViewParts extends PipelineParts {
   /** The views close it. */
@@ -50,7 +51,12 @@ export class Views {
     const { clock } = runtime;
     const history = new History(storePath, clock);
     const ofAlerts = { clock, roster: new Roster() };
-    const fleet = { ...parts, history, actors: new AlertActors(ofAlerts) };
+    const fleet = {
+      ...parts,
+      history,
+      signal: this.#closed.signal,
+      actors: new AlertActors(ofAlerts),
+    };
     const [journal, { signal }] = [this.#journal, this.#closed];
     this.#parts = parts;
     this.#live = new LiveTopics(clock);
@@ -71,7 +77,7 @@ export class Views {
   }
 
   get #fleetMs(): number {
-    return this.#robots.size > SMALL_FLEET ? 4 * SAMPLE_MS : SAMPLE_MS;
+    return Math.min(SAMPLE_MS_MAX, Math.max(SAMPLE_MS, this.#robots.size * MS_PER_ROBOT));
   }
 
   async #sample(): Promise<void> {
@@ -80,13 +86,14 @@ export class Views {
     const subscription = tap?.subscribe((records) => this.#live.see(records));
     while (subscription && !signal.aborted) {
       await sleep(runtime.clock, this.#fleetMs, signal);
-      this.#live.settle((record) => this.#robots.see(record));
+      const nowMs = millisOf(runtime.clock.wallNs());
+      this.#live.settle((record) => this.#robots.see(record, nowMs));
     }
     subscription?.unsubscribe();
   }
 
   #content(): Content {
-    const { config, dataDir, runtime, mask } = this.#parts;
+    const { config, isLive, dataDir, runtime, mask } = this.#parts;
     const { clock } = runtime;
     const [data, robots, alerts, journal] = [this.#data, this.#robots, this.#alerts, this.#journal];
     const pipelineView = new PipelineView(this.#parts);
@@ -94,7 +101,9 @@ export class Views {
     const letters = new Recent(clock, 400, () => readDeadLetters(dataDir, runtime, mask));
     const fleetMs = (): number => this.#fleetMs;
     return {
-      about: { mode: config ? "live" : "folder", title: config?.origin ?? dataDir },
+      about: isLive
+        ? { mode: "live", title: config?.origin ?? dataDir }
+        : { mode: "folder", title: dataDir },
       ...{ clock, mask },
       // Reading the Alerts brings their actors up to date.
       inspector: {

@@ -60,6 +60,14 @@ test("run --listen shows the Shipper's and the Uploader's processes, and inspect
   expect((await run.ended).code).toBe(0);
   expect(readdirSync(join(dir, "data")).filter((name) => name.startsWith("inspect-"))).toEqual([]);
 
+  const folder = await serving(["console", "--config", config]);
+  expect((await folder.get("/api/pipeline")).nodes).toEqual(
+    expect.arrayContaining([
+      expect.objectContaining({ id: "measurement:map", kind: "dummy", health: "idle" }),
+      expect.objectContaining({ id: "shipper:shipper", state: "stopped", error: null }),
+    ]),
+  );
+
   const opened = await serving(["inspect", file]);
   const seen = await opened.events("streams=inspector,fleet");
   await until(() =>
@@ -97,7 +105,7 @@ test("console shows a folder's engine while it runs, and the folder afterwards",
   expect(await get("/api/about")).toMatchObject({ mode: "folder", title: dir });
   expect((await ask("/ready")).json).toEqual({ ready: false, cause: "no engine is running" });
   const { robots } = await get("/api/fleet");
-  expect(robots).toMatchObject([{ id: "tb1", online: false, pose: { x: 1.5 } }]);
+  expect(robots).toMatchObject([{ id: "tb1", pose: { x: 1.5 } }]);
   expect([robots[0].trail[0], robots[0].trail.at(-1)]).toEqual([
     [0, 0],
     [1.5, 0],

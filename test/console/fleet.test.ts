@@ -1,6 +1,7 @@
 import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
+import { readingsTable } from "../../src/config/fleet/tables.js";
 import { openFleetStore } from "../../src/plugins/fleet-store.js";
 import { range, until } from "../support/basics.js";
 import { scratch } from "../support/files.js";
@@ -161,4 +162,33 @@ test("without a store of Records, an Alert has the motion that the console saw",
   }
   const { id } = await openAlert(dir, "tb1", nowMs);
   expect((await get(`/api/alerts/${id}`)).series[1].values).toEqual([1, 2]);
+});
+
+test("a threshold's Alert also plots its field, and a fleet's table stands in for the topic", async () => {
+  const { engine, get } = await withConsole({
+    fleet: FLEET,
+    rules: [
+      {
+        id: "low",
+        kind: "threshold",
+        config: { topic: "/battery", field: "/cell/level", below: 5 },
+      },
+    ],
+    datasets: [readingsTable("robot_odom", { topic: "/*/odom" }, "odometry")],
+    destinations: [{ ...SQLITE, inputs: ["robot_odom", "/*/battery"] }],
+  });
+  for (const s of [9, 6, 3]) {
+    const time = nanosAt(Date.now() - s * 1000);
+    await engine.emit("/tb1/odom", odometry(s, 0), { origin: "tb1", time });
+    await engine.emit("/tb1/battery", { cell: { level: s } });
+    await engine.emit("/tb2/battery", { cell: { level: 99 } });
+  }
+  await until(async () =>
+    expect((await get("/api/alerts/1")).series).toMatchObject([
+      { topic: "/tb1/battery", field: "cell.level", values: [9, 6, 3] },
+      { topic: "robot_odom", field: "vel_x" },
+      { field: "pos_x", values: [9, 6, 3] },
+      { field: "pos_y" },
+    ]),
+  );
 });

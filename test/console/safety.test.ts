@@ -1,6 +1,7 @@
 import { hostname } from "node:os";
 import { inspect } from "node:util";
 import { describe, expect, test } from "vitest";
+import { z } from "zod";
 import { maskOf, presentable } from "../../src/actors/inspection/secrets.js";
 import { listenSettings } from "../../src/cli/listen.js";
 import { BadRecordError, createEngine } from "../../src/index.js";
@@ -203,6 +204,8 @@ describe("secrets", () => {
     const basic = Buffer.from("me:p@ss+word").toString("base64");
     expect(mask(`p@ss+word p%40ss+word Basic ${basic} 123456`)).toBe("*** *** Basic *** ***");
     expect(mask('the user "dc" broadcasts')).toBe('the user "***" broadcasts');
+    const plugins = [{ config: z.object({ password: z.string() }) }];
+    expect(maskOf({ plugins })("not a string")).toBe("not a string");
     expect(maskOf({})("at redis://u:other@h")).toBe("at redis://u:***@h");
   });
 

@@ -36,13 +36,20 @@ function secretsInUrl(text: string): string[] {
   return [password ?? user, Buffer.from(login).toString("base64"), ...named, ...long];
 }
 
+function isPlain(value: unknown): value is object {
+  if (typeof value !== "object" || value === null) return false;
+  return (
+    Array.isArray(value) || (Object.getPrototypeOf(value) ?? Object.prototype) === Object.prototype
+  );
+}
+
 function secretsIn(value: unknown, isSecret: boolean, seen: Set<object>): string[] {
   if (typeof value === "string" || typeof value === "number") {
     const text = String(value).trim();
     return isSecret ? [text, text.replace(/^(Bearer|Basic|Token) +/i, "")] : secretsInUrl(text);
   }
-  if (typeof value !== "object" || value === null || ArrayBuffer.isView(value)) return [];
-  if (seen.has(value)) return [];
+  // A program's configuration also has its plugins, with their schemas and clients.
+  if (!isPlain(value) || seen.has(value)) return [];
   seen.add(value);
   return Object.entries(value).flatMap(([key, item]) =>
     secretsIn(item, isSecret || SECRET_KEY.test(key), seen),
@@ -82,8 +89,8 @@ export function presentable(given: unknown, mask: Mask): JsonValue {
     if (typeof value !== "object" || value instanceof Error) {
       return cutShort(mask(messageOf(value)), TEXT_LENGTH_MAX);
     }
-    const isPlain = Array.isArray(value) || (value.constructor ?? Object) === Object;
-    if (!isPlain) return `[${value.constructor.name}]`;
+    const kind = value.constructor?.name;
+    if (!isPlain(value)) return `[${kind}]`;
     if (depth >= DEPTH_MAX) return "…";
     const entries: [string, JsonValue][] = [];
     for (const [key, item] of Object.entries(value)) {

@@ -15,11 +15,12 @@ const SLICE_MS = 4;
 const WAITING_MAX = 32;
 const TOPICS_MAX = 8192;
 
-/** Up to this many rows in a range are all read. Of more, evenly spaced runs are. */
+/** Up to this many rows in a range are all read. Of more, half as many in evenly spaced runs are. */
 const ROWS_MAX = 2400;
 
 /** How far a run looks for one robot's rows among those of a fleet. */
 const RUN_SCAN = 2000;
+const SHORT_RUN = 16;
 
 export interface Spread {
   readonly range: Range;
@@ -40,9 +41,13 @@ export class Visit {
     this.#clock = clock;
   }
 
+  get #isDue(): boolean {
+    return this.#clock.monotonicMs() >= this.#sliceEndMs;
+  }
+
   /** Lets the engine run, once the slice is used up. */
   async pause(): Promise<void> {
-    if (this.#clock.monotonicMs() < this.#sliceEndMs) return;
+    if (!this.#isDue) return;
     await nextTurn();
     this.#sliceEndMs = this.#clock.monotonicMs() + SLICE_MS;
   }
@@ -67,14 +72,16 @@ export class Visit {
     if (!topic || first === undefined || last === undefined) return true;
     const isAll = !topic.hasMoreThan(rows, range);
     const runs = isAll ? 1 : Math.ceil(points / 2);
-    const limit = Math.ceil(rows / runs);
+    const limit = isAll ? rows : Math.ceil(rows / 2 / runs);
     const read = topic.reader({ origin, limit, scan: Math.max(limit, RUN_SCAN) });
     const startOf = (run: number): bigint =>
       first + ((last - first + 1n) * BigInt(run)) / BigInt(runs);
     for (let run = 0; run < runs; run++) {
-      for (const sample of read([startOf(run), startOf(run + 1) - 1n])) {
+      const samples = read([startOf(run), startOf(run + 1) - 1n]);
+      // A query that stays open keeps the writer from starting its WAL afresh.
+      for (const sample of limit <= SHORT_RUN ? [...samples] : samples) {
         visit(sample);
-        await this.pause();
+        if (this.#isDue) await this.pause();
       }
       await this.pause();
     }

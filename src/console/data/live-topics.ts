@@ -92,6 +92,7 @@ export class LiveTopics {
 
   /** Lets go of the engine's Records, and shows `visit` the newest from each topic and origin. */
   settle(visit: (record: RoutedRecord) => void): void {
+    const nowMs = this.#clock.monotonicMs();
     for (const sender of this.#senders) {
       if (sender.fresh) visit(sender.fresh);
       sender.fresh = undefined;
@@ -101,11 +102,12 @@ export class LiveTopics {
       topic.last = sampleOf(topic.fresh, LAST_BYTES_MAX);
       topic.type = topic.fresh.channel.schema?.name ?? null;
       topic.settledCount = topic.count;
+      topic.rate.sample(nowMs, topic.count);
       topic.fresh = undefined;
       topic.watch?.settle();
     }
     for (const [name, { untilMs }] of this.#watches) {
-      if (untilMs < this.#clock.monotonicMs()) this.#setWatch(name, undefined);
+      if (untilMs < nowMs) this.#setWatch(name, undefined);
     }
   }
 

@@ -1,14 +1,13 @@
 import { basename } from "node:path";
 import type { Alert as AlertRow } from "../../record/alert.js";
 import { AlertRefusal } from "../../storage/fleet/types.js";
-import type { Alert, AlertDetail, AlertList, Series } from "../api.js";
-import type { Point } from "../data/downsample.js";
-import { seriesOf, type TopicsView } from "../data/view.js";
+import type { Alert, AlertDetail, AlertList } from "../api.js";
+import type { TopicsView } from "../data/view.js";
 import { Refusal } from "../http/reply.js";
 import type { AlertActors } from "./alert-actors.js";
 import { type CaptureFile, findCapture } from "./capture-file.js";
 import type { FleetParts, RobotsView } from "./robots.js";
-import type { Track } from "./tracks.js";
+import { seriesAround } from "./series-around.js";
 import { Watched } from "./watched.js";
 
 const UNRESOLVED_MAX = 5000;
@@ -22,6 +21,8 @@ export interface AlertParts extends FleetParts {
   readonly robots: RobotsView;
   readonly data: TopicsView;
   readonly actors: AlertActors;
+  /** Aborts when the console closes. */
+  readonly signal: AbortSignal;
 }
 
 function alertOf(row: AlertRow): Alert {
@@ -81,12 +82,12 @@ export class AlertsView {
     const alert = alertOf(row);
     const window = { from_ms: alert.created_ms - AROUND_MS, to_ms: alert.created_ms + AROUND_MS };
     const track = await this.#parts.robots.trackOf(alert.robot_id);
-    const series = track ? await this.#motion(track, window) : [];
+    const series = await seriesAround({ alert, window, track }, this.#parts);
     const file = row.file === null ? undefined : await findCapture(this.#parts.dataDir, row.file);
     const url = file ? `/api/alerts/${alert.id}/capture` : null;
     return {
       ...{ alert, ...window },
-      series: series.filter(({ values }) => values.length > 0),
+      series,
       capture:
         row.file === null ? null : { name: basename(row.file), bytes: file?.bytes ?? null, url },
     };
@@ -103,21 +104,5 @@ export class AlertsView {
     const row = await this.#parts.store.alert(numberOf(id));
     if (!row) throw new Refusal(404, `there is no Alert ${id}`);
     return row;
-  }
-
-  async #motion(track: Track, window: Pick<AlertDetail, "from_ms" | "to_ms">): Promise<Series[]> {
-    const { topic, origin, form, moments } = track;
-    const series: Series[] = [];
-    for (const [index, field] of [form.speed, form.x, form.y].entries()) {
-      const query = { topic, origin, field, ...window };
-      const remembered = moments.flatMap((timeMs, at): Point[] => {
-        const isWithin = at % 4 === 0 && timeMs >= window.from_ms && timeMs <= window.to_ms;
-        return isWithin ? [[timeMs, moments[at + 1 + index] ?? 0]] : [];
-      });
-      const stored = await this.#parts.data.series(query);
-      const isFuller = (stored.times_ms[0] ?? Infinity) <= (remembered[0]?.[0] ?? Infinity);
-      series.push(isFuller ? stored : seriesOf(query, remembered, false));
-    }
-    return series;
   }
 }

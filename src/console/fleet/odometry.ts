@@ -12,6 +12,9 @@ export interface OdometryForm {
   readonly orientation?: string;
 }
 
+/** A row of the table `robot_odom`. */
+export const ROW_FORM: OdometryForm = { speed: "vel_x", sideways: "vel_y", x: "pos_x", y: "pos_y" };
+
 const FORMS: readonly OdometryForm[] = [
   // nav_msgs/msg/Odometry
   {
@@ -24,8 +27,7 @@ const FORMS: readonly OdometryForm[] = [
     ...{ speed: "linear_velocity.x", sideways: "linear_velocity.y" },
     ...{ x: "position.x", y: "position.y", orientation: "orientation" },
   },
-  // A row of the table `robot_odom`
-  { speed: "vel_x", sideways: "vel_y", x: "pos_x", y: "pos_y" },
+  ROW_FORM,
 ];
 
 export interface Odometry extends Omit<Pose, "heading"> {

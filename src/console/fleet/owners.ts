@@ -12,7 +12,7 @@ const NO_FLEET: WatchSettings = { rules: [], robots: [], publishes: false };
 
 const CACHED_MAX = 16_384;
 
-/** A running engine names robots as its Rules do. Afterwards, the registry tells how they did. */
+/** With a configuration, robots are named as the Rules do. Without, the registry tells how they did. */
 export function owners(
   { config, runtime }: { readonly config?: Config; readonly runtime: Runtime },
   isRegistered: (id: string) => boolean,

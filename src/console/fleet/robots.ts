@@ -13,7 +13,7 @@ import { type Track, Tracks, trailPointsFor } from "./tracks.js";
 import { Watched } from "./watched.js";
 
 export interface FleetParts {
-  /** Only that of a running engine. */
+  /** A data folder alone has none. */
   readonly config?: Config;
   readonly store: FleetStore;
   readonly history: History;
@@ -51,8 +51,8 @@ export class RobotsView {
     return Math.max(this.#registered.size, this.#live.byRobot.size);
   }
 
-  see(record: RoutedRecord): void {
-    this.#live.see(record);
+  see(record: RoutedRecord, nowMs: number): void {
+    this.#live.see(record, nowMs);
   }
 
   async trackOf(robot: string): Promise<Track | undefined> {
@@ -114,10 +114,10 @@ export class RobotsView {
       this.#listed.get(id),
     ];
     const beatMs = row?.last_seen ? Date.parse(row.last_seen) : Number.NEGATIVE_INFINITY;
-    const seenMs = Math.max(beatMs, track?.timeMs ?? beatMs);
+    const seenMs = Math.max(beatMs, Math.min(track?.timeMs ?? beatMs, track?.heardMs ?? beatMs));
     // A process that only detects, or has other partitions, knows a robot by its heartbeat.
     const { pos_x: x = null, pos_y: y = null, speed = null } = row ?? {};
-    const isBeatNewer = beatMs > (track?.timeMs ?? Number.NEGATIVE_INFINITY) + ONLINE_MS;
+    const isBeatNewer = beatMs > (track?.heardMs ?? Number.NEGATIVE_INFINITY) + ONLINE_MS;
     const heading = track?.pose.heading ?? 0;
     const beat = x === null || y === null ? null : { x, y, heading, speed: speed ?? 0 };
     return {

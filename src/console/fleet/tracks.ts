@@ -38,6 +38,8 @@ export interface Track {
   trailCount: number;
   pose: Pose;
   timeMs: number;
+  /** When it last passed the engine, or else its own time. */
+  heardMs: number;
 }
 
 export function trailPointsFor(robots: number): number {
@@ -80,10 +82,10 @@ export class Tracks {
   }
 
   /** A channel that turns out to carry something else is not decoded again. */
-  see(record: RoutedRecord): void {
+  see(record: RoutedRecord, nowMs: number): void {
     if (this.#others.has(record.channel)) return;
     const sample = sampleOf(record, ODOMETRY_BYTES_MAX);
-    if (this.#add(sample, trailPointsFor(this.byRobot.size))) return;
+    if (this.#add(sample, trailPointsFor(this.byRobot.size), nowMs)) return;
     // One reading that is broken says nothing of the next.
     const { channel } = record;
     if (!isOdometry(channel) && !/odom/i.test(channel.topic)) this.#others.add(channel);
@@ -94,7 +96,7 @@ export class Tracks {
     const lasts: Sample[] = [];
     for await (const last of visit.lastRecords()) if (odometryOf(dataOf(last))) lasts.push(last);
     const rows = Math.ceil(TRAIL_POINTS_IN_ALL / Math.max(4, lasts.length));
-    const add = (sample: Sample): unknown => this.#add(sample, Number.POSITIVE_INFINITY, true);
+    const add = (sample: Sample): unknown => this.#add(sample, Number.POSITIVE_INFINITY);
     // Topics come last, and unlike a Dataset's rows they have the heading.
     for (const { topic } of lasts.reverse()) {
       await visit.spread(topic, { range: ALL_TIME, points: Math.min(rows, 1200), rows }, add);
@@ -111,7 +113,8 @@ export class Tracks {
     }
   }
 
-  #add(sample: Sample, trailPoints: number, isPast = false): boolean {
+  #add(sample: Sample, trailPoints: number, heardMs?: number): boolean {
+    const isPast = heardMs === undefined;
     const data = dataOf(sample);
     const odometry = odometryOf(data);
     if (!odometry) return false;
@@ -128,10 +131,11 @@ export class Tracks {
     if (track?.topic !== topic) {
       const pose = { x: 0, y: 0, heading: 0, speed: 0 };
       const empty = { trail: [], moments: [], trailCount: 0 };
-      track = { topic, origin, form: odometry.form, ...empty, pose, timeMs };
+      track = { topic, origin, form: odometry.form, ...empty, pose, timeMs, heardMs: timeMs };
       this.byRobot.set(robot, track);
     }
     advance(track, odometry, timeMs);
+    track.heardMs = heardMs ?? timeMs;
     track.trail.splice(0, Math.max(0, track.trail.length - trailPoints));
     return true;
   }

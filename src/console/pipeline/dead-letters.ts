@@ -28,7 +28,10 @@ export async function readDeadLetters(
   runtime: Runtime,
   mask: Mask,
 ): Promise<DeadLetterList> {
-  const folder = await DataFolder.read(dir, runtime);
+  // The checkpoint names the Destinations, so the log need not be read.
+  const folder = new DataFolder(dir, runtime);
+  const checkpoint = await folder.slots.read();
+  if (checkpoint !== undefined) folder.books.restore(checkpoint);
   try {
     const letters: DeadLetter[] = [];
     for (const letter of folder.deadLetters.newest(LETTERS_MAX, PAYLOAD_BYTES)) {
@@ -36,7 +39,7 @@ export async function readDeadLetters(
       letters.push({
         ...{ id, from: ownerIdOf(folder.books, letter), topic, time_ms: millisOf(letter.time) },
         ...{ cause, reason: mask(letter.reason), bytes: Number(letter.bytes) },
-        preview: cutShort(await previewOf(folder, letter), PREVIEW_CHARACTERS),
+        preview: cutShort(mask(await previewOf(folder, letter)), PREVIEW_CHARACTERS),
       });
     }
     return { total: folder.deadLetters.counts().kept, letters };

@@ -9,6 +9,7 @@ const LAG_MS = 5000;
 export interface Measured {
   readonly status: Status;
   readonly config: Config | undefined;
+  readonly isLive: boolean;
   readonly agesMs: ReadonlyMap<string, number>;
   /** The rate of the running count with this name. */
   rateOf(name: string, count: number): number | null;
@@ -73,10 +74,9 @@ function destinationNodes({ status, config, agesMs, rateOf }: Measured): Counted
   });
 }
 
-function shipperNode({ status, config, agesMs, rateOf }: Measured): CountedNode {
+function shipperNode({ status, config, isLive, agesMs, rateOf }: Measured): CountedNode {
   const blocked = blockageOf(status);
-  // Only a running engine has a configuration here, so its Shipper should answer.
-  const fault = blocked ?? (config && !status.running ? "the Shipper does not answer" : undefined);
+  const fault = blocked ?? (isLive && !status.running ? "the Shipper does not answer" : undefined);
   const accepted = Object.values(status.sources).reduce((sum, one) => sum + one.accepted, 0);
   const running = status.running ? "active" : "stopped";
   return nodeOf("shipper", "shipper", {
@@ -100,11 +100,12 @@ function ruleNodes({ config }: Measured, sources: readonly CountedNode[]): Count
   );
 }
 
-function fileNodes({ status: { files }, config, rateOf }: Measured): CountedNode[] {
+function fileNodes({ status: { files, running }, config, rateOf }: Measured): CountedNode[] {
   if (!config?.files || !files) return [];
+  const state = running ? "active" : "stopped";
   const errors = new Map(Object.entries(files.errors));
   const uploader = nodeOf("shipper", "uploader", {
-    ...standing({ state: "active" }, false),
+    ...standing({ state }, false),
     kind: "files",
     rate: rateOf("uploader", files.uploaded),
     backlog: files.queued,
@@ -112,10 +113,7 @@ function fileNodes({ status: { files }, config, rateOf }: Measured): CountedNode
   });
   const destinations = config.files.destinations.map(({ id }) =>
     nodeOf("destination", id, {
-      ...standing(
-        { state: errors.has(id) ? "waiting" : "active", last_error: errors.get(id) },
-        false,
-      ),
+      ...standing({ state: errors.has(id) ? "waiting" : state, last_error: errors.get(id) }, false),
       kind: "s3",
       backlog: errors.has(id) ? files.queued : 0,
       backlog_age_ms: errors.has(id) ? uploader.backlog_age_ms : null,

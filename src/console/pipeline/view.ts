@@ -13,8 +13,10 @@ import { nodesOf } from "./nodes.js";
 
 export interface PipelineParts {
   readonly dataDir: string;
-  /** Only that of a running engine. */
+  /** A data folder alone has none. */
   readonly config?: Config;
+  /** Whether the console is inside the engine. */
+  readonly isLive: boolean;
   readonly runtime: Runtime;
   readonly mask: Mask;
   status(): Promise<Status>;
@@ -81,7 +83,7 @@ export class PipelineView {
   }
 
   async read(): Promise<Pipeline> {
-    const { config, runtime, mask } = this.#parts;
+    const { config, isLive, runtime, mask } = this.#parts;
     const status = masked(await this.#parts.status(), mask);
     const nowMs = runtime.clock.monotonicMs();
     const rateOf = (name: string, count: number): number | null => {
@@ -89,7 +91,8 @@ export class PipelineView {
       this.#rates.set(name, rate);
       return status.running ? rate.sample(nowMs, count) : null;
     };
-    const counted = nodesOf({ status, config, rateOf, agesMs: await this.#ages.of(status) });
+    const agesMs = await this.#ages.of(status);
+    const counted = nodesOf({ status, config, isLive, rateOf, agesMs });
     const nodes = counted.map(({ logRate: _, ...node }) => node);
     const losses = lossesOf(status).map(({ role, node, ...loss }): Loss => {
       const collector = config?.collectors.find(({ id }) => id === node && role === "source");
