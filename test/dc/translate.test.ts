@@ -253,7 +253,7 @@ it("the metadata Destination takes the status of Files, without a router", async
     [[UPTIME, "/dc/files"]],
     false,
   ]);
-  expect(warnings).toEqual([expect.stringContaining("dc_bridge.store: Files have no effect")]);
+  expect(warnings).toEqual([]);
 });
 
 it.each([
