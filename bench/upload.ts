@@ -16,8 +16,8 @@ const MIB: number = 2 ** 20;
 const LARGE_MIB = 1024;
 const ROUNDS = 2;
 const LONG_QUEUE = 100_000;
-const TIMED_UPLOADS = 500;
-const IDLE_S = 8;
+const TIMED_UPLOADS = 400;
+const IDLE_S = 6;
 
 /** It says when it is loaded, as the Uploader does, and sends the File at a line of input. */
 const PEER = `
@@ -79,13 +79,13 @@ interface Running {
   readonly uploadedMs: readonly number[];
 }
 
-/** Runs an engine here, and an Uploader as a process. `prepare` is given the queue's folder. */
+/** Runs an engine here, and an Uploader as a process, on the data folder of that name. */
 async function withUploader<Value>(
   { server, Bucket, dir }: Site,
-  prepare: (queueDir: string) => void,
+  name: string,
   work: (running: Running) => Promise<Value>,
 ): Promise<Value> {
-  const data_dir = join(dir, randomUUID());
+  const data_dir = join(dir, name);
   const { accessKeyId: access_key_id, secretAccessKey: secret_access_key } = server.credentials;
   const keys = { bucket: Bucket, endpoint: server.endpoint, access_key_id, secret_access_key };
   const store = { ...keys, roots: [join(dir, "files")], delete_when_sent: true };
@@ -101,7 +101,6 @@ async function withUploader<Value>(
     if ((data as { outcome?: string }).outcome === "uploaded") uploadedMs.push(performance.now());
   });
   await engine.start();
-  prepare(join(data_dir, "uploads", "queue"));
   const uploader = spawn(process.execPath, [CLI, "uploader", `${data_dir}.yaml`]);
   try {
     await said(uploader, "ready");
@@ -122,7 +121,7 @@ function sendWithOurs(site: Site, path: string): Promise<Result> {
     const seconds = ((uploadedMs[0] ?? Number.NaN) - beganMs) / 1000;
     return { seconds, peakMebibytes: mebibytesOf(uploader, "VmHWM") };
   };
-  return withUploader(site, () => undefined, work);
+  return withUploader(site, randomUUID(), work);
 }
 
 async function sendWithPeer({ server, Bucket }: Site, path: string): Promise<Result> {
@@ -171,8 +170,10 @@ async function largeFile(site: Site): Promise<void> {
   );
 }
 
-/** Writes them unsynced, which is quicker than a Bridge. Only those that are timed have a File. */
-function fillQueue(queueDir: string, dir: string, count: number): void {
+/** Syncs once, which is quicker than a Bridge. Only the intents that are reached have a File. */
+function fillQueue(dir: string, name: string, count: number): void {
+  const queueDir = join(dir, name, "uploads", "queue");
+  mkdirSync(queueDir, { recursive: true });
   const queued = { boot: "", monotonic_ms: 0, wall_ms: Date.now() };
   for (let n = 0; n < count; n++) {
     const path = join(dir, "files", `small-${n}`);
@@ -184,41 +185,52 @@ function fillQueue(queueDir: string, dir: string, count: number): void {
     };
     writeFileSync(join(queueDir, nameOf({ intent, bytes: 4096 }, n + 1)), JSON.stringify(intent));
   }
+  execFileSync("sync", ["--file-system", queueDir]);
 }
 
-/** Milliseconds for each upload, from the first on. */
-function paceWith(site: Site, count: number): Promise<number> {
-  const work = async ({ uploadedMs }: Running): Promise<number> => {
+/** Milliseconds for each upload from the first on: by the clock, and of the Uploader's CPU. */
+function paceWith(site: Site, name: string): Promise<{ ms: number; cpuMs: number }> {
+  return withUploader(site, name, async ({ uploader, uploadedMs }) => {
+    await until(() => uploadedMs.length > 0);
+    const before = cpuSecondsOf(uploader);
     await until(() => uploadedMs.length > TIMED_UPLOADS);
+    const cpuMs = ((cpuSecondsOf(uploader) - before) * 1000) / TIMED_UPLOADS;
     const { Body } = await site.s3.getObject({ Bucket: site.Bucket, Key: "small-7" });
     const stored = Buffer.from((await Body?.transformToByteArray()) ?? []);
     if (!stored.equals(Buffer.alloc(4096, 7))) throw new Error("a small File has other bytes");
     await site.s3.deleteObject({ Bucket: site.Bucket, Key: "small-7" });
-    return ((uploadedMs[TIMED_UPLOADS] ?? 0) - (uploadedMs[0] ?? 0)) / TIMED_UPLOADS;
-  };
-  return withUploader(site, (queueDir) => fillQueue(queueDir, site.dir, count), work);
+    return { cpuMs, ms: ((uploadedMs[TIMED_UPLOADS] ?? 0) - (uploadedMs[0] ?? 0)) / TIMED_UPLOADS };
+  });
 }
 
 async function longQueue(site: Site): Promise<void> {
-  const [short, long] = [await paceWith(site, 2 * TIMED_UPLOADS), await paceWith(site, LONG_QUEUE)];
-  console.log(
-    `small Files from a queue of ${LONG_QUEUE}: ${(short / long).toFixed(2)}x the rate from one of` +
-      ` ${2 * TIMED_UPLOADS}  (${long.toFixed(1)} and ${short.toFixed(1)} ms a File)`,
-  );
+  fillQueue(site.dir, "short", 2 * TIMED_UPLOADS);
+  const short = await paceWith(site, "short");
+  fillQueue(site.dir, "long", LONG_QUEUE);
   const server = { ...site.server, endpoint: `http://127.0.0.1:${await freePort()}` };
-  const fill = (queueDir: string): void => fillQueue(queueDir, site.dir, LONG_QUEUE);
-  await withUploader({ ...site, server }, fill, async ({ uploader }) => {
+  await withUploader({ ...site, server }, "long", async ({ uploader }) => {
     await setTimeout(IDLE_S * 1000);
     const before = cpuSecondsOf(uploader);
     await setTimeout(IDLE_S * 1000);
-    const share = (100 * (cpuSecondsOf(uploader) - before)) / IDLE_S;
+    const share = ((100 * (cpuSecondsOf(uploader) - before)) / IDLE_S).toFixed(1);
     const memory = mebibytesOf(uploader, "VmRSS");
-    console.log(`that queue with the store away: ${share.toFixed(1)}% of a core, ${memory} MiB`);
+    console.log(`${LONG_QUEUE} intents with the store away: ${share}% of a core, ${memory} MiB`);
+    // A kill would leave claims, for the next Uploader to wait on.
+    if (uploader.kill("SIGTERM")) await once(uploader, "exit");
   });
+  const long = await paceWith(site, "long");
+  const [ofLong, ofShort] = [long, short].map(
+    ({ ms, cpuMs }) => `${ms.toFixed(1)} ms a File, ${cpuMs.toFixed(1)} of CPU`,
+  );
+  console.log(
+    `small Files from that queue: ${(short.ms / long.ms).toFixed(2)}x the rate from one of` +
+      ` ${2 * TIMED_UPLOADS}  (${ofLong}; ${ofShort})`,
+  );
 }
 
 export async function run(): Promise<void> {
   const server = startServer();
+  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true";
   const s3 = new S3(server);
   const Bucket = `bench-${randomUUID()}`;
   await s3.createBucket({ Bucket });
@@ -232,7 +244,7 @@ export async function run(): Promise<void> {
     const keys = async (): Promise<string[]> =>
       ((await s3.listObjectsV2({ Bucket })).Contents ?? []).map(({ Key = "" }) => Key);
     for (let left = await keys(); left.length > 0; left = await keys()) {
-      for (const Key of left) await s3.deleteObject({ Bucket, Key });
+      await Promise.all(left.map((Key) => s3.deleteObject({ Bucket, Key })));
     }
     await s3.deleteBucket({ Bucket });
     s3.destroy();
