@@ -84,7 +84,17 @@ export class Watch implements BridgeService {
   ): Promise<void> | undefined {
     const session = this.#session;
     if (session && isAboutFiles(source)) return linkFiles(source, records, session.journal);
-    return session?.see(source, records, given);
+    const turn = source === ALERTS_SOURCE ? session?.lockstep.turnOfAlerts() : undefined;
+    const see = (): Promise<void> | undefined => session?.see(source, records, given);
+    return turn ? turn.then(see) : see();
+  }
+
+  passed(records: readonly RoutedRecord[]): void {
+    this.#session?.lockstep.passed(records);
+  }
+
+  ended(): Promise<void> | undefined {
+    return this.#session?.lockstep.published();
   }
 
   async settled(stopped: AbortSignal): Promise<void> {

@@ -9,6 +9,7 @@ import { Faults } from "./faults.js";
 import { Heartbeats } from "./heartbeats.js";
 import { Journal } from "./journal.js";
 import { type Case, Judge } from "./judge.js";
+import { Lockstep } from "./lockstep.js";
 import { Publisher } from "./publisher.js";
 import { Roster } from "./roster.js";
 import { Timelines } from "./timelines.js";
@@ -26,6 +27,7 @@ export class Session {
   readonly journal: Journal;
   readonly roster: Roster;
   readonly publisher: Publisher;
+  readonly lockstep: Lockstep;
   readonly traits: Map<string, Case["traits"]> = new Map();
   readonly #parts: ServiceParts;
   readonly #settings: WatchSettings;
@@ -59,6 +61,7 @@ export class Session {
     this.journal = journal;
     this.roster = roster;
     this.publisher = new Publisher({ journal, faults, clock, resolvedByHand });
+    this.lockstep = new Lockstep(this.publisher, deadline);
     this.#channels = new Channels(config, settings, faults);
     this.#timelines = new Timelines(roster, clock);
     this.#judge = new Judge({
@@ -136,10 +139,11 @@ export class Session {
   }
 
   async #hold(batch: Case): Promise<void> {
-    this.#held++;
-    const hasChanges = await this.#judge.take(batch).finally(() => this.#held--);
-    // A capture that an Alert triggers must start before the recording has moved on.
-    if (hasChanges && batch.traits.recorded) await this.publisher.caughtUp(this.#parts.deadline);
+    const judge = (): Promise<boolean> => {
+      this.#held++;
+      return this.#judge.take(batch).finally(() => this.#held--);
+    };
+    await (batch.traits.recorded ? this.lockstep.take(batch.records, judge) : judge());
   }
 
   /** The journal has logged a failure, and the next round makes up for it. */
