@@ -3,7 +3,7 @@ import { resolve } from "node:path";
 import type { Command } from "commander";
 import { ConfigError } from "../record/errors.js";
 import { type DataOptions, dataDirOf, withDataOptions } from "./options.js";
-import { print, printable, printTable, reportUnreadable, warn } from "./output.js";
+import { print, printable, printTable, reportUnreadable, timeText, warn } from "./output.js";
 import { repeated, type SelectionOptions, selectionOf } from "./selection.js";
 
 interface ExportCommandOptions extends DataOptions, SelectionOptions {
@@ -27,7 +27,9 @@ async function exportRange(file: string, options: ExportCommandOptions): Promise
   else {
     const rows = exported.topics.map(({ topic, messages }) => [topic, messages]);
     if (rows.length > 0) await printTable(["topic", "messages"], rows);
-    await print(`Wrote ${exported.messages} messages to ${printable(path)}.\n`);
+    const { messages, first_time: first, last_time: last = 0n } = exported;
+    const span = first === undefined ? "" : `, from ${timeText(first)} to ${timeText(last)}`;
+    await print(`Wrote ${messages} messages to ${printable(path)}${span}.\n`);
   }
   if (exported.messages === exported.latched) {
     const why = "it keeps only what a Destination or a capture still needs";

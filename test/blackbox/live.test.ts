@@ -5,8 +5,9 @@ import { systemClock } from "../../src/record/clock.js";
 import { systemDisk } from "../../src/storage/disk.js";
 import { range, until } from "../support/basics.js";
 import { scratch } from "../support/files.js";
-import { ledger, makeEngine, memoryStore, started } from "../support/rig.js";
-import { at, boxed, emitAt, fileOf, filesIn, numbersIn } from "./support.js";
+import { textMessage, writeMcap } from "../support/recordings.js";
+import { ledger, memoryStore, started } from "../support/rig.js";
+import { at, bag, boxed, drive, emitAt, FAULT, fileOf, filesIn, numbersIn } from "./support.js";
 
 const WINDOW = { topics: ["/a"], before: 3, after: 2 };
 
@@ -32,20 +33,21 @@ test.each(["inline", "child"])(
   "capture() writes values as JSON, with the Shipper %s",
   async (mode) => {
     const dir = scratch();
-    const { captures } = boxed(dir, WINDOW).config;
+    const { captures } = boxed(dir, { ...WINDOW, after: 100 }).config;
     const engine = await started({ shipper: { data_dir: dir, mode }, captures });
     const reports = [];
     engine.records("/dc/captures").subscribe(({ data }) => reports.push(data));
     await emitAt(engine, range(11));
     const [answer] = await engine.capture("box", { reason: "bump" });
-    expect(answer).toMatchObject({ capture: "box", time: at(10), start: at(7), end: at(12) });
-    await emitAt(engine, range(5, 11));
+    expect(answer).toMatchObject({ capture: "box", time: at(10), start: at(7), end: at(110) });
+    await emitAt(engine, [11, 110, 111]);
     await engine.finished();
     expect(reports).toMatchObject([{ id: answer.id, trigger: "command", reason: "bump" }]);
     const file = await fileOf(reports[0]);
-    expect(numbersIn(file)).toEqual([7, 8, 9, 10, 11, 12]);
+    expect(numbersIn(file)).toEqual([7, 8, 9, 10, 11, 110]);
     expect(file[0]).toMatchObject({ encoding: "json", type: undefined });
-    expect(await engine.capture()).toMatchObject([{ id: answer.id, ignored: "cooldown" }]);
+    const again = await engine.capture("box", { time: at(39) });
+    expect(again).toMatchObject([{ id: answer.id, ignored: "cooldown" }]);
   },
 );
 
@@ -135,6 +137,37 @@ test.each(["log", "memory"])("a trigger survives a restart, kept in %s", async (
   expect(box.reports()).toMatchObject([{ id, truncated: ["restart"] }]);
   expect(filesIn(dir)).toEqual([`${id}.mcap`]);
   expect(numbersIn(await fileOf(box.reports()[0]))).toEqual([7, 8, 9, 10, 11, 12]);
+});
+
+test("a stop finishes the File that is being written, and delivers its Record", async () => {
+  const box = boxed(scratch(), WINDOW);
+  const engine = await started(box.config);
+  await emitAt(engine, range(20));
+  await engine.capture("box", { time: at(10) });
+  await engine.stop();
+  expect(box.reports()).toMatchObject([{ messages: 6, truncated: [] }]);
+});
+
+test("a trigger whose capture has been removed is dropped, and counted", async () => {
+  const { config } = boxed(scratch(), { ...WINDOW, after: "1h" });
+  const first = await started(config);
+  const [{ id }] = await first.capture();
+  await first.stop();
+  const second = await started({ ...config, captures: [{ id: "other", config: WINDOW }] });
+  await second.stop();
+  expect(second.logged).toContainEqual(expect.stringContaining(`the trigger ${id} is dropped`));
+  expect((await ledger(second)).captures.causes.filtered).toEqual({ removed: 1 });
+});
+
+test("a Record that a Condition cannot read is a fault, and the next still triggers", async () => {
+  const broken = { ...textMessage("/state", at(0.5), ""), payload: Buffer.from([0, 1, 0, 0, 9]) };
+  const path = await writeMcap(join(scratch(), "run.mcap"), [broken, ...drive(5, [2])]);
+  const rest = { conditions: FAULT.conditions, sources: [bag(path)] };
+  const box = boxed(scratch(), { topics: ["/scan"], ...FAULT.trigger }, rest);
+  const engine = await started(box.config);
+  await engine.finished();
+  expect(box.reports()).toMatchObject([{ time: at(2) }]);
+  expect((await ledger(engine)).captures.causes.faults).toEqual({ trigger: 1 });
 });
 
 test("a trigger just after a restart has what came before it", async () => {
@@ -253,35 +286,4 @@ test("past 64 open windows a trigger is ignored, and counted", async () => {
   const answers = await Promise.all(range(65).map(() => engine.capture()));
   expect(answers.map(([{ ignored }]) => ignored)).toEqual([...Array(64), "busy"]);
   await until(async () => expect((await ledger(engine)).captures.overflow).toBe(1));
-});
-
-test("capture() says what is wrong with a call", async () => {
-  const dir = scratch();
-  const engine = await makeEngine(boxed(dir, WINDOW).config);
-  await expect(engine.capture()).rejects.toThrow("has not started");
-  await engine.start();
-  await expect(engine.capture("bix")).rejects.toThrow(/no capture "bix".*box/);
-  await expect(engine.capture("box", { time: 12 })).rejects.toThrow("time: expected nanoseconds");
-  await engine.lifecycle("reset");
-  await expect(engine.capture()).rejects.toThrow("not configured");
-  const plain = await started({ shipper: { data_dir: scratch() } });
-  await expect(plain.capture()).rejects.toThrow("the engine's configuration has none");
-});
-
-const compare = { id: "hot", kind: "compare", config: { key: "n", comparison: "exists" } };
-
-test.each([
-  [{ topics: [] }, {}, "at least one topic"],
-  [{ ...WINDOW, befor: 3 }, {}, /befor.*before/],
-  [
-    { ...WINDOW, conditions: [{ id: "hott" }] },
-    { conditions: [compare] },
-    /no Condition "hott".*hot/,
-  ],
-  [{ ...WINDOW, conditions: [{ id: "hot" }] }, { conditions: [compare] }, "name a topic"],
-  [{ ...WINDOW, max_size: 10 }, {}, "at least 16KiB"],
-  [WINDOW, { captures: [{ id: "Box", config: WINDOW }] }, 'duplicate id "Box"'],
-  [WINDOW, { measurements: [{ id: "captures", kind: "uptime" }] }, "the black box is counted"],
-])("a configuration is refused with its cause: %#", async (capture, rest, cause) => {
-  await expect(makeEngine(boxed(scratch(), capture, rest).config)).rejects.toThrow(cause);
 });

@@ -76,5 +76,5 @@ test("each trigger of a replay makes one exact File and one Record, through any 
       expect(report.truncated).toEqual([]);
     }
   });
-  await fc.assert(property, { numRuns: Number(process.env.BB_RUNS ?? 15) });
+  await fc.assert(property, { numRuns: 15 });
 });

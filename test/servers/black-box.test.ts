@@ -12,15 +12,18 @@ import {
   drive,
   emitAt,
   FAULT,
+  fileOf,
   filesIn,
   staticTransform,
 } from "../blackbox/support.js";
-import { cli } from "../support/cli.js";
+import { until } from "../support/basics.js";
+import { cli, startCli } from "../support/cli.js";
 import { hasRecordings, recordings, scratch } from "../support/files.js";
 import { writeMcap } from "../support/recordings.js";
-import { started } from "../support/rig.js";
+import { ledger, started } from "../support/rig.js";
 import { setting } from "./delivery-rig.js";
 import { newBucket, withClient } from "./s3-rig.js";
+import { newDomain, shared } from "./zenoh-rig.js";
 
 async function readInPython(path, ...readers) {
   const script = fileURLToPath(new URL("read-mcap.py", import.meta.url));
@@ -119,6 +122,24 @@ test("mcap and rosbags read an export of CDR, values and static transforms", asy
   expect(indexed[2]).toMatchObject({ encoding: "json", payload: btoa('{"n":1.01,"pad":""}') });
   expect(rosbags.map(({ topic }) => topic)).toEqual(topics);
   expect(rosbags[0]).toMatchObject({ time: String(at(1)), durability: "TRANSIENT_LOCAL" });
+});
+
+test("a capture subscribes on the ROS graph, and has a transform that was latched before it", async () => {
+  const transform = staticTransform(at(0), "laser");
+  const messages = [transform, ...drive(120)];
+  const path = await writeMcap(join(scratch(), "run.mcap"), messages);
+  const ros = { endpoint: shared.tcp, domain: newDomain() };
+  const box = boxed(scratch(), { topics: ["/scan"], before: "200ms", after: "200ms" }, { ros });
+  const engine = await started(box.config);
+  startCli(["play", path, "--endpoint", ros.endpoint, "--domain", String(ros.domain)]);
+  await until(async () => expect((await ledger(engine)).ros_graph.accepted).toBeGreaterThan(20));
+  await engine.capture();
+  const [first, ...scans] = await fileOf(await box.reported());
+  expect(first).toMatchObject({ topic: "/tf_static", payload: Buffer.from(transform.payload) });
+  expect(scans[0].metadata.get("topic_type_hash")).toMatch(/^RIHS01_/);
+  const played = messages.filter(({ topic }) => topic === "/scan").map(({ payload }) => payload);
+  const from = played.findIndex((payload) => payload.equals(scans[0].payload));
+  expect(scans.map(({ payload }) => payload)).toEqual(played.slice(from, from + scans.length));
 });
 
 test("an engine warns when its Files Destinations do not take the captures", async () => {

@@ -78,7 +78,7 @@ export class Capture implements WindowOwner {
     for (const record of records) {
       if (!this.keeps(record.channel.topic)) continue;
       hasKept = true;
-      const stream = this.progress.note(source, record, this.site.keeper.epoch, nowMs);
+      const stream = this.progress.note(source, record, this.site.keeper.enter(), nowMs);
       if (!this.ring || isLogged(record.channel)) continue;
       if (open.some((span) => isWithin(span, record))) this.ring.spill(record);
       else this.ring.push(record, stream, nowMs);

@@ -46,7 +46,10 @@ export async function exportLog(files: LogFiles, options: ExportOptions): Promis
   const partial = `${path}.part`;
   const target = { path: partial, metadata: {}, isLatched };
   const contents = await writeMcap(files, target, extract.messages());
-  await disk.rename(partial, path);
+  await disk.rename(partial, path).catch(async (error) => {
+    await disk.remove(partial);
+    throw error;
+  });
   await disk.syncDir(dirname(path));
   const damaged = extract.lanes.flatMap(({ gaps }) => gaps.flatMap(({ file }) => file ?? []));
   return { ...contents, damaged: store.wasDamaged ? [...damaged, store.path] : damaged };

@@ -184,7 +184,7 @@ export class Recorder {
       const needed = this.captures.map((capture) => capture.release(nowMs));
       if (nowMs < this.#inheritedUntilMs) needed.push(0);
       // It fails only as the engine stops without its Shipper, and then the hold stays.
-      await keeper.keepFrom(Math.min(keeper.epoch, ...needed)).catch(ignore);
+      await keeper.keepFrom(Math.min(...needed)).catch(ignore);
       this.#sweep = undefined;
       if (needed.some(Number.isFinite)) this.#sweepSoon();
     };
