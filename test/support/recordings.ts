@@ -43,7 +43,7 @@ export function textMessages(count: number, { topics = ["/a"], start = 1000n, st
 }
 
 /** One LZ4 frame of one block. No dependency compresses LZ4. */
-function lz4Frame(data: Uint8Array) {
+export function lz4Frame(data: Uint8Array) {
   const input = Buffer.from(data);
   const block: number[] = [];
   const extend = (length: number) => {
