@@ -83,7 +83,7 @@ test("an Alert captures its own robot's Records, once, and only as it opens", as
 });
 
 test("the Alert of a lone robot captures the engine's Records, whatever its id", async () => {
-  const box = boxed(scratch(), { ...WINDOW, alerts: ["*"] });
+  const box = boxed(scratch(), { ...WINDOW, topics: ["/**"], alerts: ["*"] });
   const engine = await started(box.config);
   await emitAt(engine, range(20));
   await alert(engine, "tb1", 10);

@@ -1,4 +1,5 @@
 /** How far in Record time each of a capture's inputs has come. */
+import { ALERTS_TOPIC } from "../../record/alert.js";
 import type { Clock } from "../../record/clock.js";
 import type { RoutedChannel, RoutedRecord } from "../../record/routed.js";
 
@@ -59,6 +60,8 @@ export class Progress {
   readonly #clock: Clock;
   readonly #keptNs: bigint;
   readonly #origins = new Map<string, Map<string, Stream>>();
+  /** The origins that have sent something. An Alert bears its robot's id, and is not from it. */
+  readonly #senders = new Set<string>();
   #byChannel = new WeakMap<RoutedChannel, Stream>();
 
   constructor(clock: Clock, beforeMs: number) {
@@ -84,10 +87,10 @@ export class Progress {
 
   /** Whose Records a robot's trigger takes. A lone robot's id need not be its Records' origin. */
   originFor(robot: string, own: string): string | null {
-    if (this.#origins.has(robot)) return robot;
+    if (this.#senders.has(robot)) return robot;
     if (robot === own) return null;
-    const isAlone = [...this.#origins.keys()].every((origin) => origin === own);
-    return isAlone && (this.#origins.size > 0 || this.replays.size > 0) ? own : robot;
+    const isAlone = [...this.#senders].every((origin) => origin === own);
+    return isAlone && (this.#senders.size > 0 || this.replays.size > 0) ? own : robot;
   }
 
   isLive(time: bigint, seenMs: number = this.#clock.monotonicMs()): boolean {
@@ -146,6 +149,7 @@ export class Progress {
       oldest = Math.min(oldest, own);
       if (Number.isFinite(own) || this.#origins.size <= ORIGINS_MAX) continue;
       this.#origins.delete(origin);
+      this.#senders.delete(origin);
       this.#byChannel = new WeakMap();
     }
     return oldest;
@@ -168,6 +172,7 @@ export class Progress {
     this.#origins.set(channel.origin, streams.set(key, stream));
     this.#byChannel.set(channel, stream);
     this.lanes.add(channel.lane);
+    if (channel.topic !== ALERTS_TOPIC) this.#senders.add(channel.origin);
     return stream;
   }
 }
