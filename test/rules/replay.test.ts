@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { cli } from "../support/cli.js";
+import { cli, jsonLines } from "../support/cli.js";
 import { hasRecordings, recordings, scratch } from "../support/files.js";
 import { writeMcap } from "../support/recordings.js";
 import { makeEngine, started } from "../support/rig.js";
@@ -106,11 +106,14 @@ test("a threshold reads a field of a recorded ROS message", async () => {
 test("an Alert links to the File of the capture that it triggers", async () => {
   const paths = await filesOf(await odometryMessages("/tb1/odom", during(0, 15)));
   const captures = [
-    { id: "incident", config: { topics: ["/**"], alerts: ["stuck_robot"], after: "2s" } },
+    {
+      id: "incident",
+      config: { topics: ["/tb1/odom"], alerts: ["stuck_robot"], before: "3s", after: "2s" },
+    },
   ];
   const dir = await replayed(paths, { captures });
   const [{ file }] = await visit(dir, (store) => store.alerts());
-  expect((await cli(["cat", file])).stdout).toMatch("/tb1/odom");
+  expect(jsonLines((await cli(["cat", file, "--topic", "/tb1/odom"])).stdout)).toHaveLength(51);
 });
 
 test("replay prints the Alerts of its own recordings, and doubles none", async () => {
