@@ -37,6 +37,8 @@ export interface Outcome {
 }
 
 export interface Engine {
+  /** Where the console listens, once it does. */
+  readonly consoleUrl?: string | undefined;
   /** Resolves when Records are accepted. A Source or Destination that is away is not waited for. */
   start(): Promise<void>;
   /** Resolves when the Record is on disk, and waits while its lane is full. */

@@ -4,7 +4,7 @@ import { FLUSH_EVENT } from "../wire/ros/flush-event.js";
 import { nameFault } from "../wire/ros/keys.js";
 import { STRING_STAMPED } from "../wire/ros/string-stamped.js";
 import type { Config, SourceEntry } from "./model.js";
-import { suppliedTopics, suppliesOf } from "./references.js";
+import { listenedInputs, suppliedTopics } from "./references.js";
 
 /** No `.msg` file is needed for these, so their publishers are left to say which version. */
 const OF_DC: readonly unknown[] = [STRING_STAMPED, FLUSH_EVENT];
@@ -19,8 +19,7 @@ export async function graphSourceOf(config: Config): Promise<SourceEntry | undef
     supplied.filter((pattern) => matchesTopic(pattern, topic)).length ===
       inward.filter(({ output }) => output === topic).length;
   const inputs: { topic: string; type?: string }[] = [
-    ...config.collectors.flatMap((collector) => collector.inputs),
-    ...suppliesOf(config).flatMap(({ inputs = [] }) => inputs),
+    ...listenedInputs(config),
     ...config.destinations.flatMap(({ inputs }) => inputs.map((topic) => ({ topic }))),
   ];
   const types = new Map<string, string | undefined>();

@@ -3,7 +3,7 @@ import { EMIT_SOURCE, GRAPH_SOURCE } from "../record/ledger.js";
 import { didYouMean } from "../record/nearest.js";
 import { isGlob, matchesTopic } from "../record/topic.js";
 import type { Fault } from "./faults.js";
-import type { Config, KeyPath } from "./model.js";
+import type { Config, KeyPath, PlacedInput } from "./model.js";
 import type { ConfigKeys } from "./schema.js";
 import type { Supply } from "./section.js";
 
@@ -82,8 +82,14 @@ export function referenceFaults(keys: ConfigKeys): Fault[] {
   ];
 }
 
-export function suppliesOf({ files, captures, watch }: Config): Supply[] {
+function suppliesOf({ files, captures, watch }: Config): Supply[] {
   return [files, captures, watch].filter((section) => section !== undefined);
+}
+
+/** Several Measurements may list one Condition, whose input is still one. */
+export function listenedInputs(config: Config): PlacedInput[] {
+  const listeners = [...config.collectors, ...suppliesOf(config)];
+  return [...new Set(listeners.flatMap(({ inputs = [] }) => inputs))];
 }
 
 /** The topics and globs that the engine can produce: all, or those of one id. */
@@ -115,15 +121,13 @@ export function unsuppliedTopics(config: Config): Fault[] {
       { path, message: `${lack} the topic "${topic}"${didYouMean(topic, supplied)}${remedy}` },
     ];
   };
-  // Several Measurements may list one Condition, whose input is still one fault.
-  const listened = new Set(
-    [...config.collectors, ...suppliesOf(config)].flatMap(({ inputs = [] }) => inputs),
-  );
   return [
     ...config.datasets.flatMap(({ match }, index) =>
       faultOf(["datasets", index, "match", "topic"], match.topic, match.source),
     ),
-    ...[...listened].flatMap(({ path, topic, optional }) => (optional ? [] : faultOf(path, topic))),
+    ...listenedInputs(config).flatMap(({ path, topic, optional }) =>
+      optional ? [] : faultOf(path, topic),
+    ),
     ...config.destinations.flatMap(({ path, inputs }) =>
       inputs.flatMap((input, index) => faultOf([...path, "inputs", index], input)),
     ),

@@ -47,6 +47,7 @@ export interface Destination {
   /**
    * Set when `write` itself finds every Record that the check would, and throws `BadRecordError`
    * before it stores any. Only a batch that it refuses is then checked Record by Record.
+   * @internal
    */
   readonly checksBatch?: boolean;
   connect?(signal: AbortSignal): Promise<void> | void;

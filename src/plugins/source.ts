@@ -54,9 +54,9 @@ export interface SourceBatch {
   acknowledge?(): void;
   /** Called once the Destinations that take its Records have them, and those of earlier batches. */
   delivered?(): void;
-  /** Where its Records are from. The Rules then judge silence by it, and not by the clock. */
+  /** Where its Records are from. The Rules then judge silence by it, and not by the clock. @internal */
   readonly share?: Share;
-  /** What its messages say of their robots, where it has parsed them anyway. The Rules use these. */
+  /** What its messages say of their robots, where it has parsed them anyway. @internal */
   readonly readings?: readonly Reading[];
 }
 
@@ -84,7 +84,7 @@ export interface Source {
    * `configure` announces then goes by its Records' time.
    */
   readonly recorded?: boolean;
-  /** Set when its batches have a `share`. No robot looks silent before the first of them. */
+  /** Set when its batches have a `share`. No robot looks silent before the first of them. @internal */
   readonly shared?: boolean;
   /** The waits between attempts to `connect`. */
   readonly reconnect?: Backoff;

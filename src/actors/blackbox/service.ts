@@ -4,7 +4,7 @@ import { CAPTURES_SOURCE, CAPTURES_TOPIC } from "../../record/capture.js";
 import type { Channel } from "../../record/record.js";
 import type { Claim, RoutedRecord } from "../../record/routed.js";
 import { matchesTopic } from "../../record/topic.js";
-import type { BridgeService, ServiceParts } from "../bridge/service.js";
+import type { BridgeService, ServiceParts, SourceTraits } from "../bridge/service.js";
 import { ManagedNode } from "../managed-node.js";
 import { runtimeAt } from "../spawn.js";
 import { triggerByCommand } from "./command.js";
@@ -64,8 +64,8 @@ export class BlackBox implements BridgeService {
     this.#recorder?.passed(records, stored);
   }
 
-  recording(source: string, topics: ReadonlySet<string>): void {
-    this.#recorder?.recording(source, topics);
+  configured(source: string, { recorded, topics }: SourceTraits): void {
+    if (recorded) this.#recorder?.recording(source, topics);
   }
 
   ended(source: string): void {

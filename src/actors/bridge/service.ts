@@ -7,6 +7,11 @@ import type { BridgeParts } from "./parts.js";
 
 export type ServiceParts = Omit<BridgeParts, "feed" | "services">;
 
+export interface SourceTraits extends Pick<Source, "recorded" | "shared"> {
+  /** Those that it has announced. */
+  readonly topics: ReadonlySet<string>;
+}
+
 /** A part of the Bridge that works on every Source's Records: Files, the black box, the Rules. */
 export interface BridgeService {
   /** It comes up before every Source, and goes down after them. */
@@ -14,7 +19,7 @@ export interface BridgeService {
   /** Its own Sources. They never end a run, and go down after the others. */
   readonly entries?: readonly SourceEntry[];
   /** A Source has been configured. No Source is activated before all are. */
-  configured?(source: string, traits: Pick<Source, "recorded" | "shared">): void;
+  configured?(source: string, traits: SourceTraits): void;
   /** The Source has handed a batch over, or may read on. A full log can come between the two. */
   heldBack?(source: string, isHeld: boolean): void;
   /** Asked once for each channel. What a service claims is accepted, even without a route. */
@@ -31,8 +36,6 @@ export interface BridgeService {
   ): Promise<void> | undefined;
   /** Follows every `see`, with the same `records`. `stored` is false if they were kept back. */
   passed?(records: readonly RoutedRecord[], stored: Promise<boolean>): void;
-  /** The Source has been configured, and is a recording with these topics. */
-  recording?(source: string, topics: ReadonlySet<string>): void;
   /** The Source has given its last Record, or has failed for good. */
   ended?(source: string): Promise<void> | void;
   /** Resolves when its work on the Records so far is done, and its own have been handed over. */

@@ -126,11 +126,9 @@ export class SourceNode {
         this.progress = share;
       },
     });
-    if (this.#source.recorded) {
-      feed.addRecording(this.id, topics);
-      for (const service of services) service.recording?.(this.id, topics);
-    }
-    for (const service of services) service.configured?.(this.id, this.#source);
+    const { recorded, shared } = this.#source;
+    if (recorded) feed.addRecording(this.id, topics);
+    for (const service of services) service.configured?.(this.id, { recorded, shared, topics });
     // So that dead letters can be retried with them. A Record's commit stores its own in any case.
     for (const schema of announced) await shipper.storeSchema(schema).catch(() => undefined);
   }

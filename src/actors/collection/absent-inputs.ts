@@ -1,6 +1,6 @@
 import type { Fault } from "../../config/faults.js";
 import type { Config } from "../../config/model.js";
-import { suppliedTopics } from "../../config/references.js";
+import { listenedInputs, suppliedTopics } from "../../config/references.js";
 import { didYouMean } from "../../record/nearest.js";
 import { isGlob, matchesTopic } from "../../record/topic.js";
 
@@ -13,8 +13,8 @@ export function absentInputs(
   const expected = [...recordings.keys()].flatMap((id) => suppliedTopics(config, id));
   const sources = config.sources.filter(({ id }) => !recordings.has(id));
   const supplied = [...recorded, ...suppliedTopics({ ...config, sources })];
-  const inputs = new Set(config.collectors.flatMap((collector) => collector.inputs));
-  return [...inputs].flatMap(({ path, topic, optional }) => {
+  const inputs = listenedInputs(config);
+  return inputs.flatMap(({ path, topic, optional }) => {
     const has = (pattern: string): boolean => matchesTopic(pattern, topic);
     if (optional || isGlob(topic) || !expected.some(has) || supplied.some(has)) return [];
     return [
