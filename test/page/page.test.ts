@@ -65,23 +65,28 @@ test("an open Alert ranks before an acknowledged one, and that before being offl
   expect(standings(robots, alerts).map(({ rank }) => rank)).toEqual([3, 2, 1, 0]);
 });
 
-test("trails and the timeline grow by each update, up to their bounds", () => {
+test("trails and the timeline grow by each update, and heartbeats push no change out", () => {
   const fleet = (reset, trail) => ({
     name: "fleet",
     data: { reset, now_ms: 0, trail_points: 3, robots: [{ id: "a", trail }] },
   });
-  const inspector = (reset, seqs, actors, removed) => ({
+  const inspector = (reset, timeline, actors, removed) => ({
     name: "inspector",
-    data: { reset, charts: [], actors, removed, timeline: seqs, timeline_max: 3 },
+    data: { reset, charts: [], actors, removed, timeline, timeline_max: 4 },
   });
+  const change = (seq) => ({ seq, from: "a", value: "b" });
+  const beat = (seq) => ({ seq, from: "b", value: "b" });
   const known = [
     fleet(true, [1, 2]),
     fleet(false, [3, 4]),
-    inspector(true, [1, 2], [{ id: "old" }], []),
-    inspector(false, [3, 4], [{ id: "new" }], ["old"]),
+    inspector(true, [1, 2, 3, 4].map(change), [{ id: "old" }], []),
+    inspector(false, [5, 6, 7].map(beat), [{ id: "new" }], ["old"]),
   ].reduce(apply, NOTHING_KNOWN);
   expect(known.fleet.robots).toEqual([{ id: "a", trail: [2, 3, 4] }]);
-  expect(known.inspector).toMatchObject({ actors: [{ id: "new" }], timeline: [2, 3, 4] });
+  expect(known.inspector).toMatchObject({
+    actors: [{ id: "new" }],
+    timeline: [2, 3, 4, 7].map((seq) => ({ seq })),
+  });
 });
 
 test("an actor that starts again takes the place of the one that had its name", () => {

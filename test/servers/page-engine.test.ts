@@ -129,11 +129,23 @@ test("the tail keeps every digit and can be paused, and any numeric field is plo
   await shows(panel("Tail"), '"serial": 9007199254740993');
 });
 
-test("the page says when the engine is gone, keeps what it had, and recovers by itself", async () => {
+test("the page says when the engine is silent or gone, keeps what it had, and recovers", async () => {
   const engine = await startEngine({ fleet: {}, rules: [] });
   await engine.send("odom", [odometry("before")]);
   const { page, panel } = await openPage(engine.url, "fleet", { expected: /net::ERR_/ });
   await shows(panel("Robots"), "before");
+
+  // A cut link closes nothing: the stream only falls silent.
+  await page.clock.install();
+  await page.reload();
+  await shows(panel("Robots"), "before");
+  engine.child.kill("SIGSTOP");
+  await until(async () => {
+    await page.clock.fastForward(10_000);
+    expect(await page.getByRole("alert").count()).toBe(1);
+  });
+  engine.child.kill("SIGCONT");
+  await shows(page.getByRole("banner"), "Live");
 
   await engine.kill();
   await shows(page.getByRole("alert"), "No connection since");

@@ -25,7 +25,7 @@ export function Gate({ onToken }: { onToken(): void }): JSX.Element {
             ref={input}
             class="field"
             type="password"
-            autocomplete="current-password"
+            autocomplete="off"
             pattern="[ -~]+"
             title="ASCII letters, digits and punctuation"
             required

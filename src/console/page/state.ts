@@ -9,6 +9,7 @@ import type {
   Robot,
   TailRecord,
   TailUpdate,
+  TimelineEntry,
   TopicList,
 } from "../api.js";
 import type { ServerEvent } from "./events.js";
@@ -52,6 +53,15 @@ function mergeFleet(last: FleetUpdate | undefined, update: FleetUpdate): FleetUp
   return { ...update, robots: [...robots.values()] };
 }
 
+/** Events that change no state get a quarter, so that heartbeats push no change out. */
+function bounded(timeline: readonly TimelineEntry[], max: number): TimelineEntry[] {
+  const room = { same: max / 4, changed: max - max / 4 };
+  return timeline
+    .toReversed()
+    .filter(({ from, value }) => room[from === value ? "same" : "changed"]-- > 0)
+    .reverse();
+}
+
 function mergeInspection(last: Inspection | undefined, update: InspectorUpdate): Inspection {
   if (update.reset || !last) return update;
   const actors = byId(last.actors, update.actors);
@@ -59,7 +69,7 @@ function mergeInspection(last: Inspection | undefined, update: InspectorUpdate):
   return {
     charts: [...byId(last.charts, update.charts).values()],
     actors: [...actors.values()],
-    timeline: [...last.timeline, ...update.timeline].slice(-update.timeline_max),
+    timeline: bounded([...last.timeline, ...update.timeline], update.timeline_max),
   };
 }
 

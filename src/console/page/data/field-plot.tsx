@@ -17,9 +17,9 @@ const CLOCK_FIELD = /(^|\.)(stamp|sec|nanosec|time|timestamp|seq)(\.|$)/;
 
 function Trace({ query, live }: { query: SeriesQuery; live: boolean }): JSX.Element {
   // A long span is dear to read, and changes little in a second.
-  const everyMs = query.span_ms && query.span_ms <= 300_000 ? 1000 : 10_000;
+  const everyMs = live && query.span_ms && query.span_ms <= 300_000 ? 1000 : 10_000;
   const path = `/api/series${queryOf({ ...query })}`;
-  const { reply, error } = useGet<Series>(path, live ? everyMs : undefined);
+  const { reply, error } = useGet<Series>(path, everyMs);
   if (!reply) return <Pending error={error} />;
   if (reply.values.length === 0) return <Empty>This field has no values in that time.</Empty>;
   return <Plot label={query.field} times={reply.times_ms} values={reply.values} />;

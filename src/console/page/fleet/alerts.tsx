@@ -2,7 +2,7 @@ import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import type { Alert, AlertList } from "../../api.js";
 import { post, useAction } from "../client.js";
-import { ago, count, dateTime } from "../format.js";
+import { ago, count, dateTime, plural } from "../format.js";
 import { go, linkWith } from "../route.js";
 import { Icon } from "../ui/icon.js";
 import { Badge, Choice, Empty, Notice, Panel, Pending } from "../ui/parts.js";
@@ -74,9 +74,10 @@ interface AlertsProps {
 export function Alerts({ list, fault, robot, nowMs }: AlertsProps): JSX.Element {
   const [resolved, setResolved] = useState(false);
   const [limit, setLimit] = useState(PAGE);
-  const alerts = (list?.alerts ?? [])
-    .filter((alert) => (alert.status === "resolved") === resolved)
-    .filter((alert) => robot === undefined || alert.robot_id === robot);
+  const all = (list?.alerts ?? []).filter(
+    (alert) => robot === undefined || alert.robot_id === robot,
+  );
+  const alerts = all.filter((alert) => (alert.status === "resolved") === resolved);
   const error = fault ?? list?.error;
   const options = [
     [false, "Unresolved"],
@@ -106,6 +107,7 @@ export function Alerts({ list, fault, robot, nowMs }: AlertsProps): JSX.Element 
         <Empty>
           {robot === undefined ? "No Alert" : "No Alert of this robot"}
           {resolved ? " has been resolved." : " is waiting."}
+          {!resolved && all.length > 0 && ` See Resolved for ${plural(all.length, "earlier one")}.`}
         </Empty>
       )}
       <ul>

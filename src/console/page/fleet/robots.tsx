@@ -52,7 +52,7 @@ function columnsAt(nowMs: number): Column<Standing>[] {
     poseColumn("m/s", "speed"),
     {
       title: "Last seen",
-      width: 94,
+      width: 100,
       number: true,
       cell: ({ last_seen_ms: ms }) =>
         ms === null ? NONE : <span title={dateTime(ms)}>{ago(nowMs - ms)}</span>,

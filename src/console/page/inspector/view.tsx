@@ -130,7 +130,7 @@ export function InspectorView({ known, params }: ViewProps): JSX.Element {
         actor={name}
         seq={seq}
         paused={paused !== undefined}
-        still={known.about?.mode !== "live"}
+        still={known.about?.mode === "trace"}
         onPause={(pause) => setPaused(pause ? { inspection } : undefined)}
         onStep={step}
       />

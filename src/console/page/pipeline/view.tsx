@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import type { Pipeline, PipelineNode } from "../../api.js";
-import { bytes, count, duration, rate } from "../format.js";
+import { bytes, count, duration, NONE, rate } from "../format.js";
 import { go } from "../route.js";
 import { IconButton } from "../ui/icon.js";
 import { Empty, Fact, Figure, Notice, Panel, Pending } from "../ui/parts.js";
@@ -20,7 +20,10 @@ function Summary({ nodes, ledger, losses, backpressure }: Pipeline): JSX.Element
   const lost = sum(losses, (loss) => (/overflow|evicted|gaps/.test(loss.fate) ? loss.count : 0));
   return (
     <dl class="figures">
-      <Figure label="Delivered" value={rate(sum(destinations, (node) => node.rate))} />
+      <Figure
+        label="Delivered"
+        value={ledger.running ? rate(sum(destinations, (node) => node.rate)) : NONE}
+      />
       <Figure
         label="Backlog"
         value={count(sum(destinations, (node) => node.backlog))}
