@@ -42,7 +42,8 @@ async function demoConfig({ dataDir }: DemoOptions): Promise<Config> {
   const datasets = [...(value.datasets as { id: string }[]), { ...odom, fields: ODOM_FIELDS }];
   const inputs = [...datasets.map(({ id }) => id), "/**"];
   const destinations = [{ id: "demo", kind: "sqlite", inputs }];
-  return parseConfig({ ...value, datasets, destinations }, provenance, { dataDir });
+  const captures = [{ id: "incident", config: { topics: ["/**"], alerts: ["*"], after: "2s" } }];
+  return parseConfig({ ...value, datasets, destinations, captures }, provenance, { dataDir });
 }
 
 /** The usual address, or any free port if that is taken. */

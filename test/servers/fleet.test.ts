@@ -132,7 +132,7 @@ test("a malformed message reaches the dead-letter topic once, whichever roles ru
   await newTopic({ topic: fleet.topic, numPartitions: 3 });
   // Without keys, one robot's readings lie in every partition.
   const standing = range(60).map((step) => ({
-    ...reading("tb2", T0 + 200 * step),
+    ...reading("tb2", T0 + 200 * step, { linear_velocity: { x: 0 } }),
     key: null,
     partition: step % 3,
   }));

@@ -153,7 +153,11 @@ test("offsets that retention took are counted as gaps, and a new topic has new i
   await first.engine.stop();
   await produce(topic, numbered([1, 2, 3]));
   const partitions = [{ partition: 0, offset: "3" }];
-  await using(kafka.admin(), (admin) => admin.deleteTopicRecords({ topic, partitions }));
+  await using(kafka.admin(), async (admin) => {
+    // kafkajs looks for the leaders in metadata that it has not loaded.
+    await admin.fetchTopicOffsets(topic);
+    await admin.deleteTopicRecords({ topic, partitions });
+  });
   const { store, engine } = await reader(topic, {}, first);
   await until(() => expect(store.values()).toEqual([0, 3]));
   expect((await ledger(engine)).in.gaps).toBe(2);

@@ -18,6 +18,8 @@ const STALL_MS = 2000;
 /** After an outage the producers need time to come back, so an empty partition proves nothing. */
 const GRACE_MS = 10_000;
 
+const EMPTY: SourceBatch = { records: [] };
+
 export interface RoundsParts {
   readonly session: Session;
   readonly decoder: Decoder;
@@ -90,7 +92,7 @@ export class Rounds {
   async *#parting(): AsyncGenerator<SourceBatch> {
     const { session, commit } = this.#parts;
     const { holdings } = session;
-    if (this.#window.hasMoved) yield this.#seal();
+    if (this.#window.hasMoved) yield this.#sealed(EMPTY);
     await session.part(() => this.#window.isConfirmed);
     // From here on the group's offset is all that counts, wherever an operator moves it.
     const settled = holdings.all.filter(({ fetched, committed }) => fetched === committed);
@@ -115,7 +117,6 @@ export class Rounds {
     if (nowMs - askedMs > STALL_MS) this.#trustedFromMs = nowMs + GRACE_MS;
     const parts = round.flatMap((fetched) => split(fetched, context.batchBytes));
     decoder.decode(parts, session.topic.partitionCount);
-    let hasRecords = false;
     for (const part of parts) {
       const { holding, next, readings } = part;
       const isIdle = next === holding.fetched && !readings?.length;
@@ -123,20 +124,19 @@ export class Rounds {
       const batch = await this.#batchOf(part, askedNs);
       if (!session.holdings.holds(holding)) continue;
       holding.givenMs = nowMs;
-      hasRecords ||= part.records.length > 0;
-      this.#window.advance(holding, next, part.records.length > 0 ? part.bytes : 0);
-      yield batch;
+      const isLogged = part.records.length > 0 || batch.dead !== undefined;
+      this.#window.advance(holding, next, isLogged ? part.bytes : 0);
+      yield isLogged ? this.#sealed(batch) : batch;
     }
-    if (this.#window.hasMoved && (hasRecords || nowMs - this.#sealedMs > SEAL_MS))
-      yield this.#seal();
+    if (this.#window.hasMoved && nowMs - this.#sealedMs > SEAL_MS) yield this.#sealed(EMPTY);
   }
 
-  /** Batches are confirmed in order, so an empty one answers for all before it. */
-  #seal(): SourceBatch {
+  /** Batches are confirmed in order, so this one answers for all before it. */
+  #sealed(batch: SourceBatch): SourceBatch {
     this.#sealedMs = this.#parts.context.clock.monotonicMs();
     const confirm = this.#window.seal();
-    const when = this.#parts.commit === "logged" ? "acknowledge" : "delivered";
-    return { records: [], [when]: confirm };
+    const isLogEnough = this.#parts.commit === "logged";
+    return isLogEnough ? { ...batch, acknowledge: confirm } : { ...batch, delivered: confirm };
   }
 
   async #batchOf(part: FetchedPart, askedNs: bigint): Promise<SourceBatch> {

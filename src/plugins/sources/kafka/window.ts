@@ -2,7 +2,7 @@ import type { Holding } from "./holdings.js";
 
 /** What may be read and not confirmed. A crash repeats no more, and an outage piles up no more. */
 const UNCONFIRMED_BYTES_MAX: number = 32 * 1024 * 1024;
-const UNCONFIRMED_ROUNDS_MAX = 4096;
+const UNCONFIRMED_BATCHES_MAX = 16_384;
 
 /** What has been given to the engine, and may not be committed yet. */
 export class Window {
@@ -11,18 +11,18 @@ export class Window {
   #moved = new Map<Holding, number>();
   #movedBytes = 0;
   #bytes = 0;
-  #rounds = 0;
+  #batches = 0;
 
   constructor(changed: () => void) {
     this.#changed = changed;
   }
 
   get hasRoom(): boolean {
-    return this.#bytes < UNCONFIRMED_BYTES_MAX && this.#rounds < UNCONFIRMED_ROUNDS_MAX;
+    return this.#bytes < UNCONFIRMED_BYTES_MAX && this.#batches < UNCONFIRMED_BATCHES_MAX;
   }
 
   get isConfirmed(): boolean {
-    return this.#rounds === 0;
+    return this.#batches === 0;
   }
 
   get hasMoved(): boolean {
@@ -40,11 +40,11 @@ export class Window {
     const [moved, bytes] = [this.#moved, this.#movedBytes];
     [this.#moved, this.#movedBytes] = [new Map(), 0];
     this.#bytes += bytes;
-    this.#rounds++;
+    this.#batches++;
     return () => {
       for (const [holding, next] of moved) holding.safe = next;
       this.#bytes -= bytes;
-      this.#rounds--;
+      this.#batches--;
       this.#changed();
     };
   }
