@@ -12,6 +12,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { defineSource } from "../../src/index.js";
 import { systemDisk } from "../../src/storage/disk.js";
+import { IntentQueue } from "../../src/storage/intents/queue.js";
 import { range, until } from "../support/basics.js";
 import { cli } from "../support/cli.js";
 import { ledger } from "../support/rig.js";
@@ -138,6 +139,34 @@ test("a File with a key for no Destination that lists the topic is reported, not
   const rig = await (await offline()).start();
   await rig.send(rig.write("a"), undefined, { remote_paths: { stroe: { file: "a" } } });
   expect(await rig.drained()).toMatchObject([{ outcome: "refused", cause: "no_key" }]);
+});
+
+test("a Record past the limits is refused in one status, however much it names", async () => {
+  const rig = await offline();
+  const engine = await rig.startEngine();
+  const paths = range(20_000).map((n) => `/f${n}`);
+  await engine.emit("/maps", { local_paths: { ["k".repeat(1_000_000)]: paths } });
+  await engine.emit("/maps", { local_paths: paths, remote_paths: { store: paths.map(() => 0) } });
+  const queue = new IntentQueue(systemDisk, rig.data);
+  const [long, many] = await Promise.all((await queue.list()).map((name) => queue.read(name)));
+  expect(long.files).toMatchObject([{ targets: [{ refusal: { cause: "invalid_path" } }] }]);
+  expect([many.files.length, many.files.at(-1).targets[0].refusal]).toEqual([
+    4097,
+    { cause: "too_many", error: expect.stringContaining("15903 after it") },
+  ]);
+});
+
+test("of two Files under one key the second is refused, and one that is named twice is one", async () => {
+  const rig = await (await offline()).start();
+  const [a, b] = ["a", "b"].map((name) => join(rig.root, name));
+  await rig.engine.emit("/maps", {
+    local_paths: [a, a, b],
+    remote_paths: { store: ["k", "k", "/k"] },
+  });
+  expect(await rig.drained()).toMatchObject([
+    { local_path: a, outcome: "missing" },
+    { local_path: b, cause: "invalid_key" },
+  ]);
 });
 
 test("a missing File is reported once, with DC's fields and the custom keys", async () => {

@@ -4,6 +4,7 @@ import { connect } from "node:net";
 import { join } from "node:path";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
+import { params, saved, UPTIME } from "../dc/support.js";
 import { QUICK } from "../files/support.js";
 import { linesOf, pack } from "../forward/support.js";
 import { range, until } from "../support/basics.js";
@@ -97,6 +98,46 @@ test.each(["inline", "child", "external"])(
     expect(files).toMatchObject({ queued: 0, uploaded: 2, deleted: 2, refused: 1 });
   },
 );
+
+test("a DC params file uploads what a DC Bridge has left, and reports to its metadata Destination", async () => {
+  const [bucket, HOME] = [await filesBucket(), scratch()];
+  const [queue, out] = [join(HOME, ".dc/buffer/queue/upload"), join(HOME, "out.jsonl")];
+  const path = join(HOME, "data/2026/map.pgm");
+  for (const dir of [queue, join(HOME, "data/2026")]) mkdirSync(dir, { recursive: true });
+  writeFileSync(path, "P5");
+  const payload = {
+    name: "map",
+    "/local_paths/pgm": path,
+    "/remote_paths/rustfs/pgm": "r/map.pgm",
+  };
+  const intent = {
+    version: 1,
+    tag: "dc.measurement.map",
+    timestamp: "2026-01-01T00:00:00.000000Z",
+    payload,
+  };
+  writeFileSync(join(queue, "01767225600000000000-000000.json"), JSON.stringify(intent));
+  const bridge = {
+    destinations: ["out", "rustfs"],
+    rustfs: { type: "s3", receives: "files", inputs: [UPTIME], ...bucket.keys },
+    files: { delete_when_sent: true, metadata_destination: "out" },
+  };
+  const server = { save_local_base_path: "$HOME/data/%Y" };
+  startCli(["run", saved(params({ out: { type: "file", path: out }, server, bridge }))], {
+    env: { HOME },
+  });
+  const statuses = () => linesOf(out).filter(({ tag }) => tag === "dc.files");
+  await until(() => expect(statuses()).toHaveLength(3));
+  expect(statuses()).toMatchObject([
+    { kind: "file_status", group_name: "map", storage_type: "rustfs", uploaded: true },
+    { kind: "group_complete", files: [{ key: "pgm", local_path: path }] },
+    { kind: "file_status", deleted: true },
+  ]);
+  expect([await bucket.contents(), readdirSync(queue)]).toEqual([
+    { "r/map.pgm": digest("P5") },
+    [],
+  ]);
+});
 
 test("without run_uploader, two Uploaders of their own share the queue", async () => {
   const [bucket, relay] = await Promise.all([filesBucket(), s3Relay()]);

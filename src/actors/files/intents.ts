@@ -28,6 +28,14 @@ export interface Naming {
   readonly destinations: readonly FilesDestination[];
 }
 
+/** Joined folders often leave a leading or a double slash, which no key is meant to have. */
+export function tidyKey(key: string): string {
+  return key
+    .split("/")
+    .filter((part) => part !== "" && part !== ".")
+    .join("/");
+}
+
 function refused(destination: string, cause: string, error: string): Target {
   return { destination, refusal: { cause, error } };
 }
@@ -56,13 +64,14 @@ function filesOf(references: Reference[], destinations: Naming["destinations"]):
   const files = new Map<string, IntendedFile>();
   const owners = new Map<string, string>();
   for (const [index, reference] of references.slice(0, FILES_PER_RECORD_MAX + 1).entries()) {
-    const path = String(reference.path).slice(0, TEXT_LENGTH_MAX);
+    const text = typeof reference.path === "object" ? "(no text)" : String(reference.path);
+    const path = text.slice(0, TEXT_LENGTH_MAX);
     const label = reference.label.slice(0, 255);
     const file = files.get(path) ?? { label, path, place: path, targets: [] };
     files.set(path, file);
     for (const target of targetsOf(reference, destinations)) {
       const { destination, key } = target;
-      const object = JSON.stringify([destination, key ?? [path]]);
+      const object = JSON.stringify([destination, key === undefined ? [path] : tidyKey(key)]);
       const owner = owners.get(object);
       if (owner === path) continue;
       owners.set(object, owner ?? path);

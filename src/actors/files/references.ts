@@ -3,6 +3,9 @@
 /** Flattening joins keys with `/` or, in a Group, with `.`. */
 const MARKER = /(?<=^|[./])(local|remote)_paths(?:[./]|$)/;
 
+/** Each path below a key repeats it, so a block under a longer one counts as one bad path. */
+const LABEL_LENGTH_MAX = 1024;
+
 export interface Reference {
   /** Its key in `local_paths`. */
   readonly label: string;
@@ -24,7 +27,7 @@ function isBranch(value: unknown): value is object {
 
 /** Flattening makes null of an empty block, and DC writes empty text for an image it has not saved. */
 function addLeaves(leaves: Leaves, label: string, value: unknown): void {
-  if (isBranch(value)) {
+  if (isBranch(value) && label.length <= LABEL_LENGTH_MAX) {
     for (const [key, inner] of Object.entries(value)) {
       addLeaves(leaves, label === "" ? key : `${label}/${key}`, inner);
     }

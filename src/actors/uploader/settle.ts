@@ -105,33 +105,38 @@ export async function deleteSent(errands: Errands, site: Site): Promise<void> {
   if (changed) throw new FileChanged(changed.file.path);
 }
 
+async function shedErrand(errands: Errands, errand: Errand, state: TargetState): Promise<void> {
+  errand.state = { ...state, multipart: errand.state.multipart };
+  try {
+    const found = await errands.locate(errand);
+    errand.state.remote_path = found.store.urlOf(errands.keyOf(errand, found));
+  } catch {
+    // A path or key that would have been refused gives none.
+  }
+}
+
 async function shedFile(
   errands: Errands,
   open: OfFile,
   cause: ShedCause,
   site: Site,
 ): Promise<void> {
-  const [{ file }] = open;
   const found = await findAny(errands, open);
-  const others = await site.backlog.sharing(file.place, errands.name);
-  let kept = !found || others.some((name) => name > errands.name);
-  if (found?.stats && !kept)
-    kept = await unlink(found.real).then(
-      () => false,
-      () => true,
-    );
-  const error = `it was not sent within uploader.retention.${cause}`;
-  for (const errand of open) {
-    const { store = found?.store, state } = errand;
+  let state: TargetState = { outcome: "missing" };
+  if (!found || found.stats) {
+    const others = await site.backlog.sharing(open[0].file.place, errands.name);
+    const isOurs = found !== undefined && others.every((name) => name < errands.name);
+    const isDeleted =
+      isOurs &&
+      (await unlink(found.real).then(
+        () => true,
+        () => false,
+      ));
+    const error = `it was not sent within uploader.retention.${cause}`;
     const size = found?.stats && Number(found.stats.size);
-    errand.state = { outcome: "shed", cause, error, size, kept, multipart: state.multipart };
-    try {
-      if (found && store)
-        errand.state.remote_path = store.urlOf(errands.keyOf(errand, { ...found, store }));
-    } catch {
-      // A key that would have been refused is left out.
-    }
+    state = { outcome: "shed", cause, error, size, kept: !isDeleted };
   }
+  for (const errand of open) await shedErrand(errands, errand, state);
 }
 
 /** Gives up all that is open, and deletes those Files unless a newer intent names them. */

@@ -3,6 +3,7 @@ import { backoffMs } from "../../machines/connection.js";
 import type { Backoff } from "../../plugins/options.js";
 import { Bucket } from "../../wire/s3/bucket.js";
 import { S3Fault } from "../../wire/s3/fault.js";
+import { tidyKey } from "../files/intents.js";
 import { FileRefusal } from "../files/roots.js";
 import { OutageLog } from "../outage-log.js";
 import type { Runtime } from "../runtime.js";
@@ -61,12 +62,12 @@ export class Store {
 
   /** The whole key for one that a Record gave. Throws `FileRefusal` if it could leave the prefix. */
   keyFor(given: string): string {
-    const parts = given.split("/").filter((part) => part !== "" && part !== ".");
-    const key = this.destination.key_prefix.replace(/[^/]$/, "$&/") + parts.join("/");
+    const name = tidyKey(given);
+    const key = this.destination.key_prefix.replace(/[^/]$/, "$&/") + name;
     const refuse = (why: string): never => {
       throw new FileRefusal("invalid_key", `the key ${JSON.stringify(given.slice(0, 200))} ${why}`);
     };
-    if (parts.length === 0 || given.endsWith("/")) refuse("has no name at its end");
+    if (name === "" || given.endsWith("/")) refuse("has no name at its end");
     if (given.split(/[/\\]/).includes("..")) refuse('has a part ".."');
     if (/[\p{Cc}\p{Cs}]/u.test(given)) refuse("has a control character");
     if (Buffer.byteLength(key) > KEY_BYTES_MAX) refuse(`is over ${KEY_BYTES_MAX} bytes long`);

@@ -81,8 +81,7 @@ async function sendParts(
 ): Promise<Receipt> {
   const { file, store, key, sent } = transfer;
   const etags: string[] = [];
-  // An encrypting server's ETags are no MD5s, and then none will agree. The File is unchanged, and
-  // the server has checked each part, so its word is taken; the verification judges the whole.
+  // The File is unchanged, and the server has checked each part. The verification judges the whole.
   const expected = await eachPart(transfer, partBytes, async (span, index) => {
     const stored = finished.get(index + 1);
     const isThere = stored?.size === span.length;
@@ -112,14 +111,8 @@ async function resume(
 }
 
 async function sendMultipart(transfer: Transfer, remote: RemoteObject): Promise<Receipt> {
-  const { file, key, sizes, unfinished, store, signal } = transfer;
+  const { file, key, sizes } = transfer;
   const { size, fingerprint } = file;
-  if (unfinished?.fingerprint === fingerprint && unfinished.key === key) {
-    const receipt = await resume(transfer, remote, unfinished);
-    if (receipt) return receipt;
-  } else if (unfinished) {
-    await new RemoteObject(store.bucket, unfinished.key, signal).abandon(unfinished.id);
-  }
   const partBytes = Math.max(sizes.part_size, Math.ceil(size / PARTS_MAX));
   // It may have arrived just before a kill.
   const found = await remote.head();
@@ -142,11 +135,16 @@ async function sendWhole(transfer: Transfer, remote: RemoteObject): Promise<Rece
 
 /** Throws `FileChanged` if the File has, whatever else went wrong because of it. */
 export async function send(transfer: Transfer): Promise<Receipt> {
-  const { file, store, key, signal, sizes } = transfer;
+  const { file, store, key, signal, sizes, unfinished } = transfer;
   const remote = new RemoteObject(store.bucket, key, signal);
   const isLarge = file.size > 0 && file.size >= sizes.multipart_threshold;
+  const canResume = unfinished?.fingerprint === file.fingerprint && unfinished.key === key;
+  if (unfinished && !canResume) {
+    await new RemoteObject(store.bucket, unfinished.key, signal).abandon(unfinished.id);
+  }
   try {
-    return await (isLarge ? sendMultipart : sendWhole)(transfer, remote);
+    const resumed = canResume ? await resume(transfer, remote, unfinished) : undefined;
+    return resumed ?? (await (isLarge ? sendMultipart : sendWhole)(transfer, remote));
   } finally {
     await file.assertUnchanged();
   }

@@ -8,7 +8,7 @@
  */
 import { join } from "node:path";
 import type { z } from "zod";
-import { messageOf } from "../../record/errors.js";
+import { codeOf, messageOf } from "../../record/errors.js";
 import { parseJson, stringifyJson } from "../../wire/json.js";
 import {
   type Disk,
@@ -40,6 +40,9 @@ const REMEMBERED_MAX = 20_000;
 const WRITES_AT_ONCE = 32;
 
 const ASIDE_MAX = 10_000;
+
+/** Reading it again would not help. */
+const DAMAGE = ["EIO", "EISDIR"];
 
 type Aside = "corrupt" | "failed";
 
@@ -120,7 +123,9 @@ export class IntentQueue {
 
   /** Undefined when it has gone. Throws `CorruptIntent`. */
   async read(name: string): Promise<Intent | undefined> {
-    const bytes = await readIfPresent(this.#disk, join(this.queueDir, name));
+    const bytes = await readIfPresent(this.#disk, join(this.queueDir, name)).catch((error) => {
+      throw DAMAGE.includes(codeOf(error) ?? "") ? new CorruptIntent(messageOf(error)) : error;
+    });
     if (!bytes) return undefined;
     let value: unknown;
     try {

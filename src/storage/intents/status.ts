@@ -14,6 +14,10 @@ export const ACTIVITY_FOLDER = "active";
 /** An Uploader that sends something says so each second. Past this it is taken to be dead. */
 const ACTIVITY_STALE_MS = 5000;
 
+/** From this length, a listing is reused for that many times as long as it took. */
+const LONG_QUEUE = 5000;
+const REST_FACTOR = 30;
+
 const tally = z.record(z.string(), z.number());
 
 export const countsSchema = z.object({
@@ -75,6 +79,38 @@ async function activityIn(
   };
 }
 
+type QueueSize = Pick<FilesStatus, "queued" | "queued_bytes" | "oldest_age_s">;
+
+interface Measured {
+  readonly dir: string;
+  readonly size: QueueSize;
+  readonly untilMs: number;
+}
+
+/** A long queue is slow to list, and the console asks each second. */
+const measured = new WeakMap<Machine, Measured>();
+
+async function sizeOf(queue: IntentQueue, machine: Machine): Promise<QueueSize> {
+  const beganMs = machine.clock.monotonicMs();
+  const last = measured.get(machine);
+  if (last?.dir === queue.dir && beganMs < last.untilMs) return last.size;
+  const names = await queue.list();
+  // The oldest may be damaged, or gone by now. Its name then tells when it came.
+  const [first] = names;
+  const oldest = first === undefined ? undefined : await queue.read(first).catch(() => undefined);
+  const now = stampNow(machine);
+  const wall_ms = readName(first ?? "").order / 1000 || now.wall_ms;
+  const ageMs = ageMsOf(oldest?.queued ?? { boot: "", monotonic_ms: 0, wall_ms }, now);
+  const size = {
+    queued: names.length,
+    queued_bytes: names.reduce((bytes, name) => bytes + readName(name).bytes, 0),
+    oldest_age_s: first === undefined ? null : Math.round(ageMs / 1000),
+  };
+  const untilMs = beganMs + REST_FACTOR * (machine.clock.monotonicMs() - beganMs);
+  if (names.length >= LONG_QUEUE) measured.set(machine, { dir: queue.dir, size, untilMs });
+  return size;
+}
+
 /** Undefined for a data folder that has never had a Files Destination. */
 export async function readFilesStatus(
   dataDir: string,
@@ -83,19 +119,11 @@ export async function readFilesStatus(
   const { disk } = machine;
   const queue = new IntentQueue(disk, dataDir);
   if (!(await unlessMissing(disk.list(queue.dir)))?.length) return undefined;
-  const names = await queue.list();
+  const size = await sizeOf(queue, machine);
   const stored = await readChecked(disk, join(queue.dir, COUNTS_FILE), countsSchema);
   const { version, ...counts } = stored ?? NO_FILES;
-  // The oldest may be damaged, or gone by now. Its name then tells when it came.
-  const [first] = names;
-  const oldest = first === undefined ? undefined : await queue.read(first).catch(() => undefined);
-  const now = stampNow(machine);
-  const wall_ms = readName(first ?? "").order / 1000 || now.wall_ms;
-  const ageMs = ageMsOf(oldest?.queued ?? { boot: "", monotonic_ms: 0, wall_ms }, now);
   return {
-    queued: names.length,
-    queued_bytes: names.reduce((bytes, name) => bytes + readName(name).bytes, 0),
-    oldest_age_s: first === undefined ? null : Math.round(ageMs / 1000),
+    ...size,
     ...(counts satisfies FileCounts),
     corrupt: await queue.countCorrupt(),
     ...(await activityIn(join(queue.dir, ACTIVITY_FOLDER), machine)),
