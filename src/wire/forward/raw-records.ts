@@ -151,7 +151,9 @@ export class BodyReader {
     const channel = cursor.enter("array") === 5 && this.#channels[Number(cursor.number())];
     if (!channel) throw new Error("a Record names no known channel");
     const serial = Number(cursor.number());
-    const time = BigInt(cursor.number());
+    const given = cursor.number();
+    if (!Number.isInteger(Number(given))) throw new Error(`${given} is not a time in nanoseconds`);
+    const time = BigInt(given);
     const attrValues = cursor.kind === "array" ? attributesAt(cursor, channel) : void cursor.skip();
     return { channel, time, payload: cursor.bytes(), serial, attrValues };
   }

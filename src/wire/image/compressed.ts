@@ -44,7 +44,10 @@ function decodePng(bytes: Buffer): Picture {
     const { width, height, data } = PNG.sync.read(bytes);
     return { width, height, data };
   } catch (error) {
-    throw new BadRecordError(`cannot decode the PNG: ${messageOf(error)}`);
+    // The decoder reads past the end of a chunk that is too short, and Node's words tell nothing.
+    const hasStumbled = error instanceof RangeError || error instanceof TypeError;
+    const cause = hasStumbled ? "it is damaged or cut short" : messageOf(error);
+    throw new BadRecordError(`cannot decode the PNG: ${cause}`);
   }
 }
 
