@@ -14,6 +14,17 @@ import type { Tally } from "../record/tally.js";
 import { Account, type StoredAccount } from "./account.js";
 import type { ByName, Commit, Moment } from "./log/block.js";
 import type { Lane } from "./log/lane.js";
+import {
+  isCount,
+  isObject,
+  isSourceCounts,
+  isTally,
+  isText,
+  namedOf,
+  objectOf,
+  optional,
+  type Shape,
+} from "./shape.js";
 
 /** The last `Hop` of each stream is kept as a position under this name, which is no Source's. */
 export const HOPS = "~hops";
@@ -45,6 +56,19 @@ interface Checkpoint {
   readonly accounts: ByName<StoredAccount>;
   readonly holds: ByName<Hold>;
 }
+
+export const isCheckpoint: Shape = objectOf({
+  ...{ commit: isCount, ticket: isCount, moment: optional(isObject) },
+  lanes: namedOf(objectOf({ end: isCount, routed: isTally })),
+  sources: namedOf(objectOf({ counts: isSourceCounts, positions: isObject, origins: isObject })),
+  accounts: namedOf(
+    objectOf({
+      ...{ id: isText, dead: isObject, requeued: isObject, evicted: isObject },
+      cursors: namedOf(objectOf({ consumed: isCount, offset: isCount })),
+    }),
+  ),
+  holds: namedOf(objectOf({ lane: isText, offset: isCount })),
+});
 
 export interface DestinationName {
   readonly id: string;
@@ -186,7 +210,9 @@ export class Books {
     this.commit = checkpoint.commit;
     this.ticket = checkpoint.ticket;
     this.moment = checkpoint.moment;
-    for (const [id, lane] of Object.entries(checkpoint.lanes)) Object.assign(this.lane(id), lane);
+    for (const [id, { end, routed }] of Object.entries(checkpoint.lanes)) {
+      Object.assign(this.lane(id), { end, routed });
+    }
     for (const [name, hold] of Object.entries(checkpoint.holds)) this.holds.set(name, hold);
     for (const [id, book] of Object.entries(checkpoint.sources)) {
       this.#sources.set(id, {

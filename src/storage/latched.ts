@@ -69,12 +69,11 @@ export class Latched {
     const latched = new Latched(files);
     const bytes = await readIfPresent(files.disk, latched.path);
     if (!bytes) return latched;
-    latched.wasDamaged =
-      bytes.length < PREFIX_BYTES || crc32(bytes.subarray(4)) !== bytes.readUInt32LE(0);
-    if (latched.wasDamaged) return latched;
-    for (const record of await decodeBody(bytes.subarray(PREFIX_BYTES), files.channels)) {
-      latched.offer(record);
-    }
+    const isIntact =
+      bytes.length >= PREFIX_BYTES && crc32(bytes.subarray(4)) === bytes.readUInt32LE(0);
+    const records = isIntact && (await decodeBody(bytes.subarray(PREFIX_BYTES), files.channels));
+    latched.wasDamaged = !records;
+    for (const record of records || []) latched.offer(record);
     return latched;
   }
 

@@ -6,8 +6,10 @@
  */
 import { join } from "node:path";
 import { crc32 } from "node:zlib";
+import { isCheckpoint } from "./books.js";
 import { type Disk, readIfPresent, withFile } from "./disk.js";
 import { FORMAT_VERSION } from "./folder.js";
+import { parseShaped } from "./shape.js";
 
 const PREFIX_BYTES = 20;
 const PAGE_BYTES = 4096;
@@ -21,7 +23,8 @@ function parseSlot(bytes: Buffer | undefined): Slot | undefined {
   if (bytes === undefined || bytes.length < PREFIX_BYTES) return undefined;
   const end = PREFIX_BYTES + bytes.readUInt32LE(16);
   if (crc32(bytes.subarray(4, end)) !== bytes.readUInt32LE(0)) return undefined;
-  return { generation: bytes.readDoubleLE(8), json: bytes.toString("utf8", PREFIX_BYTES, end) };
+  const json = bytes.toString("utf8", PREFIX_BYTES, end);
+  return parseShaped(json, isCheckpoint) ? { generation: bytes.readDoubleLE(8), json } : undefined;
 }
 
 function encodeSlot({ generation, json }: Slot, roomBytes: number): Buffer {

@@ -57,6 +57,7 @@ export function packAppend(batch: RoutedBatch, sequence: number, sent: Set<strin
 export async function unpackAppend(append: Append, channels: ChannelReader): Promise<RoutedBatch> {
   const { method: _, sequence: __, schemas: ___, body, parked: letters, ...rest } = append;
   const records = await decodeBody(body, channels);
+  if (!records) throw new Error("the Bridge has sent a damaged batch");
   const parked = records
     .splice(records.length - letters.length)
     .map((record, index) => ({ ...letters[index], record }) as ParkedRecord);

@@ -13,6 +13,16 @@ import type { OriginStatus, SourceCounts } from "../../record/ledger.js";
 import type { JsonValue } from "../../record/record.js";
 import type { Tally } from "../../record/tally.js";
 import { FORMAT_VERSION } from "../folder.js";
+import {
+  isCount,
+  isObject,
+  isSourceCounts,
+  isTally,
+  namedOf,
+  objectOf,
+  parseShaped,
+  type Shape,
+} from "../shape.js";
 
 export const SYNC_MARKER: Buffer = Buffer.from([0xdc, 0x4c, 0x4f, 0x47]);
 export const PREFIX_BYTES = 32;
@@ -56,6 +66,18 @@ export interface BlockHeader {
   readonly times: readonly [string, string];
 }
 
+const isTime: Shape = (value) => typeof value === "string" && /^-?\d{1,19}$/.test(value);
+
+const isHeader: Shape = objectOf({
+  commit: objectOf({
+    ...{ number: isCount, blocks: isCount, ticket: isCount },
+    ...{ routed: namedOf(isTally), requeued: namedOf(isObject), sources: namedOf(isSourceCounts) },
+    ...{ positions: namedOf(isObject), origins: namedOf(isObject) },
+  }),
+  ...{ before: isTally, after: isTally, records: isCount },
+  times: (times) => Array.isArray(times) && isTime(times[0]) && isTime(times[1]),
+});
+
 export interface BlockPrefix {
   readonly headerBytes: number;
   readonly bodyBytes: number;
@@ -90,5 +112,5 @@ export function parsePrefix(bytes: Buffer, offset: number): BlockPrefix | undefi
 
 export function parseHeader(head: Buffer): BlockHeader | undefined {
   if (crc32(head.subarray(8)) !== head.readUInt32LE(4)) return undefined;
-  return JSON.parse(head.toString("utf8", PREFIX_BYTES));
+  return parseShaped(head.toString("utf8", PREFIX_BYTES), isHeader);
 }

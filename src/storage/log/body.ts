@@ -5,7 +5,9 @@
  *   a row a Record: channel index (u32), payload length (u32), time (i64), serial (f64)
  *   the payloads, as they came
  */
+import { BadRecordError } from "../../record/errors.js";
 import type { RoutedChannel, RoutedRecord } from "../../record/routed.js";
+import { isText, listOf, parseShaped, type Shape } from "../shape.js";
 import { type ChannelReader, channelText } from "./channel-text.js";
 
 const ROW_BYTES = 24;
@@ -45,25 +47,45 @@ export function encodeBody(records: readonly RoutedRecord[]): Buffer {
   return body;
 }
 
-/** The body must have passed its checksum. The payloads are views of it. */
-export async function decodeBody(body: Buffer, reader: ChannelReader): Promise<RoutedRecord[]> {
+const areChannels: Shape = listOf(isText);
+const areAttrValues: Shape = listOf((values) => values === 0 || Array.isArray(values));
+const isTexts: Shape = (value) =>
+  Array.isArray(value) && areChannels(value[0]) && areAttrValues(value[1]);
+
+/** Undefined when its parts do not fit together. The payloads are views of it. */
+export async function decodeBody(
+  body: Buffer,
+  reader: ChannelReader,
+): Promise<RoutedRecord[] | undefined> {
+  if (body.length < 4) return undefined;
   const view = viewOf(body);
   const rowsAt = 4 + view.getUint32(0, true);
-  const [texts, attrValues]: Texts = JSON.parse(body.toString("utf8", 4, rowsAt));
+  const parsed = parseShaped<Texts>(body.toString("utf8", 4, rowsAt), isTexts);
+  if (!parsed) return undefined;
+  const [texts, attrValues] = parsed;
   const channels: RoutedChannel[] = [];
-  for (const text of texts) channels.push(await reader.read(text));
-  const { buffer, byteOffset } = body;
-  let payloadAt = byteOffset + rowsAt + attrValues.length * ROW_BYTES;
-  return attrValues.map((values, index) => {
-    const row = rowsAt + index * ROW_BYTES;
-    const payload = new Uint8Array(buffer, payloadAt, view.getUint32(row + 4, true));
-    payloadAt += payload.length;
-    return {
-      channel: channels[view.getUint32(row, true)] as RoutedChannel,
+  try {
+    for (const text of texts) channels.push(await reader.read(text));
+  } catch (error) {
+    if (error instanceof BadRecordError) return undefined;
+    throw error;
+  }
+  const { buffer, byteOffset, length } = body;
+  const records: RoutedRecord[] = [];
+  let payloadAt = rowsAt + attrValues.length * ROW_BYTES;
+  for (let row = rowsAt; records.length < attrValues.length; row += ROW_BYTES) {
+    if (payloadAt > length) return undefined;
+    const channel = channels[view.getUint32(row, true)];
+    const size = view.getUint32(row + 4, true);
+    if (!channel || payloadAt + size > length) return undefined;
+    records.push({
+      channel,
       time: view.getBigInt64(row + 8, true),
-      payload,
+      payload: new Uint8Array(buffer, byteOffset + payloadAt, size),
       serial: view.getFloat64(row + 16, true),
-      attrValues: values || undefined,
-    };
-  });
+      attrValues: attrValues[records.length] || undefined,
+    });
+    payloadAt += size;
+  }
+  return payloadAt === length ? records : undefined;
 }

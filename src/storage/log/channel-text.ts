@@ -1,7 +1,9 @@
+import { BadRecordError } from "../../record/errors.js";
 import type { Schema } from "../../record/record.js";
 import type { RoutedChannel } from "../../record/routed.js";
 import { schemaId } from "../../record/schema-id.js";
 import type { SchemaStore } from "../schemas.js";
+import { isText, listOf, objectOf, optional, parseShaped, type Shape } from "../shape.js";
 
 /** Topics, recordings and restarts each add channels, so the cache starts afresh at this size. */
 const CACHED_CHANNELS_MAX = 4096;
@@ -9,6 +11,12 @@ const CACHED_CHANNELS_MAX = 4096;
 type StoredChannel = Omit<RoutedChannel, "schema"> & {
   readonly schema?: { readonly id: string; readonly name: string; readonly encoding: string };
 };
+
+const isStoredChannel: Shape = objectOf({
+  topic: isText,
+  routes: listOf(objectOf({ destination: isText, datasets: listOf(isText) })),
+  schema: optional(objectOf({ id: (id) => typeof id === "string" && /^[0-9a-f]{64}$/.test(id) })),
+});
 
 const texts = new WeakMap<RoutedChannel, string>();
 
@@ -36,10 +44,12 @@ export class ChannelReader {
     this.#schemas = schemas;
   }
 
+  /** Throws `BadRecordError` for a text that is no channel. */
   async read(text: string): Promise<RoutedChannel> {
     const known = this.#channels.get(text);
     if (known) return known;
-    const stored: StoredChannel = JSON.parse(text);
+    const stored = parseShaped<StoredChannel>(text, isStoredChannel);
+    if (!stored) throw new BadRecordError("its stored channel is damaged");
     const channel = { ...stored, schema: stored.schema && (await this.#schemaOf(stored.schema)) };
     if (this.#channels.size >= CACHED_CHANNELS_MAX) this.#channels.clear();
     this.#channels.set(text, channel);

@@ -82,11 +82,12 @@ export class LaneRange {
       const isEarly = BigInt(header.times[1]) < this.#range.start;
       const isLate = BigInt(header.times[0]) > this.#range.end;
       const bytes = isEarly || isLate ? undefined : await body();
-      if (!bytes && !isEarly && !isLate) continue;
+      const all = bytes && (await decodeBody(bytes, channels));
+      if (!all && !isEarly && !isLate) continue;
       if (start > reached) this.#missing(segment.path);
       reached = end;
       if (isEarly) this.gaps = [];
-      const records = bytes ? this.#select(await decodeBody(bytes, channels)) : [];
+      const records = this.#select(all ?? []);
       if (records.length > 0) yield records;
     }
     if (reached >= segment.end || isOpen) return;

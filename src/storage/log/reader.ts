@@ -44,12 +44,14 @@ async function readSegment(
     const next = first + records.length;
     if (countOf(block.header.after, key) <= Math.max(before, next)) continue;
     const body = await block.body();
-    if (records.length > 0 && (!body || before > next)) break;
-    if (!body) continue;
-    if (records.length === 0) first = Math.max(first, before);
-    const own = (await decodeBody(body, channels)).filter(({ channel }) =>
+    const all = body && (await decodeBody(body, channels));
+    const own = all?.filter(({ channel }) =>
       channel.routes.some((route) => route.destination === key),
     );
+    const isSound = body && own && before + own.length <= countOf(block.header.after, key);
+    if (records.length > 0 && (!isSound || before > next)) break;
+    if (!isSound) continue;
+    if (records.length === 0) first = Math.max(first, before);
     records.push(...own.slice(Math.max(0, next - before)));
     nextOffset = block.end;
     bytes += body.length;

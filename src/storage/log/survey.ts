@@ -2,6 +2,8 @@ import { countOf, type Tally } from "../../record/tally.js";
 import type { Books } from "../books.js";
 import { type Disk, unlessMissing } from "../disk.js";
 import type { SchemaStore } from "../schemas.js";
+import { decodeBody } from "./body.js";
+import { ChannelReader } from "./channel-text.js";
 import type { Lane } from "./lane.js";
 import { type Extent, type SegmentFile, scanSegment } from "./scan.js";
 
@@ -59,6 +61,7 @@ async function surveySegment(
   disk: Disk,
   segment: SegmentFile,
   holes: Holes,
+  channels: ChannelReader,
 ): Promise<SegmentSurvey & { damage: Damage[] }> {
   const damage: Damage[] = [];
   let [reached, blocks, records] = [segment.start, 0, 0];
@@ -68,7 +71,8 @@ async function surveySegment(
     if (end > reached) damage.push({ file: segment.path, offset, bytes: end - reached, cause });
   };
   for await (const { header, start, end, body } of scanSegment(disk, segment)) {
-    if (!(await body())) continue;
+    const bytes = await body();
+    if (!bytes || !(await decodeBody(bytes, channels))) continue;
     damagedUpTo(start, "a damaged block");
     holes.pass(header.before, header.after);
     const [earliest, latest] = times ?? header.times;
@@ -82,12 +86,17 @@ async function surveySegment(
   return { file: segment.path, bytes: segment.end - segment.start, blocks, records, times, damage };
 }
 
-async function surveyLane(disk: Disk, books: Books, lane: Lane): Promise<Survey> {
+async function surveyLane(
+  disk: Disk,
+  books: Books,
+  lane: Lane,
+  channels: ChannelReader,
+): Promise<Survey> {
   const { routed } = lane;
   const holes = new Holes();
   const found = [];
   for (const segment of lane.segments.map((live) => ({ ...live }))) {
-    const survey = await surveySegment(disk, segment, holes);
+    const survey = await surveySegment(disk, segment, holes, channels);
     // A running engine may have freed it meanwhile. The file goes before the lane's list has heard.
     const file = await unlessMissing(disk.open(segment.path, "r"));
     await file?.close();
@@ -114,7 +123,8 @@ async function surveyLane(disk: Disk, books: Books, lane: Lane): Promise<Survey>
 /** Reads every block and schema, and checks it against its checksum. */
 export async function surveyLog(disk: Disk, books: Books, schemas: SchemaStore): Promise<Survey> {
   const surveys: Survey[] = [];
-  for (const lane of books.lanes) surveys.push(await surveyLane(disk, books, lane));
+  const channels = new ChannelReader(schemas);
+  for (const lane of books.lanes) surveys.push(await surveyLane(disk, books, lane, channels));
   const damage = surveys.flatMap((survey) => survey.damage);
   for (const id of await schemas.ids()) {
     if (await schemas.get(id)) continue;
