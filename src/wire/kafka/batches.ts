@@ -62,6 +62,9 @@ function headerOf(batch: Buffer): Header {
     throw new Error(`the batch at offset ${firstOffset} fails its checksum`);
   }
   const [attributes, lastOffset] = [cursor.int16(), firstOffset + cursor.int32()];
+  if (firstOffset < 0 || lastOffset < firstOffset || !Number.isSafeInteger(lastOffset)) {
+    throw new Error(`a batch claims the offsets ${firstOffset} to ${lastOffset}`);
+  }
   const [firstTimeMs, lastTimeMs, producer] = [cursor.int64(), cursor.int64(), cursor.int64()];
   const count = batch.readInt32BE(HEADER_BYTES - 4);
   return { firstOffset, lastOffset, attributes, firstTimeMs, lastTimeMs, producer, count };
@@ -84,11 +87,16 @@ function labelsAt(cursor: Cursor, keyAt: number): Labels {
 function readRecords(body: Buffer, header: Header, wanted: Wanted, into: KafkaMessage[]): void {
   const cursor = new Cursor(body);
   const { buffer, byteOffset } = body;
-  for (let left = header.count; left > 0; left--) {
+  for (let left = header.count, previous = header.firstOffset - 1; left > 0; left--) {
     const end = cursor.varint() + cursor.at;
     cursor.skip(1);
     const ownTimeMs = header.firstTimeMs + cursor.varint();
     const offset = header.firstOffset + cursor.varint();
+    // It is the Record's serial and what is committed, so a wrong one would cost other messages.
+    if (offset <= previous || offset > header.lastOffset) {
+      throw new Error(`a message in it claims the offset ${offset}`);
+    }
+    previous = offset;
     const keyAt = cursor.at;
     const keyBytes = cursor.varint();
     if (keyBytes > 0) cursor.skip(keyBytes);
@@ -129,6 +137,7 @@ export async function readBatches(
     const end = at + PREFIX_BYTES + bytes.readUInt32BE(at + 8);
     if (end > bytes.length) break;
     const batch = bytes.subarray(at, end);
+    if (batch[16] === 2 && batch.length < HEADER_BYTES) throw new Error("a batch has no header");
     if (batch[16] !== 2) throw new Error("its messages have the format of Kafka before 0.11");
     const header = headerOf(batch);
     [at, next] = [end, Math.max(next, header.lastOffset + 1)];

@@ -34,11 +34,12 @@ export class Cursor {
 
   unsignedVarint(): number {
     let value = 0;
-    for (let scale = 1; ; scale *= 128) {
+    for (let scale = 1; scale < 2 ** 64; scale *= 128) {
       const byte = this.bytes[this.skip(1)] as number;
       value += (byte & 0x7f) * scale;
       if (byte < 0x80) return value;
     }
+    throw new RangeError("a number in it has more than 64 bits");
   }
 
   varint(): number {
