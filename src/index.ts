@@ -38,6 +38,7 @@ export {
 } from "./plugins/source.js";
 export type { CaptureOptions, CaptureReport, TriggeredCapture } from "./record/capture.js";
 export { BadRecordError, ConfigError } from "./record/errors.js";
+export type { FileStatus, FilesStatus, GroupComplete } from "./record/files.js";
 export type { DestinationStatus, SourceStatus, Status } from "./record/ledger.js";
 export type { LifecycleCommand } from "./record/lifecycle.js";
 export type { Logger } from "./record/log.js";

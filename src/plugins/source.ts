@@ -52,7 +52,7 @@ export interface SourceBatch {
    * too, the sender is taken to repeat it unless this is called.
    */
   acknowledge?(): void;
-  /** Called once the Destinations that take its Records have them, and those of earlier batches. */
+  /** Called, in the batches' order, once the Destinations that take its Records have them. */
   delivered?(): void;
   /** Where its Records are from. The Rules then judge silence by it, and not by the clock. @internal */
   readonly share?: Share;
