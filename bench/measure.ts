@@ -10,10 +10,27 @@ export interface Summary {
   readonly spread: number;
 }
 
-/** CPU nanoseconds an item, over a contender's rounds. */
+/** One side's figure, over its rounds. */
 export interface Measured extends Summary {
   readonly name: string;
 }
+
+export type Target = { readonly atLeast: number } | { readonly atMost: number };
+
+/** One row of the summary and of the plot. */
+export interface Result {
+  readonly job: string;
+  readonly unit: string;
+  readonly ours: Measured;
+  readonly peer: Measured;
+  /** "peer/ours" turns two costs into "times as fast". */
+  readonly ratio: "ours/peer" | "peer/ours";
+  /** Of the ratio. A result without one is listed, and not plotted. */
+  readonly target?: Target;
+  readonly note?: string;
+}
+
+const reported: Result[] = [];
 
 /** User and system time of this process, with all its threads but not its children. */
 export function cpuSeconds(): number {
@@ -32,6 +49,10 @@ export function summarize(samples: readonly number[]): Summary {
   return { median: middle, spread: (Math.max(...samples) - Math.min(...samples)) / middle };
 }
 
+export function side(name: string, samples: readonly number[]): Measured {
+  return { name, ...summarize(samples) };
+}
+
 /** Runs the tasks in turn, so that a busy spell slows them all. Gives each task's results. */
 export async function interleave<T>(
   tasks: readonly (() => T | Promise<T>)[],
@@ -44,7 +65,7 @@ export async function interleave<T>(
   return lanes.map(({ results }) => results);
 }
 
-/** Times contenders that run in this process, after one round each to warm up. */
+/** CPU nanoseconds an item of contenders in this process, after one round each to warm up. */
 export async function measure<const T extends readonly Contender[]>(
   contenders: T,
   rounds: number = 7,
@@ -56,17 +77,58 @@ export async function measure<const T extends readonly Contender[]>(
   });
   await interleave(tasks, 1);
   const samples = await interleave(tasks, rounds);
-  const measured = contenders.map(({ name }, at) => ({ name, ...summarize(samples[at] ?? []) }));
+  const measured = contenders.map(({ name }, at) => side(name, samples[at] ?? []));
   return measured as { [K in keyof T]: Measured };
 }
 
 /** Both figures are costs, so a ratio above 1 says that ours is faster. */
 export function ratioLine(title: string, ours: Measured, peer: Measured, unit = "CPU ns"): string {
-  const ratio = (peer.median / ours.median).toFixed(1);
-  return `${title}: ${ratio}x  (${figure(ours, unit)}; ${figure(peer, unit)})`;
+  return lineOf({ job: title, unit, ours, peer, ratio: "peer/ours" });
 }
 
-function figure({ name, median, spread }: Measured, unit: string): string {
-  const cost = median.toLocaleString("en-US", { maximumSignificantDigits: 3 });
-  return `${name} ${cost} ${unit}, spread ${Math.round(spread * 100)}%`;
+/** Prints a result, and keeps it for the summary. */
+export function report(result: Result): void {
+  reported.push(result);
+  console.log(lineOf(result));
+}
+
+/** What was reported since the last call. */
+export function takeReported(): Result[] {
+  return reported.splice(0);
+}
+
+export function ratioOf({ ours, peer, ratio }: Result): number {
+  return ratio === "ours/peer" ? ours.median / peer.median : peer.median / ours.median;
+}
+
+/** How many times better than its target a ratio is: 1 or more when the target is met. */
+export function marginOf(ratio: number, target: Target): number {
+  return "atLeast" in target ? ratio / target.atLeast : target.atMost / ratio;
+}
+
+export function rounded(value: number): string {
+  return value.toLocaleString("en-US", { maximumSignificantDigits: 3 });
+}
+
+export function targetText(target: Target): string {
+  return "atLeast" in target ? `≥ ${rounded(target.atLeast)}` : `≤ ${rounded(target.atMost)}`;
+}
+
+/** The target, and whether it was met. Empty without one. */
+export function verdictOf(result: Result): string {
+  const { target } = result;
+  if (!target) return "";
+  return `${targetText(target)}: ${marginOf(ratioOf(result), target) >= 1 ? "met" : "missed"}`;
+}
+
+export function figureOf({ name, median, spread }: Measured, unit: string): string {
+  const range = spread > 0 ? ` (spread ${Math.round(spread * 100)}%)` : "";
+  return `${name} ${rounded(median)} ${unit}${range}`;
+}
+
+function lineOf(result: Result): string {
+  const { job, unit, ours, peer, target, note } = result;
+  const verdict = target ? `, target ${verdictOf(result)}` : "";
+  const figures = [figureOf(ours, unit), figureOf(peer, unit), ...(note ? [note] : [])];
+  return `${job}: ${rounded(ratioOf(result))}x${verdict}\n    ${figures.join("; ")}`;
 }

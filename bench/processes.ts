@@ -14,7 +14,7 @@ const TICKS_PER_SECOND = 100;
 export const pathOf = (relative: string): string =>
   fileURLToPath(new URL(relative, import.meta.url));
 
-export const CLI: string = pathOf("../dist/cli/main.js");
+export const CLI: string = process.env.DC_TEST_CLI ?? pathOf("../dist/cli/main.js");
 
 export function cpuSecondsOf({ pid }: ChildProcess): number {
   const [user, system] = readFileSync(`/proc/${pid}/stat`, "utf8").split(" ").slice(13, 15);
