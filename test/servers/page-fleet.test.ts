@@ -64,6 +64,7 @@ test("the demo shows robots driving, and its Alert is opened, acknowledged and r
     await page.locator(content).first().waitFor();
     expect(await page.locator("html").evaluate((html) => html.scrollWidth), name).toBe(360);
   }
+  expect(requests.join()).toContain("elk");
 });
 
 test("an Alert opens onto its capture, which downloads with the token", async () => {

@@ -1,29 +1,13 @@
 import type { ElkNode } from "elkjs/lib/elk-api.js";
 import type { JSX } from "preact";
-import type { NodeRole, Pipeline, PipelineEdge, PipelineNode } from "../../api.js";
-import { count, duration, rate } from "../format.js";
+import type { NodeRole, PipelineEdge, PipelineNode } from "../../api.js";
+import { rate } from "../format.js";
 import { Canvas, Edge, placed } from "../graph/canvas.js";
-import { type Box, useLayout } from "../graph/layout.js";
-import { linkWith } from "../route.js";
-import { usePhone } from "../ui/hooks.js";
-import { Dot, Pending, type Tone } from "../ui/parts.js";
+import { useLayout } from "../graph/layout.js";
+import { Pending } from "../ui/parts.js";
+import { Card, type FlowProps, HEALTH_TONES } from "./card.js";
 
 type Nodes = ReadonlyMap<string, PipelineNode>;
-
-const HEALTH_TONES: Readonly<Record<PipelineNode["health"], Tone>> = {
-  ok: "good",
-  slow: "warn",
-  down: "bad",
-  idle: "quiet",
-};
-
-export function roleOf({ role }: PipelineNode): string {
-  return role.charAt(0).toUpperCase() + role.slice(1);
-}
-
-export function backlogOf({ backlog, backlog_age_ms: age }: PipelineNode): string {
-  return `${count(backlog)} pending${age === null || age < 1000 ? "" : `, ${duration(age)}`}`;
-}
 
 function idOf({ from, to }: PipelineEdge): string {
   return JSON.stringify([from, to]);
@@ -43,18 +27,17 @@ function boxOf({ id, role }: PipelineNode): ElkNode {
   };
 }
 
-function graphOf(nodes: Nodes, edges: readonly PipelineEdge[], down: boolean): ElkNode {
+function graphOf(nodes: Nodes, edges: readonly PipelineEdge[]): ElkNode {
   const is = (role: NodeRole, id: string): boolean => nodes.get(id)?.role === role;
   const layoutOptions = { "elk.edgeLabels.inline": "true" };
   return {
     id: "the sheet",
     layoutOptions: {
-      "elk.direction": down ? "DOWN" : "RIGHT",
-      "elk.padding": "[top=24,left=20,bottom=20,right=20]",
+      "elk.padding": "[top=24,left=20,bottom=52,right=20]",
       "elk.spacing.nodeNode": "16",
       "elk.layered.spacing.nodeNodeBetweenLayers": "20",
       "elk.layered.spacing.edgeNodeBetweenLayers": "14",
-      "elk.layered.nodePlacement.strategy": "NETWORK_SIMPLEX",
+      "elk.layered.nodePlacement.bk.fixedAlignment": "BALANCED",
       "elk.layered.thoroughness": "40",
       "elk.separateConnectedComponents": "false",
     },
@@ -72,53 +55,17 @@ function graphOf(nodes: Nodes, edges: readonly PipelineEdge[], down: boolean): E
   };
 }
 
-interface CardProps {
-  readonly node: PipelineNode;
-  readonly box: Box | undefined;
-  readonly chosen: boolean;
-  /** Backpressure begins at it. */
-  readonly begins: boolean;
-}
-
-function Card({ node, box, chosen, begins }: CardProps): JSX.Element | null {
-  if (!box) return null;
-  const tone = HEALTH_TONES[node.health];
-  // A Source that is well has a few Records in flight now and then, which would only flicker.
-  const isQueue = node.role === "destination" || node.role === "shipper" || node.health !== "ok";
-  return (
-    <a
-      class={`box card ${tone}`}
-      style={placed(box)}
-      href={linkWith({ node: chosen ? undefined : node.id })}
-      aria-current={chosen || undefined}
-      title={node.error ?? node.name}
-    >
-      {begins && <span class="card-flag">Backpressure begins here</span>}
-      <span class="row">
-        <strong class="clip">{node.name}</strong>
-        {node.rate !== null && <span class="push">{rate(node.rate)}</span>}
-      </span>
-      <small class="muted clip">{[roleOf(node), node.kind].filter(Boolean).join(" · ")}</small>
-      <small class="row">
-        <Dot tone={tone} />
-        <span class="toned clip">{node.state}</span>
-        {node.backlog > 0 && isQueue && <span class="push card-backlog">{backlogOf(node)}</span>}
-      </small>
-    </a>
-  );
-}
-
-export function FlowGraph(props: { pipeline: Pipeline; chosen?: string }): JSX.Element {
+export function FlowGraph(props: FlowProps): JSX.Element {
   const { pipeline, chosen } = props;
   const nodes = new Map(pipeline.nodes.map((node) => [node.id, node]));
   const edges = pipeline.edges.filter(({ from, to }) => nodes.has(from) && nodes.has(to));
-  const { layout, error } = useLayout(graphOf(nodes, edges, usePhone()));
+  const { layout, error } = useLayout(graphOf(nodes, edges));
   if (!layout) return <Pending error={error} />;
   const begins = pipeline.backpressure.map(({ node }) => node);
   const lookOf = ({ to }: PipelineEdge): string =>
     begins.includes(to) ? HEALTH_TONES[nodes.get(to)?.health ?? "slow"] : "";
-  const focus = layout.nodes.get(chosen ?? begins[0] ?? "");
-  const height = `clamp(240px, ${layout.height + 24}px, 72vh)`;
+  const focus = layout.nodes.get(chosen ?? begins[0] ?? "shipper:shipper");
+  const height = `clamp(240px, ${layout.height + 2}px, 72vh)`;
   return (
     <Canvas label="The flow of Records" layout={layout} focus={focus} height={height}>
       <svg aria-hidden="true">
@@ -139,13 +86,7 @@ export function FlowGraph(props: { pipeline: Pipeline; chosen?: string }): JSX.E
         );
       })}
       {pipeline.nodes.map((node) => (
-        <Card
-          key={node.id}
-          node={node}
-          box={layout.nodes.get(node.id)}
-          chosen={node.id === chosen}
-          begins={begins.includes(node.id)}
-        />
+        <Card key={node.id} {...props} node={node} box={layout.nodes.get(node.id)} />
       ))}
     </Canvas>
   );

@@ -2,12 +2,15 @@ import type { JSX } from "preact";
 import type { Pipeline, PipelineNode } from "../../api.js";
 import { bytes, count, duration, NONE, rate } from "../format.js";
 import { go } from "../route.js";
+import { usePhone } from "../ui/hooks.js";
 import { IconButton } from "../ui/icon.js";
 import { Empty, Fact, Figure, Notice, Panel, Pending } from "../ui/parts.js";
 import type { ViewProps } from "../view.js";
+import { backlogOf, roleOf } from "./card.js";
 import { DeadLetters } from "./dead-letters.js";
-import { backlogOf, FlowGraph, roleOf } from "./graph.js";
+import { FlowGraph } from "./graph.js";
 import { Ledger, Losses } from "./ledger.js";
+import { FlowStages } from "./stages.js";
 import { Uploads } from "./uploads.js";
 
 function sum<Item>(items: readonly Item[], of: (item: Item) => number | null): number {
@@ -53,6 +56,7 @@ function NodeFacts({ node, edges }: { node: PipelineNode } & Pick<Pipeline, "edg
 }
 
 export function PipelineView({ known: { pipeline }, params }: ViewProps): JSX.Element {
+  const Flow = usePhone() ? FlowStages : FlowGraph;
   if (!pipeline) return <Pending />;
   const nodes = new Map(pipeline.nodes.map((node) => [node.id, node]));
   const chosen = nodes.get(params.node ?? "");
@@ -69,7 +73,7 @@ export function PipelineView({ known: { pipeline }, params }: ViewProps): JSX.El
           </Notice>
         ))}
         {nodes.size > 0 ? (
-          <FlowGraph pipeline={pipeline} chosen={chosen?.id} />
+          <Flow pipeline={pipeline} chosen={chosen?.id} />
         ) : (
           <Empty>No engine has run here yet.</Empty>
         )}

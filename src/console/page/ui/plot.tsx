@@ -85,7 +85,10 @@ export function Plot({ label, times, values, mark, span }: PlotProps): JSX.Eleme
         cursor: { y: false, drag: { x: false } },
         scales: { x: { range: timeRange }, y: { range: valueRange } },
         axes: axes(),
-        series: [{}, { stroke: token("accent"), width: 1.5, points: { size: 5, space: 24 } }],
+        series: [
+          {},
+          { stroke: token("accent"), width: 1.5, pxAlign: 0, points: { size: 5, space: 24 } },
+        ],
         hooks: {
           draw: [(self) => drawMark(self, mark)],
           setCursor: [(self) => setPointed(self.cursor.idx ?? null)],
