@@ -31,13 +31,24 @@ function statesIn({ type, initial, states }: ChartState): string[] {
   return initial === null ? lines : [...lines, `[*] --> ${nameOf(initial)}`];
 }
 
+function nestedIn({ states }: ChartState): string[] {
+  return states.flatMap((state) => (state.states.length > 0 ? [state.id, ...nestedIn(state)] : []));
+}
+
 export function mermaidOf({ root, transitions }: Chart): string {
-  // Mermaid draws only one of a state's arrows to itself, so those with the same ends are joined.
+  const nested = new Set(nestedIn(root));
+  // Mermaid draws only one of a state's arrows to itself, and puts its label over others.
+  const inside: string[] = [];
   const labels = new Map<string, string[]>();
   for (const transition of transitions) {
     const { source, targets } = transition;
     const from = source === root.id ? "any_state" : nameOf(source);
-    for (const to of targets.length > 0 ? targets.map(nameOf) : [from]) {
+    const ends = targets.length > 0 ? targets.map(nameOf) : [from];
+    if (ends[0] === from && !nested.has(source)) {
+      inside.push(`${from}: ${textOf(transition)}`);
+      continue;
+    }
+    for (const to of ends) {
       const arrow = `${from} --> ${to}`;
       labels.set(arrow, [...(labels.get(arrow) ?? []), textOf(transition)]);
     }
@@ -45,7 +56,9 @@ export function mermaidOf({ root, transitions }: Chart): string {
   const arrows = Array.from(labels, ([arrow, texts]) => `${arrow}: ${texts.join("<br>")}`);
   const hasCommon = transitions.some(({ source }) => source === root.id);
   const lines = [...statesIn(root), ...(hasCommon ? ['state "in any state" as any_state'] : [])];
-  return ["stateDiagram-v2", ...[...lines, ...arrows].map((line) => `  ${line}`)].join("\n");
+  return ["stateDiagram-v2", ...[...lines, ...inside, ...arrows].map((line) => `  ${line}`)].join(
+    "\n",
+  );
 }
 
 /** The text of docs/reference/statecharts.md, from its title on. */
@@ -61,6 +74,6 @@ export async function statechartsPage(): Promise<string> {
   }
   const legend =
     "An arrow reads `event [guard] / actions`. `after` is a delay, `always` needs no event, and " +
-    "`done` and `error` end what the state has invoked.";
+    "`done` and `error` end what the state has invoked. A line inside a state stays in that state.";
   return `${["# Statecharts", legend, ...sections].join("\n\n")}\n`;
 }

@@ -39,8 +39,11 @@ test("a chart has the machine's nested states, guards, delays and eventless tran
     entry: ["assign", "spawn"],
     states: [{ key: "starting", entry: ["probe"], exit: [] }, { key: "running" }, { key: "hung" }],
   });
-  const composed = createMachine({ id: "m", on: { go: { guard: and(["a", not("b")]) } } });
-  expect(arrowsOf(composed)).toEqual(["m: go [and(a, not(b))] > "]);
+  const composed = createMachine({
+    id: "m",
+    on: { go: { guard: and(["a", not({ type: "b", params: { is: 1 } })]) } },
+  });
+  expect(arrowsOf(composed)).toEqual(["m: go [and(a, not(b(1)))] > "]);
 });
 
 test("the docs draw every machine from the same chart", async () => {

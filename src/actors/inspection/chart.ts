@@ -8,13 +8,23 @@ export interface Charted {
 
 type Trigger = Pick<ChartTransition, "kind" | "event">;
 
+interface Named {
+  readonly type?: string;
+  readonly name?: string;
+  readonly guards?: readonly unknown[];
+  readonly params?: unknown;
+}
+
 const charted = new WeakMap<AnyStateMachine, Charted>();
 
 /** An action or a guard is a name, an object with one, or a function such as `assign` or `not`. */
 function nameOf(given: unknown): string {
   if (typeof given === "string") return given;
-  const { type, name, guards } = given as { type?: string; name?: string; guards?: unknown[] };
+  const { type, name, guards, params } = given as Named;
   if (guards) return `${name}(${guards.map(nameOf).join(", ")})`;
+  if (params !== undefined && typeof params !== "function") {
+    return `${type}(${typeof params === "object" ? Object.values(params ?? {}).join(", ") : params})`;
+  }
   return type?.replace(/^xstate\./, "") ?? (name || "inline");
 }
 

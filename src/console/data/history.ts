@@ -34,22 +34,30 @@ export interface Spread {
 export class Visit {
   readonly #database: Sqlite;
   readonly #clock: Clock;
-  #sliceEndMs = 0;
+  #sliceBeganMs: number;
+  #earlierSlicesMs = 0;
 
   constructor(database: Sqlite, clock: Clock) {
     this.#database = database;
     this.#clock = clock;
+    this.#sliceBeganMs = clock.monotonicMs();
+  }
+
+  /** How long it has kept the engine's thread. */
+  get busyMs(): number {
+    return this.#earlierSlicesMs + this.#clock.monotonicMs() - this.#sliceBeganMs;
   }
 
   get #isDue(): boolean {
-    return this.#clock.monotonicMs() >= this.#sliceEndMs;
+    return this.#clock.monotonicMs() >= this.#sliceBeganMs + SLICE_MS;
   }
 
   /** Lets the engine run, once the slice is used up. */
   async pause(): Promise<void> {
     if (!this.#isDue) return;
+    this.#earlierSlicesMs = this.busyMs;
     await nextTurn();
-    this.#sliceEndMs = this.#clock.monotonicMs() + SLICE_MS;
+    this.#sliceBeganMs = this.#clock.monotonicMs();
   }
 
   topic(name: string): StoredTopic | undefined {
@@ -73,7 +81,8 @@ export class Visit {
     const isAll = !topic.hasMoreThan(rows, range);
     const runs = isAll ? 1 : Math.ceil(points / 2);
     const limit = isAll ? rows : Math.ceil(rows / 2 / runs);
-    const read = topic.reader({ origin, limit, scan: Math.max(limit, RUN_SCAN) });
+    const scan = origin === undefined ? limit : Math.max(limit, RUN_SCAN);
+    const read = topic.reader({ origin, limit, scan });
     const startOf = (run: number): bigint =>
       first + ((last - first + 1n) * BigInt(run)) / BigInt(runs);
     for (let run = 0; run < runs; run++) {

@@ -6,20 +6,13 @@ import { numberAt, numericFields } from "./fields.js";
 import type { History } from "./history.js";
 import type { LiveTopics } from "./live-topics.js";
 import { dataOf, type Sample, shown } from "./sample.js";
+import { POINTS, StoredPlots } from "./stored-plots.js";
 
 const PREVIEW_CHARACTERS = 160;
 const TAIL_RECORDS = 20;
 const ORIGINS_MAX = 1024;
 const SPAN_MS = 300_000;
-const POINTS = 600;
 const STORED_KEEP_MS = 30_000;
-
-/** Nanoseconds in 64 bits reach this far from 1970. */
-const TIME_MS_MAX = 9.2233e12;
-
-function nanosOf(timeMs: number): bigint {
-  return BigInt(Math.round(Math.max(-TIME_MS_MAX, Math.min(TIME_MS_MAX, timeMs)) * 1000)) * 1000n;
-}
 
 function topicOf(last: Sample, type: string | null, rate: number | null): Topic {
   const preview = shown(last, PREVIEW_CHARACTERS).data;
@@ -45,12 +38,14 @@ export class TopicsView {
   readonly #live: LiveTopics;
   readonly #history: History;
   readonly #clock: Clock;
+  readonly #plots: StoredPlots;
   readonly #stored: Recent<Topic[] | undefined>;
 
   constructor(live: LiveTopics, history: History, clock: Clock) {
     this.#live = live;
     this.#history = history;
     this.#clock = clock;
+    this.#plots = new StoredPlots(history, clock);
     this.topics = new Recent(clock, 500, () => this.#list());
     this.#stored = new Recent(clock, STORED_KEEP_MS, () =>
       history.visit(async (visit) => {
@@ -91,22 +86,19 @@ export class TopicsView {
   }
 
   async series(query: SeriesQuery): Promise<Series> {
-    const { topic, field, origin, span_ms = SPAN_MS, points = POINTS } = query;
-    const toMs = query.to_ms ?? (await this.#latest(topic)).at(-1)?.timeMs ?? 0;
+    const { topic, field, origin, span_ms = SPAN_MS } = query;
+    const lastMs = async (): Promise<number | undefined> =>
+      (this.#live.recent(topic).at(-1) ?? (await this.#latest(topic)).at(-1))?.timeMs;
+    const toMs = query.to_ms ?? (await lastMs()) ?? 0;
     const fromMs = query.from_ms ?? (span_ms > 0 ? toMs - span_ms : Number.NEGATIVE_INFINITY);
-    const found: Point[] = [];
-    const take = (sample: Sample): void => {
-      const value = numberAt(dataOf(sample), field);
-      if (value !== undefined) found.push([sample.timeMs, value]);
-    };
-    const range = [nanosOf(fromMs), nanosOf(toMs) + 999n] as const;
-    const isAll = await this.#history.visit((visit) =>
-      visit.spread(topic, { range, origin, points }, take),
-    );
-    const storedMs = found.at(-1)?.[0] ?? Number.NEGATIVE_INFINITY;
+    const { points, isAll } = await this.#plots.read(query, fromMs, toMs);
+    const storedMs = points.at(-1)?.[0] ?? Number.NEGATIVE_INFINITY;
+    const found = points.filter(([timeMs]) => timeMs >= fromMs);
     for (const sample of this.#live.recent(topic)) {
       const isWithin = sample.timeMs > storedMs && sample.timeMs >= fromMs && sample.timeMs <= toMs;
-      if (isWithin && (origin ?? sample.origin) === sample.origin) take(sample);
+      const isWanted = isWithin && (origin ?? sample.origin) === sample.origin;
+      const value = isWanted ? numberAt(dataOf(sample), field) : undefined;
+      if (value !== undefined) found.push([sample.timeMs, value]);
     }
     return seriesOf(query, found, isAll);
   }
