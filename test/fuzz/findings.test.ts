@@ -1,0 +1,89 @@
+/** What the fuzzer has found, each in its smallest form. */
+import { describe, expect, test } from "vitest";
+import { BodyReader } from "../../src/wire/forward/raw-records.js";
+import { frameOfCompressed } from "../../src/wire/image/compressed.js";
+import { readBatches } from "../../src/wire/kafka/batches.js";
+import { packValue } from "../../src/wire/msgpack.js";
+import { scratch } from "../support/files.js";
+import { pngOf } from "./targets/images.js";
+import { headOf, recordOf, sealed } from "./targets/kafka.js";
+import { logFiles, readLog, rewriteBlock, rewriteSlot } from "./targets/log.js";
+
+test.each([0.5, Number.NaN])("a peer's Record with the time %d is refused by name", (time) => {
+  const channel = { topic: "/a", encoding: "json", origin: "o", idPrefix: "p" };
+  const body = Buffer.concat([packValue({ channel }), packValue([0, 0, time, null, "{}"])]);
+  expect(() => new BodyReader().read(body)).toThrow(`${time} is not a time in nanoseconds`);
+});
+
+test("a PNG with a chunk that is too short is called damaged", () => {
+  const png = pngOf([["IHDR", Buffer.of(0, 0, 0, 4)]]);
+  expect(() => frameOfCompressed("png", png)).toThrow("the PNG: it is damaged or cut short");
+});
+
+describe("a Kafka batch with a valid checksum", () => {
+  const read = (...parts) =>
+    readBatches(sealed(Buffer.concat(parts)), { offset: 10, aborted: [], withLabels: true });
+
+  test("is parked when a number in it never ends", async () => {
+    const endless = Buffer.concat([Buffer.alloc(200, 0x80), Buffer.alloc(9)]);
+    const { messages, next } = await read(headOf(0, 2), endless);
+    expect(messages).toMatchObject([{ offset: 11, fault: expect.stringContaining("64 bits") }]);
+    expect(next).toBe(12);
+  });
+
+  test.each([
+    ["past its end", 50],
+    ["that it has had", 0],
+  ])("gives no message an offset %s", async (_, second) => {
+    const { messages } = await read(headOf(0, 2), recordOf(0), recordOf(second));
+    const fault = expect.stringContaining(`claims the offset ${10 + second}`);
+    expect(messages).toMatchObject([{ offset: 10 }, { offset: 11, fault }]);
+  });
+
+  test("is refused when it ends before it starts, or has no header", async () => {
+    await expect(read(headOf(0, -5))).rejects.toThrow("claims the offsets 10 to 4");
+    await expect(read(Buffer.alloc(3))).rejects.toThrow("a batch has no header");
+  });
+});
+
+describe("in the log, under a valid checksum,", () => {
+  const replaced = (bytes, from, to) =>
+    Buffer.from(bytes.toString("latin1").replace(from, to), "latin1");
+  const inHeader = (from, to) => (block) => ({ header: replaced(block.header, from, to) });
+  const inBody = (from, to) => (block) => ({ body: replaced(block.body, from, to) });
+
+  test.each([
+    ["a header that is no JSON", inHeader("{", "<")],
+    ["a header without its commit", inHeader("commit", "other")],
+    ["a header with a time that is none", inHeader('"times":["', '"times":["x')],
+    ["a body that is no JSON", inBody("[[", "<<")],
+    ["a channel without routes", inBody("routes", "others")],
+    ["a schema id that is a path", inBody(/[0-9a-f]{64}/, `../${"x".repeat(61)}`)],
+    ["a payload that runs past its body", ({ body }) => ({ body: body.subarray(0, -1) })],
+    ["an empty body", () => ({ body: Buffer.alloc(0) })],
+  ])("%s costs its block alone, and is reported", async (_, change) => {
+    const dir = scratch();
+    const files = await logFiles(dir);
+    const path = [...files.keys()].findLast((name) => name.includes("/log/a/"));
+    files.set(path, rewriteBlock(files.get(path), 0, change));
+    const { records, damage } = await readLog(dir, files);
+    expect(records).toHaveLength(14);
+    expect(damage).toMatchObject([{ file: path, offset: 0 }]);
+  });
+
+  test.each(["{", "null", '{"commit":2}'])(
+    "the checkpoint %s gives way to the other",
+    async (json) => {
+      for (const name of ["state.0", "state.1"]) {
+        const dir = scratch();
+        const files = await logFiles(dir);
+        const path = `${dir}/${name}`;
+        files.set(
+          path,
+          rewriteSlot(files.get(path), () => Buffer.from(json)),
+        );
+        expect((await readLog(dir, files)).records).toHaveLength(16);
+      }
+    },
+  );
+});

@@ -1,0 +1,20 @@
+/** Each target, and how many of its inputs make one round. The quick set is a third of one. */
+export const TARGETS = {
+  cdr: { inputs: 4000, load: () => import("./targets/cdr.js") },
+  cdrSchema: { inputs: 600, load: () => import("./targets/cdr.js") },
+  msg: { inputs: 1000, load: () => import("./targets/cdr.js") },
+  msgpack: { inputs: 4000, load: () => import("./targets/payloads.js") },
+  json: { inputs: 2000, load: () => import("./targets/payloads.js") },
+  reading: { inputs: 2000, load: () => import("./targets/payloads.js") },
+  forward: { inputs: 2000, load: () => import("./targets/forward.js") },
+  forwardPeer: { inputs: 1500, load: () => import("./targets/forward.js") },
+  forwardHandshake: { inputs: 1000, load: () => import("./targets/forward.js") },
+  zenoh: { inputs: 4000, load: () => import("./targets/zenoh.js") },
+  zenohHandshake: { inputs: 1000, load: () => import("./targets/zenoh.js") },
+  log: { inputs: 800, load: () => import("./targets/log.js") },
+  mcap: { inputs: 300, load: () => import("./targets/recordings.js") },
+  db3: { inputs: 150, load: () => import("./targets/recordings.js") },
+  kafka: { inputs: 1000, load: () => import("./targets/kafka.js") },
+  rawImage: { inputs: 2000, load: () => import("./targets/images.js") },
+  compressedImage: { inputs: 600, load: () => import("./targets/images.js") },
+};

@@ -1,0 +1,138 @@
+/** Damage that passes the checksums too, as a faulty writer would leave it. */
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import { crc32 } from "node:zlib";
+import { systemClock } from "../../../src/record/clock.js";
+import { DataFolder } from "../../../src/storage/data-folder.js";
+import { FolderWriter } from "../../../src/storage/folder-writer.js";
+import { PREFIX_BYTES } from "../../../src/storage/log/block.js";
+import { MemoryDisk } from "../../support/memory-disk.js";
+import { mutateBytes, mutateValue } from "../mutate.js";
+import { checkClear, type Target } from "../target.js";
+
+const clock = { ...systemClock, monotonicMs: () => 1000 };
+const SLOT_PREFIX_BYTES = 20;
+
+/** By path. Two lanes, a hold, and commits before and after the checkpoint. */
+export async function logFiles(dir: string): Promise<Map<string, Buffer>> {
+  const disk = new MemoryDisk();
+  const writer = await FolderWriter.open(dir, { disk, clock, bootId: "boot" });
+  writer.books.nameDestinations([{ id: "d" }]);
+  writer.books.holds.set("hold", { lane: "a", offset: 0 });
+  const channels = ["a", "b"].map((lane) => ({
+    ...{ topic: "/t", encoding: "cdr", origin: "o", idPrefix: lane, attrNames: ["x"], lane },
+    schema: { name: "p/msg/A", encoding: "ros2msg", text: "int8 a" },
+    routes: [{ destination: "d", plain: true, datasets: [] }],
+  }));
+  for (let serial = 0; serial < 4; serial++) {
+    const row = { serial, time: BigInt(serial), payload: Buffer.alloc(5), attrValues: ["v"] };
+    const records = [...channels, ...channels].map((channel) => ({ ...row, channel }));
+    const counts = { received: 4, accepted: 4 };
+    const change = { repeatable: serial % 2 === 1, source: "s", positions: { at: serial } };
+    await writer.commit([{ ...change, records, counts }], () => 2000);
+    if (serial === 1) await writer.checkpointBoth();
+  }
+  await writer.release();
+  return new Map([...disk.entries].map(([path, { bytes }]) => [path, bytes]));
+}
+
+/** Rewrites one block of a segment, with the lengths, offsets and checksums that then fit. */
+export function rewriteBlock(segment: Buffer, which: number, change) {
+  const blocks = [];
+  for (let at = 0; at < segment.length; ) {
+    const bodyAt = at + PREFIX_BYTES + segment.readUInt32LE(at + 20);
+    const end = bodyAt + segment.readUInt32LE(at + 24);
+    const [header, body] = [
+      segment.subarray(at + PREFIX_BYTES, bodyAt),
+      segment.subarray(bodyAt, end),
+    ];
+    blocks.push({ header, body });
+    at = end;
+  }
+  Object.assign(blocks[which % blocks.length], change(blocks[which % blocks.length]));
+  let offset = segment.readDoubleLE(12);
+  const sealed = blocks.flatMap(({ header, body }) => {
+    const head = Buffer.concat([segment.subarray(0, PREFIX_BYTES), header]);
+    head.writeDoubleLE(offset, 12);
+    head.writeUInt32LE(header.length, 20);
+    head.writeUInt32LE(body.length, 24);
+    head.writeUInt32LE(crc32(body), 28);
+    head.writeUInt32LE(crc32(head.subarray(8)), 4);
+    offset += head.length + body.length;
+    return [head, body];
+  });
+  return Buffer.concat(sealed);
+}
+
+export function rewriteSlot(slot: Buffer, change: (json: Buffer) => Buffer) {
+  const json = change(slot.subarray(SLOT_PREFIX_BYTES, SLOT_PREFIX_BYTES + slot.readUInt32LE(16)));
+  const bytes = Buffer.concat([slot.subarray(0, SLOT_PREFIX_BYTES), json]);
+  bytes.writeUInt32LE(json.length, 16);
+  bytes.writeUInt32LE(crc32(bytes.subarray(4)), 0);
+  return bytes;
+}
+
+const changeJson = (random, json: Buffer) =>
+  random.oneIn(5)
+    ? mutateBytes(random, json)
+    : Buffer.from(JSON.stringify(mutateValue(random, JSON.parse(json.toString()))));
+
+function changeBody(random, body: Buffer) {
+  const rowsAt = 4 + body.readUInt32LE(0);
+  const rows = body.subarray(rowsAt);
+  if (random.oneIn(3)) return Buffer.concat([body.subarray(0, rowsAt), mutateBytes(random, rows)]);
+  const [channels, attributes] = JSON.parse(body.toString("utf8", 4, rowsAt));
+  const json = random.oneIn(2)
+    ? changeJson(random, body.subarray(4, rowsAt))
+    : Buffer.from(
+        JSON.stringify([[`${changeJson(random, Buffer.from(channels[0]))}`], attributes]),
+      );
+  const changed = Buffer.concat([Buffer.alloc(4), json, rows]);
+  changed.writeUInt32LE(json.length);
+  return random.oneIn(10) ? mutateBytes(random, changed) : changed;
+}
+
+function changeFile(random, path: string, bytes: Buffer) {
+  if (random.oneIn(5) || path.endsWith(".json")) return mutateBytes(random, bytes);
+  if (!path.endsWith(".log")) return rewriteSlot(bytes, (json) => changeJson(random, json));
+  return rewriteBlock(bytes, random.below(8), ({ header, body }) =>
+    random.oneIn(2) ? { header: changeJson(random, header) } : { body: changeBody(random, body) },
+  );
+}
+
+/** What a start, `status` and `buffer verify` do, and then the reading of the whole backlog. */
+export async function readLog(dir: string, files: Map<string, Buffer>) {
+  const disk = new MemoryDisk();
+  for (const [path, bytes] of files) disk.entries.set(path, { bytes, durable: bytes });
+  const folder = await DataFolder.read(dir, { disk, clock, bootId: "boot" });
+  const { damage } = await folder.survey();
+  const records = [];
+  for (const account of folder.books.accounts) {
+    for (const lane of folder.books.lanes) {
+      while (account.pendingIn(lane) > 0) {
+        const run = await folder.readRun(account, lane, { bytes: 1, records: 1 });
+        const { consumed } = account.cursor(lane.id);
+        const count = run.first + run.records.length - consumed;
+        assert(count > 0, "reading makes no progress");
+        account.settle({ lane: lane.id, first: consumed, count }, {});
+        account.seek(lane.id, run.nextOffset);
+        records.push(...run.records);
+      }
+    }
+  }
+  return { records, damage, status: folder.books.status() };
+}
+
+export const log: Target = async (dir) => {
+  const files = await logFiles(dir);
+  const paths = [...files.keys()].filter((path) => path !== join(dir, "format"));
+  return async (random) => {
+    const path = random.pick(paths);
+    const changed = new Map(files).set(path, changeFile(random, path, files.get(path)));
+    const { records, damage, status } = await readLog(dir, changed);
+    for (const { cause } of damage) checkClear(cause);
+    for (const { channel } of records) assert.equal(typeof channel.topic, "string");
+    for (const counts of Object.values(status.destinations)) assert(Number.isFinite(counts.routed));
+    return records.length === 16 && damage.length === 0;
+  };
+};
