@@ -115,18 +115,29 @@ export function readIfPresent(disk: Disk, path: string): Promise<Buffer | undefi
   );
 }
 
-/** A folder survives a power cut only once its parent has been synced. */
+/** A folder that was there already may lie in one that is shut, or on a read-only file system. */
+const CANNOT_SYNC: readonly unknown[] = ["EACCES", "EPERM", "EINVAL", "EROFS", "ENOTSUP"];
+
+/** The folders that this process has made durable since it last made a new one. */
+const durableDirs = new WeakMap<Disk, Set<string>>();
+
+/**
+ * A folder survives a power cut only once every folder above it has been synced. That it is there
+ * shows nothing: whoever made it may have been killed, or have failed, before that.
+ */
 export async function makeDirDurably(disk: Disk, dir: string): Promise<void> {
   const first = await disk.makeDir(dir);
-  // One that is there may be from a process that was killed before this; its parent may be shut.
-  if (first === undefined) {
-    return disk.syncDir(dirname(dir)).catch((error) => {
-      if (codeOf(error) !== "EACCES") throw error;
+  const durable = (first === undefined && durableDirs.get(disk)) || new Set<string>();
+  durableDirs.set(disk, durable);
+  const synced: string[] = [];
+  for (let path = dir; path !== dirname(path) && !durable.has(path); path = dirname(path)) {
+    const isNew = first !== undefined && path.length >= first.length;
+    await disk.syncDir(dirname(path)).catch((error) => {
+      if (isNew || !CANNOT_SYNC.includes(codeOf(error))) throw error;
     });
+    synced.push(path);
   }
-  for (let made = dir; made.length >= first.length; made = dirname(made)) {
-    await disk.syncDir(dirname(made));
-  }
+  for (const path of synced) durable.add(path);
 }
 
 /** After a power cut the file is whole, or as it was before. */

@@ -41,8 +41,12 @@ function encodeSlot({ generation, json }: Slot, roomBytes: number): Buffer {
 export class StateSlots {
   readonly #disk: Disk;
   readonly #dir: string;
-  /** Undefined where the file is not known to be durable. */
+  /** Undefined where there is no file. */
   readonly #sizes: (number | undefined)[] = [];
+  /** Whether the folder has been synced with that file in it. */
+  readonly #isListed = [false, false];
+  /** What `read` found. After a kill or a failed fsync, it may be in the page cache alone. */
+  #inherited: Slot | undefined;
   #generation = 0;
 
   constructor(disk: Disk, dir: string) {
@@ -64,12 +68,19 @@ export class StateSlots {
       if (slot && slot.generation > (newest?.generation ?? 0)) newest = slot;
     }
     this.#generation = newest?.generation ?? 0;
+    this.#inherited = newest;
     return newest?.json;
   }
 
   /** Calls must not overlap. After a failure the same slot is written again, whole. */
   async write(json: string): Promise<void> {
-    const generation = this.#generation + 1;
+    // Until the newer one is durable, the slot that is to be overwritten may be the only one.
+    if (this.#inherited) await this.#put(this.#inherited);
+    this.#inherited = undefined;
+    await this.#put({ generation: this.#generation + 1, json });
+  }
+
+  async #put({ generation, json }: Slot): Promise<void> {
     const index = generation % 2;
     const size = this.#sizes[index];
     const bytes = encodeSlot({ generation, json }, size ?? 0);
@@ -78,7 +89,8 @@ export class StateSlots {
       await file.write(0, bytes);
       await file.sync();
     });
-    if (size === undefined) await this.#disk.syncDir(this.#dir);
+    if (!this.#isListed[index]) await this.#disk.syncDir(this.#dir);
+    this.#isListed[index] = true;
     this.#sizes[index] = Math.max(size ?? 0, bytes.length);
     this.#generation = generation;
   }

@@ -10,7 +10,7 @@ import { join } from "node:path";
 import { codeOf } from "../../record/errors.js";
 import { countOf, type Tally } from "../../record/tally.js";
 import { type Disk, type DiskFile, makeDirDurably, unlessMissing, withFile } from "../disk.js";
-import { type SegmentFile, scanSegment } from "./scan.js";
+import { type Extent, readPastBadSectors, type SegmentFile, scanSegment } from "./scan.js";
 
 export interface Segment extends SegmentFile {
   end: number;
@@ -85,10 +85,18 @@ export class Lane {
     }
   }
 
-  /** After `kill -9`, segments and their last blocks may be in the page cache alone. */
-  async makeDurable(segments: readonly Segment[]): Promise<void> {
+  /**
+   * After `kill -9`, the last commit's blocks may be in the page cache alone. If their fsync had
+   * failed, the kernel counts them as clean and no other writes them, so they are written again.
+   */
+  async makeDurable(segments: readonly Segment[], lastBlocks: readonly Extent[]): Promise<void> {
     for (const { path, start, end } of segments) {
       await withFile(this.#disk.open(path, "r+"), async (file) => {
+        for (const block of lastBlocks) {
+          if (block.start < start || block.end > end) continue;
+          const at = block.start - start;
+          await file.write(at, await readPastBadSectors(file, at, block.end - block.start));
+        }
         await file.truncate(end - start);
         await file.sync();
       });

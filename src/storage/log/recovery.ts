@@ -3,19 +3,23 @@ import type { Books } from "../books.js";
 import { type Disk, unlessMissing } from "../disk.js";
 import type { Commit } from "./block.js";
 import { type Lane, type Segment, segmentNames } from "./lane.js";
-import { scanSegment } from "./scan.js";
+import { type Extent, scanSegment } from "./scan.js";
 
-interface Found {
+interface Found extends Extent {
   readonly commit: Commit;
   readonly intact: boolean;
   readonly segment: Segment;
-  readonly start: number;
+}
+
+interface LastCommit {
+  readonly blocks: readonly Found[];
+  readonly isTakenBack: boolean;
 }
 
 async function* blocksPastCheckpoint(disk: Disk, lane: Lane): AsyncGenerator<Found> {
   for (const segment of lane.segments) {
-    for await (const { header, start, body } of scanSegment(disk, segment, lane.end)) {
-      yield { commit: header.commit, intact: (await body()) !== undefined, segment, start };
+    for await (const { header, start, end, body } of scanSegment(disk, segment, lane.end)) {
+      yield { commit: header.commit, intact: (await body()) !== undefined, segment, start, end };
     }
   }
 }
@@ -43,7 +47,7 @@ async function* commitsPastCheckpoint(disk: Disk, lanes: Lane[]): AsyncGenerator
  * Only the last commit can have been cut short. If its Source will read it again, it is taken
  * back whole. Any other keeps what is intact, and the running counts show what is not.
  */
-async function applyCommits(disk: Disk, books: Books): Promise<Found[]> {
+async function applyCommits(disk: Disk, books: Books): Promise<LastCommit> {
   let last: Found[] = [];
   for await (const blocks of commitsPastCheckpoint(disk, books.lanes)) {
     if ((blocks[0]?.commit.number ?? 0) <= (last[0]?.commit.number ?? books.commit)) continue;
@@ -51,10 +55,10 @@ async function applyCommits(disk: Disk, books: Books): Promise<Found[]> {
     last = blocks;
   }
   const commit = last[0]?.commit;
-  if (!commit) return [];
-  if (commit.repeatable && last.filter((block) => block.intact).length < commit.blocks) return last;
-  books.apply(commit);
-  return [];
+  const intact = last.filter((block) => block.intact).length;
+  const isTakenBack = commit?.repeatable === true && intact < commit.blocks;
+  if (commit && !isTakenBack) books.apply(commit);
+  return { blocks: last, isTakenBack };
 }
 
 /** Brings the books from their checkpoint to the end of the log. Only a writer changes files. */
@@ -70,13 +74,14 @@ export async function recover(
     if ((await segmentNames(disk, join(logDir, name))).length > 0) books.lane(name);
   }
   for (const lane of books.lanes) await lane.findSegments();
-  const takenBack = await applyCommits(disk, books);
-  if (writer) {
-    for (const { segment, start } of takenBack) segment.end = Math.min(segment.end, start);
+  const { blocks, isTakenBack } = await applyCommits(disk, books);
+  if (writer && isTakenBack) {
+    for (const { segment, start } of blocks) segment.end = Math.min(segment.end, start);
   }
   for (const lane of books.lanes) {
     const recent = lane.segments.filter((segment) => segment.end >= lane.end);
-    if (writer) await lane.makeDurable(recent);
+    const own = blocks.filter(({ segment }) => recent.includes(segment));
+    if (writer) await lane.makeDurable(recent, own);
     lane.end = Math.max(lane.end, recent.at(-1)?.end ?? 0);
     await lane.countSegments();
   }

@@ -23,12 +23,20 @@ export interface Block extends Extent {
 }
 
 /** A bad sector reads as zeros, so that it costs its block and not the segment. */
-async function readPastBadSectors(file: DiskFile, at: number, length: number): Promise<Buffer> {
+export async function readPastBadSectors(
+  file: DiskFile,
+  at: number,
+  length: number,
+  isRetry = false,
+): Promise<Buffer> {
   try {
     return await file.read(at, length);
   } catch (error) {
     if (codeOf(error) !== "EIO") throw error;
-    if (length <= SECTOR_BYTES) return Buffer.alloc(length);
+    // A card or a cable can fail once, and Records are not given up for that.
+    if (length <= SECTOR_BYTES) {
+      return isRetry ? Buffer.alloc(length) : readPastBadSectors(file, at, length, true);
+    }
     const half = Math.floor(length / 2);
     const first = await readPastBadSectors(file, at, half);
     return Buffer.concat([first, await readPastBadSectors(file, at + half, length - half)]);
