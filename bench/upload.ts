@@ -242,7 +242,7 @@ export async function run(): Promise<void> {
     });
   } finally {
     const keys = async (): Promise<string[]> =>
-      ((await s3.listObjectsV2({ Bucket })).Contents ?? []).map(({ Key = "" }) => Key);
+      ((await s3.listObjectsV2({ Bucket, MaxKeys: 50 })).Contents ?? []).map(({ Key = "" }) => Key);
     for (let left = await keys(); left.length > 0; left = await keys()) {
       await Promise.all(left.map((Key) => s3.deleteObject({ Bucket, Key })));
     }
