@@ -3,7 +3,14 @@ import { type ConfigOptions, loadForCli, withConfigFile } from "./config-file.js
 import { print, printable, printJson } from "./output.js";
 import { runtimeOf } from "./running.js";
 
-const OPTIONAL: readonly string[] = ["robots", "measurements", "conditions", "groups", "rules"];
+const OPTIONAL: readonly string[] = [
+  "robots",
+  "measurements",
+  "conditions",
+  "groups",
+  "rules",
+  "captures",
+];
 const LISTS = [
   "robots",
   "sources",
@@ -11,6 +18,7 @@ const LISTS = [
   "conditions",
   "groups",
   "rules",
+  "captures",
   "datasets",
   "destinations",
 ] as const;
@@ -20,7 +28,9 @@ async function validateFile(file: string, options: ConfigOptions): Promise<void>
   const { validate } = await import("../actors/validation.js");
   await validate(config, await runtimeOf(options));
   const { robots = [], rules = [] } = config.watch ?? {};
-  const lists = { ...config, robots, rules };
+  const captures = config.captures?.entries ?? [];
+  const destinations = [...config.destinations, ...(config.files?.destinations ?? [])];
+  const lists = { ...config, robots, rules, captures, destinations };
   const parts = LISTS.filter((list) => !OPTIONAL.includes(list) || lists[list].length > 0).map(
     (list) => [list, lists[list].map(({ id }) => id)] as const,
   );
