@@ -10,7 +10,7 @@ import { launchChromium } from "./chromium.js";
 
 const IMAGES = "docs/images";
 /** Long enough for the trails to show where the robots go. */
-const DRIVE_MS = 16_000;
+const DRIVE_MS = 22_000;
 
 async function addressIn(output: Readable): Promise<string> {
   let printed = "";
@@ -42,7 +42,7 @@ const ended = once(demo, "close");
 try {
   const url = await addressIn(demo.stdout);
   demo.stdout.resume();
-  const page = await browser.newPage({ viewport: { width: 1280, height: 760 }, bypassCSP: true });
+  const page = await browser.newPage({ viewport: { width: 1280, height: 812 }, bypassCSP: true });
   await page.goto(url);
   await page.waitForTimeout(DRIVE_MS);
   await page.getByRole("button", { name: "Acknowledge" }).waitFor();

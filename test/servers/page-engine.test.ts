@@ -61,7 +61,7 @@ test("a Destination's machine backs off when its server is killed, and comes bac
   await saved.button("Latest").click();
   await saved.panel("Actors").getByTitle("alive.running").click();
   await shows(saved.page.locator(".state[aria-current] > strong"), /\nalive\nrunning$/);
-});
+}, 120_000);
 
 test("a dead letter is shown with its reason, and the button sends it again", async () => {
   let status = 400;

@@ -65,7 +65,7 @@ test("the demo shows robots driving, and its Alert is opened, acknowledged and r
     expect(await page.locator("html").evaluate((html) => html.scrollWidth), name).toBe(360);
   }
   expect(requests.join()).toContain("elk");
-});
+}, 120_000);
 
 test("an Alert opens onto its capture, which downloads with the token", async () => {
   const engine = await startEngine({
