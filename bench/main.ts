@@ -10,12 +10,17 @@ import { pathOf } from "./processes.js";
 
 const NAMES: readonly string[] = [
   "forward",
+  "postgres",
   "replay",
   "decode",
   "live",
+  "live-rate",
+  "live-flash",
   "fleet",
   "memory",
-  "backlog",
+  "emit",
+  "start",
+  "growth",
   "measurements",
   "upload",
   "console",
