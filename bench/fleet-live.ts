@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import type { Admin } from "kafkajs";
 import pg from "pg";
-import { questdb, type Site, until } from "./fleet-servers.js";
+import { PATIENCE_MS, questdb, type Site, until } from "./fleet-servers.js";
 import { CLI, cpuSecondsOf, inScratch, mebibytesOf } from "./processes.js";
 
 const [ROBOTS, RATE_HZ] = [1000, 10];
@@ -30,7 +30,10 @@ function percentiles(samples: readonly number[]): string {
 async function rowLatencies(site: Site): Promise<number[]> {
   const latencies: number[] = [];
   let firstMs = Number.NaN;
-  for (const endMs = Date.now() + 5000 * SECONDS; latencies.length < RATE_HZ * SECONDS; ) {
+  for (
+    const endMs = Date.now() + 1000 * SECONDS + PATIENCE_MS;
+    latencies.length < RATE_HZ * SECONDS;
+  ) {
     if (Date.now() > endMs) throw new Error(`only ${await site.rows()} of ${READINGS} rows came`);
     await delay(POLL_MS);
     const steps = Math.floor((await site.rows()) / ROBOTS);
@@ -92,7 +95,7 @@ export function runLive(admin: Admin, site: Site): Promise<void> {
         "the store",
         async () => (await site.sql("SELECT to_regclass('alerts') AS it"))[0]?.it !== null,
       );
-      const [cpuBefore, endMs] = [cpuSecondsOf(engine), Date.now() + 5000 * SECONDS];
+      const [cpuBefore, endMs] = [cpuSecondsOf(engine), Date.now() + 1000 * SECONDS + PATIENCE_MS];
       children.push(startMock(file));
       const [rows, alerts] = await Promise.all([
         rowLatencies(site),

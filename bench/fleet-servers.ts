@@ -6,7 +6,7 @@ import kafkajs, { type Admin } from "kafkajs";
 import pg from "pg";
 import { pathOf } from "./processes.js";
 
-const PATIENCE_MS = 180_000;
+export const PATIENCE_MS = 180_000;
 
 /** They are left running, as `scripts/services start` leaves them. */
 function startServers(): Map<string, string> {

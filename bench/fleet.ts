@@ -16,7 +16,7 @@ const PARTITIONS = 6;
 
 /** The rate that the variance detector is made for, so that both sides open the same Alerts. */
 const RATE_HZ = 5;
-const STEPS: number = Number(process.env.DC_BENCH_FLEET_STEPS ?? 400);
+const STEPS: number = Number(process.env.DC_BENCH_FLEET_STEPS ?? 600);
 const IDLE = [{ id: "idle", spawn: { x: 0, y: 0, yaw: 0 }, drive: null }];
 
 const PEER_TABLES = `

@@ -21,12 +21,15 @@ const LONG_NULL: bigint = -(2n ** 63n);
 /** What QuestDB refuses in a column's name. */
 export const FORBIDDEN_IN_NAMES: RegExp = /[?.,'"\\/:()+\-*%~\p{Cc}\ufeff]/gu;
 
+const NEEDS_CARE = /["\\\n\r\ud800-\udfff]/;
+
 function integerText(value: IlpValue, name: string, suffix: string): string {
   if (value !== LONG_NULL) return `${value}${suffix}`;
   throw new BadRecordError(`"${name}" is ${value}, which QuestDB would read as NULL`);
 }
 
 function stringText(value: string, name: string): string {
+  if (!NEEDS_CARE.test(value)) return `"${value}"`;
   if (!value.isWellFormed()) {
     throw new BadRecordError(`"${name}" has a lone surrogate, which QuestDB's text cannot hold`);
   }
@@ -60,20 +63,22 @@ export function lineWriter(
 ): (values: readonly IlpValue[], time: bigint) => string {
   const head = table.replaceAll(" ", "\\ ");
   const keys = columns.map(({ name }) => `${name.replace(/[ =]/g, "\\$&")}=`);
+  const [firstKeys, laterKeys] = [
+    keys.map((key) => `${head} ${key}`),
+    keys.map((key) => `,${key}`),
+  ];
   return (values, time) => {
     if (time < 0n || time > TIME_MAX) {
       throw new BadRecordError(`the time ${time} is outside QuestDB's years, 1970 to 2261`);
     }
-    let line = head;
-    let separator = " ";
+    let line = "";
     for (let at = 0; at < columns.length; at++) {
       const value = values[at] ?? null;
       if (value === null) continue;
-      line += separator + keys[at] + valueText(columns[at] as IlpColumn, value);
-      separator = ",";
+      line +=
+        (line === "" ? firstKeys : laterKeys)[at] + valueText(columns[at] as IlpColumn, value);
     }
-    if (separator === " ")
-      throw new BadRecordError("QuestDB takes no row whose values are all NULL");
+    if (line === "") throw new BadRecordError("QuestDB takes no row whose values are all NULL");
     return `${line} ${time}\n`;
   };
 }

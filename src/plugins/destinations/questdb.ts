@@ -80,9 +80,9 @@ function create(config: QuestdbConfig, context: DestinationContext): Destination
         ([id, rows]) => [tableOf(id), rows] as const,
       );
       for (const [table] of groups) await table.prepare(batch);
-      const text = lines.take(groups.map(([{ layout }, rows]) => [layout, rows]));
-      if (config.transport === "tcp") return server.stream(text, batch);
-      const rejection = await server.post(text, batch);
+      const bytes = lines.take(groups.map(([{ layout }, rows]) => [layout, rows]));
+      if (config.transport === "tcp") return server.stream(bytes, batch);
+      const rejection = await server.post(bytes, batch);
       if (rejection) throw rejections.errorFor(batch.records, rejection);
       rejections.accepted();
       for (const [table] of groups) await table.confirm(batch);

@@ -47,8 +47,8 @@ export class Server {
   }
 
   /** Resolves to the reason if QuestDB rejects a line. It has then stored none. */
-  async post(lines: string, { signal, sent }: Call): Promise<string | undefined> {
-    const [path, body] = [this.#path("write", { precision: "n" }), Buffer.from(lines)];
+  async post(body: Buffer, { signal, sent }: Call): Promise<string | undefined> {
+    const path = this.#path("write", { precision: "n" });
     const answer = await this.#client.request({ method: "POST", path, body, signal, sent });
     if (answer.status === 204) return undefined;
     const isBadLine = answer.status === 400 && jsonOf(answer.text).line !== undefined;
@@ -60,7 +60,7 @@ export class Server {
    * Over TCP. Each batch has a connection of its own, which QuestDB closes once it has read all
    * or meets a bad line. So neither that nor a dead connection costs a later batch.
    */
-  stream(lines: string, { signal, sent }: Call): Promise<void> {
+  stream(lines: Buffer, { signal, sent }: Call): Promise<void> {
     const { tcp_port: port, timeout } = this.#config;
     const { hostname } = this.#url;
     const socket = connect({ host: hostname.replace(/^\[|\]$/g, ""), port, timeout });
@@ -68,7 +68,7 @@ export class Server {
     signal.addEventListener("abort", stop);
     socket.on("timeout", () => socket.destroy(new Error(`no answer within ${timeout} ms`)));
     socket.resume().end(lines);
-    sent?.(Buffer.byteLength(lines));
+    sent?.(lines.length);
     return new Promise((resolve, reject) => {
       socket.on("error", (error) => reject(new Error(`${hostname}:${port}: ${messageOf(error)}`)));
       socket.on("close", () => resolve(signal.removeEventListener("abort", stop)));
