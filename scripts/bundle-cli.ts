@@ -18,7 +18,10 @@ const { dependencies } = JSON.parse(readFileSync("package.json", "utf8"));
 
 rmSync(outdir, { recursive: true, force: true });
 await build({
-  entryPoints: ["src/cli/main.ts"],
+  entryPoints: {
+    main: "src/cli/main.ts",
+    "sqlite-thread": "src/plugins/destinations/sqlite/thread-program.ts",
+  },
   outdir,
   bundle: true,
   splitting: true,
