@@ -8,6 +8,9 @@ const STEP_NS = 1000n;
 /** A time that is further back than this is a clock's jump, and is kept. */
 const BURST_NS = 10_000_000n;
 
+/** Publishers choose their topics, so what is kept of each starts afresh at this many. */
+const TOPICS_MAX = 20_000;
+
 export interface RobotTopic {
   readonly id: string;
   readonly odom_topic: string;
@@ -17,7 +20,9 @@ export interface RobotTopic {
 class Labeller {
   readonly #byTopic: ReadonlyMap<string, string>;
   readonly #listed: ReadonlySet<string>;
-  readonly #channels = new WeakMap<Channel, { channel: Channel; lastNs: bigint } | null>();
+  readonly #channels = new WeakMap<Channel, Channel | null>();
+  /** By topic, whose channel changes with its publisher. */
+  readonly #lastNs = new Map<string, bigint>();
 
   constructor(robots: readonly RobotTopic[]) {
     this.#byTopic = new Map(robots.map(({ id, odom_topic }) => [odom_topic, id]));
@@ -37,15 +42,17 @@ class Labeller {
       let known = this.#channels.get(record.channel);
       if (known === undefined) {
         const origin = this.robotOf(record.channel);
-        known = origin ? { channel: { ...record.channel, origin }, lastNs: -BURST_NS } : null;
+        known = origin ? { ...record.channel, origin } : null;
         this.#channels.set(record.channel, known);
       }
       if (!known) continue;
       // Messages that arrive together can have one time.
-      const earliest = known.lastNs + STEP_NS;
+      const earliest = (this.#lastNs.get(known.topic) ?? -BURST_NS) + STEP_NS;
       const collides = record.time < earliest && earliest - record.time < BURST_NS;
-      known.lastNs = collides ? earliest : record.time;
-      records.push({ ...record, channel: known.channel, time: known.lastNs });
+      const time = collides ? earliest : record.time;
+      if (this.#lastNs.size >= TOPICS_MAX) this.#lastNs.clear();
+      this.#lastNs.set(known.topic, time);
+      records.push({ ...record, channel: known, time });
     }
     const other = batch.records.length - records.length;
     const filtered = other > 0 ? { ...batch.filtered, not_odometry: other } : batch.filtered;
