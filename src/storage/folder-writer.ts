@@ -62,6 +62,8 @@ export class FolderWriter {
     await this.storeSchemasOf(changes.map((change) => change.records));
     await this.#logTurns.take(async () => {
       const { commit, writes } = encodeCommit(this.books, changes, this.folder.moment());
+      // A failed commit has left its number free, and recovery must not take the two for one.
+      if (writes.length > 0) for (const lane of this.books.lanes) await lane.cutAbandoned();
       const results = await Promise.allSettled(
         writes.map(({ lane, bytes }) => lane.write(bytes, segmentBytes(lane.id))),
       );
@@ -168,7 +170,7 @@ export class FolderWriter {
   /** Lets go of the folder without a checkpoint. */
   async release(): Promise<void> {
     const { lanes } = this.books;
-    await this.#logTurns.take(() => Promise.allSettled(lanes.map((lane) => lane.seal())));
+    await this.#logTurns.take(() => Promise.allSettled(lanes.map((lane) => lane.close())));
     this.folder.deadLetters.close();
     this.#unlock();
   }

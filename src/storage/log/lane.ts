@@ -3,6 +3,7 @@
  *
  * - Only the segment that this process made last is written to. So nothing ever follows a torn
  *   tail, or a write whose fsync failed, in the same file.
+ * - A segment's entry in the folder is durable before its first byte is written.
  * - A segment ends where its file ends, or where the next starts if that is sooner.
  * - Any segment can be freed, so there may be holes between them.
  */
@@ -37,6 +38,8 @@ export class Lane {
   readonly #disk: Disk;
   readonly #dir: string;
   #active: { readonly segment: Segment; readonly file: DiskFile } | undefined;
+  /** A segment that may still have a failed commit past that length. */
+  #abandoned: { readonly file: DiskFile; readonly length: number } | undefined;
 
   constructor(disk: Disk, dataDir: string, id: string) {
     this.id = id;
@@ -101,13 +104,12 @@ export class Lane {
         await file.sync();
       });
     }
-    if (segments.length > 0) await this.#disk.syncDir(this.#dir);
   }
 
   /** Makes the bytes durable at `end`. They count as written only after `advance`. */
   async write(bytes: Buffer, segmentBytes: number): Promise<void> {
     const filled = this.end - (this.#active?.segment.start ?? this.end);
-    if (filled > 0 && filled + bytes.length > segmentBytes) await this.seal();
+    if (filled > 0 && filled + bytes.length > segmentBytes) await this.#seal();
     const { segment, file } = this.#active ?? (await this.#startSegment());
     await file.write(this.end - segment.start, bytes);
     await file.sync();
@@ -118,21 +120,38 @@ export class Lane {
     if (this.#active) this.#active.segment.end = this.end;
   }
 
-  /** After a failed commit. Should the cut fail too, the next segment's start hides the rest. */
+  /** After a failed commit. Should the cut fail too, `cutAbandoned` is still to be done. */
   async abandon(): Promise<void> {
     const active = this.#active;
-    await active?.file.truncate(this.end - active.segment.start).catch(() => undefined);
-    await this.seal().catch(() => undefined);
+    this.#active = undefined;
+    if (active) this.#abandoned = { file: active.file, length: this.end - active.segment.start };
+    await this.cutAbandoned().catch(() => undefined);
   }
 
-  async seal(): Promise<void> {
+  /** Resolves when no failed commit is left in the lane, even after a power cut. */
+  async cutAbandoned(): Promise<void> {
+    if (!this.#abandoned) return;
+    const { file, length } = this.#abandoned;
+    await file.truncate(length);
+    await file.sync();
+    this.#abandoned = undefined;
+    await file.close();
+  }
+
+  async close(): Promise<void> {
+    const file = this.#abandoned?.file;
+    this.#abandoned = undefined;
+    await Promise.all([this.#seal(), file?.close()]);
+  }
+
+  async #seal(): Promise<void> {
     const file = this.#active?.file;
     this.#active = undefined;
     await file?.close();
   }
 
   async free(segment: Segment): Promise<void> {
-    if (segment === this.activeSegment) await this.seal();
+    if (segment === this.activeSegment) await this.#seal();
     await this.#disk.remove(segment.path);
     const index = this.segments.indexOf(segment);
     if (index >= 0) this.segments.splice(index, 1);

@@ -11,9 +11,11 @@ interface Found extends Extent {
   readonly segment: Segment;
 }
 
-interface LastCommit {
-  readonly blocks: readonly Found[];
-  readonly isTakenBack: boolean;
+interface Tail {
+  /** The blocks of the last commit that counts. */
+  readonly last: readonly Found[];
+  /** Those that do not count, and must not be read later. */
+  readonly unwanted: readonly Found[];
 }
 
 async function* blocksPastCheckpoint(disk: Disk, lane: Lane): AsyncGenerator<Found> {
@@ -47,18 +49,25 @@ async function* commitsPastCheckpoint(disk: Disk, lanes: Lane[]): AsyncGenerator
  * Only the last commit can have been cut short. If its Source will read it again, it is taken
  * back whole. Any other keeps what is intact, and the running counts show what is not.
  */
-async function applyCommits(disk: Disk, books: Books): Promise<LastCommit> {
+async function applyCommits(disk: Disk, books: Books): Promise<Tail> {
+  const failed: Found[] = [];
   let last: Found[] = [];
   for await (const blocks of commitsPastCheckpoint(disk, books.lanes)) {
-    if ((blocks[0]?.commit.number ?? 0) <= (last[0]?.commit.number ?? books.commit)) continue;
+    if ((blocks[0]?.commit.number ?? 0) <= (last[0]?.commit.number ?? books.commit)) {
+      // A commit that failed and could not be cut off. Its number has gone to another.
+      for (const block of blocks) failed.push(block);
+      continue;
+    }
     if (last[0]) books.apply(last[0].commit);
     last = blocks;
   }
   const commit = last[0]?.commit;
   const intact = last.filter((block) => block.intact).length;
-  const isTakenBack = commit?.repeatable === true && intact < commit.blocks;
-  if (commit && !isTakenBack) books.apply(commit);
-  return { blocks: last, isTakenBack };
+  if (commit?.repeatable && intact < commit.blocks) {
+    return { last: [], unwanted: [...failed, ...last] };
+  }
+  if (commit) books.apply(commit);
+  return { last, unwanted: failed };
 }
 
 /** Brings the books from their checkpoint to the end of the log. Only a writer changes files. */
@@ -74,13 +83,13 @@ export async function recover(
     if ((await segmentNames(disk, join(logDir, name))).length > 0) books.lane(name);
   }
   for (const lane of books.lanes) await lane.findSegments();
-  const { blocks, isTakenBack } = await applyCommits(disk, books);
-  if (writer && isTakenBack) {
-    for (const { segment, start } of blocks) segment.end = Math.min(segment.end, start);
+  const { last, unwanted } = await applyCommits(disk, books);
+  if (writer) {
+    for (const { segment, start } of unwanted) segment.end = Math.min(segment.end, start);
   }
   for (const lane of books.lanes) {
     const recent = lane.segments.filter((segment) => segment.end >= lane.end);
-    const own = blocks.filter(({ segment }) => recent.includes(segment));
+    const own = last.filter(({ segment }) => recent.includes(segment));
     if (writer) await lane.makeDurable(recent, own);
     lane.end = Math.max(lane.end, recent.at(-1)?.end ?? 0);
     await lane.countSegments();
