@@ -1,7 +1,9 @@
 import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
 import { TLSSocket } from "node:tls";
+import fc from "fast-check";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { packValue } from "../../src/wire/msgpack.js";
 import { destinationContract } from "../destinations/contract.js";
 import { deadReasons, rawSource, settled } from "../destinations/engine.js";
 import { range } from "../support/basics.js";
@@ -38,6 +40,9 @@ destinationContract({
     };
   },
 });
+
+const RECORDS = `CREATE TABLE records (id text, origin text, topic text, time bigint, attrs jsonb,
+  data jsonb NOT NULL DEFAULT 'null', PRIMARY KEY (id, time))`;
 
 const STORED = "SELECT (data->>'n')::int FROM records ORDER BY 1";
 
@@ -182,6 +187,53 @@ describe("dc-engine's tables", () => {
     const { emit, outage } = await db.start();
     await emit([0]);
     expect(await outage(cause)).toMatchObject({ pending: 1, dead: 0 });
+  });
+
+  test("COPY stores the rows that INSERT does, which row security makes it use", async () => {
+    const text = fc.string({ unit: "grapheme", maxLength: 6 }).filter((s) => !s.includes("\0"));
+    const value = fc.jsonValue({ maxDepth: 2, stringUnit: "grapheme-composite" });
+    const content = fc.oneof(
+      value.map((data) => ["msgpack", packValue(data)]),
+      value.map((data) => ["json", Buffer.from(JSON.stringify(data))]),
+    );
+    const samples = fc.sample(
+      fc.tuple(text, content, fc.option(text), fc.bigInt(-(2n ** 62n), 2n ** 62n)),
+      600,
+    );
+    const records = samples.map(([name, [encoding, payload], attr, time], serial) => ({
+      channel: { topic: `/${name}`, origin: name, idPrefix: name, encoding, attrNames: ["é"] },
+      ...{ payload, time, serial, attrValues: [attr] },
+    }));
+    const stored = async (change) => {
+      const db = await database();
+      await db.sql(`${RECORDS}; ${change}`);
+      await (await db.start({}, rawSource(records))).engine.finished();
+      return db.sql("SELECT *, data::text AS json, attrs IS NULL AS bare FROM records ORDER BY id");
+    };
+    const copied = await stored("");
+    expect(copied).toHaveLength(records.length);
+    expect(copied).toEqual(await stored("ALTER TABLE records ENABLE ROW LEVEL SECURITY"));
+  });
+
+  test("a role under row security can store", async () => {
+    const db = await database();
+    await db.sql(`${RECORDS}; ALTER TABLE records ENABLE ROW LEVEL SECURITY;
+      CREATE POLICY anyone ON records USING (true); GRANT INSERT ON records TO ${db.name}`);
+    const { engine, emit } = await db.start({ url: db.urlWith({ username: db.name }) });
+    await emit(range(3));
+    expect(await settled(engine)).toMatchObject({ delivered: 3, dead: 0 });
+  });
+
+  test("Records that are there already are skipped, and the rest of their batch stored", async () => {
+    const db = await database();
+    const channel = { topic: "/n", encoding: "msgpack", idPrefix: "run" };
+    const recordOf = (n) => ({ channel, serial: n, time: 1n, payload: packValue({ n }) });
+    for (const serials of [[1, 3], range(5)]) {
+      const { engine } = await db.start({}, rawSource(serials.map(recordOf)));
+      await engine.finished();
+      expect(await settled(engine)).toMatchObject({ delivered: serials.length, dead: 0 });
+    }
+    expect(await db.column(STORED)).toEqual(range(5));
   });
 
   test("a dropped table is made again", async () => {

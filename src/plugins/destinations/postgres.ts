@@ -1,4 +1,4 @@
-import { OptionError } from "../../record/errors.js";
+import { codeOf, OptionError } from "../../record/errors.js";
 import type { DcRecord } from "../../record/record.js";
 import { type JsonShape, RECORD_SHAPE } from "../../record/shape.js";
 import {
@@ -9,8 +9,15 @@ import {
   defineDestination,
 } from "../destination.js";
 import { type PostgresConfig, type PostgresInput, postgresConfig } from "./postgres/config.js";
+import { CopyRows } from "./postgres/copy-rows.js";
 import { existingTarget, isEmptyRow } from "./postgres/existing-table.js";
-import { checkJson, insertOf, type Target } from "./postgres/insert.js";
+import {
+  checkBatch,
+  checkRecord,
+  copyStatement,
+  insertOf,
+  type Target,
+} from "./postgres/insert.js";
 import { datasetTarget, recordsTarget } from "./postgres/own-tables.js";
 import { keepReceipt, wasCommitted } from "./postgres/receipts.js";
 import { PostgresError, Session } from "./postgres/session.js";
@@ -20,6 +27,8 @@ import { byDataset, checkTableNames } from "./sql-layout.js";
 /** Bad data, a broken constraint, a limit passed, a view's check, or a trigger's `RAISE`. */
 const RECORD_FAULTS = /^(22|23|54|44|P0001)/;
 
+const UNIQUE_VIOLATION = "23505";
+
 function isRecordFault(error: unknown): error is PostgresError {
   if (!(error instanceof PostgresError)) return false;
   // A missing partition has the code of a failed CHECK, but is for the owner to mend.
@@ -28,28 +37,30 @@ function isRecordFault(error: unknown): error is PostgresError {
 }
 
 class PostgresDestination implements Destination {
+  readonly checksBatch: boolean;
   readonly #config: PostgresConfig;
   readonly #context: DestinationContext;
   readonly #rejections = new Rejections();
   /** dc-engine's own tables, by Dataset. Each is made when its first Record comes. */
   readonly #targets = new Map<string | undefined, Target>();
+  readonly #copyRows = new CopyRows();
+  /** The last batch had Records that were in `records` already, so the next may have too. */
+  #isRepeating = false;
   #existing: Target | undefined;
   #session: Session | undefined;
   /** Only for a table with no key on the id. */
   #witness: Session | undefined;
 
   constructor(config: PostgresConfig, context: DestinationContext) {
+    this.checksBatch = config.table === undefined;
     this.#config = config;
     this.#context = context;
   }
 
   check(record: DcRecord): void {
-    const json = record.dataJson();
     // Of an existing table's Records, only the keys that have a column matter.
-    if (this.#config.table !== undefined) return;
-    checkJson(json, "the payload");
-    checkJson(JSON.stringify([record.id, record.origin, record.topic]), "the id, origin or topic");
-    if (record.dataset === undefined) checkJson(record.attrsJson() ?? "", "an attribute");
+    if (this.#config.table === undefined) checkRecord(record);
+    else record.dataJson();
   }
 
   async connect(signal: AbortSignal): Promise<void> {
@@ -67,8 +78,11 @@ class PostgresDestination implements Destination {
     const bytesSent = (): number => session.bytesSent + (witness?.bytesSent ?? 0);
     const before = bytesSent();
     try {
-      await this.#store(session, batch);
+      if (this.#existing) await this.#storeExisting(session, this.#existing, batch);
+      else await this.#storeOwn(session, batch);
       this.#rejections.accepted();
+    } catch (error) {
+      throw isRecordFault(error) ? this.#rejections.errorFor(batch.records, error.message) : error;
     } finally {
       batch.sent(Math.max(0, bytesSent() - before));
     }
@@ -81,25 +95,47 @@ class PostgresDestination implements Destination {
     await Promise.all(sessions.map((session) => session?.close()));
   }
 
-  async #store(session: Session, batch: DestinationBatch): Promise<void> {
-    const [existing, witness] = [this.#existing, this.#witness];
-    if (existing && (await wasCommitted(session, existing.table, batch))) return;
-    if (existing && batch.records.some((record) => isEmptyRow(existing, record))) {
+  async #storeExisting(session: Session, existing: Target, batch: DestinationBatch): Promise<void> {
+    const witness = this.#witness;
+    if (await wasCommitted(session, existing.table, batch)) return;
+    if (batch.records.some((record) => isEmptyRow(existing, record))) {
       const reason = `the table ${existing.table.name} has no column for any of the Record's keys`;
       throw this.#rejections.errorFor(batch.records, reason);
     }
-    const inserts = existing ? [insertOf(existing, batch.records)] : [];
-    for (const [dataset, records] of existing ? [] : byDataset(batch.records)) {
-      inserts.push(insertOf(await this.#targetOf(session, dataset), records));
+    const { text, rows } = insertOf(existing, batch.records);
+    await session.transaction(async () => {
+      await session.query(text, [rows]);
+      if (witness) await keepReceipt({ session, witness }, existing.table, batch);
+    });
+  }
+
+  /** COPY is several times as fast as INSERT, but cannot skip a Record that is there already. */
+  async #storeOwn(session: Session, batch: DestinationBatch): Promise<void> {
+    const groups: [Target, DcRecord[]][] = [];
+    for (const [dataset, records] of byDataset(batch.records)) {
+      groups.push([await this.#targetOf(session, dataset), records]);
     }
+    const store = async (): Promise<void> => {
+      for (const [target, records] of groups) await this.#fill(session, target, records);
+    };
     try {
-      await session.transaction(async () => {
-        for (const { text, rows } of inserts) await session.query(text, [rows]);
-        if (existing && witness) await keepReceipt({ session, witness }, existing.table, batch);
-      });
+      await session.transaction(store);
     } catch (error) {
-      throw isRecordFault(error) ? this.#rejections.errorFor(batch.records, error.message) : error;
+      if (this.#isRepeating || codeOf((error as Error).cause) !== UNIQUE_VIOLATION) throw error;
+      this.#isRepeating = true;
+      await session.transaction(store);
     }
+  }
+
+  async #fill(session: Session, target: Target, records: readonly DcRecord[]): Promise<void> {
+    const isPlain = target === this.#targets.get(undefined);
+    if (isPlain && target.table.takesCopy && !this.#isRepeating) {
+      return session.copy(copyStatement(target), this.#copyRows.of(records));
+    }
+    if (isPlain) checkBatch(records);
+    const { text, rows } = insertOf(target, records);
+    const added = await session.change(text, [rows]);
+    if (isPlain) this.#isRepeating = added < records.length;
   }
 
   async #targetOf(session: Session, id: string | undefined): Promise<Target> {

@@ -20,6 +20,8 @@ export interface Table {
   readonly name: string;
   readonly comment: string | null;
   readonly owned: boolean;
+  /** COPY refuses a table with row security, and passes its rules over. */
+  readonly takesCopy: boolean;
   readonly columns: readonly TableColumn[];
   /** The columns of each unique index; none where `ON CONFLICT` could not name it by them. */
   readonly uniqueKeys: readonly (readonly string[])[];
@@ -28,6 +30,7 @@ export interface Table {
 const DESCRIBE: string = `
   SELECT c.oid, c.oid::regclass::text AS name, obj_description(c.oid, 'pg_class') AS comment,
     pg_has_role(c.relowner, 'USAGE') AS owned,
+    NOT (c.relrowsecurity OR c.relhasrules) AS "takesCopy",
     (SELECT coalesce(json_agg(json_build_object(
         'name', a.attname, 'type', format_type(a.atttypid, a.atttypmod), 'base', b.typname,
         'isText', t.typcategory = 'S', 'comment', col_description(c.oid, a.attnum),

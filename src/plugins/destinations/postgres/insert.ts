@@ -1,5 +1,5 @@
 /** A batch goes to a table as one statement with one parameter: a JSON array of rows. */
-import { BadRecordError } from "../../../record/errors.js";
+import { BadRecordError, messageOf } from "../../../record/errors.js";
 import type { DcRecord } from "../../../record/record.js";
 import { quoteName } from "../sql-layout.js";
 import type { Table, TableColumn } from "./catalog.js";
@@ -33,6 +33,22 @@ export function checkJson(json: string, what: string): void {
     if (!nul && !surrogate) continue;
     const found = nul ? "a NUL" : "a lone surrogate";
     throw new BadRecordError(`${what} has ${found}, which PostgreSQL's text cannot hold`);
+  }
+}
+
+/** Throws for a Record that dc-engine's own tables cannot hold. */
+export function checkRecord(record: DcRecord): void {
+  checkJson(record.dataJson(), "the payload");
+  checkJson(JSON.stringify([record.id, record.origin, record.topic]), "the id, origin or topic");
+  if (record.dataset === undefined) checkJson(record.attrsJson() ?? "", "an attribute");
+}
+
+/** The same for many. Whatever the fault, it is a `BadRecordError`. */
+export function checkBatch(records: readonly DcRecord[]): void {
+  try {
+    records.forEach(checkRecord);
+  } catch (error) {
+    throw new BadRecordError(messageOf(error));
   }
 }
 
@@ -78,6 +94,11 @@ export function insertOf(
            FROM jsonb_to_recordset($1) AS r (${list("read")}) ${onConflict ?? ""}`,
     rows: `[${rows.join(",")}]`,
   };
+}
+
+export function copyStatement({ table, filled }: Target): string {
+  const names = filled.map(({ column }) => quoteName(column.name));
+  return `COPY ${table.name} (${names.join(", ")}) FROM STDIN (FORMAT binary)`;
 }
 
 /** Bytes as the JSON that a `bytea` column reads. */

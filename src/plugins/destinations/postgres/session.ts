@@ -1,6 +1,6 @@
 import type { Socket } from "node:net";
 import pg from "pg";
-import { messageOf } from "../../../record/errors.js";
+import { BadRecordError, messageOf } from "../../../record/errors.js";
 import type { PostgresConfig } from "./config.js";
 
 export type Server = Omit<PostgresConfig, "table"> & { resolvePath(path: string): string };
@@ -43,6 +43,13 @@ function withoutTls(server: Server, error: unknown): Server | undefined {
   return { ...server, url: url.href };
 }
 
+/** The part of pg's connection that its types leave out. */
+interface CopyChannel {
+  sendCopyFromChunk(part: Buffer): void;
+  endCopyFrom(): void;
+  sendCopyFail(reason: string): void;
+}
+
 /** One connection, on which no wait outlasts the timeout or the signal. */
 export class Session {
   readonly #client: pg.Client;
@@ -81,6 +88,30 @@ export class Session {
   async query<Row>(text: string, values?: readonly unknown[]): Promise<Row[]> {
     const result = await this.#call(() => this.#client.query(text, values && [...values]));
     return values ? result.rows : [];
+  }
+
+  /** How many rows the statement changed. */
+  async change(text: string, values: readonly unknown[]): Promise<number> {
+    return (await this.#call(() => this.#client.query(text, [...values]))).rowCount ?? 0;
+  }
+
+  /** Runs `COPY … FROM STDIN`. Each part is sent as soon as it is made. */
+  copy(text: string, parts: Iterable<Buffer>): Promise<void> {
+    const copying = (resolve: () => void, reject: (error: unknown) => void): void => {
+      let failure: unknown;
+      const handleCopyInResponse = (channel: CopyChannel): void => {
+        try {
+          for (const part of parts) channel.sendCopyFromChunk(part);
+          channel.endCopyFrom();
+        } catch (error) {
+          failure = error;
+          channel.sendCopyFail("a Record cannot be stored");
+        }
+      };
+      const query = new pg.Query(text, (error) => (error ? reject(failure ?? error) : resolve()));
+      this.#client.query(Object.assign(query, { handleCopyInResponse }));
+    };
+    return this.#call(() => new Promise(copying));
   }
 
   /**
@@ -132,6 +163,7 @@ export class Session {
       if (this.#lost) throw this.#lost;
       return await work();
     } catch (error) {
+      if (error instanceof BadRecordError) throw error;
       const cause = error instanceof pg.DatabaseError ? error : (this.#lost ?? error);
       const { host, port } = this.#client;
       throw new PostgresError(`PostgreSQL at ${host}:${port}: ${messageOf(cause)}`, { cause });
