@@ -5,35 +5,35 @@ import { ConfigError, codeOf, messageOf } from "../record/errors.js";
 import { warn } from "./output.js";
 
 /** In the order of `--help`. */
-const commands: Promise<{ register(program: Command): void }>[] = [
-  import("./demo.js"),
-  import("./replay.js"),
-  import("./run.js"),
-  import("./validate.js"),
-  import("./init.js"),
-  import("./convert.js"),
-  import("./render.js"),
-  import("./cat.js"),
-  import("./topics.js"),
-  import("./play.js"),
-  import("./query.js"),
-  import("./status.js"),
-  import("./ready.js"),
-  import("./lifecycle.js"),
-  import("./buffer.js"),
-  import("./dead-letters.js"),
-  import("./capture.js"),
-  import("./export.js"),
-  import("./robots.js"),
-  import("./alerts.js"),
-  import("./ack.js"),
-  import("./resolve.js"),
-  import("./fleet.js"),
-  import("./console.js"),
-  import("./inspect.js"),
-  import("./shipper.js"),
-  import("./uploader.js"),
-];
+const COMMANDS: Record<string, () => Promise<{ register(program: Command): void }>> = {
+  demo: () => import("./demo.js"),
+  replay: () => import("./replay.js"),
+  run: () => import("./run.js"),
+  validate: () => import("./validate.js"),
+  init: () => import("./init.js"),
+  convert: () => import("./convert.js"),
+  render: () => import("./render.js"),
+  cat: () => import("./cat.js"),
+  topics: () => import("./topics.js"),
+  play: () => import("./play.js"),
+  query: () => import("./query.js"),
+  status: () => import("./status.js"),
+  ready: () => import("./ready.js"),
+  lifecycle: () => import("./lifecycle.js"),
+  buffer: () => import("./buffer.js"),
+  "dead-letters": () => import("./dead-letters.js"),
+  capture: () => import("./capture.js"),
+  export: () => import("./export.js"),
+  robots: () => import("./robots.js"),
+  alerts: () => import("./alerts.js"),
+  ack: () => import("./ack.js"),
+  resolve: () => import("./resolve.js"),
+  fleet: () => import("./fleet.js"),
+  console: () => import("./console.js"),
+  inspect: () => import("./inspect.js"),
+  shipper: () => import("./shipper.js"),
+  uploader: () => import("./uploader.js"),
+};
 
 function exitCodeOf(error: unknown): number {
   if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : 2;
@@ -51,7 +51,10 @@ process.stderr.on("error", () => undefined);
 
 const { version, description } = createRequire(import.meta.url)("../../package.json");
 const program = new Command("dc-engine").description(description).version(version).exitOverride();
-for (const command of await Promise.all(commands)) command.register(program);
+// Only help and a mistyped name need them all, and loading them is much of a start.
+const named = Object.entries(COMMANDS).find(([name]) => name === process.argv[2]);
+const loading = (named ? [named[1]] : Object.values(COMMANDS)).map((load) => load());
+for (const command of await Promise.all(loading)) command.register(program);
 
 try {
   await program.parseAsync();
