@@ -1,125 +1,160 @@
-import fc from "fast-check";
 import { expect, test } from "vitest";
-import { defineSource } from "../../src/index.js";
+import { systemClock } from "../../src/record/clock.js";
+import { Books } from "../../src/storage/books.js";
+import { DataFolder } from "../../src/storage/data-folder.js";
+import { makeDirDurably } from "../../src/storage/disk.js";
+import { FolderWriter } from "../../src/storage/folder-writer.js";
+import { StateSlots } from "../../src/storage/state-slots.js";
 import { range, until } from "../support/basics.js";
 import { scratch } from "../support/files.js";
-import { MemoryDisk } from "../support/memory-disk.js";
-import { configFor, emitEach, ledger, makeEngine, memoryStore, started } from "../support/rig.js";
+import { failure, MemoryDisk } from "../support/memory-disk.js";
+import { configFor, emitEach, ledger, memoryStore, started } from "../support/rig.js";
 
-const TOTAL = 120;
-const topicOf = (n) => (n % 5 === 0 ? "/dc/alerts" : "/a");
+/** With this as its chance, a power cut loses all that was not synced. */
+const LOSE_ALL = () => 0;
 
-/** Counts to TOTAL from its position, a few Records a batch, in two lanes. */
-const counter = defineSource({
-  kind: "counter",
-  create: (_, context) => ({
-    resumes: true,
-    async *read() {
-      for (let next = context.positions().next ?? 0; next < TOTAL; next += 6) {
-        const records = range(6, next).map((n) => ({
-          topic: topicOf(n),
-          data: { n, pad: "x".repeat(300) },
-        }));
-        yield { records, positions: { next: next + 6 } };
-      }
-    },
-  }),
-});
+const checkpoint = (commit) => JSON.stringify({ ...new Books().toJSON(), commit });
 
-/** An append-only store that cannot look an id up, as a file cannot. */
-function appendOnlyStore(isPowered) {
-  const store = memoryStore();
-  store.before = async ({ remember, remembered }) => {
-    const length = remembered ?? store.records.length;
-    await remember(length);
-    if (!isPowered()) throw new Error("no power");
-    store.records.length = length;
-  };
-  return store;
-}
-
-function seeded(seed) {
-  const stream = fc.sample(fc.nat(999), { seed, numRuns: 500, unbiased: true });
-  return () => (stream.pop() ?? 0) / 1000;
-}
-
-/** Boots once for each count, and cuts the power at that disk operation. Then boots for good. */
-async function survive(cuts, seed, extras, work) {
-  const dir = scratch();
-  const random = seeded(seed);
-  let disk = new MemoryDisk();
-  let powered = true;
-  const store = appendOnlyStore(() => powered);
-  const config = configFor(dir, [store], { shipper: { max_size: "32KiB" }, ...extras });
-  for (const cutAt of cuts) {
-    const current = disk;
-    const cut = new Promise((resolve) => {
-      const pull = () => {
-        if (powered && disk === current) disk = current.cutPower(random);
-        powered = false;
-        resolve();
-        return "ENODEV";
-      };
-      current.fault = () => (current.operations.length >= cutAt ? pull() : undefined);
-      current.pull = pull;
+/** The disk as one process has it. After `kill` that can do nothing more, and the cache stays. */
+function processOn(disk) {
+  let isDead = false;
+  const guarded = (target) =>
+    new Proxy(target, {
+      get(_, name) {
+        if (typeof target[name] !== "function") return target[name];
+        return (...args) => {
+          if (isDead) return Promise.reject(failure("ENODEV"));
+          const result = target[name](...args);
+          return name === "open" ? result.then(guarded) : result;
+        };
+      },
     });
-    const engine = await makeEngine(config, { disk: current });
-    await Promise.race([
-      cut,
-      engine.start().then(() => work(engine, () => disk === current)),
-    ]).catch(() => {});
-    current.pull();
-    await engine.stop().catch(() => {});
-    powered = true;
-  }
-  const engine = await started(config, { disk });
-  await engine.finished();
-  const counts = await ledger(engine);
-  await engine.stop();
-  return { store, counts };
+  return { disk: guarded(disk), kill: () => (isDead = true) };
 }
 
-const scenario = [
-  fc.array(fc.integer({ min: 0, max: 160 }), { minLength: 1, maxLength: 4 }),
-  fc.nat(),
-];
+/** Fails the next such call with the code, and then runs `after`. */
+function failOnce(disk, step, ending, code, after = () => {}) {
+  disk.fault = (name, path) => {
+    if (name !== step || !path.endsWith(ending)) return undefined;
+    disk.fault = () => undefined;
+    after();
+    return code;
+  };
+}
 
-test("a Source with a position is stored exactly once, in order, through any power cuts", async () => {
-  const extras = { plugins: [counter], sources: [{ id: "counter", kind: "counter" }] };
-  const property = fc.asyncProperty(...scenario, async (cuts, seed) => {
-    const { store, counts } = await survive(cuts, seed, extras, (engine) => engine.finished());
-    for (const topic of ["/a", "/dc/alerts"]) {
-      const own = (n) => topicOf(n) === topic;
-      expect(store.values().filter(own)).toEqual(range(TOTAL).filter(own));
-    }
-    expect(counts.counter).toMatchObject({ received: TOTAL, accepted: TOTAL });
-    expect(counts.memory).toMatchObject({ routed: TOTAL, delivered: TOTAL });
-  });
-  await fc.assert(property, { numRuns: 60 });
+test("folders that a failed or killed attempt has left are made durable, all the way up", async () => {
+  const disk = new MemoryDisk();
+  await disk.makeDir("/data/log/default");
+  await makeDirDurably(disk, "/data/log/default");
+  expect([...disk.folders.values()]).not.toContain(false);
 });
 
-test("every acknowledged emit arrives once, under an id of its own, through any power cuts", async () => {
-  const property = fc.asyncProperty(...scenario, async (cuts, seed) => {
-    const acknowledged = [];
-    let next = 0;
-    const work = async (engine, isThisBoot) => {
-      for (let round = 0; round < 25 && isThisBoot(); round++) {
-        const emits = range(3, next).map(async (n) => {
-          await engine.emit(topicOf(n), { n, pad: "x".repeat(400) });
-          acknowledged.push(n);
-        });
-        next += 3;
-        await Promise.allSettled(emits);
-      }
+test("a folder above that cannot be synced is passed over, unless a new one lies in it", async () => {
+  const disk = new MemoryDisk();
+  await disk.makeDir("/mnt/data");
+  disk.fault = (name, path) => (name === "syncDir" && path === "/" ? "EINVAL" : undefined);
+  await makeDirDurably(disk, "/mnt/data/log");
+  await expect(makeDirDurably(disk, "/other")).rejects.toThrow("EINVAL");
+});
+
+test("a checkpoint that only the cache has is made durable before the other is overwritten", async () => {
+  const disk = new MemoryDisk();
+  const killed = new StateSlots(disk, "/data");
+  await killed.write(checkpoint(1));
+  failOnce(disk, "sync", "state.0", "EIO");
+  await expect(killed.write(checkpoint(2))).rejects.toThrow("EIO");
+  const slots = new StateSlots(disk, "/data");
+  expect(await slots.read()).toBe(checkpoint(2));
+  failOnce(disk, "sync", "state.1", "EIO");
+  await expect(slots.write(checkpoint(3))).rejects.toThrow("EIO");
+  const next = disk.cutPower(LOSE_ALL);
+  await next.remove("/data/state.1");
+  expect(await new StateSlots(next, "/data").read()).toBe(checkpoint(2));
+});
+
+test("a checkpoint's file that a killed process has made gets its entry in the folder", async () => {
+  const disk = new MemoryDisk();
+  failOnce(disk, "syncDir", "/data", "ENODEV");
+  await expect(new StateSlots(disk, "/data").write(checkpoint(1))).rejects.toThrow("ENODEV");
+  const slots = new StateSlots(disk, "/data");
+  await slots.read();
+  failOnce(disk, "create", "state.0", "ENODEV");
+  await expect(slots.write(checkpoint(2))).rejects.toThrow("ENODEV");
+  expect([...disk.durableEntries.keys()]).toEqual(["/data/state.1"]);
+});
+
+test("a commit that is found after a failed fsync and a kill is written again", async () => {
+  const [disk, store, dir] = [new MemoryDisk(), memoryStore(), scratch()];
+  store.down = true;
+  const first = processOn(disk);
+  const killed = await started(configFor(dir, [store]), { disk: first.disk });
+  failOnce(disk, "sync", ".log", "EIO", first.kill);
+  emitEach(killed, [0]).catch(() => {});
+  await until(() => expect(killed.logged.join()).toContain("EIO"));
+  await killed.stop().catch(() => {});
+  const second = await started(configFor(dir, [store]), { disk });
+  expect((await ledger(second)).memory.pending).toBe(1);
+  const next = disk.cutPower(LOSE_ALL);
+  await second.stop().catch(() => {});
+  store.down = false;
+  await (await started(configFor(dir, [store]), { disk: next })).finished();
+  expect(store.values()).toEqual([0]);
+});
+
+test("a failed commit that could not be cut off is not found among later ones", async () => {
+  const [disk, store, dir] = [new MemoryDisk(), memoryStore(), scratch()];
+  store.down = true;
+  const first = await started(configFor(dir, [store]), { disk });
+  await emitEach(first, [0]);
+  const isLog = (name, path) => path.endsWith(".log") && name !== "append" && name !== "open";
+  disk.fault = (name, path) => (isLog(name, path) ? "EIO" : undefined);
+  const refused = expect(emitEach(first, [1])).rejects.toThrow("no room");
+  await until(() => expect(first.logged.join()).toContain("EIO"));
+  await first.stop();
+  await refused;
+  disk.fault = () => undefined;
+  store.down = false;
+  const second = await started(configFor(dir, [store]), { disk });
+  await until(() => expect(store.values()).toContain(0));
+  expect(await ledger(second)).toMatchObject({ emit: { overflow: 1 }, memory: { delivered: 1 } });
+  expect(store.values()).toEqual([0]);
+});
+
+test("a failed commit is cut off for good before another takes its number", async () => {
+  const [disk, dir] = [new MemoryDisk(), scratch()];
+  const machine = { disk, clock: systemClock, bootId: "boot" };
+  const writer = await FolderWriter.open(dir, machine);
+  const commit = (lane) => {
+    const routes = [{ destination: "store", plain: true, datasets: [] }];
+    const channel = { topic: "/a", encoding: "json", origin: "r", idPrefix: lane, lane, routes };
+    const records = [{ channel, time: 0n, serial: 0, payload: Buffer.from("{}") }];
+    return writer.commit([{ repeatable: false, records }], () => 4096);
+  };
+  disk.random = () => 0.99;
+  failOnce(disk, "sync", ".log", "EIO");
+  await expect(commit("first")).rejects.toThrow("EIO");
+  await commit("second");
+  const { books } = await DataFolder.read(dir, { ...machine, disk: disk.cutPower(LOSE_ALL) });
+  await writer.release();
+  expect([books.lane("first").routed, books.lane("second").routed]).toEqual([{}, { store: 1 }]);
+});
+
+test("a read that fails once costs no Record", async () => {
+  const [disk, store] = [new MemoryDisk(), memoryStore()];
+  const open = disk.open.bind(disk);
+  let failures = 1;
+  disk.open = async (path, mode) => {
+    const file = await open(path, mode);
+    const fails = () => path.endsWith(".log") && failures-- > 0;
+    return {
+      ...file,
+      read: (...at) => (fails() ? Promise.reject(failure("EIO")) : file.read(...at)),
     };
-    const { store, counts } = await survive(cuts, seed, {}, work);
-    expect(store.values()).toEqual(expect.arrayContaining(acknowledged));
-    expect(new Set(store.values()).size).toBe(store.records.length);
-    expect(new Set(store.records.map(({ id }) => id)).size).toBe(store.records.length);
-    expect(counts.memory).toMatchObject({ delivered: store.records.length, pending: 0 });
-    expect(counts.memory.routed).toBe(counts.emit?.accepted ?? 0);
-  });
-  await fc.assert(property, { numRuns: 60 });
+  };
+  const engine = await started(configFor(scratch(), [store]), { disk });
+  await emitEach(engine, [0]);
+  await engine.finished();
+  expect(store.values()).toEqual([0]);
 });
 
 test("a commit whose fsync failed is written anew in another segment", async () => {

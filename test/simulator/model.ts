@@ -1,0 +1,112 @@
+/** What was given to the engine, and what of it was acknowledged. It knows nothing of the log. */
+import { CdrWriter } from "@foxglove/cdr";
+import { defineSource } from "../../src/plugins/source.js";
+import { Wakeup } from "../../src/streams/wakeup.js";
+
+const TOPICS = ["/a", "/b", "/dc/alerts", "/maps"];
+const LANES = { "/b": "bulk", "/dc/alerts": "alerts" };
+
+/** Each has a field of its own, so a Record decodes as it should only with its own schema. */
+const schemaOf = (index) => ({
+  name: "sim/msg/Sample",
+  encoding: "ros2msg",
+  text: `uint32 n\nstring pad${index}\n`,
+});
+
+function cdrOf(n, pad) {
+  return new CdrWriter().uint32(n).string(pad).data;
+}
+
+export class Model {
+  /** By `n`, which each payload bears. */
+  records = [];
+  /** What the Source `feed` reads, as from a file that grows. */
+  batches = [];
+  acknowledgedBatches = 0;
+  #grown = new Wakeup();
+  #tick = 0;
+
+  constructor(world) {
+    this.world = world;
+  }
+
+  #add(source, { topic: given, bytes }, isCdr) {
+    const n = this.records.length;
+    const topic = given === "spread" ? TOPICS[n % TOPICS.length] : given;
+    const pad = `${n};`.repeat(bytes).slice(0, bytes);
+    const version = Math.floor(n / 12) + this.world.timeline.below(2);
+    const file = topic === "/maps" && !isCdr ? `/files/${n}` : undefined;
+    const data = isCdr
+      ? { n, [`pad${version}`]: pad }
+      : { n, pad, ...(file && { local_paths: { map: file } }) };
+    const record = {
+      ...{ n, source, topic, data, file, lane: LANES[topic] ?? "default" },
+      ...{ json: JSON.stringify(data), time: this.world.robot.wallNs() },
+      ...(isCdr && { schema: schemaOf(version), payload: cdrOf(n, pad) }),
+      // The order of these ticks is the order in which things happened.
+      ...{ offered: undefined, acknowledged: undefined, id: undefined },
+    };
+    this.records.push(record);
+    return record;
+  }
+
+  emit(life, load) {
+    for (let count = 0; count < load.count; count++) {
+      const record = this.#add("emit", load, false);
+      record.offered = ++this.#tick;
+      const { topic, data, n } = record;
+      life.supervisor.bridge.emitter.emit({ topic, data, attrs: { n: String(n) } }).then(
+        () => Object.assign(record, { acknowledged: ++this.#tick }),
+        () => Object.assign(record, { isRefused: true }),
+      );
+      record.life = life;
+    }
+  }
+
+  feed(load) {
+    const { count, kind, isAwaited } = load;
+    const length = kind === "filtered" ? 0 : count;
+    const records = Array.from({ length }, () => this.#add("feed", load, kind === "cdr"));
+    for (const record of records) record.id = `feed-${record.n}`;
+    this.batches.push({ records, isAwaited, filtered: count - length });
+    this.world.robot.whenReady(() => this.#grown.notify());
+  }
+
+  #batchAt(index) {
+    const { records, filtered, isAwaited } = this.batches[index];
+    for (const record of records) record.offered ??= ++this.#tick;
+    const acknowledge = () => {
+      this.acknowledgedBatches = Math.max(this.acknowledgedBatches, index + 1);
+      for (const record of records) record.acknowledged ??= ++this.#tick;
+    };
+    const raw = records.map(({ n, topic, schema, time, json, payload = Buffer.from(json) }) => {
+      const encoding = schema ? "cdr" : "json";
+      const channel = { topic, encoding, schema, idPrefix: "feed", attrNames: ["n"] };
+      return { channel, time, payload, serial: n, attrValues: [String(n)] };
+    });
+    return {
+      ...{ records: raw, positions: { next: index + 1 } },
+      ...(filtered > 0 && { filtered: { skipped: filtered } }),
+      ...(isAwaited && { acknowledge }),
+    };
+  }
+
+  async *#read(context, signal) {
+    const grown = new Wakeup();
+    this.#grown = grown;
+    let { next = 0 } = context.positions();
+    if (next < this.acknowledgedBatches) {
+      this.world.fail(`the position is ${next}, and ${this.acknowledgedBatches} was acknowledged`);
+    }
+    for (;;) {
+      await grown.until(() => next < this.batches.length, signal);
+      if (signal.aborted) return;
+      yield this.#batchAt(next++);
+    }
+  }
+
+  plugin = defineSource({
+    kind: "feed",
+    create: (_, context) => ({ resumes: true, read: (signal) => this.#read(context, signal) }),
+  });
+}

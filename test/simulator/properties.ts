@@ -1,0 +1,126 @@
+/** What must hold once the faults have stopped and nothing is pending. */
+import { laneRanges, logFilesIn } from "../../src/storage/log/range.js";
+
+function demand(condition, message) {
+  if (!condition) throw new Error(message);
+}
+
+function demandWithin(what, count, least, most = least) {
+  demand(count >= least && count <= most, `${what} is ${count}, not from ${least} to ${most}`);
+}
+
+/** A Source that resumes must come through whole, whether or not it asked to be told. */
+const isOwed = ({ source, acknowledged }) => source === "feed" || acknowledged !== undefined;
+
+export function checkBalance({ sources, destinations }) {
+  for (const [id, { received, accepted, filtered, overflow, dead }] of Object.entries(sources)) {
+    const parts = [accepted, filtered, overflow, dead];
+    demand(Math.min(...parts) >= 0, `${id} has a negative count: ${parts}`);
+    demandWithin(`received of ${id}`, received, accepted + filtered + overflow + dead);
+  }
+  for (const [id, { routed, delivered, pending, dead, evicted }] of Object.entries(destinations)) {
+    const parts = [delivered, pending, dead, evicted];
+    demand(Math.min(...parts) >= 0, `${id} has a negative count: ${parts}`);
+    demandWithin(`routed of ${id}`, routed, delivered + pending + dead + evicted);
+  }
+}
+
+/** Each Source's Records keep their order, and none overtakes one that was acknowledged before. */
+function checkOrder({ id, held }) {
+  demand(new Set(held).size === held.length, `${id} has a Record twice: ${held.map(({ n }) => n)}`);
+  demand(new Set(held.map((one) => one.id)).size === held.length, `${id} has an id twice`);
+  const lanes = {};
+  for (const { n, lane, source, offered, acknowledged } of held) {
+    lanes[lane] ??= { offered: 0, emit: -1, feed: -1 };
+    const last = lanes[lane];
+    demand(n > last[source] && !(acknowledged < last.offered), `${id} has ${n} out of order`);
+    last[source] = n;
+    last.offered = Math.max(last.offered, offered);
+  }
+}
+
+/** `path` has the Ledger's entry of each Destination on the way to the store, its own last. */
+function checkStore({ model }, store, path, mayEvict) {
+  const { id, held } = store;
+  const own = path.at(-1);
+  const routed = model.records.filter((record) => store.takes(record));
+  const owed = routed.filter(isOwed);
+  checkOrder(store);
+  const has = new Set(held);
+  const missing = owed.filter((record) => !has.has(record) && !store.rejects(record));
+  const lost = missing.filter((record) => !mayEvict(record)).map(({ n }) => n);
+  demand(lost.length === 0, `${id} lacks the acknowledged Records ${lost}`);
+  const evicted = path.reduce((sum, entry) => sum + entry.evicted, 0);
+  demandWithin(`what ${id} lacks, with ${evicted} evicted,`, missing.length, 0, evicted);
+  demandWithin(`evicted for ${id}`, evicted, 0, routed.filter(mayEvict).length);
+  demandWithin(`routed to ${id}`, path[0].routed, owed.length, routed.length);
+  // They differ only for Records that were evicted after a write whose outcome was lost.
+  demandWithin(`delivered of ${id}`, own.delivered, store.certain.size, held.length);
+  demandWithin(`what ${id} holds`, held.length, own.delivered, own.delivered + own.evicted);
+  // A torn commit that nobody will repeat is counted, though it was never acknowledged.
+  const { damaged = 0, rejected = 0, ...others } = path[0].causes.dead;
+  demandWithin(`damaged for ${id}`, damaged, 0, routed.length - owed.length);
+  demandWithin(`rejected by ${id}`, rejected, 0, routed.filter(store.rejects).length);
+  demand(Object.keys(others).length === 0, `${id} has dead Records: ${Object.keys(others)}`);
+}
+
+function checkRobot(world, { sources, destinations, dead_letters }) {
+  const { model, scenario } = world;
+  const emits = model.records.filter(({ source }) => source === "emit");
+  const fed = model.records.length - emits.length;
+  const emitted = sources.emit?.accepted ?? 0;
+  const filtered = model.batches.reduce((sum, batch) => sum + batch.filtered, 0);
+  demandWithin("accepted of feed", sources.feed.accepted, fed);
+  demandWithin("filtered of feed", sources.feed.filtered, filtered);
+  demandWithin("accepted of emit", emitted, emits.filter(isOwed).length, emits.length);
+  for (const id of scenario.hasServer ? ["file", "uplink"] : ["file"]) {
+    demandWithin(`routed to ${id}`, destinations[id].routed, fed + emitted);
+  }
+  const rejected = destinations.table?.causes.dead.rejected ?? 0;
+  const { kept } = dead_letters;
+  demandWithin(
+    "the number of dead letters",
+    kept,
+    rejected,
+    rejected + (destinations.table?.evicted ?? 0),
+  );
+}
+
+function checkServer({ destinations: { uplink } }, { sources: { ingest }, destinations }) {
+  const { delivered, evicted } = uplink;
+  demandWithin("accepted of ingest", ingest.accepted, delivered, delivered + evicted);
+  demandWithin("routed to central", destinations.central.routed, ingest.accepted);
+  demandWithin("dead on the server", ingest.dead + destinations.central.dead, 0);
+}
+
+/** No segment has been freed past a hold. */
+export async function checkHolds({ disk, dir }, { held, ends }) {
+  const range = {
+    start: 0n,
+    end: 2n ** 63n,
+    part: { from: held, to: ends },
+    isWanted: () => false,
+  };
+  for (const lane of await laneRanges(logFilesIn(disk, dir), range)) {
+    for await (const _ of lane.blocks());
+    demand(
+      lane.gaps.every((gap) => gap.file),
+      `a held part of the lane ${lane.lane} is gone`,
+    );
+  }
+}
+
+export async function checkAll(world, robot, server) {
+  const { model, scenario, stores, uploads } = world;
+  const evicts = (lane) => scenario.lanes[lane].when_full === "drop_oldest";
+  for (const store of stores) {
+    if (store.id === "central") {
+      const path = [robot.destinations.uplink, server.destinations.central];
+      checkStore(world, store, path, ({ lane }) => evicts(lane) || evicts("server"));
+    } else checkStore(world, store, [robot.destinations[store.id]], ({ lane }) => evicts(lane));
+  }
+  checkRobot(world, robot);
+  if (server) checkServer(robot, server);
+  await uploads.robot?.check(model.records.filter(isOwed), demand);
+  await uploads.server?.check(stores.at(-1).held, demand);
+}
