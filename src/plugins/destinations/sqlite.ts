@@ -4,24 +4,18 @@ import { z } from "zod";
 import type { DatasetLayout } from "../../record/dataset.js";
 import { BadRecordError, ConfigError, codeOf, messageOf } from "../../record/errors.js";
 import { makeDirDurably, systemDisk } from "../../storage/disk.js";
-import { openDurableSqlite, type Sqlite, STORE_PAGE_BYTES } from "../../storage/sqlite.js";
+import type { Sqlite } from "../../storage/sqlite.js";
 import {
   type Destination,
   type DestinationContext,
   type DestinationDefinition,
   defineDestination,
 } from "../destination.js";
-import { type Retention, retention } from "../options.js";
+import { retention } from "../options.js";
 import { checkTableNames } from "./sql-layout.js";
+import { Connection } from "./sqlite/connection.js";
 import { SQLITE_FILE_NAME } from "./sqlite/file-name.js";
-import { Store } from "./sqlite/store.js";
 import { planStore } from "./sqlite/tables.js";
-
-/** A page that changes in many commits is copied into the database once for each checkpoint. */
-const WAL_BYTES_MAX: number = 16 * 1024 * 1024;
-
-/** Rows are appended, so few pages are needed again. The default would hold 16 MB of the rest. */
-const CACHE_KIB: number = 2 * 1024;
 
 const config = z.strictObject({
   path: z
@@ -58,24 +52,10 @@ function checkStore(path: string, datasets: readonly DatasetLayout[]): void {
   }
 }
 
-function openStore(path: string, caps: Retention, context: DestinationContext): Store {
-  const database = openDurableSqlite(path, STORE_PAGE_BYTES);
-  try {
-    const walBytes = Math.ceil(Math.min(WAL_BYTES_MAX, caps.max_size / 8));
-    database.pragma(`wal_autocheckpoint = ${Math.ceil(walBytes / STORE_PAGE_BYTES)}`);
-    database.pragma(`journal_size_limit = ${2 * walBytes}`);
-    database.pragma(`cache_size = -${CACHE_KIB}`);
-    return new Store(database, caps, context);
-  } catch (error) {
-    database.close();
-    throw error;
-  }
-}
-
 /** SQLite's own messages, such as "database is locked", do not say which. */
-function naming<Result>(path: string, work: () => Result): Result {
+async function naming(path: string, work: () => Promise<void> | void): Promise<void> {
   try {
-    return work();
+    await work();
   } catch (error) {
     if (error instanceof BadRecordError || error instanceof ConfigError) throw error;
     throw new Error(`${path}: ${messageOf(error)}`, { cause: error });
@@ -87,21 +67,24 @@ function create(options: Config, context: DestinationContext): Destination {
     ? context.resolvePath(options.path)
     : join(context.dataDir, SQLITE_FILE_NAME);
   checkStore(path, context.datasets);
-  let store: Store | undefined;
+  let connection: Connection | undefined;
   return {
+    checksBatch: true,
     async connect(): Promise<void> {
       await makeDirDurably(systemDisk, dirname(path));
-      store = naming(path, () => openStore(path, options.retention, context));
-    },
-    write({ records }): void {
-      naming(path, () => {
-        if (!store) throw new Error("not connected");
-        store.write(records);
+      await naming(path, () => {
+        connection = new Connection(path, options.retention, context);
       });
     },
-    close(): void {
-      store?.close();
-      store = undefined;
+    write: ({ records }): Promise<void> =>
+      naming(path, () => {
+        if (!connection) throw new Error("not connected");
+        return connection.write(records);
+      }),
+    async close(): Promise<void> {
+      const open = connection;
+      connection = undefined;
+      await open?.close();
     },
   };
 }

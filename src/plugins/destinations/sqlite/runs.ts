@@ -1,10 +1,9 @@
 import type { Statement } from "better-sqlite3";
-import type { DcRecord } from "../../../record/record.js";
 import { type Sqlite, usedBytes } from "../../../storage/sqlite.js";
 import type { DestinationContext } from "../../destination.js";
 import type { Retention } from "../../options.js";
 import { quoteName } from "../sql-layout.js";
-import type { Insert } from "./inserts.js";
+import type { Insert, SqlValue } from "./inserts.js";
 
 /** A run is the unit of removal, so these bound a step's work and how exactly the caps are met. */
 const RUN_BYTES_MAX: number = 1024 * 1024;
@@ -13,6 +12,9 @@ const RUNS_PER_CAP = 32;
 
 /** Inserting one run may remove this many, so that a store over its cap shrinks. */
 const RUNS_PER_STEP = 4;
+
+/** The data folder that writes, and its age. */
+export type Writer = Pick<DestinationContext, "dataDir" | "ageMs">;
 
 /** The run that new rows join. */
 interface OpenRun {
@@ -38,7 +40,7 @@ export class Runs {
   #open: OpenRun | undefined;
   #dataVersion: number | undefined;
 
-  constructor(database: Sqlite, retention: Retention, context: DestinationContext) {
+  constructor(database: Sqlite, retention: Retention, context: Writer) {
     this.#database = database;
     this.#retention = retention;
     this.#runBytes = Math.min(RUN_BYTES_MAX, retention.max_size / RUNS_PER_CAP);
@@ -62,8 +64,8 @@ export class Runs {
     this.#open = undefined;
   }
 
-  /** Stores a Record in the open run. Returns how many old rows were removed to make room. */
-  add(insert: Insert, record: DcRecord): number {
+  /** Stores a row in the open run. Returns how many old rows were removed to make room. */
+  add(insert: Insert, values: readonly SqlValue[]): number {
     this.#open ??= {
       run: (this.#number("SELECT max(run) FROM _dc_runs") ?? 0) + 1,
       fromMs: this.#nowMs(),
@@ -71,7 +73,7 @@ export class Runs {
       bytes: 0,
     };
     if (!this.#open.tables.has(insert.table)) this.#join(this.#open, insert.table);
-    this.#open.bytes += insert.run(record);
+    this.#open.bytes += insert.run(values);
     if (this.#open.bytes < this.#runBytes) return 0;
     this.end();
     return this.expire();

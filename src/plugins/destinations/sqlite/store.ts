@@ -1,91 +1,114 @@
-import type { Transaction } from "better-sqlite3";
+import type { Statement } from "better-sqlite3";
+import type { DatasetLayout } from "../../../record/dataset.js";
 import { BadRecordError, codeOf, messageOf } from "../../../record/errors.js";
-import type { DcRecord } from "../../../record/record.js";
-import { inodeAt, type Sqlite } from "../../../storage/sqlite.js";
-import type { DestinationContext } from "../../destination.js";
+import { openDurableSqlite, type Sqlite, STORE_PAGE_BYTES } from "../../../storage/sqlite.js";
 import type { Retention } from "../../options.js";
-import { datasetInsert, type Insert, recordsInsert } from "./inserts.js";
+import { datasetInsert, type Insert, plainValues, type Rows, recordsInsert } from "./inserts.js";
 import { Runs } from "./runs.js";
 import { prepareTables } from "./tables.js";
 
-const SWEEP_MS_MIN = 100;
+/** A page that changes in many commits is copied into the database once for each checkpoint. */
+const WAL_BYTES_MAX: number = 16 * 1024 * 1024;
 
-/** An open store. It owns the connection once it is constructed. */
-export class Store {
+/** Rows are appended, so few pages are needed again. The default would hold 16 MB of the rest. */
+const CACHE_KIB: number = 2 * 1024;
+
+export interface StoreSettings {
+  readonly path: string;
+  readonly retention: Retention;
+  readonly dataDir: string;
+  readonly datasets: readonly DatasetLayout[];
+}
+
+/** A batch comes in parts, and is one transaction. After any error, `abandon` follows. */
+export interface Batches {
+  add(part: Rows): void;
+  /** Gives how many old rows made room, once the new ones are durable. */
+  commit(): number | Promise<number>;
+  abandon(): void | Promise<void>;
+}
+
+/** An open store, on whichever thread writes to it. */
+export class Store implements Batches {
+  readonly runs: Runs;
   readonly #database: Sqlite;
-  readonly #context: DestinationContext;
-  readonly #inode: bigint | undefined;
-  readonly #transaction: Transaction<(work: () => unknown) => unknown>;
-  readonly #runs: Runs;
-  /** By Dataset id; plain topics have none. */
-  readonly #inserts = new Map<string | undefined, Insert>();
-  #timer: unknown;
+  readonly #begin: Statement;
+  readonly #commit: Statement;
+  readonly #records: Insert;
+  readonly #datasets: ReadonlyMap<string, Insert>;
+  #expired = 0;
 
-  constructor(database: Sqlite, retention: Retention, context: DestinationContext) {
-    this.#database = database;
-    this.#context = context;
-    this.#transaction = database.transaction((work) => work());
-    this.#inode = inodeAt(this.#database.name);
-    this.#runs = this.#transact(() => {
-      prepareTables(database, context.datasets);
-      return new Runs(database, retention, context);
-    });
-    this.#inserts.set(undefined, recordsInsert(database));
-    for (const dataset of context.datasets) {
-      this.#inserts.set(dataset.id, datasetInsert(database, dataset));
+  constructor({ path, retention, dataDir, datasets }: StoreSettings, ageMs: () => number) {
+    const database = openDurableSqlite(path, STORE_PAGE_BYTES);
+    try {
+      const walBytes = Math.ceil(Math.min(WAL_BYTES_MAX, retention.max_size / 8));
+      database.pragma(`wal_autocheckpoint = ${Math.ceil(walBytes / STORE_PAGE_BYTES)}`);
+      database.pragma(`journal_size_limit = ${2 * walBytes}`);
+      database.pragma(`cache_size = -${CACHE_KIB}`);
+      this.#database = database;
+      this.#begin = database.prepare("BEGIN IMMEDIATE");
+      this.#commit = database.prepare("COMMIT");
+      this.#begin.run();
+      prepareTables(database, datasets);
+      this.runs = new Runs(database, retention, { dataDir, ageMs });
+      this.#commit.run();
+      this.#records = recordsInsert(database);
+      this.#datasets = new Map(datasets.map((one) => [one.id, datasetInsert(database, one)]));
+    } catch (error) {
+      database.close();
+      throw error;
     }
-    this.#sweep();
   }
 
-  write(records: readonly DcRecord[]): void {
-    // SQLite would go on writing to a file that no longer has a name.
-    if (inodeAt(this.#database.name) !== this.#inode)
-      throw new Error("the file was moved or deleted");
+  /** Old rows go run by run, so the file stays near its cap. */
+  add(part: Rows): void {
+    this.#open();
+    let plain = 0;
     try {
-      this.#report(this.#transact(() => this.#insertAll(records)));
+      for (const row of part.rows) {
+        this.#expired +=
+          typeof row === "bigint"
+            ? this.runs.add(this.#records, plainValues(part, plain++, row))
+            : this.runs.add(this.#datasets.get(row.dataset) as Insert, row.values);
+      }
     } catch (error) {
-      this.#runs.end();
-      const isRefusal = /^SQLITE_(CONSTRAINT|TOOBIG)/.test(codeOf(error) ?? "");
-      throw isRefusal ? new BadRecordError(messageOf(error), { cause: error }) : error;
+      throw blamed(error);
     }
+  }
+
+  commit(): number {
+    try {
+      this.#expired += this.runs.expire();
+      this.#commit.run();
+      return this.#expired;
+    } catch (error) {
+      throw blamed(error);
+    }
+  }
+
+  abandon(): void {
+    this.runs.end();
+    if (this.#database.inTransaction) this.#database.exec("ROLLBACK");
+  }
+
+  /** Between batches: takes a step towards the caps, and gives how many rows that removed. */
+  expire(): number {
+    return this.#database.transaction(() => this.runs.expire()).immediate();
   }
 
   close(): void {
-    this.#context.clock.clearTimeout(this.#timer);
     this.#database.close();
   }
 
-  /** Returns how many old rows made room. They go run by run, so the file stays near its cap. */
-  #insertAll(records: readonly DcRecord[]): number {
-    this.#runs.begin();
-    let expired = 0;
-    for (const record of records) {
-      const insert = this.#inserts.get(record.dataset);
-      if (!insert) throw new BadRecordError(`the Dataset "${record.dataset}" has no table here`);
-      expired += this.#runs.add(insert, record);
-    }
-    return expired + this.#runs.expire();
+  #open(): void {
+    if (this.#database.inTransaction) return;
+    this.#begin.run();
+    this.#expired = 0;
+    this.runs.begin();
   }
+}
 
-  /** Rows also expire while nothing is written. Other work gets a turn between the steps. */
-  #sweep(): void {
-    let delayMs = Math.max(this.#runs.runMs, SWEEP_MS_MIN);
-    try {
-      if (this.#runs.due() !== undefined) {
-        this.#report(this.#transact(() => this.#runs.expire()));
-        delayMs = 0;
-      }
-    } catch (error) {
-      this.#context.log.warn({ cause: messageOf(error) }, "expired rows could not be removed yet");
-    }
-    this.#timer = this.#context.clock.setTimeout(() => this.#sweep(), delayMs);
-  }
-
-  #report(expired: number): void {
-    if (expired > 0) this.#context.reportExpired(expired);
-  }
-
-  #transact<Result>(work: () => Result): Result {
-    return this.#transaction.immediate(work) as Result;
-  }
+function blamed(error: unknown): unknown {
+  const isRefusal = /^SQLITE_(CONSTRAINT|TOOBIG)/.test(codeOf(error) ?? "");
+  return isRefusal ? new BadRecordError(messageOf(error), { cause: error }) : error;
 }

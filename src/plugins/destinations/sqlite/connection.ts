@@ -1,0 +1,125 @@
+import { messageOf } from "../../../record/errors.js";
+import type { DcRecord } from "../../../record/record.js";
+import { inodeAt } from "../../../storage/sqlite.js";
+import type { DestinationContext } from "../../destination.js";
+import type { Retention } from "../../options.js";
+import { RowEncoder } from "./row-encoder.js";
+import { type Batches, Store, type StoreSettings } from "./store.js";
+import type { StoreThread } from "./thread.js";
+
+const SWEEP_MS_MIN = 100;
+
+/** A thread takes memory, so it is there only while batches are this large, and this long after. */
+const BACKLOG_RECORDS = 1000;
+const THREAD_KEPT_MS = 30_000;
+
+/** One large batch may be a hiccup. This many in a row are a backlog. */
+const BACKLOG_BATCHES = 3;
+
+/** Writes batches to the store, through a thread while there is a backlog, and sweeps it. */
+export class Connection {
+  readonly #settings: StoreSettings;
+  readonly #context: DestinationContext;
+  readonly #store: Store;
+  readonly #encoder: RowEncoder;
+  readonly #inode: bigint | undefined;
+  /** From its start until it is ended. It resolves to undefined if it could not start. */
+  #thread: Promise<StoreThread | undefined> | undefined;
+  #threadsEnded: Promise<unknown> = Promise.resolve();
+  #batches: Batches;
+  #largeBatches = 0;
+  #isWriting = false;
+  #sweepTimer: unknown;
+  #threadTimer: unknown;
+
+  constructor(path: string, retention: Retention, context: DestinationContext) {
+    const { dataDir, datasets } = context;
+    this.#settings = { path, retention, dataDir, datasets };
+    this.#context = context;
+    this.#store = new Store(this.#settings, () => context.ageMs());
+    this.#batches = this.#store;
+    this.#encoder = new RowEncoder(datasets);
+    this.#inode = inodeAt(path);
+    this.#sweep();
+  }
+
+  async write(records: readonly DcRecord[]): Promise<void> {
+    // SQLite would go on writing to a file that no longer has a name.
+    if (inodeAt(this.#settings.path) !== this.#inode)
+      throw new Error("the file was moved or deleted");
+    this.#largeBatches = records.length >= BACKLOG_RECORDS ? this.#largeBatches + 1 : 0;
+    if (this.#largeBatches >= BACKLOG_BATCHES) this.#keepThread();
+    const batches = this.#batches;
+    this.#isWriting = true;
+    try {
+      for (const part of this.#encoder.partsOf(records)) batches.add(part);
+      this.#report(await batches.commit());
+    } catch (error) {
+      await batches.abandon();
+      throw error;
+    } finally {
+      this.#isWriting = false;
+    }
+  }
+
+  async close(): Promise<void> {
+    this.#context.clock.clearTimeout(this.#sweepTimer);
+    this.#endThread();
+    await this.#threadsEnded;
+    this.#store.close();
+  }
+
+  #keepThread(): void {
+    this.#thread ??= this.#startThread();
+    this.#endThreadLater();
+  }
+
+  #endThreadLater(): void {
+    const { clock } = this.#context;
+    clock.clearTimeout(this.#threadTimer);
+    const end = (): void => (this.#isWriting ? this.#endThreadLater() : this.#endThread());
+    this.#threadTimer = clock.setTimeout(end, THREAD_KEPT_MS);
+  }
+
+  /** Until it is ready, and if it never is, the batches are written here. */
+  async #startThread(): Promise<StoreThread | undefined> {
+    try {
+      const { StoreThread } = await import("./thread.js");
+      const thread = new StoreThread(this.#settings, () => this.#context.ageMs());
+      await thread.ready;
+      this.#batches = thread;
+      return thread;
+    } catch (error) {
+      this.#context.log.warn({ cause: messageOf(error) }, "the store's thread did not start");
+      return undefined;
+    }
+  }
+
+  #endThread(): void {
+    this.#context.clock.clearTimeout(this.#threadTimer);
+    const ended = this.#thread?.then((thread) => {
+      this.#batches = this.#store;
+      return thread?.close();
+    });
+    this.#thread = undefined;
+    this.#threadsEnded = Promise.all([this.#threadsEnded, ended]).then(() => undefined);
+  }
+
+  /** Rows also expire while nothing is written. Other work gets a turn between the steps. */
+  #sweep(): void {
+    let delayMs = Math.max(this.#store.runs.runMs, SWEEP_MS_MIN);
+    try {
+      if (!this.#isWriting && this.#store.runs.due() !== undefined) {
+        this.#report(this.#store.expire());
+        delayMs = 0;
+      }
+    } catch (error) {
+      this.#context.log.warn({ cause: messageOf(error) }, "expired rows could not be removed yet");
+    }
+    this.#sweepTimer = this.#context.clock.setTimeout(() => this.#sweep(), delayMs);
+  }
+
+  #report(expired: number): void {
+    if (expired > 0) this.#context.reportExpired(expired);
+  }
+}

@@ -1,0 +1,83 @@
+import { once } from "node:events";
+import { createRequire } from "node:module";
+import { join } from "node:path";
+import { Worker } from "node:worker_threads";
+import type { Rows } from "./inserts.js";
+import type { Batches, StoreSettings } from "./store.js";
+
+/** A batch is some `add`s and a `commit`. A `commit` and an `abandon` are answered. */
+export type Order =
+  | { readonly kind: "add"; readonly part: Rows; readonly ageMs: number }
+  | { readonly kind: "commit" | "abandon" | "close" };
+
+export interface Answer {
+  readonly expired?: number;
+  readonly error?: { readonly name: string; readonly message: string };
+}
+
+/** It keeps no row for long, so a larger young generation would hold only garbage. */
+const YOUNG_MIB = 3;
+
+/** From the package's root, since this module also lies in the CLI's bundle. */
+const PROGRAM: string = join(
+  createRequire(import.meta.url).resolve("dc-engine/package.json"),
+  "../dist/cli/sqlite-thread.js",
+);
+
+/** A `Store` on a thread of its own, whose inserts and fsyncs hold up nothing else. */
+export class StoreThread implements Batches {
+  /** It takes batches once this has resolved. */
+  readonly ready: Promise<unknown>;
+  readonly #worker: Worker;
+  readonly #ageMs: () => number;
+  readonly #exited: Promise<unknown>;
+  readonly #gone = new AbortController();
+
+  constructor(settings: StoreSettings, ageMs: () => number) {
+    this.#ageMs = ageMs;
+    this.#worker = new Worker(PROGRAM, {
+      workerData: settings,
+      execArgv: [],
+      resourceLimits: { maxYoungGenerationSizeMb: YOUNG_MIB },
+    });
+    this.#worker.on("error", (error) => this.#gone.abort(error));
+    this.#exited = new Promise((resolve) => this.#worker.once("exit", resolve)).then(() =>
+      this.#gone.abort(new Error("the store's thread has ended")),
+    );
+    this.ready = this.#answer();
+  }
+
+  add(part: Rows): void {
+    this.#send({ kind: "add", part, ageMs: this.#ageMs() });
+  }
+
+  commit(): Promise<number> {
+    this.#send({ kind: "commit" });
+    return this.#answer();
+  }
+
+  async abandon(): Promise<void> {
+    this.#send({ kind: "abandon" });
+    await this.#answer();
+  }
+
+  async close(): Promise<void> {
+    this.#send({ kind: "close" });
+    await this.#exited;
+  }
+
+  #send(order: Order): void {
+    this.#worker.postMessage(order);
+  }
+
+  async #answer(): Promise<number> {
+    const { signal } = this.#gone;
+    const answers = await once(this.#worker, "message", { signal }).catch((failure) => {
+      throw signal.reason ?? failure;
+    });
+    const { error, expired = 0 }: Answer = answers[0];
+    // The engine knows its errors by name.
+    if (error) throw Object.assign(new Error(), error);
+    return expired;
+  }
+}
