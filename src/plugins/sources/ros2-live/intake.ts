@@ -11,6 +11,7 @@ import { BatchQueue } from "./batch-queue.js";
 import { LossLog } from "./loss-log.js";
 import { marksIn } from "./positions.js";
 import type { Stream } from "./streams.js";
+import { UsualPublishers } from "./usual-publisher.js";
 
 export interface Arrival extends Sequenced {
   readonly stream: Stream;
@@ -28,6 +29,7 @@ export class Intake {
   readonly losses: LossLog;
   readonly #context: SourceContext;
   readonly #arrivals = new Subject<Arrival>();
+  readonly #usual = new UsualPublishers();
 
   constructor(limits: InboxLimits, context: SourceContext) {
     const positions = context.positions();
@@ -56,14 +58,14 @@ export class Intake {
   }
 
   #enqueue({ stream, topic, time, payload, stamp, lateJoin }: Arrival, dropped: number): void {
-    const { channel, fault } = stream.resolution();
-    const attrValues = [
-      stamp ? String(stamp.sequence) : null,
-      stamp ? stamp.gid : null,
-      stamp ? String(stamp.sourceTime) : null,
-      lateJoin ? "true" : null,
-      dropped > 0 ? String(dropped) : null,
-    ];
+    const { channel: general, fault } = stream.resolution();
+    const usual = stamp && this.#usual.channelFor(general, stamp.gid);
+    const channel = usual ?? general;
+    const attrValues = stamp
+      ? [String(stamp.sequence), usual ? null : stamp.gid, String(stamp.sourceTime)]
+      : [null, null, null];
+    if (lateJoin || dropped > 0)
+      attrValues.push(lateJoin ? "true" : null, dropped > 0 ? String(dropped) : null);
     if (!this.queue.offer({ channel, time, payload, attrValues }, fault))
       this.losses.overflow(topic);
   }

@@ -10,10 +10,12 @@ import { STRING_STAMPED, stringStampedVersions } from "../../../wire/ros/string-
 import type { SourceContext } from "../../source.js";
 import { type Ros2LiveConfig, storedTopic, type TopicEntry } from "./config.js";
 
+export const GID_ATTRIBUTE = "ros2.gid";
+
 /** In the order of a Record's `attrValues`. */
 const ATTR_NAMES: readonly string[] = [
   "ros2.seq",
-  "ros2.gid",
+  GID_ATTRIBUTE,
   "ros2.source_time",
   "ros2.late_join",
   "ros2.dropped",
