@@ -1,9 +1,11 @@
+import { deepStrictEqual } from "node:assert";
 import { parse } from "@foxglove/rosmsg";
 import { MessageReader } from "@foxglove/rosmsg2-serialization";
 import { encoderFor } from "../src/wire/cdr/encoder.js";
 import { openDefinitions } from "../src/wire/msg/definitions.js";
 import { codecFor } from "../src/wire/payload.js";
-import { type Contender, measure, ratioLine } from "./measure.js";
+import { valueAt } from "../src/wire/payload-value.js";
+import { type Contender, measure, report } from "./measure.js";
 
 const MESSAGE_COUNT = 4096;
 const ROUND_MS = 150;
@@ -56,18 +58,33 @@ export async function run(): Promise<void> {
     const messages = packed(Array.from({ length: MESSAGE_COUNT }, (_, at) => encode(message(at))));
     const codec = codecFor({ encoding: "cdr", schema });
     const reader = new MessageReader(parse(schema.text, { ros2: true }));
+    const fields = paths.map((path) => path.split("."));
+    const selectFields = codec.select(fields);
+    for (const bytes of messages) {
+      const expected = JSON.parse(JSON.stringify(reader.readMessage(bytes), withPlainArrays));
+      // Through JSON, which has no -0.
+      const plain = (value: unknown): unknown => JSON.parse(JSON.stringify(value));
+      deepStrictEqual(plain(codec.decode(bytes)), expected);
+      deepStrictEqual(JSON.parse(codec.json(bytes)), expected);
+      deepStrictEqual(
+        plain(selectFields(bytes)),
+        fields.map((path) => valueAt(expected, path)),
+      );
+    }
     const [peer, decode, select, peerJson, json] = await measure([
       contender("Foxglove", messages, (bytes) => reader.readMessage(bytes)),
-      contender("ours", messages, codec.decode),
-      contender("ours", messages, codec.select(paths.map((path) => path.split(".")))),
+      contender("dc-engine", messages, codec.decode),
+      contender("dc-engine", messages, selectFields),
       contender("Foxglove and JSON.stringify", messages, (bytes) =>
         JSON.stringify(reader.readMessage(bytes), withPlainArrays),
       ),
-      contender("ours", messages, codec.json),
+      contender("dc-engine", messages, codec.json),
     ]);
-    console.log(ratioLine(`decode ${typeName}`, decode, peer));
-    console.log(ratioLine(`decode three fields of ${typeName}`, select, peer));
-    console.log(ratioLine(`JSON of ${typeName}`, json, peerJson));
+    const name = typeName.split("/").at(-1);
+    const costs = { unit: "CPU ns", peer, ratio: "peer/ours" } as const;
+    report({ ...costs, job: `CDR decode of ${name}`, ours: decode, target: { atLeast: 8 } });
+    report({ ...costs, job: `Three fields of ${name}`, ours: select, target: { atLeast: 15 } });
+    report({ ...costs, job: `CDR to JSON text, ${name}`, ours: json, peer: peerJson });
   }
 }
 

@@ -1,4 +1,7 @@
-"""The publisher and the rival of bench/live.ts: live.py mix|flood PORT SECONDS, or live.py store PORT FILE"""
+"""The publisher and the rival of the live benchmarks.
+
+live.py mix|flood PORT SECONDS, live.py paced PORT TOPIC, or live.py store PORT FILE
+"""
 
 import collections
 import json
@@ -24,6 +27,8 @@ TOPICS: dict[str, tuple[str, int]] = {
 }
 JOINTS = 6
 VARIANTS = 64
+ROWS_PER_COMMIT = 5000
+SIZES: dict[str, int] = {}
 
 
 def connect(port: str) -> zenoh.Session:
@@ -63,6 +68,7 @@ def sender(session: zenoh.Session, topic: str) -> Callable[[], None]:
     package, _, short = name.split("/")
     publisher = session.declare_publisher(f"0/{topic}/{package}::msg::dds_::{short}_/{TYPES.hash_rihs01(name)}")
     payloads = [bytes(TYPES.serialize_cdr(example(topic), name)) for _ in range(VARIANTS)]
+    SIZES[topic] = len(payloads[0])
     gid, sequence = os.urandom(16), 0
     while not publisher.matching_status.matching:
         time.sleep(0.01)
@@ -83,7 +89,7 @@ def mix(session: zenoh.Session, seconds: str) -> None:
     for due, topic in schedule:
         time.sleep(max(0, start + due - time.monotonic()))
         senders[topic]()
-    print(len(schedule))
+    print(len(schedule), sum(SIZES[topic] for _, topic in schedule))
 
 
 def flood(session: zenoh.Session, seconds: str) -> None:
@@ -99,10 +105,30 @@ def flood(session: zenoh.Session, seconds: str) -> None:
     print(count + 1)
 
 
+def paced(session: zenoh.Session, topic: str) -> None:
+    """For each line "RATE SECONDS", publishes so, and prints the count and the seconds that it took."""
+    print("waiting", flush=True)
+    send = None
+    for line in sys.stdin:
+        send = send or sender(session, topic)
+        rate, seconds = map(float, line.split())
+        total, sent, start = round(rate * seconds), 0, time.monotonic()
+        while sent < total:
+            time.sleep(0.001)
+            due = min(total, int((time.monotonic() - start) * rate))
+            for _ in range(due - sent):
+                send()
+            sent = due
+        print(total, time.monotonic() - start, flush=True)
+
+
 def plain(value: Any) -> Any:
     if isinstance(value, numpy.ndarray):
         return value.tolist()
     return {name: field for name, field in vars(value).items() if name != "__msgtype__"}
+
+
+to_json = json.JSONEncoder(default=plain, separators=(",", ":"), check_circular=False).encode
 
 
 def row_of(number: int, received: int, sample: zenoh.Sample) -> tuple[Any, ...]:
@@ -111,15 +137,16 @@ def row_of(number: int, received: int, sample: zenoh.Sample) -> tuple[Any, ...]:
     sequence, source_time, _, gid = struct.unpack("<qqB16s", sample.attachment.to_bytes())
     attrs = {"topic": f"/{topic}", "ros2.type": name, "ros2.type_hash": type_hash, "mcap.schema_hash": type_hash[7:],
              "ros2.seq": str(sequence), "ros2.gid": gid.hex(), "ros2.source_time": str(source_time)}
-    data = json.dumps(TYPES.deserialize_cdr(sample.payload.to_bytes(), name), default=plain, separators=(",", ":"))
-    return f"python-{number}", "bench", f"/{topic}", received, json.dumps(attrs, separators=(",", ":")), data
+    data = to_json(TYPES.deserialize_cdr(sample.payload.to_bytes(), name))
+    return f"python-{number}", "bench", f"/{topic}", received, to_json(attrs), data
 
 
 def store(session: zenoh.Session, path: str) -> None:
-    """Stores the rows that dc-engine does, with an fsync every 500 ms, until SIGINT."""
+    """Stores the rows that dc-engine does, with an fsync every 500 ms or 5,000 rows, until SIGINT."""
     database = sqlite3.connect(path)
     database.executescript("""PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
-        CREATE TABLE records (id TEXT PRIMARY KEY, origin TEXT, topic TEXT, time INTEGER, attrs TEXT, data TEXT)""")
+        CREATE TABLE records (id TEXT PRIMARY KEY, origin TEXT, topic TEXT, time INTEGER, attrs TEXT, data TEXT);
+        CREATE INDEX by_topic ON records (topic, time)""")
     queue: collections.deque[tuple[int, zenoh.Sample]] = collections.deque()
     stopping: list[int] = []
     signal.signal(signal.SIGINT, lambda number, _: stopping.append(number))
@@ -128,14 +155,16 @@ def store(session: zenoh.Session, path: str) -> None:
         keep = zenoh.handlers.Callback(lambda sample: queue.append((time.time_ns(), sample)), indirect=False)
         session.declare_subscriber(f"0/{topic}/*/*", keep)
     print("subscribed at the router", file=sys.stderr, flush=True)
-    stored = 0
+    stored, due = 0, 0.0
     while queue or not stopping:
-        time.sleep(0.5)
-        rows = [row_of(stored + index, *queue.popleft()) for index in range(len(queue))]
+        if len(queue) < ROWS_PER_COMMIT:
+            time.sleep(max(0, due - time.monotonic()))
+        due = time.monotonic() + 0.5
+        rows = [row_of(stored + index, *queue.popleft()) for index in range(min(len(queue), ROWS_PER_COMMIT))]
         with database:
             database.executemany("INSERT OR IGNORE INTO records VALUES (?, ?, ?, ?, ?, ?)", rows)
         stored += len(rows)
 
 
 with connect(sys.argv[2]) as zenoh_session:
-    {"mix": mix, "flood": flood, "store": store}[sys.argv[1]](zenoh_session, sys.argv[3])
+    {"mix": mix, "flood": flood, "paced": paced, "store": store}[sys.argv[1]](zenoh_session, sys.argv[3])

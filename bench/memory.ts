@@ -1,9 +1,12 @@
-/** The peak memory of `replay` on a 2 GB recording, beside that on a 200 MB one. */
+/** The peak memory of `replay` on a 1 GB recording, beside that on a 100 MB one. */
 import { open } from "node:fs/promises";
 import { join } from "node:path";
 import { McapWriter } from "@mcap/core";
-import { CLI, inScratch, rowsIn, timed } from "./processes.js";
+import { interleave, report, side } from "./measure.js";
+import { CLI, inScratch, timed } from "./processes.js";
+import { withStore } from "./replay-rows.js";
 
+const ROUNDS = 2;
 const MESSAGE_BYTES = 4000;
 
 async function writeRecording(path: string, messages: number): Promise<void> {
@@ -34,24 +37,34 @@ async function writeRecording(path: string, messages: number): Promise<void> {
   await file.close();
 }
 
-function peakFor(bytes: number): Promise<number> {
+function peakFor(path: string, messages: number): Promise<number> {
   return inScratch(async (dir) => {
-    const [path, messages] = [join(dir, "run.mcap"), bytes / MESSAGE_BYTES];
-    await writeRecording(path, messages);
-    const { peakMebibytes } = await timed(process.execPath, [
-      CLI,
-      "replay",
-      path,
-      "--data-dir",
-      dir,
-    ]);
-    if (rowsIn(join(dir, "dc.sqlite")) !== messages) throw new Error("rows are missing");
+    const args = [CLI, "replay", path, "--data-dir", dir];
+    const { peakMebibytes } = await timed(process.execPath, args);
+    const data = JSON.stringify({ cells: Buffer.alloc(MESSAGE_BYTES - 8, 7).toString("base64") });
+    const right = withStore(join(dir, "dc.sqlite"), (store) =>
+      store.prepare("SELECT count(*) FROM records WHERE data = ?").pluck().get(data),
+    );
+    if (right !== messages) throw new Error(`${right} of ${messages} rows are right`);
     return peakMebibytes;
   });
 }
 
-export async function run(): Promise<void> {
-  const [small, large] = [await peakFor(200e6), await peakFor(2e9)];
-  const ratio = (large / small).toFixed(2);
-  console.log(`replay memory, 2 GB beside 200 MB: ${ratio}x  (${large} MiB; ${small} MiB)`);
+export function run(): Promise<void> {
+  return inScratch(async (dir) => {
+    const tasks = [];
+    for (const bytes of [1e9, 1e8]) {
+      const [path, messages] = [join(dir, `${bytes}.mcap`), bytes / MESSAGE_BYTES];
+      await writeRecording(path, messages);
+      tasks.push(() => peakFor(path, messages));
+    }
+    const [large = [], small = []] = await interleave(tasks, ROUNDS);
+    report({
+      job: "The peak memory of replay, on ten times the data",
+      unit: "MiB",
+      ours: side("1 GB", large),
+      peer: side("100 MB", small),
+      ratio: "ours/peer",
+    });
+  });
 }

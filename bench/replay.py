@@ -1,8 +1,4 @@
-"""replay.py RECORDING DATABASE rows|bare: every message as JSON into SQLite.
-
-With `rows` it stores the columns and indexes that dc-engine does. With `bare` it leaves out the
-origin, the attributes and the index by topic and time.
-"""
+"""replay.py RECORDING DATABASE: every message as JSON into SQLite, with the columns and indexes of dc-engine."""
 
 import base64
 import hashlib
@@ -24,8 +20,11 @@ def plain(value: object) -> object:
     return {name: field for name, field in vars(value).items() if name != "__msgtype__"}
 
 
+to_json = json.JSONEncoder(default=plain, separators=(",", ":"), ensure_ascii=False, check_circular=False).encode
+
+
 def attributes(schema, channel, message, digest: str) -> str:
-    return json.dumps(
+    return to_json(
         {
             "topic": channel.topic,
             "mcap.topic": channel.topic,
@@ -41,16 +40,14 @@ def attributes(schema, channel, message, digest: str) -> str:
     )
 
 
-def main(recording: str, path: str, mode: str) -> None:
-    whole = mode == "rows"
-    origin = socket.gethostname() if whole else None
+def main(recording: str, path: str) -> None:
+    origin = socket.gethostname()
     database = sqlite3.connect(path)
     database.executescript(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
         "CREATE TABLE records (id TEXT PRIMARY KEY, origin TEXT, topic TEXT, time INTEGER, attrs TEXT, data TEXT)"
     )
-    if whole:
-        database.execute("CREATE INDEX by_topic ON records (topic, time)")
+    database.execute("CREATE INDEX by_topic ON records (topic, time)")
     types = get_typestore(Stores.EMPTY)
     digests = {}
     rows = []
@@ -66,8 +63,8 @@ def main(recording: str, path: str, mode: str) -> None:
             types.register(get_types_from_msg(schema.data.decode(), schema.name))
             digests[schema.id] = hashlib.sha256(schema.data).hexdigest()
         for index, (schema, channel, message) in enumerate(reader.iter_messages()):
-            data = json.dumps(types.deserialize_cdr(message.data, schema.name), default=plain)
-            attrs = attributes(schema, channel, message, digests[schema.id]) if whole else None
+            data = to_json(types.deserialize_cdr(message.data, schema.name))
+            attrs = attributes(schema, channel, message, digests[schema.id])
             rows.append((f"{index:012}", origin, channel.topic, message.log_time, attrs, data))
             if len(rows) == ROWS_PER_COMMIT:
                 commit()

@@ -1,39 +1,62 @@
-/** A real recording into SQLite, as whole processes, beside Python's mcap, rosbags and sqlite3. */
+/** Real recordings into SQLite, as whole processes, beside Python's mcap, rosbags and sqlite3. */
+import { execFileSync } from "node:child_process";
 import { basename, join } from "node:path";
-import { interleave, ratioLine, summarize } from "./measure.js";
-import { CLI, inScratch, pathOf, peerPython, rowsIn, timed } from "./processes.js";
+import { interleave, report, side } from "./measure.js";
+import { CLI, type Finished, inScratch, pathOf, peerPython, timed } from "./processes.js";
+import { digestOf } from "./replay-rows.js";
 
-const ROUNDS = 5;
+const ROUNDS = 3;
+const MESSAGES = 150_000;
 
-const RECORDING: string =
-  process.env.DC_BENCH_RECORDING ?? pathOf("../../shared/recordings/ardrone-flight.mcap");
+/** Of real robots. None is long enough, so they are joined end to end, and repeated. */
+const PARTS: readonly string[] = [
+  "ardrone-flight",
+  "wheel-and-stereo-odometry",
+  "husky-parking-lot",
+];
 
-export async function run(): Promise<void> {
-  const python = peerPython();
-  const counts = new Set<number>();
-  const contender = (start: (dir: string) => [string, string[]]) => (): Promise<number> =>
+const ROWS = "SELECT origin, topic, time, attrs, data FROM records ORDER BY rowid";
+
+function joinParts(python: string, path: string): string {
+  const parts = PARTS.map((name) => pathOf(`../../shared/recordings/${name}.mcap`));
+  execFileSync(python, [pathOf("replay-join.py"), path, `${MESSAGES}`, ...parts]);
+  return path;
+}
+
+async function compare(python: string, recording: string, about: string): Promise<void> {
+  const digests = new Set<string>();
+  const contender = (program: string, args: (dir: string) => string[]) => (): Promise<Finished> =>
     inScratch(async (dir) => {
-      const { seconds } = await timed(...start(dir));
-      counts.add(rowsIn(join(dir, "dc.sqlite")));
-      return seconds;
+      const finished = await timed(program, args(dir));
+      digests.add(digestOf(join(dir, "dc.sqlite"), ROWS));
+      return finished;
     });
-  const peer = (mode: string): (() => Promise<number>) =>
-    contender((dir) => [python, [pathOf("replay.py"), RECORDING, join(dir, "dc.sqlite"), mode]]);
-  const engine = contender((dir) => [
-    process.execPath,
-    [CLI, "replay", RECORDING, "--data-dir", dir],
-  ]);
-  const [ours = [], rows = [], bare = []] = await interleave(
-    [engine, peer("rows"), peer("bare")],
+  const [ours = [], theirs = []] = await interleave(
+    [
+      contender(process.execPath, (dir) => [CLI, "replay", recording, "--data-dir", dir]),
+      contender(python, (dir) => [pathOf("replay.py"), recording, join(dir, "dc.sqlite")]),
+    ],
     ROUNDS,
   );
-  if (counts.size !== 1) throw new Error(`the stores differ: ${[...counts].join(", ")} rows`);
-  const title = `replay of ${basename(RECORDING)}, ${[...counts]} messages`;
-  for (const [name, seconds] of [
-    ["Python, the same rows", rows],
-    ["Python, bare rows", bare],
-  ] as const) {
-    const theirs = { name, ...summarize(seconds) };
-    console.log(ratioLine(title, { name: "dc-engine", ...summarize(ours) }, theirs, "s"));
-  }
+  if (digests.size !== 1) throw new Error(`the stores differ: ${[...digests].join("; ")}`);
+  const seconds = (rounds: Finished[]): number[] => rounds.map((round) => round.seconds);
+  const peak = (rounds: Finished[]): number => Math.max(...rounds.map((one) => one.peakMebibytes));
+  report({
+    job: "A recording into SQLite, the whole process",
+    unit: "s",
+    ours: side("dc-engine", seconds(ours)),
+    peer: side("Python", seconds(theirs)),
+    ratio: "peer/ours",
+    target: { atLeast: 4 },
+    note: `${about}; both stores: ${[...digests]}; ${peak(ours)} and ${peak(theirs)} MiB`,
+  });
+}
+
+export function run(): Promise<void> {
+  const python = peerPython();
+  const given = process.env.DC_BENCH_RECORDING;
+  if (given) return compare(python, given, basename(given));
+  return inScratch((dir) =>
+    compare(python, joinParts(python, join(dir, "joined.mcap")), "real recordings, joined"),
+  );
 }

@@ -1,0 +1,106 @@
+/** The highest rate of Imu messages that is stored with no drop, beside a Python subscriber. */
+import { once } from "node:events";
+import { rmSync } from "node:fs";
+import { setTimeout as delay } from "node:timers/promises";
+import { caughtUp, Rig, type Started, type Subscriber, stop, storedBy } from "./live-rig.js";
+import { interleave, report, rounded, side } from "./measure.js";
+import { plainJson, withStore } from "./replay-rows.js";
+
+const ROUNDS = 3;
+const TRIAL_SECONDS = 3;
+
+/** Both commit twice a second. One that takes longer to finish was only filling its queue. */
+const FINISH_MS = 700;
+
+/** The first round searches all of this; later ones search near the rate found before. */
+const FIRST_SEARCH: Search = { from: 5000, to: 160_000, trials: 5 };
+const NEAR = 1.4;
+
+/** The publisher takes turns with this many payloads. */
+const VARIANTS = 64;
+
+interface Search {
+  readonly from: number;
+  readonly to: number;
+  readonly trials: number;
+}
+
+/** Resolves with the count, or NaN if the publisher could not hold the rate. */
+async function publish({ child }: Started, rate: number, seconds: number): Promise<number> {
+  child.stdin.write(`${rate} ${seconds}\n`);
+  const [line] = await once(child.stdout, "data");
+  const [count = 0, took = 0] = String(line).split(" ").map(Number);
+  if (took > seconds * 1.03) console.log(`    the publisher fell behind at ${rounded(rate)}/s`);
+  return took > seconds * 1.03 ? Number.NaN : count;
+}
+
+async function keepsUp(publisher: Started, subscriber: Subscriber, rate: number): Promise<boolean> {
+  const rows = storedBy(subscriber) + (await publish(publisher, rate, TRIAL_SECONDS));
+  const deadlineMs = performance.now() + FINISH_MS;
+  while (storedBy(subscriber) !== rows) {
+    if (performance.now() > deadlineMs) return caughtUp(subscriber, rows).then(() => false);
+    await delay(25);
+  }
+  return true;
+}
+
+/** The payload of each variant. A wrong one anywhere in the store adds to them. */
+function payloadsIn({ store }: Subscriber): string {
+  const sql = `SELECT DISTINCT attrs ->> '$."ros2.seq"' % ${VARIANTS}, data FROM records ORDER BY 1`;
+  const rows = withStore(store, (database) => database.prepare<[], string[]>(sql).raw().all());
+  if (rows.length !== VARIANTS) throw new Error(`${store} has ${rows.length} different payloads`);
+  return rows.map(([, data = ""]) => plainJson(data)).join("\n");
+}
+
+/** Gives only a rate that has passed a trial. */
+async function highestRate(
+  passes: (rate: number) => Promise<boolean>,
+  search: Search,
+): Promise<number> {
+  let { from, to } = search;
+  for (let trial = 0; trial < search.trials; trial++) {
+    const rate = Math.sqrt(from * to);
+    if (await passes(rate)) from = rate;
+    else to = rate;
+  }
+  if (from > search.from) return from;
+  if (from < 100) throw new Error("no rate is stored without a drop");
+  return highestRate(passes, { from: from / 2, to, trials: 2 });
+}
+
+async function compare(rig: Rig): Promise<void> {
+  const publisher = await rig.python("paced", "imu", "waiting");
+  const payloads = new Set<string>();
+  let runs = 0;
+  const contender = (start: (name: string) => Promise<Subscriber>): (() => Promise<number>) => {
+    let search = FIRST_SEARCH;
+    return async () => {
+      const subscriber = await start(`run-${++runs}`);
+      // The subscription reaches the publisher, and V8 compiles.
+      await caughtUp(subscriber, await publish(publisher, FIRST_SEARCH.from, 1));
+      const rate = await highestRate((tried) => keepsUp(publisher, subscriber, tried), search);
+      search = { from: rate / NEAR, to: rate * NEAR, trials: 3 };
+      await stop(subscriber);
+      payloads.add(payloadsIn(subscriber));
+      rmSync(subscriber.store);
+      return rate;
+    };
+  };
+  const [ours = [], theirs = []] = await interleave(
+    [contender((name) => rig.engine(name)), contender((name) => rig.rival(name))],
+    ROUNDS,
+  );
+  if (payloads.size !== 1) throw new Error("the stores have different payloads");
+  report({
+    job: "Live Imu into SQLite: the highest rate with no drop",
+    unit: "messages/s",
+    ours: side("dc-engine", ours),
+    peer: side("Python", theirs),
+    ratio: "ours/peer",
+    target: { atLeast: 5 },
+  });
+}
+
+export function run(): Promise<void> {
+  return Rig.use(compare);
+}
