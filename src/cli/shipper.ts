@@ -11,15 +11,15 @@ import {
   withRunOptions,
 } from "./running.js";
 
-async function serve(config: Config, runtime: Runtime, isChild: boolean): Promise<void> {
+async function serve(config: Config, runtime: Runtime, parentEpoch?: string): Promise<void> {
   const { startStandalone } = await import("../actors/link/standalone.js");
   const { offerActors } = await import("../actors/inspection/offer.js");
   const signalled = stopSignal();
-  const stop = await startStandalone(config, runtime, { isChild });
+  const stop = await startStandalone(config, runtime, parentEpoch);
   const dataDir = config.shipper.data_dir;
   const offer = { process: "shipper", dataDir, settings: config.raw.input };
   const withdraw = await offerActors(offer, runtime);
-  if (!isChild) runtime.log.info({ data_dir: dataDir }, "ready");
+  if (parentEpoch === undefined) runtime.log.info({ data_dir: dataDir }, "ready");
   await signalled;
   await stop().finally(withdraw);
 }
@@ -30,9 +30,9 @@ async function serveAsChild(): Promise<void> {
   try {
     const { parseConfig } = await import("../config/parse.js");
     const { systemRuntime } = await import("../actors/runtime.js");
-    const { input, baseDir, dataDir } = (await parent.briefing()) as ShipperBriefing;
+    const { input, baseDir, dataDir, parentEpoch } = (await parent.briefing()) as ShipperBriefing;
     const config = await parseConfig(input, { baseDir, locate: () => undefined }, { dataDir });
-    await serve(config, await systemRuntime(parent.log), true);
+    await serve(config, await systemRuntime(parent.log), parentEpoch);
   } catch (error) {
     await parent.failed(error);
     process.exitCode = 1;
@@ -44,7 +44,7 @@ async function shipper(file: string | undefined, options: RunOptions): Promise<v
   if (options.supervised) return serveAsChild();
   if (file === undefined) throw new ConfigError("shipper needs the configuration of its Bridge");
   const { loadConfigFile } = await import("../config/file.js");
-  await serve(await loadConfigFile(file, options), await runtimeOf(options), false);
+  await serve(await loadConfigFile(file, options), await runtimeOf(options));
 }
 
 export function register(program: Command): void {
