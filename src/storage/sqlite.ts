@@ -1,5 +1,6 @@
 import { statSync } from "node:fs";
 import Database from "better-sqlite3";
+import { codeOf } from "../record/errors.js";
 
 export type Sqlite = Database.Database;
 
@@ -21,6 +22,31 @@ export function openDurableSqlite(path: string, pageBytes = 4096): Sqlite {
   } catch (error) {
     database.close();
     throw error;
+  }
+}
+
+function touched(database: Sqlite, pragmas: readonly string[]): Sqlite {
+  try {
+    for (const pragma of pragmas) database.pragma(pragma);
+    database.pragma("schema_version");
+    return database;
+  } catch (error) {
+    database.close();
+    throw error;
+  }
+}
+
+/**
+ * Even a reader needs room for the index of the write-ahead log. Where the disk has none, it keeps
+ * that in memory, which takes the database to itself, and so a connection that is not `readonly`.
+ */
+export function openSqliteToRead(path: string, timeout = 5000): Sqlite {
+  try {
+    return touched(new Database(path, { readonly: true, timeout }), []);
+  } catch (error) {
+    if (codeOf(error) !== "SQLITE_IOERR_SHMSIZE") throw error;
+    const database = new Database(path, { fileMustExist: true, timeout });
+    return touched(database, ["locking_mode = EXCLUSIVE", "query_only = ON"]);
   }
 }
 

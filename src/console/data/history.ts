@@ -1,11 +1,10 @@
 /** Reads the embedded store beside the engine, on its thread, and so a few milliseconds at a time. */
 import { existsSync } from "node:fs";
 import { setImmediate as nextTurn } from "node:timers/promises";
-import Database from "better-sqlite3";
 import { RECORDS_TABLE } from "../../plugins/destinations/sql-layout.js";
 import { isStore } from "../../plugins/destinations/sqlite/tables.js";
 import type { Clock } from "../../record/clock.js";
-import { hasTable, type Sqlite } from "../../storage/sqlite.js";
+import { hasTable, openSqliteToRead, type Sqlite } from "../../storage/sqlite.js";
 import { Turns } from "../../storage/turns.js";
 import { Refusal } from "../http/reply.js";
 import type { Sample } from "./sample.js";
@@ -136,7 +135,7 @@ export class History {
 
   async #open<Value>(work: (visit: Visit) => Promise<Value> | Value): Promise<Value | undefined> {
     if (this.#path === undefined || !existsSync(this.#path)) return undefined;
-    const database = new Database(this.#path, { readonly: true, timeout: 50 });
+    const database = openSqliteToRead(this.#path, 50);
     try {
       return isStore(database) ? await work(new Visit(database, this.#clock)) : undefined;
     } finally {

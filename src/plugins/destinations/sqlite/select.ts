@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
-import Database, { type ColumnDefinition, type Statement } from "better-sqlite3";
+import type { ColumnDefinition, Statement } from "better-sqlite3";
 import { ConfigError, codeOf, messageOf } from "../../../record/errors.js";
 import { didYouMean } from "../../../record/nearest.js";
-import type { Sqlite } from "../../../storage/sqlite.js";
+import { openSqliteToRead, type Sqlite } from "../../../storage/sqlite.js";
 import { RECORDS_TABLE } from "../sql-layout.js";
 import type { SqlValue } from "./inserts.js";
 import { isStore, storedColumns } from "./tables.js";
@@ -83,9 +83,10 @@ export async function select(
   }
   let database: Sqlite | undefined;
   try {
-    database = new Database(path, { readonly: true });
+    database = openSqliteToRead(path);
     const statement = prepare(database, sql);
-    if (!statement.reader) throw new ConfigError(READ_ONLY);
+    const mayWrite = !database.readonly && !statement.readonly;
+    if (!statement.reader || mayWrite) throw new ConfigError(READ_ONLY);
     const columns = resultColumns(database, statement);
     const rows = statement.raw().safeIntegers().iterate() as IterableIterator<SqlValue[]>;
     try {
