@@ -4,6 +4,8 @@ import { SQLITE_FILE_NAME } from "../plugins/destinations/sqlite/file-name.js";
 import type { SqlValue } from "../plugins/destinations/sqlite/inserts.js";
 import type { Selection } from "../plugins/destinations/sqlite/select.js";
 import { ConfigError } from "../record/errors.js";
+import { systemDisk } from "../storage/disk.js";
+import { isDataFolder } from "../storage/folder.js";
 import { type DataOptions, dataDirOf, withDataOptions } from "./options.js";
 import { type Cell, print, printTable } from "./output.js";
 
@@ -76,7 +78,11 @@ async function configuredPath(file: string): Promise<string | undefined> {
 
 export async function storePathOf(options: DataOptions): Promise<string> {
   const path = options.config === undefined ? undefined : await configuredPath(options.config);
-  return path ?? join(await dataDirOf(options), SQLITE_FILE_NAME);
+  if (path !== undefined) return path;
+  const dataDir = await dataDirOf(options);
+  // Even a reader makes files beside the store, and a newer format must stay untouched.
+  await isDataFolder(systemDisk, dataDir);
+  return join(dataDir, SQLITE_FILE_NAME);
 }
 
 export function register(program: Command): void {
