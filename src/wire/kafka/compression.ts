@@ -11,15 +11,23 @@ const INFLATED_BYTES_MAX = RECORD_BYTES_MAX;
 /** The Java client frames its Snappy blocks, and librdkafka sends a bare one. */
 const SNAPPY_FRAME: Buffer = Buffer.from("\x82SNAPPY\0", "latin1");
 
-function unsnappy(data: Buffer): Buffer {
+function unsnappyBlock(block: Buffer, room: number): Buffer {
   const snappy: { uncompress(block: Buffer, sizeMax: number): Buffer } = createRequire(
     import.meta.url,
   )("snappyjs");
-  if (!data.subarray(0, 8).equals(SNAPPY_FRAME)) return snappy.uncompress(data, INFLATED_BYTES_MAX);
+  try {
+    return snappy.uncompress(block, room);
+  } catch {
+    throw new Error(`its Snappy data is damaged, or inflates past ${INFLATED_BYTES_MAX} bytes`);
+  }
+}
+
+function unsnappy(data: Buffer): Buffer {
+  if (!data.subarray(0, 8).equals(SNAPPY_FRAME)) return unsnappyBlock(data, INFLATED_BYTES_MAX);
   const cursor = new Cursor(data.subarray(16));
   const blocks: Buffer[] = [];
   for (let room = INFLATED_BYTES_MAX; cursor.at < cursor.bytes.length; ) {
-    const block = snappy.uncompress(cursor.take(cursor.int32()), room);
+    const block = unsnappyBlock(cursor.take(cursor.int32()), room);
     blocks.push(block);
     room -= block.length;
   }
