@@ -12,7 +12,10 @@ jobs:
   checks:
     runs-on: ubuntu-latest
     # Debian has Chromium as a plain package, and .ci/run installs it as root.
-    container: node:${{ matrix.node }}-bookworm
+    container:
+      image: node:${{ matrix.node }}-bookworm
+      # The tests of a full disk mount a small one.
+      options: --privileged --init
     timeout-minutes: 90
     strategy:
       fail-fast: false
