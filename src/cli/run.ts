@@ -29,7 +29,7 @@ function withRoles(given: string, before: readonly Role[] = []): Role[] {
   return [...before, ...roles];
 }
 
-async function run(file: string, options: RunFileOptions): Promise<void> {
+async function run(file: string, options: RunFileOptions, onReady?: () => void): Promise<void> {
   const config = await withConsole(await loadForCli(file, options), options);
   const { ConfiguredEngine } = await import("../engine.js");
   const runtime = await runtimeOf(options);
@@ -42,6 +42,7 @@ async function run(file: string, options: RunFileOptions): Promise<void> {
   if (isLightLoad(config)) tuneForLightLoad();
   let undecodableBefore = 0;
   const outcome = await runEngine(engine, async () => {
+    onReady?.();
     undecodableBefore = undecodableIn(await engine.status());
     log.info({ data_dir: config.shipper.data_dir }, "ready");
     // With nothing that collects there is no end: it delivers the backlog and waits for a signal.
@@ -76,13 +77,18 @@ async function respawning(file: string, options: RunFileOptions): Promise<void> 
   const given = flags
     .filter(([, value]) => value !== undefined)
     .map(([flag, value]) => `--${flag}=${value}`);
+  let hasRun = false;
   const bridge = superviseOwnChild(
     {
       ...{ name: "the Bridge", args: ["run", ...given, "--", file] },
       silenceMs: shipper.heartbeat_timeout,
-      exited({ done, code }): boolean {
-        if (done) process.exitCode = code ?? 1;
-        return done;
+      exited({ ready, done, code }): boolean {
+        // What has started once can start again, when the disk has room or the port is free.
+        const hasFailedToRestart = hasRun && !ready && code !== 0;
+        hasRun ||= ready;
+        if (!done || hasFailedToRestart) return false;
+        process.exitCode = code ?? 1;
+        return true;
       },
     },
     runtime,
@@ -98,7 +104,7 @@ async function runAsAsked(file: string, options: RunFileOptions): Promise<void> 
   if (options.respawn) return respawning(file, options);
   if (!options.supervised) return run(file, options);
   const parent = (await import("../actors/process/own-child.js")).followParent();
-  await run(file, options).finally(() => parent.done());
+  await run(file, options, parent.ready).finally(() => parent.done());
 }
 
 export function register(program: Command): void {

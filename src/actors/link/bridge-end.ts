@@ -41,7 +41,7 @@ interface Unacknowledged {
  */
 export class RemoteShipper implements Shipping {
   readonly #parts: ShippingParts;
-  readonly #epoch: string;
+  protected readonly epoch: string;
   readonly #window = new Map<number, Unacknowledged>();
   readonly #attachment = new Wakeup();
   readonly #connection: Connection;
@@ -54,7 +54,7 @@ export class RemoteShipper implements Shipping {
   /** `outage` is told of each failure to reach the Shipper. */
   constructor(parts: ShippingParts, outage: OutageLog) {
     this.#parts = parts;
-    this.#epoch = parts.runtime.random.epoch();
+    this.epoch = parts.runtime.random.epoch();
     parts.deadline.addEventListener("abort", () => this.#giveUp());
     this.#connection = new Connection(runtimeAt(parts.runtime, "link"), {
       connect: () =>
@@ -158,7 +158,8 @@ export class RemoteShipper implements Shipping {
     if (this.#stopped.signal.aborted) return link.close();
     const idsOf = (entries: readonly { id: string }[]): string[] => entries.map(({ id }) => id);
     const keys = (await link.call({
-      ...{ method: "hello", version: LINK_VERSION, epoch: this.#epoch },
+      ...{ method: "hello", version: LINK_VERSION, epoch: this.epoch },
+      isParent: config.shipper.mode === "child",
       destinations: idsOf(config.destinations),
       lanes: idsOf(config.shipper.lanes),
     })) as Attached["keys"];

@@ -11,10 +11,12 @@ export interface ShipperBriefing {
   readonly input: unknown;
   readonly baseDir: string;
   readonly dataDir: string;
+  /** The epoch of the one Bridge that it serves. */
+  readonly parentEpoch: string;
 }
 
 /** The Shipper's part of a configuration. The rest may hold plugins that are objects. */
-function briefingOf(config: Config): ShipperBriefing {
+function briefingOf(config: Config): Omit<ShipperBriefing, "parentEpoch"> {
   const { input, baseDir } = config.raw;
   const plugins = [input.plugins ?? []].flat();
   const message =
@@ -49,7 +51,8 @@ class ChildShipper extends RemoteShipper {
     super(parts, new OutageLog(SILENT_LOG, runtime.clock, "reach the Shipper"));
     const child = superviseOwnChild(
       {
-        ...{ name: "the Shipper", args: ["shipper"], briefing },
+        ...{ name: "the Shipper", args: ["shipper"] },
+        briefing: { ...briefing, parentEpoch: this.epoch } satisfies ShipperBriefing,
         silenceMs: config.shipper.heartbeat_timeout,
         exited({ failure }): boolean {
           if (failure) parts.failed(failure);

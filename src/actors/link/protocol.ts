@@ -14,6 +14,8 @@ export interface Hello {
   readonly version: number;
   /** New at each start of the Bridge. */
   readonly epoch: string;
+  /** Whether it has a child Shipper, and so wants no other. */
+  readonly isParent?: boolean;
   readonly destinations: readonly string[];
   readonly lanes: readonly string[];
 }

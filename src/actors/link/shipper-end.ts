@@ -30,18 +30,26 @@ function checkHello({ version, destinations, lanes }: Hello, config: Config): vo
   throw new ConfigError(`the Shipper has no Destination or lane "${missing[0]}"; ${remedy}`);
 }
 
+/** A child and its parent keep to each other, or two engines would share one folder unawares. */
+function checkKinship({ epoch, isParent }: Hello, parentEpoch: string | undefined): void {
+  if (parentEpoch === undefined ? !isParent : epoch === parentEpoch) return;
+  throw new Error(`the data folder is in use by another dc-engine (pid ${process.pid})`);
+}
+
 /** Serves the one Bridge of a Shipper that is a process of its own. */
 export class ShipperEnd {
   link: BridgeLink | undefined;
   readonly #shipper: Shipper;
   readonly #config: Config;
+  readonly #parentEpoch: string | undefined;
   readonly #turns = new Turns();
   /** The last batch of each of the Bridge's streams. */
   readonly #streams = new Map<string, Stream>();
   #epoch = "";
   #detached = new AbortController();
 
-  constructor(shipper: Shipper, config: Config) {
+  constructor(shipper: Shipper, config: Config, parentEpoch: string | undefined) {
+    this.#parentEpoch = parentEpoch;
     this.#shipper = shipper;
     this.#config = config;
   }
@@ -75,6 +83,7 @@ export class ShipperEnd {
   }
 
   async #welcome(link: BridgeLink, hello: Hello): Promise<Record<string, string>> {
+    checkKinship(hello, this.#parentEpoch);
     checkHello(hello, this.#config);
     if (hello.epoch !== this.#epoch) {
       if (this.link?.open) throw new Error("another Bridge is attached to that Shipper");

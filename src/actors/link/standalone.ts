@@ -26,14 +26,15 @@ async function askOver(link: BridgeLink, request: BridgeRequest): Promise<unknow
 }
 
 /**
- * Runs a Shipper for a Bridge in another process, and resolves to the way to stop it. A child
- * is part of its Bridge, so it is not ready without it.
+ * Runs a Shipper for a Bridge in another process, and resolves to the way to stop it. A child,
+ * which has a `parentEpoch`, is part of its Bridge, so it is not ready without it.
  */
 export async function startStandalone(
   config: Config,
   runtime: Runtime,
-  { isChild }: { isChild: boolean },
+  parentEpoch?: string,
 ): Promise<() => Promise<void>> {
+  const isChild = parentEpoch !== undefined;
   const deadline = new StopDeadline(runtime, config.shutdown_timeout);
   let service: ShipperEnd | undefined;
   let refusal: string | undefined;
@@ -49,7 +50,7 @@ export async function startStandalone(
     },
     failed: () => undefined,
   });
-  const bridge = new ShipperEnd(host.shipper, config);
+  const bridge = new ShipperEnd(host.shipper, config, parentEpoch);
   const listener = await listenIn(config.shipper.data_dir, LINK_SOCKET, (socket) => {
     const link: BridgeLink = new Link(socket, async (call) =>
       call.method === "beat" ? refusal : bridge.handle(link, call),

@@ -20,9 +20,18 @@ type ToChild = "beat" | { readonly briefing: unknown };
 type ToParent =
   | "beat"
   | "briefing"
+  | "ready"
   | "done"
   | { readonly log: readonly [Level, object, string] }
   | { readonly failure: PortableError };
+
+/** What a child has told of itself. */
+interface Said {
+  ready: boolean;
+  /** Its exit is meant. */
+  done: boolean;
+  failure?: Error;
+}
 
 export interface OwnChildPlan {
   readonly name: string;
@@ -30,25 +39,25 @@ export interface OwnChildPlan {
   readonly silenceMs: number;
   /** What the child gets from `briefing()`. It is kept off the command line, which is public. */
   readonly briefing?: unknown;
-  /** `failure` is what the child said had gone wrong. True ends the supervision. */
-  exited(exit: { cause: string; code: number | null; done: boolean; failure?: Error }): boolean;
+  /** True ends the supervision. */
+  exited(exit: Readonly<Said> & { cause: string; code: number | null }): boolean;
 }
 
 export function superviseOwnChild(plan: OwnChildPlan, runtime: Runtime): SupervisedProcess {
   const { name, silenceMs, briefing } = plan;
   const ignore = (): void => undefined;
-  let said: { done: boolean; failure?: Error } = { done: false };
+  let said: Said = { ready: false, done: false };
   return new SupervisedProcess(
     {
       ...{ name, silenceMs, command: process.execPath, ipc: true },
       args: [CLI, plan.args[0] ?? "", SUPERVISED_FLAG, ...plan.args.slice(1)],
       probe: (child) => child.connected && child.send("beat" satisfies ToChild, ignore),
       spawned(child, answered): void {
-        said = { done: false };
+        said = { ready: false, done: false };
         child.on("message", (message: ToParent) => {
           if (message === "beat") answered();
           else if (message === "briefing") child.send({ briefing } satisfies ToChild, ignore);
-          else if (message === "done") said.done = true;
+          else if (message === "ready" || message === "done") said[message] = true;
           else if ("failure" in message) said.failure = errorOf(message.failure);
           else runtime.log[message.log[0]](message.log[1], message.log[2]);
         });
@@ -81,6 +90,8 @@ export interface Parent {
   /** Logs through the parent's logger. */
   readonly log: Logger;
   briefing(): Promise<unknown>;
+  /** Says that the start has succeeded. */
+  ready(): void;
   failed(error: unknown): Promise<unknown>;
   /** Says that the coming exit is meant, and lets it come. */
   done(): Promise<void>;
@@ -103,6 +114,7 @@ export function followParent(): Parent {
         );
         void tell("briefing");
       }),
+    ready: () => void tell("ready"),
     failed: (error) => tell({ failure: portableError(error) }),
     async done(): Promise<void> {
       await tell("done");

@@ -1,0 +1,79 @@
+import { execFile } from "node:child_process";
+import { once } from "node:events";
+import { readFileSync, rmSync, writeFileSync } from "node:fs";
+import { createServer } from "node:net";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { expect, onTestFinished, test } from "vitest";
+import { until } from "../support/basics.js";
+import { cli, cliPath, startCli } from "../support/cli.js";
+import { scratch } from "../support/files.js";
+import { freePort } from "../support/network.js";
+import { textMessages, writeMcap } from "../support/recordings.js";
+import { smallDisk } from "../support/small-disk.js";
+
+const holderOf = (dir) => Number(readFileSync(join(dir, "lock.pid"), "utf8"));
+const readyLines = ({ output }) => output.stderr.split('"msg":"ready"').length - 1;
+
+function configFile(dir, mode, rest = {}) {
+  const file = join(scratch(), "c.yaml");
+  const destinations = [{ id: "out", kind: "console", inputs: ["/**"] }];
+  writeFileSync(file, JSON.stringify({ shipper: { data_dir: dir, mode }, destinations, ...rest }));
+  return file;
+}
+
+test("run --respawn goes on trying a Bridge that has run, and now fails its start", async () => {
+  const [dir, port] = [scratch(), await freePort()];
+  const engine = startCli([
+    "run",
+    "--respawn",
+    configFile(dir, "inline", { console: { listen: port } }),
+  ]);
+  await until(() => expect(readyLines(engine)).toBe(1));
+  engine.child.kill("SIGSTOP");
+  process.kill(holderOf(dir), "SIGKILL");
+  const squatter = createServer();
+  onTestFinished(() => void squatter.close());
+  await until(() => once(squatter.listen(port, "127.0.0.1"), "listening"));
+  engine.child.kill("SIGCONT");
+  await until(() => expect(engine.output.stderr).toMatch(/the Bridge has ended \(exit status/));
+  squatter.close();
+  await until(() => expect(readyLines(engine)).toBe(2));
+  engine.child.kill("SIGTERM");
+  expect((await engine.ended).code).toBe(0);
+});
+
+test("a Bridge with a child Shipper refuses a folder that a standalone Shipper holds", async () => {
+  const dir = scratch();
+  const shipper = startCli(["shipper", configFile(dir, "external")]);
+  await until(() => expect(readyLines(shipper)).toBe(1));
+  expect(await cli(["run", configFile(dir, "child")])).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining(`in use by another dc-engine (pid ${shipper.child.pid})`),
+  });
+});
+
+test("a child Shipper serves no Bridge but its parent", async () => {
+  const dir = scratch();
+  const parent = startCli(["run", configFile(dir, "child")]);
+  await until(() => expect(readyLines(parent)).toBe(1));
+  const other = startCli(["run", configFile(dir, "external")]);
+  const refusal = `in use by another dc-engine (pid ${holderOf(dir)})`;
+  await until(() => expect(other.output.stderr).toContain(refusal));
+});
+
+test("query reads the store on a disk without a free byte, and still cannot write", async () => {
+  const [disk, recording] = [await smallDisk("128m"), join(scratch(), "run.mcap")];
+  const [nsenter, ...enter] = [...disk.enter, process.execPath, cliPath];
+  const onDisk = (...args) =>
+    promisify(execFile)(nsenter, [...enter, ...args, "--data-dir", disk.path]);
+  await writeMcap(recording, textMessages(3));
+  await onDisk("replay", recording);
+  rmSync(join(disk.outside, "dc.sqlite-shm"), { force: true });
+  disk.fill();
+  for (const write of ["DELETE FROM records RETURNING id", "PRAGMA journal_mode = DELETE"]) {
+    await expect(onDisk("query", write)).rejects.toThrow("query is read-only");
+  }
+  const { stdout } = await onDisk("query", "--json", "SELECT count(*) AS n FROM records");
+  expect(stdout).toBe('{"n":3}\n');
+});
