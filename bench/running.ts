@@ -63,7 +63,9 @@ export async function poll(what: string, holds: () => Promise<boolean>): Promise
 /** Resolves when the engine in `dir` has delivered all that it has acknowledged. */
 export function drained(dir: string): Promise<void> {
   return poll("the Destinations", async () => {
-    const { destinations } = (await askControl(join(dir, "data"), { command: "status" })) as Status;
+    const answer = await askControl(join(dir, "data"), { command: "status" });
+    if (!answer) throw new Error("the engine has ended");
+    const { destinations } = answer.result as Status;
     return Object.values(destinations).every(({ pending }) => pending === 0);
   });
 }
