@@ -35,6 +35,7 @@ export class BatchQueue {
   readonly #spans: Span[] = [];
   /** The keys that spans before the latest leave on disk. Only they need a null to be freed. */
   readonly #stored: Set<string>;
+  #keyed: { readonly mark: Mark; readonly key: string } | undefined;
   #dropped: number;
   #droppedInBatches: number;
 
@@ -60,7 +61,10 @@ export class BatchQueue {
       this.#dropped++;
       return false;
     }
-    queued.record = { ...record, payload: Buffer.from(record.payload) };
+    const { channel, time, attrValues } = record;
+    const payload = Buffer.allocUnsafe(bytes);
+    payload.set(record.payload);
+    queued.record = { channel, time, payload, attrValues };
     const span = this.#span(bytes);
     span.records++;
     span.bytes += bytes;
@@ -75,7 +79,10 @@ export class BatchQueue {
   /** Follows the sample's `offer` or `filter`. */
   advance(mark: Mark, gap: number): void {
     const span = this.#span(0);
-    span.marks.set(markKey(mark), mark);
+    // To join and hash a key for each sample would cost more than to queue it.
+    if (this.#keyed?.mark.gid !== mark.gid || this.#keyed.mark.topic !== mark.topic)
+      this.#keyed = { mark, key: markKey(mark) };
+    span.marks.set(this.#keyed.key, mark);
     span.gaps += gap;
     this.#dropped += gap;
   }
