@@ -40,6 +40,11 @@ describe("a Kafka batch with a valid checksum", () => {
     expect(messages).toMatchObject([{ offset: 10 }, { offset: 11, fault }]);
   });
 
+  test("is parked when its Snappy block claims a size below zero", async () => {
+    const { messages } = await read(headOf(2, 1), Buffer.from("feffffff0f00", "hex"));
+    expect(messages).toMatchObject([{ fault: expect.stringContaining("Snappy data is damaged") }]);
+  });
+
   test("is refused when it ends before it starts, or has no header", async () => {
     await expect(read(headOf(0, -5))).rejects.toThrow("claims the offsets 10 to 4");
     await expect(read(Buffer.alloc(3))).rejects.toThrow("a batch has no header");
