@@ -29,7 +29,8 @@ export class Uploads {
       this.#taken.add(intent.files[0].path);
       await queue.remove(name);
     } catch (error) {
-      if (!error.code) this.host.world.fail(`an intent cannot be read: ${error.message}`);
+      const isInjected = error.message.endsWith(": simulated");
+      if (!isInjected) this.host.world.fail(`an intent cannot be read: ${error.message}`);
     } finally {
       life.isUploading = false;
     }
