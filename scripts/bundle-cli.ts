@@ -1,20 +1,50 @@
 /**
- * Builds the CLI into a few files, in place of the several hundred that `tsc` and these packages
- * have: loading those costs more time and memory than most commands do. The library is not bundled.
+ * Builds the CLI into one file, in place of the several hundred that `tsc` and these packages have:
+ * loading those costs more time and memory than most commands do. A module in it still runs only
+ * when it is first imported. The library is not bundled.
  */
 import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { build } from "esbuild";
+import { build, type Plugin } from "esbuild";
 import { licenceOf } from "./licences.js";
 
-const BUNDLED: readonly string[] = ["commander", "rxjs", "xstate", "yaml", "zod"];
+const BUNDLED: readonly string[] = ["commander", "lossless-json", "rxjs", "xstate", "yaml", "zod"];
 
-/** The CommonJS packages among them ask for Node's own modules. */
 const REQUIRE =
   'import { createRequire as requireFrom } from "node:module"; const require = requireFrom(import.meta.url);';
 
 const outdir: string = process.argv[2] ?? "dist/cli";
 const { dependencies } = JSON.parse(readFileSync("package.json", "utf8"));
+
+const external: string[] = Object.keys(dependencies).filter((name) => !BUNDLED.includes(name));
+
+/** An `import` of what is not bundled would move to the top of the file, and load at every start. */
+const requireWhenNeeded: Plugin = {
+  name: "require-when-needed",
+  setup({ onResolve, onLoad }): void {
+    const filter = new RegExp(`^(node:|(${external.join("|")})(/|$))`);
+    onResolve({ filter }, ({ path, kind }) =>
+      kind === "import-statement" ? { path, namespace: "required" } : { path, external: true },
+    );
+    onLoad({ filter: /./, namespace: "required" }, ({ path }) => ({
+      contents: `module.exports = require(${JSON.stringify(path)});`,
+    }));
+  },
+};
+
+/** Through `{ z }` esbuild keeps all of zod, with its sixty languages. */
+const trimZod: Plugin = {
+  name: "trim-zod",
+  setup({ onLoad }): void {
+    onLoad({ filter: /\.ts$/ }, ({ path }) => ({
+      contents: readFileSync(path, "utf8").replace(
+        'import { z } from "zod"',
+        'import * as z from "zod"',
+      ),
+      loader: "ts",
+    }));
+  },
+};
 
 rmSync(outdir, { recursive: true, force: true });
 await build({
@@ -24,7 +54,6 @@ await build({
   },
   outdir,
   bundle: true,
-  splitting: true,
   format: "esm",
   platform: "node",
   target: "node20",
@@ -34,9 +63,10 @@ await build({
     rxjs: "./node_modules/rxjs/dist/esm/index.js",
     yaml: "./node_modules/yaml/browser/index.js",
   },
-  external: Object.keys(dependencies).filter((name) => !BUNDLED.includes(name)),
+  plugins: [requireWhenNeeded, trimZod],
   banner: { js: REQUIRE },
   minifyWhitespace: true,
+  minifySyntax: true,
   lineLimit: 200,
   logLevel: "warning",
 });
