@@ -100,3 +100,14 @@ test("after a power cut at any step every added intent is there, whole and once"
     }),
   );
 });
+
+test("an intent is corrupt only when reading it fails twice", async () => {
+  const disk = new MemoryDisk();
+  const queue = new IntentQueue(disk, "/d");
+  await queue.add([intent(1)]);
+  const [name] = await queue.list();
+  let failures = 3;
+  disk.fault = () => (failures-- > 0 ? "EIO" : undefined);
+  await expect(queue.read(name)).rejects.toThrow("EIO");
+  expect(await queue.read(name)).toEqual(intent(1).intent);
+});

@@ -122,8 +122,11 @@ export class IntentQueue {
   }
 
   /** Undefined when it has gone. Throws `CorruptIntent`. */
-  async read(name: string): Promise<Intent | undefined> {
-    const bytes = await readIfPresent(this.#disk, join(this.queueDir, name)).catch((error) => {
+  async read(name: string, dir: string = this.queueDir): Promise<Intent | undefined> {
+    const read = (): Promise<Buffer | undefined> => readIfPresent(this.#disk, join(dir, name));
+    // A card or a cable can fail once, and an upload is not given up for that.
+    const reading = read().catch(read);
+    const bytes = await reading.catch((error) => {
       throw DAMAGE.includes(codeOf(error) ?? "") ? new CorruptIntent(messageOf(error)) : error;
     });
     if (!bytes) return undefined;
@@ -157,6 +160,22 @@ export class IntentQueue {
     // An intent that came back without its progress would report a deleted File as missing.
     await disk.syncDir(this.queueDir);
     await disk.remove(join(this.dir, "progress", name));
+  }
+
+  /** Moves those that `weigh` gives a size back from `failed/`, and resolves to their number. */
+  async requeueFailed(weigh: (intent: Intent) => Promise<number | undefined>): Promise<number> {
+    const dir = join(this.dir, "failed");
+    let count = 0;
+    for (const name of await this.#namesIn("failed")) {
+      const intent = await this.read(name, dir).catch(() => undefined);
+      const bytes = intent && (await weigh(intent));
+      if (!intent || bytes === undefined) continue;
+      const weighed = nameOf({ intent, bytes }, readName(name).order);
+      await this.#disk.rename(join(dir, name), join(this.queueDir, weighed));
+      count++;
+    }
+    if (count > 0) await this.#disk.syncDir(this.queueDir);
+    return count;
   }
 
   /** Keeps what was meant as an intent, and lies outside the queue. */
