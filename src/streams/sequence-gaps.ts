@@ -51,6 +51,8 @@ export const SPARE_PUBLISHERS = 32;
 export class Publishers {
   readonly #byId = new Map<string, Publisher>();
   readonly #onForget: (mark: Mark) => void;
+  /** Spares most samples the joining and hashing of an id. */
+  #latest: Publisher | undefined;
   #heard = 0;
   #heardAtSweep = 0;
 
@@ -73,8 +75,10 @@ export class Publishers {
     const { topic, stamp, lateJoin } = sample;
     if (!stamp) return { sample, gap: 0, mark: undefined };
     const { gid, sequence, sourceTime } = stamp;
-    const known = this.#byId.get(gid + topic);
+    const isSame = this.#latest?.mark.gid === gid && this.#latest.mark.topic === topic;
+    const known = isSame ? this.#latest : this.#byId.get(gid + topic);
     const publisher = known ?? this.#add({ topic, ...stamp });
+    this.#latest = publisher;
     const last = publisher.mark;
     publisher.heard = ++this.#heard;
     const isLater = sourceTime > last.sourceTime;
@@ -116,6 +120,7 @@ export class Publishers {
 
   #forget({ mark }: Publisher): void {
     this.#byId.delete(mark.gid + mark.topic);
+    this.#latest = undefined;
     this.#onForget(mark);
   }
 

@@ -13,12 +13,25 @@ const GID_LENGTH_AT = 16;
 const GID_AT = 17;
 const ATTACHMENT_BYTES: number = GID_AT + GID_BYTES;
 
+/** Most samples are from the publisher of the one before, whose text is then used again. */
+const last = { bytes: Buffer.alloc(GID_BYTES), gid: "00".repeat(GID_BYTES) };
+
+function gidIn(bytes: Buffer): string {
+  let same = 0;
+  while (same < GID_BYTES && bytes[GID_AT + same] === last.bytes[same]) same++;
+  if (same < GID_BYTES) {
+    bytes.copy(last.bytes, 0, GID_AT);
+    last.gid = last.bytes.toString("hex");
+  }
+  return last.gid;
+}
+
 /** Undefined for anything but the 33 bytes, such as the labelled form of early Jazzy. */
 export function parseAttachment(bytes: Buffer | undefined): Stamp | undefined {
   if (bytes?.length !== ATTACHMENT_BYTES || bytes[GID_LENGTH_AT] !== GID_BYTES) return undefined;
   const sequence = bytes.readUInt32LE(4) * 2 ** 32 + bytes.readUInt32LE(0);
   if (!Number.isSafeInteger(sequence)) return undefined;
-  return { sequence, sourceTime: bytes.readBigInt64LE(8), gid: bytes.toString("hex", GID_AT) };
+  return { sequence, sourceTime: bytes.readBigInt64LE(8), gid: gidIn(bytes) };
 }
 
 export function attachmentOf({ sequence, sourceTime, gid }: Stamp): Buffer {
