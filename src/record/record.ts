@@ -46,7 +46,7 @@ export interface RawRecord {
   readonly payload: Uint8Array;
   /** The Record's place in the input that `channel.idPrefix` names. */
   readonly serial?: number;
-  /** Values for `channel.attrNames`; null leaves that attribute out. */
+  /** Values for `channel.attrNames`. Without one, that in `channel.attrs` holds, if any. */
   readonly attrValues?: readonly (string | null)[];
 }
 
