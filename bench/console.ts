@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import type { Status } from "../src/record/ledger.js";
 import { askControl } from "../src/wire/control.js";
-import { interleave, summarize } from "./measure.js";
+import { interleave, report, side } from "./measure.js";
 import { CLI, cpuSecondsOf, freePort, inScratch, rowsIn } from "./processes.js";
 
 const ROUNDS = 5;
@@ -111,17 +111,17 @@ export async function run(): Promise<void> {
   const sides = [true, false].map((isOpen) => () => inScratch((dir) => round(dir, isOpen)));
   const [open = [], off = []] = await interleave(sides, ROUNDS);
   for (const [key, unit] of [
-    ["seconds", "s"],
-    ["cpuSeconds", "CPU s"],
+    ["seconds", "second"],
+    ["cpuSeconds", "CPU second"],
   ] as const) {
-    const rateOf = (costs: Cost[]): ReturnType<typeof summarize> =>
-      summarize(costs.map((cost) => RECORDS / cost[key]));
-    const [ours, peer] = [rateOf(open), rateOf(off)];
-    const figures = Object.entries({ open: ours, off: peer }).map(
-      ([name, { median, spread }]) =>
-        `${name} ${Math.round(median)}, spread ${Math.round(spread * 100)}%`,
-    );
-    const ratio = (ours.median / peer.median).toFixed(3);
-    console.log(`console open, Records per ${unit}: ${ratio}x of off  (${figures.join("; ")})`);
+    const rates = (costs: Cost[]): number[] => costs.map((cost) => RECORDS / cost[key]);
+    report({
+      job: `The console open, Records per ${unit}`,
+      unit: "Records",
+      ours: side("open", rates(open)),
+      peer: side("the console off", rates(off)),
+      ratio: "ours/peer",
+      target: key === "seconds" ? { atLeast: 0.95 } : undefined,
+    });
   }
 }

@@ -7,6 +7,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import type { Admin } from "kafkajs";
 import pg from "pg";
 import { PATIENCE_MS, questdb, type Site, until } from "./fleet-servers.js";
+import { report, side } from "./measure.js";
 import { CLI, cpuSecondsOf, inScratch, mebibytesOf } from "./processes.js";
 
 const [ROBOTS, RATE_HZ] = [1000, 10];
@@ -103,13 +104,20 @@ export function runLive(admin: Admin, site: Site): Promise<void> {
       ]);
       const share = Math.round((100 * (cpuSecondsOf(engine) - cpuBefore)) / SECONDS);
       const [quarter, peak] = [rows.length / 4, mebibytesOf(engine, "VmHWM")];
-      console.log(
-        `${ROBOTS} robots at ${RATE_HZ} Hz for ${SECONDS} s: ${share} % of a core, ${peak} MiB`,
-      );
-      console.log(`  reading to stored row: ${percentiles(rows)}`);
-      console.log(`    in the second quarter: ${percentiles(rows.slice(quarter, 2 * quarter))}`);
-      console.log(`    in the last quarter: ${percentiles(rows.slice(-quarter))}`);
-      console.log(`  reading to Alert: ${percentiles(alerts)}`);
+      const latencies = [
+        `reading to stored row ${percentiles(rows)}`,
+        `in the second quarter ${percentiles(rows.slice(quarter, 2 * quarter))}`,
+        `in the last ${percentiles(rows.slice(-quarter))}`,
+        `reading to Alert ${percentiles(alerts)}`,
+      ];
+      report({
+        job: `${ROBOTS} robots at ${RATE_HZ} Hz for ${SECONDS} s`,
+        unit: "%",
+        ours: side("dc-engine", [share]),
+        peer: side("one core", [100]),
+        ratio: "ours/peer",
+        note: [`${peak} MiB`, ...latencies].join("; "),
+      });
     } finally {
       for (const child of children) child.kill();
       await exit;

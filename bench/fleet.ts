@@ -8,7 +8,7 @@ import { MockFleet, robotsUpTo } from "../src/plugins/sources/fleet/mock-fleet.j
 import { partitionOf } from "../src/wire/kafka/partitioner.js";
 import { runLive } from "./fleet-live.js";
 import { BROKERS, ILP, Site, uniqueName, until, withAdmin } from "./fleet-servers.js";
-import { type Measured, ratioLine } from "./measure.js";
+import { report, side } from "./measure.js";
 import { CLI, cpuSecondsOf, inScratch, pathOf, peerPython } from "./processes.js";
 
 const ROBOTS = 1000;
@@ -116,17 +116,23 @@ async function drain(admin: Admin, site: Site, start: Start, members: number): P
 
 async function runBacklog(admin: Admin, topic: string): Promise<void> {
   const pair = pythonPair(peerPython());
-  const measured = (name: string, median: number): Measured => ({ name, median, spread: 0 });
   await fill(admin, topic);
   // Python costs the same a reading however many share the work, so it runs once.
   const peer = await Site.using(topic, async (site) => {
     await site.sql(PEER_TABLES);
-    return measured("the Python pair", await drain(admin, site, pair, 1));
+    return side("the Python pair", [await drain(admin, site, pair, 1)]);
   });
   for (const members of [1, 2]) {
     const ours = await Site.using(topic, (site) => drain(admin, site, engine, members));
-    const title = `${ROBOTS * STEPS} readings, ${members} in each group`;
-    console.log(ratioLine(title, measured("dc-engine", ours), peer, "CPU µs a reading"));
+    report({
+      job: `Fleet storage and detection, ${members} in each group`,
+      unit: "CPU µs a reading",
+      ours: side("dc-engine", [ours]),
+      peer,
+      ratio: "peer/ours",
+      target: members === 1 ? { atLeast: 6 } : undefined,
+      note: `${ROBOTS * STEPS} readings`,
+    });
   }
 }
 

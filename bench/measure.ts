@@ -81,11 +81,6 @@ export async function measure<const T extends readonly Contender[]>(
   return measured as { [K in keyof T]: Measured };
 }
 
-/** Both figures are costs, so a ratio above 1 says that ours is faster. */
-export function ratioLine(title: string, ours: Measured, peer: Measured, unit = "CPU ns"): string {
-  return lineOf({ job: title, unit, ours, peer, ratio: "peer/ours" });
-}
-
 /** Prints a result, and keeps it for the summary. */
 export function report(result: Result): void {
   reported.push(result);

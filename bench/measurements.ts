@@ -5,6 +5,7 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
+import { report, side, type Target } from "./measure.js";
 import { CLI, cpuSecondsOf, mebibytesOf, rowsIn } from "./processes.js";
 
 const MEASUREMENTS = 20;
@@ -42,23 +43,27 @@ interface Rig {
   readonly store: string;
 }
 
-async function report(when: string, { ours, bare, store }: Rig): Promise<void> {
+async function watch(when: string, { ours, bare, store }: Rig, target?: Target): Promise<void> {
   const [oursBefore, bareBefore, rowsBefore] = [
     cpuSecondsOf(ours),
     cpuSecondsOf(bare),
     rowsIn(store),
   ];
   await delay(SECONDS * 1000);
-  const figures = (one: ChildProcess, before: number): string =>
-    `${((100 * (cpuSecondsOf(one) - before)) / SECONDS).toFixed(2)}% of a core, ${mebibytesOf(one, "VmHWM")} MiB`;
+  const percentOf = (one: ChildProcess, before: number): number =>
+    (100 * (cpuSecondsOf(one) - before)) / SECONDS;
   const rows = rowsIn(store) - rowsBefore;
-  const ratio = (mebibytesOf(ours, "VmHWM") / mebibytesOf(bare, "VmHWM")).toFixed(1);
-  console.log(
-    `${MEASUREMENTS} Measurements for ${SECONDS} s, ${when}: ${ratio}x a bare Node's memory`,
-  );
-  console.log(`  dc-engine  ${figures(ours, oursBefore)}, ${rows} stored`);
-  console.log(`  bare Node  ${figures(bare, bareBefore)}`);
   if (rows < MEASUREMENTS * (SECONDS - 3)) throw new Error("samples are missing");
+  const bareFigures = `${percentOf(bare, bareBefore).toFixed(2)} % and ${mebibytesOf(bare, "VmHWM")} MiB`;
+  report({
+    job: `${MEASUREMENTS} Measurements at 1 Hz, ${when}`,
+    unit: "%",
+    ours: side("dc-engine", [percentOf(ours, oursBefore)]),
+    peer: side("one core", [100]),
+    ratio: "ours/peer",
+    target,
+    note: `${mebibytesOf(ours, "VmHWM")} MiB; a Node that only ticks takes ${bareFigures}`,
+  });
 }
 
 export async function run(): Promise<void> {
@@ -72,9 +77,9 @@ export async function run(): Promise<void> {
     const store = join(dir, "data", "dc.sqlite");
     // The store is created a moment after the engine is ready.
     await delay(2000);
-    await report("from the start", { ours, bare, store });
+    await watch("from the start", { ours, bare, store });
     await delay((WARM_SECONDS - SECONDS) * 1000);
-    await report(`after ${WARM_SECONDS} s`, { ours, bare, store });
+    await watch(`after ${WARM_SECONDS} s`, { ours, bare, store }, { atMost: 0.01 });
   } finally {
     for (const child of [ours, bare]) child.kill("SIGKILL");
     await closed;

@@ -9,7 +9,7 @@ import { setTimeout } from "node:timers/promises";
 import { S3 } from "@aws-sdk/client-s3";
 import { createEngine, type Engine, type EngineConfig } from "../src/index.js";
 import { type Intent, nameOf } from "../src/storage/intents/intent.js";
-import { interleave, median } from "./measure.js";
+import { interleave, report, side } from "./measure.js";
 import { CLI, cpuSecondsOf, freePort, inScratch, mebibytesOf, pathOf } from "./processes.js";
 
 const MIB: number = 2 ** 20;
@@ -158,16 +158,19 @@ async function largeFile(site: Site): Promise<void> {
     return result;
   };
   const results = await interleave([checked(sendWithOurs), checked(sendWithPeer)], ROUNDS);
-  const [ours = 0, peer = 0] = results.map(
-    (all) => LARGE_MIB / median(all.map((one) => one.seconds)),
-  );
+  const [ours = [], peer = []] = results.map((all) => all.map((one) => LARGE_MIB / one.seconds));
   const [ourPeak, peerPeak] = results.map((all) =>
     Math.max(...all.map((one) => one.peakMebibytes)),
   );
-  console.log(
-    `a File of ${LARGE_MIB} MiB: ${(ours / peer).toFixed(2)}x  (the Uploader, verification included,` +
-      ` ${Math.round(ours)} MiB/s in ${ourPeak} MiB; Upload ${Math.round(peer)} MiB/s in ${peerPeak} MiB)`,
-  );
+  report({
+    job: `A File of ${LARGE_MIB} MiB, verification included`,
+    unit: "MiB/s",
+    ours: side("the Uploader", ours),
+    peer: side("the AWS SDK's Upload", peer),
+    ratio: "ours/peer",
+    target: { atLeast: 0.8 },
+    note: `${ourPeak} and ${peerPeak} MiB`,
+  });
 }
 
 /** Syncs once, which is quicker than a Bridge. Only the intents that are reached have a File. */
@@ -212,20 +215,28 @@ async function longQueue(site: Site): Promise<void> {
     await setTimeout(IDLE_S * 1000);
     const before = cpuSecondsOf(uploader);
     await setTimeout(IDLE_S * 1000);
-    const share = ((100 * (cpuSecondsOf(uploader) - before)) / IDLE_S).toFixed(1);
+    const share = (100 * (cpuSecondsOf(uploader) - before)) / IDLE_S;
     const memory = mebibytesOf(uploader, "VmRSS");
-    console.log(`${LONG_QUEUE} intents with the store away: ${share}% of a core, ${memory} MiB`);
+    report({
+      job: `${LONG_QUEUE} intents with the store away`,
+      unit: "%",
+      ours: side("the Uploader", [share]),
+      peer: side("one core", [100]),
+      ratio: "ours/peer",
+      note: `${memory} MiB`,
+    });
     // A kill would leave claims, for the next Uploader to wait on.
     if (uploader.kill("SIGTERM")) await once(uploader, "exit");
   });
   const long = await paceWith(site, "long");
-  const [ofLong, ofShort] = [long, short].map(
-    ({ ms, cpuMs }) => `${ms.toFixed(1)} ms a File, ${cpuMs.toFixed(1)} of CPU`,
-  );
-  console.log(
-    `small Files from that queue: ${(short.ms / long.ms).toFixed(2)}x the rate from one of` +
-      ` ${2 * TIMED_UPLOADS}  (${ofLong}; ${ofShort})`,
-  );
+  report({
+    job: "Small Files from a long queue",
+    unit: "ms a File",
+    ours: side(`a queue of ${LONG_QUEUE}`, [long.ms]),
+    peer: side(`a queue of ${2 * TIMED_UPLOADS}`, [short.ms]),
+    ratio: "peer/ours",
+    note: `${long.cpuMs.toFixed(1)} and ${short.cpuMs.toFixed(1)} ms of CPU`,
+  });
 }
 
 export async function run(): Promise<void> {
