@@ -36,9 +36,12 @@ async function runRound(target: string) {
   total.accepted += accepted;
   total.found += findings.length;
   for (const { input, error } of findings) {
-    const place = `${target} ${/\n +at .*\.ts.*/.exec(error)?.[0] ?? error.slice(0, 60)}`;
-    if (!shown.has(place)) console.log(`--seed ${seed} --input ${input} ${target}\n${error}\n`);
-    shown.add(place);
+    const kind = `${target} ${error
+      .split("\n")[0]
+      .replace(/\d+|".*"/g, "")
+      .slice(0, 100)}`;
+    if (!shown.has(kind)) console.log(`--seed ${seed} --input ${input} ${target}\n${error}\n`);
+    shown.add(kind);
   }
 }
 
