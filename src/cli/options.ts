@@ -7,6 +7,9 @@ export interface DataOptions {
   readonly json?: boolean;
 }
 
+/** What `init` writes, and what `run` and `validate` read, unless they are told another name. */
+export const USUAL_CONFIG = "dc-engine.yaml";
+
 /** An unset shell variable must not make the working folder a data folder. */
 function named(dir: string): string {
   if (dir === "") throw new InvalidArgumentError("It is empty; write . for the working folder.");
@@ -15,7 +18,7 @@ function named(dir: string): string {
 
 /** The options of every command. */
 export function withCommonOptions(command: Command): Command {
-  const about = "the data folder (default: ./dc-data, or the configuration's)";
+  const about = "the data folder (default: the configuration's, or ./dc-data)";
   return command.option("--data-dir <dir>", about, named).option("--json", "print JSON");
 }
 
