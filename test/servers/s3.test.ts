@@ -3,6 +3,7 @@ import { cpSync } from "node:fs";
 import { createServer, request } from "node:http";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { Bucket } from "../../src/wire/s3/bucket.js";
+import { RemoteObject, spanOf } from "../../src/wire/s3/objects.js";
 import { destinationContract } from "../destinations/contract.js";
 import { deadReasons, rawSource, settled } from "../destinations/engine.js";
 import { range } from "../support/basics.js";
@@ -300,7 +301,7 @@ test("an upload's timeout starts afresh as its pieces leave, and they are counte
   onTestFinished(() => bucket.disconnect());
   const body = range(100).map(() => randomBytes(16_384));
   const sent = vi.fn();
-  await bucket.put({ key: "k", body, contentType: "x/y" }, new AbortController().signal, sent);
+  await new RemoteObject(bucket, "k", new AbortController().signal).put(spanOf(body, sent), "x/y");
   expect(clock.setTimeout).toHaveBeenCalledTimes(101);
   expect(sent.mock.calls).toEqual(body.map(() => [16_384]));
 });

@@ -1,5 +1,6 @@
 import type { FilesDestination } from "../../config/files.js";
 import { backoffMs } from "../../machines/connection.js";
+import { prefixOf } from "../../plugins/destinations/s3/connection.js";
 import type { Backoff } from "../../plugins/options.js";
 import { Bucket } from "../../wire/s3/bucket.js";
 import { S3Fault } from "../../wire/s3/fault.js";
@@ -63,7 +64,7 @@ export class Store {
   /** The whole key for one that a Record gave. Throws `FileRefusal` if it could leave the prefix. */
   keyFor(given: string): string {
     const name = tidyKey(given);
-    const key = this.destination.key_prefix.replace(/[^/]$/, "$&/") + name;
+    const key = prefixOf(this.destination) + name;
     const refuse = (why: string): never => {
       throw new FileRefusal("invalid_key", `the key ${JSON.stringify(given.slice(0, 200))} ${why}`);
     };

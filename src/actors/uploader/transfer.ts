@@ -1,6 +1,7 @@
 /** One File to one key: sending it, whole or in parts, and making sure of what is there. */
 import { createHash } from "node:crypto";
 import type { Multipart } from "../../storage/intents/progress.js";
+import { fewAtOnce } from "../../streams/few-at-once.js";
 import type { S3Fault } from "../../wire/s3/fault.js";
 import { RemoteObject, type Span, type StoredPart } from "../../wire/s3/objects.js";
 import type { FilesPlan } from "../files/plan.js";
@@ -44,32 +45,24 @@ function meterOf({ store, sent }: Transfer): Meter {
   return { throttle: store.throttle, sent };
 }
 
-/** After a failure no more are begun, and those under way are finished so that they count. */
+/** Resolves to the ETag that the parts come to. */
 async function eachPart(
   transfer: Transfer,
   partBytes: number,
   work: (span: Span, index: number) => Promise<void>,
 ): Promise<string> {
   const { file, store, signal } = transfer;
-  const count = Math.ceil(file.size / partBytes);
+  const indexes = Array.from({ length: Math.ceil(file.size / partBytes) }, (_, index) => index);
   const md5s: Buffer[] = [];
-  const errors: unknown[] = [];
-  let next = 0;
-  const worker = async (): Promise<void> => {
-    while (next < count && errors.length === 0) {
-      const index = next++;
-      const start = index * partBytes;
-      const length = Math.min(partBytes, file.size - start);
-      const span = await file.span(start, length, meterOf(transfer), signal);
-      await file.assertUnchanged();
-      md5s[index] = span.md5;
-      await work(span, index);
-    }
-  };
   // On a metered link, parts side by side only mean that more is lost when it fails.
-  const length = store.throttle.isLimited ? 1 : PARTS_AT_ONCE;
-  await Promise.all(Array.from({ length }, () => worker().catch((error) => errors.push(error))));
-  if (errors.length > 0) throw errors[0];
+  await fewAtOnce(indexes, store.throttle.isLimited ? 1 : PARTS_AT_ONCE, async (index) => {
+    const start = index * partBytes;
+    const length = Math.min(partBytes, file.size - start);
+    const span = await file.span(start, length, meterOf(transfer), signal);
+    await file.assertUnchanged();
+    md5s[index] = span.md5;
+    await work(span, index);
+  });
   return etagOfParts(md5s);
 }
 

@@ -1,8 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
 import { BadRecordError } from "../../record/errors.js";
-import { Bucket, type NewObject, sizeOf } from "../../wire/s3/bucket.js";
+import { fewAtOnce } from "../../streams/few-at-once.js";
+import { Bucket } from "../../wire/s3/bucket.js";
 import { S3Fault } from "../../wire/s3/fault.js";
+import { RemoteObject, type Span, spanOf } from "../../wire/s3/objects.js";
 import {
   type Destination,
   type DestinationBatch,
@@ -11,7 +13,7 @@ import {
   defineDestination,
 } from "../destination.js";
 import { duration, size } from "../options.js";
-import { bucketKeys, requireBothKeys } from "./s3/connection.js";
+import { bucketKeys, prefixOf, requireBothKeys } from "./s3/connection.js";
 import { type BatchName, gzippedLines, partitionsOf } from "./s3/objects.js";
 
 const UPLOADS_AT_ONCE = 4;
@@ -42,18 +44,9 @@ const config = bucketKeys
 
 type Config = z.output<typeof config>;
 
-/** Starts no more work after a failure, and lets what has begun end before it throws. */
-async function fewAtOnce<Item>(items: Item[], work: (item: Item) => Promise<void>): Promise<void> {
-  const queue = items.values();
-  const failures: unknown[] = [];
-  const worker = async (): Promise<void> => {
-    for (const item of queue) {
-      await work(item).catch((error) => failures.push(error));
-      if (failures.length > 0) return;
-    }
-  };
-  await Promise.all(Array.from({ length: UPLOADS_AT_ONCE }, worker));
-  if (failures.length > 0) throw failures[0];
+interface NewObject {
+  readonly key: string;
+  readonly span: Span;
 }
 
 class RecordObjects implements Destination {
@@ -68,7 +61,7 @@ class RecordObjects implements Destination {
     this.batching = { bytes: config.batch.max_size, ageMs: config.batch.max_age };
     this.#context = context;
     this.#bucket = new Bucket(config, context);
-    this.#prefix = config.key_prefix.replace(/[^/]$/, "$&/");
+    this.#prefix = prefixOf(config);
   }
 
   connect(signal: AbortSignal): Promise<void> {
@@ -82,7 +75,7 @@ class RecordObjects implements Destination {
     const [largest, ...others] = await this.#missingObjects(batch, name);
     // It goes alone, so that a refusal of its size finds nothing stored that a split would repeat.
     if (largest) await this.#putFirst(largest, batch);
-    await fewAtOnce(others, (object) => this.#put(object, batch));
+    await fewAtOnce(others, UPLOADS_AT_ONCE, (object) => this.#put(object, batch));
     this.#storedKeys.clear();
   }
 
@@ -106,26 +99,26 @@ class RecordObjects implements Destination {
       batch.signal.throwIfAborted();
       const key = this.#prefix + partition.key;
       if (this.#storedKeys.has(key)) continue;
-      const body = await gzippedLines(partition.records);
-      objects.push({ key, body, contentType: "application/gzip", metadata: { "dc-format": "1" } });
+      objects.push({ key, span: spanOf(await gzippedLines(partition.records), batch.sent) });
     }
-    return objects.sort((a, b) => sizeOf(b.body) - sizeOf(a.body));
+    return objects.sort((a, b) => b.span.length - a.span.length);
   }
 
   async #putFirst(object: NewObject, batch: DestinationBatch): Promise<void> {
     try {
       await this.#put(object, batch);
     } catch (error) {
-      const bytes = sizeOf(object.body);
+      const bytes = object.span.length;
       const tooLarge = error instanceof S3Fault && error.isTooLarge;
       if (!tooLarge || bytes <= PLAUSIBLE_LIMIT_BYTES || this.#storedKeys.size > 0) throw error;
       throw new BadRecordError(`the server refuses an object of ${bytes} bytes as too large`);
     }
   }
 
-  async #put(object: NewObject, { signal, sent }: DestinationBatch): Promise<void> {
-    await this.#bucket.put(object, signal, sent);
-    this.#storedKeys.add(object.key);
+  async #put({ key, span }: NewObject, { signal }: DestinationBatch): Promise<void> {
+    const remote = new RemoteObject(this.#bucket, key, signal);
+    await remote.put(span, "application/gzip", { "dc-format": "1" });
+    this.#storedKeys.add(key);
   }
 }
 

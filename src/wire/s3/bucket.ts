@@ -1,6 +1,4 @@
-import { createHash } from "node:crypto";
-import { Readable } from "node:stream";
-import { ListObjectsV2Command, PutObjectCommand, S3Client } from "@aws-sdk/client-s3";
+import { ListObjectsV2Command, S3Client } from "@aws-sdk/client-s3";
 import type { Clock } from "../../record/clock.js";
 import type { Logger } from "../../record/log.js";
 import { patiently } from "../patience.js";
@@ -15,14 +13,6 @@ export interface BucketSettings {
   readonly secret_access_key?: string;
   /** Milliseconds. */
   readonly timeout: number;
-}
-
-export interface NewObject {
-  readonly key: string;
-  /** Small pieces: each one that the socket takes shows that a slow link is still alive. */
-  readonly body: readonly Buffer[];
-  readonly contentType: string;
-  readonly metadata?: Record<string, string>;
 }
 
 export interface Request {
@@ -69,10 +59,6 @@ function createClient(settings: BucketSettings, log: Logger): S3Client {
     expectContinueHeader: ASK_FIRST_BYTES,
     logger: { debug: ignore, info: ignore, warn, error: ignore },
   });
-}
-
-export function sizeOf(body: readonly Buffer[]): number {
-  return body.reduce((bytes, piece) => bytes + piece.length, 0);
 }
 
 /**
@@ -126,31 +112,6 @@ export class Bucket {
     } catch (error) {
       if (!(error as S3Fault).isForbidden) throw error;
     }
-  }
-
-  /** Stores the object whole or not at all. `sent` is told of each piece that leaves. */
-  async put(object: NewObject, signal: AbortSignal, sent: (bytes: number) => void): Promise<void> {
-    const md5 = createHash("md5");
-    for (const piece of object.body) md5.update(piece);
-    await this.request(signal, ({ client, options, progressed }) => {
-      function* pieces(): Generator<Buffer> {
-        for (const piece of object.body) {
-          progressed();
-          sent(piece.length);
-          yield piece;
-        }
-      }
-      const command = new PutObjectCommand({
-        Bucket: this.#settings.bucket,
-        Key: object.key,
-        Body: Readable.from(pieces(), { objectMode: false }),
-        ContentLength: sizeOf(object.body),
-        ContentMD5: md5.digest("base64"),
-        ContentType: object.contentType,
-        Metadata: object.metadata,
-      });
-      return client.send(command, options);
-    });
   }
 
   /** Closes the sockets. The next request opens new ones. */

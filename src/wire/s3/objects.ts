@@ -1,4 +1,5 @@
-/** The requests that move a large object, and that look at one. */
+/** The requests that store an object, and that look at one. */
+import { createHash } from "node:crypto";
 import { Readable } from "node:stream";
 import {
   AbortMultipartUploadCommand,
@@ -17,7 +18,21 @@ import type { S3Fault } from "./fault.js";
 export interface Span {
   readonly length: number;
   readonly md5: Buffer;
-  pieces(signal: AbortSignal): AsyncIterable<Buffer>;
+  pieces(signal: AbortSignal): AsyncIterable<Buffer> | Iterable<Buffer>;
+}
+
+/** Give it small pieces: each one that leaves shows that a slow link is alive, and is `sent`. */
+export function spanOf(body: readonly Buffer[], sent: (bytes: number) => void): Span {
+  const hash = createHash("md5");
+  for (const piece of body) hash.update(piece);
+  function* pieces(): Generator<Buffer> {
+    for (const piece of body) {
+      sent(piece.length);
+      yield piece;
+    }
+  }
+  const length = body.reduce((bytes, piece) => bytes + piece.length, 0);
+  return { length, md5: hash.digest(), pieces };
 }
 
 export interface StoredPart {
@@ -99,10 +114,10 @@ export class RemoteObject {
   }
 
   /** Resolves to its ETag. */
-  async put(span: Span, ContentType: string): Promise<string> {
+  async put(span: Span, ContentType: string, Metadata?: Record<string, string>): Promise<string> {
     const { ETag } = await this.#request((request) =>
       sending(span, request, (body) => {
-        const command = new PutObjectCommand({ ...this.#place, ...body, ContentType });
+        const command = new PutObjectCommand({ ...this.#place, ...body, ContentType, Metadata });
         return request.client.send(command, request.options);
       }),
     );

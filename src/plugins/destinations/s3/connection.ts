@@ -56,6 +56,11 @@ export const bucketKeys = z.strictObject({
   timeout: serverTimeout,
 });
 
+/** With a slash at its end, unless it is empty. */
+export function prefixOf({ key_prefix }: { readonly key_prefix: string }): string {
+  return key_prefix.replace(/[^/]$/, "$&/");
+}
+
 export function requireBothKeys(
   { access_key_id, secret_access_key }: z.output<typeof bucketKeys>,
   context: z.RefinementCtx,
