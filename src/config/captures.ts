@@ -1,13 +1,14 @@
 import { z } from "zod";
 import { duration, size, topicPattern } from "../plugins/options.js";
+import type { Ros2LiveConfig } from "../plugins/sources/ros2-live/config.js";
 import { CAPTURES_SOURCE, CAPTURES_TOPIC } from "../record/capture.js";
 import { didYouMean } from "../record/nearest.js";
+import { isGlob } from "../record/topic.js";
 import { FLUSH_EVENT, FLUSH_TOPIC } from "../wire/ros/flush-event.js";
 import { check } from "./check.js";
-import type { Fault } from "./faults.js";
 import { entryId } from "./id.js";
 import type { ConditionEntry, KeyPath, PlacedInput } from "./model.js";
-import type { Sectioning, Supply } from "./section.js";
+import { reservedIdFaults, type Sectioning, type Supply } from "./section.js";
 
 const room = size
   .refine((bytes) => bytes >= 16 * 1024, "that needs at least 16KiB")
@@ -36,7 +37,9 @@ export const capturingKeys = z.strictObject({
   latched: z
     .array(topicPattern)
     .default(["/tf_static", "/*/tf_static"])
-    .describe("Topics whose last messages go into every File, however old they are."),
+    .describe(
+      "Topics whose last messages go into every File, however old they are. Unless it is set, live topics with `transient_local: true` are added.",
+    ),
   conditions: z
     .array(conditionKeys)
     .default([])
@@ -108,6 +111,18 @@ function triggerOf(
   return entry ? [{ entry, topic }] : [];
 }
 
+/** A glob is left out: it may take a busy topic, and each latched message rewrites a file. */
+async function liveLatchedTopics({ sources }: Sectioning): Promise<string[]> {
+  const live = sources.filter(({ definition }) => definition.kind === "ros2_live");
+  if (live.length === 0) return [];
+  const { storedTopic } = await import("../plugins/sources/ros2-live/config.js");
+  return live.flatMap((entry) => {
+    const config = entry.config as Ros2LiveConfig;
+    const latched = config.topics.filter((one) => one.transient_local && !isGlob(one.name));
+    return latched.map(({ name }) => storedTopic(config, name));
+  });
+}
+
 function entryOf(id: string, config: unknown, base: KeyPath, parsing: Sectioning): CaptureEntry[] {
   const settings = check(capturingKeys, config ?? {}, { ...parsing, base });
   if (!settings) return [];
@@ -130,21 +145,15 @@ function entryOf(id: string, config: unknown, base: KeyPath, parsing: Sectioning
   return [{ ...settings, id, conditions, inputs }];
 }
 
-function idFaults({ keys }: Sectioning): Fault[] {
-  const message = `"${CAPTURES_SOURCE}" is the id under which the black box is counted`;
-  return (["sources", "measurements", "groups"] as const).flatMap((list) =>
-    keys[list].flatMap(({ id }, index) =>
-      id === CAPTURES_SOURCE ? [{ path: [list, index, "id"], message }] : [],
-    ),
-  );
-}
-
 /** Undefined when the configuration has no use for it. */
 export async function capturesOf(parsing: Sectioning): Promise<CaptureSettings | undefined> {
   if (parsing.keys.captures.length === 0) return undefined;
-  parsing.faults.push(...idFaults(parsing));
+  parsing.faults.push(...reservedIdFaults(parsing.keys, CAPTURES_SOURCE, "the black box"));
+  const live = await liveLatchedTopics(parsing);
   const entries = parsing.keys.captures.flatMap(({ id, config }, index) =>
-    entryOf(id, config, ["captures", index, "config"], parsing),
+    entryOf(id, config, ["captures", index, "config"], parsing).map((entry) =>
+      "latched" in (config as object) ? entry : { ...entry, latched: [...entry.latched, ...live] },
+    ),
   );
   const inputs = entries.flatMap((entry) => entry.inputs);
   return { entries, inputs, outputs: { [CAPTURES_SOURCE]: CAPTURES_TOPIC } };

@@ -4,16 +4,15 @@ import { backoff, duration, retention, size } from "../plugins/options.js";
 import { FILES_TOPIC, UPLOADER_SOURCE } from "../record/files.js";
 import { check } from "./check.js";
 import { deliveryKeys } from "./delivery.js";
-import type { Fault } from "./faults.js";
 import type { KeyPath } from "./model.js";
 import type { ConfigKeys } from "./schema.js";
-import type { Sectioning, Supply } from "./section.js";
+import { reservedIdFaults, type Sectioning, type Supply } from "./section.js";
 
 /** S3's limits. */
 export const PART_BYTES_MIN: number = 5 * 2 ** 20;
 const PART_BYTES_MAX: number = 5 * 2 ** 30;
 
-export const uploaderKeys = z.strictObject({
+const uploaderKeys = z.strictObject({
   run_uploader: z
     .boolean()
     .default(true)
@@ -129,15 +128,6 @@ function ownFoldersOf({ keys, resolvePath }: Sectioning): string[] {
   ].map(resolvePath);
 }
 
-function clashesWithUploader(keys: ConfigKeys): Fault[] {
-  const message = `"${UPLOADER_SOURCE}" is the id under which the status of Files is counted`;
-  return (["sources", "measurements", "groups"] as const).flatMap((list) =>
-    keys[list].flatMap(({ id }, index) =>
-      id.toLowerCase() === UPLOADER_SOURCE ? [{ path: [list, index, "id"], message }] : [],
-    ),
-  );
-}
-
 /** Undefined when no Destination receives Files. */
 export async function filesOf(parsing: Sectioning): Promise<FileSettings | undefined> {
   const { keys, faults, resolvePath } = parsing;
@@ -145,7 +135,7 @@ export async function filesOf(parsing: Sectioning): Promise<FileSettings | undef
     given.receives === "files" ? destinationOf(given, ["destinations", index], parsing) : [],
   );
   if (destinations.length === 0) return undefined;
-  faults.push(...clashesWithUploader(keys));
+  faults.push(...reservedIdFaults(keys, UPLOADER_SOURCE, "the status of Files"));
   const { dc_queue } = keys.uploader;
   return {
     uploader: { ...keys.uploader, dc_queue: dc_queue && resolvePath(dc_queue) },

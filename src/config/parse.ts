@@ -56,7 +56,8 @@ export async function parseConfig(
     where,
   );
   const destinations = given.map(({ entry, settings }) => ({ ...entry, ...settings }));
-  const parsing = { ...where, keys, catalogue, conditions: collection.conditions, resolvePath };
+  const { conditions } = collection;
+  const parsing = { ...where, keys, catalogue, sources, conditions, resolvePath };
   const services = {
     files: await filesOf(parsing),
     captures: await capturesOf(parsing),

@@ -39,7 +39,7 @@ export interface TriggeredCapture extends CaptureWindow {
 }
 
 /** Why a File may lack some of its window. */
-export type Truncation = "max_size" | "memory_size" | "evicted" | "damaged" | "restart";
+export type Truncation = "max_size" | "memory_size" | "evicted" | "damaged" | "restart" | "stalled";
 
 export interface CaptureCause {
   readonly trigger: "alert" | "condition" | "flush" | "command";
@@ -51,6 +51,8 @@ export interface CaptureCause {
 
 /** The payload of a Record on `/dc/captures`. */
 export interface CaptureReport extends CaptureWindow, CaptureCause {
+  /** The Alerts within the window that got no capture of their own. */
+  readonly covered_alerts?: readonly (number | string)[];
   readonly messages: number;
   /** Those of `messages` that are latched and from before the window. */
   readonly latched: number;

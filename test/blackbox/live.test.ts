@@ -287,3 +287,42 @@ test("past 64 open windows a trigger is ignored, and counted", async () => {
   expect(answers.map(([{ ignored }]) => ignored)).toEqual([...Array(64), "busy"]);
   await until(async () => expect((await ledger(engine)).captures.overflow).toBe(1));
 });
+
+test("an Alert in the cooldown is listed by the window that it lies in, through a restart", async () => {
+  const box = boxed(scratch(), { ...WINDOW, after: 20, alerts: ["*"] });
+  const first = await started(box.config);
+  for (const origin of ["tb1", "tb2"]) await emitAt(first, range(11), { origin });
+  await alert(first, "tb1", 10);
+  await alert(first, "tb2", 10, { alert_id: 20 });
+  for (const _ of range(2)) await alert(first, "tb1", 12, { alert_id: 8 });
+  await alert(first, "tb1", 31, { alert_id: 9 });
+  await first.stop();
+  const second = await started(box.config);
+  for (const origin of ["tb1", "tb2"]) await emitAt(second, [40], { origin });
+  await box.reported(2);
+  const covered = box.reports().map((report) => [report.alert_id, report.covered_alerts]);
+  expect(Object.fromEntries(covered)).toEqual({ 7: [8], 20: undefined });
+});
+
+test.each([
+  ["a steady input that falls silent in a window is `stalled`", 0.01, ["stalled"]],
+  ["an input whose next Record is not yet due is only quiet", 1, []],
+])("%s", async (_, interval, truncated) => {
+  const box = boxed(scratch(), WINDOW);
+  const engine = await started(box.config, { clock: hurried(10) });
+  await emitAt(
+    engine,
+    range(20).map((n) => n * interval),
+  );
+  await engine.capture();
+  expect(await box.reported()).toMatchObject({ truncated });
+});
+
+test("the status of a File does not make a lone robot's id look like a sender", async () => {
+  const box = boxed(scratch(), { ...WINDOW, topics: ["/**"], alerts: ["*"] });
+  const engine = await started(box.config);
+  await engine.emit("/dc/files", {}, { origin: "tb1", time: at(9) });
+  await emitAt(engine, range(20));
+  await alert(engine, "tb1", 10);
+  expect(await box.reported()).toMatchObject({ topics: [{ topic: "/a", messages: 6 }] });
+});

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { parseConfigObject } from "../../src/config/parse.js";
 import { scratch } from "../support/files.js";
 import { makeEngine, started } from "../support/rig.js";
 import { boxed } from "./support.js";
@@ -34,4 +35,23 @@ test.each([
   [WINDOW, { measurements: [{ id: "captures", kind: "uptime" }] }, "the black box is counted"],
 ])("a configuration is refused with its cause: %#", async (capture, rest, cause) => {
   await expect(makeEngine(boxed(scratch(), capture, rest).config)).rejects.toThrow(cause);
+});
+
+test("a live topic that is configured as transient_local is latched, unless the list is given", async () => {
+  const topics = [
+    { name: "/map", transient_local: true },
+    { name: "/odom" },
+    { name: "/arm/**", transient_local: true },
+  ];
+  const { captures } = await parseConfigObject({
+    sources: [{ id: "robot", kind: "ros2_live", config: { topics, topic_prefix: "/raw/" } }],
+    captures: [
+      { id: "usual", config: { topics: ["/**"] } },
+      { id: "chosen", config: { topics: ["/**"], latched: ["/tf_static"] } },
+    ],
+  });
+  expect(captures.entries.map(({ latched }) => latched)).toEqual([
+    ["/tf_static", "/*/tf_static", "/raw/map"],
+    ["/tf_static"],
+  ]);
 });

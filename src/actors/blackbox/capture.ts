@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import type { CaptureEntry } from "../../config/captures.js";
-import type { TriggeredCapture, Truncation } from "../../record/capture.js";
+import type { CaptureCause, TriggeredCapture, Truncation } from "../../record/capture.js";
 import { isLogged, type RoutedRecord } from "../../record/routed.js";
 import { TIME_MAX } from "../../wire/recording/recording.js";
 import { type Changes, type Trigger, triggerKey } from "./journal.js";
@@ -12,7 +12,7 @@ import { anyOf, type Firing, Triggers } from "./triggers.js";
 import { Window, type WindowOwner, windowOf } from "./window.js";
 
 /** Triggers that wait for their Record. One more is ignored, and counted as `overflow`. */
-export const WINDOWS_MAX = 64;
+const WINDOWS_MAX = 64;
 
 /** So many reported triggers are remembered, for the cooldown and against repeats. */
 const REMEMBERED_MAX = 64;
@@ -97,6 +97,7 @@ export class Capture implements WindowOwner {
     const { entry, site } = this;
     const key = createHash("sha256").update(text).digest("hex").slice(0, 16);
     const inTheWay = this.#obstacle(key, time, origin);
+    if (inTheWay?.answer.ignored) return { ...inTheWay, armed: this.#cover(cause, time, origin) };
     if (inTheWay) return inTheWay;
     const serial = (this.#known.at(-1)?.serial ?? 0) + 1;
     const id = captureId(entry.id, serial, time, key);
@@ -132,7 +133,7 @@ export class Capture implements WindowOwner {
   isWritten = (id: string): boolean =>
     this.#windows.some(({ trigger }) => trigger.id === id && trigger.written !== undefined);
 
-  retire({ cause: _, truncated: __, written: ___, ...rest }: Trigger): Changes {
+  retire({ cause, covered_alerts, truncated, written, ...rest }: Trigger): Changes {
     const known = this.#known.map((trigger) => (trigger.id === rest.id ? rest : trigger));
     const reported = known.filter((trigger: Trigger) => !trigger.cause);
     const forgotten = reported.slice(0, -REMEMBERED_MAX);
@@ -145,6 +146,14 @@ export class Capture implements WindowOwner {
 
   #answer(trigger: Trigger): TriggeredCapture {
     return { ...windowOf(this.entry.id, trigger), path: this.shelf.pathOf(trigger.id) };
+  }
+
+  /** An Alert that opens no window shares the File of one that it lies in. */
+  #cover({ alert_id }: CaptureCause, time: bigint, origin: string | null): Triggering["armed"] {
+    const covering = this.windows.findLast(
+      ({ span }) => (span.origin ?? origin) === origin && time >= span.start && time <= span.end,
+    );
+    return alert_id === undefined ? undefined : covering?.cover(alert_id);
   }
 
   #obstacle(key: string, time: bigint, origin: string | null): Triggering | undefined {

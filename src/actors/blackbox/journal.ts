@@ -2,7 +2,12 @@
  * What the black box must not forget, kept as its Source's positions. So a capture's Record and
  * the end of its trigger are one commit, and no crash can repeat either.
  */
-import { CAPTURES_SOURCE, type CaptureCause, type Truncation } from "../../record/capture.js";
+import {
+  CAPTURES_SOURCE,
+  type CaptureCause,
+  type CaptureReport,
+  type Truncation,
+} from "../../record/capture.js";
 import { applyChanges } from "../../record/changes.js";
 import { addCounts, NO_COUNTS, type SourceCounts } from "../../record/ledger.js";
 import type { JsonValue } from "../../record/record.js";
@@ -32,6 +37,7 @@ export interface Trigger {
   readonly end: string;
   /** Gone once it has been reported. */
   readonly cause?: CaptureCause;
+  readonly covered_alerts?: CaptureReport["covered_alerts"];
   readonly truncated?: readonly Truncation[];
   readonly written?: Written;
 }

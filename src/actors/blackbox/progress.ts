@@ -1,6 +1,7 @@
 /** How far in Record time each of a capture's inputs has come. */
 import { ALERTS_TOPIC } from "../../record/alert.js";
 import type { Clock } from "../../record/clock.js";
+import { FILES_TOPIC } from "../../record/files.js";
 import type { RoutedChannel, RoutedRecord } from "../../record/routed.js";
 
 /** A trigger may come this late, both in Record time and by the clock, and miss nothing. */
@@ -11,6 +12,12 @@ const SETTLE_MS = 1000;
 
 /** A Record whose time is this near the wall clock's is live. */
 const LIVE_NS = 10_000_000_000n;
+
+/** A stream has stalled after so many of its usual intervals, once it has shown as many. */
+const STALL_INTERVALS = 10;
+
+/** These bear a robot's id, and are not from it. */
+const ABOUT_ROBOTS = [ALERTS_TOPIC, FILES_TOPIC];
 
 /** Senders choose their origins, so past this many, those with nothing kept are forgotten. */
 const ORIGINS_MAX = 4096;
@@ -36,6 +43,8 @@ export interface Stream {
   readonly source: string;
   readonly first: bigint;
   last: bigint;
+  /** How often `last` has grown. */
+  steps: number;
   seenMs: number;
   /** When `last` last grew. */
   advancedMs: number;
@@ -60,7 +69,7 @@ export class Progress {
   readonly #clock: Clock;
   readonly #keptNs: bigint;
   readonly #origins = new Map<string, Map<string, Stream>>();
-  /** The origins that have sent something. An Alert bears its robot's id, and is not from it. */
+  /** The origins that have sent something. */
   readonly #senders = new Set<string>();
   #byChannel = new WeakMap<RoutedChannel, Stream>();
 
@@ -71,7 +80,10 @@ export class Progress {
 
   note(source: string, { channel, time }: RoutedRecord, epoch: number, nowMs: number): Stream {
     const stream = this.#byChannel.get(channel) ?? this.#streamFor(source, channel, time, nowMs);
-    if (time > stream.last) stream.advancedMs = nowMs;
+    if (time > stream.last) {
+      stream.advancedMs = nowMs;
+      stream.steps++;
+    }
     stream.last = time;
     stream.seenMs = nowMs;
     const kept = stream.epochs.at(-1);
@@ -122,6 +134,15 @@ export class Progress {
     }, Number.NEGATIVE_INFINITY);
   }
 
+  /** Whether a steady live input fell silent within the span. An occasional one is only quiet. */
+  hasStalled({ origin, start, end }: Span): boolean {
+    return this.streamsOf(origin).some(({ source, first, last, steps }) => {
+      if (this.replays.has(source) || steps < STALL_INTERVALS || last < start) return false;
+      const usualMs = Number(last - first) / 1e6 / steps;
+      return Number(end - last) / 1e6 > Math.max(SETTLE_MS, STALL_INTERVALS * usualMs);
+    });
+  }
+
   /** Whether no trigger from now on can want them. */
   isStale(stream: Stream, { latest, seenMs }: Kept, nowMs: number): boolean {
     if (nowMs - seenMs < GRACE_MS) return false;
@@ -168,11 +189,11 @@ export class Progress {
     const streams = this.#origins.get(channel.origin) ?? new Map<string, Stream>();
     const key = `${source}/${channel.lane}`;
     const times = { first: time, last: time, seenMs: nowMs, advancedMs: nowMs };
-    const stream = streams.get(key) ?? { source, ...times, epochs: [] };
+    const stream = streams.get(key) ?? { source, ...times, steps: 0, epochs: [] };
     this.#origins.set(channel.origin, streams.set(key, stream));
     this.#byChannel.set(channel, stream);
     this.lanes.add(channel.lane);
-    if (channel.topic !== ALERTS_TOPIC) this.#senders.add(channel.origin);
+    if (!ABOUT_ROBOTS.includes(channel.topic)) this.#senders.add(channel.origin);
     return stream;
   }
 }

@@ -1,16 +1,14 @@
 /** Finds a capture's triggers among the Records. */
-import { join } from "node:path";
 import type { CaptureEntry, ConditionTrigger } from "../../config/captures.js";
 import { blamingEntry } from "../../config/faults.js";
-import type { CollectorContext } from "../../plugins/measurement.js";
 import { ALERTS_TOPIC, type AlertPayload } from "../../record/alert.js";
 import type { CaptureCause } from "../../record/capture.js";
 import { messageOf } from "../../record/errors.js";
-import { FILES_FOLDER } from "../../record/files.js";
 import type { RoutedRecord } from "../../record/routed.js";
 import { RecordView } from "../../wire/record-view.js";
 import { incidentOf } from "../../wire/ros/flush-event.js";
 import { AskedCondition } from "../collection/asked-condition.js";
+import { collectorContext } from "../collection/collector-context.js";
 import { TimeLimit } from "../collection/time-limit.js";
 import { topicTest } from "../collection/topic-test.js";
 import { type Edge, edgeKey } from "./journal.js";
@@ -69,10 +67,7 @@ class RisingEdge {
     const { entry } = this.#trigger;
     const { log, clock } = runtime;
     const now = (): bigint => this.#now ?? clock.wallNs();
-    const { resolvePath } = config;
-    const { data_dir, min_free } = config.shipper;
-    const files = { folder: join(data_dir, FILES_FOLDER), minFreeBytes: min_free };
-    const context: CollectorContext = { id: entry.id, log, clock, resolvePath, now, files };
+    const context = collectorContext(config, { id: entry.id, log, clock, now });
     const plugin = await blamingEntry(config, entry, async () =>
       entry.definition.create(entry.config, context),
     );

@@ -19,6 +19,9 @@ export function windowOf(capture: string, { id, time, start, end }: Trigger): Ca
   return { id, capture, time: BigInt(time), start: BigInt(start), end: BigInt(end) };
 }
 
+/** Each is written to the journal with all before it. */
+const COVERED_ALERTS_MAX = 256;
+
 const NOTHING = { messages: 0, latched: 0, topics: [], bytes: 0, left_out: 0, displaced: [] };
 
 /** One trigger that has not been reported yet. */
@@ -63,8 +66,17 @@ export class Window {
     const { clock } = this.#owner.site.runtime;
     const leftMs = this.#owner.progress.overAtMs(this.span, this.#dueMs) - clock.monotonicMs();
     clock.clearTimeout(this.#timer);
-    if (leftMs <= 0 || this.trigger.written) this.send("closed");
+    if (this.trigger.written) this.send("closed");
+    else if (leftMs <= 0) this.#close();
     else if (Number.isFinite(leftMs)) this.#timer = clock.setTimeout(() => this.review(), leftMs);
+  }
+
+  /** Lists an Alert in its Record. Undefined when that is too late, or has been done. */
+  cover(alert: number | string): Promise<boolean> | undefined {
+    const { cause, covered_alerts: covered = [] } = this.trigger;
+    const isListed = cause?.alert_id === alert || covered.includes(alert);
+    if (isListed || this.state === "reporting" || covered.length >= COVERED_ALERTS_MAX) return;
+    return this.#amend({ covered_alerts: [...covered, alert] });
   }
 
   send(type: "closed" | "stop"): void {
@@ -72,20 +84,31 @@ export class Window {
     if (!this.isOver) this.#actor.send({ type });
   }
 
+  #close(): void {
+    if (this.#owner.progress.hasStalled(this.span)) {
+      this.trigger = { ...this.trigger, truncated: [...(this.trigger.truncated ?? []), "stalled"] };
+    }
+    this.send("closed");
+  }
+
+  /** Resolves to whether the change is on disk. */
+  #amend(change: Partial<Trigger>): Promise<boolean> {
+    const { site, entry } = this.#owner;
+    this.trigger = { ...this.trigger, ...change };
+    return site.journal.commit({ [triggerKey(entry.id, this.trigger.id)]: this.trigger });
+  }
+
   async #write(signal: AbortSignal): Promise<void> {
     const owner = this.#owner;
-    const { site, shelf, entry } = owner;
+    const { site, shelf } = owner;
     await Promise.all([site.stored(), owner.spilled()]);
     await site.writes.take(async () => {
       signal.throwIfAborted();
       await shelf.prepare(owner.isWritten);
       const written = this.trigger.written ?? (await writeWindow(owner, this.trigger, signal));
       signal.throwIfAborted();
-      this.trigger = { ...this.trigger, written };
       // Once the File has its name it may be uploaded, so no restart may write it again.
-      const key = triggerKey(entry.id, this.trigger.id);
-      const isStored = await site.journal.commit({ [key]: this.trigger });
-      if (!isStored) throw new Error("the engine has stopped");
+      if (!(await this.#amend({ written }))) throw new Error("the engine has stopped");
       await shelf.place(this.trigger.id, written.displaced);
     });
   }
@@ -93,7 +116,11 @@ export class Window {
   #reportOf(error: string | undefined): CaptureReport {
     const { entry, shelf } = this.#owner;
     const { id, written, cause = { trigger: "command" }, truncated = [] } = this.trigger;
-    const head = { ...windowOf(entry.id, this.trigger), ...cause };
+    const { covered_alerts } = this.trigger;
+    const head = {
+      ...{ ...windowOf(entry.id, this.trigger), ...cause },
+      ...(covered_alerts && { covered_alerts }),
+    };
     if (!written || error !== undefined) return { ...head, ...NOTHING, truncated, error };
     const { times, ...contents } = written;
     const edges = times && { first_time: BigInt(times[0]), last_time: BigInt(times[1]) };

@@ -1,16 +1,15 @@
-import { resolve } from "node:path";
 import { blamingEntry } from "../../config/faults.js";
 import { conditionsOf } from "../../config/measurement.js";
 import type { Config, MeasurementEntry } from "../../config/model.js";
 import type { PluginContext } from "../../plugins/context.js";
 import type { CollectorContext, Measurement } from "../../plugins/measurement.js";
-import { FILES_FOLDER } from "../../record/files.js";
 import type { DcRecord } from "../../record/record.js";
 import type { Cancel, Timeline } from "../../streams/timeline.js";
 import { incidentOf } from "../../wire/ros/flush-event.js";
 import type { Runtime } from "../runtime.js";
 import { AskedCondition } from "./asked-condition.js";
 import type { Collector } from "./collector.js";
+import { collectorContext } from "./collector-context.js";
 import { Discards } from "./discards.js";
 import type { Enrichment } from "./enrichment.js";
 import { Gating } from "./gating.js";
@@ -70,20 +69,12 @@ export class MeasurementRunner implements Collector {
   }
 
   static async create(entry: MeasurementEntry, site: Site): Promise<MeasurementRunner> {
-    const { log, clock, resolvePath } = site.context;
+    const { log, clock } = site.context;
     const { config, outbox } = site;
     let runner: MeasurementRunner | undefined;
     const now = (): bigint => (runner ? runner.#timeline?.now() : undefined) ?? clock.wallNs();
-    const { data_dir, min_free } = config.shipper;
-    const files = { folder: resolve(data_dir, FILES_FOLDER), minFreeBytes: min_free };
-    const contextOf = (id: string): CollectorContext => ({
-      id,
-      log,
-      clock,
-      resolvePath,
-      now,
-      files,
-    });
+    const contextOf = (id: string): CollectorContext =>
+      collectorContext(config, { id, log, clock, now });
     if (entry.settings.buffer_duration_sec > 0 && conditionsOf(entry.settings).length > 0) {
       log.warn({}, `the Conditions of "${entry.id}" have no effect beside buffer_duration_sec`);
     }
