@@ -122,6 +122,49 @@ test("a root that holds the data folder does not open the log, nor a missing fol
   expect(rig.outcomes()).toEqual(["refused", "missing"]);
 });
 
+test.each(["latched", "vector.toml", "fleet-store.json"])(
+  "the data folder's %s is no File",
+  async (name) => {
+    const rig = await offline();
+    rig.config.destinations[1].config.roots = [rig.data];
+    await rig.start();
+    await rig.send(join(rig.data, name), "a");
+    expect(await rig.drained()).toMatchObject([{ cause: "outside_roots" }]);
+  },
+);
+
+test("Files of one name under two roots get two keys, and what lies between the roots none", async () => {
+  const rig = await offline();
+  rig.config.destinations[1].config.roots = ["left", "right"].map((one) => join(rig.root, one));
+  await rig.start();
+  for (const folder of ["left", "right", "middle"]) await rig.send(join(rig.root, folder, "a"));
+  const keys = (await rig.drained()).map(({ remote_path, cause }) => remote_path ?? cause);
+  expect(keys.sort()).toEqual([
+    "outside_roots",
+    "s3://nowhere/r17/left/a",
+    "s3://nowhere/r17/right/a",
+  ]);
+});
+
+test("a start with mended roots queues the Files that they admit, and no other", async () => {
+  const rig = await offline();
+  const { config } = rig.config.destinations[1];
+  config.roots = [join(rig.root, "old")];
+  await rig.start();
+  await rig.send(rig.write("new/a", "12345"), "a");
+  await rig.send(rig.write("elsewhere/b"), "b");
+  await rig.send(rig.write("old/c"), "../c");
+  await rig.drained();
+  await rig.uploader.stop();
+  const restart = () => rig.engine.stop().then(() => rig.startEngine());
+  await restart();
+  expect(rig.namesIn("failed")).toHaveLength(3);
+  config.roots.push(join(rig.root, "new"));
+  await restart();
+  expect(await rig.files()).toMatchObject({ queued: 1, queued_bytes: 5 });
+  expect(rig.namesIn("failed")).toHaveLength(2);
+});
+
 test.each([
   ["../other", /has a part/],
   ["a/\n", /control character/],

@@ -13,7 +13,7 @@ import type { FilesPlan } from "./plan.js";
 import { type Reference, referencesIn } from "./references.js";
 import { locate } from "./roots.js";
 
-export const FILES_PER_RECORD_MAX = 4096;
+const FILES_PER_RECORD_MAX = 4096;
 
 /** Linux's own limit. Cut at one more, a longer path or key is still refused as too long. */
 const TEXT_LENGTH_MAX = 4096;

@@ -3,15 +3,15 @@ import type { BigIntStats } from "node:fs";
 import { lstat, realpath } from "node:fs/promises";
 import { basename, dirname, join, relative, resolve, sep } from "node:path";
 import type { FilesDestination } from "../../config/files.js";
+import { CAPTURES_FOLDER, CAPTURES_TOPIC } from "../../record/capture.js";
 import { codeOf, messageOf } from "../../record/errors.js";
+import { FILES_FOLDER } from "../../record/files.js";
 import type { FileFault } from "../../storage/intents/intent.js";
 import type { FilesPlan } from "./plan.js";
 
-const CAPTURES = { topic: "/dc/captures", folder: "captures" };
-
 /** What the engine keeps in its data folder is no File, even where a root holds that folder. */
 const ENGINES_OWN =
-  /^((log|schemas|uploads)\/|(format|lock|lock\.pid|run_id|state\.\d|[^/]*\.sqlite[^/]*)$)/;
+  /^((log|schemas|uploads|vector)\/|(format|lock|lock\.pid|run_id|state\.\d|latched|fleet-store\.json|vector\.toml|[^/]*\.sqlite[^/]*)(\.new)?$)/;
 
 /** The path's own fault. Any other error may pass, so it is tried again. */
 const PATH_FAULTS = new Map([
@@ -39,7 +39,7 @@ export function refusalFor(error: unknown): unknown {
 export interface Located {
   /** With no link in it. */
   readonly real: string;
-  /** The part of it below the root. */
+  /** The part of it below the folder that its root shares with the others. */
   readonly below: string;
   /** Undefined for a File that is missing. */
   readonly stats: BigIntStats | undefined;
@@ -77,9 +77,16 @@ function partBelow(root: string, path: string): string | undefined {
   return part === ".." || part.startsWith(`..${sep}`) ? undefined : part;
 }
 
+/** So two Files of one name, under two roots, never get one key. */
+function sharedFolder(roots: readonly string[]): string {
+  let shared = roots[0] ?? sep;
+  while (roots.some((root) => partBelow(shared, root) === undefined)) shared = dirname(shared);
+  return shared;
+}
+
 export interface Locating {
   readonly plan: FilesPlan;
-  readonly destination: FilesDestination;
+  readonly destination: Pick<FilesDestination, "id" | "roots">;
   /** Of the Record that names the File. */
   readonly topic: string;
 }
@@ -88,11 +95,17 @@ async function locateReal(
   { real, exists }: Resolved,
   { plan, destination, topic }: Locating,
 ): Promise<Located> {
-  const captures = topic === CAPTURES.topic ? [join(plan.dataDir, CAPTURES.folder)] : [];
-  const [dataDir = "", ...roots] = await Promise.all(
-    [plan.dataDir, ...destination.roots, ...captures].map(realFolder),
-  );
-  const below = roots.map((root) => partBelow(root, real)).find((part) => part !== undefined);
+  const files = join(plan.dataDir, FILES_FOLDER);
+  const own = destination.roots.filter((root) => root === files);
+  if (topic === CAPTURES_TOPIC) own.push(join(plan.dataDir, CAPTURES_FOLDER));
+  const [dataDir, ownRoots, roots] = await Promise.all([
+    realFolder(plan.dataDir),
+    Promise.all(own.map(realFolder)),
+    Promise.all(destination.roots.filter((root) => root !== files).map(realFolder)),
+  ]);
+  const holds = (root: string): boolean => partBelow(root, real) !== undefined;
+  const base = roots.some(holds) ? sharedFolder(roots) : ownRoots.find(holds);
+  const below = base === undefined ? undefined : partBelow(base, real);
   if (below === undefined) {
     const remedy = `the roots of "${destination.id}" are ${destination.roots.join(", ")}`;
     throw new FileRefusal("outside_roots", `its real path lies outside the roots: ${remedy}`);

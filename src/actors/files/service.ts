@@ -23,6 +23,7 @@ import type { Runtime } from "../runtime.js";
 import { runtimeAt } from "../spawn.js";
 import { intentOf } from "./intents.js";
 import { destinationsListing, type FilesPlan, planOf } from "./plan.js";
+import { readmit } from "./readmission.js";
 import { createStatusSource } from "./status-source.js";
 
 const MARKER = "local_paths";
@@ -69,7 +70,7 @@ export class FilesService implements BridgeService {
     };
     this.entries = [{ id: UPLOADER_SOURCE, path: ["uploader"], definition, config: undefined }];
     this.lifecycle = new ManagedNode(runtime, {
-      configure: () => this.#queue.open(),
+      configure: () => this.#queue.open().then(() => this.#readmit()),
       activate: () => this.#startUploader(),
       deactivate: async () => this.#uploader?.stop(parts.deadline),
     });
@@ -96,6 +97,17 @@ export class FilesService implements BridgeService {
       const left = (await unlessMissing(disk.list(dc_queue))) ?? [];
       if (!left.some(isIntentName) && (await this.#queue.list()).length === 0) return;
       await sleep(clock, Math.max(POLL_MS, 50 * (clock.monotonicMs() - beganMs)), stopped);
+    }
+  }
+
+  async #readmit(): Promise<void> {
+    const { disk, log } = this.#runtime;
+    try {
+      const intents = await readmit(this.#queue, this.#plan, disk);
+      if (intents > 0) log.info({ intents }, "the new roots admit Files that had been refused");
+    } catch (error) {
+      // A full disk must not stop the start that drains it. The next start tries again.
+      log.warn({}, `cannot look at the refused Files: ${messageOf(error)}`);
     }
   }
 
