@@ -18,7 +18,7 @@ export const sourceKeys = z.strictObject({
   config: z.unknown().optional().describe("The plugin's own keys."),
 });
 
-export const measurementKeys = z.strictObject({
+const measurementKeys = z.strictObject({
   ...sourceKeys.shape,
   id: entryId.describe("Names the Measurement in `status`, and its topic."),
   config: z.unknown().optional().describe("The keys of every Measurement, and the plugin's own."),

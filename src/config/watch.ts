@@ -23,7 +23,7 @@ export const DEFAULT_RULES: readonly GivenRule[] = [
   "pose_jump",
 ].map((kind) => ({ id: kind, kind }));
 
-export const ruleKeys = z.strictObject({
+const ruleKeys = z.strictObject({
   id: entryId.describe("The `alert_type` of its Alerts."),
   kind: z.string().describe("Which plugin it is."),
   config: z.unknown().optional().describe("The keys of every Rule, and the plugin's own."),

@@ -2,8 +2,8 @@ import { assign, fromPromise, setup } from "xstate";
 import { messageOf } from "../record/errors.js";
 
 /** A full disk may have room again soon. After that, the Record says why there is no File. */
-export const WRITE_ATTEMPTS_MAX = 3;
-export const WRITE_RETRY_MS = 5000;
+const WRITE_ATTEMPTS_MAX = 3;
+const WRITE_RETRY_MS = 5000;
 
 export interface CaptureSteps {
   /** Writes the File and puts it in its place. */

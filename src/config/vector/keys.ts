@@ -6,7 +6,7 @@ import { size } from "../../plugins/options.js";
 export const DEFAULT_VECTOR_ADDRESS: Address = { host: "127.0.0.1", port: 24224 };
 
 /** Vector refuses a smaller disk buffer. */
-export const BUFFER_BYTES_MIN = 268_435_488;
+const BUFFER_BYTES_MIN = 268_435_488;
 
 const path = z.string().min(1);
 

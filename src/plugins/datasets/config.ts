@@ -13,7 +13,7 @@ import {
 } from "./field-type.js";
 import { unitConverter } from "./units.js";
 
-export const TIME_UNITS = ["s", "ms", "us", "ns", "rfc3339"] as const;
+const TIME_UNITS = ["s", "ms", "us", "ns", "rfc3339"] as const;
 export type TimeUnit = (typeof TIME_UNITS)[number];
 
 /** The field that `time.max_skew` adds to every row. */

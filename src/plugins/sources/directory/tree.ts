@@ -39,7 +39,7 @@ export interface Folder {
   readonly bag: Bag;
 }
 
-export function printOf(path: string, { size, mtimeNs, ino }: BigIntStats): string {
+function printOf(path: string, { size, mtimeNs, ino }: BigIntStats): string {
   const hash = createHash("sha256").update(`${path}\0${size} ${mtimeNs} ${ino}`);
   return hash.digest().toString("base64url", 0, 12);
 }
