@@ -4,7 +4,7 @@ import { type Tally, totalOf } from "../record/tally.js";
 import type { Survey } from "../storage/log/survey.js";
 import { askFolder } from "./folder.js";
 import { type DataOptions, withDataOptions } from "./options.js";
-import { print, printJson, printTable, reportUnreadable, timeText } from "./output.js";
+import { countText, print, printJson, printTable, reportUnreadable, timeText } from "./output.js";
 
 function linesOf({ lanes }: Survey, pick: (lane: Survey["lanes"][number]) => Tally): string[][] {
   return lanes.flatMap((lane) =>
@@ -51,7 +51,7 @@ async function verify(options: DataOptions): Promise<void> {
 async function forget(destination: string, options: DataOptions): Promise<void> {
   const result = await askFolder(options, { command: "forget", destination });
   if (options.json) return printJson(result);
-  await print(`Dropped the ${result.forgotten} Records that were pending for ${destination}.\n`);
+  await print(`Dropped the backlog of ${destination}: ${countText(result.forgotten, "Record")}.\n`);
 }
 
 export function register(program: Command): void {

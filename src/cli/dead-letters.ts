@@ -4,7 +4,7 @@ import { ConfigError } from "../record/errors.js";
 import type { DataFolder } from "../storage/data-folder.js";
 import { askFolder, readFolder } from "./folder.js";
 import { type DataOptions, withDataOptions } from "./options.js";
-import { type Cell, print, printJson, printTable, timeText, warn } from "./output.js";
+import { type Cell, countText, print, printJson, printTable, timeText, warn } from "./output.js";
 
 /** A table is for reading. `--json` has no limit. */
 const TABLE_ROWS_MAX = 100;
@@ -37,7 +37,10 @@ async function list(folder: DataFolder, filter: LetterFilter, json?: boolean): P
     }
   }
   if (json) return;
-  if (count === 0) return print("There are no dead letters.\n");
+  if (count === 0) {
+    const isNarrowed = filter.ids?.length || filter.owner || filter.topic;
+    return print(isNarrowed ? "No dead letter matches.\n" : "There are no dead letters.\n");
+  }
   await printTable(["id", "from", "topic", "time", "cause", "reason"], rows);
   if (count > rows.length) await print(`and ${count - rows.length} more: use --json or --topic\n`);
 }
@@ -48,8 +51,9 @@ async function retry(ids: string[], options: LetterOptions): Promise<void> {
   if (ids.length > 0 && result.requeued === 0 && left.length === 0) {
     throw new ConfigError("no dead letter has such an id; see dead-letters list");
   }
+  const requeued = countText(result.requeued, "Record");
   if (options.json) await printJson(result);
-  else await print(`${result.requeued} Records are back in the log, for the engine to deliver.\n`);
+  else await print(`Put ${requeued} back in the log, for the engine to deliver.\n`);
   for (const [why, count] of left) warn(`${count} stay parked: ${why}`);
 }
 

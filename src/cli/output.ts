@@ -51,6 +51,11 @@ export function reportUnreadable(message: string): void {
   process.exitCode = 3;
 }
 
+/** Such as "1 Record" or "2 Records". */
+export function countText(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? "" : "s"}`;
+}
+
 /** Nanoseconds since 1970, to the millisecond. */
 export function timeText(time: bigint): string {
   return new Date(Number(time / 1_000_000n)).toISOString();

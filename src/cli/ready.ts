@@ -94,7 +94,7 @@ export function register(program: Command): void {
     .option("--poll-interval-s, --poll-interval <seconds>", "how often to ask (default: 0.5)")
     .option(
       "--service <name>",
-      "ask this ROS service, not the data folder (default: dc_bridge/ready)",
+      "ask this ROS service, such as dc_bridge/ready, not the data folder",
     )
     .option("--ros-endpoint <endpoint>", "ask through this Zenoh router, not the data folder")
     .option("--domain <id>", "the ROS_DOMAIN_ID (default: 0)")

@@ -4,7 +4,7 @@ import { FILE_OUTCOMES, type FilesStatus } from "../record/files.js";
 import type { DestinationStatus, SourceStatus, Status } from "../record/ledger.js";
 import { askFolder } from "./folder.js";
 import { type DataOptions, withDataOptions } from "./options.js";
-import { print, printable, printJson, printTable, timeText } from "./output.js";
+import { countText, print, printable, printJson, printTable, timeText } from "./output.js";
 
 type Node = SourceStatus | DestinationStatus;
 
@@ -29,10 +29,25 @@ function notesOf({ sources, destinations, lanes, dead_letters }: Status): string
     ...new Set(
       Object.values(lanes).flatMap(({ blocked }) => (blocked ? `blocked: ${blocked}` : [])),
     ),
-    ...(dead_letters.kept > 0 ? [`${dead_letters.kept} dead letters: see dead-letters list`] : []),
-    ...(dead_letters.expired > 0 ? [`${dead_letters.expired} dead letters have expired`] : []),
+    ...(dead_letters.kept > 0
+      ? [`${countText(dead_letters.kept, "dead letter")}: see dead-letters list`]
+      : []),
+    ...(dead_letters.expired > 0
+      ? [`${countText(dead_letters.expired, "dead letter")} expired`]
+      : []),
     ...(dead_letters.last_error ? [dead_letters.last_error] : []),
   ];
+}
+
+/** Only a running engine knows its faults, so a backlog would stand there unexplained. */
+function notesOfBacklog({ running, destinations }: Status): string[] {
+  return Object.entries(destinations).flatMap(([id, { pending, removed }]) => {
+    if (pending === 0 || (running && !removed)) return [];
+    const why = removed
+      ? `it is no longer configured; see renamed_from, or buffer forget ${id}`
+      : "no engine is running; the next start goes on, and shows any fault here";
+    return [`${id}: ${countText(pending, "Record")} pending, and ${why}`];
+  });
 }
 
 function printCounts<Counts extends Node>(
@@ -87,13 +102,17 @@ export async function printStatus(status: Status): Promise<void> {
   }
   const { files } = status;
   if (files) await printFiles(files);
-  const notes = [...notesOf(status), ...(files ? notesOfFiles(files) : [])].map(printable);
+  const notes = [
+    ...notesOf(status),
+    ...notesOfBacklog(status),
+    ...(files ? notesOfFiles(files) : []),
+  ].map(printable);
   if (notes.length > 0) await print(`\n${notes.join("\n")}\n`);
 }
 
 export function register(program: Command): void {
   withDataOptions(program.command("status"))
-    .description("show the Ledger: where every Record went")
+    .description("show where every Record went, and why a Source or Destination is stuck")
     .action(async (options: DataOptions) => {
       const status = await askFolder(options, { command: "status" });
       await (options.json ? printJson(status) : printStatus(status));
