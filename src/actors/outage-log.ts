@@ -9,6 +9,16 @@ export function withoutPasswords(text: string): string {
   return text.replace(/(:\/\/[^\s/:@]{0,256}):[^\s/]{1,1024}@/g, "$1:***@");
 }
 
+/** OpenSSL wraps its reason in addresses and the names of its own files. */
+function withPlainTls(text: string): string {
+  const wrapped = /(?:\w+ EPROTO )?\w+:error:\w+:SSL routines:\w*:([^:]+):.*\n?/;
+  return text.replace(wrapped, (_, reason: string) =>
+    /wrong version number|packet length too long/.test(reason)
+      ? "the server does not speak TLS on this port"
+      : `TLS failed: ${reason}`,
+  );
+}
+
 /** Logs a fault that repeats: at first, then once a minute, and when it is over. */
 export class OutageLog {
   /** Why it does not work at present. */
@@ -29,7 +39,7 @@ export class OutageLog {
   failed(error: unknown): void {
     const now = this.#clock.monotonicMs();
     if (this.cause === undefined) this.#beganMs = now;
-    this.cause = withoutPasswords(messageOf(error));
+    this.cause = withPlainTls(withoutPasswords(messageOf(error)));
     if (now - this.#loggedMs < REMINDER_MS) return;
     this.#loggedMs = now;
     const fields = now > this.#beganMs ? { for_s: Math.round((now - this.#beganMs) / 1000) } : {};

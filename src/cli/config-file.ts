@@ -2,6 +2,7 @@ import type { Command } from "commander";
 import type { Role } from "../config/fleet/roles.js";
 import type { Config } from "../config/model.js";
 import { ConfigError } from "../record/errors.js";
+import { USUAL_CONFIG } from "./options.js";
 import { type RunOptions, withRunOptions } from "./running.js";
 
 export interface ConfigOptions extends RunOptions {
@@ -14,12 +15,15 @@ export interface ConfigOptions extends RunOptions {
 
 export function withConfigFile(command: Command): Command {
   return withRunOptions(command, "info")
-    .argument("<config>", "a YAML file: a pipeline, a fleet or DC's params")
+    .argument("[config]", "a YAML file: a pipeline, a fleet or DC's params", USUAL_CONFIG)
     .option("--ros-endpoint <endpoint>", "the Zenoh router, in place of the file's ros.endpoint");
 }
 
 /** Stricter than the library: nothing here can emit, so each input needs a Source. */
 export async function loadForCli(file: string, options: ConfigOptions): Promise<Config> {
+  if (/\.(mcap|db3)$/i.test(file)) {
+    throw new ConfigError(`${file} is a recording, not a configuration: dc-engine replay takes it`);
+  }
   const [{ loadConfigFile }, { refuse }, { unsuppliedTopics }, { zenohEndpoint }] =
     await Promise.all([
       import("../config/file.js"),

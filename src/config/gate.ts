@@ -3,14 +3,17 @@ import { duration } from "../plugins/options.js";
 
 const secondsOf = (fallback: number): z.ZodPrefault<z.ZodType<number, number | string>> =>
   z
-    .union([
-      z.number().min(0),
-      z
-        .string()
-        .regex(/^\d*\.\d+$/)
-        .transform(Number),
-      duration.transform((ms) => ms / 1000),
-    ])
+    .union(
+      [
+        z.number().min(0),
+        z
+          .string()
+          .regex(/^\d*\.\d+$/)
+          .transform(Number),
+        duration.transform((ms) => ms / 1000),
+      ],
+      "expected seconds, such as 0.5, or a duration, such as 2m",
+    )
     .prefault(fallback)
     .meta({ title: "seconds" });
 

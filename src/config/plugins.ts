@@ -8,7 +8,7 @@ import { builtInMeasurements } from "../plugins/measurements/built-in.js";
 import type { RuleDefinition } from "../plugins/rule.js";
 import { builtInRules } from "../plugins/rules/built-in.js";
 import type { SourceDefinition } from "../plugins/source.js";
-import { messageOf } from "../record/errors.js";
+import { codeOf, messageOf } from "../record/errors.js";
 import type { Fault } from "./faults.js";
 
 export type Plugin =
@@ -43,7 +43,11 @@ async function pluginsIn(item: unknown, resolvePath: (path: string) => string): 
     throw new Error(`expected a module's path, or a plugin ${expected}`);
   const path = resolvePath(item);
   const module: object = await import(pathToFileURL(path).href).catch((error) => {
-    throw new Error(`cannot load ${path}: ${messageOf(error).split(" imported from ")[0]}`);
+    const cause =
+      codeOf(error) === "ERR_UNKNOWN_FILE_EXTENSION"
+        ? "this Node loads only JavaScript; compile it, and name the .js or .mjs file"
+        : messageOf(error).split(" imported from ")[0];
+    throw new Error(`cannot load ${path}: ${cause}`);
   });
   const plugins = new Set(Object.values(module).flat().filter(isPlugin));
   if (plugins.size === 0) throw new Error(`${path} exports nothing ${expected}`);

@@ -31,7 +31,11 @@ export function nearest(word: string, candidates: Iterable<string>): string | un
 
 /** The end of a message about an unknown name: empty when there is nothing to suggest. */
 export function didYouMean(word: string, candidates: Iterable<string>): string {
-  const best = nearest(word, candidates);
+  const all = [...candidates];
+  // A topic without its namespace is many edits from the one that is meant.
+  const whole = word.startsWith("/") && all.find((candidate) => candidate.endsWith(word));
+  if (whole) return `; did you mean ${JSON.stringify(whole)}?`;
+  const best = nearest(word, all);
   if (best === undefined) return "";
   const [typed, known] = [plain(word), plain(best)];
   const isClose =

@@ -1,4 +1,5 @@
 import { existsSync } from "node:fs";
+import { fileURLToPath } from "node:url";
 import type { Command } from "commander";
 import { ConfigError } from "../../record/errors.js";
 import type { DataOptions } from "../options.js";
@@ -14,5 +15,8 @@ export function withFleetFile(command: Command): Command {
 export function fleetFileOf(given: string | undefined, { config }: DataOptions): string {
   const file = given ?? config ?? USUAL_PLACES.find((path) => existsSync(path));
   if (file !== undefined) return file;
-  throw new ConfigError(`there is no ${USUAL_PLACES.join(" or ")} here: name the fleet file`);
+  // The bundle has every command directly in dist/cli.
+  const example = fileURLToPath(new URL("../../config/fleet.yaml", import.meta.url));
+  const remedy = `name the fleet file, or copy ${example} to start from`;
+  throw new ConfigError(`there is no ${USUAL_PLACES.join(" or ")} here: ${remedy}`);
 }

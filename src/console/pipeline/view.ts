@@ -2,10 +2,10 @@ import type { Mask } from "../../actors/inspection/secrets.js";
 import type { Runtime } from "../../actors/runtime.js";
 import type { Config } from "../../config/model.js";
 import { FILE_OUTCOMES, type FilesStatus } from "../../record/files.js";
-import type { Status } from "../../record/ledger.js";
+import type { SourceStatus, Status } from "../../record/ledger.js";
+import { millisOf } from "../../record/time.js";
 import type { Loss, Pipeline, PipelineNode } from "../api.js";
 import { Rate } from "../rate.js";
-import { millisOf } from "../recent.js";
 import { BacklogAges } from "./backlog-age.js";
 import { edgesOf, SHIPPER_NODE } from "./edges.js";
 import { lossesOf } from "./losses.js";
@@ -31,7 +31,8 @@ function masked(status: Status, mask: Mask): Status {
     if (typeof value !== "object" || value === null || Array.isArray(value)) return value;
     const entries = Object.entries(value).map(([key, item]) => {
       // A fleet's origins are most of the Ledger, and hold only counts.
-      return [key, key === "origins" ? item : copy(item, isFree || FREE_TEXT.has(key))];
+      const isCounts = key === "origins" && typeof (value as SourceStatus).received === "number";
+      return [key, isCounts ? item : copy(item, isFree || FREE_TEXT.has(key))];
     });
     return Object.fromEntries(entries);
   };
@@ -42,6 +43,7 @@ function reasonOf({ role, name, state, health, backlog }: PipelineNode): string 
   if (role !== "destination" || backlog === 0) return undefined;
   if (state === "removed") return `${name} is no longer configured, and its backlog stays`;
   if (health === "down") return `${name} cannot deliver, so its backlog grows`;
+  if (health === "slow" && state === "connecting") return `${name} has no answer from its server`;
   return health === "slow" ? `${name} delivers more slowly than Records come` : undefined;
 }
 
