@@ -12,10 +12,8 @@ export function withFleetOptions(command: Command): Command {
   return withCommonOptions(command).option("-c, --config <file>", about);
 }
 
-/** PostgreSQL refuses the login, or its driver has no password to give. */
 function isLoginRefused(error: unknown): boolean {
-  const isRefusal = codeOf((error as Error).cause)?.startsWith("28") ?? false;
-  return isRefusal || messageOf(error).includes("client password must be");
+  return codeOf((error as Error).cause)?.startsWith("28") ?? false;
 }
 
 export async function withFleet(

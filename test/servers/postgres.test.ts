@@ -371,6 +371,10 @@ describe("a server that", () => {
       await outage("password authentication failed");
       expect(await told()).not.toContain("secret");
     }
+    const without = await db.start({ url: db.urlWith({ username: db.name }) });
+    await without.emit([0]);
+    await without.outage("the server asks for a password, and none is given");
+    await without.engine.stop();
     await db.sql(`ALTER ROLE ${db.name} PASSWORD '${password}'`);
     for (const { engine } of all) expect(await settled(engine)).toMatchObject({ delivered: 1 });
   });

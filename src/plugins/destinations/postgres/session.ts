@@ -43,6 +43,13 @@ function withoutTls(server: Server, error: unknown): Server | undefined {
   return { ...server, url: url.href };
 }
 
+/** pg reports a missing password as a fault in its SASL code. A server would give this SQLSTATE. */
+function withMissingPasswordNamed(error: unknown): unknown {
+  if (!messageOf(error).includes("client password must be")) return error;
+  const message = "the server asks for a password, and none is given";
+  return Object.assign(new pg.DatabaseError(message, 0, "error"), { code: "28P01" });
+}
+
 /** The part of pg's connection that its types leave out. */
 interface CopyChannel {
   sendCopyFromChunk(part: Buffer): void;
@@ -164,7 +171,8 @@ export class Session {
       return await work();
     } catch (error) {
       if (error instanceof BadRecordError) throw error;
-      const cause = error instanceof pg.DatabaseError ? error : (this.#lost ?? error);
+      const named = withMissingPasswordNamed(error);
+      const cause = named instanceof pg.DatabaseError ? named : (this.#lost ?? error);
       const { host, port } = this.#client;
       throw new PostgresError(`PostgreSQL at ${host}:${port}: ${messageOf(cause)}`, { cause });
     } finally {
