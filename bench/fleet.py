@@ -1,8 +1,8 @@
 """A plain consumer pair for the fleet's topic: `fleet.py storage|detection SETTINGS_AS_JSON`.
 
 Each handles one message at a time. Storage sends a line over QuestDB's TCP port, which confirms
-nothing, and offsets are committed by the client's timer. Checksums are not verified, since
-kafka-python would compute them in pure Python.
+nothing, and offsets are committed by the client's timer. By default kafka-python verifies each
+batch's checksum, in pure Python; the setting `checksums` can spare it that.
 """
 import json
 import socket
@@ -85,7 +85,7 @@ def main(role: str, settings: dict) -> None:
         group_id=f"{settings['name']}_{role}",
         auto_offset_reset="earliest",
         auto_commit_interval_ms=1000,
-        check_crcs=False,
+        check_crcs=settings["checksums"],
     )
     host, port = settings["ilp"].split(":")
     database = psycopg2.connect(settings["postgres"])

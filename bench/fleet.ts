@@ -8,15 +8,16 @@ import { MockFleet, robotsUpTo } from "../src/plugins/sources/fleet/mock-fleet.j
 import { partitionOf } from "../src/wire/kafka/partitioner.js";
 import { runLive } from "./fleet-live.js";
 import { BROKERS, ILP, Site, uniqueName, until, withAdmin } from "./fleet-servers.js";
-import { report, side } from "./measure.js";
+import { interleave, report, type Side, side } from "./measure.js";
 import { CLI, cpuSecondsOf, inScratch, pathOf, peerPython } from "./processes.js";
 
 const ROBOTS = 1000;
 const PARTITIONS = 6;
+const ROUNDS = 2;
 
 /** The rate that the variance detector is made for, so that both sides open the same Alerts. */
 const RATE_HZ = 5;
-const STEPS: number = Number(process.env.DC_BENCH_FLEET_STEPS ?? 600);
+const STEPS: number = Number(process.env.DC_BENCH_FLEET_STEPS ?? 400);
 const IDLE = [{ id: "idle", spawn: { x: 0, y: 0, yaw: 0 }, drive: null }];
 
 const PEER_TABLES = `
@@ -69,7 +70,7 @@ const engine: Start = (site, dir, index) => {
   return [spawn(process.execPath, [CLI, "run", file, ...flags], { stdio: "inherit" })];
 };
 
-function pythonPair(python: string): Start {
+function pythonPair(python: string, checksums: boolean): Start {
   return ({ name, topic, database }) => {
     const settings = JSON.stringify({
       name,
@@ -77,6 +78,7 @@ function pythonPair(python: string): Start {
       brokers: BROKERS,
       ilp: ILP,
       postgres: database,
+      checksums,
     });
     return ["storage", "detection"].map((role) =>
       spawn(python, [pathOf("fleet.py"), role, settings], { stdio: "inherit" }),
@@ -115,25 +117,28 @@ async function drain(admin: Admin, site: Site, start: Start, members: number): P
 }
 
 async function runBacklog(admin: Admin, topic: string): Promise<void> {
-  const pair = pythonPair(peerPython());
+  const python = peerPython();
   await fill(admin, topic);
-  // Python costs the same a reading however many share the work, so it runs once.
-  const peer = await Site.using(topic, async (site) => {
-    await site.sql(PEER_TABLES);
-    return side("the Python pair", [await drain(admin, site, pair, 1)]);
-  });
-  for (const members of [1, 2]) {
-    const ours = await Site.using(topic, (site) => drain(admin, site, engine, members));
+  const ours = (members: number) => (): Promise<number> =>
+    Site.using(topic, (site) => drain(admin, site, engine, members));
+  const pair = (checksums: boolean) => (): Promise<number> =>
+    Site.using(topic, async (site) => {
+      await site.sql(PEER_TABLES);
+      return drain(admin, site, pythonPair(python, checksums), 1);
+    });
+  const [one = [], plain = [], two = [], unchecked = []] = await interleave(
+    [ours(1), pair(true), ours(2), pair(false)],
+    ROUNDS,
+  );
+  const compare = (job: string, own: number[], peer: Side, atLeast?: number): void =>
     report({
-      job: `Fleet storage and detection, ${members} in each group`,
-      unit: "CPU µs a reading",
-      ours: side("dc-engine", [ours]),
-      peer,
-      ratio: "peer/ours",
-      target: members === 1 ? { atLeast: 6 } : undefined,
+      ...{ job, unit: "CPU µs a reading", ours: side("dc-engine", own), peer, ratio: "peer/ours" },
+      target: atLeast === undefined ? undefined : { atLeast },
       note: `${ROBOTS * STEPS} readings`,
     });
-  }
+  compare("Fleet storage and detection", one, side("the Python pair", plain), 6);
+  compare("The same, with no checksums at the peer", one, side("the Python pair", unchecked));
+  compare("The same, with two in each group", two, side("the Python pair", plain));
 }
 
 export async function run(): Promise<void> {
