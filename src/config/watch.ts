@@ -11,7 +11,7 @@ import { entryId } from "./id.js";
 import type { PlacedInput } from "./model.js";
 import { duplicateIds } from "./references.js";
 import { type GivenRule, overridden, type RuleEntry, rulesOf } from "./rule.js";
-import type { Sectioning, Supply } from "./section.js";
+import { reservedIdFaults, type Sectioning, type Supply } from "./section.js";
 
 /** The id under which the Records of `/dc/alerts` are counted. */
 export const ALERTS_SOURCE = "dc_alerts";
@@ -112,14 +112,9 @@ function robotsOf(
 }
 
 function checkSources(fleet: FleetKeys, { keys, faults }: Sectioning): void {
-  const ids = [EMIT_SOURCE, GRAPH_SOURCE];
-  for (const list of ["sources", "measurements", "groups"] as const) {
-    for (const [index, { id }] of keys[list].entries()) {
-      const message = `"${id}" is the id under which ${ALERTS_TOPIC} is counted`;
-      if (id.toLowerCase() === ALERTS_SOURCE) faults.push({ path: [list, index, "id"], message });
-      ids.push(id);
-    }
-  }
+  const producers = [...keys.sources, ...keys.measurements, ...keys.groups];
+  const ids = [EMIT_SOURCE, GRAPH_SOURCE, ...producers.map(({ id }) => id)];
+  faults.push(...reservedIdFaults(keys, ALERTS_SOURCE, ALERTS_TOPIC));
   for (const list of ["rule_sources", "heartbeat_sources"] as const) {
     for (const [index, id] of fleet[list]?.entries() ?? []) {
       const message = `there is no Source "${id}"${didYouMean(id, ids)}`;

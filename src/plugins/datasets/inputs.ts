@@ -2,6 +2,7 @@ import { didYouMean } from "../../record/nearest.js";
 import type { Codec, Path } from "../../wire/payload.js";
 import { valueAt } from "../../wire/payload-value.js";
 import { ReadingScan, SCANNED_PATHS } from "../../wire/reading-scan.js";
+import { stepsOf } from "../conditions/key.js";
 import type { DatasetConfig } from "./config.js";
 import { type Converter, canConvert, converterFor, type Target } from "./convert.js";
 
@@ -30,12 +31,6 @@ export interface Input {
   readonly typeKeys: DatasetFault["path"];
 }
 
-/** A JSON Pointer, whose first `/` may be left out. */
-function pointerKeys(pointer: string): string[] {
-  const keys = pointer.replace(/^\//, "").split("/");
-  return keys.map((key) => key.replaceAll("~1", "/").replaceAll("~0", "~"));
-}
-
 function inputOf(parts: Omit<Input, "steps" | "convert">): Input {
   const steps = parts.flatSteps.flatMap((key) => key.split("."));
   return { ...parts, steps, convert: converterFor(parts.target) };
@@ -46,7 +41,7 @@ export function inputsOf({ fields, time }: DatasetConfig): Input[] {
   const inputs = fields.map((field, index) =>
     inputOf({
       label: `the field "${field.name}"`,
-      flatSteps: field.from === undefined ? [field.name] : pointerKeys(field.from),
+      flatSteps: field.from === undefined ? [field.name] : stepsOf(field.from),
       required: field.required && field.default === undefined,
       isOrigin: field.from_origin,
       fallback: field.default,
@@ -58,7 +53,7 @@ export function inputsOf({ fields, time }: DatasetConfig): Input[] {
   if (time?.field === undefined) return inputs;
   const timeInput = inputOf({
     label: `the time field "${time.field}"`,
-    flatSteps: pointerKeys(time.field),
+    flatSteps: stepsOf(time.field),
     required: true,
     target: { type: "ts", unit: time.unit },
     pathKeys: ["time", "field"],
