@@ -1,6 +1,8 @@
 # Check it with `dc-engine validate FILE`, and run it with `dc-engine run FILE`.
+# `dc-engine status --config FILE` shows where every Record went, and why something is stuck.
 
 # origin: r17                   # which robot this is; by default, the host name
+# console: { listen: 127.0.0.1:8420 }   # the web page
 
 shipper:
   data_dir: ./dc-data
@@ -20,6 +22,9 @@ sources:
         - { name: /odom, type: nav_msgs/msg/Odometry }
         - { name: /tf_static, type: tf2_msgs/msg/TFMessage, transient_local: true }
   # - { id: bag, kind: mcap, config: { paths: [run.mcap] } }
+
+# measurements: [{ id: memory, kind: memory }]   # sent on /dc/measurement/memory
+
 # A Dataset is a typed table of chosen fields. Keep a field's id when you rename it.
 datasets:
   - id: odom
@@ -33,3 +38,4 @@ datasets:
 destinations:
   - { id: local, kind: sqlite, inputs: [odom, "/**"] } # dc-engine query "SELECT * FROM odom"
   # - { id: out, kind: file, inputs: ["/**"], config: { path: out.jsonl } }
+  # - { id: cloud, kind: postgres, inputs: [odom], config: { url: "${DATABASE_URL}" } }

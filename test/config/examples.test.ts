@@ -1,9 +1,10 @@
-import { readdirSync, readFileSync } from "node:fs";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import Ajv from "ajv";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { parse } from "yaml";
+import { loadConfigFile } from "../../src/config/file.js";
 import { until } from "../support/basics.js";
 import { cli, jsonLines, startCli } from "../support/cli.js";
 import { scratch } from "../support/files.js";
@@ -36,4 +37,14 @@ test("computer.yaml prints merged Records", async () => {
   await until(() =>
     expect(Object.keys(jsonLines(output.stdout)[0].data)).toEqual(["memory", "uptime", "disk"]),
   );
+});
+
+test("what the starter offers in comments is valid too", async () => {
+  const file = join(scratch(), "all.yaml");
+  const offered = /^( *)# (?=- \{|\w+: )/gm;
+  expect(read("starter.yaml").match(offered).length).toBeGreaterThan(5);
+  writeFileSync(file, read("starter.yaml").replace(offered, "$1"));
+  vi.stubEnv("DATABASE_URL", "postgres://127.0.0.1/dc");
+  const { destinations } = await loadConfigFile(file).finally(() => vi.unstubAllEnvs());
+  expect(destinations.map(({ id }) => id)).toEqual(["local", "out", "cloud"]);
 });

@@ -1,6 +1,8 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { expect, test } from "vitest";
 import { cliProgram } from "../support/program.js";
-import { examplesIn, pageAt, pages } from "./pages.js";
+import { examplesIn, pageAt, pages, root } from "./pages.js";
 
 const program = await cliProgram();
 
@@ -69,6 +71,13 @@ test("the commands and flags that sentences and tables mention exist", () => {
 test("the page of commands lists every one", () => {
   const isListed = (path: string) => tabled.some((span) => `${span} `.startsWith(`${path} `));
   expect(leaves.map(pathOf).filter((path) => !isListed(path))).toEqual([]);
+});
+
+test("the scripts that `npm run` is given exist", () => {
+  const { scripts } = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
+  const texts = [...pages.map(({ prose }) => prose), ...examplesIn("sh").map(({ code }) => code)];
+  const named = texts.flatMap((text) => text.match(/(?<=npm run )[\w:]+/g) ?? []);
+  expect(named.filter((name) => !Object.hasOwn(scripts, name))).toEqual([]);
 });
 
 test("--help explains every command, argument and flag", () => {
