@@ -93,8 +93,8 @@ export type EngineConfig<Plugins extends Plugin | string = never> = Omit<
   >[];
   destinations?: readonly Entry<
     typeof destinationKeys,
-    | Choice<BuiltIn<typeof builtInDestinations>, Delivery>
+    | (Choice<BuiltIn<typeof builtInDestinations>, Delivery> & { receives?: "records" })
     | { kind: "s3"; receives: "files"; config: Unchanging<z.input<typeof filesDestinationKeys>> }
-    | NoInfer<Own<Plugins, "destination", Delivery>>
+    | NoInfer<Own<Plugins, "destination", Delivery> & { receives?: "records" }>
   >[];
 };

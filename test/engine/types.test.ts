@@ -21,6 +21,11 @@ const config = {
   datasets: [{ id: "imu", match: { topic: "/imu" }, fields: [{ id: 1000, name: "x", type: "f64" }] }],
   measurements: [{ id: "memory", kind: "memory", config: { polling_interval: "1s" } }],
   groups: [{ id: "both", config: { inputs: ["/a", "/b"] } }],
+  rules: [{ id: "low", kind: "threshold", config: { field: "percentage", below: 0.2 } }],
+  captures: [{ id: "incident", config: { topics: ["/odom"], alerts: ["low"] } }],
+  fleet: { robots: [{ id: "tb1", rules: { low: { below: 0.1 } } }] },
+  uploader: { retention: { max_size: "1GiB" } },
+  console: { listen: 8420 },
   destinations: [
     { id: "a", kind: "sqlite", inputs },
     { id: "b", kind: "file", inputs, config: { path: "out.jsonl" } },
@@ -30,6 +35,7 @@ const config = {
     { id: "f", kind: "questdb", inputs },
     { id: "g", kind: "http", inputs, config: { url: "http://127.0.0.1" } },
     { id: "h", kind: "s3", inputs, config: { bucket: "maps" } },
+    { id: "j", kind: "s3", receives: "files", inputs, config: { bucket: "maps", delete_when_sent: true } },
     { id: "i", kind: "kafka", inputs, config: { brokers: ["127.0.0.1:9092"] } },
   ],
 } as const;
@@ -45,6 +51,10 @@ await createEngine({ plugins: [own], destinations: [{ id: "a", kind: "own", inpu
 await createEngine({ plugins: [own], destinations: [{ id: "a", kind: "own", inputs, config: { tags: [1] } }] });
 // @ts-expect-error
 await createEngine({ shipper: { max_sise: 1 } });
+// @ts-expect-error
+await createEngine({ destinations: [{ id: "a", kind: "sqlite", receives: "files", inputs }] });
+// @ts-expect-error
+await createEngine({ rules: [{ id: "a", kind: "stuck_robot", config: { aftr: 1 } }] });
 // @ts-expect-error
 await createEngine({ destinations: [{ id: "a", kind: "sqlit", inputs }] });
 // @ts-expect-error
