@@ -41,8 +41,3 @@ export function changesOf<Value>(read: () => Promise<Value>): () => Promise<Valu
     return told === before ? undefined : value;
   };
 }
-
-/** To the microsecond, which a number holds exactly. */
-export function millisOf(time: bigint): number {
-  return Number(time / 1000n) / 1000;
-}

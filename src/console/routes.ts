@@ -3,6 +3,7 @@ import { createRequire } from "node:module";
 import type { Mask } from "../actors/inspection/secrets.js";
 import type { Clock } from "../record/clock.js";
 import { messageOf } from "../record/errors.js";
+import { millisOf } from "../record/time.js";
 import type { Inspection, InspectorUpdate, Trace } from "../record/trace.js";
 import type { About, GetRoutes, PostRoutes } from "./api.js";
 import { type Stream, sendEvents } from "./http/events.js";
@@ -10,7 +11,6 @@ import { type Handler, pathOf, requireGet } from "./http/listener.js";
 import { sendPageFile } from "./http/page-files.js";
 import { markAsDownload, Refusal, sendJson } from "./http/reply.js";
 import { eventsQuery, queryOf, type StreamName } from "./http/requests.js";
-import { millisOf } from "./recent.js";
 
 /** Each holds at most one update of each of its streams. */
 const EVENT_CLIENTS_MAX = 32;

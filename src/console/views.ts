@@ -7,6 +7,7 @@ import { Roster } from "../actors/inspection/roster.js";
 import { commandFolder } from "../actors/shipper/commands.js";
 import { sleep } from "../record/clock.js";
 import type { RoutedRecord } from "../record/routed.js";
+import { millisOf } from "../record/time.js";
 import type { FleetStore } from "../storage/fleet/types.js";
 import { History } from "./data/history.js";
 import { LiveTopics } from "./data/live-topics.js";
@@ -19,7 +20,7 @@ import type { Handler } from "./http/listener.js";
 import { bodyOf, queryOf, retryBody, seriesQuery, topicQuery } from "./http/requests.js";
 import { readDeadLetters } from "./pipeline/dead-letters.js";
 import { type PipelineParts, PipelineView } from "./pipeline/view.js";
-import { changesOf, millisOf, Recent } from "./recent.js";
+import { changesOf, Recent } from "./recent.js";
 import { type Content, handlerOf } from "./routes.js";
 
 /** How often live Records are sampled, and the map moves. A larger fleet's does so less often. */
@@ -87,7 +88,7 @@ export class Views {
     while (subscription && !signal.aborted) {
       await sleep(runtime.clock, this.#fleetMs, signal);
       const nowMs = millisOf(runtime.clock.wallNs());
-      this.#live.settle((record) => this.#robots.see(record, nowMs));
+      this.#live.settle((record) => this.#robots.see(record, nowMs), this.#robots.size);
     }
     subscription?.unsubscribe();
   }

@@ -5,7 +5,7 @@ import { readingsTable } from "../../src/config/fleet/tables.js";
 import { openFleetStore } from "../../src/plugins/fleet-store.js";
 import { range, until } from "../support/basics.js";
 import { scratch } from "../support/files.js";
-import { configFor, memoryStore } from "../support/rig.js";
+import { configFor, memoryStore, started } from "../support/rig.js";
 import { nanosAt, odometry, SQLITE, withConsole } from "./support.js";
 
 const FLEET = { robots: [{ id: "tb1", model: "burger", color: "1 0.5 0 1" }, { id: "tb2" }] };
@@ -65,6 +65,37 @@ test("a thousand robots on one topic are all there, with short trails", async ()
   const { robots, trail_points } = await get("/api/fleet");
   expect(trail_points).toBe(20);
   expect(robots.filter(({ id, pose, online }) => online && id === `r${pose.x}`)).toHaveLength(1000);
+});
+
+const crowdAt = (engine, x) =>
+  Promise.all(
+    range(100).map((y) =>
+      engine.emit("/robot_odom", {
+        robot_id: `r${y}`,
+        position: { x, y },
+        linear_velocity: { x: 1 },
+      }),
+    ),
+  );
+
+test("robots that share one sender each get a trail", async () => {
+  const { engine, get } = await withConsole({ fleet: {}, rules: [] });
+  let x = 0;
+  await until(async () => {
+    await crowdAt(engine, x++);
+    const { robots } = await get("/api/fleet");
+    expect(robots.filter(({ trail }) => trail.length >= 2)).toHaveLength(100);
+  });
+});
+
+test("a stored crowd on one topic has the ends of its trails", async () => {
+  const dir = scratch();
+  const keys = { fleet: {}, rules: [], destinations: [SQLITE] };
+  const first = await started({ ...keys, shipper: { data_dir: dir } });
+  for (const x of range(60)) await crowdAt(first, x);
+  await first.stop();
+  const { robots } = await (await withConsole(keys, dir)).get("/api/fleet");
+  expect(robots.map(({ trail }) => trail.length)).toEqual(range(100).map(() => 60));
 });
 
 test("an Alert is acknowledged and resolved, which its machine and /dc/alerts follow", async () => {

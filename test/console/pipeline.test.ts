@@ -9,6 +9,7 @@ import { Rate } from "../../src/console/rate.js";
 import { BadRecordError } from "../../src/index.js";
 import { systemClock } from "../../src/record/clock.js";
 import { SILENT_LOG } from "../../src/record/log.js";
+import { withBacklogAges } from "../../src/storage/backlog-age.js";
 import { range, until } from "../support/basics.js";
 import { scratch } from "../support/files.js";
 import { configFor, emitEach, memoryStore, started } from "../support/rig.js";
@@ -196,4 +197,18 @@ test("event streams are limited, and a stop does not wait for them", async () =>
   expect((await ask("/ready")).status).toBe(200);
   await engine.stop();
   await expect(ask("/health")).rejects.toThrow(/ECONNREFUSED/);
+});
+
+test("a backlog's age is read from the log, for status", async () => {
+  const [dir, away] = [scratch(), memoryStore("away")];
+  away.down = true;
+  const engine = await started(configFor(dir, [memoryStore("fine"), away]));
+  await emitEach(engine, range(3));
+  await until(async () => expect((await engine.status()).destinations.fine.pending).toBe(0));
+  const runtime = await systemRuntime(SILENT_LOG);
+  const clock = { ...systemClock, monotonicMs: () => systemClock.monotonicMs() + 3_600_000 };
+  const { destinations } = await withBacklogAges(await engine.status(), dir, { ...runtime, clock });
+  expect(destinations.fine).not.toHaveProperty("oldest_age_s");
+  expect(Math.round(destinations.away.oldest_age_s / 600)).toBe(6);
+  away.down = false;
 });

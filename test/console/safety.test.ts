@@ -2,9 +2,12 @@ import { hostname } from "node:os";
 import { inspect } from "node:util";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
-import { maskOf, presentable } from "../../src/actors/inspection/secrets.js";
+import { presentable } from "../../src/actors/inspection/presentable.js";
+import { maskOf } from "../../src/actors/inspection/secrets.js";
 import { listenSettings } from "../../src/cli/listen.js";
+import { PipelineView } from "../../src/console/pipeline/view.js";
 import { BadRecordError, createEngine } from "../../src/index.js";
+import { systemClock } from "../../src/record/clock.js";
 import { until } from "../support/basics.js";
 import { scratch } from "../support/files.js";
 import { freePort } from "../support/network.js";
@@ -228,4 +231,12 @@ describe("secrets", () => {
     const large = { loop, text: "x".repeat(1e6), list: Array(1e5).fill(0) };
     expect(JSON.stringify(presentable(large, maskOf({}))).length).toBeLessThan(1500);
   });
+});
+
+test("a secret in an error is hidden whatever its Source is called", async () => {
+  const source = { received: 0, accepted: 0, origins: {}, last_error: "refused hunter22" };
+  const status = async () => ({ sources: { origins: source }, destinations: {}, lanes: {} });
+  const [mask, runtime] = [maskOf({ password: "hunter22" }), { clock: systemClock }];
+  const { ledger } = await new PipelineView({ status, mask, runtime }).read();
+  expect(ledger.sources.origins.last_error).toBe("refused ***");
 });

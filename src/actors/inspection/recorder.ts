@@ -12,7 +12,8 @@ import type { ActorState, InspectedActor } from "../../record/trace.js";
 import type { Runtime } from "../runtime.js";
 import { chartOf, triggerOf, triggerText } from "./chart.js";
 import type { Journal } from "./journal.js";
-import { type Mask, presentable } from "./secrets.js";
+import { presentable } from "./presentable.js";
+import type { Mask } from "./secrets.js";
 
 export interface RecorderParts {
   /** The root of its actors' paths, such as `engine`. */

@@ -1,15 +1,13 @@
 /** Finds a configuration's secrets, and takes them out of what the inspector and the console show. */
 import { unescape as percentDecoded } from "node:querystring";
-import { messageOf } from "../../record/errors.js";
-import type { JsonValue } from "../../record/record.js";
 import { withoutPasswords } from "../outage-log.js";
 
 /** Gives the text with every secret hidden. */
 export type Mask = (text: string) => string;
 
-const HIDDEN = "***";
+export const HIDDEN = "***";
 
-const SECRET_KEY =
+export const SECRET_KEY =
   /pass(word|wd|phrase)|secret|token|credential|authorization|^headers$|(api|access|shared|private)_?key/i;
 
 /** The last `@` ends the login, since people leave one in a password unescaped. */
@@ -20,10 +18,6 @@ const URL_SECRET_LENGTH = 16;
 
 /** A shorter one is hidden only as a whole word, or it would riddle every message. */
 const WORD_LENGTH_MAX = 5;
-
-const TEXT_LENGTH_MAX = 500;
-const VALUES_MAX = 100;
-const DEPTH_MAX = 5;
 
 function secretsInUrl(text: string): string[] {
   const [, user, password, path = "", query = ""] = URL_PARTS.exec(text.trim()) ?? [];
@@ -36,7 +30,7 @@ function secretsInUrl(text: string): string[] {
   return [password ?? user, Buffer.from(login).toString("base64"), ...named, ...long];
 }
 
-function isPlain(value: unknown): value is object {
+export function isPlain(value: unknown): value is object {
   if (typeof value !== "object" || value === null) return false;
   return (
     Array.isArray(value) || (Object.getPrototypeOf(value) ?? Object.prototype) === Object.prototype
@@ -73,35 +67,4 @@ export function maskOf(settings: unknown): Mask {
   if (secrets.length === 0) return withoutPasswords;
   const pattern = new RegExp(secrets.map(patternOf).join("|"), "g");
   return (text) => withoutPasswords(text.replace(pattern, HIDDEN));
-}
-
-export function cutShort(text: string, length: number): string {
-  return text.length > length ? `${text.slice(0, length)}…` : text;
-}
-
-/** A bounded copy as JSON, without functions, secrets or the insides of class instances. */
-export function presentable(given: unknown, mask: Mask): JsonValue {
-  let valuesLeft = VALUES_MAX;
-  const copy = (value: unknown, depth: number): JsonValue => {
-    valuesLeft--;
-    if (value === undefined || value === null) return null;
-    if (typeof value === "boolean" || Number.isFinite(value)) return value as boolean | number;
-    if (typeof value !== "object" || value instanceof Error) {
-      return cutShort(mask(messageOf(value)), TEXT_LENGTH_MAX);
-    }
-    const kind = value.constructor?.name;
-    if (!isPlain(value)) return `[${kind}]`;
-    if (depth >= DEPTH_MAX) return "…";
-    const entries: [string, JsonValue][] = [];
-    for (const [key, item] of Object.entries(value)) {
-      if (typeof item === "function" || item === undefined) continue;
-      if (valuesLeft <= 0) {
-        entries.push(["…", "…"]);
-        break;
-      }
-      entries.push([key, SECRET_KEY.test(key) ? HIDDEN : copy(item, depth + 1)]);
-    }
-    return Array.isArray(value) ? entries.map(([, item]) => item) : Object.fromEntries(entries);
-  };
-  return copy(given, 0);
 }

@@ -5,6 +5,7 @@
 import type { Clock } from "../../record/clock.js";
 import type { RoutedChannel, RoutedRecord } from "../../record/routed.js";
 import { Rate } from "../rate.js";
+import { Intake } from "./intake.js";
 import { DECODED_BYTES_MAX, type Sample, sampleOf } from "./sample.js";
 
 /** Topics and origins are the senders' to choose. This is enough for 1,000 robots with several. */
@@ -17,29 +18,24 @@ const WATCH_RECORDS_MAX = 3000;
 const WATCH_BYTES_MAX: number = 4 * 1024 * 1024;
 
 /** A watched topic keeps this many of the Records that came between two calls of `settle`. */
-const INTAKE = 64;
+const WATCH_INTAKE = 64;
+
+/** Of the senders that speak for several robots, at most this many Records are looked at each time. */
+const FLEET_INTAKE_MAX = 4096;
 
 /** The latest Records of a topic that someone looks at. */
 class Watch {
   readonly samples: Sample[] = [];
+  readonly intake = new Intake(WATCH_INTAKE);
   untilMs = 0;
-  #incoming: RoutedRecord[] = [];
-  #came = 0;
   #bytes = 0;
 
-  add(record: RoutedRecord): void {
-    this.#incoming[this.#came++ % INTAKE] = record;
-  }
-
   settle(): void {
-    const oldest = this.#came > INTAKE ? this.#came % INTAKE : 0;
-    for (const record of [...this.#incoming.slice(oldest), ...this.#incoming.slice(0, oldest)]) {
+    for (const record of this.intake.take()) {
       const sample = sampleOf(record, DECODED_BYTES_MAX);
       this.samples.push(sample);
       this.#bytes += sample.bytes;
     }
-    this.#incoming = [];
-    this.#came = 0;
     while (this.samples.length > WATCH_RECORDS_MAX || this.#bytes > WATCH_BYTES_MAX) {
       this.#bytes -= this.samples.shift()?.bytes ?? 0;
     }
@@ -63,6 +59,8 @@ export interface LiveTopic {
 interface Sender {
   readonly topic: LiveTopic;
   fresh?: RoutedRecord;
+  /** Only while it speaks for several robots. */
+  intake?: Intake;
 }
 
 export class LiveTopics {
@@ -86,17 +84,28 @@ export class LiveTopics {
       sender.fresh = record;
       topic.fresh = record;
       topic.count++;
-      topic.watch?.add(record);
+      topic.watch?.intake.add(record);
+      sender.intake?.add(record);
     }
   }
 
-  /** Lets go of the engine's Records, and shows `visit` the newest from each topic and origin. */
-  settle(visit: (record: RoutedRecord) => void): void {
+  /**
+   * Lets go of the engine's Records, and shows `visit` the newest from each topic and origin. Where
+   * it answers that a Record names another robot than its sender, it gets enough for so many robots.
+   */
+  settle(visit: (record: RoutedRecord) => boolean, robots: number): void {
     const nowMs = this.#clock.monotonicMs();
+    const fleets: Sender[] = [];
     for (const sender of this.#senders) {
-      if (sender.fresh) visit(sender.fresh);
+      if (!sender.fresh) continue;
+      const records = sender.intake?.take() ?? [sender.fresh];
+      if (records.filter(visit).length > 0) fleets.push(sender);
       sender.fresh = undefined;
+      sender.intake = undefined;
     }
+    // Twice as many as there are robots, so that it also finds those that it does not know yet.
+    const share = Math.ceil(Math.min(FLEET_INTAKE_MAX, Math.max(64, 2 * robots)) / fleets.length);
+    for (const sender of fleets) sender.intake = new Intake(share);
     for (const topic of this.topics.values()) {
       if (!topic.fresh) continue;
       topic.last = sampleOf(topic.fresh, LAST_BYTES_MAX);

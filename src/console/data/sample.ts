@@ -1,9 +1,9 @@
-import { cutShort } from "../../actors/inspection/secrets.js";
+import { cutShort } from "../../actors/inspection/presentable.js";
 import { messageOf } from "../../record/errors.js";
 import { idOf, type RoutedRecord } from "../../record/routed.js";
+import { millisOf } from "../../record/time.js";
 import { codecFor } from "../../wire/payload.js";
 import type { TailRecord } from "../api.js";
-import { millisOf } from "../recent.js";
 
 /** Decoding runs on the engine's thread, so an image or a point cloud shows only its size. */
 export const DECODED_BYTES_MAX: number = 256 * 1024;

@@ -1,4 +1,5 @@
 import type { Clock } from "../../record/clock.js";
+import { nanosOfMs } from "../../record/time.js";
 import type { SeriesQuery } from "../api.js";
 import type { Point } from "./downsample.js";
 import { numberAt } from "./fields.js";
@@ -18,7 +19,7 @@ const PLOTS_MAX = 16;
 const TIME_MS_MAX = 9.2233e12;
 
 function nanosOf(timeMs: number): bigint {
-  return BigInt(Math.round(Math.max(-TIME_MS_MAX, Math.min(TIME_MS_MAX, timeMs)) * 1000)) * 1000n;
+  return nanosOfMs(Math.max(-TIME_MS_MAX, Math.min(TIME_MS_MAX, timeMs)));
 }
 
 interface Plot {

@@ -3,10 +3,10 @@ import type { Runtime } from "../../actors/runtime.js";
 import type { Config } from "../../config/model.js";
 import { ONLINE_MS, type Robot as RobotRow } from "../../record/alert.js";
 import type { RoutedRecord } from "../../record/routed.js";
+import { millisOf } from "../../record/time.js";
 import type { FleetStore } from "../../storage/fleet/types.js";
 import type { FleetUpdate, Robot } from "../api.js";
 import type { History } from "../data/history.js";
-import { millisOf } from "../recent.js";
 import { colorOf } from "./color.js";
 import { owners } from "./owners.js";
 import { type Track, Tracks, trailPointsFor } from "./tracks.js";
@@ -51,8 +51,9 @@ export class RobotsView {
     return Math.max(this.#registered.size, this.#live.byRobot.size);
   }
 
-  see(record: RoutedRecord, nowMs: number): void {
-    this.#live.see(record, nowMs);
+  /** Whether it is odometry that names another robot than its sender. */
+  see(record: RoutedRecord, nowMs: number): boolean {
+    return this.#live.see(record, nowMs);
   }
 
   async trackOf(robot: string): Promise<Track | undefined> {
@@ -94,7 +95,7 @@ export class RobotsView {
     const { rows, error } = await this.#rows.get();
     this.#registered = new Map(rows.map((row) => [row.robot_id, row]));
     this.#recalled ??= this.#parts.history
-      .visit((visit) => this.#stored.recall(visit))
+      .visit((visit) => this.#stored.recall(visit, rows.length))
       .catch(() => {
         // The map does without the past until the store can be read.
         this.#recalled = undefined;

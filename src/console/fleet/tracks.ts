@@ -14,6 +14,9 @@ const TRAIL_POINTS_MAX = 600;
 const TRAIL_POINTS_MIN = 8;
 const TRAIL_STEP_M = 0.03;
 
+/** With more robots on one topic, rows from all of its time would give each only a few points. */
+const CROWD = 32;
+
 const ODOMETRY_BYTES_MAX = 4096;
 const ROBOTS_MAX = 10_000;
 
@@ -81,29 +84,40 @@ export class Tracks {
     this.#ownerOf = ownerOf;
   }
 
-  /** A channel that turns out to carry something else is not decoded again. */
-  see(record: RoutedRecord, nowMs: number): void {
-    if (this.#others.has(record.channel)) return;
-    const sample = sampleOf(record, ODOMETRY_BYTES_MAX);
-    if (this.#add(sample, trailPointsFor(this.byRobot.size), nowMs)) return;
-    // One reading that is broken says nothing of the next.
+  /**
+   * Whether it is odometry that names another robot than its sender. A channel that turns out to
+   * carry something else is not decoded again.
+   */
+  see(record: RoutedRecord, nowMs: number): boolean {
     const { channel } = record;
+    if (this.#others.has(channel)) return false;
+    const sample = sampleOf(record, ODOMETRY_BYTES_MAX);
+    const robot = this.#add(sample, trailPointsFor(this.byRobot.size), nowMs);
+    if (robot !== undefined) return robot !== this.#ownerOf(channel.topic, channel.origin);
+    // One reading that is broken says nothing of the next.
     if (!isOdometry(channel) && !/odom/i.test(channel.topic)) this.#others.add(channel);
+    return false;
   }
 
-  /** Each robot's whole way, as far as the store has it. */
-  async recall(visit: Visit): Promise<void> {
+  /** Each robot's whole way, as far as the store has it; of a crowd on one topic, its end. */
+  async recall(visit: Visit, robots: number): Promise<void> {
     const lasts: Sample[] = [];
     for await (const last of visit.lastRecords()) if (odometryOf(dataOf(last))) lasts.push(last);
     const rows = Math.ceil(TRAIL_POINTS_IN_ALL / Math.max(4, lasts.length));
     const add = (sample: Sample): unknown => this.#add(sample, Number.POSITIVE_INFINITY);
-    // Topics come last, and unlike a Dataset's rows they have the heading.
-    for (const { topic } of lasts.reverse()) {
-      await visit.spread(topic, { range: ALL_TIME, points: Math.min(rows, 1200), rows }, add);
-      for (const sample of [...(visit.topic(topic)?.latest(Math.ceil(rows / 4)) ?? [])].reverse()) {
+    const addLatest = async (topic: string, count: number): Promise<void> => {
+      for (const sample of [...(visit.topic(topic)?.latest(count) ?? [])].reverse()) {
         add(sample);
         await visit.pause();
       }
+    };
+    const isCrowded = robots > CROWD * lasts.length;
+    // Topics come last, and unlike a Dataset's rows they have the heading.
+    for (const { topic } of lasts.reverse()) {
+      // What is older adds nothing to a track, so the spread then gives only the other robots'.
+      if (isCrowded) await addLatest(topic, Math.ceil(TRAIL_POINTS_IN_ALL / lasts.length));
+      await visit.spread(topic, { range: ALL_TIME, points: Math.min(rows, 1200), rows }, add);
+      if (!isCrowded) await addLatest(topic, Math.ceil(rows / 4));
     }
     const points = trailPointsFor(this.byRobot.size);
     for (const { trail } of this.byRobot.values()) {
@@ -113,20 +127,21 @@ export class Tracks {
     }
   }
 
-  #add(sample: Sample, trailPoints: number, heardMs?: number): boolean {
+  /** Gives its robot, unless it is no odometry. */
+  #add(sample: Sample, trailPoints: number, heardMs?: number): string | undefined {
     const isPast = heardMs === undefined;
     const data = dataOf(sample);
     const odometry = odometryOf(data);
-    if (!odometry) return false;
+    if (!odometry) return undefined;
     const { topic, origin, timeMs } = sample;
     const named = (data as { robot_id?: unknown }).robot_id;
     const robot = typeof named === "string" ? named : this.#ownerOf(topic, origin);
     let track = this.byRobot.get(robot);
     if (!track && (this.byRobot.size >= ROBOTS_MAX || robot.length > ROBOT_ID_LENGTH_MAX))
-      return true;
-    if (track && isPast && timeMs < track.timeMs) return true;
+      return robot;
+    if (track && isPast && timeMs < track.timeMs) return robot;
     if (track && track.topic !== topic && (isPast || timeMs - track.timeMs < SWITCH_TOPIC_MS)) {
-      return true;
+      return robot;
     }
     if (track?.topic !== topic) {
       const pose = { x: 0, y: 0, heading: 0, speed: 0 };
@@ -137,6 +152,6 @@ export class Tracks {
     advance(track, odometry, timeMs);
     track.heardMs = heardMs ?? timeMs;
     track.trail.splice(0, Math.max(0, track.trail.length - trailPoints));
-    return true;
+    return robot;
   }
 }

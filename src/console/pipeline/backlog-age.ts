@@ -1,10 +1,6 @@
 import type { Runtime } from "../../actors/runtime.js";
 import type { Status } from "../../record/ledger.js";
-import { countOf } from "../../record/tally.js";
-import type { Account } from "../../storage/account.js";
-import { DataFolder } from "../../storage/data-folder.js";
-import type { Lane } from "../../storage/log/lane.js";
-import { scanSegment } from "../../storage/log/scan.js";
+import { readWaits } from "../../storage/backlog-age.js";
 import { Recent } from "../recent.js";
 
 /** Reading the folder costs a read of each segment. */
@@ -15,29 +11,6 @@ const MARKS_MAX = 512;
 
 /** Marks further apart than this, as between two scrapes, say too little of what came between. */
 const GAP_MS_MAX = 5000;
-
-/** The folder's age when the lane's oldest pending Record was committed. */
-async function oldestPending(folder: DataFolder, account: Account, lane: Lane): Promise<number> {
-  const { consumed, offset } = account.cursor(lane.id);
-  const segment = lane.segments.find((_, index) => lane.holds(index, account.key, consumed));
-  for await (const { header } of segment ? scanSegment(folder.machine.disk, segment, offset) : []) {
-    if (countOf(header.after, account.key) > consumed) return header.commit.ageMs;
-  }
-  return Number.POSITIVE_INFINITY;
-}
-
-/** By Destination: since when, on the monotonic clock, its oldest Record has waited. */
-async function readWaits(dir: string, runtime: Runtime): Promise<Map<string, number>> {
-  const folder = await DataFolder.read(dir, runtime);
-  const { ageMs, monotonicMs } = folder.moment();
-  const waits = new Map<string, number>();
-  for (const account of folder.books.accounts) {
-    const ages = folder.books.lanes.map((lane) => oldestPending(folder, account, lane));
-    const oldest = Math.min(...(await Promise.all(ages)));
-    if (Number.isFinite(oldest)) waits.set(account.id, monotonicMs - (ageMs - oldest));
-  }
-  return waits;
-}
 
 /**
  * How long each Destination's oldest pending Record has waited. While the Ledger is watched, that

@@ -1,11 +1,12 @@
-import { cutShort, type Mask } from "../../actors/inspection/secrets.js";
+import { cutShort } from "../../actors/inspection/presentable.js";
+import type { Mask } from "../../actors/inspection/secrets.js";
 import type { Runtime } from "../../actors/runtime.js";
 import { ownerIdOf } from "../../actors/shipper/requeue.js";
+import { millisOf } from "../../record/time.js";
 import { DataFolder } from "../../storage/data-folder.js";
 import type { Letter } from "../../storage/dead-letters.js";
 import { codecFor } from "../../wire/payload.js";
 import type { DeadLetter, DeadLetterList } from "../api.js";
-import { millisOf } from "../recent.js";
 
 const LETTERS_MAX = 200;
 const PAYLOAD_BYTES = 4096;

@@ -4,7 +4,7 @@ import { matchesTopic } from "../../record/topic.js";
 import type { PipelineEdge, PipelineNode } from "../api.js";
 
 export const SHIPPER_NODE = "shipper:shipper";
-export const UPLOADER_NODE = "shipper:uploader";
+const UPLOADER_NODE = "shipper:uploader";
 
 /** Has the rate of Records that went from a node into the log, or from the log towards it. */
 export interface CountedNode extends PipelineNode {

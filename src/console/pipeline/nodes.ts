@@ -33,7 +33,7 @@ function standing(
   return { state: shown, health: last_error ? "down" : health, error: last_error ?? null };
 }
 
-export function blockageOf({ lanes }: Status): string | undefined {
+function blockageOf({ lanes }: Status): string | undefined {
   return Object.values(lanes).find(({ blocked }) => blocked)?.blocked;
 }
 

@@ -21,7 +21,7 @@ export function useSize(ref: RefObject<HTMLElement | null>): Size {
   return size;
 }
 
-export function useMedia(query: string): boolean {
+function useMedia(query: string): boolean {
   const [matches, setMatches] = useState(() => matchMedia(query).matches);
   useEffect(() => {
     const media = matchMedia(query);
