@@ -48,8 +48,11 @@ export function register(program: Command): void {
       wholeNumber,
     )
     .action((options: DataOptions & AlertFilter) =>
-      withFleet(options, async ({ store }) =>
-        options.json ? printRows(await store.alerts(options)) : printAlerts(store, options),
-      ),
+      withFleet(options, async ({ store }) => {
+        await (options.json ? printRows(await store.alerts(options)) : printAlerts(store, options));
+        const expired =
+          (options.status ?? "resolved") === "resolved" ? await store.expiredAlerts() : 0;
+        if (expired > 0) warn(`${expired} old resolved Alerts have expired, and are not listed`);
+      }),
     );
 }

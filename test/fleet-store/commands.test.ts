@@ -3,10 +3,12 @@ import { once } from "node:events";
 import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { stripVTControlCharacters } from "node:util";
+import Database from "better-sqlite3";
 import { expect, it, onTestFinished } from "vitest";
 import { openFleetStore } from "../../src/plugins/fleet-store.js";
 import { systemClock } from "../../src/record/clock.js";
 import { systemDisk } from "../../src/storage/disk.js";
+import { ALERTS_KEPT } from "../../src/storage/fleet/sqlite.js";
 import { markDataFolder } from "../../src/storage/folder.js";
 import { range, until } from "../support/basics.js";
 import { cli, cliPath, jsonLines, startCli } from "../support/cli.js";
@@ -160,4 +162,20 @@ it("fits 1,000 robots to a terminal, those with Alerts first, and scrolls", asyn
   expect(await once(terminal, "close")).toEqual([0, null]);
   expect(text).not.toContain("\x1b]0;");
   expect(text.endsWith("\x1b[?25h\x1b[?1049l")).toBe(true);
+});
+
+it("says how many resolved Alerts have expired", async () => {
+  const { dataDir, store, run } = await fleet();
+  await store.apply([opening("a", 1), opening("a", 2)]);
+  expect(await store.expiredAlerts()).toBe(0);
+  new Database(join(dataDir, "dc.sqlite"))
+    .exec(
+      `WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ${ALERTS_KEPT + 2})
+       INSERT INTO alerts (robot_id, alert_type, status) SELECT 'a', 'old', 'resolved' FROM n`,
+    )
+    .close();
+  await store.apply([opening("b", 3)]);
+  const [all, open] = await Promise.all([run("alerts"), run("alerts", "--status", "open")]);
+  expect(all.stderr).toMatch(/\b3 old resolved Alerts have expired/);
+  expect([open.stderr, open.stdout.match(/stuck_robot/g).length]).toEqual(["", 2]);
 });

@@ -46,6 +46,15 @@ export function fleetStoreContract(newPlace: () => Promise<Place>): void {
     expect(isOnline(never, 0)).toBe(false);
   });
 
+  it("lets a heartbeat from before the clock was set back give way", async () => {
+    const store = await newStore();
+    const beat = (robot: string, seconds: number) => ({ robot, time: at(seconds), speed: seconds });
+    await store.heartbeat([beat("ahead", 3600), beat("near", 30), beat("quiet", 3600)]);
+    await store.heartbeat([beat("ahead", 5), beat("near", 5), { robot: "quiet" }], at(5));
+    const seen = (await store.robots()).map(({ last_seen, speed }) => [last_seen, speed]);
+    expect(seen).toEqual([5, 30, 3600].map((seconds) => [iso(seconds), seconds]));
+  });
+
   it("opens one Alert a robot and type, with its own time, and registers the robot", async () => {
     const store = await newStore();
     const details = { severity: "low", position: { x: 1.5, y: Number.NaN }, message: "still" };

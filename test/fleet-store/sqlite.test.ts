@@ -4,6 +4,7 @@ import Database from "better-sqlite3";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { createEngine } from "../../src/index.js";
 import { openFleetStore } from "../../src/plugins/fleet-store.js";
+import { AlertTable } from "../../src/storage/fleet/alerts.js";
 import { ALERTS_KEPT } from "../../src/storage/fleet/sqlite.js";
 import { scratch } from "../support/files.js";
 import { at, fleetStoreContract, opening, recovery } from "./contract.js";
@@ -81,6 +82,18 @@ describe("the fleet store in SQLite", () => {
     await store.apply([opening("d", 6)]);
     expect((await store.alerts()).map(({ robot_id }) => robot_id)).toEqual(["d", "c", "a"]);
   });
+
+  it.each(["unresolved", "open"])(
+    "finds the %s Alerts without reading the others",
+    async (status) => {
+      const { open, sql } = place();
+      await (await open()).robots();
+      const dialect = { alerts: "alerts", timeType: "TEXT", timeText: (column) => column };
+      const { text } = new AlertTable(dialect).list({ status }).next().value;
+      const [plan] = await sql(`EXPLAIN QUERY PLAN ${text.replace("$1", "'open'")}`);
+      expect(plan.detail).toMatch("alerts_unresolved_idx");
+    },
+  );
 
   it("waits for another writer without blocking the process", async () => {
     const { path, open } = place();

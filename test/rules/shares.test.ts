@@ -1,10 +1,10 @@
 import { expect, test } from "vitest";
+import { ROBOTS_MAX } from "../../src/actors/watch/admission.js";
 import { Heartbeats } from "../../src/actors/watch/heartbeats.js";
-import { Trail } from "../../src/actors/watch/trail.js";
 import { range, until } from "../support/basics.js";
 import { scratch } from "../support/files.js";
 import { started } from "../support/rig.js";
-import { alertsIn, driving, during, handFed, nanos, readingOf, visit } from "./support.js";
+import { alertsIn, driving, during, handFed, nanos, readingOf, START_S, visit } from "./support.js";
 
 /** An engine on partitions that are named after the first letter of their robots' ids. */
 async function consumer(keys = {}, dir = scratch()) {
@@ -121,13 +121,25 @@ test("the registry gets a robot at once, and then its newest reading every 5 s",
   expect(beats).toMatchObject([0, 5, 10].map(beatAt));
 });
 
-test("a trail is bounded, and a standstill does not wipe it", () => {
-  const trail = new Trail();
-  for (const sample of during(0, 900, (t) => ({ x: Math.min(t, 300) })))
-    trail.add(readingOf(sample));
-  expect(trail.points).toHaveLength(120);
-  expect([trail.points[0], trail.points.at(-1)]).toEqual([
-    [240.5, 0],
-    [300, 0],
-  ]);
+test("a robot that the registry has no room for is counted, and a listed one always has room", () => {
+  const clock = { monotonicMs: () => 0, wallNs: () => nanos(0) };
+  const heartbeats = new Heartbeats([{ id: "listed" }], clock);
+  const causes = [];
+  const ids = [...range(ROBOTS_MAX + 1).map(String), "listed"];
+  const readings = ids.map((robot) => readingOf({ t: 0, robot }));
+  heartbeats.note(readings, false, { fault: (cause) => causes.push(cause) });
+  expect([heartbeats.take().at(-1).robot, causes]).toEqual(["listed", ["robot"]]);
+});
+
+test("an Alert that a wrong clock dated in the future is resolved by the present", async () => {
+  const dir = scratch();
+  const now = Math.round(Date.now() / 1000) - START_S;
+  const opening = { action: "open", robot: "a1", type: "stuck_robot", position: { x: 0, y: 0 } };
+  await visit(dir, (store) => store.apply([{ ...opening, time: nanos(now + 86_400) }]));
+  const { read, alerts } = await consumer({}, dir);
+  const far = (t) => ({ robot: "a1", ...driving(1, now, 100)(t) });
+  await read("a", now, during(now - 3600, now - 3599, far));
+  expect((await alerts()).map((alert) => alert[3])).toEqual([null]);
+  await read("a", now, during(now + 10, now + 11, far));
+  expect((await alerts()).map((alert) => alert[3])).toEqual([now + 86_400]);
 });

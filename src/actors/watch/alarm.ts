@@ -4,10 +4,11 @@ import { type Alert, nanosOf } from "../../record/alert.js";
 import { messageOf } from "../../record/errors.js";
 import type { Reading } from "../../record/reading.js";
 import type { DcRecord } from "../../record/record.js";
+import { nanosOfMs } from "../../record/time.js";
 import type { Position } from "../../storage/fleet/types.js";
 import { topicTest } from "../collection/topic-test.js";
 import { Gate, withNamespace } from "./gate.js";
-import { nanosOfMs, type RobotSite } from "./site.js";
+import type { RobotSite } from "./site.js";
 
 const MESSAGE_LENGTH_MAX = 1000;
 

@@ -1,10 +1,11 @@
 import type { ListedRobot } from "../../config/watch.js";
 import type { Clock } from "../../record/clock.js";
 import type { Reading } from "../../record/reading.js";
+import { nanosOfMs } from "../../record/time.js";
 import type { Heartbeat } from "../../storage/fleet/types.js";
+import { admits } from "./admission.js";
+import type { Faults } from "./faults.js";
 import { hasPose } from "./odometry.js";
-import { ROBOTS_MAX, robotIdFault } from "./roster.js";
-import { nanosOfMs } from "./site.js";
 
 const INTERVAL_MS = 5000;
 
@@ -28,10 +29,11 @@ export class Heartbeats {
   }
 
   /** A live robot is online when it is heard, whatever its own clock says. */
-  note(readings: readonly (Reading | undefined)[], isLive: boolean): void {
+  note(readings: readonly (Reading | undefined)[], isLive: boolean, faults?: Faults): void {
     const arrivedMs = isLive ? this.#wallMs() : undefined;
     for (const reading of readings) {
-      const pulse = reading && (this.#pulses.get(reading.robot) ?? this.#admit(reading.robot));
+      const pulse =
+        reading && (this.#pulses.get(reading.robot) ?? this.#admit(reading.robot, faults));
       if (!pulse) continue;
       pulse.reading = reading;
       pulse.arrivedMs = arrivedMs;
@@ -60,8 +62,9 @@ export class Heartbeats {
     return beats;
   }
 
-  #admit(robot: string): Pulse | undefined {
-    if (this.#pulses.size >= ROBOTS_MAX || robotIdFault(robot)) return undefined;
+  #admit(robot: string, faults: Faults | undefined): Pulse | undefined {
+    const others = this.#models.has(robot) ? 0 : this.#pulses.size;
+    if (!admits(robot, others, faults)) return undefined;
     const pulse: Pulse = { reading: undefined, arrivedMs: undefined, writtenMs: -Infinity };
     this.#pulses.set(robot, pulse);
     return pulse;

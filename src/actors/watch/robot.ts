@@ -1,33 +1,36 @@
 import type { RuleEntry } from "../../config/rule.js";
+import type { Clock } from "../../record/clock.js";
 import type { Reading } from "../../record/reading.js";
 import type { DcRecord } from "../../record/record.js";
 import type { RoutedChannel } from "../../record/routed.js";
+import { millisOf } from "../../record/time.js";
 import { Alarm, type Subject, type Voice } from "./alarm.js";
 import { hasPose } from "./odometry.js";
 import type { RobotSite } from "./site.js";
 import type { Timeline } from "./timeline.js";
 import { Tracks } from "./tracks.js";
-import { Trail } from "./trail.js";
 
 /** A live reading whose time is this near the clock's is of the present. */
 const FRESH_MS = 5000;
+
+/** No two sound clocks are this far apart. */
+const SKEW_MS_MAX = 60_000;
 
 /** One robot, and its instances of the Rules. */
 export class Robot implements Subject {
   readonly id: string;
   readonly alarms: readonly Alarm[];
   readonly isGated: boolean;
-  readonly trail: Trail = new Trail();
   latest: Reading | undefined;
-  /** The latest reading of its first topic, which the trail is of. */
-  shown: Reading | undefined;
   timeline: Timeline | undefined;
   readonly #soles: readonly Voice[];
   readonly #tracks: Tracks;
+  readonly #clock: Clock;
   #heardMs = 0;
 
   constructor(id: string, rules: readonly RuleEntry[], site: RobotSite) {
     this.id = id;
+    this.#clock = site.runtime.clock;
     const enabled = rules.filter(({ settings }) => settings.enabled);
     this.alarms = enabled.map((entry) => new Alarm(entry, this, site));
     this.isGated = this.alarms.some(({ gate }) => gate);
@@ -66,17 +69,13 @@ export class Robot implements Subject {
     if (timeline.kind === "recorded" && this.timeline === timeline) this.judgeSilence();
     this.expectIn(timeline);
     for (const alarm of this.alarms) {
-      if (alarm.storedMs !== Infinity && isPast(alarm, timeMs, timeline)) alarm.inherit();
+      if (alarm.storedMs !== Infinity && this.#isPast(alarm, timeMs, timeline)) alarm.inherit();
     }
     const isUsable = hasPose(reading);
     if (isUsable) {
       const track = this.#tracks.follow(reading, channel, timeline.kind === "recorded");
       this.latest = reading;
       for (const voice of track.voices) voice.tell(timeMs, reading);
-      if (track === this.#tracks.first) {
-        this.shown = reading;
-        this.trail.add(reading);
-      }
     }
     for (const voice of this.#soles) {
       if (voice.alarm.isByArrival) voice.tell(timeline.wallMs || timeMs, reading);
@@ -92,7 +91,7 @@ export class Robot implements Subject {
       // No reading may come to ask the gate, as when a robot docks and falls silent.
       if (alarm.isByArrival && this.latest) await alarm.gate?.ask(this.latest, timeMs);
       if (!alarm.listensTo(record.topic)) continue;
-      if (alarm.storedMs !== Infinity && isPast(alarm, timeMs, timeline)) alarm.inherit();
+      if (alarm.storedMs !== Infinity && this.#isPast(alarm, timeMs, timeline)) alarm.inherit();
       try {
         await alarm.gate?.ask(record.data, timeMs);
       } catch (error) {
@@ -101,11 +100,15 @@ export class Robot implements Subject {
       alarm.sole?.tell(timeMs, undefined, record);
     }
   }
-}
 
-/** Whether this comes after the stored Alert's opening, and is not history being read again. */
-function isPast({ storedMs, isByArrival }: Alarm, timeMs: number, timeline: Timeline): boolean {
-  if (timeMs >= storedMs) return true;
-  if (timeline.kind !== "live") return isByArrival && timeline.sinceMs >= storedMs;
-  return isByArrival || Math.abs(timeMs - timeline.wallMs) < FRESH_MS;
+  /** Whether this comes after the stored Alert's opening, and is not history being read again. */
+  #isPast({ storedMs, isByArrival }: Alarm, timeMs: number, timeline: Timeline): boolean {
+    if (timeMs >= storedMs) return true;
+    const { kind, sinceMs } = timeline;
+    if (isByArrival && (kind === "live" || sinceMs >= storedMs)) return true;
+    const nowMs = millisOf(this.#clock.wallNs());
+    if (kind === "live") return Math.abs(timeMs - nowMs) < FRESH_MS;
+    // A clock that was ahead has dated the Alert, and has since been set right.
+    return storedMs > nowMs + SKEW_MS_MAX && Math.abs(timeMs - nowMs) < SKEW_MS_MAX / 2;
+  }
 }

@@ -1,27 +1,10 @@
 import type { RuleEntry } from "../../config/rule.js";
 import type { WatchSettings } from "../../config/watch.js";
 import type { Alert } from "../../record/alert.js";
-import { ROBOT_ID_LENGTH_MAX } from "../../record/reading.js";
-import { quoted } from "../../wire/payload-value.js";
+import { admits } from "./admission.js";
 import { Robot } from "./robot.js";
 import type { RobotSite } from "./site.js";
 import type { Timeline } from "./timeline.js";
-
-/** Ids are the senders' to choose, and each costs some kilobytes. */
-export const ROBOTS_MAX = 20_000;
-
-/** Why the store could not take the id, or undefined when it can. */
-export function robotIdFault(id: string): string | undefined {
-  if (
-    id.length > 0 &&
-    id.length <= ROBOT_ID_LENGTH_MAX &&
-    !id.includes("\0") &&
-    id.isWellFormed()
-  ) {
-    return undefined;
-  }
-  return `an id has 1 to ${ROBOT_ID_LENGTH_MAX} characters, and no NUL`;
-}
 
 /** The robots that this engine watches, and the store's unresolved Alerts as it last saw them. */
 export class Roster {
@@ -73,9 +56,8 @@ export class Roster {
   }
 
   #admit(id: string): Robot | undefined {
-    const isFull = this.robots.size >= ROBOTS_MAX && !this.#listed.has(id);
-    const fault = isFull ? `an engine watches at most ${ROBOTS_MAX} robots` : robotIdFault(id);
-    if (fault) return void this.#site.faults.fault("robot", `cannot watch ${quoted(id)}: ${fault}`);
+    const others = this.#listed.has(id) ? 0 : this.robots.size;
+    if (!admits(id, others, this.#site.faults)) return undefined;
     const robot = new Robot(id, this.#listed.get(id) ?? this.#rules, this.#site);
     this.robots.set(id, robot);
     this.#compare(robot, 0);

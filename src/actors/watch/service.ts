@@ -2,7 +2,6 @@ import type { SourceEntry } from "../../config/model.js";
 import { ALERTS_SOURCE, type WatchSettings } from "../../config/watch.js";
 import { openFleetStore } from "../../plugins/fleet-store.js";
 import type { Source, SourceBatch } from "../../plugins/source.js";
-import type { Reading } from "../../record/reading.js";
 import type { RoutedRecord } from "../../record/routed.js";
 import type { FleetStore } from "../../storage/fleet/types.js";
 import type { BridgeService, ServiceParts } from "../bridge/service.js";
@@ -11,12 +10,6 @@ import { ManagedNode } from "../managed-node.js";
 import { runtimeAt } from "../spawn.js";
 import { isAboutFiles, linkFiles } from "./file-links.js";
 import { Session } from "./session.js";
-
-/** A robot as this engine last saw it. */
-export interface Sighting extends Omit<Reading, "data"> {
-  /** Where it has been lately, the oldest first. */
-  readonly trail: readonly (readonly [x: number, y: number])[];
-}
 
 /** Runs the Rules over the Records of every Source, and keeps the fleet's store up to date. */
 export class Watch implements BridgeService {
@@ -58,15 +51,6 @@ export class Watch implements BridgeService {
   /** Undefined while the nodes are not configured. */
   get store(): FleetStore | undefined {
     return this.#session?.journal.store;
-  }
-
-  /** Of each robot whose readings the Rules of this engine get. */
-  sightings(): Sighting[] {
-    return [...(this.#session?.roster.robots.values() ?? [])].flatMap(({ shown, trail }) => {
-      if (!shown) return [];
-      const { robot, timeMs, stampMs, frame, x, y, z, yaw, speed, turnRate } = shown;
-      return { robot, timeMs, stampMs, frame, x, y, z, yaw, speed, turnRate, trail: trail.points };
-    });
   }
 
   configured(source: string, { recorded, shared }: Pick<Source, "recorded" | "shared">): void {

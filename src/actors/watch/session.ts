@@ -25,12 +25,13 @@ const ignore = (): void => undefined;
 /** All that the Rules hold from one `configure` to the next `cleanup`. */
 export class Session {
   readonly journal: Journal;
-  readonly roster: Roster;
   readonly publisher: Publisher;
   readonly lockstep: Lockstep;
   readonly traits: Map<string, Case["traits"]> = new Map();
   readonly #parts: ServiceParts;
   readonly #settings: WatchSettings;
+  readonly #roster: Roster;
+  readonly #faults: Faults;
   readonly #channels: Channels;
   readonly #timelines: Timelines;
   readonly #judge: Judge;
@@ -49,17 +50,13 @@ export class Session {
     const faults = new Faults(runtime);
     const journal = new Journal(store, runtime, deadline, () => this.publisher.wake());
     const record = journal.record.bind(journal);
-    const roster = new Roster(settings, {
-      runtime,
-      faults,
-      record,
-      config,
-    });
+    const roster = new Roster(settings, { runtime, faults, record, config });
     const resolvedByHand = (): void => void this.#judge.refresh(this.#stop.signal).catch(ignore);
     this.#parts = parts;
     this.#settings = settings;
     this.journal = journal;
-    this.roster = roster;
+    this.#roster = roster;
+    this.#faults = faults;
     this.publisher = new Publisher({ journal, faults, clock, resolvedByHand });
     this.lockstep = new Lockstep(this.publisher, deadline);
     this.#channels = new Channels(config, settings, faults);
@@ -87,7 +84,10 @@ export class Session {
     const decoded = isDecoded ? this.#channels.readingsOf(records) : undefined;
     const readings = handed ?? decoded;
     const isLive = !share && !traits.recorded;
-    if (readings && isRegistered) this.#heartbeats.note(readings, isLive);
+    if (readings && isRegistered) {
+      // Where the Rules get the reading too, they count a robot that is refused.
+      this.#heartbeats.note(readings, isLive, isJudged ? undefined : this.#faults);
+    }
     if (readings && isJudged && isLive) this.#live.add(source);
     const batch = { source, traits, records, ...(isJudged && { decoded, handed, share }) };
     return this.#judge.concerns(batch) ? this.#hold(batch) : undefined;
@@ -173,10 +173,12 @@ export class Session {
 
   async #beat(signal: AbortSignal, isFinal = false): Promise<void> {
     const beats = this.#heartbeats.take(isFinal);
-    if (beats.length > 0) await this.journal.insist((store) => store.heartbeat(beats), signal);
+    if (beats.length === 0) return;
+    const { clock } = this.#parts.runtime;
+    await this.journal.insist((store) => store.heartbeat(beats, clock.wallNs()), signal);
   }
 
   async #refresh(signal: AbortSignal): Promise<void> {
-    if (this.roster.robots.size > 0 && !signal.aborted) await this.#judge.refresh(signal);
+    if (this.#roster.robots.size > 0 && !signal.aborted) await this.#judge.refresh(signal);
   }
 }

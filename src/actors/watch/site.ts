@@ -11,7 +11,3 @@ export interface RobotSite {
   /** Queues a transition for the store, and gives its number. The numbers grow. */
   record(change: AlertChange): number;
 }
-
-export function nanosOfMs(ms: number): bigint {
-  return BigInt(Math.round(ms * 1000)) * 1000n;
-}

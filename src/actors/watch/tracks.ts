@@ -35,13 +35,9 @@ export class Tracks {
     this.#alarms = alarms;
   }
 
-  get first(): Track | undefined {
-    return this.#tracks[0];
-  }
-
   /** The track that the reading goes on. */
   follow(reading: Reading, channel: RoutedChannel | undefined, isRecorded: boolean): Track {
-    const only = this.#tracks.length === 1 ? this.first : undefined;
+    const only = this.#tracks.length === 1 ? this.#tracks[0] : undefined;
     const track =
       only && only.channel === channel ? only : this.#find(reading, channel, isRecorded);
     track.channel = channel;

@@ -57,12 +57,24 @@ export class AlertTable {
     const values: unknown[] = [];
     const bound = (value: unknown): string => `$${values.push(value)}`;
     const conditions = ["true"];
-    if (status === "unresolved") conditions.push("status <> 'resolved'");
-    else if (status !== undefined) conditions.push(`status = ${bound(status)}`);
+    const isUnresolved = status !== undefined && status !== "resolved";
+    if (isUnresolved) conditions.push("status <> 'resolved'");
+    if (status && status !== "unresolved") conditions.push(`status = ${bound(status)}`);
     if (robot !== undefined) conditions.push(`robot_id = ${bound(storedName(robot))}`);
     const end = limit === undefined ? "" : `LIMIT ${bound(limit)}`;
-    const order = "ORDER BY alert.created_at DESC, id DESC";
+    // Without the cast, SQLite finds the few unresolved ones by reading all in order of time.
+    const time = isUnresolved
+      ? `CAST(alert.created_at AS ${this.#sql.timeType})`
+      : "alert.created_at";
+    const order = `ORDER BY ${time} DESC, id DESC`;
     return this.#select(`${conditions.join(" AND ")} ${order} ${end}`, ...values);
+  }
+
+  /** Where Alerts are trimmed their ids have no gaps, so those that are missing were deleted. */
+  *expired(): Work<number> {
+    if (!this.#sql.trimAlerts) return 0;
+    const missing = `SELECT max(id) - count(*) AS count FROM ${this.#sql.alerts}`;
+    return (yield* rows<{ count: number | null }>(missing))[0]?.count ?? 0;
   }
 
   *apply(changes: readonly AlertChange[]): Work<(Alert | undefined)[]> {

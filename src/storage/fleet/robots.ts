@@ -7,6 +7,9 @@ const NEVER: string = isoTime(0n);
 
 const UNKNOWN_MODEL = "unknown";
 
+/** A stored time that is further ahead of the clock was written before the clock was set back. */
+const SKEW_NS_MAX = 60_000_000_000n;
+
 type Beat = Omit<Robot, "first_seen" | "last_seen"> & { first_seen: string; last_seen: string };
 
 /** One row a robot, since a statement may change a row only once; sorted, so none deadlocks. */
@@ -33,6 +36,7 @@ function insertRobots(
   sql: Dialect,
   beats: readonly Heartbeat[],
   onConflict: string,
+  ...values: unknown[]
 ): Work<unknown> {
   const cast = (type: string, ...keys: string[]): string =>
     keys.map((key) => `CAST(value ->> '${key}' AS ${type})`).join(", ");
@@ -42,6 +46,7 @@ function insertRobots(
        ${cast("DOUBLE PRECISION", "pos_x", "pos_y", "speed")}
      FROM ${sql.elements} WHERE true ON CONFLICT (robot_id) ${onConflict}`,
     JSON.stringify(merged(beats)),
+    ...values,
   );
 }
 
@@ -50,8 +55,9 @@ export function registerUnknown(sql: Dialect, robots: readonly string[]): Work<u
   return insertRobots(sql, beats, "DO NOTHING");
 }
 
-export function heartbeat(sql: Dialect, beats: readonly Heartbeat[]): Work<unknown> {
-  const isNewer = "excluded.last_seen > old.last_seen";
+export function heartbeat(sql: Dialect, beats: readonly Heartbeat[], now?: bigint): Work<unknown> {
+  const isMisdated = `old.last_seen > CAST($2 AS ${sql.timeType}) AND excluded.last_seen <> '${NEVER}'`;
+  const isNewer = `(excluded.last_seen > old.last_seen OR ${isMisdated})`;
   const isFirst = `excluded.first_seen <> '${NEVER}'
     AND (old.first_seen = '${NEVER}' OR excluded.first_seen < old.first_seen)`;
   const hasModel = `excluded.model NOT IN ('${UNKNOWN_MODEL}', old.model)`;
@@ -63,6 +69,7 @@ export function heartbeat(sql: Dialect, beats: readonly Heartbeat[]): Work<unkno
     beats,
     `DO UPDATE SET ${take("model", hasModel)}, ${take("first_seen", isFirst)}, ${latest.join(", ")}
      WHERE ${isNewer} OR ${hasModel} OR (${isFirst})`,
+    now === undefined ? null : isoTime(now + SKEW_NS_MAX),
   );
 }
 

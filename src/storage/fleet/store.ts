@@ -27,8 +27,8 @@ export class SqlFleetStore implements FleetStore {
     return this.#database.name;
   }
 
-  async heartbeat(beats: readonly Heartbeat[]): Promise<void> {
-    if (beats.length > 0) await this.#run("write", (sql) => heartbeat(sql, beats));
+  async heartbeat(beats: readonly Heartbeat[], now?: bigint): Promise<void> {
+    if (beats.length > 0) await this.#run("write", (sql) => heartbeat(sql, beats, now));
   }
 
   robots(): Promise<Robot[]> {
@@ -57,6 +57,10 @@ export class SqlFleetStore implements FleetStore {
 
   alerts(filter: AlertFilter = {}): Promise<Alert[]> {
     return this.#onAlerts("read", (table) => table.list(filter));
+  }
+
+  expiredAlerts(): Promise<number> {
+    return this.#onAlerts("read", (table) => table.expired());
   }
 
   claimEvents(limit: number = EVENTS_PER_CLAIM): Promise<AlertEvent[]> {

@@ -78,7 +78,8 @@ export class AlertRefusal extends Error {
 export interface FleetStore {
   /** Names the store in a message, with no secret. */
   readonly name: string;
-  heartbeat(beats: readonly Heartbeat[]): Promise<void>;
+  /** With `now`, a stored heartbeat from the future gives way to any other. */
+  heartbeat(beats: readonly Heartbeat[], now?: bigint): Promise<void>;
   /** In order of id. */
   robots(): Promise<Robot[]>;
   /** In order. For each change, the Alert that it opened or resolved, if it did. */
@@ -91,6 +92,8 @@ export interface FleetStore {
   alert(id: number): Promise<Alert | undefined>;
   /** Newest first. */
   alerts(filter?: AlertFilter): Promise<Alert[]>;
+  /** How many resolved Alerts it has deleted to stay bounded. */
+  expiredAlerts(): Promise<number>;
   /**
    * The oldest events that no other engine holds, and that no earlier call returned. Each call
    * renews this engine's claims, which lapse after 10 s. With nothing to claim it writes nothing.
