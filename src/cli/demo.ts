@@ -1,11 +1,9 @@
 import { once } from "node:events";
 import { createServer } from "node:net";
-import { setTimeout as delay } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import type { Command } from "commander";
 import type { Config } from "../config/model.js";
 import type { Engine } from "../engine.js";
-import { ConfigError } from "../record/errors.js";
 import { DEFAULT_LISTEN, type ListenOptions, withConsole } from "./listen.js";
 import { print, printable, printJson, warn } from "./output.js";
 import { showLine } from "./progress.js";
@@ -78,9 +76,9 @@ async function countsLine(engine: Engine): Promise<string> {
 }
 
 async function demo(options: DemoOptions): Promise<void> {
-  const { duration } = await import("../plugins/options.js");
-  const { data: durationMs, error } = duration.optional().safeParse(options.duration);
-  if (error) throw new ConfigError(`--duration: ${error.issues[0]?.message}`);
+  const { durationFlag, elapsed } = await import("./duration-flag.js");
+  const { duration } = options;
+  const durationMs = duration === undefined ? undefined : durationFlag("--duration", duration);
   const listen = options.listen ?? (await freeAddress());
   const announce = options.json ? undefined : (): void => undefined;
   const config = await withConsole(await demoConfig(options), { listen }, announce);
@@ -91,7 +89,7 @@ async function demo(options: DemoOptions): Promise<void> {
     if (!options.json) await print(welcome(config, engine.consoleUrl, options));
     endLine = showLine(() => countsLine(engine));
     if (durationMs === undefined) return engine.finished();
-    return delay(Math.min(durationMs, 2 ** 31 - 1), { failed: [], unreadable: [] }, { ref: false });
+    return elapsed(durationMs).then(() => ({ failed: [], unreadable: [] }));
   }).finally(() => endLine?.());
   const status = await engine.status();
   await (options.json ? printJson(status) : printStatus(status));

@@ -2,6 +2,7 @@ import { joinGraph } from "../actors/ros-presence.js";
 import type { Runtime } from "../actors/runtime.js";
 import type { Robot } from "../config/fleet/schema.js";
 import type { Config } from "../config/model.js";
+import { rosTimeOf } from "../plugins/sources/fleet/motion.js";
 import { openDefinitions } from "../wire/msg/definitions.js";
 import type { RosNode } from "../wire/ros/node.js";
 import { RosPublisher } from "../wire/ros/publisher.js";
@@ -60,8 +61,7 @@ export class Driver {
   }
 
   async #command(patternOf: (robot: Robot) => typeof AT_REST): Promise<void> {
-    const now = this.#runtime.clock.wallNs();
-    const stamp = { sec: Number(now / 1_000_000_000n), nanosec: Number(now % 1_000_000_000n) };
+    const stamp = rosTimeOf(this.#runtime.clock.wallNs());
     for (const [robot, publisher] of this.#publishers) {
       const { linear, angular } = patternOf(robot);
       const twist = { linear: { x: linear, y: 0, z: 0 }, angular: { x: 0, y: 0, z: angular } };

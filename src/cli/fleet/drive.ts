@@ -1,4 +1,3 @@
-import { setTimeout as delay } from "node:timers/promises";
 import type { Command } from "commander";
 import { ConfigError } from "../../record/errors.js";
 import { type ConfigOptions, loadForCli } from "../config-file.js";
@@ -15,11 +14,10 @@ interface DriveOptions extends ConfigOptions {
 }
 
 async function drive(given: string | undefined, options: DriveOptions): Promise<void> {
-  const { duration } = await import("../../plugins/options.js");
+  const { durationFlag, elapsed } = await import("../duration-flag.js");
   const { loadFleetFile } = await import("../../config/fleet/load.js");
   const { Driver } = await import("../../fleet/driver.js");
-  const { data: durationMs, error } = duration.safeParse(options.duration);
-  if (error) throw new ConfigError(`--duration: ${error.issues[0]?.message}`);
+  const durationMs = durationFlag("--duration", options.duration);
   const file = fleetFileOf(given, options);
   const fleet = await loadFleetFile(file);
   const { ros } = await loadForCli(file, options);
@@ -29,10 +27,8 @@ async function drive(given: string | undefined, options: DriveOptions): Promise<
   const plan = { robots, ros, rateHz: fleet.drive_rate_hz, isStamped: options.stamped === true };
   const driver = new Driver(plan, runtime);
   runtime.log.info({ robots: robots.length, rate_hz: plan.rateHz }, "driving");
-  const after = (ms: number): Promise<unknown> =>
-    delay(Math.min(ms, 2 ** 31 - 1), 0, { ref: false });
-  await Promise.race([stopSignal(), ...(durationMs > 0 ? [after(durationMs)] : [])]);
-  await Promise.race([driver.stop(), after(STOP_MS)]);
+  await Promise.race([stopSignal(), ...(durationMs > 0 ? [elapsed(durationMs)] : [])]);
+  await Promise.race([driver.stop(), elapsed(STOP_MS)]);
   const { published } = driver;
   await (options.json ? printJson({ published }) : print(`published ${published} commands\n`));
   if (published === 0) throw new Error(`no robot was driven: no router at ${ros.endpoint}`);

@@ -1,5 +1,4 @@
 import type { Fleet } from "../../config/fleet/load.js";
-import { duration } from "../../plugins/options.js";
 import {
   FAULT_KINDS,
   type MockFault,
@@ -9,6 +8,7 @@ import {
 import type { DrivenRobot } from "../../plugins/sources/fleet/motion.js";
 import { ConfigError } from "../../record/errors.js";
 import { didYouMean } from "../../record/nearest.js";
+import { durationFlag } from "../duration-flag.js";
 
 const RATE_HZ_MAX = 1000;
 const ROBOTS_MAX = 100_000;
@@ -25,12 +25,6 @@ export interface MockFlags {
   readonly fault?: readonly string[];
 }
 
-function millisecondsOf(flag: string, text: string): number {
-  const { data, error } = duration.safeParse(/^\d+\.\d+$/.test(text) ? `${text}s` : text);
-  if (error) throw new ConfigError(`${flag}: ${error.issues[0]?.message}`);
-  return data;
-}
-
 function faultOf(text: string, robots: readonly DrivenRobot[]): MockFault {
   const [, name = "", given, start = FAULT_START, lasts] = FAULT.exec(text.trim()) ?? [];
   const kind = FAULT_KINDS.find((one) => one === name.toLowerCase());
@@ -45,8 +39,8 @@ function faultOf(text: string, robots: readonly DrivenRobot[]): MockFault {
   if (!ids.includes(robot)) {
     throw new ConfigError(`--fault ${text}: there is no robot "${robot}"${didYouMean(robot, ids)}`);
   }
-  const lastsMs = lasts === undefined ? undefined : millisecondsOf("--fault", lasts);
-  return { kind, robot, startMs: millisecondsOf("--fault", start), lastsMs };
+  const lastsMs = lasts === undefined ? undefined : durationFlag("--fault", lasts);
+  return { kind, robot, startMs: durationFlag("--fault", start), lastsMs };
 }
 
 export function mockSettings(fleet: Fleet, flags: MockFlags): MockSettings {
@@ -59,7 +53,7 @@ export function mockSettings(fleet: Fleet, flags: MockFlags): MockSettings {
     throw new ConfigError(`--robots: write a whole number from 1 to ${ROBOTS_MAX}`);
   }
   const robots = robotsUpTo(fleet.robots, count);
-  const durationMs = millisecondsOf("--duration", flags.duration);
+  const durationMs = durationFlag("--duration", flags.duration);
   return {
     ...{ robots, rateHz, withStamp: fleet.producer.stamp },
     steps: durationMs > 0 ? Math.max(1, Math.round((durationMs * rateHz) / 1000)) : Infinity,

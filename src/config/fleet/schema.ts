@@ -7,6 +7,7 @@ import {
   readingKeys,
 } from "../../plugins/destinations/kafka/keys.js";
 import { topicPattern } from "../../plugins/options.js";
+import { varianceKeys } from "../../plugins/rules/stuck-variance.js";
 import { isGlob } from "../../record/topic.js";
 
 const ROBOTS_MAX = 100_000;
@@ -121,16 +122,6 @@ const postgresKeys = z.strictObject({
   database: z.string().min(1).default("fleet").describe("Holds `robots` and `alerts`."),
 });
 
-const detectorKeys = z.strictObject({
-  window_size: z.int().min(2).max(10_000).default(10).describe("The positions kept for a robot."),
-  stuck_variance_threshold: z
-    .number()
-    .positive()
-    .default(0.001)
-    .describe("A robot is stuck while var(x) + var(y) is below this, in m²."),
-  min_samples: z.int().min(1).default(5).describe("With fewer positions it is not judged."),
-});
-
 const producerKeys = z.strictObject({
   recordings: z
     .array(z.string().min(1))
@@ -157,7 +148,7 @@ export const fleetKeys = z.strictObject({
   kafka: kafkaKeys.optional().describe("The bus. Without it, every role runs in one process."),
   questdb: questdbKeys.optional().describe("Stores the readings, in place of SQLite."),
   postgres: postgresKeys.optional().describe("Holds robots and Alerts, in place of SQLite."),
-  detector: detectorKeys.optional().describe("With it, `stuck_robot` goes by variance."),
+  detector: varianceKeys.optional().describe("With it, `stuck_robot` goes by variance."),
 });
 
 export type FleetKeys = z.output<typeof fleetKeys>;

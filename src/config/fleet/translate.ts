@@ -1,5 +1,5 @@
 /** A fleet file becomes a configuration of the pipeline's form, which is all that runs. */
-import { addressText } from "../../plugins/endpoint.js";
+
 import type { SourceDefinition } from "../../plugins/source.js";
 import { READINGS_TOPIC } from "../../plugins/sources/fleet/names.js";
 import { isMapping } from "../dc/param.js";
@@ -7,6 +7,7 @@ import { refuse } from "../faults.js";
 import { DEFAULT_RULES } from "../watch.js";
 import { Draft, type Translated } from "./draft.js";
 import type { Fleet } from "./load.js";
+import { questdbServerOf } from "./questdb.js";
 import { ROLES, type Role } from "./roles.js";
 import { addConsumers, addProducer, clusterOf } from "./sources.js";
 import { ALERT_KEYS, alertsTable, allOf, readingsTable } from "./tables.js";
@@ -65,11 +66,11 @@ function addStore(
 ): void {
   const inputs = stored.length > 0 ? [odom_table, alerts_table] : [alerts_table];
   if (!questdb) return void draft.add("destinations", { id: "sqlite", kind: "sqlite", inputs }, []);
-  const { host, http_port: port, https, user, password } = questdb;
   const keys = inputs.map((id) => [id, id === odom_table ? ["robot_id"] : ALERT_KEYS]);
   const config = {
-    url: `${https ? "https" : "http"}://${addressText({ host, port })}`,
-    ...{ user, password, keys: Object.fromEntries(keys), time_key: "timestamp" },
+    ...questdbServerOf(questdb),
+    keys: Object.fromEntries(keys),
+    time_key: "timestamp",
   };
   const entry = { id: "questdb", kind: "questdb", inputs, config };
   draft.trace(

@@ -11,7 +11,7 @@ const MISFIRE_SPEED = 0.06;
 /** The sample rate is measured over this long. */
 const RATE_SPAN_MS = 2000;
 
-const config = z
+export const varianceKeys = z
   .strictObject({
     window_size: z.int().min(2).max(10_000).default(10).describe("The latest positions it keeps."),
     stuck_variance_threshold: z
@@ -26,7 +26,7 @@ const config = z
     error: "min_samples is above window_size, so the window would never have that many",
   });
 
-export type VarianceKeys = z.output<typeof config>;
+export type VarianceKeys = z.output<typeof varianceKeys>;
 
 /** Says so if, at this sample rate, a robot that drives at this speed is called stuck. */
 export function varianceWarning(
@@ -98,6 +98,6 @@ class StuckVariance implements Rule {
 export const stuckVariance = defineRule({
   kind: "stuck_variance",
   description: "Open while the latest positions hardly vary. What that means depends on the rate.",
-  config,
+  config: varianceKeys,
   create: (keys, context): Rule => new StuckVariance(keys, context),
 });

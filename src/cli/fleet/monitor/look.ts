@@ -1,4 +1,5 @@
 /** One look at a fleet: the store's robots and Alerts, with QuestDB's latest readings over them. */
+import { questdbServerOf } from "../../../config/fleet/questdb.js";
 import { questdbConfig } from "../../../plugins/destinations/questdb/config.js";
 import { Server, sqlText } from "../../../plugins/destinations/questdb/server.js";
 import { type Alert, isOnline, isoTime, type Robot } from "../../../record/alert.js";
@@ -37,9 +38,8 @@ export class Lookout {
   constructor(fleet: FoundFleet) {
     this.#fleet = fleet;
     if (!fleet.questdb) return;
-    const { host, http_port, https, user, password } = fleet.questdb;
-    const url = `${https ? "https" : "http"}://${host.includes(":") ? `[${host}]` : host}:${http_port}`;
-    this.#questdb = new Server(questdbConfig.parse({ url, user, password, timeout: "2s" }));
+    const config = questdbConfig.parse({ ...questdbServerOf(fleet.questdb), timeout: "2s" });
+    this.#questdb = new Server(config);
   }
 
   /** Throws when the store is out of reach. */

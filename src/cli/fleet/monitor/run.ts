@@ -1,6 +1,6 @@
-import { duration } from "../../../plugins/options.js";
 import { sleep, systemClock } from "../../../record/clock.js";
 import { ConfigError, messageOf } from "../../../record/errors.js";
+import { durationFlag } from "../../duration-flag.js";
 import type { FoundFleet } from "../../fleet-location.js";
 import { printRows } from "../../operator.js";
 import { print, warn } from "../../output.js";
@@ -18,8 +18,8 @@ export interface MonitorSettings {
 const INTERVAL_MS_MIN = 100;
 
 export function intervalMsOf(text: string): number {
-  const { data = 0 } = duration.safeParse(text);
-  if (data >= INTERVAL_MS_MIN) return data;
+  const intervalMs = durationFlag("--interval", text);
+  if (intervalMs >= INTERVAL_MS_MIN) return intervalMs;
   throw new ConfigError(`--interval is a duration of at least ${INTERVAL_MS_MIN}ms, such as 2s`);
 }
 

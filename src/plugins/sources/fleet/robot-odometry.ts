@@ -1,6 +1,6 @@
+import { ODOMETRY_TYPES } from "../../../record/reading.js";
 import type { Channel, RawRecord } from "../../../record/record.js";
 import type { Source, SourceBatch, SourceDefinition } from "../../source.js";
-import { ODOMETRY_TYPE } from "./names.js";
 
 /** Stores tell a robot's readings apart by their microsecond. */
 const STEP_NS = 1000n;
@@ -31,7 +31,7 @@ class Labeller {
 
   /** Undefined for a channel that is no robot's odometry. */
   robotOf({ topic, schema }: Channel): string | undefined {
-    if (schema?.name !== ODOMETRY_TYPE) return undefined;
+    if (!ODOMETRY_TYPES.includes(schema?.name ?? "")) return undefined;
     const namespace = topic.split("/")[1] as string;
     return this.#byTopic.get(topic) ?? (this.#listed.has(namespace) ? undefined : namespace);
   }
