@@ -10,6 +10,7 @@ const { minutes, seed, ...options } = inject("chaos");
 /** The share of the run in which the engine's processes are killed. In the rest they grow old. */
 const KILLING = 0.6;
 const CLOCK = ["clock to now", "clock back an hour", "clock to 1970"];
+let jumps = 0;
 
 /** Deals rounds of faults that overlap. After every third, the engine has to recover. */
 async function rounds({ world, watch, faults, inflict }, untilS, { engine, disk }) {
@@ -23,7 +24,7 @@ async function rounds({ world, watch, faults, inflict }, untilS, { engine, disk 
       [nextOutside(), nextOutside()].map((name) => [name.split(" ").pop(), name]),
     );
     if (engine.length > 0) names.set("engine", nextEngine());
-    if (round % 3 === 2) names.set("clock", CLOCK[Math.floor(round / 3) % CLOCK.length]);
+    if (round % 3 === 2) names.set("clock", CLOCK[jumps++ % CLOCK.length]);
     const timing = () => ({ afterMs: dice.int(0, 2000), forMs: forMs() });
     await Promise.all([...names.values()].map((name) => inflict(name, timing())));
     await (round % 3 === 0 ? watch.recovered() : sleep(dice.int(0, 2000)));
