@@ -38,8 +38,12 @@ async function keepsUp(publisher: Started, subscriber: Subscriber, rate: number)
   const rows = storedBy(subscriber) + (await publish(publisher, rate, TRIAL_SECONDS));
   const deadlineMs = performance.now() + FINISH_MS;
   while (storedBy(subscriber) !== rows) {
-    if (performance.now() > deadlineMs) return caughtUp(subscriber, rows).then(() => false);
     await delay(25);
+    if (performance.now() < deadlineMs) continue;
+    const lost = rows - (await caughtUp(subscriber, rows));
+    const cause = lost > 0 ? `dropped ${lost}` : "fell behind";
+    if (!Number.isNaN(rows)) console.log(`    ${subscriber.name} ${cause} at ${rounded(rate)}/s`);
+    return false;
   }
   return true;
 }

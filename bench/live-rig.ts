@@ -20,6 +20,7 @@ export interface Started {
 }
 
 export interface Subscriber extends Started {
+  readonly name: string;
   readonly store: string;
 }
 
@@ -58,12 +59,12 @@ export class Rig {
     const file = join(this.dir, `${name}.yaml`);
     writeFileSync(file, JSON.stringify(config));
     const started = await this.#start(process.execPath, [CLI, "run", file], "subscribed at");
-    return { ...started, store: join(this.dir, name, "dc.sqlite") };
+    return { ...started, name: "dc-engine", store: join(this.dir, name, "dc.sqlite") };
   }
 
   async rival(name: string): Promise<Subscriber> {
     const store = join(this.dir, `${name}.sqlite`);
-    return { ...(await this.python("store", store, "subscribed at")), store };
+    return { ...(await this.python("store", store, "subscribed at")), name: "Python", store };
   }
 
   python(mode: string, argument: string | number, readyText = "publishing"): Promise<Started> {

@@ -125,7 +125,8 @@ def paced(session: zenoh.Session, topic: str) -> None:
 def plain(value: Any) -> Any:
     if isinstance(value, numpy.ndarray):
         return value.tolist()
-    return {name: field for name, field in vars(value).items() if name != "__msgtype__"}
+    # Constants and the name of the type are among its attributes too.
+    return {name: field for name, field in vars(value).items() if name[0].islower()}
 
 
 to_json = json.JSONEncoder(default=plain, separators=(",", ":"), check_circular=False).encode

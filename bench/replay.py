@@ -17,7 +17,8 @@ ROWS_PER_COMMIT = 5000
 def plain(value: object) -> object:
     if isinstance(value, numpy.ndarray):
         return base64.b64encode(value).decode() if value.dtype == numpy.uint8 else value.tolist()
-    return {name: field for name, field in vars(value).items() if name != "__msgtype__"}
+    # Constants and the name of the type are among its attributes too.
+    return {name: field for name, field in vars(value).items() if name[0].islower()}
 
 
 to_json = json.JSONEncoder(default=plain, separators=(",", ":"), ensure_ascii=False, check_circular=False).encode
@@ -61,7 +62,8 @@ def main(recording: str, path: str) -> None:
         reader = make_reader(file)
         for schema in reader.get_summary().schemas.values():
             types.register(get_types_from_msg(schema.data.decode(), schema.name))
-            digests[schema.id] = hashlib.sha256(schema.data).hexdigest()
+            content = to_json([schema.name, schema.encoding, schema.data.decode(), None])
+            digests[schema.id] = hashlib.sha256(content.encode()).hexdigest()
         for index, (schema, channel, message) in enumerate(reader.iter_messages()):
             data = to_json(types.deserialize_cdr(message.data, schema.name))
             attrs = attributes(schema, channel, message, digests[schema.id])
