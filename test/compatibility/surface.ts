@@ -1,7 +1,8 @@
 /** What users can rely on in a built checkout, as lines of text. */
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { Command } from "commander";
+import type { Command } from "commander";
+import { cliProgram } from "../support/program.js";
 import { declarationsOf, exportsOf } from "./declarations.js";
 
 export function library(root: string) {
@@ -34,14 +35,8 @@ function commandLines(command: Command, parents: string) {
   ];
 }
 
-/** Importing `main.ts` would run it, so this loads the commands that it lists. */
-export async function commands(root: string) {
-  const program = new Command("dc-engine");
-  const main = readFileSync(join(root, "src/cli/main.ts"), "utf8");
-  for (const [, name] of main.matchAll(/import\("\.\/([\w-]+)\.js"\),/g)) {
-    (await import(join(root, `src/cli/${name}.ts`))).register(program);
-  }
-  return commandLines(program, "").sort();
+export async function commands() {
+  return commandLines(await cliProgram(), "").sort();
 }
 
 /** A line for each key of a JSON Schema, with its type, limits and default. */
