@@ -364,7 +364,9 @@ test("a full log makes no robot silent", async () => {
   await Promise.all(sent);
 });
 
-test("an Alert links to its capture's File, and then to where that was uploaded", async () => {
+const NAMINGS = [{ alert_id: 1 }, { covered_alerts: [1] }];
+
+test.each(NAMINGS)("an Alert links to its capture's File, then to its URL: %j", async (naming) => {
   const feeds = ["captures", "uploader", "forwarded"].map((id) => handFed({}, id));
   const [captures, uploader, forwarded] = feeds;
   const { dir, drive } = await watching({
@@ -374,7 +376,7 @@ test("an Alert links to its capture's File, and then to where that was uploaded"
   const file = async () => (await visit(dir, (store) => store.alert(1))).file;
   await drive("/a/odom", during(0, 11));
   const mcap = join(dir, "captures/incident/1.mcap");
-  const capture = { topic: "/dc/captures", data: { alert_id: 1, local_paths: { mcap } } };
+  const capture = { topic: "/dc/captures", data: { ...naming, local_paths: { mcap } } };
   await forwarded.send({ records: [capture] });
   expect(await file()).toBeNull();
   await captures.send({ records: [capture] });

@@ -1,4 +1,4 @@
-/** Gives an Alert the File of the capture that it triggered: its path, and then its URL. */
+/** Gives an Alert the File of the capture that it triggered or lies in: its path, and then its URL. */
 import { basename, dirname } from "node:path";
 import { CAPTURES_FOLDER, CAPTURES_SOURCE, type CaptureReport } from "../../record/capture.js";
 import { type FileStatus, UPLOADER_SOURCE } from "../../record/files.js";
@@ -12,10 +12,10 @@ const ALERTS_SEARCHED_MAX = 10_000;
 
 type Linking = (store: FleetStore) => Promise<unknown>;
 
-function ofCapture({ alert_id, local_paths }: CaptureReport): Linking[] {
-  const id = Number(alert_id);
-  if (!local_paths || !Number.isSafeInteger(id)) return [];
-  return [(store) => store.linkFile(id, local_paths.mcap)];
+function ofCapture({ alert_id, covered_alerts = [], local_paths }: CaptureReport): Linking[] {
+  if (!local_paths) return [];
+  const ids = [alert_id, ...covered_alerts].map(Number).filter(Number.isSafeInteger);
+  return ids.map((id) => (store) => store.linkFile(id, local_paths.mcap));
 }
 
 function ofUpload({ outcome, local_path, remote_path }: FileStatus): Linking[] {

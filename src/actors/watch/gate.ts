@@ -1,10 +1,9 @@
-import { join } from "node:path";
 import type { RuleEntry } from "../../config/rule.js";
 import type { TopicInput } from "../../plugins/measurement.js";
 import { messageOf } from "../../record/errors.js";
-import { FILES_FOLDER } from "../../record/files.js";
 import type { DcRecord } from "../../record/record.js";
 import { AskedCondition } from "../collection/asked-condition.js";
+import { collectorContext } from "../collection/collector-context.js";
 import { TimeLimit } from "../collection/time-limit.js";
 import type { RobotSite } from "./site.js";
 
@@ -56,11 +55,9 @@ export class Gate {
   async #create(robot: string, { runtime, config, faults }: RobotSite): Promise<void> {
     const { clock, log } = runtime;
     const now = (): bigint => BigInt(Math.round(this.#timeMs * 1e6));
-    const { resolvePath, shipper } = config;
-    const files = { folder: join(shipper.data_dir, FILES_FOLDER), minFreeBytes: shipper.min_free };
     for (const entry of this.#entry.conditions) {
       const { id, definition, inputs } = entry;
-      const context = { id, log, clock, resolvePath, now, files };
+      const context = collectorContext(config, { id, log, clock, now });
       try {
         const condition = await definition.create(entry.config, context);
         const own = { ...entry, inputs: withNamespace(inputs, robot) };
