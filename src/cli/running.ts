@@ -34,6 +34,22 @@ export function supervisedOption(): Option {
   return new Option("--supervised").hideHelp();
 }
 
+/** Runs such a command on what its parent tells it, and tells the parent how it has ended. */
+export async function serveAsChild<Briefing>(
+  serve: (briefing: Briefing, runtime: Runtime) => Promise<void>,
+): Promise<void> {
+  const { followParent } = await import("../actors/process/own-child.js");
+  const parent = followParent();
+  try {
+    const { systemRuntime } = await import("../actors/runtime.js");
+    await serve((await parent.briefing()) as Briefing, await systemRuntime(parent.log));
+  } catch (error) {
+    await parent.failed(error);
+    process.exitCode = 1;
+  }
+  await parent.done();
+}
+
 /** Resolves at SIGINT or SIGTERM. A second one ends the process, and loses nothing on disk. */
 export function stopSignal(): Promise<undefined> {
   let firstSignalMs: number | undefined;

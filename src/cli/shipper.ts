@@ -6,6 +6,7 @@ import { ConfigError } from "../record/errors.js";
 import {
   type RunOptions,
   runtimeOf,
+  serveAsChild,
   stopSignal,
   supervisedOption,
   withRunOptions,
@@ -24,24 +25,15 @@ async function serve(config: Config, runtime: Runtime, parentEpoch?: string): Pr
   await stop().finally(withdraw);
 }
 
-async function serveAsChild(): Promise<void> {
-  const { followParent } = await import("../actors/process/own-child.js");
-  const parent = followParent();
-  try {
-    const { parseConfig } = await import("../config/parse.js");
-    const { systemRuntime } = await import("../actors/runtime.js");
-    const { input, baseDir, dataDir, parentEpoch } = (await parent.briefing()) as ShipperBriefing;
-    const config = await parseConfig(input, { baseDir, locate: () => undefined }, { dataDir });
-    await serve(config, await systemRuntime(parent.log), parentEpoch);
-  } catch (error) {
-    await parent.failed(error);
-    process.exitCode = 1;
-  }
-  await parent.done();
+async function serveBriefed(briefing: ShipperBriefing, runtime: Runtime): Promise<void> {
+  const { parseConfig } = await import("../config/parse.js");
+  const { input, baseDir, dataDir, parentEpoch } = briefing;
+  const config = await parseConfig(input, { baseDir, locate: () => undefined }, { dataDir });
+  await serve(config, runtime, parentEpoch);
 }
 
 async function shipper(file: string | undefined, options: RunOptions): Promise<void> {
-  if (options.supervised) return serveAsChild();
+  if (options.supervised) return serveAsChild(serveBriefed);
   if (file === undefined) throw new ConfigError("shipper needs the configuration of its Bridge");
   const { loadConfigFile } = await import("../config/file.js");
   await serve(await loadConfigFile(file, options), await runtimeOf(options));

@@ -5,6 +5,7 @@ import { ConfigError } from "../record/errors.js";
 import {
   type RunOptions,
   runtimeOf,
+  serveAsChild,
   stopSignal,
   supervisedOption,
   withRunOptions,
@@ -27,21 +28,8 @@ async function serve(plan: FilesPlan, runtime: Runtime, isChild: boolean): Promi
   }
 }
 
-async function serveAsChild(): Promise<void> {
-  const { followParent } = await import("../actors/process/own-child.js");
-  const parent = followParent();
-  try {
-    const { systemRuntime } = await import("../actors/runtime.js");
-    await serve((await parent.briefing()) as FilesPlan, await systemRuntime(parent.log), true);
-  } catch (error) {
-    await parent.failed(error);
-    process.exitCode = 1;
-  }
-  await parent.done();
-}
-
 async function uploader(file: string | undefined, options: RunOptions): Promise<void> {
-  if (options.supervised) return serveAsChild();
+  if (options.supervised) return serveAsChild<FilesPlan>((...given) => serve(...given, true));
   if (file === undefined) throw new ConfigError("uploader needs the configuration of its Bridge");
   const { loadConfigFile } = await import("../config/file.js");
   const { planOf } = await import("../actors/files/plan.js");
