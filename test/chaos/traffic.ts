@@ -72,8 +72,9 @@ export async function startTraffic({ dir, forwardPort, robot, servers }, dice) {
     writeFileSync(draft, bytes);
     utimesSync(draft, robot.clock.now(), robot.clock.now());
     renameSync(draft, join(dir, folder, name));
-    traffic.files.set(`r17/${name}`, { folder, path: `${folder}/${name}`, digest: digest(bytes) });
-    return `${folder}/${name}`;
+    const path = `${folder}/${name}`;
+    traffic.files.set(`r17/${path}`, { folder, path, digest: digest(bytes) });
+    return path;
   }
   function sendFile() {
     if (dice.int(0, 1) === 0) makeFile("dropped");
