@@ -6,7 +6,7 @@ import { type ConfigOptions, loadForCli, withConfigFile } from "./config-file.js
 import { isLightLoad, tuneForLightLoad } from "./light-load.js";
 import { type ListenOptions, listenOption, withConsole } from "./listen.js";
 import { runEngine, runtimeOf, stopSignal, supervisedOption } from "./running.js";
-import { keepHeapSmall } from "./small-heap.js";
+import { boundHeapGrowth, keepHeapSmall } from "./small-heap.js";
 
 interface RunFileOptions extends ConfigOptions, ListenOptions {
   readonly respawn?: boolean;
@@ -38,6 +38,7 @@ async function run(file: string, options: RunFileOptions, onReady?: () => void):
   if (options.role && config.watch && !config.watch.postgres) {
     log.warn({}, "the file names no postgres, so each process has robots and Alerts of its own");
   }
+  boundHeapGrowth();
   if (config.sources.some(({ definition }) => definition.kind === "ros2_live")) keepHeapSmall();
   if (isLightLoad(config)) tuneForLightLoad();
   let undecodableBefore = 0;
