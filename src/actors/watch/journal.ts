@@ -1,13 +1,10 @@
-import { sleep } from "../../record/clock.js";
 import { ConfigError } from "../../record/errors.js";
 import type { AlertChange, FleetStore } from "../../storage/fleet/types.js";
 import { Turns } from "../../storage/turns.js";
 import { within } from "../connection.js";
+import { insist } from "../insist.js";
 import { OutageLog } from "../outage-log.js";
 import type { Runtime } from "../runtime.js";
-
-const BACKOFF_MS_MIN = 50;
-const BACKOFF_MS_MAX = 2000;
 
 /** A transaction holds up the process, or a lock, for as long as it takes. */
 const CHANGES_PER_CALL_MAX = 1000;
@@ -54,21 +51,14 @@ export class Journal {
   }
 
   /** Repeats the call until it works. Once the signal has aborted, a failure is final. */
-  async insist<Value>(
+  insist<Value>(
     call: (store: FleetStore) => Promise<Value>,
     signal: AbortSignal = this.#deadline,
   ): Promise<Value> {
-    for (let waitMs = BACKOFF_MS_MIN; ; waitMs = Math.min(2 * waitMs, BACKOFF_MS_MAX)) {
-      try {
-        const value = await this.#byDeadline(call(this.store));
-        this.#outage.worked();
-        return value;
-      } catch (error) {
-        this.#outage.failed(error);
-        if (signal.aborted || this.#deadline.aborted || error instanceof ConfigError) throw error;
-      }
-      await sleep(this.#runtime.clock, waitMs, signal);
-    }
+    return insist(() => this.#byDeadline(call(this.store)), {
+      ...{ outage: this.#outage, clock: this.#runtime.clock, signal },
+      isFinal: (error) => this.#deadline.aborted || error instanceof ConfigError,
+    });
   }
 
   async #byDeadline<Value>(work: Promise<Value>): Promise<Value> {

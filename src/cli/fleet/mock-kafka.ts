@@ -1,13 +1,12 @@
+import { insist } from "../../actors/insist.js";
 import { OutageLog } from "../../actors/outage-log.js";
 import type { Runtime } from "../../actors/runtime.js";
 import type { KafkaKeys } from "../../config/fleet/sources.js";
 import { Cluster } from "../../plugins/destinations/kafka/connection.js";
 import { Producer, requestFrom } from "../../plugins/destinations/kafka/producer.js";
 import type { MockMessage } from "../../plugins/sources/fleet/mock-fleet.js";
-import { sleep } from "../../record/clock.js";
 
 const REQUEST_BYTES: number = 512 * 1024;
-const RETRY_MS = 500;
 
 export interface MockOutlet {
   /** Resolves to false if the signal came before they were all taken. */
@@ -29,27 +28,26 @@ export async function kafkaOutlet(
     await producer?.client.close();
     producer = undefined;
   };
-  const insist = async (work: (connected: Producer) => Promise<void>): Promise<boolean> => {
-    while (!signal.aborted) {
-      try {
-        if (!producer) {
-          const settings = { compression: "none", timeoutMs } as const;
-          producer = await Producer.connect(cluster, settings, signal);
-          await producer.client.ensureTopic(topic, partitions, signal);
-        }
-        await work(producer);
-        outage.worked();
-        return true;
-      } catch (error) {
-        if (!signal.aborted) outage.failed(error);
-        await close();
-        await sleep(clock, RETRY_MS, signal);
+  type Work = (producer: Producer) => Promise<void>;
+  const attempt = async (work: Work): Promise<boolean> => {
+    try {
+      signal.throwIfAborted();
+      if (!producer) {
+        producer = await Producer.connect(cluster, { compression: "none", timeoutMs }, signal);
+        await producer.client.ensureTopic(topic, partitions, signal);
       }
+      await work(producer);
+      return true;
+    } catch (error) {
+      await close();
+      if (signal.aborted) return false;
+      throw error;
     }
-    return false;
   };
+  const connected = (work: Work): Promise<boolean> =>
+    insist(() => attempt(work), { outage, clock, signal });
   // The robots start once there is a broker, so that their readings are not late.
-  await insist(async () => undefined);
+  await connected(async () => undefined);
   return {
     close,
     async send(messages): Promise<boolean> {
@@ -60,7 +58,7 @@ export async function kafkaOutlet(
         const request = requestFrom(all, sent, REQUEST_BYTES);
         // A request that is under way is seen through, so that the count is exact.
         const { signal: never } = new AbortController();
-        if (!(await insist((connected) => connected.send(request, never)))) return false;
+        if (!(await connected((one) => one.send(request, never)))) return false;
         sent += request.length;
       }
       return true;

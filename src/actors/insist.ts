@@ -1,0 +1,31 @@
+import { backoffMs } from "../machines/connection.js";
+import { type Clock, sleep } from "../record/clock.js";
+import type { OutageLog } from "./outage-log.js";
+
+const BACKOFF = { min_backoff: 50, max_backoff: 2000 };
+
+export interface Insisting {
+  readonly outage: OutageLog;
+  readonly clock: Clock;
+  /** It ends a wait, and the next failure is final. */
+  readonly signal: AbortSignal;
+  isFinal?(error: unknown): boolean;
+}
+
+/** Repeats one call until it works. What holds a connection has the connection machine instead. */
+export async function insist<Value>(
+  call: () => Promise<Value>,
+  { outage, clock, signal, isFinal }: Insisting,
+): Promise<Value> {
+  for (let failures = 0; ; failures++) {
+    try {
+      const value = await call();
+      outage.worked();
+      return value;
+    } catch (error) {
+      outage.failed(error);
+      if (signal.aborted || isFinal?.(error)) throw error;
+    }
+    await sleep(clock, backoffMs(BACKOFF, failures, 1), signal);
+  }
+}
