@@ -8,6 +8,9 @@ const BATCH_BYTES: number = 1024 * 1024;
 /** The objects of a larger batch outlive the young generation, which costs memory and time. */
 const BATCH_RECORDS = 1024;
 
+/** A Destination that checks its batch itself keeps no text for each Record, so more fit there. */
+const UNCHECKED_BATCH_RECORDS = 4096;
+
 /** The least time between two small writes, since each costs the store an fsync. */
 const LINGER_MS = 100;
 
@@ -21,7 +24,9 @@ export class Pace {
   #wroteMs = Number.NEGATIVE_INFINITY;
   #paidUpMs = Number.NEGATIVE_INFINITY;
 
-  constructor(clock: Clock, { batching }: Destination, bytesPerSecond: number | undefined) {
+  constructor(clock: Clock, destination: Destination, bytesPerSecond: number | undefined) {
+    const { batching, checksBatch } = destination;
+    const records = checksBatch ? UNCHECKED_BATCH_RECORDS : BATCH_RECORDS;
     this.#clock = clock;
     this.#ageMs = batching?.ageMs;
     this.#bytesPerSecond = bytesPerSecond;
@@ -29,7 +34,7 @@ export class Pace {
     const metered = (bytesPerSecond ?? Number.POSITIVE_INFINITY) / 4;
     this.size = batching
       ? { bytes: batching.bytes, records: Number.POSITIVE_INFINITY }
-      : { bytes: Math.min(BATCH_BYTES, metered), records: BATCH_RECORDS };
+      : { bytes: Math.min(BATCH_BYTES, metered), records };
   }
 
   get metered(): boolean {
