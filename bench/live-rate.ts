@@ -2,7 +2,7 @@
 import { once } from "node:events";
 import { rmSync } from "node:fs";
 import { setTimeout as delay } from "node:timers/promises";
-import { caughtUp, Rig, type Started, type Subscriber, stop, storedBy } from "./live-rig.js";
+import { Rig, type Started, type Subscriber, stop } from "./live-rig.js";
 import { interleave, report, rounded, side } from "./measure.js";
 import { plainJson, withStore } from "./replay-rows.js";
 
@@ -11,6 +11,7 @@ const TRIAL_SECONDS = 3;
 
 /** Both commit twice a second. One that takes longer to finish was only filling its queue. */
 const FINISH_MS = 700;
+const DRAIN_MS_MAX = 120_000;
 
 /** The first round searches all of this; later ones search near the rate found before. */
 const FIRST_SEARCH: Search = { from: 5000, to: 160_000, trials: 5 };
@@ -25,27 +26,60 @@ interface Search {
   readonly trials: number;
 }
 
-/** Resolves with the count, or NaN if the publisher could not hold the rate. */
-async function publish({ child }: Started, rate: number, seconds: number): Promise<number> {
-  child.stdin.write(`${rate} ${seconds}\n`);
-  const [line] = await once(child.stdout, "data");
-  const [count = 0, took = 0] = String(line).split(" ").map(Number);
-  if (took > seconds * 1.03) console.log(`    the publisher fell behind at ${rounded(rate)}/s`);
-  return took > seconds * 1.03 ? Number.NaN : count;
+class Publisher {
+  /** The number of its last message. */
+  sequence = 0;
+  readonly #child: Started["child"];
+
+  constructor({ child }: Started) {
+    this.#child = child;
+  }
+
+  /** False when it could not hold the rate. */
+  async publish(rate: number, seconds: number): Promise<boolean> {
+    this.#child.stdin.write(`${rate} ${seconds}\n`);
+    const [line] = await once(this.#child.stdout, "data");
+    const [count = 0, took = 0] = String(line).split(" ").map(Number);
+    this.sequence += count;
+    return took < seconds * 1.03;
+  }
 }
 
-async function keepsUp(publisher: Started, subscriber: Subscriber, rate: number): Promise<boolean> {
-  const rows = storedBy(subscriber) + (await publish(publisher, rate, TRIAL_SECONDS));
-  const deadlineMs = performance.now() + FINISH_MS;
-  while (storedBy(subscriber) !== rows) {
-    await delay(25);
-    if (performance.now() < deadlineMs) continue;
-    const lost = rows - (await caughtUp(subscriber, rows));
-    const cause = lost > 0 ? `dropped ${lost}` : "fell behind";
-    if (!Number.isNaN(rows)) console.log(`    ${subscriber.name} ${cause} at ${rounded(rate)}/s`);
-    return false;
+/** The number of the last message in the store, and how many before it are not there. */
+function progressOf({ store }: Subscriber): { sequence: number; missing: number } {
+  const sql = `SELECT rowid, attrs ->> '$."ros2.seq"' FROM records ORDER BY rowid DESC LIMIT 1`;
+  const last = withStore(store, (database) => database.prepare<[], unknown[]>(sql).raw().get());
+  const [rows = 0, sequence = 0] = (last ?? []).map(Number);
+  return { sequence, missing: sequence - rows };
+}
+
+/** Only a later message shows whether the last ones were lost, or are still on their way. */
+async function drain(publisher: Publisher, subscriber: Subscriber): Promise<void> {
+  const { sequence } = publisher;
+  const deadlineMs = performance.now() + DRAIN_MS_MAX;
+  while (progressOf(subscriber).sequence < sequence) {
+    if (performance.now() > deadlineMs) throw new Error(`${subscriber.name} stores nothing more`);
+    await publisher.publish(10, 0.1);
   }
-  return true;
+}
+
+async function keepsUp(
+  publisher: Publisher,
+  subscriber: Subscriber,
+  rate: number,
+): Promise<boolean> {
+  const before = progressOf(subscriber).missing;
+  const isPaced = await publisher.publish(rate, TRIAL_SECONDS);
+  const deadlineMs = performance.now() + FINISH_MS;
+  const isDone = (): boolean => progressOf(subscriber).sequence === publisher.sequence;
+  while (!isDone() && performance.now() < deadlineMs) await delay(25);
+  const isInTime = isDone();
+  await drain(publisher, subscriber);
+  const lost = progressOf(subscriber).missing - before;
+  if (isPaced && isInTime && lost === 0) return true;
+  const fault = `${subscriber.name} ${lost > 0 ? `lacks ${lost}` : "fell behind"}`;
+  console.log(`    ${rounded(rate)}/s: ${isPaced ? fault : "the publisher fell behind"}`);
+  return false;
 }
 
 /** The payload of each variant. A wrong one anywhere in the store adds to them. */
@@ -73,7 +107,7 @@ async function highestRate(
 }
 
 async function compare(rig: Rig): Promise<void> {
-  const publisher = await rig.python("paced", "imu", "waiting");
+  const publisher = new Publisher(await rig.python("paced", "imu", "waiting"));
   const payloads = new Set<string>();
   let runs = 0;
   const contender = (start: (name: string) => Promise<Subscriber>): (() => Promise<number>) => {
@@ -81,7 +115,8 @@ async function compare(rig: Rig): Promise<void> {
     return async () => {
       const subscriber = await start(`run-${++runs}`);
       // The subscription reaches the publisher, and V8 compiles.
-      await caughtUp(subscriber, await publish(publisher, FIRST_SEARCH.from, 1));
+      await publisher.publish(FIRST_SEARCH.from, 1);
+      await drain(publisher, subscriber);
       const rate = await highestRate((tried) => keepsUp(publisher, subscriber, tried), search);
       search = { from: rate / NEAR, to: rate * NEAR, trials: 3 };
       await stop(subscriber);

@@ -105,15 +105,15 @@ export async function totalsOf({ ended }: Started): Promise<number[]> {
 }
 
 /** Unlike a count, it takes no time from the subscriber. */
-export function storedBy({ store }: Subscriber): number {
+function storedBy({ store }: Subscriber): number {
   const sql = "SELECT max(rowid) FROM records";
   return withStore(store, (database) => Number(database.prepare(sql).pluck().get()));
 }
 
-/** Resolves with its rows, once it has that many or gets no more. */
+/** Resolves with its rows, once it has that many or has got none for 5 s. */
 export async function caughtUp(subscriber: Subscriber, rows: number): Promise<number> {
   for (let [stored, quiet] = [storedBy(subscriber), 0]; ; ) {
-    if (stored >= rows || quiet === 12) return stored;
+    if (stored >= rows || quiet === 50) return stored;
     await delay(100);
     const now = storedBy(subscriber);
     [stored, quiet] = [now, now > stored ? 0 : quiet + 1];
