@@ -3,8 +3,9 @@ import type { Command } from "commander";
 import { FILE_OUTCOMES, type FilesStatus } from "../record/files.js";
 import type { DestinationStatus, SourceStatus, Status } from "../record/ledger.js";
 import { askFolder } from "./folder.js";
-import { type DataOptions, withDataOptions } from "./options.js";
+import { type DataOptions, dataDirOf, withDataOptions } from "./options.js";
 import { countText, print, printable, printJson, printTable, timeText } from "./output.js";
+import { runtimeOf } from "./running.js";
 
 type Node = SourceStatus | DestinationStatus;
 
@@ -23,6 +24,9 @@ function notesOf({ sources, destinations, lanes, dead_letters }: Status): string
       ),
       ...("expired" in node && node.expired > 0
         ? [`${id}: ${node.expired} expired (retention)`]
+        : []),
+      ...("oldest_age_s" in node
+        ? [`${id}: the oldest has waited for ${node.oldest_age_s} s`]
         : []),
       ...(node.last_error ? [`${id}: ${node.last_error}`] : []),
     ]),
@@ -114,7 +118,10 @@ export function register(program: Command): void {
   withDataOptions(program.command("status"))
     .description("show where every Record went, and why a Source or Destination is stuck")
     .action(async (options: DataOptions) => {
-      const status = await askFolder(options, { command: "status" });
+      const { withBacklogAges } = await import("../storage/backlog-age.js");
+      const counts = await askFolder(options, { command: "status" });
+      const machine = await runtimeOf({ logLevel: "warn" });
+      const status = await withBacklogAges(counts, await dataDirOf(options), machine);
       await (options.json ? printJson(status) : printStatus(status));
     });
 }

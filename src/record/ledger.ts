@@ -80,6 +80,8 @@ export interface DestinationStatus extends NodeHealth {
   /** Delivered, and since removed by the Destination's own retention. */
   readonly expired: number;
   readonly causes: { readonly dead: Tally; readonly evicted: Tally };
+  /** How long its oldest pending Record has waited. Only the `status` command looks it up. */
+  readonly oldest_age_s?: number;
   /** Set when the configuration no longer has it. */
   readonly removed?: true;
 }
