@@ -14,6 +14,7 @@ import { codecFor } from "../../wire/payload.js";
 import { bufferOf } from "../../wire/payload-value.js";
 import { STRING_STAMPED, type StringStamped } from "../../wire/ros/string-stamped.js";
 import type { BridgeService, ServiceParts } from "../bridge/service.js";
+import { insist } from "../insist.js";
 import { LossLog } from "../loss-log.js";
 import { ManagedNode } from "../managed-node.js";
 import { OutageLog } from "../outage-log.js";
@@ -27,7 +28,6 @@ import { readmit } from "./readmission.js";
 import { createStatusSource } from "./status-source.js";
 
 const MARKER = "local_paths";
-const RETRY_MS = 500;
 const POLL_MS = 100;
 
 /** Spares the decoding of what cannot name a File, such as every scan on a topic of `/**`. */
@@ -125,16 +125,11 @@ export class FilesService implements BridgeService {
       const intent = await this.#intentOf(record);
       if (intent) intents.push(intent);
     }
-    while (intents.length > 0) {
-      try {
-        await this.#queue.add(intents);
-        return this.#outage.worked();
-      } catch (error) {
-        this.#outage.failed(error);
-        if (deadline.aborted) throw new Error(`cannot queue Files: ${messageOf(error)}`);
-        await sleep(this.#runtime.clock, RETRY_MS, deadline);
-      }
-    }
+    if (intents.length === 0) return;
+    const insisting = { outage: this.#outage, clock: this.#runtime.clock, signal: deadline };
+    await insist(() => this.#queue.add(intents), insisting).catch((error) => {
+      throw new Error(`cannot queue Files: ${messageOf(error)}`);
+    });
   }
 
   async #intentOf(record: RoutedRecord): Promise<NewIntent | undefined> {
