@@ -3,7 +3,7 @@ import { execFileSync } from "node:child_process";
 import { readFileSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { Rig, stop, totalsOf } from "./live-rig.js";
-import { interleave, median, report, rounded, side } from "./measure.js";
+import { interleave, median, report, rounded, side, type Target } from "./measure.js";
 import { CLI } from "./processes.js";
 
 const ROUNDS = 2;
@@ -21,19 +21,45 @@ function bytesWrittenUnder(dir: string): number {
   return Number(fields[6]) * SECTOR_BYTES;
 }
 
+/** The pages that it has dirtied, each again after an fsync. Its ended children's count too. */
+function bytesWrittenBy(pid: number | undefined): number {
+  return Number(/^write_bytes: (\d+)/m.exec(readFileSync(`/proc/${pid}/io`, "utf8"))?.[1]);
+}
+
 /** Bytes for each byte of payload, from the first message until the engine has stopped. */
-function writtenWith(kind: string): Promise<number> {
+interface Written {
+  readonly byEngine: number;
+  readonly atDevice: number;
+}
+
+function writtenWith(kind: string): Promise<Written> {
   return Rig.use(async (rig) => {
     const engine = await rig.engine("flash", kind);
-    const before = bytesWrittenUnder(rig.dir);
+    const [deviceBefore, atStart] = [bytesWrittenUnder(rig.dir), bytesWrittenBy(engine.child.pid)];
     const [published, payloadBytes = 0] = await totalsOf(await rig.python("mix", ROUND_SECONDS));
+    const withoutEngine = bytesWrittenBy(process.pid);
     await stop(engine);
-    const bytes = bytesWrittenUnder(rig.dir) - before;
+    const byEngine = (bytesWrittenBy(process.pid) - withoutEngine - atStart) / payloadBytes;
+    const atDevice = (bytesWrittenUnder(rig.dir) - deviceBefore) / payloadBytes;
     const args = [CLI, "status", "--json", "--data-dir", dirname(engine.store)];
     const status = JSON.parse(execFileSync(process.execPath, args).toString());
     const { delivered } = status.destinations.local;
     if (delivered !== published) throw new Error(`${delivered} of ${published} were delivered`);
-    return bytes / payloadBytes;
+    return { byEngine, atDevice };
+  });
+}
+
+function reportWritten(job: string, rounds: readonly Written[], target?: Target): void {
+  const atDevice = rounded(median(rounds.map((round) => round.atDevice)));
+  const byEngine = rounds.map((round) => round.byEngine);
+  report({
+    job,
+    unit: "bytes",
+    ours: side("dc-engine", byEngine),
+    peer: side("payload", [1]),
+    ratio: "ours/peer",
+    target,
+    note: `${atDevice} at the device, with the file system's own writes and other programs'`,
   });
 }
 
@@ -41,18 +67,6 @@ export async function run(): Promise<void> {
   // The console Destination reads the log as any other does, and writes to a pipe.
   const tasks = ["console", "sqlite"].map((kind) => () => writtenWith(kind));
   const [log = [], stored = []] = await interleave(tasks, ROUNDS);
-  const perByte = { unit: "bytes", peer: side("payload", [1]), ratio: "ours/peer" } as const;
-  report({
-    ...perByte,
-    job: "Bytes that the log writes to disk, on the live mix",
-    ours: side("dc-engine", log),
-    target: { atMost: 1.3 },
-    note: "counted at the device, so other programs' writes count too",
-  });
-  report({
-    ...perByte,
-    job: "Bytes that the log and SQLite write, on the live mix",
-    ours: side("dc-engine", stored),
-    note: `the store adds ${rounded(median(stored) - median(log))}`,
-  });
+  reportWritten("Bytes that the log writes to disk, on the live mix", log, { atMost: 1.3 });
+  reportWritten("Bytes that the log and SQLite write, on the live mix", stored);
 }
