@@ -11,6 +11,8 @@ export default defineConfig({
           name: "local",
           include: ["test/**/*.test.ts"],
           exclude: ["test/servers/**"],
+          // Much of their time is spent waiting for processes and timers.
+          maxWorkers: 3,
         },
       },
       {
