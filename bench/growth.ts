@@ -1,4 +1,5 @@
 /** Forward to JSON lines, beside itself with a tenth of the Records, topics, robots and so on. */
+import { execFileSync } from "node:child_process";
 import { cpSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { interleave, median, report, rounded, side } from "./measure.js";
@@ -74,6 +75,8 @@ async function backlog(home: string, records: number): Promise<Task> {
   return () =>
     inScratch(async (dir) => {
       cpSync(join(full, "data"), join(dir, "data"), { recursive: true, filter });
+      // Or the engine's fsyncs would wait for the copy to reach the disk.
+      execFileSync("sync", ["--file-system", dir]);
       const round = await timeDelivery(dir, config);
       await checkLines(join(dir, "out.jsonl"), records);
       return round;
