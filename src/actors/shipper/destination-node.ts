@@ -98,7 +98,7 @@ export class DestinationNode {
     const { writer, datasets, deadline, config, changed } = this.#site;
     const losses = new LossLog(this.#runtime.log, this.#runtime.clock);
     const { account } = this;
-    const pace = new Pace(this.#runtime.clock, destination, max_rate);
+    const pace = new Pace(this.#runtime.clock, destination, max_rate, config.destinations.length);
     const isBuiltIn = Object.hasOwn(builtInDestinations, definition.kind);
     const packing = { key: account.key, destination, isBuiltIn, shape, datasets };
     const parts = { ...packing, writer, account, pace, losses, deadline, progressed: changed };

@@ -8,8 +8,11 @@ const BATCH_BYTES: number = 1024 * 1024;
 /** The objects of a larger batch outlive the young generation, which costs memory and time. */
 const BATCH_RECORDS = 1024;
 
-/** A Destination that checks its batch itself keeps no text for each Record, so more fit there. */
-const UNCHECKED_BATCH_RECORDS = 4096;
+/**
+ * A Destination that checks its batch itself keeps no text for each Record, so more fit. The
+ * Destinations share this, since their batches are in memory at the same time.
+ */
+const UNCHECKED_RECORDS = 4096;
 
 /** The least time between two small writes, since each costs the store an fsync. */
 const LINGER_MS = 100;
@@ -24,9 +27,15 @@ export class Pace {
   #wroteMs = Number.NEGATIVE_INFINITY;
   #paidUpMs = Number.NEGATIVE_INFINITY;
 
-  constructor(clock: Clock, destination: Destination, bytesPerSecond: number | undefined) {
+  constructor(
+    clock: Clock,
+    destination: Destination,
+    bytesPerSecond: number | undefined,
+    destinations: number,
+  ) {
     const { batching, checksBatch } = destination;
-    const records = checksBatch ? UNCHECKED_BATCH_RECORDS : BATCH_RECORDS;
+    const share = Math.floor(UNCHECKED_RECORDS / destinations);
+    const records = checksBatch ? Math.max(share, BATCH_RECORDS) : BATCH_RECORDS;
     this.#clock = clock;
     this.#ageMs = batching?.ageMs;
     this.#bytesPerSecond = bytesPerSecond;
