@@ -1,6 +1,6 @@
 /** The highest rate of Imu messages that is stored with no drop, beside a Python subscriber. */
-import { once } from "node:events";
 import { rmSync } from "node:fs";
+import { createInterface } from "node:readline";
 import { setTimeout as delay } from "node:timers/promises";
 import { Rig, type Started, type Subscriber, stop } from "./live-rig.js";
 import { interleave, report, rounded, side } from "./measure.js";
@@ -30,16 +30,24 @@ class Publisher {
   /** The number of its last message. */
   sequence = 0;
   readonly #child: Started["child"];
+  readonly #lines: AsyncIterator<string>;
 
   constructor({ child }: Started) {
     this.#child = child;
+    this.#lines = createInterface(child.stdout)[Symbol.asyncIterator]();
   }
 
   /** False when it could not hold the rate. */
   async publish(rate: number, seconds: number): Promise<boolean> {
     this.#child.stdin.write(`${rate} ${seconds}\n`);
-    const [line] = await once(this.#child.stdout, "data");
-    const [count = 0, took = 0] = String(line).split(" ").map(Number);
+    let line = "";
+    // The end of the line that said it was ready may still come.
+    while (line === "") {
+      const next = await this.#lines.next();
+      if (next.done) throw new Error("the publisher has ended");
+      line = next.value;
+    }
+    const [count = 0, took = 0] = line.split(" ").map(Number);
     this.sequence += count;
     return took < seconds * 1.03;
   }
