@@ -22,7 +22,6 @@ sources:
         - { name: /odom, type: nav_msgs/msg/Odometry }
         - { name: /tf_static, type: tf2_msgs/msg/TFMessage, transient_local: true }
   # - { id: bag, kind: mcap, config: { paths: [run.mcap] } }
-
 # measurements: [{ id: memory, kind: memory }]   # sent on /dc/measurement/memory
 
 # A Dataset is a typed table of chosen fields. Keep a field's id when you rename it.
