@@ -19,8 +19,12 @@ const programOf = (service, name) =>
 
 async function ownServer({ port, command, env = {}, probe, quit = "SIGKILL" }) {
   let running: { child; closed } | undefined;
+  let isUp = false;
+  let ending: string | undefined;
   const server = {
     port,
+    /** How it ended, if that was not the run's doing. */
+    death: () => (isUp && !running ? ending : undefined),
     pids: () => (running ? familyOf(running.child.pid) : []),
     async start() {
       await vi.waitFor(
@@ -31,8 +35,10 @@ async function ownServer({ port, command, env = {}, probe, quit = "SIGKILL" }) {
         },
         { timeout: 120_000, interval: 200 },
       );
+      isUp = true;
     },
     async kill() {
+      isUp = false;
       signal(server.pids(), "SIGKILL");
       await running?.closed;
     },
@@ -40,7 +46,11 @@ async function ownServer({ port, command, env = {}, probe, quit = "SIGKILL" }) {
   function launch() {
     const options = { stdio: "ignore", cwd: "/", env: { ...process.env, ...env } };
     const child = spawn(command[0], command.slice(1), options);
-    running = { child, closed: once(child, "close").then(() => (running = undefined)) };
+    const closed = once(child, "close").then(([code, name]) => {
+      running = undefined;
+      ending = name ?? `exit status ${code}`;
+    });
+    running = { child, closed };
   }
   onTestFinished(async () => {
     signal(server.pids(), "SIGCONT");

@@ -20,7 +20,7 @@ function checkLedger(status) {
   }
 }
 
-export function startWatch({ robot, seconds, note }, traffic) {
+export function startWatch({ robot, servers, seconds, note }, traffic) {
   const watch = { looks: 0, withheld: 0, unbalanced: [], samples: [], recoveriesS: [] };
 
   async function look() {
@@ -47,6 +47,9 @@ export function startWatch({ robot, seconds, note }, traffic) {
   async function eventually(what, check) {
     for (const endS = seconds() + PATIENCE_S; ; await sleep(250)) {
       if (robot.gaveUp) throw new Error(robot.gaveUp);
+      for (const [name, { death }] of Object.entries(servers)) {
+        if (death()) throw new Error(`the run's ${name} has ended by itself (${death()})`);
+      }
       try {
         return await check();
       } catch (cause) {
