@@ -162,7 +162,10 @@ export class IntentQueue {
     await disk.remove(join(this.dir, "progress", name));
   }
 
-  /** Moves those that `weigh` gives a size back from `failed/`, and resolves to their number. */
+  /**
+   * Moves those that `weigh` gives a size back from `failed/`, and resolves to their number. A move
+   * that a power cut takes back is made again at the next start, so it needs no sync.
+   */
   async requeueFailed(weigh: (intent: Intent) => Promise<number | undefined>): Promise<number> {
     const dir = join(this.dir, "failed");
     let count = 0;
@@ -174,7 +177,6 @@ export class IntentQueue {
       await this.#disk.rename(join(dir, name), join(this.queueDir, weighed));
       count++;
     }
-    if (count > 0) await this.#disk.syncDir(this.queueDir);
     return count;
   }
 
