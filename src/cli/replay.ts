@@ -17,6 +17,7 @@ import { print, printable, printJson, printTable, reportUnreadable } from "./out
 import { progressBar, showLine } from "./progress.js";
 import { alertsOfReplay, printAlerts } from "./replay-alerts.js";
 import { type RunOptions, runEngine, runtimeOf, withRunOptions } from "./running.js";
+import { boundHeapGrowth } from "./small-heap.js";
 
 /** Of the Source and the Destination. No configuration's backlog is mistaken for a replay's. */
 const ID = "replay";
@@ -122,6 +123,7 @@ async function replay(paths: string[], options: ReplayOptions): Promise<void> {
   if (!existsSync(store)) await forgetEarlierReplays(dir, runtime);
   const { ConfiguredEngine } = await import("../engine.js");
   const engine = new ConfiguredEngine(config, runtime);
+  boundHeapGrowth();
   let endProgress: (() => void) | undefined;
   const outcome = await runEngine(engine, async () => {
     endProgress = showLine(await progressOf(engine));
