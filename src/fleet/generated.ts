@@ -32,7 +32,7 @@ async function stateOf(path: string, text: string): Promise<GeneratedFile["state
 
 export function generatedFiles(file: string, robots: readonly Robot[]): Promise<GeneratedFile[]> {
   const { dir, name } = parse(file);
-  const descriptions = new Map(robots.map((robot) => [robot.id, descriptionOf(robot)]));
+  const descriptions = Object.fromEntries(robots.map((robot) => [robot.id, descriptionOf(robot)]));
   const texts = Object.entries({
     ".sdf": worldOf(robots, HEADER),
     ".rviz": yamlText(layoutOf(robots)),
