@@ -25,27 +25,41 @@ export function checkBalance({ sources, destinations }) {
   }
 }
 
-/** Each Source's Records keep their order, and none overtakes one that was acknowledged before. */
-function checkOrder({ id, held }) {
+/**
+ * Each Source's Records keep their order, and none overtakes one that was acknowledged before.
+ * Returns those that do not.
+ */
+function lateIn({ id, held }) {
   demand(new Set(held).size === held.length, `${id} has a Record twice: ${held.map(({ n }) => n)}`);
   demand(new Set(held.map((one) => one.id)).size === held.length, `${id} has an id twice`);
   const lanes = {};
-  for (const { n, lane, source, offered, acknowledged } of held) {
+  return held.filter(({ n, lane, source, offered, acknowledged }) => {
     lanes[lane] ??= { offered: 0, emit: -1, feed: -1 };
     const last = lanes[lane];
-    demand(n > last[source] && !(acknowledged < last.offered), `${id} has ${n} out of order`);
+    if (n <= last[source] || acknowledged < last.offered) return true;
     last[source] = n;
     last.offered = Math.max(last.offered, offered);
-  }
+    return false;
+  });
+}
+
+/** A frame that the network holds up can arrive after its sender has evicted its Records. */
+function checkOrder({ scenario }, store, [first, ...further]) {
+  const late = lateIn(store);
+  const mayBeLate = ({ lane }) =>
+    further.length > 0 && scenario.lanes[lane].when_full === "drop_oldest";
+  const areEvicted = late.every(mayBeLate) && late.length <= first.evicted;
+  demand(areEvicted, `${store.id} has ${late.map(({ n }) => n)} out of order`);
 }
 
 /** `path` has the Ledger's entry of each Destination on the way to the store, its own last. */
-function checkStore({ model }, store, path, mayEvict) {
+function checkStore(world, store, path, mayEvict) {
+  const { model } = world;
   const { id, held } = store;
   const own = path.at(-1);
   const routed = model.records.filter((record) => store.takes(record));
   const owed = routed.filter(isOwed);
-  checkOrder(store);
+  checkOrder(world, store, path);
   const has = new Set(held);
   const missing = owed.filter((record) => !has.has(record) && !store.rejects(record));
   const lost = missing.filter((record) => !mayEvict(record)).map(({ n }) => n);
