@@ -112,15 +112,18 @@ export class KafkaClient {
   }
 
   /** With the broker's own replication. A topic that exists is left as it is. */
-  ensureTopic(topic: string, numPartitions: number, signal: AbortSignal): Promise<void> {
-    return this.call(`the topic ${topic}`, signal, async () => {
-      const admin = this.kafka.admin();
+  async ensureTopic(topic: string, numPartitions: number, signal: AbortSignal): Promise<void> {
+    const subject = `the topic ${topic}`;
+    const admin = this.kafka.admin();
+    const isNew = await this.call(subject, signal, async () => {
       await admin.connect();
-      if (!(await admin.listTopics()).includes(topic)) {
-        await admin.createTopics({ topics: [{ topic, numPartitions }], waitForLeaders: false });
-      }
-      await admin.disconnect();
+      if ((await admin.listTopics()).includes(topic)) return false;
+      await admin.createTopics({ topics: [{ topic, numPartitions }], waitForLeaders: false });
+      return true;
     });
+    // A request that only some of the new partitions take is repeated whole, and so doubled.
+    if (isNew) await this.insist(subject, signal, () => admin.fetchTopicOffsets(topic));
+    await this.call(subject, signal, () => admin.disconnect());
   }
 
   /** The `disconnect` of kafkajs would wait for answers that may never come. */
