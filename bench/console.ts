@@ -10,7 +10,8 @@ import { interleave, report, side } from "./measure.js";
 import { CLI, cpuSecondsOf, freePort, inScratch, rowsIn } from "./processes.js";
 
 const ROUNDS = 5;
-const RECORDS = 300_000;
+/** Enough that a round lasts some ten seconds, and is not mostly V8's warming up. */
+const RECORDS = 1_000_000;
 const ROBOTS = 100;
 const TOPIC = "/robot_odom";
 

@@ -1,7 +1,7 @@
 import { messageOf } from "../../../record/errors.js";
 import type { Logger } from "../../../record/log.js";
 import type { Reading } from "../../../record/reading.js";
-import type { Channel } from "../../../record/record.js";
+import type { Channel, RawRecord } from "../../../record/record.js";
 import type { KafkaMessage } from "../../../wire/kafka/batches.js";
 import { partitionOf } from "../../../wire/kafka/partitioner.js";
 import { ReadingParser } from "../../../wire/reading-json.js";
@@ -67,6 +67,7 @@ export class ReadingDecoder implements Decoder {
     const { partition, idPrefix } = holding;
     const channels = this.#channels.of(holding);
     const readings: Reading[] = [];
+    const byRobot = new Map<Channel, RawRecord[]>();
     for (const message of messages) {
       const reading = this.#read(message, part);
       if (!reading) continue;
@@ -80,8 +81,11 @@ export class ReadingDecoder implements Decoder {
       (message.hasKey ? readings : (unkeyed ?? readings)).push(reading);
       if (!this.#keepsRecords) continue;
       const payload = message.value as Uint8Array;
-      records.push({ channel, time: this.#parser.time.ns, payload, serial: message.offset });
+      const record = { channel, time: this.#parser.time.ns, payload, serial: message.offset };
+      if (!byRobot.get(channel)?.push(record)) byRobot.set(channel, [record]);
     }
+    // A block of the log repeats each of its channels, so a robot's readings are kept together.
+    for (const own of byRobot.values()) for (const record of own) records.push(record);
     part.readings = readings;
     const watched = messages.length - malformed.length - records.length;
     if (watched > 0) part.filtered.watched = watched;
