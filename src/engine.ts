@@ -102,8 +102,7 @@ export class ConfiguredEngine implements Engine {
   emit(topic: string, data: unknown, options?: EmitOptions): Promise<void> {
     const emitter = this.#stopping ? undefined : this.#supervisor?.bridge?.emitter;
     if (emitter) return emitter.emit({ ...options, topic, data });
-    const why = this.#stopping ? "has been stopped" : "has not started; await start() first";
-    return Promise.reject(new Error(`cannot emit: the engine ${why}`));
+    return Promise.reject(this.#notRunning("emit"));
   }
 
   records(pattern = "/**"): Observable<DcRecord> {
@@ -120,11 +119,8 @@ export class ConfiguredEngine implements Engine {
 
   async capture(id?: string, options?: CaptureOptions): Promise<TriggeredCapture[]> {
     await this.#starting;
-    if (this.#supervisor && !this.#stopping) {
-      return (await this.#supervisor.ask("capture", { ...options, id })) as TriggeredCapture[];
-    }
-    const why = this.#stopping ? "has been stopped" : "has not started; await start() first";
-    throw new Error(`cannot capture: the engine ${why}`);
+    if (!this.#supervisor || this.#stopping) throw this.#notRunning("capture");
+    return (await this.#supervisor.ask("capture", { ...options, id })) as TriggeredCapture[];
   }
 
   async status(): Promise<Status> {
@@ -135,9 +131,13 @@ export class ConfiguredEngine implements Engine {
 
   async lifecycle(command: LifecycleCommand): Promise<LifecycleState> {
     await this.#starting;
-    if (this.#supervisor && !this.#stopping) return this.#supervisor.lifecycle(command);
+    if (!this.#supervisor || this.#stopping) throw this.#notRunning(command);
+    return this.#supervisor.lifecycle(command);
+  }
+
+  #notRunning(action: string): Error {
     const why = this.#stopping ? "has been stopped" : "has not started; await start() first";
-    throw new Error(`cannot ${command}: the engine ${why}`);
+    return new Error(`cannot ${action}: the engine ${why}`);
   }
 
   get consoleUrl(): string | undefined {

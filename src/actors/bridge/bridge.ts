@@ -28,6 +28,7 @@ export class Bridge {
   readonly manager: LifecycleManager;
   readonly services: Services;
   readonly #collection: Collection;
+  readonly #serviceList: readonly BridgeService[];
   readonly #canEnd: boolean;
   readonly #endings = new Wakeup();
 
@@ -42,6 +43,7 @@ export class Bridge {
     const collectors = this.#collection.entries.map(nodeOf);
     const own = services.flatMap(({ entries = [] }) => entries).map(nodeOf);
     this.services = named;
+    this.#serviceList = services;
     this.nodes = [...this.sources, ...collectors, ...own];
     this.#canEnd = this.sources.length > 0 || collectors.length === 0;
     this.emitter = new Emitter(parts);
@@ -82,7 +84,7 @@ export class Bridge {
     await this.emitter.drained();
     await this.#collection.settled();
     await Promise.all(nodes.map((node) => node.committed()));
-    for (const service of Object.values<BridgeService>({ ...this.services })) {
+    for (const service of this.#serviceList) {
       if (manager.state === "finalized") return;
       await service.settled?.(stopped);
       await Promise.all(nodes.map((node) => node.committed()));
@@ -91,8 +93,7 @@ export class Bridge {
 
   /** Undefined when the configuration has no service that answers it. */
   ask(name: string, request: unknown): Promise<unknown> | undefined {
-    const services = Object.values<BridgeService>({ ...this.services });
-    const answering = services.find(({ answers = {} }) => Object.hasOwn(answers, name));
+    const answering = this.#serviceList.find(({ answers = {} }) => Object.hasOwn(answers, name));
     return answering?.answers?.[name]?.(request as never);
   }
 
