@@ -34,6 +34,17 @@ export interface DestinationContext extends PluginContext {
 }
 
 /**
+ * A batch in the form in which it is sent. It is made a block of the log at a time, so no object
+ * for a Record lives long. Its Records have not passed `check`. If `add` throws, or `write` throws
+ * `BadRecordError` and has stored nothing, they come again through `check` and `write`.
+ * @internal
+ */
+export interface Draft {
+  add(records: readonly DcRecord[]): void;
+  write(batch: Omit<DestinationBatch, "records">): Promise<void>;
+}
+
+/**
  * Calls never overlap. `write` throws `BadRecordError` when it stored nothing because of some
  * Record: the engine finds that one and parks it. Any other error, there or in `connect`, is an
  * outage: the engine calls `close`, waits, connects and writes the batch again, for ever. It
@@ -45,11 +56,11 @@ export interface Destination {
   /** Throws to park a Record before it joins a batch. By default, `record.dataJson()` is tried. */
   check?(record: DcRecord): void;
   /**
-   * Set when `write` itself finds every Record that the check would, and throws `BadRecordError`
-   * before it stores any. Only a batch that it refuses is then checked Record by Record.
+   * Begins a batch. It may be called during the write of the one before, and a draft may be
+   * dropped. No draft is used once two later ones have been begun.
    * @internal
    */
-  readonly checksBatch?: boolean;
+  draft?(): Draft;
   connect?(signal: AbortSignal): Promise<void> | void;
   /** Resolves once the Records are durable. */
   write(batch: DestinationBatch): Promise<void> | void;

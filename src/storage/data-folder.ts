@@ -3,7 +3,6 @@ import type { Status } from "../record/ledger.js";
 import type { Schema } from "../record/record.js";
 import type { RoutedChannel } from "../record/routed.js";
 import { countOf } from "../record/tally.js";
-import type { Account } from "./account.js";
 import { Books } from "./books.js";
 import { DeadLetters } from "./dead-letters.js";
 import type { Disk } from "./disk.js";
@@ -11,7 +10,7 @@ import { checkDataFolder } from "./folder.js";
 import type { Moment } from "./log/block.js";
 import { ChannelReader } from "./log/channel-text.js";
 import { Lane } from "./log/lane.js";
-import { type Run, type RunSize, readRun } from "./log/reader.js";
+import { type Run, readRun, type Wanted } from "./log/reader.js";
 import { recover } from "./log/recovery.js";
 import { type Survey, surveyLog } from "./log/survey.js";
 import { SchemaStore } from "./schemas.js";
@@ -84,8 +83,8 @@ export class DataFolder {
     return { boot: this.machine.bootId, monotonicMs, ageMs };
   }
 
-  readRun(account: Account, lane: Lane, size: RunSize): Promise<Run> {
-    return readRun({ disk: this.machine.disk, channels: this.channels, account, size }, lane);
+  readRun(lane: Lane, wanted: Wanted): Promise<Run> {
+    return readRun({ ...wanted, disk: this.machine.disk, channels: this.channels }, lane);
   }
 
   survey(): Promise<Survey> {

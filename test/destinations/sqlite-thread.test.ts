@@ -28,7 +28,7 @@ const open = (config = {}) => new Harness(sqliteDestination, scratch()).open(con
 /** Repeats a large batch until one has gone through the thread. */
 async function backlogged(config = {}) {
   const db = await open(config);
-  const commits = vi.spyOn(StoreThread.prototype, "commit");
+  const commits = vi.spyOn(StoreThread.prototype, "write");
   onTestFinished(() => commits.mockRestore());
   const write = async () => {
     await db.write(records(0, 1000));

@@ -1,3 +1,4 @@
+import type { DestinationBatch } from "../../plugins/destination.js";
 import { BadRecordError } from "../../record/errors.js";
 import type { DcRecord, JsonValue } from "../../record/record.js";
 import { type RoutedRecord, weightOf } from "../../record/routed.js";
@@ -6,9 +7,10 @@ import type { Account, Span } from "../../storage/account.js";
 import type { NewLetter } from "../../storage/dead-letters.js";
 import type { FolderWriter } from "../../storage/folder-writer.js";
 import type { Lane } from "../../storage/log/lane.js";
+import type { Run } from "../../storage/log/reader.js";
 import type { LossLog } from "../loss-log.js";
 import type { Pace } from "./pace.js";
-import { type Packing, type Parcel, pack, packUnchecked, rejected } from "./parcel.js";
+import { type Packing, type Parcel, pack, rejected } from "./parcel.js";
 
 export interface DeliveryParts extends Packing {
   readonly writer: FolderWriter;
@@ -35,23 +37,34 @@ function settle(parts: DeliveryParts, span: Span, parcels: readonly Parcel[]): v
   parts.progressed();
 }
 
+/** All of a batch but its Records. */
+export function batchCalls(
+  { writer, account, pace, deadline: signal }: DeliveryParts,
+  span: Span,
+): Omit<DestinationBatch, "records"> {
+  return {
+    signal,
+    remembered: account.remembered?.note,
+    remember(note: JsonValue): Promise<void> {
+      signal.throwIfAborted();
+      account.remembered = { ...span, note: JSON.parse(JSON.stringify(note)) };
+      return writer.checkpoint();
+    },
+    sent: (bytes) => pace.sent(bytes),
+  };
+}
+
 /** Halves a batch that is rejected until the bad Record is alone. An outage is thrown. */
 async function write(
   parts: DeliveryParts,
   { lane, first }: Omit<Span, "count">,
   parcels: readonly Parcel[],
-  isChecked = true,
 ): Promise<void> {
-  const { writer, account, destination, pace, deadline: signal } = parts;
+  const { account, destination, pace, deadline: signal } = parts;
   const span: Span = { lane, first, count: parcels.length };
   // Several times as fast as flatMap.
   const records: DcRecord[] = [];
   for (const { views } of parcels) for (const view of views) records.push(view);
-  const remember = (note: JsonValue): Promise<void> => {
-    signal.throwIfAborted();
-    account.remembered = { ...span, note: JSON.parse(JSON.stringify(note)) };
-    return writer.checkpoint();
-  };
   let counted = false;
   const sent = (bytes: number): void => {
     counted = true;
@@ -59,18 +72,12 @@ async function write(
   };
   let written = parcels;
   try {
-    const remembered = account.remembered?.note;
-    const batch = { records, signal, remembered, remember, sent };
-    if (records.length > 0) await destination.write(batch);
+    if (records.length > 0) await destination.write({ ...batchCalls(parts, span), records, sent });
     if (pace.metered && !counted)
       for (const record of records) sent(Buffer.byteLength(record.json()) + 1);
   } catch (error) {
     if (!(error instanceof BadRecordError)) throw error;
     account.remembered = undefined;
-    if (!isChecked) {
-      const checked = parcels.map(({ record }) => pack(record, parts));
-      return write(parts, { lane, first }, checked);
-    }
     if (parcels.length > 1) {
       const half = Math.ceil(parcels.length / 2);
       await write(parts, { lane, first }, parcels.slice(0, half));
@@ -93,10 +100,27 @@ function countWithin(records: readonly RoutedRecord[], bytes: number): number {
   return last < 0 ? records.length : last + 1;
 }
 
-/** Delivers the Destination's next run of Records in the lane. */
+/** A write that has begun is repeated whole, whatever size a batch has now. */
+async function readRecords(
+  { writer, account, key, pace }: DeliveryParts,
+  lane: Lane,
+): Promise<Run & { readonly records: readonly RoutedRecord[] }> {
+  const { remembered } = account;
+  const repeatedEnd = remembered?.lane === lane.id ? remembered.first + remembered.count : 0;
+  const records: RoutedRecord[] = [];
+  const take = (block: readonly RoutedRecord[], { first, count }: Run, bytes: number): boolean => {
+    records.push(...block);
+    const isFull = bytes >= pace.size.bytes || count >= pace.size.records;
+    return isFull && first + count >= repeatedEnd;
+  };
+  const run = await writer.folder.readRun(lane, { key, from: account.cursor(lane.id), take });
+  return { ...run, records };
+}
+
+/** Delivers the Destination's next run of Records in the lane, and checks each beforehand. */
 export async function deliverRun(parts: DeliveryParts, lane: Lane): Promise<void> {
-  const { writer, account, pace, losses } = parts;
-  const run = await writer.folder.readRun(account, lane, pace.size);
+  const { account, pace, losses } = parts;
+  const run = await readRecords(parts, lane);
   parts.deadline.throwIfAborted();
   const lost = account.loseUpTo(lane.id, run.first);
   if (lost > 0) {
@@ -110,11 +134,7 @@ export async function deliverRun(parts: DeliveryParts, lane: Lane): Promise<void
   const { remembered } = account;
   const repeated = remembered?.lane === lane.id && remembered.first + remembered.count - first;
   const count = repeated || (pace.metered ? countWithin(left, pace.size.bytes) : left.length);
-  // A refusal would cost a repeated batch its note, so that one is checked beforehand.
-  const isChecked = !parts.destination.checksBatch || remembered !== undefined;
-  const parcels = left
-    .slice(0, count)
-    .map((record) => (isChecked ? pack : packUnchecked)(record, parts));
-  if (parcels.length > 0) await write(parts, { lane: lane.id, first }, parcels, isChecked);
+  const parcels = left.slice(0, count).map((record) => pack(record, parts));
+  if (parcels.length > 0) await write(parts, { lane: lane.id, first }, parcels);
   if (parcels.length === left.length) account.seek(lane.id, run.nextOffset);
 }

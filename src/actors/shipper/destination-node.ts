@@ -16,6 +16,7 @@ import type { Runtime } from "../runtime.js";
 import { runtimeAt } from "../spawn.js";
 import { createDestination } from "./create-destination.js";
 import { type DeliveryParts, deliverRun } from "./delivery.js";
+import { Drafts } from "./drafts.js";
 import { Pace } from "./pace.js";
 import type { Room } from "./room.js";
 
@@ -128,6 +129,7 @@ export class DestinationNode {
   async #work(parts: DeliveryParts): Promise<void> {
     const { deadline, pace } = parts;
     const done = (): boolean => this.#phase === "finishing";
+    const drafts = new Drafts(parts);
     if (!this.#nextLane()) this.#connection?.worked();
     for (;;) {
       await this.#arrivals.until(() => this.#nextLane() !== undefined || done(), deadline);
@@ -138,7 +140,9 @@ export class DestinationNode {
       if (!lane || deadline.aborted) continue;
       this.#lastLane = lane;
       pace.began();
-      await this.#timed(() => deliverRun(parts, lane));
+      await this.#timed(async () => {
+        if (!(await drafts.deliver(lane))) await deliverRun(parts, lane);
+      });
       pace.wrote();
       this.#connection?.worked();
     }
@@ -164,7 +168,7 @@ export class DestinationNode {
   #hasBacklog(lane: Lane, pace: Pace): boolean {
     const { offset } = this.account.cursor(lane.id);
     const full = Math.min(pace.size.bytes, this.#site.room.segmentBytes(lane.id));
-    if (this.account.pendingIn(lane) >= pace.size.records) return true;
+    if (this.account.pendingIn(lane) >= pace.fullRecords) return true;
     return offset < (lane.activeSegment?.start ?? lane.end) || lane.end - offset >= full;
   }
 

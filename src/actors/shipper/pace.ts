@@ -1,6 +1,5 @@
 import type { Destination } from "../../plugins/destination.js";
 import type { Clock } from "../../record/clock.js";
-import type { RunSize } from "../../storage/log/reader.js";
 
 /** Large enough that a write's fixed cost is small, and small enough not to stall the process. */
 const BATCH_BYTES: number = 1024 * 1024;
@@ -9,18 +8,20 @@ const BATCH_BYTES: number = 1024 * 1024;
 const BATCH_RECORDS = 1024;
 
 /**
- * A Destination that checks its batch itself keeps no text for each Record, so more fit. The
- * Destinations share this, since their batches are in memory at the same time.
+ * A draft keeps no object for each Record, so more fit. The Destinations share this, since their
+ * batches are in memory at the same time.
  */
-const UNCHECKED_RECORDS = 4096;
+const DRAFTED_RECORDS = 4096;
 
 /** The least time between two small writes, since each costs the store an fsync. */
 const LINGER_MS = 100;
 
 /** How large a Destination's batches are, and when the next is due. */
 export class Pace {
-  /** As it lies in the log. */
-  readonly size: RunSize;
+  /** As it lies in the log. Reading stops with the block that reaches either. */
+  readonly size: { readonly bytes: number; readonly records: number };
+  /** How many Records make its largest batch. */
+  readonly fullRecords: number;
   readonly #clock: Clock;
   readonly #ageMs: number | undefined;
   readonly #bytesPerSecond: number | undefined;
@@ -33,9 +34,7 @@ export class Pace {
     bytesPerSecond: number | undefined,
     destinations: number,
   ) {
-    const { batching, checksBatch } = destination;
-    const share = Math.floor(UNCHECKED_RECORDS / destinations);
-    const records = checksBatch ? Math.max(share, BATCH_RECORDS) : BATCH_RECORDS;
+    const { batching, draft } = destination;
     this.#clock = clock;
     this.#ageMs = batching?.ageMs;
     this.#bytesPerSecond = bytesPerSecond;
@@ -43,7 +42,13 @@ export class Pace {
     const metered = (bytesPerSecond ?? Number.POSITIVE_INFINITY) / 4;
     this.size = batching
       ? { bytes: batching.bytes, records: Number.POSITIVE_INFINITY }
-      : { bytes: Math.min(BATCH_BYTES, metered), records };
+      : { bytes: Math.min(BATCH_BYTES, metered), records: BATCH_RECORDS };
+    const share = draft ? Math.floor(DRAFTED_RECORDS / destinations) : 0;
+    this.fullRecords = Math.max(share, this.size.records);
+  }
+
+  fillsDraft(records: number, bytes: number): boolean {
+    return records >= this.fullRecords || bytes >= this.size.bytes;
   }
 
   get metered(): boolean {

@@ -57,11 +57,24 @@ export function rejected({ record }: Parcel, key: string, error: unknown): Parce
   return { record, views: [], parked: letterFor(record, routeOf(record, key), "rejected", error) };
 }
 
-/** For a Destination that checks its batch itself. Rows are made and checked all the same. */
-export function packUnchecked(record: RoutedRecord, packing: Packing): Parcel {
-  if (routeOf(record, packing.key).datasets.length > 0) return pack(record, packing);
-  const view = new RecordView(record, packing.shape);
-  return { record, views: [packing.isBuiltIn ? view : view.exposed()] };
+/** The backlog of a Dataset that has been removed arrives as plain Records. */
+function takesPlain(route: Route, { datasets }: Packing): boolean {
+  return route.plain || route.datasets.some((id) => !datasets.has(id));
+}
+
+/** For a draft. Throws when a row cannot be made. */
+export function uncheckedViews(records: readonly RoutedRecord[], packing: Packing): DcRecord[] {
+  const { key, shape, datasets } = packing;
+  const views: DcRecord[] = [];
+  for (const record of records) {
+    const route = routeOf(record, key);
+    if (takesPlain(route, packing)) views.push(new RecordView(record, shape));
+    for (const id of route.datasets) {
+      const row = datasets.get(id)?.row(record);
+      if (row) views.push(new RecordView(record, shape, row));
+    }
+  }
+  return views;
 }
 
 /** Makes and checks all that the Destination will read, so that a bad Record fails no batch. */
@@ -75,7 +88,7 @@ export function pack(record: RoutedRecord, packing: Packing): Parcel {
     try {
       const row = id === undefined ? undefined : datasets.get(id)?.row(record);
       cause = "rejected";
-      const view = new RecordView(record, shape, row && { dataset: id as string, ...row });
+      const view = new RecordView(record, shape, row);
       if (!isBuiltIn) view.exposed();
       if (destination.check) destination.check(view);
       else if (!row) view.dataJson();
@@ -86,8 +99,7 @@ export function pack(record: RoutedRecord, packing: Packing): Parcel {
       else failure.datasets.push(id);
     }
   };
-  // The backlog of a Dataset that has been removed arrives as plain Records.
-  if (route.plain || route.datasets.some((id) => !datasets.has(id))) add();
+  if (takesPlain(route, packing)) add();
   for (const id of route.datasets) if (datasets.has(id)) add(id);
   if (!failure) return { record, views };
   const { cause, error, ...left } = failure;

@@ -11,6 +11,7 @@ import { type DatasetFault, faultsOf, type Input, inputsOf, selectorFor } from "
 export type { DatasetFault };
 
 export interface Row {
+  readonly dataset: string;
   /** The event time, in nanoseconds. */
   readonly time: bigint;
   /** Every field by name, with null for a missing one. */
@@ -85,7 +86,7 @@ export class Dataset {
 
   /** Throws `BadRecordError`, which names the field at fault. */
   row(record: RawRecord): Row {
-    const { fields, time: timeConfig } = this.#config;
+    const { id: dataset, fields, time: timeConfig } = this.#config;
     const select = this.#byChannel.get(record.channel) ?? this.#plan(record.channel);
     const values = select(record.payload);
     const data: Record<string, unknown> = {};
@@ -96,7 +97,7 @@ export class Dataset {
       data[name] = this.#take(input, value ?? input.fallback);
       index++;
     }
-    if (!this.#timeNeed) return { time: record.time, data };
+    if (!this.#timeNeed) return { dataset, time: record.time, data };
     const stamp =
       timeConfig?.attr === undefined ? values[index] : attributeOf(record, timeConfig.attr);
     const time = this.#take(this.#timeNeed, stamp) as bigint;
@@ -104,7 +105,7 @@ export class Dataset {
       const skewNs = time - record.time;
       data[SKEW_FIELD_NAME] = skewNs > this.#skewNsMax || -skewNs > this.#skewNsMax;
     }
-    return { time, data };
+    return { dataset, time, data };
   }
 
   #take({ label, required, convert }: Need, value: unknown): unknown {

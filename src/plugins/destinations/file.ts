@@ -1,13 +1,15 @@
 import { z } from "zod";
-import { JsonLines, type Lines } from "../../wire/json-lines.js";
+import { JsonLines } from "../../wire/json-lines.js";
 import {
   type Destination,
   type DestinationBatch,
   type DestinationContext,
   type DestinationDefinition,
+  type Draft,
   defineDestination,
 } from "../destination.js";
 import { duration, size } from "../options.js";
+import { inTurns, writeAsDraft } from "./drafting.js";
 import { type FileEnd, LiveFile } from "./file/live-file.js";
 import { type Note, recover } from "./file/recovery.js";
 import { prune, rotate } from "./file/rotation.js";
@@ -35,21 +37,8 @@ const config = z.strictObject({
 
 type Config = z.output<typeof config>;
 
-/** How many of the lines from `first` on fit in the room. */
-function countFitting({ starts }: Lines, first: number, roomBytes: number): number {
-  const limit = (starts[first] ?? 0) + roomBytes;
-  let end = first;
-  while (end + 1 < starts.length && (starts[end + 1] ?? 0) <= limit) end++;
-  return end - first;
-}
-
-function bytesOf({ bytes, starts }: Lines, first: number, end: number): Buffer {
-  return bytes.subarray(starts[first], starts[end]);
-}
-
 class JsonLinesFile implements Destination {
-  readonly checksBatch = true;
-  readonly #lines: JsonLines;
+  readonly #nextLines: () => JsonLines;
   readonly #path: string;
   readonly #rotation: NonNullable<Config["rotation"]>;
   readonly #context: DestinationContext;
@@ -60,7 +49,7 @@ class JsonLinesFile implements Destination {
   constructor({ path, rotation = {} }: Config, context: DestinationContext) {
     this.#path = context.resolvePath(path);
     this.#rotation = rotation;
-    this.#lines = new JsonLines(context.shape);
+    this.#nextLines = inTurns(() => new JsonLines(context.shape));
     this.#context = context;
     this.#live = new LiveFile(this.#path);
   }
@@ -70,18 +59,34 @@ class JsonLinesFile implements Destination {
     await this.#prune();
   }
 
-  async write(batch: DestinationBatch): Promise<void> {
-    const lines = this.#lines.of(batch.records);
+  draft(): Draft {
+    const lines = this.#nextLines();
+    lines.clear();
+    return {
+      add: (records) => lines.add(records),
+      write: (batch) => this.#append(lines, batch),
+    };
+  }
+
+  write(batch: DestinationBatch): Promise<void> {
+    return writeAsDraft(this.draft(), batch);
+  }
+
+  close(): Promise<void> {
+    return this.#live.close();
+  }
+
+  async #append(lines: JsonLines, batch: Omit<DestinationBatch, "records">): Promise<void> {
     const { max_size = Infinity, max_age = Infinity } = this.#rotation;
     let done = 0;
     if (batch.remembered !== undefined) {
-      const each = batch.records.map((_, index) => bytesOf(lines, index, index + 1));
+      const each = Array.from({ length: lines.count }, (_, at) => lines.bytes(at, at + 1));
       done = await recover(this.#path, batch.remembered, each);
     }
-    while (done < batch.records.length) {
+    while (done < lines.count) {
       batch.signal.throwIfAborted();
       const end = await this.#live.end();
-      const fitting = countFitting(lines, done, max_size - end.size);
+      const fitting = lines.countFitting(done, max_size - end.size);
       if (this.#ageMsOf(end) >= max_age || (fitting === 0 && end.size > 0)) {
         await rotate(this.#path);
         await this.#live.open();
@@ -91,12 +96,8 @@ class JsonLinesFile implements Destination {
       const note: Note = { format: 1, inode: end.inode, offset: end.size, done };
       await batch.remember(note);
       done += Math.max(fitting, 1);
-      await this.#live.append(bytesOf(lines, note.done, done));
+      await this.#live.append(lines.bytes(note.done, done));
     }
-  }
-
-  close(): Promise<void> {
-    return this.#live.close();
   }
 
   /** A file from an earlier run starts at the age that its creation date gives it. */

@@ -1,4 +1,4 @@
-import { codeOf, OptionError } from "../../record/errors.js";
+import { BadRecordError, OptionError } from "../../record/errors.js";
 import type { DcRecord } from "../../record/record.js";
 import { type JsonShape, RECORD_SHAPE } from "../../record/shape.js";
 import {
@@ -6,28 +6,21 @@ import {
   type DestinationBatch,
   type DestinationContext,
   type DestinationDefinition,
+  type Draft,
   defineDestination,
 } from "../destination.js";
+import { addOrRefuse } from "./drafting.js";
 import { type PostgresConfig, type PostgresInput, postgresConfig } from "./postgres/config.js";
-import { CopyRows } from "./postgres/copy-rows.js";
 import { existingTarget, isEmptyRow } from "./postgres/existing-table.js";
-import {
-  checkBatch,
-  checkRecord,
-  copyStatement,
-  insertOf,
-  type Target,
-} from "./postgres/insert.js";
-import { datasetTarget, recordsTarget } from "./postgres/own-tables.js";
+import { checkRecord, insertOf, type Target } from "./postgres/insert.js";
+import { type OwnBatch, OwnWriter } from "./postgres/own-writer.js";
 import { keepReceipt, wasCommitted } from "./postgres/receipts.js";
 import { PostgresError, Session } from "./postgres/session.js";
 import { Rejections } from "./rejections.js";
-import { byDataset, checkTableNames } from "./sql-layout.js";
+import { checkTableNames } from "./sql-layout.js";
 
 /** Bad data, a broken constraint, a limit passed, a view's check, or a trigger's `RAISE`. */
 const RECORD_FAULTS = /^(22|23|54|44|P0001)/;
-
-const UNIQUE_VIOLATION = "23505";
 
 function isRecordFault(error: unknown): error is PostgresError {
   if (!(error instanceof PostgresError)) return false;
@@ -37,22 +30,19 @@ function isRecordFault(error: unknown): error is PostgresError {
 }
 
 class PostgresDestination implements Destination {
-  readonly checksBatch: boolean;
+  readonly draft: (() => Draft) | undefined;
   readonly #config: PostgresConfig;
   readonly #context: DestinationContext;
   readonly #rejections = new Rejections();
-  /** dc-engine's own tables, by Dataset. Each is made when its first Record comes. */
-  readonly #targets = new Map<string | undefined, Target>();
-  readonly #copyRows = new CopyRows();
-  /** The last batch had Records that were in `records` already, so the next may have too. */
-  #isRepeating = false;
+  readonly #own: OwnWriter;
   #existing: Target | undefined;
   #session: Session | undefined;
   /** Only for a table with no key on the id. */
   #witness: Session | undefined;
 
   constructor(config: PostgresConfig, context: DestinationContext) {
-    this.checksBatch = config.table === undefined;
+    this.draft = config.table === undefined ? () => this.#draft() : undefined;
+    this.#own = new OwnWriter(context.datasets);
     this.#config = config;
     this.#context = context;
   }
@@ -91,7 +81,7 @@ class PostgresDestination implements Destination {
   async close(): Promise<void> {
     const sessions = [this.#session, this.#witness];
     this.#session = this.#witness = this.#existing = undefined;
-    this.#targets.clear();
+    this.#own.forget();
     await Promise.all(sessions.map((session) => session?.close()));
   }
 
@@ -109,43 +99,27 @@ class PostgresDestination implements Destination {
     });
   }
 
-  /** COPY is several times as fast as INSERT, but cannot skip a Record that is there already. */
-  async #storeOwn(session: Session, batch: DestinationBatch): Promise<void> {
-    const groups: [Target, DcRecord[]][] = [];
-    for (const [dataset, records] of byDataset(batch.records)) {
-      groups.push([await this.#targetOf(session, dataset), records]);
-    }
-    const store = async (): Promise<void> => {
-      for (const [target, records] of groups) await this.#fill(session, target, records);
-    };
-    try {
-      await session.transaction(store);
-    } catch (error) {
-      if (this.#isRepeating || codeOf((error as Error).cause) !== UNIQUE_VIOLATION) throw error;
-      this.#isRepeating = true;
-      await session.transaction(store);
+  async #storeOwn(session: Session, { records }: DestinationBatch): Promise<void> {
+    for (let isStored = false; !isStored; ) {
+      const own = this.#own.begin();
+      addOrRefuse(own, records);
+      isStored = await this.#own.store(session, own);
     }
   }
 
-  async #fill(session: Session, target: Target, records: readonly DcRecord[]): Promise<void> {
-    const isPlain = target === this.#targets.get(undefined);
-    if (isPlain && target.table.takesCopy && !this.#isRepeating) {
-      return session.copy(copyStatement(target), this.#copyRows.of(records));
-    }
-    if (isPlain) checkBatch(records);
-    const { text, rows } = insertOf(target, records);
-    const added = await session.change(text, [rows]);
-    if (isPlain) this.#isRepeating = added < records.length;
+  #draft(): Draft {
+    const own = this.#own.begin();
+    return { add: (records) => own.add(records), write: () => this.#storeDraft(own) };
   }
 
-  async #targetOf(session: Session, id: string | undefined): Promise<Target> {
-    let target = this.#targets.get(id);
-    if (!target) {
-      const dataset = this.#context.datasets.find((layout) => layout.id === id);
-      target = await (dataset ? datasetTarget(session, dataset) : recordsTarget(session));
-      this.#targets.set(id, target);
-    }
-    return target;
+  async #storeDraft(own: OwnBatch): Promise<void> {
+    if (!this.#session) throw new Error("not connected");
+    const isStored = await this.#own.store(this.#session, own).catch((error) => {
+      if (isRecordFault(error)) return false;
+      throw error;
+    });
+    if (!isStored) throw new BadRecordError("the server has refused the batch");
+    this.#rejections.accepted();
   }
 }
 

@@ -1,19 +1,23 @@
-import { OptionError } from "../../record/errors.js";
+import { BadRecordError, OptionError } from "../../record/errors.js";
+import type { DcRecord } from "../../record/record.js";
 import { RECORD_SHAPE } from "../../record/shape.js";
 import { FORBIDDEN_IN_NAMES } from "../../wire/ilp.js";
 import {
   type Destination,
+  type DestinationBatch,
   type DestinationContext,
   type DestinationDefinition,
+  type Draft,
   defineDestination,
 } from "../destination.js";
-import { CheckedLines } from "./questdb/checked-lines.js";
+import { addOrRefuse, inTurns } from "./drafting.js";
 import { type QuestdbConfig, type QuestdbInput, questdbConfig } from "./questdb/config.js";
 import { type TableDataset, tableName } from "./questdb/layout.js";
-import { Server } from "./questdb/server.js";
+import { Lines } from "./questdb/lines.js";
+import { type Call, Server } from "./questdb/server.js";
 import { Table } from "./questdb/tables.js";
 import { Rejections } from "./rejections.js";
-import { byDataset, checkTableNames } from "./sql-layout.js";
+import { checkTableNames } from "./sql-layout.js";
 
 /**
  * Keyed rows come from many robots, out of order. QuestDB then rewrites the end of the table at
@@ -50,49 +54,91 @@ function withKeys({ keys }: QuestdbConfig, { datasets }: DestinationContext): Ta
   return datasets.map((dataset) => ({ ...dataset, keys: keysOf.get(dataset.id) }));
 }
 
+class QuestdbDestination implements Destination {
+  readonly batching: Destination["batching"];
+  readonly #transport: QuestdbConfig["transport"];
+  readonly #server: Server;
+  /** By Dataset. */
+  readonly #tables = new Map<string | undefined, Table>();
+  readonly #rejections = new Rejections();
+  readonly #nextLines = inTurns(() => new Lines((record) => this.#tableOf(record)));
+  readonly #checked = new Lines((record) => this.#tableOf(record));
+
+  constructor(config: QuestdbConfig, context: DestinationContext) {
+    this.batching = Object.keys(config.keys).length > 0 ? KEYED_BATCHING : undefined;
+    this.#transport = config.transport;
+    this.#server = new Server(config);
+    const site = { ...context, server: this.#server, timeoutMs: config.timeout };
+    this.#tables.set(undefined, new Table(site, tableName(config.table)));
+    for (const dataset of withKeys(config, context)) {
+      this.#tables.set(dataset.id, new Table(site, tableName(dataset.id), dataset));
+    }
+  }
+
+  check(record: DcRecord): void {
+    this.#checked.clear();
+    this.#checked.add([record]);
+  }
+
+  async connect(signal: AbortSignal): Promise<void> {
+    await this.#server.query("SELECT 1", { signal });
+  }
+
+  draft(): Draft {
+    const lines = this.#newLines();
+    const write = async (call: Call): Promise<void> => {
+      for (const table of lines.tables) await table.prepare(call);
+      const rejection = lines.areOutdated
+        ? "its columns have moved"
+        : await this.#send(lines, call);
+      if (rejection) throw new BadRecordError(rejection);
+    };
+    return { add: (records) => lines.add(records), write };
+  }
+
+  async write(batch: DestinationBatch): Promise<void> {
+    const { records } = batch;
+    const tables = new Set(records.map((record) => this.#tableOf(record)));
+    for (const table of tables) await table.prepare(batch);
+    const lines = this.#newLines();
+    addOrRefuse(lines, records);
+    const rejection = await this.#send(lines, batch);
+    if (rejection) throw this.#rejections.errorFor(records, rejection);
+  }
+
+  close(): void {
+    for (const table of this.#tables.values()) table.forget();
+    this.#server.close();
+  }
+
+  #tableOf({ dataset }: DcRecord): Table {
+    return (this.#tables.get(dataset) ?? this.#tables.get(undefined)) as Table;
+  }
+
+  #newLines(): Lines {
+    const lines = this.#nextLines();
+    lines.clear();
+    return lines;
+  }
+
+  /**
+   * Resolves to the reason if a line is rejected, which undoes the whole request. A fault of the
+   * server may leave some of its tables written, and their keys absorb the repeat.
+   */
+  async #send(lines: Lines, call: Call): Promise<string | undefined> {
+    if (this.#transport === "tcp") return void (await this.#server.stream(lines.bytes, call));
+    const rejection = await this.#server.post(lines.bytes, call);
+    if (rejection) return rejection;
+    this.#rejections.accepted();
+    for (const table of lines.tables) await table.confirm(call);
+    return undefined;
+  }
+}
+
 function create(config: QuestdbConfig, context: DestinationContext): Destination {
   checkShape(context);
   checkTableNames(context.datasets, config.table);
-  const server = new Server(config);
-  const site = { ...context, server, timeoutMs: config.timeout };
-  const plain = new Table(site, tableName(config.table));
-  const typed = new Map<string | undefined, Table>(
-    withKeys(config, context).map((dataset) => [
-      dataset.id,
-      new Table(site, tableName(dataset.id), dataset),
-    ]),
-  );
-  const tableOf = (dataset: string | undefined): Table => typed.get(dataset) ?? plain;
-  const rejections = new Rejections();
-  const lines = new CheckedLines();
-  return {
-    batching: Object.keys(config.keys).length > 0 ? KEYED_BATCHING : undefined,
-    check(record): void {
-      lines.check(tableOf(record.dataset).layout, record);
-    },
-    async connect(signal): Promise<void> {
-      await server.query("SELECT 1", { signal });
-    },
-    // A rejected line undoes the whole request. A fault of the server may leave some of its tables
-    // written, and their keys absorb the repeat.
-    async write(batch): Promise<void> {
-      const groups = [...byDataset(batch.records)].map(
-        ([id, rows]) => [tableOf(id), rows] as const,
-      );
-      for (const [table] of groups) await table.prepare(batch);
-      const bytes = lines.take(groups.map(([{ layout }, rows]) => [layout, rows]));
-      if (config.transport === "tcp") return server.stream(bytes, batch);
-      const rejection = await server.post(bytes, batch);
-      if (rejection) throw rejections.errorFor(batch.records, rejection);
-      rejections.accepted();
-      for (const [table] of groups) await table.confirm(batch);
-    },
-    close(): void {
-      for (const table of [plain, ...typed.values()]) table.forget();
-      lines.clear();
-      server.close();
-    },
-  };
+  return new QuestdbDestination(config, context);
 }
 
 export const questdbDestination: DestinationDefinition<"questdb", QuestdbConfig, QuestdbInput> =

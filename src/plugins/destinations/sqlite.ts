@@ -9,12 +9,15 @@ import {
   type Destination,
   type DestinationContext,
   type DestinationDefinition,
+  type Draft,
   defineDestination,
 } from "../destination.js";
 import { retention } from "../options.js";
+import { inTurns, writeAsDraft } from "./drafting.js";
 import { checkTableNames } from "./sql-layout.js";
 import { Connection } from "./sqlite/connection.js";
 import { SQLITE_FILE_NAME } from "./sqlite/file-name.js";
+import { RowEncoder } from "./sqlite/row-encoder.js";
 import { planStore } from "./sqlite/tables.js";
 
 const config = z.strictObject({
@@ -68,19 +71,28 @@ function create(options: Config, context: DestinationContext): Destination {
     : join(context.dataDir, SQLITE_FILE_NAME);
   checkStore(path, context.datasets);
   let connection: Connection | undefined;
+  const nextEncoder = inTurns(() => new RowEncoder(context.datasets));
+  const draft = (): Draft => {
+    const encoder = nextEncoder();
+    encoder.clear();
+    return {
+      add: (records) => encoder.add(records),
+      write: () =>
+        naming(path, () => {
+          if (!connection) throw new Error("not connected");
+          return connection.write(encoder.rows);
+        }),
+    };
+  };
   return {
-    checksBatch: true,
+    draft,
     async connect(): Promise<void> {
       await makeDirDurably(systemDisk, dirname(path));
       await naming(path, () => {
         connection = new Connection(path, options.retention, context);
       });
     },
-    write: ({ records }): Promise<void> =>
-      naming(path, () => {
-        if (!connection) throw new Error("not connected");
-        return connection.write(records);
-      }),
+    write: (batch) => writeAsDraft(draft(), batch),
     async close(): Promise<void> {
       const open = connection;
       connection = undefined;

@@ -1,6 +1,6 @@
 import type { RoutedRecord } from "../../record/routed.js";
 import { countOf } from "../../record/tally.js";
-import type { Account } from "../account.js";
+import type { Cursor } from "../account.js";
 import type { Disk } from "../disk.js";
 import { decodeBody } from "./body.js";
 import type { ChannelReader } from "./channel-text.js";
@@ -11,37 +11,33 @@ import { type SegmentFile, scanSegment } from "./scan.js";
 export interface Run {
   /** The number of the first. Those from the cursor up to it could not be read. */
   readonly first: number;
-  readonly records: readonly RoutedRecord[];
+  readonly count: number;
   /** Where the block after the last one starts. */
   readonly nextOffset: number;
 }
 
-/** Reading stops with the block that reaches either. */
-export interface RunSize {
-  readonly bytes: number;
-  readonly records: number;
+export interface Wanted {
+  /** The Destination's name in the log. */
+  readonly key: string;
+  readonly from: Cursor;
+  /** Takes its Records of one block. `run` and `bytes` include them. True ends the run. */
+  take(records: readonly RoutedRecord[], run: Run, bytes: number): boolean;
 }
 
-interface Reading {
+interface Reading extends Wanted {
   readonly disk: Disk;
   readonly channels: ChannelReader;
-  readonly account: Account;
-  readonly size: RunSize;
 }
 
 async function readSegment(
-  { disk, channels, account, size }: Reading,
-  lane: string,
+  { disk, channels, key, from, take }: Reading,
   segment: SegmentFile,
 ): Promise<Run | undefined> {
-  const { key, remembered } = account;
-  const { consumed, offset } = account.cursor(lane);
-  const repeatedEnd = remembered?.lane === lane ? remembered.first + remembered.count : 0;
-  const records: RoutedRecord[] = [];
-  let [first, nextOffset, bytes] = [consumed, offset, 0];
-  for await (const block of scanSegment(disk, segment, offset)) {
+  let run: Run | undefined;
+  let bytes = 0;
+  for await (const block of scanSegment(disk, segment, from.offset)) {
     const before = countOf(block.header.before, key);
-    const next = first + records.length;
+    const next = run ? run.first + run.count : from.consumed;
     if (countOf(block.header.after, key) <= Math.max(before, next)) continue;
     const body = await block.body();
     const all = body && (await decodeBody(body, channels));
@@ -49,29 +45,27 @@ async function readSegment(
       channel.routes.some((route) => route.destination === key),
     );
     const isSound = body && own && before + own.length <= countOf(block.header.after, key);
-    if (records.length > 0 && (!isSound || before > next)) break;
-    if (!isSound) continue;
-    if (records.length === 0) first = Math.max(first, before);
-    records.push(...own.slice(Math.max(0, next - before)));
-    nextOffset = block.end;
+    if (run && (!isSound || before > next)) break;
+    const records = isSound ? own.slice(Math.max(0, next - before)) : [];
+    if (!body || records.length === 0) continue;
+    const first = run?.first ?? Math.max(next, before);
+    run = { first, count: (run?.count ?? 0) + records.length, nextOffset: block.end };
     bytes += body.length;
-    const isFull = bytes >= size.bytes || records.length >= size.records;
-    if (isFull && first + records.length >= repeatedEnd) break;
+    if (take(records, run, bytes)) break;
   }
-  return records.length > 0 ? { first, records, nextOffset } : undefined;
+  return run;
 }
 
 /** A run stays within one segment, so an eviction takes all of it or none. */
 export async function readRun(reading: Reading, lane: Lane): Promise<Run> {
-  const { key } = reading.account;
-  const { consumed } = reading.account.cursor(lane.id);
+  const { key, from } = reading;
   // Commits go on meanwhile, and what they add must not look lost.
-  const nothing: Run = { first: countOf(lane.routed, key), records: [], nextOffset: lane.end };
+  const nothing: Run = { first: countOf(lane.routed, key), count: 0, nextOffset: lane.end };
   const segments = lane.segments
-    .filter((_, index) => lane.holds(index, key, consumed))
+    .filter((_, index) => lane.holds(index, key, from.consumed))
     .map((segment) => ({ ...segment }));
   for (const segment of segments) {
-    const run = await readSegment(reading, lane.id, segment);
+    const run = await readSegment(reading, segment);
     if (run) return run;
   }
   return nothing;

@@ -1,5 +1,5 @@
 import { isAscii } from "node:buffer";
-import { NUMBER_BYTES_MAX, writeNumber } from "./number-text.js";
+import { NUMBER_BYTES_MAX, writeInt64, writeNumber } from "./number-text.js";
 
 const KEPT_BYTES = 256 * 1024;
 
@@ -32,8 +32,9 @@ export class JsonText {
   length = 0;
   #isAscii = true;
 
-  constructor(keptBytes: number = KEPT_BYTES) {
-    this.#kept = Buffer.allocUnsafeSlow(keptBytes);
+  /** It uses this memory, or this much, until a text outgrows it. */
+  constructor(kept: number | SharedArrayBuffer = KEPT_BYTES) {
+    this.#kept = typeof kept === "number" ? Buffer.allocUnsafeSlow(kept) : Buffer.from(kept);
     this.bytes = this.#kept;
     this.view = new DataView(this.#kept.buffer);
   }
@@ -66,6 +67,14 @@ export class JsonText {
     const end = writeNumber(this.view, start, value);
     if (end >= 0) this.length = end;
     else this.ascii(Number.isFinite(value) ? `${value}` : `"${value}"`);
+  }
+
+  /** The value must fit 64 bits. */
+  int64(value: bigint): void {
+    const start = this.reserve(NUMBER_BYTES_MAX);
+    const end = writeInt64(this.view, start, value);
+    if (end >= 0) this.length = end;
+    else this.ascii(String(value));
   }
 
   string(text: string): void {

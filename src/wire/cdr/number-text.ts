@@ -55,6 +55,23 @@ export function writeNumber(view: DataView, start: number, value: number): numbe
   return inRange ? writeShortest(view, at, size) : -1;
 }
 
+/** The same for a bigint of 64 bits, which is slow to make text of. -1 for one below 10^9. */
+export function writeInt64(view: DataView, start: number, value: bigint): number {
+  if (value < 1_000_000_000n) return -1;
+  bits.setBigInt64(0, value);
+  const low = bits.getUint32(4);
+  // Off by one at most, which the remainder shows. That needs only the low 32 bits.
+  let billions = Math.floor((bits.getUint32(0) * 2 ** 32 + low) / 1e9);
+  let rest = (low - Math.imul(billions, 1e9)) | 0;
+  const carry = rest < 0 ? -1 : rest >= 1e9 ? 1 : 0;
+  billions += carry;
+  rest -= carry * 1e9;
+  const at = writeNumber(view, start, billions);
+  if (at < 0) return -1;
+  writeDigits(view, at, rest, 0);
+  return at + 9;
+}
+
 function writeInteger(view: DataView, start: number, value: number): number {
   let end = start + 1;
   for (let limit = 10; value >= limit; limit *= 10) end++;

@@ -24,7 +24,8 @@ export function isGroupMarker(time: bigint | undefined): boolean {
 function eventTimeAt(source: Buffer, at: number): bigint {
   const seconds = source.readUInt32BE(at);
   if (seconds >= 0xfffffffe) return BigInt(seconds | 0) * NS_PER_SECOND;
-  return BigInt(seconds) * NS_PER_SECOND + BigInt(source.readUInt32BE(at + 4));
+  // Told that 64 bits are enough, V8 makes one bigint here and not four.
+  return BigInt.asIntN(64, BigInt(seconds) * NS_PER_SECOND + BigInt(source.readUInt32BE(at + 4)));
 }
 
 function readTime(cursor: Cursor): bigint | undefined {
@@ -45,23 +46,23 @@ function readTime(cursor: Cursor): bigint | undefined {
   throw new Error("its time is neither seconds nor an EventTime");
 }
 
-function readEntry(cursor: Cursor, frame: Frame): Entry {
+function readEntry(cursor: Cursor, frame: Frame, end: number): Entry {
   if (!frame.isMessage) cursor.enter("array");
   const hasMetadata = cursor.kind === "array";
   if (hasMetadata && cursor.enter("array") !== 2) throw new Error("it has no [time, metadata]");
   const time = readTime(cursor);
   const metadata = hasMetadata ? cursor.raw() : frame.metadata;
-  return { time, metadata, payload: cursor.raw() };
+  return { time, metadata, payload: cursor.raw(end) };
 }
 
 /** One at a time, since a frame of tiny entries would take far more memory as objects. */
 export function* entriesOf(frame: Frame): Generator<Entry> {
   const cursor = new Cursor(frame.entries);
-  while (!cursor.done) {
+  for (const end of frame.ends) {
     const start = cursor.at;
     let entry: Entry;
     try {
-      entry = readEntry(cursor, frame);
+      entry = readEntry(cursor, frame, end);
     } catch (error) {
       cursor.at = start;
       const first = cursor.raw();

@@ -22,6 +22,8 @@ export interface Frame extends FrameOptions {
   readonly tag: string;
   /** Whole values: entries one after another, or in Message mode a time and a record. */
   readonly entries: Buffer;
+  /** Where in `entries` each one ends. None for what a dc-engine packs. */
+  readonly ends: readonly number[];
   readonly isMessage: boolean;
 }
 
@@ -32,6 +34,8 @@ const ENTRY_LIMITS: ScanLimits = { bytes: RECORD_BYTES_MAX, depth: FRAME_DEPTH_M
 /** The frames of other senders wait behind a frame, however small its entries are. */
 const ENTRIES_MAX = 1_000_000;
 const TOO_MANY: string = `it has more than ${ENTRIES_MAX} entries`;
+
+const NOTHING: Buffer = Buffer.alloc(0);
 
 const ACK_HEAD = Buffer.from("\x81\xa3ack", "latin1");
 
@@ -59,14 +63,18 @@ function checkWhole(entries: Buffer): void {
 }
 
 /** Steps over `count` entries, or all that are left. Mere garbage must not pass for bad Records. */
-function skipEntries(cursor: Cursor, count?: number): void {
+function entryEnds(cursor: Cursor, count?: number): number[] {
+  const start = cursor.at;
+  const ends: number[] = [];
   for (let index = 0; count === undefined ? !cursor.done : index < count; index++) {
     if (index === ENTRIES_MAX) throw new Error(TOO_MANY);
     if (cursor.kind !== "array" || cursor.enter("array") !== 2) {
       throw new Error(`its entry ${index + 1} is not [time, record]`);
     }
     cursor.skip(2);
+    ends.push(cursor.at - start);
   }
+  return ends;
 }
 
 function readOptions(cursor: Cursor): FrameOptions {
@@ -100,18 +108,19 @@ export function readFrame(bytes: Buffer, inflatedMax: number, isPeer: boolean = 
     const options = readOptions(cursor);
     const entries = inflate(packed, options.compressed, inflatedMax);
     // Metrics and traces have formats of their own, and are never read.
-    if (options.signal) return { tag, entries: Buffer.alloc(0), isMessage: false, ...options };
+    if (options.signal) return { tag, entries: NOTHING, ends: [], isMessage: false, ...options };
     checkWhole(entries);
-    if (!isPeer) skipEntries(new Cursor(entries));
-    return { tag, entries, isMessage: false, ...options };
+    const ends = isPeer ? [] : entryEnds(new Cursor(entries));
+    return { tag, entries, ends, isMessage: false, ...options };
   }
   const isMessage = (cursor.kind as string) !== "array";
   if (isMessage && length < 3) throw new Error("it has a time and no record");
   const count = isMessage ? 0 : cursor.enter("array");
   const start = cursor.at;
   if (isMessage) cursor.skip(2);
-  else skipEntries(cursor, count);
-  return { tag, entries: bytes.subarray(start, cursor.at), isMessage, ...readOptions(cursor) };
+  const ends = isMessage ? [cursor.at - start] : entryEnds(cursor, count);
+  const entries = bytes.subarray(start, cursor.at);
+  return { tag, entries, ends, isMessage, ...readOptions(cursor) };
 }
 
 export interface Outgoing {

@@ -50,9 +50,11 @@ export class Cursor {
     return start;
   }
 
-  /** The next value as it is encoded. */
-  raw(): Uint8Array {
-    const start = this.skip();
+  /** The next value as it is encoded. Given its end, it is not read. */
+  raw(end?: number): Uint8Array {
+    const start = this.at;
+    if (end === undefined) this.skip();
+    else this.at = end;
     return new Uint8Array(this.#memory, this.#offset + start, this.at - start);
   }
 

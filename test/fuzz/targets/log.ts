@@ -110,13 +110,14 @@ export async function readLog(dir: string, files: Map<string, Buffer>) {
   for (const account of folder.books.accounts) {
     for (const lane of folder.books.lanes) {
       while (account.pendingIn(lane) > 0) {
-        const run = await folder.readRun(account, lane, { bytes: 1, records: 1 });
-        const { consumed } = account.cursor(lane.id);
-        const count = run.first + run.records.length - consumed;
+        const from = account.cursor(lane.id);
+        const take = (block) => records.push(...block) > 0;
+        const run = await folder.readRun(lane, { key: account.key, from, take });
+        const { consumed } = from;
+        const count = run.first + run.count - consumed;
         assert(count > 0, "reading makes no progress");
         account.settle({ lane: lane.id, first: consumed, count }, {});
         account.seek(lane.id, run.nextOffset);
-        records.push(...run.records);
       }
     }
   }

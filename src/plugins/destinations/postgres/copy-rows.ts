@@ -2,17 +2,16 @@
  * Plain Records as rows of `records`, in COPY's binary format. That needs no escaping, so a
  * payload's JSON is written straight to its place.
  */
-import { attributesJson } from "../../../record/attributes.js";
-import { BadRecordError, messageOf } from "../../../record/errors.js";
 import type { DcRecord } from "../../../record/record.js";
 import type { RoutedChannel, RoutedRecord } from "../../../record/routed.js";
+import { type AttributesWriter, attributesWriter } from "../../../wire/attributes-json.js";
 import { JsonText, type JsonWriter, type Piece, pieceOf } from "../../../wire/cdr/json-text.js";
 import { codecFor } from "../../../wire/payload.js";
 import { RecordView } from "../../../wire/record-view.js";
 import { checkRecord } from "./insert.js";
 
-/** The server works on one part while the next is made. */
-const PART_BYTES: number = 32 * 1024;
+/** Enough for most batches. Only the pages that are written to count as memory. */
+const KEPT_BYTES: number = 4 * 1024 * 1024;
 
 /** The signature, no flags, and no extension. */
 const HEADER: Piece = pieceOf(Buffer.from("PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0", "latin1"));
@@ -27,6 +26,7 @@ const JSONB_VERSION: Piece = pieceOf(Buffer.of(1));
 interface Form {
   readonly idStart: Piece;
   readonly originAndTopic: Piece;
+  readonly writeAttrs: AttributesWriter;
   readonly writeData: JsonWriter;
 }
 
@@ -37,41 +37,34 @@ function textValue(text: string): Buffer {
 }
 
 export class CopyRows {
-  readonly #out = new JsonText();
+  readonly #out = new JsonText(KEPT_BYTES);
   readonly #forms = new WeakMap<RoutedChannel, Form>();
 
-  /** Each part is overwritten by the next. Throws `BadRecordError` for what `checkRecord` refuses. */
-  *of(records: readonly DcRecord[]): Generator<Buffer> {
-    const out = this.#out;
-    out.clear();
-    out.piece(HEADER);
-    for (let first = 0; first < records.length; out.clear()) {
-      const end = this.#fill(records, first);
-      if (end === records.length) out.piece(TRAILER);
-      yield out.bytes.subarray(0, out.length);
-      first = end;
-    }
+  get isEmpty(): boolean {
+    return this.#out.length === 0;
   }
 
-  /** Writes one part's rows, and gives the index of the next Record. */
-  #fill(records: readonly DcRecord[], first: number): number {
-    const out = this.#out;
-    let end = first;
-    try {
-      while (end < records.length && out.length < PART_BYTES) {
-        const record = records[end++] as DcRecord;
-        this.#write(RecordView.rawOf(record), this.#formOf(record));
-      }
-      // Whatever text JSON can hold and PostgreSQL cannot is written with this escape.
-      const mayBeRefused = out.bytes.subarray(0, out.length).includes("\\u");
-      if (mayBeRefused) records.slice(first, end).forEach(checkRecord);
-    } catch (error) {
-      throw new BadRecordError(messageOf(error));
-    }
-    return end;
+  clear(): void {
+    this.#out.clear();
   }
 
-  #write(record: RoutedRecord, { idStart, originAndTopic, writeData }: Form): void {
+  /** Throws for what `checkRecord` refuses. */
+  add(records: readonly DcRecord[]): void {
+    const out = this.#out;
+    if (records.length > 0 && this.isEmpty) out.piece(HEADER);
+    const start = out.length;
+    for (const record of records) this.#write(RecordView.rawOf(record), this.#formOf(record));
+    // Whatever text JSON can hold and PostgreSQL cannot is written with this escape.
+    if (out.bytes.subarray(start, out.length).includes("\\u")) records.forEach(checkRecord);
+  }
+
+  /** Ends the rows. The bytes last until the next `clear`. */
+  finish(): Buffer {
+    this.#out.piece(TRAILER);
+    return this.#out.bytes.subarray(0, this.#out.length);
+  }
+
+  #write(record: RoutedRecord, { idStart, originAndTopic, writeAttrs, writeData }: Form): void {
     const out = this.#out;
     out.piece(ROW);
     const id = this.#open(idStart);
@@ -82,12 +75,13 @@ export class CopyRows {
     out.view.setInt32(time, 8);
     out.view.setBigInt64(time + 4, record.time);
     out.length += 12;
-    const attrsJson = attributesJson(record);
-    if (attrsJson === null) out.piece(NULL);
+    const attrs = this.#open(JSONB_VERSION);
+    const attrsStart = out.length;
+    writeAttrs(record, out);
+    if (out.length > attrsStart) this.#close(attrs);
     else {
-      const attrs = this.#open(JSONB_VERSION);
-      out.json(attrsJson);
-      this.#close(attrs);
+      out.length = attrs;
+      out.piece(NULL);
     }
     const data = this.#open(JSONB_VERSION);
     writeData(record.payload, out);
@@ -115,6 +109,7 @@ export class CopyRows {
       form = {
         idStart: pieceOf(`${channel.idPrefix}-`),
         originAndTopic: pieceOf(Buffer.concat([channel.origin, channel.topic].map(textValue))),
+        writeAttrs: attributesWriter(channel),
         writeData: codecFor(channel).writeJson,
       };
       this.#forms.set(channel, form);

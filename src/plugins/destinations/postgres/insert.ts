@@ -1,5 +1,5 @@
 /** A batch goes to a table as one statement with one parameter: a JSON array of rows. */
-import { BadRecordError, messageOf } from "../../../record/errors.js";
+import { BadRecordError } from "../../../record/errors.js";
 import type { DcRecord } from "../../../record/record.js";
 import { quoteName } from "../sql-layout.js";
 import type { Table, TableColumn } from "./catalog.js";
@@ -41,15 +41,6 @@ export function checkRecord(record: DcRecord): void {
   checkJson(record.dataJson(), "the payload");
   checkJson(JSON.stringify([record.id, record.origin, record.topic]), "the id, origin or topic");
   if (record.dataset === undefined) checkJson(record.attrsJson() ?? "", "an attribute");
-}
-
-/** The same for many. Whatever the fault, it is a `BadRecordError`. */
-export function checkBatch(records: readonly DcRecord[]): void {
-  try {
-    records.forEach(checkRecord);
-  } catch (error) {
-    throw new BadRecordError(messageOf(error));
-  }
 }
 
 /** `identity` names the columns that are the same whenever a Record comes again. */

@@ -1,6 +1,6 @@
 import type { Socket } from "node:net";
 import pg from "pg";
-import { BadRecordError, messageOf } from "../../../record/errors.js";
+import { messageOf } from "../../../record/errors.js";
 import type { PostgresConfig } from "./config.js";
 
 export type Server = Omit<PostgresConfig, "table"> & { resolvePath(path: string): string };
@@ -8,6 +8,8 @@ export type Server = Omit<PostgresConfig, "table"> & { resolvePath(path: string)
 /** Makes the current transaction's commit wait for the disk, whatever the server's default. */
 export const DURABLE_COMMIT = `SELECT set_config('synchronous_commit', 'on', true)
   WHERE current_setting('synchronous_commit') = 'off'`;
+
+const COPY_PART_BYTES: number = 64 * 1024;
 
 /** Says which server. `cause` is the driver's error, with the SQLSTATE where there is one. */
 export class PostgresError extends Error {
@@ -102,20 +104,17 @@ export class Session {
     return (await this.#call(() => this.#client.query(text, [...values]))).rowCount ?? 0;
   }
 
-  /** Runs `COPY … FROM STDIN`. Each part is sent as soon as it is made. */
-  copy(text: string, parts: Iterable<Buffer>): Promise<void> {
+  /** Runs `COPY … FROM STDIN`. */
+  copy(text: string, rows: Buffer): Promise<void> {
     const copying = (resolve: () => void, reject: (error: unknown) => void): void => {
-      let failure: unknown;
       const handleCopyInResponse = (channel: CopyChannel): void => {
-        try {
-          for (const part of parts) channel.sendCopyFromChunk(part);
-          channel.endCopyFrom();
-        } catch (error) {
-          failure = error;
-          channel.sendCopyFail("a Record cannot be stored");
+        // The server reads a whole message before it works on any of it.
+        for (let at = 0; at < rows.length; at += COPY_PART_BYTES) {
+          channel.sendCopyFromChunk(rows.subarray(at, at + COPY_PART_BYTES));
         }
+        channel.endCopyFrom();
       };
-      const query = new pg.Query(text, (error) => (error ? reject(failure ?? error) : resolve()));
+      const query = new pg.Query(text, (error) => (error ? reject(error) : resolve()));
       this.#client.query(Object.assign(query, { handleCopyInResponse }));
     };
     return this.#call(() => new Promise(copying));
@@ -170,7 +169,6 @@ export class Session {
       if (this.#lost) throw this.#lost;
       return await work();
     } catch (error) {
-      if (error instanceof BadRecordError) throw error;
       const named = withMissingPasswordNamed(error);
       const cause = named instanceof pg.DatabaseError ? named : (this.#lost ?? error);
       const { host, port } = this.#client;

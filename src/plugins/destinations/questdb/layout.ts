@@ -2,6 +2,7 @@
 import type { DatasetField, DatasetLayout, FieldType } from "../../../record/dataset.js";
 import { BadRecordError } from "../../../record/errors.js";
 import type { DcRecord } from "../../../record/record.js";
+import type { JsonText } from "../../../wire/cdr/json-text.js";
 import {
   FORBIDDEN_IN_NAMES,
   type IlpColumn,
@@ -30,7 +31,7 @@ export interface Layout {
   /** Those that tell rows of one time apart. */
   readonly keys: readonly string[];
   /** Throws `BadRecordError`. */
-  line(record: DcRecord): string;
+  writeLine(record: DcRecord, out: JsonText): void;
 }
 
 /** No Dataset's id starts with `_` or holds `@`, so a mapped name is no other's. */
@@ -94,16 +95,17 @@ export function layoutOf(table: string, timeColumn: string, dataset?: TableDatas
     ...fields.map(({ type }, at) => ({ name: names[at] as string, type: ilpType(type) })),
   ];
   const write = lineWriter(table, columns);
-  const line = (record: DcRecord): string => {
+  const writeLine = (record: DcRecord, out: JsonText): void => {
     const own = dataset
       ? fields.map(({ name }) => ilpValue((record.data as Record<string, unknown>)[name]))
       : [record.attrsJson(), record.dataJson()];
     const values = dataset?.keys ? own : [record.id, record.origin, record.topic, ...own];
-    const text = write(values, record.time);
-    if (text.length * 3 <= LINE_BYTES_MAX || Buffer.byteLength(text) <= LINE_BYTES_MAX) return text;
+    const start = out.length;
+    write(values, record.time, out);
+    if (out.length - start <= LINE_BYTES_MAX) return;
     throw new BadRecordError(
       `its line is over ${LINE_BYTES_MAX / 2 ** 20} MiB, too large for QuestDB`,
     );
   };
-  return { table, timeColumn, columns, keys: dataset?.keys?.map(columnOf) ?? ["id"], line };
+  return { table, timeColumn, columns, keys: dataset?.keys?.map(columnOf) ?? ["id"], writeLine };
 }

@@ -147,7 +147,7 @@ export class Table {
       call,
     );
     const [time, timeType] = found.find(([, , designated]) => designated) as ColumnRow;
-    this.layout = layoutOf(table, time, this.#dataset);
+    if (time !== this.layout.timeColumn) this.layout = layoutOf(table, time, this.#dataset);
     const types = new Map(found.map(([name, type]) => [name.toLowerCase(), type]));
     const missing = this.layout.columns.filter((column) => !this.#has(column, types));
     const keys = found.filter(([, , , isKey]) => isKey).map(([name]) => name.toLowerCase());

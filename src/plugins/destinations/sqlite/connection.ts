@@ -1,9 +1,8 @@
 import { messageOf } from "../../../record/errors.js";
-import type { DcRecord } from "../../../record/record.js";
 import { inodeAt } from "../../../storage/sqlite.js";
 import type { DestinationContext } from "../../destination.js";
 import type { Retention } from "../../options.js";
-import { RowEncoder } from "./row-encoder.js";
+import type { Rows } from "./inserts.js";
 import { type Batches, Store, type StoreSettings } from "./store.js";
 import type { StoreThread } from "./thread.js";
 
@@ -21,7 +20,6 @@ export class Connection {
   readonly #settings: StoreSettings;
   readonly #context: DestinationContext;
   readonly #store: Store;
-  readonly #encoder: RowEncoder;
   readonly #inode: bigint | undefined;
   /** From its start until it is ended. It resolves to undefined if it could not start. */
   #thread: Promise<StoreThread | undefined> | undefined;
@@ -38,25 +36,19 @@ export class Connection {
     this.#context = context;
     this.#store = new Store(this.#settings, () => context.ageMs());
     this.#batches = this.#store;
-    this.#encoder = new RowEncoder(datasets);
     this.#inode = inodeAt(path);
     this.#sweep();
   }
 
-  async write(records: readonly DcRecord[]): Promise<void> {
+  async write(batch: Rows): Promise<void> {
     // SQLite would go on writing to a file that no longer has a name.
     if (inodeAt(this.#settings.path) !== this.#inode)
       throw new Error("the file was moved or deleted");
-    this.#largeBatches = records.length >= BACKLOG_RECORDS ? this.#largeBatches + 1 : 0;
+    this.#largeBatches = batch.rows.length >= BACKLOG_RECORDS ? this.#largeBatches + 1 : 0;
     if (this.#largeBatches >= BACKLOG_BATCHES) this.#keepThread();
-    const batches = this.#batches;
     this.#isWriting = true;
     try {
-      for (const part of this.#encoder.partsOf(records)) batches.add(part);
-      this.#report(await batches.commit());
-    } catch (error) {
-      await batches.abandon();
-      throw error;
+      this.#report(await this.#batches.write(batch));
     } finally {
       this.#isWriting = false;
     }

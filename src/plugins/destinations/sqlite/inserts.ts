@@ -9,15 +9,19 @@ export interface DatasetRow {
   readonly values: readonly SqlValue[];
 }
 
-/** Part of a batch, in a form that is cheap to copy to another thread. */
+/** A batch, in a form that is cheap to hand to another thread. */
 export interface Rows {
-  /** In order. Of a plain Record there is only the time here. */
-  readonly rows: readonly (bigint | DatasetRow)[];
-  /** The id, origin, topic, attrs and data of each plain Record, as UTF-8. */
-  readonly texts: Uint8Array;
-  /** Where each of those ends. */
-  readonly ends: readonly number[];
+  /** In order. A plain Record is the offset of its row in `plain`. */
+  readonly rows: readonly (number | DatasetRow)[];
+  /**
+   * A row is a head and the id, origin, topic, attrs and data as UTF-8. The head has the time (i64)
+   * and the offset at which each of those texts ends (u32).
+   */
+  readonly plain: Uint8Array;
 }
+
+export const ENDS_AT = 8;
+export const HEAD_BYTES: number = ENDS_AT + 5 * 4;
 
 /** Stores rows in one table, each id once. */
 export interface Insert {
@@ -26,21 +30,28 @@ export interface Insert {
   run(values: readonly SqlValue[]): number;
 }
 
-const TEXTS_PER_ROW = 5;
-
 /** A row's numbers, its header and its entries in two indexes. */
 const ROW_OVERHEAD_BYTES = 128;
 
-/** The values for `recordsInsert` of the part's plain Record with this index. */
-export function plainValues({ texts, ends }: Rows, index: number, time: bigint): SqlValue[] {
-  const { buffer, byteOffset } = texts;
-  const text = (column: number): Uint8Array => {
-    const at = index * TEXTS_PER_ROW + column;
-    const start = at === 0 ? 0 : (ends[at - 1] as number);
-    return new Uint8Array(buffer, byteOffset + start, (ends[at] as number) - start);
+/** Makes the reader of the values for `recordsInsert`. */
+export function plainReader({ buffer, byteOffset }: Rows["plain"]): (row: number) => SqlValue[] {
+  const view = new DataView(buffer, byteOffset);
+  const text = (row: number, column: number): Uint8Array => {
+    const endAt = row + ENDS_AT + 4 * column;
+    const start = column === 0 ? row + HEAD_BYTES : view.getUint32(endAt - 4);
+    return new Uint8Array(buffer, byteOffset + start, view.getUint32(endAt) - start);
   };
-  const attrs = text(3);
-  return [text(0), text(1), text(2), time, attrs.length > 0 ? attrs : null, text(4)];
+  return (row) => {
+    const [time, attrs] = [view.getBigInt64(row), text(row, 3)];
+    return [
+      text(row, 0),
+      text(row, 1),
+      text(row, 2),
+      time,
+      attrs.length > 0 ? attrs : null,
+      text(row, 4),
+    ];
+  };
 }
 
 function prepareInsert(

@@ -1,6 +1,6 @@
 import { constants } from "node:buffer";
 import type { DatasetField, DatasetLayout } from "../../../record/dataset.js";
-import { BadRecordError, messageOf } from "../../../record/errors.js";
+import { BadRecordError } from "../../../record/errors.js";
 import type { DcRecord } from "../../../record/record.js";
 import type { RoutedChannel } from "../../../record/routed.js";
 import { type AttributesWriter, attributesWriter } from "../../../wire/attributes-json.js";
@@ -9,11 +9,10 @@ import { stringifyJson } from "../../../wire/json.js";
 import { codecFor } from "../../../wire/payload.js";
 import { RecordView } from "../../../wire/record-view.js";
 import { partsOf } from "../../datasets/field-type.js";
-import type { DatasetRow, Rows, SqlValue } from "./inserts.js";
+import { type DatasetRow, ENDS_AT, HEAD_BYTES, type Rows, type SqlValue } from "./inserts.js";
 
-/** Small enough that the store's thread inserts one part while the next is made. */
-const PART_BYTES: number = 96 * 1024;
-const PART_ROWS = 256;
+/** Enough for nearly all batches. Only the pages that are written to count as memory. */
+const SHARED_BYTES: number = 8 * 1024 * 1024;
 
 const I64_MAX: bigint = 2n ** 63n - 1n;
 
@@ -80,77 +79,78 @@ function datasetEncoder({ id, fields }: DatasetLayout): (record: DcRecord) => Da
 export class RowEncoder {
   readonly #datasets: ReadonlyMap<string, (record: DcRecord) => DatasetRow>;
   readonly #forms = new WeakMap<RoutedChannel, Form>();
-  readonly #out = new JsonText(PART_BYTES + 32 * 1024);
+  readonly #out = new JsonText(new SharedArrayBuffer(SHARED_BYTES));
+  #rows: (number | DatasetRow)[] = [];
 
   constructor(datasets: readonly DatasetLayout[]) {
     this.#datasets = new Map(datasets.map((dataset) => [dataset.id, datasetEncoder(dataset)]));
   }
 
-  /** Each part is overwritten by the next. Throws `BadRecordError`. */
-  *partsOf(records: readonly DcRecord[]): Generator<Rows> {
-    try {
-      for (let done = 0; done < records.length; ) {
-        const part = this.#partOf(records, done);
-        done += part.rows.length;
-        yield part;
-      }
-    } catch (error) {
-      throw new BadRecordError(messageOf(error));
-    } finally {
-      this.#out.clear();
+  /** Until the next `clear`. */
+  get rows(): Rows {
+    return { rows: this.#rows, plain: this.#out.bytes.subarray(0, this.#out.length) };
+  }
+
+  clear(): void {
+    this.#out.clear();
+    this.#rows = [];
+  }
+
+  /** After it has thrown, `clear` must follow. */
+  add(records: readonly DcRecord[]): void {
+    for (const record of records) {
+      this.#rows.push(
+        record.dataset === undefined ? this.#plainRow(record) : this.#typedRow(record),
+      );
     }
   }
 
-  #partOf(records: readonly DcRecord[], first: number): Rows {
+  #typedRow(record: DcRecord): DatasetRow {
+    const encode = this.#datasets.get(record.dataset as string);
+    if (!encode) throw new Error(`the Dataset "${record.dataset}" has no table here`);
+    return encode(record);
+  }
+
+  #plainRow(record: DcRecord): number {
     const out = this.#out;
-    const rows: (bigint | DatasetRow)[] = [];
-    const ends: number[] = [];
-    out.clear();
-    const last = Math.min(records.length, first + PART_ROWS);
-    for (let at = first; at < last && out.length < PART_BYTES; at++) {
-      rows.push(this.#rowOf(records[at] as DcRecord, ends));
+    const row = out.reserve(HEAD_BYTES);
+    out.view.setBigInt64(row, wholeTime(record));
+    out.length += HEAD_BYTES;
+    if (record instanceof RecordView) this.#writeRaw(record, row);
+    else this.#writeTexts(record, row);
+    if (out.length - row > constants.MAX_STRING_LENGTH) {
+      throw new Error("its JSON is too long for a row");
     }
-    if (out.length > constants.MAX_STRING_LENGTH) throw new Error("its JSON is too long for a row");
-    return { rows, texts: out.bytes, ends };
+    return row;
   }
 
-  #rowOf(record: DcRecord, ends: number[]): bigint | DatasetRow {
-    if (record.dataset !== undefined) {
-      const encode = this.#datasets.get(record.dataset);
-      if (!encode) throw new Error(`the Dataset "${record.dataset}" has no table here`);
-      return encode(record);
-    }
-    if (record instanceof RecordView) this.#writeRaw(record, ends);
-    else this.#writeTexts(record, ends);
-    return wholeTime(record);
+  #end(row: number, column: number): void {
+    this.#out.view.setUint32(row + ENDS_AT + 4 * column, this.#out.length);
   }
 
-  #writeTexts(record: DcRecord, ends: number[]): void {
-    for (const text of [
-      ...namesOf(record.id, record),
-      record.attrsJson() ?? "",
-      record.dataJson(),
-    ]) {
+  #writeTexts(record: DcRecord, row: number): void {
+    const texts = [...namesOf(record.id, record), record.attrsJson() ?? "", record.dataJson()];
+    for (const [column, text] of texts.entries()) {
       this.#out.json(text);
-      ends.push(this.#out.length);
+      this.#end(row, column);
     }
   }
 
-  #writeRaw(record: DcRecord, ends: number[]): void {
+  #writeRaw(record: DcRecord, row: number): void {
     const out = this.#out;
     const raw = RecordView.rawOf(record);
     const form = this.#formOf(raw.channel);
     out.piece(form.beforeSerial);
     out.number(raw.serial);
-    ends.push(out.length);
+    this.#end(row, 0);
     out.piece(form.origin);
-    ends.push(out.length);
+    this.#end(row, 1);
     out.piece(form.topic);
-    ends.push(out.length);
+    this.#end(row, 2);
     form.writeAttrs(raw, out);
-    ends.push(out.length);
+    this.#end(row, 3);
     form.writeData(raw.payload, out);
-    ends.push(out.length);
+    this.#end(row, 4);
   }
 
   #formOf(channel: RoutedChannel): Form {

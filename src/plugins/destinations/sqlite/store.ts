@@ -3,7 +3,7 @@ import type { DatasetLayout } from "../../../record/dataset.js";
 import { BadRecordError, codeOf, messageOf } from "../../../record/errors.js";
 import { openDurableSqlite, type Sqlite, STORE_PAGE_BYTES } from "../../../storage/sqlite.js";
 import type { Retention } from "../../options.js";
-import { datasetInsert, type Insert, plainValues, type Rows, recordsInsert } from "./inserts.js";
+import { datasetInsert, type Insert, plainReader, type Rows, recordsInsert } from "./inserts.js";
 import { Runs } from "./runs.js";
 import { prepareTables } from "./tables.js";
 
@@ -20,12 +20,9 @@ export interface StoreSettings {
   readonly datasets: readonly DatasetLayout[];
 }
 
-/** A batch comes in parts, and is one transaction. After any error, `abandon` follows. */
 export interface Batches {
-  add(part: Rows): void;
-  /** Gives how many old rows made room, once the new ones are durable. */
-  commit(): number | Promise<number>;
-  abandon(): void | Promise<void>;
+  /** In one transaction. Gives how many old rows made room, once the new ones are durable. */
+  write(batch: Rows): number | Promise<number>;
 }
 
 /** An open store, on whichever thread writes to it. */
@@ -36,7 +33,6 @@ export class Store implements Batches {
   readonly #commit: Statement;
   readonly #records: Insert;
   readonly #datasets: ReadonlyMap<string, Insert>;
-  #expired = 0;
 
   constructor({ path, retention, dataDir, datasets }: StoreSettings, ageMs: () => number) {
     const database = openDurableSqlite(path, STORE_PAGE_BYTES);
@@ -61,34 +57,26 @@ export class Store implements Batches {
   }
 
   /** Old rows go run by run, so the file stays near its cap. */
-  add(part: Rows): void {
-    this.#open();
-    let plain = 0;
+  write({ rows, plain }: Rows): number {
+    const valuesAt = plainReader(plain);
+    let expired = 0;
     try {
-      for (const row of part.rows) {
-        this.#expired +=
-          typeof row === "bigint"
-            ? this.runs.add(this.#records, plainValues(part, plain++, row))
+      this.#begin.run();
+      this.runs.begin();
+      for (const row of rows) {
+        expired +=
+          typeof row === "number"
+            ? this.runs.add(this.#records, valuesAt(row))
             : this.runs.add(this.#datasets.get(row.dataset) as Insert, row.values);
       }
-    } catch (error) {
-      throw blamed(error);
-    }
-  }
-
-  commit(): number {
-    try {
-      this.#expired += this.runs.expire();
+      expired += this.runs.expire();
       this.#commit.run();
-      return this.#expired;
+      return expired;
     } catch (error) {
+      this.runs.end();
+      if (this.#database.inTransaction) this.#database.exec("ROLLBACK");
       throw blamed(error);
     }
-  }
-
-  abandon(): void {
-    this.runs.end();
-    if (this.#database.inTransaction) this.#database.exec("ROLLBACK");
   }
 
   /** Between batches: takes a step towards the caps, and gives how many rows that removed. */
@@ -98,13 +86,6 @@ export class Store implements Batches {
 
   close(): void {
     this.#database.close();
-  }
-
-  #open(): void {
-    if (this.#database.inTransaction) return;
-    this.#begin.run();
-    this.#expired = 0;
-    this.runs.begin();
   }
 }
 

@@ -5,10 +5,8 @@ import { Worker } from "node:worker_threads";
 import type { Rows } from "./inserts.js";
 import type { Batches, StoreSettings } from "./store.js";
 
-/** A batch is some `add`s and a `commit`. A `commit` and an `abandon` are answered. */
-export type Order =
-  | { readonly kind: "add"; readonly part: Rows; readonly ageMs: number }
-  | { readonly kind: "commit" | "abandon" | "close" };
+/** A batch is answered. */
+export type Order = { readonly batch: Rows; readonly ageMs: number } | "close";
 
 export interface Answer {
   readonly expired?: number;
@@ -47,22 +45,13 @@ export class StoreThread implements Batches {
     this.ready = this.#answer();
   }
 
-  add(part: Rows): void {
-    this.#send({ kind: "add", part, ageMs: this.#ageMs() });
-  }
-
-  commit(): Promise<number> {
-    this.#send({ kind: "commit" });
+  write(batch: Rows): Promise<number> {
+    this.#send({ batch, ageMs: this.#ageMs() });
     return this.#answer();
   }
 
-  async abandon(): Promise<void> {
-    this.#send({ kind: "abandon" });
-    await this.#answer();
-  }
-
   async close(): Promise<void> {
-    this.#send({ kind: "close" });
+    this.#send("close");
     await this.#exited;
   }
 

@@ -1,0 +1,96 @@
+import type { DatasetLayout } from "../../../record/dataset.js";
+import { codeOf } from "../../../record/errors.js";
+import type { DcRecord } from "../../../record/record.js";
+import { inTurns } from "../drafting.js";
+import { byDataset } from "../sql-layout.js";
+import { CopyRows } from "./copy-rows.js";
+import { checkRecord, copyStatement, insertOf, type Target } from "./insert.js";
+import { datasetTarget, recordsTarget } from "./own-tables.js";
+import type { Session } from "./session.js";
+
+const UNIQUE_VIOLATION = "23505";
+
+/** A batch for dc-engine's own tables. */
+export class OwnBatch {
+  /** Without these, the plain Records are inserted too. */
+  readonly copied: CopyRows | undefined;
+  readonly inserted: DcRecord[] = [];
+
+  constructor(copied: CopyRows | undefined) {
+    this.copied = copied;
+    copied?.clear();
+  }
+
+  add(records: readonly DcRecord[]): void {
+    const plain: DcRecord[] = [];
+    for (const record of records) {
+      if (this.copied && record.dataset === undefined) plain.push(record);
+      else {
+        checkRecord(record);
+        this.inserted.push(record);
+      }
+    }
+    this.copied?.add(plain);
+  }
+}
+
+/** COPY is several times as fast as INSERT, but cannot skip a Record that is there already. */
+export class OwnWriter {
+  readonly #datasets: readonly DatasetLayout[];
+  /** By Dataset. Each table is made when its first Record comes. */
+  readonly #targets = new Map<string | undefined, Target>();
+  readonly #nextRows = inTurns(() => new CopyRows());
+  /** The last batch had Records that were in `records` already, so the next may have too. */
+  #isRepeating = false;
+
+  constructor(datasets: readonly DatasetLayout[]) {
+    this.#datasets = datasets;
+  }
+
+  begin(): OwnBatch {
+    const mayCopy = !this.#isRepeating && (this.#targets.get(undefined)?.table.takesCopy ?? true);
+    return new OwnBatch(mayCopy ? this.#nextRows() : undefined);
+  }
+
+  /** False, with nothing stored, when its rows cannot be copied. The next batch inserts them. */
+  async store(session: Session, { copied, inserted }: OwnBatch): Promise<boolean> {
+    const copy = copied?.isEmpty === false && (await this.#targetOf(session, undefined));
+    if (copy && !copy.table.takesCopy) return false;
+    const groups: [Target, DcRecord[]][] = [];
+    for (const [dataset, records] of byDataset(inserted)) {
+      groups.push([await this.#targetOf(session, dataset), records]);
+    }
+    try {
+      await session.transaction(async () => {
+        if (copy) await session.copy(copyStatement(copy), copied.finish());
+        for (const [target, records] of groups) await this.#insert(session, target, records);
+      });
+      return true;
+    } catch (error) {
+      if (!copy || codeOf((error as Error).cause) !== UNIQUE_VIOLATION) throw error;
+      this.#isRepeating = true;
+      return false;
+    }
+  }
+
+  /** The tables may be changed before the next connection. */
+  forget(): void {
+    this.#targets.clear();
+  }
+
+  async #insert(session: Session, target: Target, records: readonly DcRecord[]): Promise<void> {
+    const { text, rows } = insertOf(target, records);
+    const added = await session.change(text, [rows]);
+    if (target === this.#targets.get(undefined)) this.#isRepeating = added < records.length;
+  }
+
+  async #targetOf(session: Session, id: string | undefined): Promise<Target> {
+    let target = this.#targets.get(id);
+    if (!target) {
+      const dataset = this.#datasets.find((layout) => layout.id === id);
+      target = await (dataset ? datasetTarget(session, dataset) : recordsTarget(session));
+      this.#targets.set(id, target);
+    }
+    return target;
+  }
+}

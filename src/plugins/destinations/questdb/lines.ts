@@ -1,0 +1,46 @@
+import type { DcRecord } from "../../../record/record.js";
+import { JsonText } from "../../../wire/cdr/json-text.js";
+import type { Layout } from "./layout.js";
+import type { Table } from "./tables.js";
+
+/** Enough for most batches. Only the pages that are written to count as memory. */
+const KEPT_BYTES: number = 8 * 1024 * 1024;
+
+/** The lines of one request, for any number of tables. */
+export class Lines {
+  readonly #tableOf: (record: DcRecord) => Table;
+  readonly #out = new JsonText(KEPT_BYTES);
+  readonly #layouts = new Map<Table, Layout>();
+
+  constructor(tableOf: (record: DcRecord) => Table) {
+    this.#tableOf = tableOf;
+  }
+
+  /** Until the next `clear`. */
+  get bytes(): Buffer {
+    return this.#out.bytes.subarray(0, this.#out.length);
+  }
+
+  get tables(): Iterable<Table> {
+    return this.#layouts.keys();
+  }
+
+  /** A table that has been adopted since may have other names for its columns. */
+  get areOutdated(): boolean {
+    return [...this.#layouts].some(([table, layout]) => table.layout !== layout);
+  }
+
+  clear(): void {
+    this.#out.clear();
+    this.#layouts.clear();
+  }
+
+  /** After it has thrown, `clear` must follow. */
+  add(records: readonly DcRecord[]): void {
+    for (const record of records) {
+      const table = this.#tableOf(record);
+      if (!this.#layouts.has(table)) this.#layouts.set(table, table.layout);
+      table.layout.writeLine(record, this.#out);
+    }
+  }
+}
