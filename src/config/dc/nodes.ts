@@ -1,5 +1,5 @@
 /** A ROS 2 params file: `<node>: ros__parameters: …`, and what of it nobody reads. */
-import { nearest } from "../../record/nearest.js";
+import { didYouMean } from "../../record/nearest.js";
 import type { KeyPath } from "../model.js";
 import { type Findings, isMapping, Param } from "./param.js";
 
@@ -59,13 +59,6 @@ export function isParamsFile(value: unknown): boolean {
   return blocksIn(value).length > 0;
 }
 
-function hintFor(word: string, known: ReadonlySet<string>): string {
-  const best = known.size <= HINT_CANDIDATES_MAX ? nearest(word, known) : undefined;
-  const isNear =
-    best?.[0] === word[0]?.toLowerCase() && Math.abs((best ?? "").length - word.length) <= 2;
-  return best && isNear ? `; did you mean ${JSON.stringify(best)}?` : "";
-}
-
 export function nodesOf(value: unknown, findings: Findings): Nodes {
   const { faults, warnings } = findings;
   const blocks = blocksIn(value);
@@ -76,7 +69,7 @@ export function nodesOf(value: unknown, findings: Findings): Nodes {
       faults.push({ path, message });
     } else if (node === "lifecycle_manager_dc") warnings.push({ path, message: LAUNCH_IGNORES });
     else if (!isOurs(node) && !/^\*+$/.test(node)) {
-      const message = `dc-engine has no such node, so this has no effect${hintFor(node, new Set(NODE_NAMES))}`;
+      const message = `dc-engine has no such node, so this has no effect${didYouMean(node, NODE_NAMES)}`;
       warnings.push({ path, message });
     }
   }
@@ -110,6 +103,7 @@ function isUnread(param: Param): boolean {
 
 /** Warns of each key, or whole block, that the translation has not asked for. */
 export function warnOfUnread(block: Param): void {
+  const known = block.asked.size <= HINT_CANDIDATES_MAX ? block.asked : [];
   for (const [key, param] of block.children) {
     if (!isUnread(param)) continue;
     const renamed = RENAMED.get(key);
@@ -117,6 +111,6 @@ export function warnOfUnread(block: Param): void {
     if (block.asked.has(key)) warnOfUnread(param);
     else if (renamed) param.warn(`DC 2.0 ignores this 1.x key, and reads ${renamed}`);
     else if (isEntry) param.warn("no list names this block, so DC ignores it, as dc-engine does");
-    else param.warn(`DC ignores this key, as dc-engine does${hintFor(key, block.asked)}`);
+    else param.warn(`DC ignores this key, as dc-engine does${didYouMean(key, known)}`);
   }
 }
