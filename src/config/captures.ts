@@ -2,13 +2,13 @@ import { z } from "zod";
 import { duration, size, topicPattern } from "../plugins/options.js";
 import type { Ros2LiveConfig } from "../plugins/sources/ros2-live/config.js";
 import { CAPTURES_SOURCE, CAPTURES_TOPIC } from "../record/capture.js";
-import { didYouMean } from "../record/nearest.js";
 import { isGlob } from "../record/topic.js";
 import { FLUSH_EVENT, FLUSH_TOPIC } from "../wire/ros/flush-event.js";
 import { check } from "./check.js";
 import { entryId } from "./id.js";
+import { reservedIdFaults, unknownId } from "./id-faults.js";
 import type { ConditionEntry, KeyPath, PlacedInput } from "./model.js";
-import { reservedIdFaults, type Sectioning, type Supply } from "./section.js";
+import type { Sectioning, Supply } from "./section.js";
 
 const room = size
   .refine((bytes) => bytes >= 16 * 1024, "that needs at least 16KiB")
@@ -101,10 +101,8 @@ function triggerOf(
 ): ConditionTrigger[] {
   const ids = keys.conditions.map((condition) => condition.id);
   const entry = conditions.find((condition) => condition.id === id);
-  if (!ids.includes(id)) {
-    const message = `there is no Condition "${id}"${didYouMean(id, ids)}`;
-    faults.push({ path: [...path, "id"], message });
-  } else if (entry?.inputs.length === 0 && topic === undefined) {
+  faults.push(...unknownId("Condition", id, ids, [...path, "id"]));
+  if (entry?.inputs.length === 0 && topic === undefined) {
     const message = `the Condition "${id}" listens to nothing; name a topic for it to judge`;
     faults.push({ path, message });
   }

@@ -1,7 +1,7 @@
 /** The Measurements, Conditions and Groups of a configuration, and what each listens to. */
+
 import type { TopicInput } from "../plugins/measurement.js";
 import { messageOf } from "../record/errors.js";
-import { didYouMean } from "../record/nearest.js";
 import { matchesTopic } from "../record/topic.js";
 import { FLUSH_EVENT } from "../wire/ros/flush-event.js";
 import { nameFault } from "../wire/ros/keys.js";
@@ -9,6 +9,7 @@ import { check } from "./check.js";
 import { type Checking, entriesOf, NO_KEYS } from "./entries.js";
 import type { Fault } from "./faults.js";
 import { groupingKeys } from "./group.js";
+import { unknownId } from "./id-faults.js";
 import { CONDITION_LISTS, conditionsOf, type SamplingKeys, samplingKeys } from "./measurement.js";
 import type {
   CollectorEntry,
@@ -59,12 +60,9 @@ function unknownConditions({ path, settings }: MeasurementEntry, ids: readonly s
     (settings[list] ?? []).map((id, index): [KeyPath, string] => [[list, index], id]),
   );
   if (settings.gate_condition) named.push([["gate_condition"], settings.gate_condition]);
-  return named
-    .filter(([, id]) => !ids.includes(id))
-    .map(([place, id]) => ({
-      path: [...path, "config", ...place],
-      message: `there is no Condition "${id}"${didYouMean(id, ids)}`,
-    }));
+  return named.flatMap(([place, id]) =>
+    unknownId("Condition", id, ids, [...path, "config", ...place]),
+  );
 }
 
 function groupsOf({ groups }: ConfigKeys, checking: Checking): GroupEntry[] {

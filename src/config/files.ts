@@ -4,9 +4,10 @@ import { backoff, duration, retention, size } from "../plugins/options.js";
 import { FILES_TOPIC, UPLOADER_SOURCE } from "../record/files.js";
 import { check } from "./check.js";
 import { deliveryKeys } from "./delivery.js";
+import { reservedIdFaults } from "./id-faults.js";
 import type { KeyPath } from "./model.js";
 import type { ConfigKeys } from "./schema.js";
-import { reservedIdFaults, type Sectioning, type Supply } from "./section.js";
+import type { Sectioning, Supply } from "./section.js";
 
 /** S3's limits. */
 export const PART_BYTES_MIN: number = 5 * 2 ** 20;

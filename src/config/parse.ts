@@ -7,9 +7,9 @@ import { deliverySettings } from "./delivery.js";
 import { entriesOf, NO_KEYS } from "./entries.js";
 import { type Fault, refuse } from "./faults.js";
 import { filesOf } from "./files.js";
+import { idFaults } from "./id-faults.js";
 import type { Config, Provenance } from "./model.js";
 import { loadCatalogue } from "./plugins.js";
-import { referenceFaults } from "./references.js";
 import { type ConfigKeys, configKeys } from "./schema.js";
 import { lanesOf } from "./shipper.js";
 import { watchOf } from "./watch.js";
@@ -63,7 +63,7 @@ export async function parseConfig(
     captures: await capturesOf(parsing),
     watch: await watchOf(parsing),
   };
-  refuse(provenance, [...faults, ...referenceFaults(keys)]);
+  refuse(provenance, [...faults, ...idFaults(keys)]);
   const raw = { input: input as Record<string, unknown>, baseDir: provenance.baseDir };
   const { data_dir } = keys.shipper;
   const configured = data_dir === undefined ? DEFAULT_DATA_DIR : resolvePath(data_dir);

@@ -1,86 +1,10 @@
-/** The checks that look across the entries of a configuration. */
-import { EMIT_SOURCE, GRAPH_SOURCE } from "../record/ledger.js";
+/** The topics that the entries of a configuration refer to, and what can produce them. */
+import { FILES_TOPIC } from "../record/files.js";
 import { didYouMean } from "../record/nearest.js";
 import { isGlob, matchesTopic } from "../record/topic.js";
 import type { Fault } from "./faults.js";
 import type { Config, KeyPath, PlacedInput } from "./model.js";
-import type { ConfigKeys } from "./schema.js";
 import type { Supply } from "./section.js";
-
-const PRODUCERS = ["sources", "measurements", "groups"] as const;
-
-type Named = readonly { readonly id: string }[];
-
-/** Letter case aside, since ids become the names of tables and folders. */
-export function duplicateIds(
-  list: KeyPath,
-  entries: Named,
-  seen = new Map<string, KeyPath>(),
-): Fault[] {
-  return entries.flatMap(({ id }, index) => {
-    const other = seen.get(id.toLowerCase());
-    seen.set(id.toLowerCase(), other ?? list);
-    if (!other) return [];
-    const why = other === list ? "" : `: ${other.join(".")} has it, and status counts both by id`;
-    return [{ path: [...list, index, "id"], message: `duplicate id "${id}"${why}` }];
-  });
-}
-
-/** Sources, Measurements and Groups share one part of the Ledger. */
-function producerFaults(keys: ConfigKeys): Fault[] {
-  const seen = new Map<string, KeyPath>();
-  const reserved = new Map([
-    [EMIT_SOURCE, "engine.emit()"],
-    [GRAPH_SOURCE, "what comes from the ROS graph"],
-  ]);
-  return PRODUCERS.flatMap((list) => [
-    ...duplicateIds([list], keys[list], seen),
-    ...keys[list].flatMap(({ id }, index) => {
-      const message = `"${id}" is the id under which ${reserved.get(id)} is counted`;
-      return reserved.has(id) ? [{ path: [list, index, "id"], message }] : [];
-    }),
-  ]);
-}
-
-function datasetFaults(keys: ConfigKeys): Fault[] {
-  const ids = PRODUCERS.flatMap((list) => keys[list].map(({ id }) => id));
-  return keys.datasets.flatMap(({ match: { source } }, index) => {
-    if (source === undefined || source === EMIT_SOURCE || ids.includes(source)) return [];
-    const message = `there is no Source "${source}"${didYouMean(source, ids)}`;
-    return [{ path: ["datasets", index, "match", "source"], message }];
-  });
-}
-
-function destinationFaults({ destinations = [], datasets }: ConfigKeys): Fault[] {
-  const datasetIds = new Set(datasets.map(({ id }) => id));
-  const claimed = new Set(destinations.map(({ id }) => id));
-  return destinations.flatMap(({ inputs, renamed_from }, index) => {
-    const faults: Fault[] = inputs.flatMap((input, place) => {
-      if (input.startsWith("/") || datasetIds.has(input)) return [];
-      const hint = didYouMean(input, datasetIds);
-      const message = `there is no Dataset "${input}", and a topic starts with "/"${hint}`;
-      return [{ path: ["destinations", index, "inputs", place], message }];
-    });
-    if (renamed_from !== undefined && claimed.size === claimed.add(renamed_from).size) {
-      const message = `"${renamed_from}" is still in use, as an id or in another renamed_from`;
-      faults.push({ path: ["destinations", index, "renamed_from"], message });
-    }
-    return faults;
-  });
-}
-
-export function referenceFaults(keys: ConfigKeys): Fault[] {
-  return [
-    ...producerFaults(keys),
-    ...duplicateIds(["conditions"], keys.conditions),
-    ...duplicateIds(["captures"], keys.captures),
-    ...duplicateIds(["datasets"], keys.datasets),
-    ...duplicateIds(["destinations"], keys.destinations ?? []),
-    ...duplicateIds(["shipper", "lanes"], keys.shipper.lanes),
-    ...datasetFaults(keys),
-    ...destinationFaults(keys),
-  ];
-}
 
 function suppliesOf({ files, captures, watch }: Config): Supply[] {
   return [files, captures, watch].filter((section) => section !== undefined);
@@ -104,7 +28,7 @@ export function suppliedTopics(config: Config, producer?: string): string[] {
     ...collectors.filter(isMeant).map(({ output }) => output),
     ...own.filter(([id]) => isMeant({ id })).map(([, topic]) => topic),
     // The status of Files is the engine's own.
-    ...(producer === undefined ? ["/dc/files"] : []),
+    ...(producer === undefined ? [FILES_TOPIC] : []),
   ];
 }
 

@@ -1,11 +1,12 @@
 /** The Rules of a configuration, each with its settings for the fleet and for single robots. */
+
 import { z } from "zod";
 import { duration } from "../plugins/options.js";
 import type { RuleDefinition } from "../plugins/rule.js";
-import { didYouMean } from "../record/nearest.js";
 import { check } from "./check.js";
 import { inputsOf } from "./collection.js";
 import { entriesOf, NO_KEYS } from "./entries.js";
+import { unknownId } from "./id-faults.js";
 import type { ConditionEntry, Entry, KeyPath, PlacedInput } from "./model.js";
 import type { Sectioning } from "./section.js";
 import { keysOf, splitConfig } from "./split.js";
@@ -49,8 +50,7 @@ function ruleOf(
   const known = keys.conditions.map((condition) => condition.id);
   const asked = (["if_all", "if_any", "if_none"] as const).flatMap((list) => {
     for (const [index, name] of settings[list].entries()) {
-      const message = `there is no Condition "${name}"${didYouMean(name, known)}`;
-      if (!known.includes(name)) faults.push({ path: [...keysPath, list, index], message });
+      faults.push(...unknownId("Condition", name, known, [...keysPath, list, index]));
     }
     return settings[list];
   });

@@ -1,6 +1,5 @@
 /** What the sections of the Bridge's services have in common. */
 import type { Checking } from "./entries.js";
-import type { Fault } from "./faults.js";
 import type { ConditionEntry, PlacedInput, SourceEntry } from "./model.js";
 import type { Catalogue } from "./plugins.js";
 import type { ConfigKeys } from "./schema.js";
@@ -19,14 +18,4 @@ export interface Supply {
   readonly inputs?: readonly PlacedInput[];
   /** The topics that it produces, by the id of its own Source. */
   readonly outputs?: Readonly<Record<string, string>>;
-}
-
-/** For the entries that have the id of a service's own Source. `what` is counted under it. */
-export function reservedIdFaults(keys: ConfigKeys, reserved: string, what: string): Fault[] {
-  const message = `"${reserved}" is the id under which ${what} is counted`;
-  return (["sources", "measurements", "groups"] as const).flatMap((list) =>
-    keys[list].flatMap(({ id }, index) =>
-      id.toLowerCase() === reserved ? [{ path: [list, index, "id"], message }] : [],
-    ),
-  );
 }

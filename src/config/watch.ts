@@ -3,15 +3,14 @@ import { type PostgresConfig, postgresConfig } from "../plugins/destinations/pos
 import { topicPattern } from "../plugins/options.js";
 import { ALERTS_TOPIC } from "../record/alert.js";
 import { EMIT_SOURCE, GRAPH_SOURCE } from "../record/ledger.js";
-import { didYouMean } from "../record/nearest.js";
 import { ROBOT_ID_LENGTH_MAX } from "../record/reading.js";
 import { check } from "./check.js";
 import { NO_KEYS } from "./entries.js";
 import { entryId } from "./id.js";
+import { duplicateIds, producerIds, reservedIdFaults, unknownId } from "./id-faults.js";
 import type { PlacedInput } from "./model.js";
-import { duplicateIds } from "./references.js";
 import { type GivenRule, overridden, type RuleEntry, rulesOf } from "./rule.js";
-import { reservedIdFaults, type Sectioning, type Supply } from "./section.js";
+import type { Sectioning, Supply } from "./section.js";
 
 /** The id under which the Records of `/dc/alerts` are counted. */
 export const ALERTS_SOURCE = "dc_alerts";
@@ -99,8 +98,7 @@ function robotsOf(
     const path = ["fleet", "robots", index, "rules"];
     const changes = new Map(Object.entries(robot.rules));
     for (const id of changes.keys()) {
-      const message = `there is no Rule "${id}"${didYouMean(id, ids)}`;
-      if (!ids.includes(id)) parsing.faults.push({ path: [...path, id], message });
+      parsing.faults.push(...unknownId("Rule", id, ids, [...path, id]));
     }
     const own = rules.map((rule) => {
       const keys = changes.get(rule.id);
@@ -112,13 +110,11 @@ function robotsOf(
 }
 
 function checkSources(fleet: FleetKeys, { keys, faults }: Sectioning): void {
-  const producers = [...keys.sources, ...keys.measurements, ...keys.groups];
-  const ids = [EMIT_SOURCE, GRAPH_SOURCE, ...producers.map(({ id }) => id)];
+  const ids = [EMIT_SOURCE, GRAPH_SOURCE, ...producerIds(keys)];
   faults.push(...reservedIdFaults(keys, ALERTS_SOURCE, ALERTS_TOPIC));
   for (const list of ["rule_sources", "heartbeat_sources"] as const) {
     for (const [index, id] of fleet[list]?.entries() ?? []) {
-      const message = `there is no Source "${id}"${didYouMean(id, ids)}`;
-      if (!ids.includes(id)) faults.push({ path: ["fleet", list, index], message });
+      faults.push(...unknownId("Source", id, ids, ["fleet", list, index]));
     }
   }
 }
