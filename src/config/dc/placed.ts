@@ -1,6 +1,8 @@
 /** A configuration of our own form whose parts know the DC key that they came from. */
+
 import type { Fault } from "../faults.js";
 import type { KeyPath } from "../model.js";
+import { Origins } from "../origins.js";
 import { escapeVariables } from "../variables.js";
 
 const DC_VARIABLE = /\$(?:([A-Za-z_]\w*)|(\{[^{}]*\}))/g;
@@ -22,11 +24,10 @@ export class Placed<Value> {
   }
 }
 
-export interface Settled {
+interface Settled {
   /** Plain, with variables as `${NAME}`. Undefined members, and blocks of only those, are gone. */
   readonly value: Record<string, unknown>;
-  /** The DC key for a path in the value. */
-  originOf(path: KeyPath): KeyPath;
+  readonly origins: Origins;
 }
 
 function ownReferences({ value, from }: Placed<string>, faults: Fault[]): string {
@@ -38,10 +39,10 @@ function ownReferences({ value, from }: Placed<string>, faults: Fault[]): string
 }
 
 export function settle(draft: object, faults: Fault[]): Settled {
-  const origins = new Map<string, KeyPath>();
+  const origins = new Origins();
   const plain = (part: unknown, path: KeyPath): unknown => {
     if (part instanceof Placed) {
-      origins.set(JSON.stringify(path), part.from);
+      origins.set(path, part.from);
       const expands = part.hasVariables && typeof part.value === "string";
       return expands ? ownReferences(part, faults) : plain(part.value, path);
     }
@@ -55,16 +56,7 @@ export function settle(draft: object, faults: Fault[]): Settled {
     const present = members.filter(([, member]) => member !== undefined);
     return present.length === 0 && members.length > 0 ? undefined : Object.fromEntries(present);
   };
-  return {
-    value: (plain(draft, []) ?? {}) as Record<string, unknown>,
-    originOf(path): KeyPath {
-      for (let length = path.length; length >= 0; length--) {
-        const origin = origins.get(JSON.stringify(path.slice(0, length)));
-        if (origin) return [...origin, ...path.slice(length).filter((step) => step !== "config")];
-      }
-      return [];
-    },
-  };
+  return { value: (plain(draft, []) ?? {}) as Record<string, unknown>, origins };
 }
 
 /** For a key that is left out when its list is empty. */

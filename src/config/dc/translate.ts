@@ -1,7 +1,9 @@
 /** A DC 2.0 params file becomes a configuration of our own form, which is all that runs. */
+
 import { didYouMean } from "../../record/nearest.js";
 import { describeFault, type Fault, refuse } from "../faults.js";
 import type { KeyPath, Provenance } from "../model.js";
+import type { Translated } from "../origins.js";
 import { destinationsOf } from "./destinations.js";
 import { uploaderOf } from "./files.js";
 import { groupServer } from "./groups.js";
@@ -24,13 +26,6 @@ export interface TranslateOptions {
   warn?(message: string): void;
 }
 
-export interface Translated {
-  /** Its variables are not expanded. */
-  readonly value: Record<string, unknown>;
-  /** Finds, for a path in the value, the line and the key of the DC file. */
-  readonly provenance: Provenance;
-}
-
 function readNodes(value: unknown, file: Provenance): { nodes: Nodes; findings: Findings } {
   const givenPath = (path: KeyPath): KeyPath => path.filter((step) => step !== PARAMETERS);
   const findings = { provenance: { ...file, givenPath }, faults: [], warnings: [] };
@@ -45,7 +40,8 @@ function distinct(faults: readonly Fault[]): Fault[] {
 }
 
 function conclude(draft: object, { provenance: file, faults }: Findings): Translated {
-  const { value, originOf } = settle(draft, faults);
+  const { value, origins } = settle(draft, faults);
+  const originOf = (path: KeyPath): KeyPath => origins.of(path) ?? [];
   refuse(file, distinct(faults));
   const provenance: Provenance = {
     baseDir: file.baseDir,
@@ -73,7 +69,10 @@ function report({ provenance, warnings }: Findings, warn: TranslateOptions["warn
   if (warnings.length > shown.length) warn?.(`and ${warnings.length - shown.length} more warnings`);
 }
 
-/** Throws a `ConfigError` for what DC would refuse. `parseConfig` finds the rest. */
+/**
+ * Leaves variables unexpanded. Throws a `ConfigError` for what DC would refuse, and `parseConfig`
+ * finds the rest.
+ */
 export async function translateParams(
   params: unknown,
   file: Provenance,

@@ -1,16 +1,11 @@
 import { isMapping } from "../dc/param.js";
 import { type Fault, refuse } from "../faults.js";
 import type { KeyPath, Provenance } from "../model.js";
+import { Origins, type Translated } from "../origins.js";
 import type { Plugin } from "../plugins.js";
 import type { Fleet } from "./load.js";
 
 type List = "sources" | "datasets" | "destinations" | "rules" | "plugins";
-
-export interface Translated {
-  readonly value: Record<string, unknown>;
-  /** Finds, for a path in the value, the line and the key of the fleet file. */
-  readonly provenance: Provenance;
-}
 
 /** A fleet file's own pipeline sections, and what is added to them, with the keys it came from. */
 export class Draft {
@@ -18,7 +13,7 @@ export class Draft {
   /** At the keys of the fleet file. */
   readonly faults: Fault[] = [];
   readonly #file: Provenance;
-  readonly #origins = new Map<string, KeyPath>();
+  readonly #origins = new Origins();
 
   constructor({ pipeline, written }: Fleet) {
     this.value = { ...pipeline };
@@ -38,7 +33,7 @@ export class Draft {
     const { id } = entry as { id?: string };
     const twin =
       id === undefined ? -1 : (entries ?? []).findIndex((own) => isMapping(own) && own.id === id);
-    if (twin >= 0 && !this.#origins.has(JSON.stringify([list, twin]))) {
+    if (twin >= 0 && !this.#origins.has([list, twin])) {
       const message =
         list === "rules"
           ? `${from[0]} defines ${id} too: remove one of them`
@@ -57,14 +52,14 @@ export class Draft {
   }
 
   trace(path: KeyPath, from: KeyPath): void {
-    this.#origins.set(JSON.stringify(path), from);
+    this.#origins.set(path, from);
   }
 
   /** Throws a `ConfigError` if there are faults. */
   finish(): Translated {
     refuse(this.#file, this.faults);
     const { baseDir, locate, textAt } = this.#file;
-    const givenPath = (path: KeyPath): KeyPath => this.#originOf(path);
+    const givenPath = (path: KeyPath): KeyPath => this.#origins.of(path) ?? path;
     return {
       value: this.value,
       provenance: {
@@ -73,15 +68,5 @@ export class Draft {
         textAt: (path) => textAt?.(givenPath(path)),
       },
     };
-  }
-
-  #originOf(path: KeyPath): KeyPath {
-    for (let length = path.length; length > 0; length--) {
-      const origin = this.#origins.get(JSON.stringify(path.slice(0, length)));
-      if (!origin) continue;
-      const rest = path.slice(length);
-      return [...origin, ...(rest[0] === "config" ? rest.slice(1) : rest)];
-    }
-    return path;
   }
 }
