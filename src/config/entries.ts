@@ -28,9 +28,9 @@ const ADVICE: Readonly<Record<string, string>> = {
   rules: "defineRule makes your own",
 };
 
-/** `dc_measurements/TCPHealth` is `tcp_health`. */
-function plainKind(kind: string): string {
-  return kind.replace(/^dc_(measurements|conditions)\/|[_-]/gi, "").toLowerCase();
+/** `dc_measurements/TCPHealth`, `dc_measurements::TCPHealth` and `tcp_health` are one kind. */
+export function plainKind(kind: string): string {
+  return kind.replace(/^dc_(measurements|conditions|triggers)(\/|::)|[_-]/gi, "").toLowerCase();
 }
 
 function unknownKind(list: string, kind: string, known: readonly string[]): string {

@@ -96,10 +96,13 @@ export const samplingKeys = z.strictObject({
 
 export type SamplingKeys = z.output<typeof samplingKeys>;
 
-export const CONDITION_LISTS = [
-  ...["if_all_conditions", "if_any_conditions", "if_none_conditions"],
-  ...["if_all", "if_any", "if_none"],
-] as readonly Extract<keyof SamplingKeys, `if_${string}`>[];
+export const DC_CONDITION_LISTS = [
+  "if_all_conditions",
+  "if_any_conditions",
+  "if_none_conditions",
+] as const;
+
+export const CONDITION_LISTS = [...DC_CONDITION_LISTS, "if_all", "if_any", "if_none"] as const;
 
 /** The ids of all the Conditions that a Measurement asks, each once. */
 export function conditionsOf(keys: SamplingKeys): string[] {

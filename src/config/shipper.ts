@@ -9,8 +9,10 @@ import {
   size,
   topicPattern,
 } from "../plugins/options.js";
+import { ALERTS_TOPIC } from "../record/alert.js";
+import { FILES_TOPIC } from "../record/files.js";
 import { entryId } from "./id.js";
-import { type VectorSettings, vectorKeys } from "./vector/keys.js";
+import { DEFAULT_VECTOR_ADDRESS, type VectorSettings, vectorKeys } from "./vector/keys.js";
 
 /** A block has to fit in it several times. */
 const LANE_BYTES_MIN = 4096;
@@ -57,7 +59,7 @@ export const shipperKeys = z.strictObject({
     .enum(MODES)
     .default("inline")
     .describe("In this process, in a child, in a process that someone else runs, or Vector."),
-  address: address(24224)
+  address: address(DEFAULT_VECTOR_ADDRESS.port)
     .optional()
     .describe("For `external` and `vector`: where that Shipper listens for Forward."),
   vector: vectorKeys.prefault({}).describe("For `mode: vector` and `render vector`."),
@@ -87,6 +89,10 @@ export function shipsOverForward({ mode, address }: ShipperSettings): boolean {
   return mode === "vector" || (mode === "external" && address !== undefined);
 }
 
+export function forwardServerOf({ address }: ShipperSettings): Address {
+  return address ?? DEFAULT_VECTOR_ADDRESS;
+}
+
 type ShipperKeys = z.output<typeof shipperKeys>;
 
 export function refuseIdleLanes({ lanes }: ShipperKeys, context: z.RefinementCtx): void {
@@ -102,7 +108,7 @@ export function lanesOf({ lanes, max_size, when_full }: ShipperKeys): LaneSettin
   const usual = { topics: ["/**"], max_size, when_full, priority: 0 };
   const alerts = {
     ...usual,
-    topics: ["/dc/alerts", "/dc/files"],
+    topics: [ALERTS_TOPIC, FILES_TOPIC],
     max_size: Math.min(max_size, ALERTS_LANE_BYTES),
     priority: 100,
   };

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { isMapping } from "./mapping.js";
 
 /** The keys that an object's schema names, through any refinement, default or transform. */
 export function keysOf(schema: z.core.$ZodType | undefined): string[] {
@@ -14,9 +15,7 @@ export function splitConfig(
   sharedKeys: readonly string[],
   ownKeys: readonly string[],
 ): { shared: unknown; own: unknown } {
-  if (typeof config !== "object" || config === null || Array.isArray(config)) {
-    return { shared: {}, own: config ?? {} };
-  }
+  if (!isMapping(config)) return { shared: {}, own: config ?? {} };
   const part = (has: (key: string) => boolean): unknown =>
     Object.fromEntries(Object.entries(config).filter(([key]) => has(key)));
   return {

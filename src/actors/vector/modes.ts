@@ -1,3 +1,4 @@
+import { forwardServerOf } from "../../config/shipper.js";
 import { type Rendering, renderVector } from "../../config/vector/render.js";
 import { BEAT_MS } from "../../machines/supervision.js";
 import { addressText } from "../../plugins/endpoint.js";
@@ -6,7 +7,7 @@ import { SupervisedProcess } from "../process/supervised.js";
 import type { Shipping, ShippingParts } from "../shipping.js";
 import { refusalAt } from "./listener.js";
 import { binaryOf, configPathOf, validateWithVector, writeConfigFile } from "./program.js";
-import { hostRelay, serverOf } from "./relay.js";
+import { hostRelay } from "./relay.js";
 
 /** While the server is away, so that a start does not wait for a whole beat. */
 const RETRY_MS = 250;
@@ -35,7 +36,7 @@ class PortWatch {
     const { config, runtime } = this.#parts;
     const { signal } = this.#stopped;
     while (!signal.aborted) {
-      const refusal = await refusalAt(serverOf(config), signal);
+      const refusal = await refusalAt(forwardServerOf(config.shipper), signal);
       this.isAccepting = refusal === undefined;
       if (this.isAccepting) this.#see();
       this.refusing("port", refusal && `${name} at ${refusal}`);
@@ -66,7 +67,7 @@ async function launch(
   watch: PortWatch,
 ): Promise<SupervisedProcess> {
   await validateWithVector(config, rendering, abandoned);
-  const address = serverOf(config);
+  const address = forwardServerOf(config.shipper);
   // Whatever has the port would pass for our Vector, and be given the Records.
   if ((await refusalAt(address, deadline)) === undefined) {
     const remedy = "stop that program, choose another address, or set managed: false to use it";

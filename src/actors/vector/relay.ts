@@ -1,18 +1,15 @@
 /** The engine's own log in front of a Forward server that does the delivering. */
+
 import type { Config, DestinationEntry } from "../../config/model.js";
-import { DEFAULT_VECTOR_ADDRESS } from "../../config/vector/keys.js";
+import { forwardServerOf } from "../../config/shipper.js";
 import type { Destination } from "../../plugins/destination.js";
 import { forwardDestinationConfig } from "../../plugins/destinations/forward/config.js";
 import { forwardDestination } from "../../plugins/destinations/forward.js";
-import { type Address, addressText } from "../../plugins/endpoint.js";
+import { addressText } from "../../plugins/endpoint.js";
 import { hostShipper } from "../shipper/host.js";
 import type { Shipping, ShippingParts } from "../shipping.js";
 
 const RELAY_ID = "vector";
-
-export function serverOf({ shipper }: Config): Address {
-  return shipper.address ?? DEFAULT_VECTOR_ADDRESS;
-}
 
 function connectingAfter(expected: Promise<void>, forwarder: Destination): Destination {
   return {
@@ -25,7 +22,7 @@ function connectingAfter(expected: Promise<void>, forwarder: Destination): Desti
 
 function relayOf(config: Config, expected: Promise<void>): DestinationEntry {
   const isVector = config.shipper.mode === "vector";
-  const address = addressText(serverOf(config));
+  const address = addressText(forwardServerOf(config.shipper));
   const definition: typeof forwardDestination = {
     ...forwardDestination,
     create: async (...given) =>

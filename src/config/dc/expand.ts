@@ -1,7 +1,7 @@
 import type { Fault } from "../faults.js";
+import { isMapping } from "../mapping.js";
 import type { KeyPath } from "../model.js";
 import { expandVariables } from "../variables.js";
-import { isMapping } from "./param.js";
 
 const SECRET_KEYS: readonly unknown[] = ["password", "secret_access_key"];
 

@@ -1,11 +1,14 @@
 /** A Measurement's incident buffer, and the node `trigger_broadcast_node` that flushes it. */
+
 import { z } from "zod";
 import { builtInConditions } from "../../plugins/conditions/built-in.js";
 import { absoluteTopic } from "../../plugins/measurements/options.js";
 import { FLUSH_TOPIC } from "../../wire/ros/flush-event.js";
+import { plainKind } from "../entries.js";
+import { DC_CONDITION_LISTS } from "../measurement.js";
 import type { Param } from "./param.js";
 import { type Placed, unlessEmpty } from "./placed.js";
-import { CONDITION_LISTS, plainName, pluginOf } from "./plugins.js";
+import { pluginOf } from "./plugins.js";
 import type { Translation } from "./translation.js";
 
 const AMOUNTS: readonly string[] = [
@@ -35,7 +38,7 @@ export async function triggerOf(dc: Translation, taken: ReadonlySet<string>): Pr
   const block = node.get("trigger");
   if (!block.isGiven) return { measurements: [], conditions: [] };
   const plugin = block.get("plugin").required();
-  if (plainName(plugin.text() ?? "edgetrigger") !== "edgetrigger") {
+  if (plainKind(plugin.text() ?? "edgetrigger") !== "edgetrigger") {
     plugin.refuse("the only Trigger is dc_triggers/EdgeTrigger");
   }
   // Each node has Conditions of its own.
@@ -45,7 +48,7 @@ export async function triggerOf(dc: Translation, taken: ReadonlySet<string>): Pr
     const { kind, keys } = await pluginOf(given, builtInConditions, dc, true);
     conditions.push(given.gives({ id: given.gives(idOf(name)), kind, config: keys }));
   }
-  const lists = CONDITION_LISTS.map((key) => {
+  const lists = DC_CONDITION_LISTS.map((key) => {
     const ids = block.get(key).names();
     return [key, unlessEmpty(ids.map((id) => id.with(idOf(id.value))))] as const;
   });

@@ -1,12 +1,14 @@
 /** The node `measurement_server`. */
+
 import { z } from "zod";
 import { builtInConditions } from "../../plugins/conditions/built-in.js";
 import { builtInMeasurements } from "../../plugins/measurements/built-in.js";
 import { absoluteTopic } from "../../plugins/measurements/options.js";
+import { DC_CONDITION_LISTS } from "../measurement.js";
 import { incidentKeysOf, triggerOf } from "./incidents.js";
 import type { Param } from "./param.js";
 import { type Placed, unlessEmpty } from "./placed.js";
-import { CONDITION_LISTS, pluginOf } from "./plugins.js";
+import { pluginOf } from "./plugins.js";
 import { savingKeysOf } from "./saving.js";
 import type { Translation } from "./translation.js";
 
@@ -22,7 +24,7 @@ const INEFFECTIVE =
 function conditionKeys(block: Param, used: Set<string>): Record<string, Placed<unknown>> {
   const [gate, initMax] = [block.get("gate_condition"), block.get("init_max_measurements")];
   const count = initMax.as(z.int()) ?? 0;
-  const lists = CONDITION_LISTS.map((key) => {
+  const lists = DC_CONDITION_LISTS.map((key) => {
     const list = block.get(key);
     const names = list.names();
     for (const { value } of names) used.add(value);

@@ -1,7 +1,8 @@
 /** A ROS 2 params file: `<node>: ros__parameters: …`, and what of it nobody reads. */
 import { didYouMean } from "../../record/nearest.js";
+import { isMapping } from "../mapping.js";
 import type { KeyPath } from "../model.js";
-import { type Findings, isMapping, Param } from "./param.js";
+import { type Findings, Param } from "./param.js";
 
 export const PARAMETERS = "ros__parameters";
 

@@ -1,7 +1,9 @@
 /** The parameters of one ROS node, which remember where they were written and who read them. */
+
 import { z } from "zod";
 import { check } from "../check.js";
 import type { Fault } from "../faults.js";
+import { isMapping } from "../mapping.js";
 import type { KeyPath, Provenance } from "../model.js";
 import { Placed } from "./placed.js";
 
@@ -10,10 +12,6 @@ export interface Findings {
   readonly provenance: Provenance;
   readonly faults: Fault[];
   readonly warnings: Fault[];
-}
-
-export function isMapping(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
 /** A value or a block of them. Asking for one that the file lacks gives an absent one. */

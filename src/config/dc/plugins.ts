@@ -1,15 +1,11 @@
 /** The block of a Measurement or a Condition, as one of our kinds with its keys. */
+
 import type { z } from "zod";
+import { plainKind } from "../entries.js";
 import { keysOf } from "../split.js";
 import type { Param } from "./param.js";
 import type { Placed } from "./placed.js";
 import type { Translation } from "./translation.js";
-
-export const CONDITION_LISTS = [
-  "if_all_conditions",
-  "if_any_conditions",
-  "if_none_conditions",
-] as const;
 
 interface Definition {
   readonly config?: z.ZodType;
@@ -22,11 +18,6 @@ interface Plugin {
   /** Ours, or else DC's name, of which `parseConfig` will say that we lack it. */
   readonly kind: Placed<string>;
   readonly keys: Record<string, Placed<unknown>>;
-}
-
-/** `dc_measurements/TCPHealth` and `dc_measurements::TCPHealth` are `tcphealth`. */
-export function plainName(plugin: string): string {
-  return plugin.replace(/^dc_(measurements|conditions|triggers)(\/|::)|_/gi, "").toLowerCase();
 }
 
 /** The keys that the plugin's own schema names, which are DC's. */
@@ -54,7 +45,7 @@ export async function pluginOf(
   const plugin = block.get("plugin").required();
   const name = plugin.text() ?? "";
   const [kind = name, load] =
-    Object.entries(loaders).find(([known]) => plainName(known) === plainName(name)) ?? [];
+    Object.entries(loaders).find(([known]) => plainKind(known) === plainKind(name)) ?? [];
   const definition = await load?.();
   if (!definition) block.isSettled = true;
   if (definition?.inputs && isUsed) dc.needsRouter = true;

@@ -46,11 +46,11 @@ export function shipperOf(dc: Translation, forVector: boolean): object {
     templates: dc.hasTemplates || undefined,
   };
   const data_dir = dataDirOf(dc.nodes);
-  if (forVector || snippets.length > 0 || vector.managed === false) {
-    return { mode: "vector", data_dir, address: host.gives(address), vector };
+  const isChosen = forVector || snippets.length > 0 || vector.managed === false;
+  if (!isChosen) {
+    dc.needsVector?.warn("only Vector can do this, so the file runs with shipper.mode: vector");
   }
-  if (dc.needsVector) {
-    dc.needsVector.warn("only Vector can do this, so the file runs with shipper.mode: vector");
+  if (isChosen || dc.needsVector) {
     return { mode: "vector", data_dir, address: host.gives(address), vector };
   }
   for (const param of [binary, configPath, bindHost]) if (param.value) param.warn(NO_VECTOR);

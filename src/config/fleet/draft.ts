@@ -1,5 +1,5 @@
-import { isMapping } from "../dc/param.js";
 import { type Fault, refuse } from "../faults.js";
+import { isMapping } from "../mapping.js";
 import type { KeyPath, Provenance } from "../model.js";
 import { Origins, type Translated } from "../origins.js";
 import type { Plugin } from "../plugins.js";

@@ -1,4 +1,4 @@
-import { isMapping } from "../dc/param.js";
+import { isMapping } from "../mapping.js";
 import type { KeyPath, Provenance } from "../model.js";
 
 /** The variable for each key of a server. The first is the one that names the server. */

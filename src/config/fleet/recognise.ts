@@ -1,4 +1,4 @@
-import { isMapping } from "../dc/param.js";
+import { isMapping } from "../mapping.js";
 
 /** No pipeline has any of these at its top. */
 const TELLING_KEYS = ["robots", "drive_rate_hz", "detector"];

@@ -5,7 +5,7 @@ import type { SourceDefinition } from "../../plugins/source.js";
 import { ODOMETRY_TYPE } from "../../plugins/sources/fleet/names.js";
 import { robotOdometry } from "../../plugins/sources/fleet/robot-odometry.js";
 import { matchesTopic } from "../../record/topic.js";
-import { isMapping } from "../dc/param.js";
+import { isMapping } from "../mapping.js";
 import type { Draft } from "./draft.js";
 import type { Fleet } from "./load.js";
 import type { Role } from "./roles.js";

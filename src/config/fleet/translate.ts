@@ -2,8 +2,8 @@
 
 import type { SourceDefinition } from "../../plugins/source.js";
 import { READINGS_TOPIC } from "../../plugins/sources/fleet/names.js";
-import { isMapping } from "../dc/param.js";
 import { refuse } from "../faults.js";
+import { isMapping } from "../mapping.js";
 import type { Translated } from "../origins.js";
 import { DEFAULT_RULES } from "../watch.js";
 import { Draft } from "./draft.js";

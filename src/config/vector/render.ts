@@ -4,11 +4,12 @@ import { stringify } from "smol-toml";
 import { builtInDestinations } from "../../plugins/built-in.js";
 import { addressText } from "../../plugins/endpoint.js";
 import { type Fault, refuse } from "../faults.js";
+import { isMapping } from "../mapping.js";
 import type { Config, DestinationEntry, KeyPath } from "../model.js";
-import { DEFAULT_VECTOR_ADDRESS } from "./keys.js";
+import { forwardServerOf } from "../shipper.js";
 import { isReservedId, type Routed, Routes, SOURCE_ID } from "./routes.js";
 import { SINKS, type SinkContext } from "./sinks.js";
-import { isTable, mergeSnippets, type Table } from "./snippets.js";
+import { mergeSnippets, type Table } from "./snippets.js";
 import { isPathKey } from "./vrl.js";
 
 const HEADER = "# Written by dc-engine at each start. Edit its configuration, not this file.\n";
@@ -84,7 +85,7 @@ async function sinkOf(config: Config, entry: DestinationEntry, faults: Fault[]):
 }
 
 function listenAddress({ shipper }: Config, faults: Fault[]): string {
-  const { host: dialled, port } = shipper.address ?? DEFAULT_VECTOR_ADDRESS;
+  const { host: dialled, port } = forwardServerOf(shipper);
   const host = shipper.vector.bind_host ?? dialled.replace(/^localhost$/i, "127.0.0.1");
   if (isIP(host) === 0) {
     const message = `Vector cannot listen on the name "${host}": give it an IP address here`;
@@ -100,14 +101,14 @@ function uninterpolated(toml: string): string {
 
 function secretsIn(value: unknown, isSecret = false): string[] {
   if (typeof value === "string") return isSecret ? [value, URL.parse(value)?.password ?? ""] : [];
-  const members = Object.entries(isTable(value) || Array.isArray(value) ? value : {});
+  const members = Object.entries(isMapping(value) || Array.isArray(value) ? value : {});
   return members.flatMap(([key, member]) => secretsIn(member, isSecret || SECRET_KEY.test(key)));
 }
 
 /** A snippet's plain settings have to come before the first table. */
 function joined(generated: Table, snippets: Table): string {
   const part = (tables: boolean): string => {
-    const isTabular = (value: unknown): boolean => isTable([value].flat()[0]);
+    const isTabular = (value: unknown): boolean => isMapping([value].flat()[0]);
     const members = Object.entries(snippets).filter(([, value]) => isTabular(value) === tables);
     return stringify(Object.fromEntries(members), { numbersAsFloat: true }).trimStart();
   };

@@ -1,8 +1,10 @@
 /** The Vector sink that stands in for each kind of Destination. */
+
 import { unescape as percentDecoded } from "node:querystring";
 import type { z } from "zod";
 import type { builtInDestinations } from "../../plugins/built-in.js";
 import { addressText } from "../../plugins/endpoint.js";
+import { stepsOf } from "../../plugins/measurements/robot/topic.js";
 import type { KeyPath } from "../model.js";
 import { isPathKey, pathOf } from "./vrl.js";
 
@@ -109,7 +111,7 @@ const kafka: SinkMaker<ConfigOf<"kafka">> = {
     return {
       ...{ type: "kafka", topic, compression, encoding },
       bootstrap_servers: config.brokers.map(addressText).join(","),
-      key_field: key && pathOf(...key.replace(/^\//, "").split(/[./]/)),
+      key_field: key && pathOf(...stepsOf(key)),
       socket_timeout_ms: config.timeout,
       // By default it gives a message up after five minutes.
       message_timeout_ms: 0,

@@ -1,9 +1,11 @@
 /** Passthrough: TOML files of the user's, whose components join those that are generated. */
+
 import { parse, TomlError } from "smol-toml";
 import { messageOf } from "../../record/errors.js";
 import { didYouMean } from "../../record/nearest.js";
 import { NESTING_MAX } from "../../record/record.js";
 import type { Fault } from "../faults.js";
+import { isMapping } from "../mapping.js";
 import type { Config } from "../model.js";
 import { readTextFile } from "../text-file.js";
 import { isReservedId, type Routes } from "./routes.js";
@@ -19,11 +21,6 @@ const OWN_SETTINGS: ReadonlyMap<string, string> = new Map([
   ["data_dir", "shipper.vector.data_dir sets it"],
   ["acknowledgements", "they are always on"],
 ]);
-
-export function isTable(value: unknown): value is Table {
-  const isObject = typeof value === "object" && value !== null;
-  return isObject && !Array.isArray(value) && !(value instanceof Date);
-}
 
 interface Snippet {
   readonly file: string;
@@ -79,7 +76,7 @@ class Merger {
     let components = 0;
     for (const [key, value] of Object.entries(table)) {
       if (!SECTIONS.includes(key)) this.#addSetting(snippet, key, value);
-      else if (!isTable(value)) refuse(key, `write each of its components as [${key}.NAME]`);
+      else if (!isMapping(value)) refuse(key, `write each of its components as [${key}.NAME]`);
       else {
         for (const [id, component] of Object.entries(value)) {
           components++;
@@ -101,7 +98,7 @@ class Merger {
     const owner = isReservedId(id) ? "a generated component" : this.#ids.get(id);
     if (owner) refuse(id, `the id "${id}" is taken by ${owner}`);
     else if (id.includes(".")) refuse(id, `Vector allows no "." in the id "${id}"`);
-    else if (!isTable(component) || typeof component.type !== "string") {
+    else if (!isMapping(component) || typeof component.type !== "string") {
       refuse(id, `${section}.${id} needs a type`);
     } else {
       for (const input of [component.inputs ?? []].flat().map(String)) {
