@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { Worker } from "node:worker_threads";
 import { afterEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { readHeadIfAny } from "../../../src/plugins/measurements/computer/kernel-files.js";
+import { running } from "../../collection/support.js";
 import { scratch } from "../../support/files.js";
 import { measurement, refusal } from "./support.js";
 
@@ -86,6 +87,26 @@ describe("network", () => {
   );
 });
 
+/** Of a server whose backlog is full. */
+async function frozenPort() {
+  const frozen = new Worker(
+    `const server = require("node:net").createServer();
+     server.listen({ port: 0, host: "127.0.0.1", backlog: 1 }, () => {
+       require("node:worker_threads").parentPort.postMessage(server.address().port);
+       Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);
+     });`,
+    { eval: true },
+  );
+  const [port] = await once(frozen, "message");
+  const backlog = [connect(port, "127.0.0.1"), connect(port, "127.0.0.1")];
+  onTestFinished(async () => {
+    for (const socket of backlog) socket.destroy();
+    await frozen.terminate();
+  });
+  await Promise.all(backlog.map((socket) => once(socket, "connect")));
+  return port;
+}
+
 describe("tcp_health", () => {
   test("follows a server, and leaves no connection open", async () => {
     let closed = 0;
@@ -101,24 +122,17 @@ describe("tcp_health", () => {
   });
 
   test("a server that accepts nothing more is inactive, unless the sample is given up", async () => {
-    const frozen = new Worker(
-      `const server = require("node:net").createServer();
-       server.listen({ port: 0, host: "127.0.0.1", backlog: 1 }, () => {
-         require("node:worker_threads").parentPort.postMessage(server.address().port);
-         Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);
-       });`,
-      { eval: true },
-    );
-    const [port] = await once(frozen, "message");
-    const backlog = [connect(port, "127.0.0.1"), connect(port, "127.0.0.1")];
-    onTestFinished(async () => {
-      for (const socket of backlog) socket.destroy();
-      await frozen.terminate();
-    });
-    await Promise.all(backlog.map((socket) => once(socket, "connect")));
+    const port = await frozenPort();
     const hasty = await measurement("tcp_health", { name: "x", port, timeout: "50ms" });
     expect((await hasty.sample()).active).toBe(false);
     const patient = await measurement("tcp_health", { name: "x", port, timeout: "50s" });
     await expect(patient.sample(0, AbortSignal.timeout(20))).rejects.toThrow("timeout");
+  });
+
+  test("a silent server is inactive, though its `timeout` is also the engine's", async () => {
+    const own = { name: "x", host: "localhost", port: await frozenPort(), timeout: "50ms" };
+    const config = { ...own, polling_interval: "1h" };
+    const engine = await running({ measurements: [{ id: "m", kind: "tcp_health", config }] });
+    await vi.waitFor(() => expect(engine.dataOf("m")).toMatchObject([{ active: false }]), 10_000);
   });
 });

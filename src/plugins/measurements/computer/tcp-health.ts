@@ -1,10 +1,11 @@
-import { connect } from "node:net";
 import { z } from "zod";
+import type { Clock } from "../../../record/clock.js";
 import { codeOf } from "../../../record/errors.js";
 import { defineMeasurement } from "../../measurement.js";
 import { duration } from "../../options.js";
 import { COUNT, FLAG, objectOf, TEXT } from "../sample-schema.js";
 import { host } from "./host.js";
+import { probeTcp } from "./tcp-probe.js";
 
 /** Faults of this process, which say nothing about the server. */
 const OWN_FAULTS: ReadonlySet<string | undefined> = new Set(["EMFILE", "ENFILE", "ENOMEM"]);
@@ -19,22 +20,19 @@ const config = z.strictObject({
     .describe("A server that has not accepted the connection by then is not active."),
 });
 
-function accepts(server: z.output<typeof config>, signal: AbortSignal): Promise<boolean> {
-  signal.throwIfAborted();
-  const socket = connect({ host: server.host, port: server.port, timeout: server.timeout });
-  const abort = (): void => void socket.destroy(signal.reason);
-  signal.addEventListener("abort", abort);
-  return new Promise<boolean>((resolve, reject) => {
-    socket.on("connect", () => resolve(true));
-    socket.on("timeout", () => resolve(false));
-    socket.on("error", (error) => {
-      if (signal.aborted || OWN_FAULTS.has(codeOf(error))) reject(error);
-      else resolve(false);
-    });
-  }).finally(() => {
-    signal.removeEventListener("abort", abort);
-    socket.destroy();
-  });
+async function accepts(
+  server: z.output<typeof config>,
+  clock: Clock,
+  signal: AbortSignal,
+): Promise<boolean> {
+  try {
+    await probeTcp(server, server.timeout, clock, signal);
+    return true;
+  } catch (error) {
+    signal.throwIfAborted();
+    if (OWN_FAULTS.has(codeOf(error))) throw error;
+    return false;
+  }
 }
 
 export const tcpHealth = defineMeasurement({
@@ -42,9 +40,9 @@ export const tcpHealth = defineMeasurement({
   description: "Whether a server accepts a TCP connection.",
   config,
   sampleSchema: objectOf({ server_name: TEXT, host: TEXT, port: COUNT, active: FLAG }),
-  create: (server) => ({
+  create: (server, { clock }) => ({
     async sample(signal) {
-      const active = await accepts(server, signal);
+      const active = await accepts(server, clock, signal);
       return { server_name: server.name, host: server.host, port: server.port, active };
     },
   }),

@@ -1,0 +1,23 @@
+import { once } from "node:events";
+import { connect } from "node:net";
+import type { Clock } from "../../../record/clock.js";
+import type { Address } from "../../endpoint.js";
+
+/** Connects and hangs up. Rejects with the reason why it cannot. */
+export async function probeTcp(
+  { host, port }: Address,
+  timeoutMs: number,
+  clock: Clock,
+  signal: AbortSignal,
+): Promise<void> {
+  signal.throwIfAborted();
+  const socket = connect({ host, port });
+  // The socket's own timeout would start again once the name is looked up.
+  const timer = clock.setTimeout(() => socket.destroy(new Error("no answer")), timeoutMs);
+  try {
+    await once(socket, "connect", { signal });
+  } finally {
+    clock.clearTimeout(timer);
+    socket.destroy();
+  }
+}
