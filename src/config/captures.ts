@@ -150,7 +150,9 @@ export async function capturesOf(parsing: Sectioning): Promise<CaptureSettings |
   const live = await liveLatchedTopics(parsing);
   const entries = parsing.keys.captures.flatMap(({ id, config }, index) =>
     entryOf(id, config, ["captures", index, "config"], parsing).map((entry) =>
-      "latched" in (config as object) ? entry : { ...entry, latched: [...entry.latched, ...live] },
+      (config as { latched?: unknown }).latched == null
+        ? { ...entry, latched: [...entry.latched, ...live] }
+        : entry,
     ),
   );
   const inputs = entries.flatMap((entry) => entry.inputs);

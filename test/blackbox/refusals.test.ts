@@ -47,10 +47,12 @@ test("a live topic that is configured as transient_local is latched, unless the 
     sources: [{ id: "robot", kind: "ros2_live", config: { topics, topic_prefix: "/raw/" } }],
     captures: [
       { id: "usual", config: { topics: ["/**"] } },
+      { id: "empty", config: { topics: ["/**"], latched: null } },
       { id: "chosen", config: { topics: ["/**"], latched: ["/tf_static"] } },
     ],
   });
   expect(captures.entries.map(({ latched }) => latched)).toEqual([
+    ["/tf_static", "/*/tf_static", "/raw/map"],
     ["/tf_static", "/*/tf_static", "/raw/map"],
     ["/tf_static"],
   ]);

@@ -119,6 +119,13 @@ test.each([
   await expect(load(text)).rejects.toThrow(message);
 });
 
+test("a section with nothing under it is as if it were left out", async () => {
+  const own = "datasets: [{id: d, match: {topic: /a}, fields: [{id: 1000, name: n, type: i8}]}]";
+  const config = await load(`${FULL}${own}\ndestinations:\nshipper:\nfleet:\nros:\n`);
+  expect(config.destinations[0]).toMatchObject({ id: "local", inputs: ["d"] });
+  expect([config.shipper.retry.max_backoff, config.joinsRos]).toEqual([2000, true]);
+});
+
 test("a role needs a fleet file with Kafka", async () => {
   await expect(load(ROBOTS, { roles: ["storage"] })).rejects.toThrow("--role needs Kafka");
   await expect(load("sources: []", { roles: ["storage"] })).rejects.toThrow(

@@ -29,7 +29,11 @@ export function parseFleet(file: Written, variables: NodeJS.ProcessEnv = process
   const faults: Fault[] = [];
   const keys = check(fleetKeys, own, { base: [], provenance, faults, otherKeys }) as FleetKeys;
   refuse(provenance, faults);
-  return { ...keys, pipeline: shared as Fleet["pipeline"], written };
+  // An empty section is left out, but an empty `ros` still joins the graph.
+  const sections = Object.entries(shared as object).filter(
+    ([key, section]) => section !== null || key === "ros",
+  );
+  return { ...keys, pipeline: Object.fromEntries(sections), written };
 }
 
 /** Throws `ConfigError`. What the pipeline's sections hold is left to `loadConfigFile`. */
