@@ -37,6 +37,10 @@ function withValue(parent: unknown, [step, ...rest]: KeyPath, value: unknown): u
   return Object.fromEntries(child === undefined ? others : [...others, [step, child]]);
 }
 
+function isOtherType(issue: Issue): issue is z.core.$ZodIssueInvalidType {
+  return issue.code === "invalid_type" && issue.path.length === 0;
+}
+
 /** What a value can only have meant: `"3"` from a variable, `yes`, `Block`, an empty key. */
 function respelt(issue: Issue, value: unknown, typed: string | undefined): unknown {
   const word = typeof value === "string" ? value.trim().toLowerCase() : undefined;
@@ -44,6 +48,11 @@ function respelt(issue: Issue, value: unknown, typed: string | undefined): unkno
   if (issue.code === "invalid_value" && word !== undefined) {
     const plain = (option: unknown): string => String(option).toLowerCase().replaceAll("-", "_");
     return issue.values.find((option) => plain(option) === plain(word)) ?? value;
+  }
+  if (issue.code === "invalid_union" && word !== undefined) {
+    const wantsList = (inner: Issue): boolean => isOtherType(inner) && inner.expected === "array";
+    const takesNoText = issue.errors.every((inner) => inner.some(isOtherType));
+    return takesNoText && issue.errors.flat().some(wantsList) ? [value] : value;
   }
   if (issue.code !== "invalid_type") return value;
   const isScalar = ["number", "bigint", "boolean"].includes(typeof value);
@@ -71,8 +80,6 @@ function faultsOf(issue: Issue, base: KeyPath, otherKeys: readonly string[] = []
   const path = [...base, ...(issue.path as KeyPath)];
   if (issue.code === "invalid_union") {
     // The one alternative that has the value's type is the one that was meant.
-    const isOtherType = (inner: Issue): boolean =>
-      inner.code === "invalid_type" && inner.path.length === 0;
     const meant = issue.errors.filter((inner) => !inner.some(isOtherType));
     if (meant.length === 1) return meant.flat().flatMap((inner) => faultsOf(inner, path));
   }

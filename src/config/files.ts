@@ -115,15 +115,15 @@ export function fixedPartOf(path: string): string {
 }
 
 /** Those in which the configuration itself has Files saved, or looked for. */
-function ownFoldersOf({ keys, resolvePath }: Sectioning): string[] {
+function ownFoldersOf({ sources, measurements, resolvePath }: Sectioning): string[] {
   const textAt = (config: unknown, key: string): string[] => {
     const value = (config as Record<string, unknown> | undefined)?.[key];
     return typeof value === "string" ? [value] : [];
   };
-  const watched = keys.sources.filter(({ kind }) => kind.toLowerCase() === "directory");
+  const watched = sources.filter(({ definition }) => definition.kind === "directory");
   return [
     ...watched.flatMap(({ config }) => textAt(config, "path")),
-    ...keys.measurements
+    ...measurements
       .flatMap(({ config }) => textAt(config, "save_local_base_path"))
       .map(fixedPartOf),
   ].map(resolvePath);

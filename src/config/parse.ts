@@ -56,8 +56,8 @@ export async function parseConfig(
     where,
   );
   const destinations = given.map(({ entry, settings }) => ({ ...entry, ...settings }));
-  const { conditions } = collection;
-  const parsing = { ...where, keys, catalogue, sources, conditions, resolvePath };
+  const { measurements, conditions } = collection;
+  const parsing = { ...where, keys, catalogue, sources, measurements, conditions, resolvePath };
   const services = {
     files: await filesOf(parsing),
     captures: await capturesOf(parsing),

@@ -1,6 +1,6 @@
 /** What the sections of the Bridge's services have in common. */
 import type { Checking } from "./entries.js";
-import type { ConditionEntry, PlacedInput, SourceEntry } from "./model.js";
+import type { ConditionEntry, MeasurementEntry, PlacedInput, SourceEntry } from "./model.js";
 import type { Catalogue } from "./plugins.js";
 import type { ConfigKeys } from "./schema.js";
 
@@ -9,6 +9,7 @@ export interface Sectioning extends Checking {
   readonly keys: ConfigKeys;
   readonly catalogue: Catalogue;
   readonly sources: readonly SourceEntry[];
+  readonly measurements: readonly MeasurementEntry[];
   readonly conditions: readonly ConditionEntry[];
   resolvePath(path: string): string;
 }

@@ -106,6 +106,26 @@ test("variables expand once, in values, and take the type that the key needs", a
   expect([config.origin, config.ros.domain]).toEqual(["${HOME}: [a] ${KEPT} $HOME", 7]);
 });
 
+test("a key of several types also takes a variable's number, or one value for a list", async () => {
+  vi.stubEnv("DC_TEST_LIMIT", "0.5");
+  const { measurements, conditions } = await load(`
+measurements: [{ id: m, kind: topic, config: { topic: /imu, fields: rate.z } }]
+conditions:
+  - { id: above, kind: compare, config: { key: a, comparison: gt, value: "\${DC_TEST_LIMIT}" } }
+  - { id: named, kind: compare, config: { key: a, comparison: eq, value: "\${DC_TEST_LIMIT}" } }`);
+  expect(measurements[0].config.fields).toEqual(["rate.z"]);
+  expect(conditions.map(({ config }) => config.value)).toEqual([0.5, "0.5"]);
+});
+
+test("a folder that is named by a number is one that Files may be read from", async () => {
+  const dir = scratch();
+  const text = `
+sources: [{ id: d, kind: directory, config: { path: 2024 } }]
+measurements: [{ id: m, kind: map, config: { save_local_base_path: 007 } }]
+destinations: [{ id: s, kind: s3, receives: files, inputs: ["/**"], config: { bucket: files } }]`;
+  expect((await load(text, dir)).files.ownFolders).toEqual([join(dir, "2024"), join(dir, "007")]);
+});
+
 test("a relative path starts at the file's folder, and the default data folder at the working one", async () => {
   const dir = scratch();
   expect((await load("shipper: { data_dir: d }", dir)).shipper.data_dir).toBe(join(dir, "d"));

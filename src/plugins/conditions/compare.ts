@@ -42,7 +42,9 @@ const config = z
     } else if (value === undefined) {
       need("value", "a value");
     } else if (comparison !== "eq" && comparison !== "ne" && typeof value !== "number") {
-      need("value", "a number");
+      // As a fault of type, so that a variable's text is read as a number.
+      const message = `"${comparison}" needs a number`;
+      context.addIssue({ code: "invalid_type", expected: "number", path: ["value"], message });
     }
   });
 
