@@ -108,6 +108,12 @@ describe("validate names the line of", () => {
   });
 });
 
+it.each(["[]", '"object"', "5", "null"])("refuses %s as a schema", async (text) => {
+  await expect(checked(memory("{json_schema_path: s.json}"), { "s.json": text })).rejects.toThrow(
+    /:4:.*a JSON Schema reads like/,
+  );
+});
+
 it("refuses an input that the recording lacks", async () => {
   const files = { "a.mcap": await mcapBytes(textMessages(1, { topics: ["/odometry"] })) };
   const lines = (config) => [

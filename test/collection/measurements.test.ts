@@ -91,6 +91,16 @@ describe("a Record's data", () => {
     ]);
   });
 
+  it.each([
+    [true, 0],
+    [false, 1],
+  ])("against the schema %s has %i faults", async (schema, faults) => {
+    const json_schema_path = join(scratch(), "schema.json");
+    writeFileSync(json_schema_path, String(schema));
+    const { counts } = await relayed({ json_schema_path }, [{ n: 1 }]);
+    expect([counts.received, counts.causes?.faults?.schema ?? 0]).toEqual([1, faults]);
+  });
+
   it("is published though it fails its schema, which is counted, and logged once", async () => {
     const json_schema_path = join(scratch(), "schema.json");
     const $schema = "http://json-schema.org/draft-07/schema#";

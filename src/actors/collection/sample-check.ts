@@ -1,3 +1,4 @@
+import { isMapping } from "../../config/mapping.js";
 import type { MeasurementEntry } from "../../config/model.js";
 import { readText } from "../../config/text-file.js";
 import type { PluginContext } from "../../plugins/context.js";
@@ -6,6 +7,9 @@ import { stringifyJson } from "../../wire/json.js";
 
 /** Says what is wrong with a sample, if anything is. */
 export type SampleCheck = (sample: unknown) => string | undefined;
+
+/** Draft 6 is a part of it. */
+const DRAFT_7 = /json-schema\.org\/(draft-0[67]\/)?schema/;
 
 /** The plugins' own schemas, which Measurements of one kind share. */
 const compiled = new WeakMap<object, SampleCheck>();
@@ -25,8 +29,11 @@ async function compile(schema: object, validateSchema: boolean): Promise<SampleC
 
 async function compileFile(path: string): Promise<SampleCheck> {
   try {
-    const { $schema, ...schema } = JSON.parse(await readText(path));
-    if ($schema !== undefined && !/json-schema\.org\/(draft-0[67]\/)?schema/.test($schema)) {
+    const given: unknown = JSON.parse(await readText(path));
+    if (typeof given === "boolean") return await compile({ allOf: [given] }, true);
+    if (!isMapping(given)) throw new Error('a JSON Schema reads like { "type": "object" }');
+    const { $schema, ...schema } = given;
+    if ($schema !== undefined && !DRAFT_7.test(String($schema))) {
       throw new Error("its $schema is not draft 7");
     }
     return await compile(schema, true);
