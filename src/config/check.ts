@@ -7,8 +7,12 @@ import type { KeyPath, Provenance } from "./model.js";
 const ROUNDS_MAX = 8;
 
 const TRUTH: Readonly<Record<string, boolean>> = {
-  ...{ true: true, yes: true, on: true },
-  ...{ false: false, no: false, off: false },
+  true: true,
+  yes: true,
+  on: true,
+  false: false,
+  no: false,
+  off: false,
 };
 
 const KINDS: Readonly<Record<string, string>> = {

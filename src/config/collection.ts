@@ -29,13 +29,8 @@ type Listening = Entry<{ inputs?(config: unknown): readonly TopicInput[] }>;
 /** The key of `config` that names the topic, if any does. */
 function placeOf({ path, config }: Listening, topic: string): KeyPath {
   const names = ([, value]: [string, unknown]): boolean => [value].flat().includes(topic);
-  return [
-    ...path,
-    "config",
-    ...(Object.entries(config ?? {})
-      .find(names)
-      ?.slice(0, 1) ?? []),
-  ];
+  const [key] = Object.entries(config ?? {}).find(names) ?? [];
+  return key === undefined ? [...path, "config"] : [...path, "config", key];
 }
 
 export function inputsOf(entry: Listening, faults: Fault[]): PlacedInput[] {

@@ -14,7 +14,7 @@ import { type ConfigKeys, configKeys } from "./schema.js";
 import { lanesOf } from "./shipper.js";
 import { watchOf } from "./watch.js";
 
-export const DEFAULT_DATA_DIR = "dc-data";
+const DEFAULT_DATA_DIR = "dc-data";
 
 /** What the command line says in place of the configuration. */
 export interface Overrides {

@@ -26,7 +26,7 @@ export const alertingKeys = z.strictObject({
   if_none: conditionIds("It opens only while none of these holds."),
 });
 
-export type AlertingKeys = z.output<typeof alertingKeys>;
+type AlertingKeys = z.output<typeof alertingKeys>;
 
 export interface RuleEntry extends Entry<RuleDefinition> {
   readonly settings: AlertingKeys;

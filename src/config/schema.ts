@@ -24,7 +24,7 @@ const measurementKeys = z.strictObject({
   config: z.unknown().optional().describe("The keys of every Measurement, and the plugin's own."),
 });
 
-export const conditionKeys = z.strictObject({
+const conditionKeys = z.strictObject({
   ...sourceKeys.shape,
   id: entryId.describe("The name by which Measurements list it."),
 });

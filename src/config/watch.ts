@@ -41,7 +41,7 @@ const robotKeys = z.strictObject({
 const sourceIds = (description: string): z.ZodOptional<z.ZodArray<z.ZodString>> =>
   z.array(z.string()).optional().describe(description);
 
-export const fleetKeys = z.strictObject({
+const fleetKeys = z.strictObject({
   robots: z
     .array(robotKeys)
     .default([])
@@ -158,7 +158,11 @@ export async function watchOf(parsing: Sectioning): Promise<WatchSettings | unde
   const robots = robotsOf(fleet, given, rules, parsing);
   const { odometry, rule_sources, heartbeat_sources } = fleet;
   return {
-    ...{ rules, robots, odometry, rule_sources, heartbeat_sources },
+    rules,
+    robots,
+    odometry,
+    rule_sources,
+    heartbeat_sources,
     postgres: postgresOf(fleet, parsing),
     publishes: true,
     inputs: inputsOf(rules, robots),

@@ -25,7 +25,9 @@ export function filesDestinationOf(
   for (const key of ["time_key", "time_format"]) block.get(key).text();
   const base = localBasePath(dc);
   return block.gives({
-    ...{ id: block.gives(name), kind: "s3", receives: "files" },
+    id: block.gives(name),
+    kind: "s3",
+    receives: "files",
     inputs: inputs.gives(dc.topicsIn(inputs)),
     config: {
       ...bucketKeys,

@@ -12,7 +12,10 @@ import { pluginOf } from "./plugins.js";
 import type { Translation } from "./translation.js";
 
 const AMOUNTS: readonly string[] = [
-  ...["buffer_duration_sec", "post_roll_duration_sec", "cooldown_sec", "max_flush_rate_hz"],
+  "buffer_duration_sec",
+  "post_roll_duration_sec",
+  "cooldown_sec",
+  "max_flush_rate_hz",
 ];
 
 export function incidentKeysOf(block: Param, dc: Translation): object {
@@ -27,7 +30,7 @@ export function incidentKeysOf(block: Param, dc: Translation): object {
   return keys;
 }
 
-export interface Trigger {
+interface Trigger {
   readonly measurements: Placed<object>[];
   readonly conditions: Placed<object>[];
 }

@@ -14,8 +14,12 @@ import type { Translation } from "./translation.js";
 
 /** Those whose name, type and default are ours too. */
 const SAME_KEYS: readonly string[] = [
-  ...["init_collect", "condition_max_measurements", "enable_validator"],
-  ...["nested", "flatten", "include_measurement_plugin"],
+  "init_collect",
+  "condition_max_measurements",
+  "enable_validator",
+  "nested",
+  "flatten",
+  "include_measurement_plugin",
 ];
 
 const INEFFECTIVE =
@@ -48,9 +52,9 @@ async function measurementOf(
   dc: Translation,
   used: Set<string>,
 ): Promise<Placed<object>> {
-  const [topic, groupKey, tags] = ["topic_output", "group_key", "tags"].map((key) =>
-    block.get(key),
-  ) as [Param, Param, Param];
+  const topic = block.get("topic_output");
+  const groupKey = block.get("group_key");
+  const tags = block.get("tags");
   const output = absoluteTopic(topic.text() ?? `/dc/measurement/${name}`);
   const plugin = block.get("plugin").text();
   const id = dc.idFor(name, "measurement");

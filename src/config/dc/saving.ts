@@ -14,8 +14,12 @@ const [text, flag, texts] = [z.string(), z.boolean(), z.array(z.string())];
 
 const IGNORED_KEYS: Readonly<Record<string, Readonly<Record<string, z.ZodType>>>> = {
   camera: {
-    ...{ save_inspected_path: text, save_inspected_base64: flag, estimate_pose: flag },
-    ...{ code_size: z.number(), camera_info_topic: text, pose_frame: text },
+    save_inspected_path: text,
+    save_inspected_base64: flag,
+    estimate_pose: flag,
+    code_size: z.number(),
+    camera_info_topic: text,
+    pose_frame: text,
   },
   map: { quiet: flag },
 };
@@ -63,7 +67,8 @@ function cameraKeys(block: Param): object {
     // DC saves no image unless it is asked to.
     save_raw_img: block.get("save_raw_img").flag(false),
     save_rotated_img: block.get("save_rotated_img").flag(false),
-    ...{ detection_modules: undefined, draw_det_barcodes: undefined },
+    detection_modules: undefined,
+    draw_det_barcodes: undefined,
     save_detections_img: undefined,
   };
 }

@@ -32,7 +32,9 @@ export class Translation {
       .names()
       .flatMap(({ value: name, from: path }): [string, Param][] => {
         const block = node.get(name);
-        if (block.isGiven && seen.size < seen.add(name).size) return [[name, block]];
+        const isFirst = !seen.has(name);
+        seen.add(name);
+        if (block.isGiven && isFirst) return [[name, block]];
         const fault = block.isGiven
           ? "is listed twice"
           : "has no block of that name beside the list";

@@ -63,7 +63,8 @@ export class Draft {
     return {
       value: this.value,
       provenance: {
-        ...{ baseDir, givenPath },
+        baseDir,
+        givenPath,
         locate: (path) => locate(givenPath(path)),
         textAt: (path) => textAt?.(givenPath(path)),
       },

@@ -55,7 +55,11 @@ export async function addConsumers(
   const { kafkaReadings } = await import("../../plugins/sources/fleet/kafka-readings.js");
   const { odom_topic: topic, dlq_topic, start, partitions, session_timeout } = kafka;
   const shared = {
-    ...{ ...clusterOf(kafka), topic, start, partitions, commit: "delivered" },
+    ...clusterOf(kafka),
+    topic,
+    start,
+    partitions,
+    commit: "delivered",
     session_timeout: `${session_timeout}ms`,
   };
   const add = (id: Role, config: object): unknown =>

@@ -19,7 +19,7 @@ const STUCK = "stuck_robot";
 const RETRY = { max_backoff: "2s" };
 
 /** A Source that takes the place of the ROS graph, in a fleet without Kafka. */
-export interface StandIn {
+interface StandIn {
   readonly id: string;
   readonly definition: SourceDefinition;
   readonly payload: "reading" | "odometry";
@@ -115,7 +115,8 @@ function addWatch(draft: Draft, fleet: Fleet, { stored, judged }: Feeds): void {
       return { id, model, color, rules: judges ? rules : undefined };
     }),
     store: postgres && { kind: "postgres", config: postgres },
-    ...{ rule_sources: judged, heartbeat_sources: stored },
+    rule_sources: judged,
+    heartbeat_sources: stored,
   };
   draft.trace(["fleet", "robots"], ["robots"]);
   draft.trace(["fleet", "store"], ["postgres"]);

@@ -85,7 +85,9 @@ export class Routes {
     return {
       [NORMALIZE_ID]: { type: "remap", inputs: [SOURCE_ID], source },
       [ROUTE_ID]: {
-        ...{ type: "route", inputs: [NORMALIZE_ID], reroute_unmatched: false },
+        type: "route",
+        inputs: [NORMALIZE_ID],
+        reroute_unmatched: false,
         route: Object.fromEntries(branches),
       },
       ...Object.fromEntries(this.#retimings),

@@ -22,7 +22,7 @@ export interface SinkContext {
   resolvePath(path: string): string;
 }
 
-export interface SinkMaker<Config = unknown> {
+interface SinkMaker<Config = unknown> {
   /** The keys of `config` that the sink honours. */
   readonly keys: readonly string[];
   make(config: Config, context: SinkContext): { readonly type: string; [option: string]: unknown };
@@ -79,13 +79,24 @@ const postgres: SinkMaker<ConfigOf<"postgres">> = {
 
 const s3: SinkMaker<ConfigOf<"s3">> = {
   keys: [
-    ...["bucket", "endpoint", "region", "force_path_style", "access_key_id", "secret_access_key"],
-    ...["key_prefix", "batch", "timeout"],
+    "bucket",
+    "endpoint",
+    "region",
+    "force_path_style",
+    "access_key_id",
+    "secret_access_key",
+    "key_prefix",
+    "batch",
+    "timeout",
   ],
   make(config, { template }) {
     const { bucket, endpoint, access_key_id, secret_access_key, key_prefix, batch } = config;
     return {
-      ...{ type: "aws_s3", bucket, endpoint, encoding, framing: lines },
+      type: "aws_s3",
+      bucket,
+      endpoint,
+      encoding,
+      framing: lines,
       region: config.region ?? (endpoint && "us-east-1"),
       force_path_style: config.force_path_style ?? endpoint !== undefined,
       key_prefix: template(["key_prefix"], key_prefix.replace(/[^/]$/, "$&/")) || undefined,
@@ -98,8 +109,15 @@ const s3: SinkMaker<ConfigOf<"s3">> = {
 
 const kafka: SinkMaker<ConfigOf<"kafka">> = {
   keys: [
-    ...["brokers", "client_id", "tls", "sasl", "timeout"],
-    ...["topic", "key", "max_message_size", "compression"],
+    "brokers",
+    "client_id",
+    "tls",
+    "sasl",
+    "timeout",
+    "topic",
+    "key",
+    "max_message_size",
+    "compression",
   ],
   make(config, { refuse, resolvePath }) {
     const { topic, key, tls, sasl, compression } = config;
@@ -109,7 +127,10 @@ const kafka: SinkMaker<ConfigOf<"kafka">> = {
       (path) => path && resolvePath(path),
     );
     return {
-      ...{ type: "kafka", topic, compression, encoding },
+      type: "kafka",
+      topic,
+      compression,
+      encoding,
       bootstrap_servers: config.brokers.map(addressText).join(","),
       key_field: key && pathOf(...stepsOf(key)),
       socket_timeout_ms: config.timeout,
@@ -138,7 +159,10 @@ const http: SinkMaker<ConfigOf<"http">> = {
       template(["headers", name], value),
     ]);
     return {
-      ...{ type: "http", method: config.method.toLowerCase(), compression, encoding },
+      type: "http",
+      method: config.method.toLowerCase(),
+      compression,
+      encoding,
       uri: template(["url"], url.replace(/^([^/]*\/\/)[^/?]*@/, "$1")),
       auth: user ? { strategy: "basic", user, password: percentDecoded(password) } : undefined,
       framing: body === "lines" ? lines : undefined,

@@ -3,7 +3,7 @@ import { type ProcessTimes, readTimes } from "./processes.js";
 /** The kernel's totals are sampled and its figures for a process are exact, so they can drift. */
 const ROUNDS_PER_SCAN_MAX = 30;
 
-export interface Usage {
+interface Usage {
   readonly times: ProcessTimes;
   /** Since the round before. */
   readonly ticks: number;

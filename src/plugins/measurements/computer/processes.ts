@@ -17,7 +17,7 @@ export interface ProcessTimes {
   readonly busyTicks: number;
 }
 
-export interface ProcessIdentity {
+interface ProcessIdentity {
   readonly user: string;
   readonly cmd: string;
 }

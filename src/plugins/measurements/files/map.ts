@@ -52,7 +52,10 @@ async function sampleOf(
   };
   const set = { template: keys.save_path, extensions: EXTENSIONS, files };
   return {
-    ...{ resolution, origin: { x: origin.x, y: origin.y }, width, height },
+    resolution,
+    origin: { x: origin.x, y: origin.y },
+    width,
+    height,
     ...(await saver.save([set], signal)),
     ...(keys.save_base64 && { base64: { png: base64Of(png), yaml: base64Of(yaml) } }),
   };

@@ -64,7 +64,7 @@ export interface FileSet {
   files(name: string): readonly NewFile[];
 }
 
-export interface SavedPaths {
+interface SavedPaths {
   readonly local_paths?: Record<string, string>;
   readonly remote_paths?: Record<string, Record<string, string>>;
 }

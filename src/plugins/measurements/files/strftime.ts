@@ -9,8 +9,15 @@ const MONTHS =
 const MS_PER_DAY = 86_400_000;
 
 const SHORTHANDS: Readonly<Record<string, string>> = {
-  ...{ D: "%m/%d/%y", x: "%m/%d/%y", F: "%Y-%m-%d", T: "%H:%M:%S", X: "%H:%M:%S", R: "%H:%M" },
-  ...{ r: "%I:%M:%S %p", c: "%a %b %e %T %Y", h: "%b" },
+  D: "%m/%d/%y",
+  x: "%m/%d/%y",
+  F: "%Y-%m-%d",
+  T: "%H:%M:%S",
+  X: "%H:%M:%S",
+  R: "%H:%M",
+  r: "%I:%M:%S %p",
+  c: "%a %b %e %T %Y",
+  h: "%b",
 };
 
 function padded(value: number, digits = 2): string {

@@ -5,7 +5,7 @@ const AXES = ["x", "y", "z"] as const;
 
 type Vector = Record<(typeof AXES)[number], number>;
 
-export interface Velocity {
+interface Velocity {
   readonly linear: Vector;
   readonly angular: Vector;
   /** The speed in the plane. */

@@ -9,7 +9,7 @@ import { type Pose, poseAlong, TransformTree } from "./tree.js";
 
 const FRAMES_SHOWN_MAX = 50;
 
-export interface TrackerOptions {
+interface TrackerOptions {
   readonly global_frame: string;
   readonly robot_base_frame: string;
   readonly transform_timeout: number;

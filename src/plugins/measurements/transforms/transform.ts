@@ -1,12 +1,12 @@
 /** Rigid motions in three dimensions. */
 
-export interface Vector {
+interface Vector {
   readonly x: number;
   readonly y: number;
   readonly z: number;
 }
 
-export interface Quaternion extends Vector {
+interface Quaternion extends Vector {
   readonly w: number;
 }
 
