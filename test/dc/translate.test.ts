@@ -93,6 +93,10 @@ it.each([
     { lifecycle_manager_dc: node({ autostart: false }) },
     /lifecycle_manager_dc: DC's launch file ignores/,
   ],
+  [
+    { up: { node_name: "dc_measurement_up" } },
+    /up\.node_name: DC ignores this key, as dc-engine does$/,
+  ],
   [{ group_servr: node({}) }, /no such node.*did you mean "group_server"/],
   [
     { out: { inputs: [`${UPTIME}p`] } },

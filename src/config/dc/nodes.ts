@@ -27,7 +27,7 @@ const RENAMED: ReadonlyMap<string, string> = new Map([
   ["custom_str_params", "custom_keys_str"],
 ]);
 
-/** Each unknown key is compared with each of them. */
+/** Past this many known keys, each unknown one would be compared with too many. */
 const HINT_CANDIDATES_MAX = 100;
 
 interface Block {
@@ -60,6 +60,14 @@ export function isParamsFile(value: unknown): boolean {
   return blocksIn(value).length > 0;
 }
 
+/** Most names that DC ignores are not typos, so only one that looks alike is suggested. */
+function lookalikes(word: string, known: ReadonlySet<string>): string[] {
+  if (known.size > HINT_CANDIDATES_MAX) return [];
+  return [...known].filter(
+    (name) => name[0] === word[0]?.toLowerCase() && Math.abs(name.length - word.length) <= 2,
+  );
+}
+
 export function nodesOf(value: unknown, findings: Findings): Nodes {
   const { faults, warnings } = findings;
   const blocks = blocksIn(value);
@@ -70,8 +78,8 @@ export function nodesOf(value: unknown, findings: Findings): Nodes {
       faults.push({ path, message });
     } else if (node === "lifecycle_manager_dc") warnings.push({ path, message: LAUNCH_IGNORES });
     else if (!isOurs(node) && !/^\*+$/.test(node)) {
-      const message = `dc-engine has no such node, so this has no effect${didYouMean(node, NODE_NAMES)}`;
-      warnings.push({ path, message });
+      const hint = didYouMean(node, lookalikes(node, new Set(NODE_NAMES)));
+      warnings.push({ path, message: `dc-engine has no such node, so this has no effect${hint}` });
     }
   }
   for (const [key, member] of Object.entries(value as object)) {
@@ -104,7 +112,6 @@ function isUnread(param: Param): boolean {
 
 /** Warns of each key, or whole block, that the translation has not asked for. */
 export function warnOfUnread(block: Param): void {
-  const known = block.asked.size <= HINT_CANDIDATES_MAX ? block.asked : [];
   for (const [key, param] of block.children) {
     if (!isUnread(param)) continue;
     const renamed = RENAMED.get(key);
@@ -112,6 +119,9 @@ export function warnOfUnread(block: Param): void {
     if (block.asked.has(key)) warnOfUnread(param);
     else if (renamed) param.warn(`DC 2.0 ignores this 1.x key, and reads ${renamed}`);
     else if (isEntry) param.warn("no list names this block, so DC ignores it, as dc-engine does");
-    else param.warn(`DC ignores this key, as dc-engine does${didYouMean(key, known)}`);
+    else {
+      const hint = didYouMean(key, lookalikes(key, block.asked));
+      param.warn(`DC ignores this key, as dc-engine does${hint}`);
+    }
   }
 }
