@@ -23,8 +23,8 @@ export interface ReplayAlerts {
 }
 
 async function spansOf(store: string, topics: string[], idPrefixes: string[]): Promise<Span[]> {
-  const { default: Database } = await import("better-sqlite3");
-  const database = new Database(store, { readonly: true });
+  const { openSqliteToRead } = await import("../storage/sqlite.js");
+  const database = openSqliteToRead(store);
   try {
     const spans = database.prepare<[string, string], Span>(
       `SELECT min(time) AS first, max(time) AS last

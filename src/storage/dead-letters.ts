@@ -6,7 +6,13 @@ import { idOf, type ParkedRecord, type RoutedRecord } from "../record/routed.js"
 import type { Books } from "./books.js";
 import { FORMAT_VERSION } from "./folder.js";
 import { type ChannelReader, channelText } from "./log/channel-text.js";
-import { openDurableSqlite, type Sqlite, usedBytes } from "./sqlite.js";
+import {
+  BUSY_TIMEOUT_MS,
+  openDurableSqlite,
+  openSqliteToRead,
+  type Sqlite,
+  usedBytes,
+} from "./sqlite.js";
 
 const LAYOUT = `
   CREATE TABLE IF NOT EXISTS letters (
@@ -82,37 +88,51 @@ function recover(database: Sqlite, { ticket, commit, cursors }: Start): void {
   for (const cursor of cursors) uncounted.run(...cursor);
 }
 
-/** Parked Records, each with its bytes and the reason. The file is made when the first comes. */
+function isLaidOut(database: Sqlite): boolean {
+  return database.pragma("user_version", { simple: true }) !== 0;
+}
+
+/**
+ * Parked Records, each with its bytes and the reason. The file is made when the first comes. It is
+ * read-only until the folder's writer has called `recover`.
+ */
 export class DeadLetters {
   readonly #path: string;
   #database: Sqlite | undefined;
   #start: Start | undefined;
+  #isWriter = false;
 
   constructor(dataDir: string) {
     this.#path = join(dataDir, "dead-letters.sqlite");
   }
 
-  #open(): Sqlite {
-    if (this.#database) return this.#database;
+  #openToRead(): Sqlite | undefined {
+    const database = openSqliteToRead(this.#path, BUSY_TIMEOUT_MS);
+    if (isLaidOut(database)) return database;
+    database.close();
+    return undefined;
+  }
+
+  #openToWrite(): Sqlite {
     const database = openDurableSqlite(this.#path);
     try {
-      if (database.pragma("user_version", { simple: true }) === 0) {
-        database.transaction(() => database.exec(LAYOUT)).immediate();
-      }
+      if (!isLaidOut(database)) database.transaction(() => database.exec(LAYOUT)).immediate();
       if (this.#start) database.transaction(recover)(database, this.#start);
     } catch (error) {
       database.close();
       throw error;
     }
     this.#start = undefined;
-    this.#database = database;
     return database;
   }
 
   /** Undefined while there is no file. SQLite's own errors do not say which file they are about. */
   #read<Value>(work: (database: Sqlite) => Value, create = false): Value | undefined {
     try {
-      return create || this.#database || existsSync(this.#path) ? work(this.#open()) : undefined;
+      if (!this.#database && (create || existsSync(this.#path))) {
+        this.#database = this.#isWriter ? this.#openToWrite() : this.#openToRead();
+      }
+      return this.#database && work(this.#database);
     } catch (error) {
       throw new Error(`${this.#path}: ${messageOf(error)}`, { cause: error });
     }
@@ -143,6 +163,7 @@ export class DeadLetters {
         .map(({ id }) => [account.key, id, account.cursor(id).consumed] as const),
     );
     this.#start = { ticket, commit, cursors };
+    this.#isWriter = true;
     this.counts();
   }
 

@@ -5,7 +5,7 @@ import { codeOf } from "../record/errors.js";
 export type Sqlite = Database.Database;
 
 /** A blocked call holds up the whole process, so a busy database is soon treated as an outage. */
-const BUSY_TIMEOUT_MS = 250;
+export const BUSY_TIMEOUT_MS = 250;
 
 /** Larger pages load a little faster, but each small commit writes several whole ones to flash. */
 export const STORE_PAGE_BYTES: number = 8 * 1024;

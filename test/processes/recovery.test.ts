@@ -5,11 +5,14 @@ import { createServer } from "node:net";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, onTestFinished, test } from "vitest";
+import { systemDisk } from "../../src/storage/disk.js";
+import { markDataFolder } from "../../src/storage/folder.js";
+import { during, odometryMessages } from "../rules/support.js";
 import { until } from "../support/basics.js";
-import { cli, cliPath, startCli } from "../support/cli.js";
+import { cli, cliPath, jsonLines, startCli } from "../support/cli.js";
 import { scratch } from "../support/files.js";
 import { freePort } from "../support/network.js";
-import { textMessages, writeMcap } from "../support/recordings.js";
+import { textMessage, textMessages, writeMcap } from "../support/recordings.js";
 import { smallDisk } from "../support/small-disk.js";
 
 const holderOf = (dir) => Number(readFileSync(join(dir, "lock.pid"), "utf8"));
@@ -62,11 +65,15 @@ test("a child Shipper serves no Bridge but its parent", async () => {
   await until(() => expect(other.output.stderr).toContain(refusal));
 });
 
+/** Runs commands whose data folder is the disk. */
+function commandsOn(disk) {
+  const [nsenter, ...enter] = [...disk.enter, process.execPath, cliPath];
+  return (...args) => promisify(execFile)(nsenter, [...enter, ...args, "--data-dir", disk.path]);
+}
+
 test("query reads the store on a disk without a free byte, and still cannot write", async () => {
   const [disk, recording] = [await smallDisk("128m"), join(scratch(), "run.mcap")];
-  const [nsenter, ...enter] = [...disk.enter, process.execPath, cliPath];
-  const onDisk = (...args) =>
-    promisify(execFile)(nsenter, [...enter, ...args, "--data-dir", disk.path]);
+  const onDisk = commandsOn(disk);
   await writeMcap(recording, textMessages(3));
   await onDisk("replay", recording);
   rmSync(join(disk.outside, "dc.sqlite-shm"), { force: true });
@@ -76,4 +83,35 @@ test("query reads the store on a disk without a free byte, and still cannot writ
   }
   const { stdout } = await onDisk("query", "--json", "SELECT count(*) AS n FROM records");
   expect(stdout).toBe('{"n":3}\n');
+});
+
+test("every command that only reads answers on a disk without a free byte", async () => {
+  const [disk, recording] = [await smallDisk("128m"), join(scratch(), "run.mcap")];
+  const onDisk = commandsOn(disk);
+  const odometry = await odometryMessages("/tb1/odom", during(0, 11));
+  const cut = { ...textMessage("/cut", odometry[0].time, ""), payload: Buffer.from([0, 1, 0, 0]) };
+  await writeMcap(recording, [cut, ...odometry]);
+  await onDisk("replay", recording).catch(({ stdout }) => expect(stdout).toContain("1 Alert"));
+  for (const name of ["dc", "dead-letters"]) {
+    rmSync(join(disk.outside, `${name}.sqlite-shm`), { force: true });
+  }
+  disk.fill();
+  const read = async (...args) => jsonLines((await onDisk(...args, "--json")).stdout);
+  expect(await read("alerts")).toMatchObject([{ robot_id: "tb1", alert_type: "stuck_robot" }]);
+  expect(await read("robots")).toMatchObject([{ robot_id: "tb1" }]);
+  expect(await read("dead-letters", "list")).toMatchObject([{ topic: "/cut" }]);
+  expect((await read("status"))[0].dead_letters).toEqual({ kept: 1, expired: 0 });
+  expect((await onDisk("buffer", "inspect")).stdout).toBe("The log is empty.\n");
+  const copy = join(scratch(), "copy.mcap");
+  expect(await read("export", copy)).toMatchObject([{ path: copy }]);
+});
+
+test("dead letters whose file a full disk left empty are none", async () => {
+  const dir = scratch();
+  await markDataFolder(systemDisk, dir);
+  writeFileSync(join(dir, "dead-letters.sqlite"), "");
+  expect(await cli(["dead-letters", "list", "--data-dir", dir])).toMatchObject({
+    code: 0,
+    stdout: "There are no dead letters.\n",
+  });
 });

@@ -1,9 +1,16 @@
+import { existsSync } from "node:fs";
 import { dirname } from "node:path";
 import Database, { type Statement } from "better-sqlite3";
 import { type Clock, sleep } from "../../record/clock.js";
 import { ConfigError, codeOf, messageOf } from "../../record/errors.js";
 import { makeDirDurably, systemDisk } from "../disk.js";
-import { inodeAt, openDurableSqlite, type Sqlite, STORE_PAGE_BYTES } from "../sqlite.js";
+import {
+  inodeAt,
+  openDurableSqlite,
+  openSqliteToRead,
+  type Sqlite,
+  STORE_PAGE_BYTES,
+} from "../sqlite.js";
 import {
   alertColumns,
   checkFormat,
@@ -102,6 +109,32 @@ class Connection {
   }
 }
 
+function openToWrite(path: string): Sqlite {
+  const database = openDurableSqlite(path, STORE_PAGE_BYTES);
+  database.pragma("busy_timeout = 0");
+  return database;
+}
+
+/** Holds the file for one call only, since on a full disk a reader locks the engine out. */
+function visit<Result>(
+  path: string,
+  mode: "read" | "write",
+  work: (sql: Dialect) => Work<Result>,
+): Result {
+  let database: Sqlite | undefined;
+  try {
+    if (existsSync(path))
+      database = mode === "read" ? openSqliteToRead(path, 0) : openToWrite(path);
+    if (!database || !hasFleet(database)) {
+      database?.close();
+      database = new Database(":memory:");
+    }
+    return new Connection(database).run(mode, work);
+  } finally {
+    database?.close();
+  }
+}
+
 export interface SqliteOptions {
   readonly path: string;
   readonly clock: Clock;
@@ -150,19 +183,9 @@ export class SqliteFleetDatabase implements FleetDatabase {
 
   #attempt<Result>(mode: "read" | "write", work: (sql: Dialect) => Work<Result>): Result {
     const { path, create } = this.#options;
-    if (!this.#connection && (create || inodeAt(path) !== undefined)) {
-      this.#connection = new Connection(openDurableSqlite(path, STORE_PAGE_BYTES));
-      this.#connection.database.pragma("busy_timeout = 0");
-    }
-    if (this.#connection && (create || hasFleet(this.#connection.database))) {
-      return this.#connection.run(mode, work);
-    }
-    const empty = new Database(":memory:");
-    try {
-      return new Connection(empty).run(mode, work);
-    } finally {
-      empty.close();
-    }
+    if (!create) return visit(path, mode, work);
+    this.#connection ??= new Connection(openToWrite(path));
+    return this.#connection.run(mode, work);
   }
 
   #disconnect(): void {
