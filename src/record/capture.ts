@@ -49,10 +49,18 @@ export interface CaptureCause {
   readonly incident_id?: string;
 }
 
+/** An Alert's id counts within one store. The id of its Record on `/dc/alerts` tells which. */
+export interface AlertRecord {
+  readonly alert_id: number | string;
+  readonly record_id: string;
+}
+
 /** The payload of a Record on `/dc/captures`. */
 export interface CaptureReport extends CaptureWindow, CaptureCause {
   /** The Alerts within the window that got no capture of their own. */
   readonly covered_alerts?: readonly (number | string)[];
+  /** Where `alert_id` and `covered_alerts` came from. */
+  readonly alert_records?: readonly AlertRecord[];
   readonly messages: number;
   /** Those of `messages` that are latched and from before the window. */
   readonly latched: number;

@@ -3,8 +3,10 @@ import { expect, test } from "vitest";
 import { GRACE_MS } from "../../src/actors/blackbox/progress.js";
 import { systemClock } from "../../src/record/clock.js";
 import { systemDisk } from "../../src/storage/disk.js";
+import { during, emitAll, nanos, odometryRecords, visit } from "../rules/support.js";
 import { range, until } from "../support/basics.js";
 import { scratch } from "../support/files.js";
+import { freePort } from "../support/network.js";
 import { textMessage, writeMcap } from "../support/recordings.js";
 import { ledger, memoryStore, started } from "../support/rig.js";
 import { at, bag, boxed, drive, emitAt, FAULT, fileOf, filesIn, numbersIn } from "./support.js";
@@ -302,6 +304,46 @@ test("an Alert in the cooldown is listed by the window that it lies in, through 
   await box.reported(2);
   const covered = box.reports().map((report) => [report.alert_id, report.covered_alerts]);
   expect(Object.fromEntries(covered)).toEqual({ 7: [8], 20: undefined });
+});
+
+test.each([
+  ["is linked to no Alert here that has its id", false],
+  ["shares its File with an Alert here that has its id and lies in its window", true],
+])("the capture of a forwarded Alert %s", async (_, isWithin) => {
+  const [dir, port] = [scratch(), await freePort()];
+  const rules = [{ id: "stuck", kind: "stuck_robot" }];
+  const window = { ...WINDOW, after: 100, cooldown: 100, alerts: ["*"] };
+  const sources = [{ id: "hop", kind: "forward", config: { listen: `127.0.0.1:${port}` } }];
+  const box = boxed(dir, window, { rules, sources });
+  const server = await started(box.config);
+  const config = { address: `127.0.0.1:${port}` };
+  const destinations = [{ id: "up", kind: "forward", inputs: ["/dc/alerts"], config }];
+  const robot = await started({ shipper: { data_dir: scratch() }, rules, destinations });
+  const alerts = [];
+  server.records("/dc/alerts").subscribe((record) => alerts.push(record));
+  const stickAt = async (engine, seconds) => {
+    const count = alerts.length;
+    await server.emit("/a", {}, { time: nanos(seconds) });
+    await emitAll(engine, odometryRecords("/tb1/odom", during(seconds, seconds + 11)));
+    await until(() => expect(alerts).toHaveLength(count + 1));
+  };
+  const reportAt = async (seconds, count) => {
+    await server.emit("/a", {}, { time: nanos(seconds) });
+    return box.reported(count);
+  };
+  const file = async () => (await visit(dir, (store) => store.alert(1))).file;
+  if (isWithin) {
+    await stickAt(robot, 0);
+    await stickAt(server, 20);
+  } else {
+    await stickAt(server, 0);
+    await reportAt(200, 1);
+    await stickAt(robot, 300);
+  }
+  const last = await reportAt(500, isWithin ? 1 : 2);
+  const named = alerts.slice(isWithin ? 0 : 1).map(({ id }) => ({ alert_id: 1, record_id: id }));
+  expect(last).toMatchObject({ alert_id: 1, alert_records: named });
+  expect(await file()).toBe(box.reports()[0].local_paths.mcap);
 });
 
 test.each([

@@ -183,6 +183,13 @@ export function fleetStoreContract(newPlace: () => Promise<Place>): void {
     expect(await store.alert(2)).toMatchObject({ file: "x.mcap" });
   });
 
+  it("tells the prefix of its events' ids", async () => {
+    const store = await newStore();
+    await store.apply([opening("a", 1)]);
+    const idPrefix = await store.eventIdPrefix();
+    expect(await store.claimEvents()).toMatchObject([{ idPrefix }]);
+  });
+
   it("gives each transition as an event until it is settled", async () => {
     const place = await newPlace();
     const [store, operator] = [await place.open(), await place.open()];

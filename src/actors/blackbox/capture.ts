@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import type { CaptureEntry } from "../../config/captures.js";
-import type { CaptureCause, TriggeredCapture, Truncation } from "../../record/capture.js";
+import type { AlertRecord, TriggeredCapture, Truncation } from "../../record/capture.js";
 import { isLogged, type RoutedRecord } from "../../record/routed.js";
 import { TIME_MAX } from "../../wire/recording/recording.js";
 import { type Changes, type Trigger, triggerKey } from "./journal.js";
@@ -87,17 +87,21 @@ export class Capture implements WindowOwner {
   }
 
   /** A trigger that is live, such as a button during a replay, means the Records' present. */
-  fire({ key, origin: robot, time, cause }: Firing): Triggering {
+  fire({ key, origin: robot, time, ...why }: Firing): Triggering {
     const origin = this.progress.originFor(robot, this.site.config.origin);
     const present = this.progress.isLive(time) ? this.progress.recordedNow(origin) : undefined;
-    return this.open({ key: `${key} ${robot}`, time: present ?? time, cause }, origin);
+    return this.open({ key: `${key} ${robot}`, time: present ?? time, ...why }, origin);
   }
 
-  open({ key: text, time, cause }: Omit<Firing, "origin">, origin: string | null): Triggering {
+  open(
+    { key: text, time, cause, alert }: Omit<Firing, "origin">,
+    origin: string | null,
+  ): Triggering {
     const { entry, site } = this;
     const key = createHash("sha256").update(text).digest("hex").slice(0, 16);
     const inTheWay = this.#obstacle(key, time, origin);
-    if (inTheWay?.answer.ignored) return { ...inTheWay, armed: this.#cover(cause, time, origin) };
+    if (inTheWay?.answer.ignored)
+      return { ...inTheWay, armed: alert && this.#cover(alert, time, origin) };
     if (inTheWay) return inTheWay;
     const serial = (this.#known.at(-1)?.serial ?? 0) + 1;
     const id = captureId(entry.id, serial, time, key);
@@ -105,7 +109,8 @@ export class Capture implements WindowOwner {
     const end = clamped(time + nanoseconds(entry.after), time, TIME_MAX);
     const times = { time: String(time), start: String(start), end: String(end) };
     const truncated = this.#lostFromMemory({ origin, start, end });
-    const trigger: Trigger = { version: 1, id, serial, key, origin, ...times, cause, truncated };
+    const why = { cause, alert_records: alert && [alert] };
+    const trigger: Trigger = { version: 1, id, serial, key, origin, ...times, ...why, truncated };
     this.#known.push(trigger);
     const now = this.progress.recordedNow(origin) ?? site.runtime.clock.wallNs();
     const leftMs = Number(clamped(end - now, 0n, end - time)) / 1e6;
@@ -133,7 +138,7 @@ export class Capture implements WindowOwner {
   isWritten = (id: string): boolean =>
     this.#windows.some(({ trigger }) => trigger.id === id && trigger.written !== undefined);
 
-  retire({ cause, covered_alerts, truncated, written, ...rest }: Trigger): Changes {
+  retire({ cause, covered_alerts, alert_records, truncated, written, ...rest }: Trigger): Changes {
     const known = this.#known.map((trigger) => (trigger.id === rest.id ? rest : trigger));
     const reported = known.filter((trigger: Trigger) => !trigger.cause);
     const forgotten = reported.slice(0, -REMEMBERED_MAX);
@@ -149,11 +154,11 @@ export class Capture implements WindowOwner {
   }
 
   /** An Alert that opens no window shares the File of one that it lies in. */
-  #cover({ alert_id }: CaptureCause, time: bigint, origin: string | null): Triggering["armed"] {
+  #cover(alert: AlertRecord, time: bigint, origin: string | null): Triggering["armed"] {
     const covering = this.windows.findLast(
       ({ span }) => (span.origin ?? origin) === origin && time >= span.start && time <= span.end,
     );
-    return alert_id === undefined ? undefined : covering?.cover(alert_id);
+    return covering?.cover(alert);
   }
 
   #obstacle(key: string, time: bigint, origin: string | null): Triggering | undefined {

@@ -38,6 +38,7 @@ export interface Trigger {
   /** Gone once it has been reported. */
   readonly cause?: CaptureCause;
   readonly covered_alerts?: CaptureReport["covered_alerts"];
+  readonly alert_records?: CaptureReport["alert_records"];
   readonly truncated?: readonly Truncation[];
   readonly written?: Written;
 }

@@ -2,7 +2,7 @@
 import type { CaptureEntry, ConditionTrigger } from "../../config/captures.js";
 import { blamingEntry } from "../../config/faults.js";
 import { ALERTS_TOPIC, type AlertPayload } from "../../record/alert.js";
-import type { CaptureCause } from "../../record/capture.js";
+import type { AlertRecord, CaptureCause } from "../../record/capture.js";
 import { messageOf } from "../../record/errors.js";
 import type { RoutedRecord } from "../../record/routed.js";
 import { RecordView } from "../../wire/record-view.js";
@@ -29,6 +29,7 @@ export interface Firing {
   readonly origin: string;
   readonly time: bigint;
   readonly cause: CaptureCause;
+  readonly alert?: AlertRecord;
 }
 
 export function anyOf(topics: readonly string[]): (topic: string) => boolean {
@@ -122,7 +123,9 @@ function alertFiring(view: RecordView, types: readonly string[]): Firing | undef
   const reason = type.slice(0, REASON_LENGTH_MAX);
   const { origin, time } = view;
   const cause = { trigger: "alert", reason, alert_id: alert_id ?? undefined } as const;
-  return { key: `${alert_id} ${reason} ${time}`, origin, time, cause };
+  const firing = { key: `${alert_id} ${reason} ${time}`, origin, time, cause };
+  if (cause.alert_id === undefined) return firing;
+  return { ...firing, alert: { alert_id: cause.alert_id, record_id: view.id } };
 }
 
 export class Triggers {

@@ -1,6 +1,11 @@
 import type { Actor } from "xstate";
 import { captureMachine } from "../../machines/capture.js";
-import { CAPTURES_TOPIC, type CaptureReport, type CaptureWindow } from "../../record/capture.js";
+import {
+  type AlertRecord,
+  CAPTURES_TOPIC,
+  type CaptureReport,
+  type CaptureWindow,
+} from "../../record/capture.js";
 import { spawn } from "../spawn.js";
 import { type Capturing, spanOf, writeWindow } from "./capture-file.js";
 import { type Changes, type Trigger, triggerKey } from "./journal.js";
@@ -72,11 +77,17 @@ export class Window {
   }
 
   /** Lists an Alert in its Record. Undefined when that is too late, or has been done. */
-  cover(alert: number | string): Promise<boolean> | undefined {
-    const { cause, covered_alerts: covered = [] } = this.trigger;
-    const isListed = cause?.alert_id === alert || covered.includes(alert);
-    if (isListed || this.state === "reporting" || covered.length >= COVERED_ALERTS_MAX) return;
-    return this.#amend({ covered_alerts: [...covered, alert] });
+  cover(alert: AlertRecord): Promise<boolean> | undefined {
+    const { cause, covered_alerts: covered = [], alert_records: records = [] } = this.trigger;
+    const isFull = covered.length >= COVERED_ALERTS_MAX || records.length > COVERED_ALERTS_MAX;
+    const isRepeat = records.some(({ record_id }) => record_id === alert.record_id);
+    if (isFull || isRepeat || this.state === "reporting") return;
+    // Alerts of two stores can have one id.
+    const isListed = cause?.alert_id === alert.alert_id || covered.includes(alert.alert_id);
+    return this.#amend({
+      ...(!isListed && { covered_alerts: [...covered, alert.alert_id] }),
+      alert_records: [...records, alert],
+    });
   }
 
   send(type: "closed" | "stop"): void {
@@ -116,10 +127,11 @@ export class Window {
   #reportOf(error: string | undefined): CaptureReport {
     const { entry, shelf } = this.#owner;
     const { id, written, cause = { trigger: "command" }, truncated = [] } = this.trigger;
-    const { covered_alerts } = this.trigger;
+    const { covered_alerts, alert_records } = this.trigger;
     const head = {
       ...{ ...windowOf(entry.id, this.trigger), ...cause },
       ...(covered_alerts && { covered_alerts }),
+      ...(alert_records && { alert_records }),
     };
     if (!written || error !== undefined) return { ...head, ...NOTHING, truncated, error };
     const { times, ...contents } = written;

@@ -12,10 +12,25 @@ const ALERTS_SEARCHED_MAX = 10_000;
 
 type Linking = (store: FleetStore) => Promise<unknown>;
 
-function ofCapture({ alert_id, covered_alerts = [], local_paths }: CaptureReport): Linking[] {
-  if (!local_paths) return [];
-  const ids = [alert_id, ...covered_alerts].map(Number).filter(Number.isSafeInteger);
-  return ids.map((id) => (store) => store.linkFile(id, local_paths.mcap));
+/** A forwarded Alert has the id that another store gave it, which here is some other Alert's. */
+function ownAlertsOf(report: CaptureReport, idPrefix: string): number[] {
+  const { alert_id, covered_alerts = [], alert_records = [] } = report;
+  const isOwn = (id: unknown): boolean => {
+    const records = alert_records.filter((record) => record.alert_id === id);
+    // A trigger that an earlier version stored names none.
+    return !records[0] || records.some(({ record_id }) => record_id.startsWith(`${idPrefix}-`));
+  };
+  return [alert_id, ...covered_alerts].filter(isOwn).map(Number).filter(Number.isSafeInteger);
+}
+
+function ofCapture(report: CaptureReport): Linking[] {
+  const { alert_id, covered_alerts, local_paths } = report;
+  if (!local_paths || (alert_id === undefined && !covered_alerts)) return [];
+  const link: Linking = async (store) => {
+    const ids = ownAlertsOf(report, await store.eventIdPrefix());
+    for (const id of ids) await store.linkFile(id, local_paths.mcap);
+  };
+  return [link];
 }
 
 function ofUpload({ outcome, local_path, remote_path }: FileStatus): Linking[] {

@@ -8,6 +8,10 @@ import type { AlertChange, AlertEvent, AlertFilter, FleetStore, Heartbeat } from
 
 const EVENTS_PER_CLAIM = 1000;
 
+function idPrefixOf(storeId: string | undefined): string {
+  return `alert-${storeId}`;
+}
+
 /** The fleet store on either database. `next` is the Alert statechart's verdict. */
 export class SqlFleetStore implements FleetStore {
   readonly #database: FleetDatabase;
@@ -76,7 +80,7 @@ export class SqlFleetStore implements FleetStore {
         .filter(({ serial }) => !this.#handedOut.has(Number(serial)))
         .slice(0, limit)
         .map(({ serial, time, payload }) => ({
-          idPrefix: `alert-${storeId}`,
+          idPrefix: idPrefixOf(storeId),
           serial: Number(serial),
           time: nanosOf(time),
           payload: JSON.parse(payload),
@@ -84,6 +88,13 @@ export class SqlFleetStore implements FleetStore {
       for (const { serial } of events) this.#handedOut.add(serial);
       return events;
     });
+  }
+
+  async eventIdPrefix(): Promise<string> {
+    const [fleet] = await this.#run("read", () =>
+      rows<{ store_id: string }>("SELECT store_id FROM _dc_fleet"),
+    );
+    return idPrefixOf(fleet?.store_id);
   }
 
   async settleEvents(serials: readonly number[]): Promise<void> {

@@ -99,6 +99,8 @@ export interface FleetStore {
    * renews this engine's claims, which lapse after 10 s. With nothing to claim it writes nothing.
    */
   claimEvents(limit?: number): Promise<AlertEvent[]>;
+  /** The `idPrefix` of this store's events, and of no other's. */
+  eventIdPrefix(): Promise<string>;
   /** Forgets events, once they are in the log. */
   settleEvents(serials: readonly number[]): Promise<void>;
   /** Lets `claimEvents` return the unsettled events again. */
