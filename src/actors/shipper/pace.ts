@@ -1,5 +1,6 @@
 import type { Destination } from "../../plugins/destination.js";
 import type { Clock } from "../../record/clock.js";
+import { Throttle } from "../throttle.js";
 
 /** Large enough that a write's fixed cost is small, and small enough not to stall the process. */
 const BATCH_BYTES: number = 1024 * 1024;
@@ -24,9 +25,8 @@ export class Pace {
   readonly fullRecords: number;
   readonly #clock: Clock;
   readonly #ageMs: number | undefined;
-  readonly #bytesPerSecond: number | undefined;
+  readonly #throttle: Throttle;
   #wroteMs = Number.NEGATIVE_INFINITY;
-  #paidUpMs = Number.NEGATIVE_INFINITY;
 
   constructor(
     clock: Clock,
@@ -37,9 +37,9 @@ export class Pace {
     const { batching, draft } = destination;
     this.#clock = clock;
     this.#ageMs = batching?.ageMs;
-    this.#bytesPerSecond = bytesPerSecond;
+    this.#throttle = new Throttle(clock, bytesPerSecond);
     // JSON is a few times the size of what the log holds, so this is about a second's worth.
-    const metered = (bytesPerSecond ?? Number.POSITIVE_INFINITY) / 4;
+    const metered = this.#throttle.bytesPerSecond / 4;
     this.size = batching
       ? { bytes: batching.bytes, records: Number.POSITIVE_INFINITY }
       : { bytes: Math.min(BATCH_BYTES, metered), records: BATCH_RECORDS };
@@ -52,7 +52,7 @@ export class Pace {
   }
 
   get metered(): boolean {
-    return this.#bytesPerSecond !== undefined;
+    return this.#throttle.isLimited;
   }
 
   /** How long a batch that has just begun may gather more Records. */
@@ -63,15 +63,15 @@ export class Pace {
 
   /** How long until `max_rate` allows the next write. */
   owedMs(): number {
-    return this.#paidUpMs - this.#clock.monotonicMs();
+    return this.#throttle.owedMs();
   }
 
   began(): void {
-    this.#paidUpMs = Math.max(this.#paidUpMs, this.#clock.monotonicMs());
+    this.#throttle.begin();
   }
 
   sent(bytes: number): void {
-    if (this.#bytesPerSecond) this.#paidUpMs += (bytes / this.#bytesPerSecond) * 1000;
+    this.#throttle.charge(bytes);
   }
 
   wrote(): void {

@@ -3,7 +3,7 @@ import { type BigIntStats, constants } from "node:fs";
 import { type FileHandle, open } from "node:fs/promises";
 import type { Span } from "../../wire/s3/objects.js";
 import { fingerprintOf, refusalFor } from "../files/roots.js";
-import type { Throttle } from "./throttle.js";
+import type { Throttle } from "../throttle.js";
 
 const PIECE_BYTES: number = 256 * 1024;
 
@@ -12,6 +12,9 @@ const PIECE_BYTES: number = 256 * 1024;
  * a few buffers leaves the collector nothing, where a gigabyte of new ones would swell the process.
  */
 const RING_LENGTH = 4;
+
+/** Under `max_rate` a piece goes in this many slices a second, so that no request goes silent. */
+const SLICES_PER_SECOND = 20;
 
 const spare: Buffer[][] = [];
 
@@ -81,11 +84,12 @@ export class LocalFile {
     { throttle, sent }: Meter,
     signal: AbortSignal,
   ): AsyncGenerator<Buffer> {
+    const sliceBytes = Math.ceil(throttle.bytesPerSecond / SLICES_PER_SECOND);
     for await (const piece of pieces) {
-      for (let at = 0; at < piece.length; at += throttle.pieceBytes) {
+      for (let at = 0; at < piece.length; at += sliceBytes) {
         // Small ones can pile up in the socket, so they cannot stay in the ring.
-        const isWhole = piece.length <= throttle.pieceBytes;
-        const part = isWhole ? piece : Buffer.from(piece.subarray(at, at + throttle.pieceBytes));
+        const isWhole = piece.length <= sliceBytes;
+        const part = isWhole ? piece : Buffer.from(piece.subarray(at, at + sliceBytes));
         await throttle.pay(part.length, signal);
         sent(part.length);
         yield part;

@@ -8,7 +8,7 @@ import { tidyKey } from "../files/intents.js";
 import { FileRefusal } from "../files/roots.js";
 import { OutageLog } from "../outage-log.js";
 import type { Runtime } from "../runtime.js";
-import { Throttle } from "./throttle.js";
+import { Throttle } from "../throttle.js";
 
 const KEY_BYTES_MAX = 1024;
 
