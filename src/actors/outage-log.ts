@@ -26,21 +26,26 @@ export class OutageLog {
   readonly #log: Logger;
   readonly #clock: Clock;
   readonly #what: string;
+  readonly #graceMs: number;
   #beganMs = 0;
   #loggedMs = Number.NEGATIVE_INFINITY;
 
-  /** `what` is what cannot be done meanwhile, such as "write to the log". */
-  constructor(log: Logger, clock: Clock, what: string) {
+  /**
+   * `what` is what cannot be done meanwhile, such as "write to the log". A fault that is over
+   * within `graceMs` is not logged.
+   */
+  constructor(log: Logger, clock: Clock, what: string, graceMs: number = 0) {
     this.#log = log;
     this.#clock = clock;
     this.#what = what;
+    this.#graceMs = graceMs;
   }
 
   failed(error: unknown): void {
     const now = this.#clock.monotonicMs();
     if (this.cause === undefined) this.#beganMs = now;
     this.cause = withPlainTls(withoutPasswords(messageOf(error)));
-    if (now - this.#loggedMs < REMINDER_MS) return;
+    if (now - this.#beganMs < this.#graceMs || now - this.#loggedMs < REMINDER_MS) return;
     this.#loggedMs = now;
     const fields = now > this.#beganMs ? { for_s: Math.round((now - this.#beganMs) / 1000) } : {};
     this.#log.warn(fields, `cannot ${this.#what}: ${this.cause}`);

@@ -11,6 +11,7 @@ import {
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { defineSource } from "../../src/index.js";
+import { systemClock } from "../../src/record/clock.js";
 import { systemDisk } from "../../src/storage/disk.js";
 import { IntentQueue } from "../../src/storage/intents/queue.js";
 import { range, until } from "../support/basics.js";
@@ -251,6 +252,30 @@ test("an intent stays until the engine has acknowledged its status, which a repe
   execFileSync("mv", [copy, join(rig.data, "uploads/queue")]);
   await rig.drained();
   expect([rig.outcomes(), (await rig.files()).missing]).toEqual([["missing"], 1]);
+});
+
+test("an engine that is away is logged only after three seconds, and a stop does not wait for it", async () => {
+  const rig = await offline();
+  await rig.startEngine();
+  await rig.send(join(rig.root, "gone"), "a");
+  await rig.engine.stop();
+  const [waits, outages] = [[], () => rig.logged.filter((line) => line.includes("cannot report"))];
+  let nowMs = 0;
+  const clock = {
+    ...systemClock,
+    monotonicMs: () => nowMs,
+    setTimeout(callback, delayMs) {
+      waits.push(delayMs);
+      return systemClock.setTimeout(callback, delayMs);
+    },
+  };
+  await rig.startUploader({ clock });
+  await until(() => expect(waits).toEqual(expect.arrayContaining([50, 100, 200])));
+  expect(outages()).toEqual([]);
+  nowMs = 3000;
+  await until(() => expect(outages()).toHaveLength(1));
+  await rig.uploader.stop();
+  expect([rig.namesIn("queue").length, rig.namesIn("claims")]).toEqual([1, []]);
 });
 
 test("a corrupt intent is set aside, and the others go on", async () => {

@@ -1,21 +1,22 @@
 import { join } from "node:path";
 import { forwardDestinationConfig } from "../../plugins/destinations/forward/config.js";
 import { type Delivery, Session } from "../../plugins/destinations/forward/session.js";
-import { sleep } from "../../record/clock.js";
 import { FILES_TOPIC } from "../../record/files.js";
 import type { RoutedChannel } from "../../record/routed.js";
 import { connectIn } from "../../wire/folder-socket.js";
 import { RECORDS_TAG } from "../../wire/forward/extension.js";
 import { packValue } from "../../wire/msgpack.js";
 import { STATUS_SOCKET } from "../files/plan.js";
+import { insist } from "../insist.js";
 import { OutageLog } from "../outage-log.js";
 import type { Runtime } from "../runtime.js";
 import type { Report } from "./reports.js";
 
-const RETRY_MS = 200;
+/** An engine that acknowledges nothing for this long is connected to anew. */
+const SILENCE_MS = 30_000;
 
 /** An engine opens and closes its socket a moment apart from its Uploader, which is no outage. */
-const FAILURES_UNLOGGED = 15;
+const GRACE_MS = 3000;
 
 interface Waiting {
   readonly report: Report;
@@ -36,7 +37,7 @@ export class Reporter {
     this.#dataDir = dataDir;
     this.#runtime = runtime;
     this.#stopped = stopped;
-    this.#outage = new OutageLog(runtime.log, runtime.clock, "report to the engine");
+    this.#outage = new OutageLog(runtime.log, runtime.clock, "report to the engine", GRACE_MS);
   }
 
   /** Resolves when all are on the Shipper's disk, and rejects only at a stop. */
@@ -58,23 +59,25 @@ export class Reporter {
   }
 
   async #keepSending(): Promise<void> {
-    const signal = this.#stopped;
-    for (let failures = 0; this.#waiting.size > 0 && !signal.aborted; ) {
-      try {
-        const session = await this.#connected();
-        await session.deliver(this.#frames(session), { signal, sent: () => undefined }, 30_000);
-        this.#outage.worked();
-        failures = 0;
-      } catch (error) {
-        if (++failures > FAILURES_UNLOGGED) this.#outage.failed(error);
-        await this.#session?.close();
-        this.#session = undefined;
-        await sleep(this.#runtime.clock, RETRY_MS, signal);
-      }
+    const insisting = { outage: this.#outage, clock: this.#runtime.clock, signal: this.#stopped };
+    while (this.#waiting.size > 0 && !this.#stopped.aborted) {
+      await insist(() => this.#sendWaiting(), insisting).catch(() => undefined);
     }
-    // Any that are left are woken to find that it has stopped.
+    // Only a stop leaves any, and they are woken to find that out.
     for (const { acknowledged } of this.#waiting) acknowledged();
     this.#sending = undefined;
+  }
+
+  async #sendWaiting(): Promise<void> {
+    try {
+      const session = await this.#connected();
+      const batch = { signal: this.#stopped, sent: (): void => undefined };
+      await session.deliver(this.#frames(session), batch, SILENCE_MS);
+    } catch (error) {
+      await this.#session?.close();
+      this.#session = undefined;
+      throw error;
+    }
   }
 
   async #connected(): Promise<Session> {
