@@ -13,7 +13,7 @@ import { withBacklogAges } from "../../src/storage/backlog-age.js";
 import { range, until } from "../support/basics.js";
 import { scratch } from "../support/files.js";
 import { configFor, emitEach, memoryStore, started } from "../support/rig.js";
-import { SQLITE, withConsole } from "./support.js";
+import { clientOf, SQLITE, withConsole } from "./support.js";
 
 const nodeIn = (pipeline, id) => pipeline.nodes.find((node) => node.id === id);
 
@@ -80,6 +80,36 @@ test("backpressure begins at the Destination that is down, and reaches the Sourc
   away.down = false;
   await emitting;
   await until(async () => expect((await get("/api/pipeline")).backpressure).toEqual([]));
+});
+
+test("a backlog is blamed on a silent server while it connects, and then on a slow one", async () => {
+  let [aheadMs, answer, finishWrite] = [0, undefined, undefined];
+  const answered = new Promise((resolve) => {
+    answer = resolve;
+  });
+  const written = new Promise((resolve) => {
+    finishWrite = resolve;
+  });
+  const clock = { ...systemClock, monotonicMs: () => systemClock.monotonicMs() + aheadMs };
+  const store = memoryStore("far", { connect: () => answered });
+  store.before = () => written;
+  const engine = await started(configFor(scratch(), [store], { console: { listen: 0 } }), {
+    clock,
+  });
+  const { get } = clientOf(engine.consoleUrl);
+  const blames = (...reasons) =>
+    until(async () => {
+      const { backpressure } = await get("/api/pipeline");
+      expect(backpressure).toEqual(reasons.map((reason) => ({ node: "destination:far", reason })));
+    });
+  await emitEach(engine, [1]);
+  await blames();
+  aheadMs += 20_000;
+  await blames("far has no answer from its server");
+  answer();
+  await blames("far delivers more slowly than Records come");
+  finishWrite();
+  await blames();
 });
 
 test("a backlog's age is its oldest Record's, whether it came before or while it was watched", async () => {
