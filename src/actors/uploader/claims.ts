@@ -34,6 +34,8 @@ export class Claims {
       const release = await lockfile.lock(lockfilePath, { ...options, onCompromised: lost });
       return () => release().catch(() => undefined);
     } catch (error) {
+      // A claim is a folder, which takes a block. Retention has to shed Files on a full disk too.
+      if (codeOf(error) === "ENOSPC") return async () => undefined;
       if (codeOf(error) !== "ELOCKED") throw error;
       // After a boot in 1970, a claim from before it would never look stale.
       const renewedMs = (await lstat(lockfilePath).catch(() => undefined))?.mtimeMs ?? 0;
