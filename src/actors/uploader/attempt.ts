@@ -109,8 +109,7 @@ export class Attempt {
       unfinished: errand.state.multipart,
       began: (multipart) => {
         errand.state = { ...errand.state, multipart };
-        // On a full disk it still goes, though it could not be resumed.
-        return this.#errands.save().catch(() => undefined);
+        return this.#errands.save();
       },
       sent(bytes): void {
         shown.sent = Math.min(shown.sent + bytes, file.size);

@@ -77,13 +77,17 @@ export class Errands {
     return store.keyFor(target.key ?? `${this.intent.record.origin}/${below}`);
   }
 
-  /** Writes nothing when there is no news. */
+  /** Writes only news, and never rejects: a full disk must not keep the Files from leaving it. */
   async save(): Promise<void> {
     const progress = this.#progress();
     const text = JSON.stringify(progress);
     if (text === this.#saved) return;
-    await this.#site.queue.saveProgress(this.name, progress);
-    this.#saved = text;
+    try {
+      await this.#site.queue.saveProgress(this.name, progress);
+      this.#saved = text;
+    } catch {
+      // The next call tries again.
+    }
   }
 
   #progress(): Progress {

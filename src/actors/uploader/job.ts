@@ -121,7 +121,7 @@ export class Job {
       await reportNews(errands, site);
       return await conclude(errands, site);
     } catch (error) {
-      await errands.save().catch(() => undefined);
+      await errands.save();
       throw error;
     }
   }

@@ -62,12 +62,6 @@ async function isOursToDelete(errands: Errands, { file }: Errand, site: Site): P
   return true;
 }
 
-/** Notes the deletion first, or a kill would make the File look missing. A full disk cannot wait. */
-function noteDeleting(errands: Errands, indexes: readonly number[]): Promise<void> {
-  for (const index of indexes) errands.deleting.add(index);
-  return errands.save().catch(() => undefined);
-}
-
 async function deleteIfUnchanged(errands: Errands, ofFile: OfFile): Promise<void> {
   const found = await findAny(errands, ofFile);
   const now = found?.stats && fingerprintOf(found.stats);
@@ -96,10 +90,9 @@ export async function deleteSent(errands: Errands, site: Site): Promise<void> {
     if (await isOursToDelete(errands, ofFile[0], site)) due.push(ofFile);
   }
   if (due.length === 0) return;
-  await noteDeleting(
-    errands,
-    due.map(([{ fileIndex }]) => fileIndex),
-  );
+  // The deletion is noted first, or a kill would make the File look missing.
+  for (const [{ fileIndex }] of due) errands.deleting.add(fileIndex);
+  await errands.save();
   for (const ofFile of due) await deleteIfUnchanged(errands, ofFile);
   const [changed] = errands.open;
   if (changed) throw new FileChanged(changed.file.path);
@@ -145,7 +138,7 @@ export async function shedOpen(errands: Errands, cause: ShedCause, site: Site): 
     const open = ofFile.filter(({ state }) => state.outcome === undefined);
     if (open.length > 0) await shedFile(errands, open as OfFile, cause, site);
   }
-  await errands.save().catch(() => undefined);
+  await errands.save();
 }
 
 /** Takes an intent whose every errand has been reported out of the queue. */
