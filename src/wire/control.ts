@@ -4,6 +4,7 @@
  */
 import type { Socket } from "node:net";
 import { createInterface } from "node:readline";
+import { addAbortSignal } from "node:stream";
 import { errorOf, portableError } from "../record/errors.js";
 import { connectIn, listenIn } from "./folder-socket.js";
 
@@ -59,9 +60,8 @@ export async function askControl(
 ): Promise<{ result: unknown } | undefined> {
   const socket = await connectIn(dir, SOCKET_NAME).catch(() => undefined);
   if (!socket) return undefined;
-  const giveUp = (): unknown => socket.destroy();
-  socket.setTimeout(SILENCE_MS, giveUp);
-  signal?.addEventListener("abort", giveUp);
+  socket.setTimeout(SILENCE_MS, () => socket.destroy());
+  if (signal) addAbortSignal(signal, socket);
   try {
     const nextLine = lineReader(socket);
     const greeting = await nextLine();
@@ -76,7 +76,6 @@ export async function askControl(
     if (error) throw errorOf(error);
     return { result };
   } finally {
-    signal?.removeEventListener("abort", giveUp);
     socket.destroy();
   }
 }

@@ -52,8 +52,8 @@ export class Link<Outgoing extends object, Incoming extends object> {
   call(call: Outgoing): Promise<unknown> {
     return new Promise((resolve, reject) => {
       if (!this.open) throw new LinkClosedError("the link closed");
-      this.#callers.set(++this.#lastId, { resolve, reject });
-      this.#send({ id: this.#lastId, call });
+      this.#send({ id: ++this.#lastId, call });
+      this.#callers.set(this.#lastId, { resolve, reject });
     });
   }
 
@@ -89,10 +89,9 @@ export class Link<Outgoing extends object, Incoming extends object> {
 
   #receive({ id, call, result, error }: Frame): void {
     if (call !== undefined) {
-      this.#handle(call as Incoming).then(
-        (result) => this.#send({ id, result }),
-        (error) => this.#send({ id, error: portableError(error) }),
-      );
+      this.#handle(call as Incoming)
+        .then((result) => this.#send({ id, result }))
+        .catch((error) => this.#send({ id, error: portableError(error) }));
       return;
     }
     const caller = this.#callers.get(id);
