@@ -1,7 +1,7 @@
 import * as http from "node:http";
 import * as https from "node:https";
 import { unescape as percentDecoded } from "node:querystring";
-import { messageOf } from "../record/errors.js";
+import { codeOf, messageOf } from "../record/errors.js";
 
 /** A body goes out in slices, so that a slow link is told from a silent one. */
 const SLICE_BYTES: number = 64 * 1024;
@@ -14,7 +14,7 @@ const EXCERPT_LENGTH = 400;
 /** To blank out anything shorter would only garble the text. */
 const SECRET_LENGTH_MIN = 4;
 
-export interface HttpServer {
+interface HttpServer {
   /** Its user and password are sent as Basic authentication. */
   readonly url: URL;
   readonly headers: Readonly<Record<string, string>>;
@@ -22,7 +22,7 @@ export interface HttpServer {
   readonly timeoutMs: number;
 }
 
-export interface HttpRequest {
+interface HttpRequest {
   readonly method: string;
   /** With the query. By default, that of the server's URL. */
   readonly path?: string;
@@ -142,7 +142,7 @@ export class HttpClient {
     } catch (error) {
       request.destroy();
       // The server may close an idle connection just as a request sets out on it.
-      const wasReset = /^(ECONNRESET|EPIPE)$/.test((error as NodeJS.ErrnoException).code ?? "");
+      const wasReset = /^(ECONNRESET|EPIPE)$/.test(codeOf(error) ?? "");
       if (!(wasReset && request.reusedSocket && !answered)) throw error;
     } finally {
       clearTimeout(timer);

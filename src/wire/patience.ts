@@ -1,6 +1,6 @@
 import type { Clock } from "../record/clock.js";
 
-export interface Patience {
+interface Patience {
   readonly clock: Clock;
   readonly timeoutMs: number;
 }

@@ -9,7 +9,7 @@ import type { Store } from "./store.js";
 
 const EVERY_MS = 500;
 
-export interface Doing {
+interface Doing {
   readonly active: ReadonlySet<ActiveUpload>;
   readonly stores: readonly Store[];
 }

@@ -39,7 +39,7 @@ async function converted(
   text: string,
   { plan, runtime }: Takeover,
 ): Promise<NewIntent | undefined> {
-  const parsed = dcIntentSchema.safeParse(parseJson(text.replace(/^\uFEFF/, "")));
+  const parsed = dcIntentSchema.safeParse(parseJson(text));
   if (!parsed.success) throw new Error("it is no intent of DC's version 1");
   const { tag, timestamp = "", payload: data } = parsed.data;
   const topic = topicOfTag(tag);
@@ -66,8 +66,9 @@ async function takeOver(names: readonly string[], takeover: Takeover): Promise<v
   const intents: NewIntent[] = [];
   for (const name of names) {
     const path = join(plan.dc_queue, name);
-    const text = (await readIfPresent(disk, path))?.toString();
-    if (text === undefined) continue;
+    const bytes = await readIfPresent(disk, path);
+    if (!bytes) continue;
+    const text = new TextDecoder().decode(bytes);
     try {
       const intent = await converted(name, text, takeover);
       if (intent) intents.push(intent);

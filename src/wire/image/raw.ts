@@ -3,7 +3,7 @@ import { BadRecordError } from "../../record/errors.js";
 import { quoted } from "../payload-value.js";
 import { checkSize, type Picture } from "./picture.js";
 
-export interface RawImage {
+interface RawImage {
   readonly width: number;
   readonly height: number;
   readonly encoding: string;

@@ -2,7 +2,7 @@ import { FILE_HEADER_BYTES, SQLITE_MAGIC } from "./db3/pages.js";
 import type { InputFile } from "./input-file.js";
 import { MCAP_MAGIC } from "./mcap/records.js";
 
-export type Identity =
+type Identity =
   | { readonly format: "mcap" | "db3" }
   /** `is` goes on from the file's name. */
   | { readonly format: "other" | "unknown"; readonly is: string };

@@ -8,8 +8,8 @@ import type { Selection } from "./selection.js";
 
 export { openRecordings, type Recordings } from "./open.js";
 export { parsePace } from "./pace.js";
-export type { RecordedChannel, RecordedMessage } from "./recording.js";
-export { absentTopics, parseTime, type Selection, topicFilter } from "./selection.js";
+export type { RecordedMessage } from "./recording.js";
+export { absentTopics, parseTime, topicFilter } from "./selection.js";
 
 export interface PlayOptions extends Selection {
   /** How many times as fast as it was recorded. By default there is no waiting. */

@@ -43,7 +43,7 @@ export interface RecordedMessage {
 export type Report = (fault: string) => void;
 
 /** Log times, both inclusive. */
-export interface TimeRange {
+interface TimeRange {
   startTime: bigint;
   endTime: bigint;
 }

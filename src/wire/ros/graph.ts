@@ -2,7 +2,7 @@ import type { ZenohSession } from "../zenoh/session.js";
 import type { TypedName } from "./keys.js";
 import { type Entity, graphKeyExpr, parseToken, type Qos } from "./tokens.js";
 
-export interface Participant {
+interface Participant {
   readonly node: string;
   readonly qos: Qos;
 }

@@ -27,7 +27,7 @@ export function latchingOf({ topic, qosProfiles = "" }: RecordedChannel): Partia
   return { durability, depth: depth || 1 };
 }
 
-export interface PlayerOptions {
+interface PlayerOptions {
   readonly clock: Clock;
   /** Waits for slow subscribers, instead of letting the router drop their samples. */
   readonly blocking: boolean;

@@ -8,7 +8,7 @@ import { CACHE_CHUNKS, dataKey } from "./keys.js";
 import { checkName, type RosNode } from "./node.js";
 import { type Qos, USUAL_QOS } from "./tokens.js";
 
-export interface PublisherOptions {
+interface PublisherOptions {
   readonly topic: string;
   /** Without its text, only `publishCdr` works. */
   readonly schema: Omit<Definition, "text"> & { readonly text: string | null };

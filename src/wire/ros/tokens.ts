@@ -10,7 +10,7 @@ export interface Qos {
 
 const KIND_CODES = { publisher: "MP", subscription: "MS", server: "SS", client: "SC" } as const;
 
-export type EndpointKind = keyof typeof KIND_CODES;
+type EndpointKind = keyof typeof KIND_CODES;
 
 export interface Endpoint extends TypedName {
   readonly kind: EndpointKind;

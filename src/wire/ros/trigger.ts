@@ -10,7 +10,7 @@ import { dataKey } from "./keys.js";
 import { checkName, type RosNode } from "./node.js";
 import { USUAL_QOS } from "./tokens.js";
 
-export interface TriggerResult {
+interface TriggerResult {
   readonly success: boolean;
   readonly message: string;
 }

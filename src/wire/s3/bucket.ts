@@ -4,7 +4,7 @@ import type { Logger } from "../../record/log.js";
 import { patiently } from "../patience.js";
 import { S3Fault } from "./fault.js";
 
-export interface BucketSettings {
+interface BucketSettings {
   readonly bucket: string;
   readonly endpoint?: string;
   readonly region?: string;

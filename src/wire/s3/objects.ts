@@ -41,7 +41,7 @@ export interface StoredPart {
   readonly etag: string;
 }
 
-export interface StoredObject extends StoredPart {
+interface StoredObject extends StoredPart {
   /** Set where the server encrypts with a key of its own, so that the ETag is no MD5. */
   readonly isOpaque: boolean;
 }

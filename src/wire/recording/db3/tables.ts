@@ -24,7 +24,7 @@ export interface RowRange {
   readonly last: number;
 }
 
-export interface Branch extends RowRange {
+interface Branch extends RowRange {
   readonly page: number;
 }
 

@@ -41,7 +41,7 @@ const END: number = Number.POSITIVE_INFINITY;
 
 type GrowingSpan = { -readonly [Key in keyof McapSpan]: McapSpan[Key] };
 
-export interface Scanned {
+interface Scanned {
   readonly spans: readonly McapSpan[];
   readonly cutSerial: number | undefined;
 }

@@ -14,7 +14,7 @@ import {
 
 const FOOTER_BYTES: number = FRAME_BYTES + 20;
 
-export interface IndexedChunk {
+interface IndexedChunk {
   readonly startTime: bigint;
   readonly endTime: bigint;
   readonly offset: number;
@@ -25,7 +25,7 @@ export interface IndexedChunk {
   readonly channelIds: readonly number[] | undefined;
 }
 
-export interface Statistics {
+interface Statistics {
   readonly messageCount: number;
   readonly channelCount: number;
   readonly startTime: bigint;

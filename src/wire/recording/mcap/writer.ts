@@ -28,7 +28,7 @@ const LATCHED_QOS = `- history: 1
   liveliness_lease_duration: {sec: 9223372036, nsec: 854775807}
   avoid_ros_namespace_conventions: false`;
 
-export interface McapOutput {
+interface McapOutput {
   /** Called in order. The bytes are reused once it resolves. */
   write(position: number, bytes: Uint8Array): Promise<void>;
 }
