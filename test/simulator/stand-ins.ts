@@ -4,7 +4,7 @@ import { failure } from "../support/memory-disk.js";
 import { running } from "./timeline.js";
 
 export { createHash } from "node:crypto";
-export { usedBytes } from "../../src/storage/sqlite.js";
+export { BUSY_TIMEOUT_MS, usedBytes } from "../../src/storage/sqlite.js";
 
 /** A host runs one engine at a time. */
 export const lockFolder = async () => () => {};
@@ -51,6 +51,7 @@ export function openDurableSqlite() {
   return running.host.database;
 }
 
+export const openSqliteToRead = openDurableSqlite;
 export const existsSync = () => running.host.database !== undefined;
 export const renameSync = () => {};
 export const rmSync = () => {};
