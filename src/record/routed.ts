@@ -22,6 +22,13 @@ export interface RoutedChannel extends Channel {
   readonly claim?: Claim;
 }
 
+/** All have the same keys in the same order, so that code which reads them stays fast. */
+export function routedChannel(given: RoutedChannel): RoutedChannel {
+  const { topic, encoding, schema, origin, idPrefix, attrs, attrNames, lane, routes, claim } =
+    given;
+  return { topic, encoding, schema, origin, idPrefix, attrs, attrNames, lane, routes, claim };
+}
+
 export function isLogged({ routes, claim }: RoutedChannel): boolean {
   return routes.length > 0 || claim === "logged";
 }
@@ -38,8 +45,21 @@ export function idOf(record: RoutedRecord): string {
 /** About what a Record takes in the log. Credits and size limits count in these bytes. */
 export function weightOf(record: RawRecord): number {
   let bytes = record.payload.length + 32;
-  for (const value of record.attrValues ?? []) bytes += (value?.length ?? 0) + 3;
+  if (!record.attrValues) return bytes;
+  for (const value of record.attrValues) bytes += (value?.length ?? 0) + 3;
   return bytes;
+}
+
+/** Visits each stretch of Records that have one channel, which spares each Record a look-up. */
+export function forEachStretch(
+  records: readonly RoutedRecord[],
+  visit: (channel: RoutedChannel, start: number, end: number) => void,
+): void {
+  for (let start = 0, end = 1; start < records.length; start = end++) {
+    const { channel } = records[start] as RoutedRecord;
+    while (end < records.length && (records[end] as RoutedRecord).channel === channel) end++;
+    visit(channel, start, end);
+  }
 }
 
 export interface ParkedRecord {

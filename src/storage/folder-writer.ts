@@ -1,5 +1,5 @@
 import type { Schema } from "../record/record.js";
-import type { RoutedRecord } from "../record/routed.js";
+import { forEachStretch, type RoutedRecord } from "../record/routed.js";
 import { countOf, plus, type Tally } from "../record/tally.js";
 import type { Books } from "./books.js";
 import { DataFolder, type Machine } from "./data-folder.js";
@@ -10,6 +10,9 @@ import type { Lane, Segment } from "./log/lane.js";
 import { Turns } from "./turns.js";
 import { lockFolder } from "./writer-lock.js";
 
+/** New memory for each commit would keep the collector busy. Only the pages in use count. */
+const COMMIT_BYTES_KEPT: number = 3 * 1024 * 1024;
+
 /** The one writer of a data folder: commits, checkpoints, and the freeing of segments. */
 export class FolderWriter {
   readonly folder: DataFolder;
@@ -17,6 +20,7 @@ export class FolderWriter {
   readonly #unlock: () => void;
   readonly #logTurns = new Turns();
   readonly #checkpointTurns = new Turns();
+  readonly #commitMemory: Buffer = Buffer.allocUnsafeSlow(COMMIT_BYTES_KEPT);
   #saved = "";
 
   private constructor(folder: DataFolder, unlock: () => void) {
@@ -50,7 +54,7 @@ export class FolderWriter {
 
   storeSchemasOf(records: readonly (readonly RoutedRecord[])[]): Promise<void> {
     const schemas = new Set<Schema | undefined>();
-    for (const list of records) for (const { channel } of list) schemas.add(channel.schema);
+    for (const list of records) forEachStretch(list, ({ schema }) => schemas.add(schema));
     return this.storeSchemas(schemas);
   }
 
@@ -61,7 +65,8 @@ export class FolderWriter {
   async commit(changes: readonly Change[], segmentBytes: (lane: string) => number): Promise<void> {
     await this.storeSchemasOf(changes.map((change) => change.records));
     await this.#logTurns.take(async () => {
-      const { commit, writes } = encodeCommit(this.books, changes, this.folder.moment());
+      const moment = this.folder.moment();
+      const { commit, writes } = encodeCommit(this.books, changes, moment, this.#commitMemory);
       // A failed commit has left its number free, and recovery must not take the two for one.
       if (writes.length > 0) for (const lane of this.books.lanes) await lane.cutAbandoned();
       const results = await Promise.allSettled(

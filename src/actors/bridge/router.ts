@@ -2,7 +2,12 @@ import type { Config } from "../../config/model.js";
 import type { Dataset } from "../../plugins/datasets/dataset.js";
 import { CAPTURES_LANE } from "../../record/capture.js";
 import type { Channel, RawRecord } from "../../record/record.js";
-import type { Route, RoutedChannel, RoutedRecord } from "../../record/routed.js";
+import {
+  type Route,
+  type RoutedChannel,
+  type RoutedRecord,
+  routedChannel,
+} from "../../record/routed.js";
 import { matchesTopic } from "../../record/topic.js";
 import type { DatasetCheck } from "./dataset-check.js";
 import type { BridgeService } from "./service.js";
@@ -61,6 +66,7 @@ export class Router {
     const claims = services.map((service) => service.claim?.(this.#source, channel));
     const claim = claims.includes("logged") ? "logged" : claims.find(Boolean);
     const lane = own === "default" && claim && routes.length === 0 ? CAPTURES_LANE : own;
-    return { ...channel, origin: channel.origin ?? config.origin, idPrefix, lane, routes, claim };
+    const origin = channel.origin ?? config.origin;
+    return routedChannel({ ...channel, origin, idPrefix, lane, routes, claim });
   }
 }

@@ -1,4 +1,9 @@
-import { type RoutedBatch, weightOf } from "../../record/routed.js";
+import {
+  forEachStretch,
+  type RoutedBatch,
+  type RoutedRecord,
+  weightOf,
+} from "../../record/routed.js";
 import { totalOf } from "../../record/tally.js";
 
 /** A block's header and channels, which count against a lane's size too. */
@@ -16,11 +21,12 @@ export class Waiting {
     this.serial = serial;
     this.batch = batch;
     this.acknowledge = acknowledge;
-    for (const record of batch.records) {
-      const { lane } = record.channel;
-      const before = this.laneBytes.get(lane) ?? BLOCK_OVERHEAD_BYTES;
-      this.laneBytes.set(lane, before + weightOf(record));
-    }
+    const { records } = batch;
+    forEachStretch(records, ({ lane }, start, end) => {
+      let bytes = this.laneBytes.get(lane) ?? BLOCK_OVERHEAD_BYTES;
+      for (let at = start; at < end; at++) bytes += weightOf(records[at] as RoutedRecord);
+      this.laneBytes.set(lane, bytes);
+    });
   }
 
   /**

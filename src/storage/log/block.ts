@@ -23,6 +23,7 @@ import {
   parseShaped,
   type Shape,
 } from "../shape.js";
+import type { Body } from "./body.js";
 
 export const SYNC_MARKER: Buffer = Buffer.from([0xdc, 0x4c, 0x4f, 0x47]);
 export const PREFIX_BYTES = 32;
@@ -84,19 +85,31 @@ export interface BlockPrefix {
   readonly bodyCrc: number;
 }
 
-/** What goes before the body. */
-export function encodeHead(offset: number, header: BlockHeader, body: Buffer): Buffer {
-  const json = JSON.stringify(header);
-  const head = Buffer.allocUnsafe(PREFIX_BYTES + Buffer.byteLength(json));
-  SYNC_MARKER.copy(head);
-  head.writeUInt32LE(FORMAT_VERSION, 8);
-  head.writeDoubleLE(offset, 12);
-  head.writeUInt32LE(head.length - PREFIX_BYTES, 20);
-  head.writeUInt32LE(body.length, 24);
-  head.writeUInt32LE(crc32(body), 28);
-  head.write(json, PREFIX_BYTES);
-  head.writeUInt32LE(crc32(head.subarray(8)), 4);
-  return head;
+/** A block whose size is known, and which is still to be written. */
+export class NewBlock {
+  readonly size: number;
+  readonly #json: string;
+  readonly #body: Body;
+
+  constructor(header: BlockHeader, body: Body) {
+    this.#json = JSON.stringify(header);
+    this.#body = body;
+    this.size = PREFIX_BYTES + Buffer.byteLength(this.#json) + body.size;
+  }
+
+  /** `block` has this size, and `offset` is its place in the lane. */
+  write(block: Buffer, offset: number): void {
+    const head = block.subarray(0, this.size - this.#body.size);
+    const body = this.#body.write(block.subarray(head.length));
+    SYNC_MARKER.copy(head);
+    head.writeUInt32LE(FORMAT_VERSION, 8);
+    head.writeDoubleLE(offset, 12);
+    head.writeUInt32LE(head.length - PREFIX_BYTES, 20);
+    head.writeUInt32LE(body.length, 24);
+    head.writeUInt32LE(crc32(body), 28);
+    head.write(this.#json, PREFIX_BYTES);
+    head.writeUInt32LE(crc32(head.subarray(8)), 4);
+  }
 }
 
 /** Undefined unless a block that belongs at this offset may start here. */

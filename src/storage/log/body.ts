@@ -6,11 +6,12 @@
  *   the payloads, as they came
  */
 import { BadRecordError } from "../../record/errors.js";
-import type { RoutedChannel, RoutedRecord } from "../../record/routed.js";
+import { forEachStretch, type RoutedChannel, type RoutedRecord } from "../../record/routed.js";
 import { isText, listOf, parseShaped, type Shape } from "../shape.js";
 import { type ChannelReader, channelText } from "./channel-text.js";
 
 const ROW_BYTES = 24;
+const OPENING = "[[";
 
 type Texts = [channels: string[], attrValues: (readonly (string | null)[] | 0)[]];
 
@@ -18,33 +19,81 @@ function viewOf(bytes: Buffer): DataView {
   return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
 }
 
+const quotedTexts = new WeakMap<RoutedChannel, Buffer>();
+
+/** With a comma after it. A fleet's block has some tens, so each is made once. */
+function quotedText(channel: RoutedChannel): Buffer {
+  let quoted = quotedTexts.get(channel);
+  if (!quoted) {
+    const text = `${JSON.stringify(channelText(channel))},`;
+    // A slice of Node's pool would keep all of that in memory.
+    quoted = Buffer.alloc(Buffer.byteLength(text), text);
+    quotedTexts.set(channel, quoted);
+  }
+  return quoted;
+}
+
+/** A body whose size is known, and which is still to be written. */
+export class Body {
+  readonly size: number;
+  readonly #records: readonly RoutedRecord[];
+  readonly #indexes = new Map<RoutedChannel, number>();
+  /** The JSON after the last channel. */
+  readonly #rest: string;
+
+  constructor(records: readonly RoutedRecord[]) {
+    const indexes = this.#indexes;
+    let size = 4 + OPENING.length + records.length * ROW_BYTES;
+    forEachStretch(records, (channel) => {
+      if (indexes.has(channel)) return;
+      indexes.set(channel, indexes.size);
+      size += quotedText(channel).length;
+    });
+    for (const { payload } of records) size += payload.length;
+    this.#records = records;
+    this.#rest = `],${JSON.stringify(records.map((record) => record.attrValues ?? 0))}]`;
+    this.size = size - Math.sign(indexes.size) + Buffer.byteLength(this.#rest);
+  }
+
+  /** `body` has this size. */
+  write(body: Buffer): Buffer {
+    const records = this.#records;
+    const view = viewOf(body);
+    let row = this.#writeTexts(body);
+    let payloadAt = row + records.length * ROW_BYTES;
+    view.setUint32(0, row - 4, true);
+    forEachStretch(records, (channel, start, end) => {
+      const index = this.#indexes.get(channel) as number;
+      for (let at = start; at < end; at++) {
+        const { payload, time, serial } = records[at] as RoutedRecord;
+        view.setUint32(row, index, true);
+        view.setUint32(row + 4, payload.length, true);
+        view.setBigInt64(row + 8, time, true);
+        view.setFloat64(row + 16, serial, true);
+        body.set(payload, payloadAt);
+        row += ROW_BYTES;
+        payloadAt += payload.length;
+      }
+    });
+    return body;
+  }
+
+  #writeTexts(body: Buffer): number {
+    let at = 4 + body.write(OPENING, 4);
+    for (const channel of this.#indexes.keys()) {
+      const quoted = quotedText(channel);
+      body.set(quoted, at);
+      at += quoted.length;
+    }
+    // The last comma is overwritten.
+    at -= Math.sign(this.#indexes.size);
+    return at + body.write(this.#rest, at);
+  }
+}
+
 export function encodeBody(records: readonly RoutedRecord[]): Buffer {
-  const indexes = new Map<RoutedChannel, number>();
-  let payloadBytes = 0;
-  for (const { channel, payload } of records) {
-    if (!indexes.has(channel)) indexes.set(channel, indexes.size);
-    payloadBytes += payload.length;
-  }
-  const texts: Texts = [
-    [...indexes.keys()].map(channelText),
-    records.map((record) => record.attrValues ?? 0),
-  ];
-  const json = JSON.stringify(texts);
-  let row = 4 + Buffer.byteLength(json);
-  let payloadAt = row + records.length * ROW_BYTES;
-  const body = Buffer.allocUnsafe(payloadAt + payloadBytes);
-  const view = viewOf(body);
-  view.setUint32(0, body.write(json, 4), true);
-  for (const { channel, payload, time, serial } of records) {
-    view.setUint32(row, indexes.get(channel) ?? 0, true);
-    view.setUint32(row + 4, payload.length, true);
-    view.setBigInt64(row + 8, time, true);
-    view.setFloat64(row + 16, serial, true);
-    body.set(payload, payloadAt);
-    row += ROW_BYTES;
-    payloadAt += payload.length;
-  }
-  return body;
+  const body = new Body(records);
+  return body.write(Buffer.allocUnsafe(body.size));
 }
 
 const areChannels: Shape = listOf(isText);
@@ -65,7 +114,7 @@ export async function decodeBody(
   const [texts, attrValues] = parsed;
   const channels: RoutedChannel[] = [];
   try {
-    for (const text of texts) channels.push(await reader.read(text));
+    for (const text of texts) channels.push(reader.known(text) ?? (await reader.read(text)));
   } catch (error) {
     if (error instanceof BadRecordError) return undefined;
     throw error;

@@ -1,6 +1,6 @@
 import { BadRecordError } from "../../record/errors.js";
 import type { Schema } from "../../record/record.js";
-import type { RoutedChannel } from "../../record/routed.js";
+import { type RoutedChannel, routedChannel } from "../../record/routed.js";
 import { schemaId } from "../../record/schema-id.js";
 import type { SchemaStore } from "../schemas.js";
 import { isText, listOf, objectOf, optional, parseShaped, type Shape } from "../shape.js";
@@ -44,13 +44,19 @@ export class ChannelReader {
     this.#schemas = schemas;
   }
 
+  /** Without the wait, for one that has been read before. */
+  known(text: string): RoutedChannel | undefined {
+    return this.#channels.get(text);
+  }
+
   /** Throws `BadRecordError` for a text that is no channel. */
   async read(text: string): Promise<RoutedChannel> {
-    const known = this.#channels.get(text);
+    const known = this.known(text);
     if (known) return known;
     const stored = parseShaped<StoredChannel>(text, isStoredChannel);
     if (!stored) throw new BadRecordError("its stored channel is damaged");
-    const channel = { ...stored, schema: stored.schema && (await this.#schemaOf(stored.schema)) };
+    const schema = stored.schema && (await this.#schemaOf(stored.schema));
+    const channel = routedChannel({ ...stored, schema });
     if (this.#channels.size >= CACHED_CHANNELS_MAX) this.#channels.clear();
     this.#channels.set(text, channel);
     return channel;

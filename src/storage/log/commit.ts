@@ -1,10 +1,10 @@
 import { addCounts, type OriginStatus, type SourceCounts } from "../../record/ledger.js";
 import type { JsonValue } from "../../record/record.js";
-import { type Hop, type RoutedChannel, type RoutedRecord, weightOf } from "../../record/routed.js";
+import { forEachStretch, type Hop, type RoutedRecord, weightOf } from "../../record/routed.js";
 import { plus, type Tally } from "../../record/tally.js";
 import { type Books, byName, HOPS } from "../books.js";
-import { type BlockHeader, type ByName, type Commit, encodeHead, type Moment } from "./block.js";
-import { encodeBody } from "./body.js";
+import { type BlockHeader, type ByName, type Commit, type Moment, NewBlock } from "./block.js";
+import { Body } from "./body.js";
 import type { Lane } from "./lane.js";
 
 /** Damage costs a block, so blocks are small; each repeats its channels, so not tiny. */
@@ -38,46 +38,44 @@ export interface EncodedCommit {
   readonly writes: readonly { readonly lane: Lane; readonly bytes: Buffer }[];
 }
 
-type Draft = Omit<BlockHeader, "commit"> & { readonly body: Buffer };
+type Draft = Omit<BlockHeader, "commit"> & { readonly body: Body };
 
 function splitIntoBlocks(changes: readonly Change[]): Map<string, RoutedRecord[][]> {
   const lanes = new Map<string, { blocks: RoutedRecord[][]; room: number }>();
   for (const { records } of changes) {
-    for (const record of records) {
-      let lane = lanes.get(record.channel.lane);
-      if (!lane) {
-        lane = { blocks: [], room: 0 };
-        lanes.set(record.channel.lane, lane);
+    forEachStretch(records, (channel, start, end) => {
+      const lane = lanes.get(channel.lane) ?? { blocks: [], room: 0 };
+      if (lane.blocks.length === 0) lanes.set(channel.lane, lane);
+      for (let at = start; at < end; at++) {
+        const record = records[at] as RoutedRecord;
+        const bytes = weightOf(record);
+        if (bytes > lane.room) {
+          lane.blocks.push([]);
+          lane.room = BLOCK_BYTES;
+        }
+        lane.blocks[lane.blocks.length - 1]?.push(record);
+        lane.room -= bytes;
       }
-      const bytes = weightOf(record);
-      if (bytes > lane.room) {
-        lane.blocks.push([]);
-        lane.room = BLOCK_BYTES;
-      }
-      lane.blocks[lane.blocks.length - 1]?.push(record);
-      lane.room -= bytes;
-    }
+    });
   }
   return new Map([...lanes].map(([id, { blocks }]) => [id, blocks]));
 }
 
 function draftBlock(records: readonly RoutedRecord[], before: Tally): Draft {
-  const perChannel = new Map<RoutedChannel, number>();
   let earliest = records[0]?.time ?? 0n;
   let latest = earliest;
-  for (const { channel, time } of records) {
-    perChannel.set(channel, (perChannel.get(channel) ?? 0) + 1);
-    if (time < earliest) earliest = time;
+  for (const { time } of records) {
     if (time > latest) latest = time;
+    else if (time < earliest) earliest = time;
   }
   const after = new Map(Object.entries(before));
-  for (const [{ routes }, count] of perChannel) {
+  forEachStretch(records, ({ routes }, start, end) => {
     for (const { destination } of routes) {
-      after.set(destination, (after.get(destination) ?? 0) + count);
+      after.set(destination, (after.get(destination) ?? 0) + end - start);
     }
-  }
+  });
   const times = [String(earliest), String(latest)] as const;
-  const body = encodeBody(records);
+  const body = new Body(records);
   return { before, after: Object.fromEntries(after), records: records.length, times, body };
 }
 
@@ -119,25 +117,39 @@ function originsAfter(books: Books, changes: readonly Change[]): Commit["origins
     const seen = sources.get(source) ?? new Map();
     sources.set(source, seen);
     let room = ORIGINS_MAX - known.size;
-    for (const { channel, time } of records) {
+    forEachStretch(records, (channel, start, end) => {
+      const { time } = records[end - 1] as RoutedRecord;
       const isListed = seen.has(channel.origin) || known.has(channel.origin) || room-- > 0;
       const origin = isListed ? channel.origin : OTHER_ORIGINS;
       const entry = seen.get(origin) ?? { accepted: known.get(origin)?.accepted ?? 0, time };
-      entry.accepted++;
+      entry.accepted += end - start;
       entry.time = time;
       seen.set(origin, entry);
-    }
+    });
   }
   return byName(sources, (seen) =>
     byName(seen, ({ accepted, time }): OriginStatus => ({ accepted, last_time: String(time) })),
   );
 }
 
-/** The bytes that follow the end of each lane. The books are not changed. */
+/** The blocks, one after another from the lane's end, at the start of `room` if they fit there. */
+function laidOut(blocks: readonly NewBlock[], lane: Lane, room: Buffer): Buffer {
+  const size = blocks.reduce((sum, block) => sum + block.size, 0);
+  const bytes = size <= room.length ? room.subarray(0, size) : Buffer.allocUnsafe(size);
+  let at = 0;
+  for (const block of blocks) {
+    block.write(bytes.subarray(at, at + block.size), lane.end + at);
+    at += block.size;
+  }
+  return bytes;
+}
+
+/** The bytes that follow the end of each lane, in `memory` where it has room. The books stay. */
 export function encodeCommit(
   books: Books,
   changes: readonly Change[],
   moment: Moment,
+  memory: Buffer,
 ): EncodedCommit {
   const lanes = [...splitIntoBlocks(changes)].map(([id, blocks]) => {
     const lane = books.lane(id);
@@ -160,14 +172,15 @@ export function encodeCommit(
   };
   const origins = Object.values(commit.origins).flatMap((seen) => Object.keys(seen));
   const repeated = origins.length > REPEATED_ORIGINS_MAX ? { ...commit, origins: {} } : commit;
+  let room = memory;
   const writes = lanes.map(({ lane, drafts }) => {
-    let offset = lane.end;
-    const parts = drafts.flatMap(({ body, ...header }, index) => {
-      const head = encodeHead(offset, { commit: index === 0 ? commit : repeated, ...header }, body);
-      offset += head.length + body.length;
-      return [head, body];
-    });
-    return { lane, bytes: Buffer.concat(parts) };
+    const blocks = drafts.map(
+      ({ body, ...header }, index) =>
+        new NewBlock({ commit: index === 0 ? commit : repeated, ...header }, body),
+    );
+    const bytes = laidOut(blocks, lane, room);
+    room = room.subarray(bytes.length);
+    return { lane, bytes };
   });
   return { commit, writes };
 }

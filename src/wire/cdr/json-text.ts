@@ -3,12 +3,16 @@ import { NUMBER_BYTES_MAX, writeInt64, writeNumber } from "./number-text.js";
 
 const KEPT_BYTES = 256 * 1024;
 
+const WORDWISE_BYTES_MAX = 96;
+
 const QUOTE = 0x22;
 const BACKSLASH = 0x5c;
 
 /** Bytes as little-endian words. The last is filled with zeros. */
 export interface Piece {
   readonly words: Int32Array;
+  /** The same, for a piece so long that one call copies it sooner. */
+  readonly long: Uint8Array | undefined;
   readonly size: number;
   readonly isAscii: boolean;
 }
@@ -18,7 +22,8 @@ export function pieceOf(content: string | Uint8Array): Piece {
   const padded = Buffer.concat([bytes], bytes.length + 3);
   const length = Math.ceil(bytes.length / 4);
   const words = Int32Array.from({ length }, (_, index) => padded.readInt32LE(4 * index));
-  return { words, size: bytes.length, isAscii: isAscii(bytes) };
+  const long = bytes.length > WORDWISE_BYTES_MAX ? Uint8Array.from(bytes) : undefined;
+  return { words, long, size: bytes.length, isAscii: isAscii(bytes) };
 }
 
 /** Adds a payload's JSON to the text. After it has thrown, the text ends in a part of that. */
@@ -90,11 +95,14 @@ export class JsonText {
   }
 
   /** Fixed text, four bytes at a time. */
-  piece({ words, size, isAscii }: Piece): void {
+  piece({ words, long, size, isAscii }: Piece): void {
     const start = this.reserve(size + 3);
     const { view } = this;
-    for (let index = 0; index < words.length; index++) {
-      view.setInt32(start + 4 * index, words[index] as number, true);
+    if (long) this.bytes.set(long, start);
+    else {
+      for (let index = 0; index < words.length; index++) {
+        view.setInt32(start + 4 * index, words[index] as number, true);
+      }
     }
     this.length = start + size;
     if (!isAscii) this.#isAscii = false;

@@ -27,6 +27,10 @@ const LETTER_E = 0x65;
 
 const bits = new DataView(new ArrayBuffer(8));
 
+const wide = new BigInt64Array([1n]);
+const halves = new Int32Array(wide.buffer);
+const LOW: number = halves.indexOf(1);
+
 function table(length: number, entry: (index: number) => number): Float64Array {
   return Float64Array.from({ length }, (_, index) => entry(index));
 }
@@ -55,13 +59,14 @@ export function writeNumber(view: DataView, start: number, value: number): numbe
   return inRange ? writeShortest(view, at, size) : -1;
 }
 
-/** The same for a bigint of 64 bits, which is slow to make text of. -1 for one below 10^9. */
+/** The same for a bigint of 64 bits, which is slow to make text of. -1 for one below 2^32. */
 export function writeInt64(view: DataView, start: number, value: bigint): number {
-  if (value < 1_000_000_000n) return -1;
-  bits.setBigInt64(0, value);
-  const low = bits.getUint32(4);
+  wide[0] = value;
+  const low = halves[LOW] as number;
+  const high = halves[1 - LOW] as number;
+  if (high <= 0) return -1;
   // Off by one at most, which the remainder shows. That needs only the low 32 bits.
-  let billions = Math.floor((bits.getUint32(0) * 2 ** 32 + low) / 1e9);
+  let billions = Math.floor((high * 2 ** 32 + (low >>> 0)) / 1e9);
   let rest = (low - Math.imul(billions, 1e9)) | 0;
   const carry = rest < 0 ? -1 : rest >= 1e9 ? 1 : 0;
   billions += carry;
@@ -76,7 +81,13 @@ function writeInteger(view: DataView, start: number, value: number): number {
   let end = start + 1;
   for (let limit = 10; value >= limit; limit *= 10) end++;
   let rest = value;
-  for (let at = end - 1; at > start; at--) {
+  let at = end - 1;
+  for (; at - 4 >= start; at -= 4) {
+    const upper = (rest / 10_000) | 0;
+    view.setInt32(at - 3, QUADS[rest - 10_000 * upper] as number);
+    rest = upper;
+  }
+  for (; at > start; at--) {
     const tens = (rest / 10) | 0;
     view.setUint8(at, ZERO + rest - 10 * tens);
     rest = tens;

@@ -3,7 +3,6 @@ const FIXED_SIZES = new Uint8Array(256);
 FIXED_SIZES.fill(1, 0x00, 0x80).fill(1, 0xe0);
 FIXED_SIZES.set([1, 0, 1, 1], 0xc0);
 FIXED_SIZES.set([5, 9, 2, 3, 5, 9, 2, 3, 5, 9, 3, 4, 6, 10, 18], 0xca);
-for (let size = 0; size < 32; size++) FIXED_SIZES[0xa0 + size] = 1 + size;
 
 /** By tag: how many bytes after it hold a length. */
 export const LENGTH_WIDTHS: Uint8Array = new Uint8Array(256);
@@ -21,6 +20,12 @@ export function tooLarge(limits: ScanLimits): Error {
 
 export function tooDeep(limits: ScanLimits): Error {
   return new Error(`it is nested more than ${limits.depth} levels deep`);
+}
+
+/** Most values are keys and doubles. A branch is guessed, where a table would be waited for. */
+function fixedSizeOf(tag: number): number {
+  if ((tag & 0xe0) === 0xa0) return tag - 0x9f;
+  return tag === 0xcb ? 9 : (FIXED_SIZES[tag] as number);
 }
 
 function holdsValues(tag: number): boolean {
@@ -41,7 +46,7 @@ export function skipValues(bytes: Buffer, start: number, count: number): number 
   for (let left = count; left > 0; left--) {
     if (at >= end) return -1;
     const tag = bytes[at] as number;
-    const size = FIXED_SIZES[tag] as number;
+    const size = fixedSizeOf(tag);
     if (size > 0) {
       at += size;
       continue;
@@ -75,7 +80,7 @@ export class Scanner {
       while (left === 0 && outer.length > 0) left = outer.pop() as number;
       if (left === 0 || at >= end) break;
       const tag = bytes[at] as number;
-      const size = FIXED_SIZES[tag] as number;
+      const size = fixedSizeOf(tag);
       if (size > 0) {
         at += size;
         left--;

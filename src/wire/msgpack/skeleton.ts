@@ -2,22 +2,21 @@
  * A sender's payloads mostly have the same keys in the same order. A skeleton is all of such a
  * payload but its values, so the next one needs only a comparison where it had keys to check.
  */
-import { type Piece, pieceOf } from "../cdr/json-text.js";
+import { pieceOf } from "../cdr/json-text.js";
 import { Cursor } from "./cursor.js";
 
-/** What lies before a value, in both forms. */
-export interface Bone {
-  readonly packed: Piece;
-  readonly json: Piece;
-  /** Of the value. */
-  readonly depth: number;
+export interface Skeleton {
+  /**
+   * A bone is what lies before a value. It is here as its size when packed, its size as JSON and the
+   * value's depth, then the words of both forms. The last has the closing braces, and no value.
+   */
+  readonly bones: Int32Array;
 }
 
-export interface Skeleton {
-  readonly bones: readonly Bone[];
-  /** The braces after the last value. */
-  readonly closing: Piece;
-}
+export const BONE_HEAD_WORDS = 3;
+
+/** In place of the last bone's depth. */
+export const NO_VALUE = -1;
 
 /** Larger payloads are mostly values, and would make a skeleton's memory count. */
 const PAYLOAD_BYTES_MAX = 8192;
@@ -28,10 +27,15 @@ const SKELETONS_MAX = 256;
 const MISSES_BEFORE_LEARNING = 64;
 
 /** The payload must be a whole one, whose keys are all different and none a number. */
-function skeletonOf(payload: Buffer): Skeleton {
+function skeletonOf(payload: Buffer): Skeleton | undefined {
   const cursor = new Cursor(payload);
-  const bones: Bone[] = [];
-  let [boneStart, json] = [0, ""];
+  const bones: number[] = [];
+  let [boneStart, json, isAscii] = [0, "", true];
+  const addBone = (end: number, depth: number): void => {
+    const [packed, text] = [pieceOf(payload.subarray(boneStart, end)), pieceOf(json)];
+    bones.push(packed.size, text.size, depth, ...packed.words, ...text.words);
+    isAscii &&= text.isAscii;
+  };
   const walk = (depth: number): void => {
     const start = cursor.at;
     const count = cursor.kind === "map" ? cursor.enter("map") : 0;
@@ -43,18 +47,20 @@ function skeletonOf(payload: Buffer): Skeleton {
       json += "}";
       return;
     }
-    bones.push({ packed: pieceOf(payload.subarray(boneStart, start)), json: pieceOf(json), depth });
+    addBone(start, depth);
     cursor.at = start;
     cursor.skip();
     [boneStart, json] = [cursor.at, ""];
   };
   walk(0);
-  return { bones, closing: pieceOf(json) };
+  addBone(boneStart, NO_VALUE);
+  // Bones are copied past `JsonText`, which has to know of any other text.
+  return isAscii ? { bones: Int32Array.from(bones) } : undefined;
 }
 
 /** The skeletons in use, by the first bytes of their payloads. */
 export class Skeletons {
-  readonly #byStart = new Map<number, Skeleton>();
+  readonly #byStart = new Map<number, Skeleton | undefined>();
   #misses = 0;
 
   likelyFor(view: DataView, start: number, end: number): Skeleton | undefined {
@@ -73,12 +79,18 @@ export class Skeletons {
   }
 }
 
-/** Whether the bytes from `at` are the piece. Three bytes past it must be there to read. */
-export function startsWith(view: DataView, at: number, { words, size }: Piece): boolean {
+/** Whether `size` bytes from `at` are the words from `first`. Three more must be there to read. */
+export function startsWith(
+  view: DataView,
+  at: number,
+  words: Int32Array,
+  first: number,
+  size: number,
+): boolean {
   const whole = size >> 2;
   for (let index = 0; index < whole; index++) {
-    if (view.getInt32(at + 4 * index, true) !== words[index]) return false;
+    if (view.getInt32(at + 4 * index, true) !== words[first + index]) return false;
   }
-  if (whole === words.length) return true;
-  return (view.getInt32(at + 4 * whole, true) & ((1 << (8 * (size & 3))) - 1)) === words[whole];
+  const mask = (1 << (8 * (size & 3))) - 1;
+  return mask === 0 || (view.getInt32(at + 4 * whole, true) & mask) === words[first + whole];
 }

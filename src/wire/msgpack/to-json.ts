@@ -2,7 +2,7 @@ import { NESTING_MAX } from "../../record/record.js";
 import { JsonText, jsonStringOf } from "../cdr/json-text.js";
 import { stringifyJson } from "../json.js";
 import { CONTAINER_BYTES, DECODED_BYTES_MAX, VALUE_BYTES } from "../payload-value.js";
-import { type Skeleton, Skeletons, startsWith } from "./skeleton.js";
+import { BONE_HEAD_WORDS, NO_VALUE, type Skeleton, Skeletons, startsWith } from "./skeleton.js";
 import { unpackValue } from "./unpack.js";
 
 /** What a step returns in place of the next offset when the payload needs the plain path. */
@@ -24,6 +24,7 @@ const KEPT_BYTES_MAX: number = 2 * 1024 * 1024;
 const NOTHING: Buffer = Buffer.alloc(0);
 
 const QUOTE = 0x22;
+const FLOAT64 = 0xcb;
 
 /** By byte: whether it stands for itself in a JSON string. */
 const IS_PLAIN = new Uint8Array(256).fill(1, 0x20, 0x80).with(QUOTE, 0).with(0x5c, 0);
@@ -74,17 +75,34 @@ class Transcoder {
     return isWhole;
   }
 
-  #along({ bones, closing }: Skeleton, start: number): number {
-    const last = Math.min(this.#end, this.#bytes.length - 3);
+  #along({ bones }: Skeleton, start: number): number {
+    const text = this.#text;
+    const source = this.#view;
+    const end = this.#end;
+    const last = Math.min(end, this.#bytes.length - 3);
     let at = start;
-    for (const { packed, json, depth } of bones) {
-      if (at + packed.size > last || !startsWith(this.#view, at, packed)) return UNUSUAL;
-      this.#text.piece(json);
-      at = this.#value(at + packed.size, depth);
+    for (let bone = 0; ; ) {
+      const packedSize = bones[bone] as number;
+      const jsonSize = bones[bone + 1] as number;
+      const depth = bones[bone + 2] as number;
+      bone += BONE_HEAD_WORDS;
+      if (packedSize > 0 && at + packedSize > last) return UNUSUAL;
+      if (!startsWith(source, at, bones, bone, packedSize)) return UNUSUAL;
+      at += packedSize;
+      bone += (packedSize + 3) >> 2;
+      const to = text.reserve(jsonSize + 3);
+      const { view } = text;
+      for (let done = 0; done < jsonSize; done += 4) {
+        view.setInt32(to + done, bones[bone++] as number, true);
+      }
+      text.length = to + jsonSize;
+      if (depth === NO_VALUE) return at;
+      if (at + 9 <= end && source.getUint8(at) === FLOAT64) {
+        text.number(source.getFloat64(at + 1));
+        at += 9;
+      } else at = this.#value(at, depth);
       if (at === UNUSUAL) return UNUSUAL;
     }
-    this.#text.piece(closing);
-    return at;
   }
 
   #use(bytes: Buffer): void {
@@ -97,7 +115,8 @@ class Transcoder {
     if (start >= this.#end) return UNUSUAL;
     const tag = this.#bytes[start] as number;
     const at = start + 1;
-    if (tag === 0xcb && at + 8 <= this.#end) return this.#number(this.#view.getFloat64(at), at + 8);
+    if (tag === FLOAT64 && at + 8 <= this.#end)
+      return this.#number(this.#view.getFloat64(at), at + 8);
     if (tag < 0x80) return this.#number(tag, at);
     if (tag < 0x90) return this.#map(at, tag & 0x0f, depth);
     if (tag < 0xa0) return this.#array(at, tag & 0x0f, depth);
