@@ -10,54 +10,52 @@ import { odometryReading } from "./readings.js";
 import { checkLines, fileDestination } from "./running.js";
 
 const ROUNDS = 5;
-const RECORDS = 3000;
+const RECORDS = 5000;
 
 /** Starts one a millisecond, whether or not the last has ended. Gives their times, in order. */
-async function latenciesOf(store: (seq: number) => unknown): Promise<number[]> {
-  const timed = async (seq: number): Promise<number> => {
+async function latenciesOf(store: () => unknown): Promise<number[]> {
+  const timed = async (): Promise<number> => {
     const beganMs = performance.now();
-    const storing = store(seq);
+    const storing = store();
     if (storing instanceof Promise) await storing;
     return performance.now() - beganMs;
   };
   const started: Promise<number>[] = [];
   for (const firstMs = performance.now(); started.length < RECORDS; await delay(1)) {
     const due = Math.min(performance.now() - firstMs, RECORDS);
-    while (started.length < due) started.push(timed(started.length));
+    while (started.length < due) started.push(timed());
   }
   return (await Promise.all(started)).sort((a, b) => a - b);
 }
 
-async function engineRound(dir: string): Promise<number[]> {
+/** Both sides keep their files open through all rounds, as a robot would. */
+async function roundsIn(dir: string): Promise<number[][][]> {
   const config = { shipper: { data_dir: "data" }, destinations: [fileDestination("out")] };
   writeFileSync(join(dir, "config.yaml"), JSON.stringify(config));
   const engine = await createEngine(join(dir, "config.yaml"), { logger: SILENT_LOG });
   await engine.start();
-  const latencies = await latenciesOf((seq) => engine.emit("/odom", odometryReading(seq)));
-  await engine.stop();
-  await checkLines(join(dir, "out.jsonl"), RECORDS);
-  return latencies;
-}
-
-async function bareRound(dir: string): Promise<number[]> {
-  const file = openSync(join(dir, "out.jsonl"), "a");
-  const latencies = await latenciesOf((seq) => {
-    writeSync(file, `${JSON.stringify({ data: odometryReading(seq) })}\n`);
+  const file = openSync(join(dir, "bare.jsonl"), "a");
+  let [emitted, written] = [0, 0];
+  const emit = (): Promise<void> => engine.emit("/odom", odometryReading(emitted++));
+  const write = (): void => {
+    writeSync(file, `${JSON.stringify({ data: odometryReading(written++) })}\n`);
     fsyncSync(file);
-  });
+  };
+  const rounds = await interleave([() => latenciesOf(emit), () => latenciesOf(write)], 1 + ROUNDS);
+  await engine.stop();
   closeSync(file);
-  await checkLines(join(dir, "out.jsonl"), RECORDS);
-  return latencies;
+  await checkLines(join(dir, "out.jsonl"), emitted);
+  await checkLines(join(dir, "bare.jsonl"), written);
+  return rounds;
 }
 
 export async function run(): Promise<void> {
-  const tasks = [() => inScratch(engineRound), () => inScratch(bareRound)];
-  await interleave(tasks, 1);
-  const [ours = [], bare = []] = await interleave(tasks, ROUNDS);
+  const [[cold = [], ...ours] = [], [, ...bare] = []] = await inScratch(roundsIn);
   const quantiles = (rounds: number[][], share: number): number[] =>
     rounds.map((latencies) => latencies[Math.floor(share * RECORDS)] ?? NaN);
   const peer = side("a write and fsync", quantiles(bare, 0.99));
   const medians = [ours, bare].map((rounds) => rounded(median(quantiles(rounds, 0.5))));
+  const whileCold = `p99 ${rounded(quantiles([cold], 0.99)[0] ?? NaN)} ms while V8 compiles`;
   report({
     job: "emit() to durable, p99 at 1,000 Records/s",
     unit: "ms",
@@ -65,6 +63,6 @@ export async function run(): Promise<void> {
     peer,
     ratio: "ours/peer",
     target: { atMost: 3 + 1 / peer.median },
-    note: `the target is 3 times, plus 1 ms; p50 ${medians.join(" and ")} ms`,
+    note: `the target is 3 times, plus 1 ms; p50 ${medians.join(" and ")} ms; ${whileCold}`,
   });
 }

@@ -3,7 +3,15 @@ import { codeOf } from "../../record/errors.js";
 import { type Disk, type DiskFile, unlessMissing } from "../disk.js";
 import { type BlockHeader, PREFIX_BYTES, parseHeader, parsePrefix, SYNC_MARKER } from "./block.js";
 
-const WINDOW_BYTES: number = 256 * 1024;
+/**
+ * One read takes about this many blocks, within the two sizes. Nothing else runs until they are
+ * parsed, and a hundred small ones would hold up an `emit` for longer than its fsync does.
+ */
+const WINDOW_BLOCKS = 12;
+const WINDOW_BYTES_MIN: number = 8 * 1024;
+const WINDOW_BYTES_MAX: number = 512 * 1024;
+
+const SEARCH_BYTES: number = 64 * 1024;
 const SECTOR_BYTES = 4096;
 
 /** Offsets count from the start of the lane. */
@@ -47,6 +55,7 @@ class Window {
   readonly #file: DiskFile;
   readonly #segment: Extent;
   #start = 0;
+  #blockBytes = 0;
   #bytes: Buffer = Buffer.alloc(0);
 
   constructor(file: DiskFile, segment: Extent) {
@@ -59,7 +68,8 @@ class Window {
     const left = Math.max(0, this.#segment.end - start);
     const end = start + Math.min(length, left);
     if (start < this.#start || end > this.#start + this.#bytes.length) {
-      const size = Math.min(Math.max(length, WINDOW_BYTES), left);
+      const ahead = Math.min(WINDOW_BLOCKS * this.#blockBytes, WINDOW_BYTES_MAX);
+      const size = Math.min(Math.max(length, ahead, WINDOW_BYTES_MIN), left);
       this.#bytes = await readPastBadSectors(this.#file, start - this.#segment.start, size);
       this.#start = start;
     }
@@ -72,6 +82,7 @@ class Window {
     const bodyStart = start + PREFIX_BYTES + prefix.headerBytes;
     const header = parseHeader(await this.read(start, bodyStart - start));
     if (!header) return undefined;
+    this.#blockBytes = bodyStart - start + prefix.bodyBytes;
     const body = async (): Promise<Buffer | undefined> => {
       const bytes = await this.read(bodyStart, prefix.bodyBytes);
       return bytes.length === prefix.bodyBytes && crc32(bytes) === prefix.bodyCrc
@@ -83,7 +94,7 @@ class Window {
 
   /** The next place after `offset` where a block may start. */
   async nextCandidate(offset: number): Promise<number> {
-    const bytes = await this.read(offset + 1, WINDOW_BYTES / 4);
+    const bytes = await this.read(offset + 1, SEARCH_BYTES);
     for (let at = bytes.indexOf(SYNC_MARKER); at >= 0; at = bytes.indexOf(SYNC_MARKER, at + 1)) {
       const start = offset + 1 + at;
       if (at + PREFIX_BYTES > bytes.length || parsePrefix(bytes.subarray(at), start)) return start;
