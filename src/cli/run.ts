@@ -38,9 +38,10 @@ async function run(file: string, options: RunFileOptions, onReady?: () => void):
   if (options.role && config.watch && !config.watch.postgres) {
     log.warn({}, "the file names no postgres, so each process has robots and Alerts of its own");
   }
-  boundHeapGrowth();
-  if (config.sources.some(({ definition }) => definition.kind === "ros2_live")) keepHeapSmall();
+  const isLive = config.sources.some(({ definition }) => definition.kind === "ros2_live");
   if (isLightLoad(config)) tuneForLightLoad();
+  else if (isLive) keepHeapSmall();
+  else boundHeapGrowth();
   let undecodableBefore = 0;
   const outcome = await runEngine(engine, async () => {
     onReady?.();

@@ -11,12 +11,14 @@ import {
   supervisedOption,
   withRunOptions,
 } from "./running.js";
+import { boundHeapGrowth } from "./small-heap.js";
 
 async function serve(config: Config, runtime: Runtime, parentEpoch?: string): Promise<void> {
   const { startStandalone } = await import("../actors/link/standalone.js");
   const { offerActors } = await import("../actors/inspection/offer.js");
   const signalled = stopSignal();
   const stop = await startStandalone(config, runtime, parentEpoch);
+  boundHeapGrowth();
   const dataDir = config.shipper.data_dir;
   const offer = { process: "shipper", dataDir, settings: config.raw.input };
   const withdraw = await offerActors(offer, runtime);

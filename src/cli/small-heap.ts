@@ -1,20 +1,25 @@
+/**
+ * V8 sizes its heap for the machine: under a steady stream it grows by tens of MiB that hold only
+ * garbage, which a robot cannot spare. These flags, unlike `--max-semi-space-size`, still work once
+ * the process runs. Set them after loading, which grows the young generation enough that most
+ * batches die in it.
+ */
 import { setFlagsFromString } from "node:v8";
 
-/**
- * V8 sizes its heap for the machine: under a steady stream it grows by tens of MiB that hold
- * only garbage, which a robot cannot spare. These flags, unlike `--max-semi-space-size`, still work
- * once the process runs. Call this after loading, which grows the young generation enough that
- * most batches die in it.
- */
-export function keepHeapSmall(): void {
-  setFlagsFromString("--semi-space-growth-factor=1");
-  setFlagsFromString("--heap-growing-percent=20");
+function limitGrowth(oldPercent: number): void {
+  const holdYoung = (): void => setFlagsFromString("--semi-space-growth-factor=1");
+  holdYoung();
+  // V8 puts that flag back whenever it makes the heap of a thread.
+  process.on("worker", (worker) => worker.once("online", holdYoung));
+  setFlagsFromString(`--heap-growing-percent=${oldPercent}`);
 }
 
-/**
- * By default the heap may grow fourfold between two full collections, and the buffers of old batches
- * wait for one. Twofold takes a fifth less memory under a flood, for no more CPU; less would cost.
- */
+/** For a load that is mostly light. Under a flood it costs CPU. */
+export function keepHeapSmall(): void {
+  limitGrowth(20);
+}
+
+/** By default the heap may grow fourfold between two full collections. Twofold costs no more CPU. */
 export function boundHeapGrowth(): void {
-  setFlagsFromString("--heap-growing-percent=100");
+  limitGrowth(100);
 }
