@@ -33,6 +33,9 @@ export interface DestinationContext extends PluginContext {
   reportExpired(count: number): void;
 }
 
+/** @internal */
+export type BatchCalls = Omit<DestinationBatch, "records">;
+
 /**
  * A batch in the form in which it is sent. It is made a block of the log at a time, so no object
  * for a Record lives long. Its Records have not passed `check`. If `add` throws, or `write` throws
@@ -41,7 +44,7 @@ export interface DestinationContext extends PluginContext {
  */
 export interface Draft {
   add(records: readonly DcRecord[]): void;
-  write(batch: Omit<DestinationBatch, "records">): Promise<void>;
+  write(batch: BatchCalls): Promise<void>;
 }
 
 /**
@@ -60,7 +63,7 @@ export interface Destination {
    * dropped. No draft is used once two later ones have been begun.
    * @internal
    */
-  draft?(): Draft;
+  beginDraft?(): Draft;
   connect?(signal: AbortSignal): Promise<void> | void;
   /** Resolves once the Records are durable. */
   write(batch: DestinationBatch): Promise<void> | void;

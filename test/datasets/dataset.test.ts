@@ -100,7 +100,7 @@ describe("a ROS 2 message", () => {
     expect(lacking.check(channel)).toEqual([
       { path: ["fields", 0, "name"], message, fatal: false },
     ]);
-    expect(lacking.row(record)).toEqual({ time: 1n, data: { sped: null } });
+    expect(lacking.row(record)).toEqual({ dataset: "d", time: 1n, data: { sped: null } });
   });
 
   test.each([

@@ -15,11 +15,14 @@ export class Store {
   /** By life: those that it was told are stored. */
   #confirmed = new Map();
 
-  constructor(world, { id, inputs, isKeyed = false, rejects = () => false }) {
+  constructor(world, { id, inputs, isKeyed = false, hasDrafts = false, rejects = () => false }) {
     Object.assign(this, { world, id, inputs, isKeyed, rejects });
     this.plugin = defineDestination({
       kind: id,
-      create: () => ({ write: (batch) => this.#write(batch, running) }),
+      create: () => ({
+        write: (batch) => this.#write(batch, running),
+        beginDraft: hasDrafts ? () => this.#draft() : undefined,
+      }),
     });
   }
 
@@ -30,6 +33,14 @@ export class Store {
   /** That process has made its cursors durable, or is still there to be asked. */
   vouchFor(life) {
     for (const record of this.#confirmed.get(life)?.splice(0) ?? []) this.certain.add(record);
+  }
+
+  #draft() {
+    const records = [];
+    return {
+      add: (views) => void records.push(...views),
+      write: (batch) => this.#write({ ...batch, records }, running),
+    };
   }
 
   #recognise(view) {

@@ -113,10 +113,18 @@ class World {
   async build() {
     const { scenario, stores, model } = this;
     const { lanes, compression, window, hasServer } = scenario;
-    stores.push(new Store(this, { id: "file", inputs: ["/**"] }));
+    stores.push(new Store(this, { id: "file", inputs: ["/**"], hasDrafts: true }));
     if (scenario.hasSecondStore) {
       const rejects = ({ n }) => scenario.hasRejects && n % 5 === 2;
-      stores.push(new Store(this, { id: "table", inputs: ["/a", "/b"], isKeyed: true, rejects }));
+      stores.push(
+        new Store(this, {
+          id: "table",
+          inputs: ["/a", "/b"],
+          isKeyed: true,
+          hasDrafts: true,
+          rejects,
+        }),
+      );
     }
     const config = { compression, window, timeout: "4s" };
     const own = [

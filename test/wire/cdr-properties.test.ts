@@ -4,6 +4,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { BadRecordError } from "../../src/record/errors.js";
 import { encoderFor } from "../../src/wire/cdr/encoder.js";
+import { JsonText } from "../../src/wire/cdr/json-text.js";
 import { NUMBER_BYTES_MAX, writeNumber } from "../../src/wire/cdr/number-text.js";
 import { stringifyJson } from "../../src/wire/json.js";
 import { codecFor } from "../../src/wire/payload.js";
@@ -137,4 +138,18 @@ test("numbers are written as String writes them, and few are left to it", () => 
   }
   expect(wrong).toEqual([]);
   expect(written / tried).toBeGreaterThan(0.75);
+});
+
+test("an integer of 64 bits is written as String writes it", () => {
+  const nearWholeSecond = fc
+    .tuple(fc.bigInt(0n, 9_223_372_035n), fc.bigInt(-2048n, 2048n))
+    .map(([seconds, nanos]) => seconds * 10n ** 9n + nanos);
+  const anywhere = fc.bigInt(-(2n ** 63n), 2n ** 63n - 1n);
+  const out = new JsonText();
+  const property = fc.property(fc.oneof(anywhere, nearWholeSecond), (value) => {
+    out.clear();
+    out.int64(value);
+    expect(String(out)).toBe(String(value));
+  });
+  fc.assert(property, { numRuns: 5000 });
 });

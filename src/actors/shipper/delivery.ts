@@ -1,4 +1,4 @@
-import type { DestinationBatch } from "../../plugins/destination.js";
+import type { BatchCalls } from "../../plugins/destination.js";
 import { BadRecordError } from "../../record/errors.js";
 import type { DcRecord, JsonValue } from "../../record/record.js";
 import { type RoutedRecord, weightOf } from "../../record/routed.js";
@@ -41,7 +41,7 @@ function settle(parts: DeliveryParts, span: Span, parcels: readonly Parcel[]): v
 export function batchCalls(
   { writer, account, pace, deadline: signal }: DeliveryParts,
   span: Span,
-): Omit<DestinationBatch, "records"> {
+): BatchCalls {
   return {
     signal,
     remembered: account.remembered?.note,

@@ -30,7 +30,7 @@ export class Drafts {
       drafted?.lane === lane.id && drafted.first === account.cursor(lane.id).consumed;
     let drafted = this.#ahead;
     this.#ahead = undefined;
-    if (!destination.draft || pace.metered || account.remembered) return false;
+    if (!destination.beginDraft || pace.metered || account.remembered) return false;
     if (!isNext(drafted)) drafted = await this.#make(lane, account.cursor(lane.id));
     deadline.throwIfAborted();
     // Else some were damaged, or were evicted while they were read.
@@ -65,7 +65,7 @@ export class Drafts {
 
   async #make(lane: Lane, from: Cursor): Promise<Drafted | undefined> {
     const { writer, destination, key, pace } = this.#parts;
-    const draft = destination.draft?.() as Draft;
+    const draft = destination.beginDraft?.() as Draft;
     let isRefused = false;
     const take = (records: readonly RoutedRecord[], { count }: Run, bytes: number): boolean => {
       try {

@@ -34,7 +34,7 @@ export class Pace {
     bytesPerSecond: number | undefined,
     destinations: number,
   ) {
-    const { batching, draft } = destination;
+    const { batching, beginDraft } = destination;
     this.#clock = clock;
     this.#ageMs = batching?.ageMs;
     this.#throttle = new Throttle(clock, bytesPerSecond);
@@ -43,7 +43,7 @@ export class Pace {
     this.size = batching
       ? { bytes: batching.bytes, records: Number.POSITIVE_INFINITY }
       : { bytes: Math.min(BATCH_BYTES, metered), records: BATCH_RECORDS };
-    const share = draft ? Math.floor(DRAFTED_RECORDS / destinations) : 0;
+    const share = beginDraft ? Math.floor(DRAFTED_RECORDS / destinations) : 0;
     this.fullRecords = Math.max(share, this.size.records);
   }
 

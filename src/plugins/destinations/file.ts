@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { JsonLines } from "../../wire/json-lines.js";
 import {
+  type BatchCalls,
   type Destination,
   type DestinationBatch,
   type DestinationContext,
@@ -9,7 +10,7 @@ import {
   defineDestination,
 } from "../destination.js";
 import { duration, size } from "../options.js";
-import { inTurns, writeAsDraft } from "./drafting.js";
+import { draftsOf, writeAsDraft } from "./drafting.js";
 import { type FileEnd, LiveFile } from "./file/live-file.js";
 import { type Note, recover } from "./file/recovery.js";
 import { prune, rotate } from "./file/rotation.js";
@@ -38,7 +39,7 @@ const config = z.strictObject({
 type Config = z.output<typeof config>;
 
 class JsonLinesFile implements Destination {
-  readonly #nextLines: () => JsonLines;
+  readonly beginDraft: () => Draft;
   readonly #path: string;
   readonly #rotation: NonNullable<Config["rotation"]>;
   readonly #context: DestinationContext;
@@ -49,7 +50,10 @@ class JsonLinesFile implements Destination {
   constructor({ path, rotation = {} }: Config, context: DestinationContext) {
     this.#path = context.resolvePath(path);
     this.#rotation = rotation;
-    this.#nextLines = inTurns(() => new JsonLines(context.shape));
+    this.beginDraft = draftsOf(
+      () => new JsonLines(context.shape),
+      (lines, batch) => this.#append(lines, batch),
+    );
     this.#context = context;
     this.#live = new LiveFile(this.#path);
   }
@@ -59,24 +63,15 @@ class JsonLinesFile implements Destination {
     await this.#prune();
   }
 
-  draft(): Draft {
-    const lines = this.#nextLines();
-    lines.clear();
-    return {
-      add: (records) => lines.add(records),
-      write: (batch) => this.#append(lines, batch),
-    };
-  }
-
   write(batch: DestinationBatch): Promise<void> {
-    return writeAsDraft(this.draft(), batch);
+    return writeAsDraft(this.beginDraft(), batch);
   }
 
   close(): Promise<void> {
     return this.#live.close();
   }
 
-  async #append(lines: JsonLines, batch: Omit<DestinationBatch, "records">): Promise<void> {
+  async #append(lines: JsonLines, batch: BatchCalls): Promise<void> {
     const { max_size = Infinity, max_age = Infinity } = this.#rotation;
     let done = 0;
     if (batch.remembered !== undefined) {

@@ -30,7 +30,7 @@ function isRecordFault(error: unknown): error is PostgresError {
 }
 
 class PostgresDestination implements Destination {
-  readonly draft: (() => Draft) | undefined;
+  readonly beginDraft: (() => Draft) | undefined;
   readonly #config: PostgresConfig;
   readonly #context: DestinationContext;
   readonly #rejections = new Rejections();
@@ -41,7 +41,7 @@ class PostgresDestination implements Destination {
   #witness: Session | undefined;
 
   constructor(config: PostgresConfig, context: DestinationContext) {
-    this.draft = config.table === undefined ? () => this.#draft() : undefined;
+    this.beginDraft = config.table === undefined ? () => this.#draft() : undefined;
     this.#own = new OwnWriter(context.datasets);
     this.#config = config;
     this.#context = context;

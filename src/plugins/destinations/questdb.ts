@@ -10,7 +10,7 @@ import {
   type Draft,
   defineDestination,
 } from "../destination.js";
-import { addOrRefuse, inTurns } from "./drafting.js";
+import { addOrRefuse, draftsOf } from "./drafting.js";
 import { type QuestdbConfig, type QuestdbInput, questdbConfig } from "./questdb/config.js";
 import { type TableDataset, tableName } from "./questdb/layout.js";
 import { Lines } from "./questdb/lines.js";
@@ -56,13 +56,17 @@ function withKeys({ keys }: QuestdbConfig, { datasets }: DestinationContext): Ta
 
 class QuestdbDestination implements Destination {
   readonly batching: Destination["batching"];
+  readonly beginDraft: () => Draft = draftsOf(
+    () => this.#newLines(),
+    (lines, call) => this.#sendDraft(lines, call),
+  );
   readonly #transport: QuestdbConfig["transport"];
   readonly #server: Server;
   /** By Dataset. */
   readonly #tables = new Map<string | undefined, Table>();
   readonly #rejections = new Rejections();
-  readonly #nextLines = inTurns(() => new Lines((record) => this.#tableOf(record)));
-  readonly #checked = new Lines((record) => this.#tableOf(record));
+  /** For the Records that come through `check` and `write`. */
+  readonly #checked: Lines = this.#newLines();
 
   constructor(config: QuestdbConfig, context: DestinationContext) {
     this.batching = Object.keys(config.keys).length > 0 ? KEYED_BATCHING : undefined;
@@ -84,25 +88,13 @@ class QuestdbDestination implements Destination {
     await this.#server.query("SELECT 1", { signal });
   }
 
-  draft(): Draft {
-    const lines = this.#newLines();
-    const write = async (call: Call): Promise<void> => {
-      for (const table of lines.tables) await table.prepare(call);
-      const rejection = lines.areOutdated
-        ? "its columns have moved"
-        : await this.#send(lines, call);
-      if (rejection) throw new BadRecordError(rejection);
-    };
-    return { add: (records) => lines.add(records), write };
-  }
-
   async write(batch: DestinationBatch): Promise<void> {
     const { records } = batch;
     const tables = new Set(records.map((record) => this.#tableOf(record)));
     for (const table of tables) await table.prepare(batch);
-    const lines = this.#newLines();
-    addOrRefuse(lines, records);
-    const rejection = await this.#send(lines, batch);
+    this.#checked.clear();
+    addOrRefuse(this.#checked, records);
+    const rejection = await this.#send(this.#checked, batch);
     if (rejection) throw this.#rejections.errorFor(records, rejection);
   }
 
@@ -116,9 +108,13 @@ class QuestdbDestination implements Destination {
   }
 
   #newLines(): Lines {
-    const lines = this.#nextLines();
-    lines.clear();
-    return lines;
+    return new Lines((record) => this.#tableOf(record));
+  }
+
+  async #sendDraft(lines: Lines, call: Call): Promise<void> {
+    for (const table of lines.tables) await table.prepare(call);
+    const rejection = lines.areOutdated ? "its columns have moved" : await this.#send(lines, call);
+    if (rejection) throw new BadRecordError(rejection);
   }
 
   /**

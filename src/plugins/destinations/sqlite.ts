@@ -9,11 +9,10 @@ import {
   type Destination,
   type DestinationContext,
   type DestinationDefinition,
-  type Draft,
   defineDestination,
 } from "../destination.js";
 import { retention } from "../options.js";
-import { inTurns, writeAsDraft } from "./drafting.js";
+import { draftsOf, writeAsDraft } from "./drafting.js";
 import { checkTableNames } from "./sql-layout.js";
 import { Connection } from "./sqlite/connection.js";
 import { SQLITE_FILE_NAME } from "./sqlite/file-name.js";
@@ -71,28 +70,23 @@ function create(options: Config, context: DestinationContext): Destination {
     : join(context.dataDir, SQLITE_FILE_NAME);
   checkStore(path, context.datasets);
   let connection: Connection | undefined;
-  const nextEncoder = inTurns(() => new RowEncoder(context.datasets));
-  const draft = (): Draft => {
-    const encoder = nextEncoder();
-    encoder.clear();
-    return {
-      add: (records) => encoder.add(records),
-      write: () =>
-        naming(path, () => {
-          if (!connection) throw new Error("not connected");
-          return connection.write(encoder.rows);
-        }),
-    };
-  };
+  const beginDraft = draftsOf(
+    () => new RowEncoder(context.datasets),
+    ({ rows }) =>
+      naming(path, () => {
+        if (!connection) throw new Error("not connected");
+        return connection.write(rows);
+      }),
+  );
   return {
-    draft,
+    beginDraft,
     async connect(): Promise<void> {
       await makeDirDurably(systemDisk, dirname(path));
       await naming(path, () => {
         connection = new Connection(path, options.retention, context);
       });
     },
-    write: (batch) => writeAsDraft(draft(), batch),
+    write: (batch) => writeAsDraft(beginDraft(), batch),
     async close(): Promise<void> {
       const open = connection;
       connection = undefined;
