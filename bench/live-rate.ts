@@ -2,7 +2,7 @@
 import { rmSync } from "node:fs";
 import { createInterface } from "node:readline";
 import { setTimeout as delay } from "node:timers/promises";
-import { Rig, type Started, type Subscriber, stop } from "./live-rig.js";
+import { QUEUE_BATCHES, Rig, type Started, type Subscriber, stop } from "./live-rig.js";
 import { interleave, report, rounded, side } from "./measure.js";
 import { plainJson, withStore } from "./replay-rows.js";
 
@@ -114,7 +114,7 @@ async function highestRate(
   return highestRate(passes, { from: from / 2, to, trials: 2 });
 }
 
-async function compare(rig: Rig): Promise<void> {
+async function compare(rig: Rig, job: string): Promise<void> {
   const publisher = new Publisher(await rig.python("paced", "imu", "waiting"));
   const payloads = new Set<string>();
   let runs = 0;
@@ -139,7 +139,7 @@ async function compare(rig: Rig): Promise<void> {
   );
   if (payloads.size !== 1) throw new Error("the stores have different payloads");
   report({
-    job: "Live Imu into SQLite: the highest rate with no drop",
+    job,
     unit: "messages/s",
     ours: side("dc-engine", ours),
     peer: side("Python", theirs),
@@ -148,6 +148,8 @@ async function compare(rig: Rig): Promise<void> {
   });
 }
 
-export function run(): Promise<void> {
-  return Rig.use(compare);
+/** With its usual queue, Zenoh drops when its own sender waits a few milliseconds for a core. */
+export async function run(): Promise<void> {
+  await Rig.use((rig) => compare(rig, "Live Imu into SQLite: the highest rate with no drop"));
+  await Rig.use((rig) => compare(rig, "The same, with Zenoh's longest queue"), QUEUE_BATCHES.most);
 }

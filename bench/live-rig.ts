@@ -13,6 +13,9 @@ const TOPICS: readonly object[] = [
   { name: "/tf", type: "tf2_msgs/msg/TFMessage" },
 ];
 
+/** How many batches Zenoh queues for a link before it drops: by default, and at most. */
+export const QUEUE_BATCHES = { usual: 2, most: 16 } as const;
+
 export interface Started {
   readonly child: ChildProcessWithoutNullStreams;
   /** Resolves with the end of standard output. */
@@ -27,17 +30,22 @@ export interface Subscriber extends Started {
 export class Rig {
   readonly dir: string;
   readonly #port: number;
+  readonly #env: NodeJS.ProcessEnv;
   readonly #python: string = peerPython();
   readonly #started: Started[] = [];
 
-  private constructor(dir: string, port: number) {
+  private constructor(dir: string, port: number, queueBatches: number) {
     this.dir = dir;
     this.#port = port;
+    this.#env = { ...process.env, ZENOH_QUEUE_BATCHES: `${queueBatches}` };
   }
 
-  static use<Result>(work: (rig: Rig) => Promise<Result>): Promise<Result> {
+  static use<Result>(
+    work: (rig: Rig) => Promise<Result>,
+    queueBatches: number = QUEUE_BATCHES.usual,
+  ): Promise<Result> {
     return inScratch(async (dir) => {
-      const rig = new Rig(dir, await freePort());
+      const rig = new Rig(dir, await freePort(), queueBatches);
       try {
         const router = [pathOf("../scripts/zenoh-router.py"), `${rig.#port}`];
         await rig.#start(rig.#python, router, "router ready");
@@ -74,7 +82,7 @@ export class Rig {
 
   #start(program: string, args: string[], readyText: string): Promise<Started> {
     return new Promise((resolve, reject) => {
-      const child = spawn(program, args);
+      const child = spawn(program, args, { env: this.#env });
       const output = { stdout: "", stderr: "" };
       const started = { child, ended: once(child, "close").then(() => output.stdout) };
       this.#started.push(started);

@@ -32,8 +32,9 @@ SIZES: dict[str, int] = {}
 
 
 def connect(port: str) -> zenoh.Session:
+    queue = {"size": {"data": int(os.environ["ZENOH_QUEUE_BATCHES"])}}
     settings = {"mode": "client", "connect": {"endpoints": [f"tcp/127.0.0.1:{port}"]},
-                "scouting": {"multicast": {"enabled": False}}}
+                "scouting": {"multicast": {"enabled": False}}, "transport": {"link": {"tx": {"queue": queue}}}}
     return zenoh.open(zenoh.Config.from_json5(json.dumps(settings)))
 
 
