@@ -37,14 +37,18 @@ export interface DestinationContext extends PluginContext {
 export type BatchCalls = Omit<DestinationBatch, "records">;
 
 /**
- * A batch in the form in which it is sent. It is made a block of the log at a time, so no object
- * for a Record lives long. Its Records have not passed `check`. If `add` throws, or `write` throws
+ * A batch in the form in which it is sent. It is made a block of the log at a time, so a plain
+ * Record's objects die young. Its Records have not passed `check`. If `add` throws, or `write` throws
  * `BadRecordError` and has stored nothing, they come again through `check` and `write`.
  * @internal
  */
 export interface Draft {
+  /** About how much memory it takes. */
+  readonly size: number;
   add(records: readonly DcRecord[]): void;
   write(batch: BatchCalls): Promise<void>;
+  /** Comes last, whether or not it was written. It lets go of what a large batch took. */
+  clear(): void;
 }
 
 /**
@@ -59,8 +63,8 @@ export interface Destination {
   /** Throws to park a Record before it joins a batch. By default, `record.dataJson()` is tried. */
   check?(record: DcRecord): void;
   /**
-   * Begins a batch. It may be called during the write of the one before, and a draft may be
-   * dropped. No draft is used once two later ones have been begun.
+   * Begins a batch. It may be called during the write of the one before. No draft is used once two
+   * later ones have been begun.
    * @internal
    */
   beginDraft?(): Draft;

@@ -36,6 +36,10 @@ export class JsonLines {
     return this.#starts.length - 1;
   }
 
+  get size(): number {
+    return this.#out.length;
+  }
+
   clear(): void {
     this.#out.clear();
     this.#starts.length = 1;

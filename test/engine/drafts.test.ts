@@ -12,8 +12,8 @@ import { configFor, ledger, started } from "../support/rig.js";
 const BACKLOG = 20_000;
 
 /** `adding` sees each number that joins a draft, and `writing` each batch of either kind. */
-function draftingStore({ adding = () => {}, writing = () => {} } = {}) {
-  const store = { values: [], drafted: 0, checked: 0, isOpen: false };
+function draftingStore({ adding = () => {}, writing = () => {}, recordSize = 1 } = {}) {
+  const store = { values: [], drafted: 0, checked: 0, open: 0, isUp: false };
   const keep = async (values, batch) => {
     await writing(values, batch);
     store.values.push(...values);
@@ -21,7 +21,7 @@ function draftingStore({ adding = () => {}, writing = () => {} } = {}) {
   store.plugin = defineDestination({
     kind: "drafting",
     create: () => ({
-      connect: () => until(() => store.isOpen),
+      connect: () => until(() => store.isUp),
       check: () => void store.checked++,
       write: (batch) =>
         keep(
@@ -35,18 +35,27 @@ function draftingStore({ adding = () => {}, writing = () => {} } = {}) {
           values.push(...records.map(({ data }) => data.n));
           store.drafted += records.length;
         };
-        return { add, write: (batch) => keep(values, batch) };
+        store.open++;
+        return {
+          add,
+          get size() {
+            return values.length * recordSize;
+          },
+          write: (batch) => keep(values, batch),
+          clear: () => void store.open--,
+        };
       },
     }),
   });
   return store;
 }
 
-async function deliverBacklog(store) {
-  const engine = await started(configFor(scratch(), [store]));
-  await Promise.all(range(BACKLOG).map((n) => engine.emit("/a", { n })));
-  store.isOpen = true;
+async function deliverBacklog(store, { shipper, topicOf = () => "/a", count = BACKLOG } = {}) {
+  const engine = await started(configFor(scratch(), [store], { shipper }));
+  await Promise.all(range(count).map((n) => engine.emit(topicOf(n), { n })));
+  store.isUp = true;
   await engine.finished();
+  await until(() => store.open === 0);
   return (await ledger(engine)).drafting;
 }
 
@@ -77,7 +86,36 @@ test("a rejected Record is parked alone, and drafts go on after it", async () =>
   });
   expect(await deliverBacklog(store)).toMatchObject({ delivered: BACKLOG - 1, dead: 1 });
   expect(store.values).toEqual(range(BACKLOG).filter((n) => n !== 100));
-  expect(store.checked).toBeLessThan(BACKLOG / 4);
+  expect(store.checked).toBeLessThan(BACKLOG / 2);
+});
+
+test("a store that takes no batch of a draft's size is seldom offered one", async () => {
+  let refusals = 0;
+  const store = draftingStore({
+    writing(values) {
+      if (values.length > 3000) throw new BadRecordError(`refusal ${++refusals}: too large`);
+    },
+  });
+  const count = 3 * BACKLOG;
+  expect(await deliverBacklog(store, { count })).toMatchObject({ delivered: count, dead: 0 });
+  expect(refusals).toBeLessThanOrEqual(4);
+});
+
+test("a draft ends with the block that makes it large", async () => {
+  const lengths = [];
+  const store = draftingStore({
+    recordSize: 20_000,
+    writing: ({ length }) => lengths.push(length),
+  });
+  await deliverBacklog(store);
+  expect(Math.max(...lengths)).toBeLessThan(2000);
+});
+
+test("nothing is drafted in vain for lanes that take turns", async () => {
+  const store = draftingStore();
+  const shipper = { lanes: [{ id: "other", topics: ["/b"] }] };
+  await deliverBacklog(store, { shipper, topicOf: (n) => (n % 2 ? "/a" : "/b") });
+  expect([store.values.length, store.drafted]).toEqual([BACKLOG, BACKLOG]);
 });
 
 test("a draft that meets an outage comes again whole, with its note", async () => {

@@ -38,6 +38,8 @@ export class Store {
   #draft() {
     const records = [];
     return {
+      size: 0,
+      clear: () => void records.splice(0),
       add: (views) => void records.push(...views),
       write: (batch) => this.#write({ ...batch, records }, running),
     };

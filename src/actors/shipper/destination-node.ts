@@ -141,7 +141,8 @@ export class DestinationNode {
       this.#lastLane = lane;
       pace.began();
       await this.#timed(async () => {
-        if (!(await drafts.deliver(lane))) await deliverRun(parts, lane);
+        const staysInLane = this.#nextLane() === lane;
+        if (!(await drafts.deliver(lane, staysInLane))) await deliverRun(parts, lane);
       });
       pace.wrote();
       this.#connection?.worked();

@@ -12,40 +12,66 @@ interface Drafted extends Span, Run {
 }
 
 /**
+ * After a refusal this many runs go the checked way, and twice as many after each further one. A
+ * proxy may refuse every request of a draft's size.
+ */
+const PAUSE_RUNS_MIN = 4;
+const PAUSE_RUNS_MAX = 1024;
+
+/**
  * The quick way through a backlog, for a Destination that has drafts: the next batch is made while
  * one is written. It gives up at whatever is unusual, which `deliverRun` then deals with.
  */
 export class Drafts {
   readonly #parts: DeliveryParts;
   #ahead: Drafted | undefined;
+  #pausedRuns = 0;
+  #nextPauseRuns: number = PAUSE_RUNS_MIN;
 
   constructor(parts: DeliveryParts) {
     this.#parts = parts;
   }
 
-  /** False when it has delivered nothing. An outage is thrown. */
-  async deliver(lane: Lane): Promise<boolean> {
+  /** False when it has delivered nothing. `staysInLane` says that the next batch is that lane's too. */
+  async deliver(lane: Lane, staysInLane: boolean): Promise<boolean> {
     const { account, pace, destination, deadline } = this.#parts;
-    const isNext = (drafted: Drafted | undefined): drafted is Drafted =>
-      drafted?.lane === lane.id && drafted.first === account.cursor(lane.id).consumed;
-    let drafted = this.#ahead;
-    this.#ahead = undefined;
-    if (!destination.beginDraft || pace.metered || account.remembered) return false;
-    if (!isNext(drafted)) drafted = await this.#make(lane, account.cursor(lane.id));
+    if (!destination.beginDraft || pace.metered) return false;
+    const mayDraft = !account.remembered && this.#pausedRuns-- <= 0;
+    if (!mayDraft || !this.#isNext(lane)) this.#dropAhead();
+    if (!mayDraft) return false;
+    this.#ahead ??= await this.#make(lane, account.cursor(lane.id));
     deadline.throwIfAborted();
-    // Else some were damaged, or were evicted while they were read.
-    if (!isNext(drafted)) return false;
+    // Else some were refused or damaged, or were evicted while they were read.
+    if (!this.#isNext(lane)) return this.#pause();
+    const drafted = this.#ahead as Drafted;
     const [written, ahead] = await Promise.allSettled([
-      this.#write(drafted),
-      this.#makeAfter(lane, drafted),
+      this.#write(drafted).finally(() => drafted.draft.clear()),
+      staysInLane ? this.#makeAfter(lane, drafted) : undefined,
     ]);
-    if (written.status === "fulfilled") {
-      if (ahead.status === "fulfilled") this.#ahead = ahead.value;
-      return true;
-    }
+    this.#ahead = ahead.status === "fulfilled" ? ahead.value : undefined;
+    if (written.status === "fulfilled") return true;
+    this.#pause();
     if (!(written.reason instanceof BadRecordError)) throw written.reason;
     account.remembered = undefined;
     return false;
+  }
+
+  #pause(): false {
+    this.#dropAhead();
+    this.#pausedRuns = this.#nextPauseRuns - 1;
+    this.#nextPauseRuns = Math.min(2 * this.#nextPauseRuns, PAUSE_RUNS_MAX);
+    return false;
+  }
+
+  #isNext({ id }: Lane): boolean {
+    return (
+      this.#ahead?.lane === id && this.#ahead.first === this.#parts.account.cursor(id).consumed
+    );
+  }
+
+  #dropAhead(): void {
+    this.#ahead?.draft.clear();
+    this.#ahead = undefined;
   }
 
   async #write({ draft, nextOffset, ...span }: Drafted): Promise<void> {
@@ -54,6 +80,7 @@ export class Drafts {
     deadline.throwIfAborted();
     account.settle(span, {});
     account.seek(span.lane, nextOffset);
+    this.#nextPauseRuns = PAUSE_RUNS_MIN;
     progressed();
   }
 
@@ -73,9 +100,11 @@ export class Drafts {
       } catch {
         isRefused = true;
       }
-      return isRefused || pace.fillsDraft(count, bytes);
+      return isRefused || pace.fillsDraft(count, bytes, draft.size);
     };
     const run = await writer.folder.readRun(lane, { key, from, take });
-    return isRefused || run.count === 0 ? undefined : { ...run, lane: lane.id, draft };
+    if (!isRefused && run.count > 0) return { ...run, lane: lane.id, draft };
+    draft.clear();
+    return undefined;
   }
 }

@@ -9,10 +9,13 @@ const BATCH_BYTES: number = 1024 * 1024;
 const BATCH_RECORDS = 1024;
 
 /**
- * A draft keeps no object for each Record, so more fit. The Destinations share this, since their
+ * A draft is mostly bytes, so more fit. The Destinations share this, since their
  * batches are in memory at the same time.
  */
 const DRAFTED_RECORDS = 4096;
+
+/** What a batch becomes may be far larger than it is in the log, as with long attributes. */
+const DRAFT_SIZE: number = 4 * 1024 * 1024;
 
 /** The least time between two small writes, since each costs the store an fsync. */
 const LINGER_MS = 100;
@@ -47,8 +50,8 @@ export class Pace {
     this.fullRecords = Math.max(share, this.size.records);
   }
 
-  fillsDraft(records: number, bytes: number): boolean {
-    return records >= this.fullRecords || bytes >= this.size.bytes;
+  fillsDraft(records: number, loggedBytes: number, draftSize: number): boolean {
+    return records >= this.fullRecords || loggedBytes >= this.size.bytes || draftSize >= DRAFT_SIZE;
   }
 
   get metered(): boolean {

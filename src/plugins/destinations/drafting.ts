@@ -2,43 +2,55 @@ import { BadRecordError, messageOf } from "../../record/errors.js";
 import type { DcRecord } from "../../record/record.js";
 import type { BatchCalls, DestinationBatch, Draft } from "../destination.js";
 
-/** Gives two things in turn: one for the draft that is being written, and one for the next. */
-export function inTurns<Memory>(make: () => Memory): () => Memory {
+/** What a draft is made in. */
+export type DraftMemory = Omit<Draft, "write">;
+
+/** Makes a `beginDraft` that uses two memories in turn: one is being written, and one is the next. */
+export function draftsOf<Memory extends DraftMemory>(
+  make: () => Memory,
+  write: (memory: Memory, batch: BatchCalls) => Promise<void>,
+): () => Draft {
   const both: Memory[] = [];
   let turn = 0;
   return () => {
     turn = 1 - turn;
-    both[turn] ??= make();
-    return both[turn] as Memory;
-  };
-}
-
-/** Makes a `beginDraft`. Clearing after the write lets go of what a large batch took. */
-export function draftsOf<Memory extends Pick<Draft, "add"> & { clear(): void }>(
-  make: () => Memory,
-  write: (memory: Memory, batch: BatchCalls) => Promise<void>,
-): () => Draft {
-  const next = inTurns(make);
-  return () => {
-    const memory = next();
+    const memory = both[turn] ?? make();
+    both[turn] = memory;
     memory.clear();
     return {
+      get size(): number {
+        return memory.size;
+      },
       add: (records) => memory.add(records),
-      write: (batch) => write(memory, batch).finally(() => memory.clear()),
+      write: (batch) => write(memory, batch),
+      clear: () => memory.clear(),
     };
   };
 }
 
-export function addOrRefuse(draft: Pick<Draft, "add">, records: readonly DcRecord[]): void {
+/** Has the Records in the memory while `work` runs. One that cannot be added is a `BadRecordError`. */
+export async function withRecordsIn<Result>(
+  memory: DraftMemory,
+  records: readonly DcRecord[],
+  work: () => Promise<Result>,
+): Promise<Result> {
   try {
-    draft.add(records);
+    addOrRefuse(memory, records);
+    return await work();
+  } finally {
+    memory.clear();
+  }
+}
+
+function addOrRefuse(memory: DraftMemory, records: readonly DcRecord[]): void {
+  try {
+    memory.add(records);
   } catch (error) {
     throw new BadRecordError(messageOf(error));
   }
 }
 
-/** The `write` of a Destination that has drafts. */
-export async function writeAsDraft(draft: Draft, batch: DestinationBatch): Promise<void> {
-  addOrRefuse(draft, batch.records);
-  await draft.write(batch);
+/** The `write` of a Destination whose drafts need no other. */
+export function writeAsDraft(draft: Draft, batch: DestinationBatch): Promise<void> {
+  return withRecordsIn(draft, batch.records, () => draft.write(batch));
 }

@@ -9,7 +9,7 @@ import {
   type Draft,
   defineDestination,
 } from "../destination.js";
-import { addOrRefuse } from "./drafting.js";
+import { draftsOf, withRecordsIn } from "./drafting.js";
 import { type PostgresConfig, type PostgresInput, postgresConfig } from "./postgres/config.js";
 import { existingTarget, isEmptyRow } from "./postgres/existing-table.js";
 import { checkRecord, insertOf, type Target } from "./postgres/insert.js";
@@ -35,14 +35,21 @@ class PostgresDestination implements Destination {
   readonly #context: DestinationContext;
   readonly #rejections = new Rejections();
   readonly #own: OwnWriter;
+  /** For the Records that come through `check` and `write`. */
+  readonly #checked: OwnBatch;
   #existing: Target | undefined;
   #session: Session | undefined;
   /** Only for a table with no key on the id. */
   #witness: Session | undefined;
 
   constructor(config: PostgresConfig, context: DestinationContext) {
-    this.beginDraft = config.table === undefined ? () => this.#draft() : undefined;
     this.#own = new OwnWriter(context.datasets);
+    this.#checked = this.#own.newBatch();
+    const beginDraft = draftsOf(
+      () => this.#own.newBatch(),
+      (own) => this.#storeDraft(own),
+    );
+    this.beginDraft = config.table === undefined ? beginDraft : undefined;
     this.#config = config;
     this.#context = context;
   }
@@ -100,16 +107,9 @@ class PostgresDestination implements Destination {
   }
 
   async #storeOwn(session: Session, { records }: DestinationBatch): Promise<void> {
-    for (let isStored = false; !isStored; ) {
-      const own = this.#own.begin();
-      addOrRefuse(own, records);
-      isStored = await this.#own.store(session, own);
-    }
-  }
-
-  #draft(): Draft {
-    const own = this.#own.begin();
-    return { add: (records) => own.add(records), write: () => this.#storeDraft(own) };
+    const store = (): Promise<boolean> =>
+      withRecordsIn(this.#checked, records, () => this.#own.store(session, this.#checked));
+    for (let isStored = false; !isStored; ) isStored = await store();
   }
 
   async #storeDraft(own: OwnBatch): Promise<void> {

@@ -10,7 +10,7 @@ import {
   type Draft,
   defineDestination,
 } from "../destination.js";
-import { addOrRefuse, draftsOf } from "./drafting.js";
+import { draftsOf, withRecordsIn } from "./drafting.js";
 import { type QuestdbConfig, type QuestdbInput, questdbConfig } from "./questdb/config.js";
 import { type TableDataset, tableName } from "./questdb/layout.js";
 import { Lines } from "./questdb/lines.js";
@@ -56,10 +56,7 @@ function withKeys({ keys }: QuestdbConfig, { datasets }: DestinationContext): Ta
 
 class QuestdbDestination implements Destination {
   readonly batching: Destination["batching"];
-  readonly beginDraft: () => Draft = draftsOf(
-    () => this.#newLines(),
-    (lines, call) => this.#sendDraft(lines, call),
-  );
+  readonly beginDraft: (() => Draft) | undefined;
   readonly #transport: QuestdbConfig["transport"];
   readonly #server: Server;
   /** By Dataset. */
@@ -70,6 +67,12 @@ class QuestdbDestination implements Destination {
 
   constructor(config: QuestdbConfig, context: DestinationContext) {
     this.batching = Object.keys(config.keys).length > 0 ? KEYED_BATCHING : undefined;
+    const beginDraft = draftsOf(
+      () => this.#newLines(),
+      (lines, call) => this.#sendDraft(lines, call),
+    );
+    // Over TCP a rejected line costs the rest of its batch, so that stays small.
+    this.beginDraft = config.transport === "tcp" ? undefined : beginDraft;
     this.#transport = config.transport;
     this.#server = new Server(config);
     const site = { ...context, server: this.#server, timeoutMs: config.timeout };
@@ -80,8 +83,11 @@ class QuestdbDestination implements Destination {
   }
 
   check(record: DcRecord): void {
-    this.#checked.clear();
-    this.#checked.add([record]);
+    try {
+      this.#checked.add([record]);
+    } finally {
+      this.#checked.clear();
+    }
   }
 
   async connect(signal: AbortSignal): Promise<void> {
@@ -92,9 +98,8 @@ class QuestdbDestination implements Destination {
     const { records } = batch;
     const tables = new Set(records.map((record) => this.#tableOf(record)));
     for (const table of tables) await table.prepare(batch);
-    this.#checked.clear();
-    addOrRefuse(this.#checked, records);
-    const rejection = await this.#send(this.#checked, batch);
+    const lines = this.#checked;
+    const rejection = await withRecordsIn(lines, records, () => this.#send(lines, batch));
     if (rejection) throw this.#rejections.errorFor(records, rejection);
   }
 

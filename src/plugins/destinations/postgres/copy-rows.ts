@@ -40,8 +40,8 @@ export class CopyRows {
   readonly #out = new JsonText(KEPT_BYTES);
   readonly #forms = new WeakMap<RoutedChannel, Form>();
 
-  get isEmpty(): boolean {
-    return this.#out.length === 0;
+  get size(): number {
+    return this.#out.length;
   }
 
   clear(): void {
@@ -51,7 +51,7 @@ export class CopyRows {
   /** Throws for what `checkRecord` refuses. */
   add(records: readonly DcRecord[]): void {
     const out = this.#out;
-    if (records.length > 0 && this.isEmpty) out.piece(HEADER);
+    if (records.length > 0 && out.length === 0) out.piece(HEADER);
     const start = out.length;
     for (const record of records) this.#write(RecordView.rawOf(record), this.#formOf(record));
     // Whatever text JSON can hold and PostgreSQL cannot is written with this escape.

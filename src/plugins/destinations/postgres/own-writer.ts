@@ -1,7 +1,6 @@
 import type { DatasetLayout } from "../../../record/dataset.js";
 import { codeOf } from "../../../record/errors.js";
 import type { DcRecord } from "../../../record/record.js";
-import { inTurns } from "../drafting.js";
 import { byDataset } from "../sql-layout.js";
 import { CopyRows } from "./copy-rows.js";
 import { checkRecord, copyStatement, insertOf, type Target } from "./insert.js";
@@ -12,25 +11,37 @@ const UNIQUE_VIOLATION = "23505";
 
 /** A batch for dc-engine's own tables. */
 export class OwnBatch {
-  /** Without these, the plain Records are inserted too. */
-  readonly copied: CopyRows | undefined;
-  readonly inserted: DcRecord[] = [];
+  readonly copied: CopyRows = new CopyRows();
+  inserted: DcRecord[] = [];
+  readonly #mayCopy: () => boolean;
+  /** Decided at its first Records, since to change would reorder them. */
+  #copies: boolean | undefined;
 
-  constructor(copied: CopyRows | undefined) {
-    this.copied = copied;
-    copied?.clear();
+  constructor(mayCopy: () => boolean) {
+    this.#mayCopy = mayCopy;
+  }
+
+  get size(): number {
+    return this.copied.size;
+  }
+
+  clear(): void {
+    this.copied.clear();
+    this.inserted = [];
+    this.#copies = undefined;
   }
 
   add(records: readonly DcRecord[]): void {
+    this.#copies ??= this.#mayCopy();
     const plain: DcRecord[] = [];
     for (const record of records) {
-      if (this.copied && record.dataset === undefined) plain.push(record);
+      if (this.#copies && record.dataset === undefined) plain.push(record);
       else {
         checkRecord(record);
         this.inserted.push(record);
       }
     }
-    this.copied?.add(plain);
+    this.copied.add(plain);
   }
 }
 
@@ -39,7 +50,6 @@ export class OwnWriter {
   readonly #datasets: readonly DatasetLayout[];
   /** By Dataset. Each table is made when its first Record comes. */
   readonly #targets = new Map<string | undefined, Target>();
-  readonly #nextRows = inTurns(() => new CopyRows());
   /** The last batch had Records that were in `records` already, so the next may have too. */
   #isRepeating = false;
 
@@ -47,14 +57,15 @@ export class OwnWriter {
     this.#datasets = datasets;
   }
 
-  begin(): OwnBatch {
-    const mayCopy = !this.#isRepeating && (this.#targets.get(undefined)?.table.takesCopy ?? true);
-    return new OwnBatch(mayCopy ? this.#nextRows() : undefined);
+  newBatch(): OwnBatch {
+    return new OwnBatch(
+      () => !this.#isRepeating && (this.#targets.get(undefined)?.table.takesCopy ?? true),
+    );
   }
 
   /** False, with nothing stored, when its rows cannot be copied. The next batch inserts them. */
   async store(session: Session, { copied, inserted }: OwnBatch): Promise<boolean> {
-    const copy = copied?.isEmpty === false && (await this.#targetOf(session, undefined));
+    const copy = copied.size > 0 && (await this.#targetOf(session, undefined));
     if (copy && !copy.table.takesCopy) return false;
     const groups: [Target, DcRecord[]][] = [];
     for (const [dataset, records] of byDataset(inserted)) {

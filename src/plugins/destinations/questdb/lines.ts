@@ -30,6 +30,10 @@ export class Lines {
     return [...this.#layouts].some(([table, layout]) => table.layout !== layout);
   }
 
+  get size(): number {
+    return this.#out.length;
+  }
+
   clear(): void {
     this.#out.clear();
     this.#layouts.clear();

@@ -91,6 +91,10 @@ export class RowEncoder {
     return { rows: this.#rows, plain: this.#out.bytes.subarray(0, this.#out.length) };
   }
 
+  get size(): number {
+    return this.#out.length;
+  }
+
   clear(): void {
     this.#out.clear();
     this.#rows = [];
