@@ -132,7 +132,11 @@ async function runBacklog(admin: Admin, topic: string): Promise<void> {
   );
   const compare = (job: string, own: number[], peer: Side, atLeast?: number): void =>
     report({
-      ...{ job, unit: "CPU µs a reading", ours: side("dc-engine", own), peer, ratio: "peer/ours" },
+      job,
+      unit: "CPU µs a reading",
+      ours: side("dc-engine", own),
+      peer,
+      ratio: "peer/ours",
       target: atLeast === undefined ? undefined : { atLeast },
       note: `${ROBOTS * STEPS} readings`,
     });

@@ -21,12 +21,22 @@ interface Load extends Sending {
 
 const LOADS: readonly Load[] = [
   {
-    ...{ title: "500 Records a frame", target: { atLeast: 4 } },
-    ...{ senders: 1, perFrame: 500, window: 8, ours: 1e6, theirs: 2e5 },
+    title: "500 Records a frame",
+    target: { atLeast: 4 },
+    senders: 1,
+    perFrame: 500,
+    window: 8,
+    ours: 1e6,
+    theirs: 2e5,
   },
   {
-    ...{ title: "one Record a frame", target: { atLeast: 50 } },
-    ...{ senders: 1, perFrame: 1, window: 1000, ours: 3e5, theirs: 3000 },
+    title: "one Record a frame",
+    target: { atLeast: 50 },
+    senders: 1,
+    perFrame: 1,
+    window: 1000,
+    ours: 3e5,
+    theirs: 3000,
   },
   { title: "100 senders", senders: 100, perFrame: 10, window: 8, ours: 3e5, theirs: 3e4 },
 ];

@@ -183,7 +183,10 @@ function fillQueue(dir: string, name: string, count: number): void {
     if (n < 2 * TIMED_UPLOADS) writeFileSync(path, Buffer.alloc(4096, n));
     const targets = [{ destination: "store", key: `small-${n}` }];
     const intent: Intent = {
-      ...{ version: 1, record: { id: `bench-${n}`, topic: "/f", origin: "r" }, queued, about: [] },
+      version: 1,
+      record: { id: `bench-${n}`, topic: "/f", origin: "r" },
+      queued,
+      about: [],
       files: [{ label: "f", path, place: path, targets }],
     };
     writeFileSync(join(queueDir, nameOf({ intent, bytes: 4096 }, n + 1)), JSON.stringify(intent));

@@ -156,7 +156,12 @@ export class Supervisor {
     const datasets = datasetsById(config.datasets);
     const datasetCheck = new DatasetCheck(config, datasets, runtime.log);
     const parts = {
-      ...{ config, runtime, datasets, datasetCheck, shipper, tap: this.#tap },
+      config,
+      runtime,
+      datasets,
+      datasetCheck,
+      shipper,
+      tap: this.#tap,
       keys: await shipper.destinationKeys(),
       batchBytes: batchBytesOf(config.shipper),
       deadline: this.#deadline.signal,

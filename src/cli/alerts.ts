@@ -30,8 +30,15 @@ async function printAlerts(store: FleetStore, filter: AlertFilter): Promise<void
     alerts
       .slice(0, limit)
       .map((alert) => [
-        ...[alert.id, alert.robot_id, alert.alert_type, alert.status, alert.severity],
-        ...[secondsText(alert.created_at), placeText(alert), alert.message ?? "", alert.file ?? ""],
+        alert.id,
+        alert.robot_id,
+        alert.alert_type,
+        alert.status,
+        alert.severity,
+        secondsText(alert.created_at),
+        placeText(alert),
+        alert.message ?? "",
+        alert.file ?? "",
       ]),
   );
   if (alerts.length > limit) warn(`these are the newest ${limit}; --limit shows more`);

@@ -78,8 +78,12 @@ export async function printAlerts({ alerts, start }: ReplayAlerts): Promise<void
   await printTable(
     ["id", "robot", "type", "opened", "resolved", "message"],
     alerts.map((alert) => [
-      ...[alert.id, alert.robot_id, alert.alert_type, since(alert.created_at)],
-      ...[since(alert.recovered_at ?? alert.resolved_at), alert.message ?? ""],
+      alert.id,
+      alert.robot_id,
+      alert.alert_type,
+      since(alert.created_at),
+      since(alert.recovered_at ?? alert.resolved_at),
+      alert.message ?? "",
     ]),
   );
 }

@@ -15,7 +15,10 @@ export function register(program: Command): void {
         return printTable(
           ["robot", "model", "state", "position", "first seen", "last seen"],
           robots.map((robot) => [
-            ...[robot.robot_id, robot.model, robot.online ? "online" : "offline", placeText(robot)],
+            robot.robot_id,
+            robot.model,
+            robot.online ? "online" : "offline",
+            placeText(robot),
             ...[robot.first_seen, robot.last_seen].map(secondsText),
           ]),
         );

@@ -82,7 +82,8 @@ async function respawning(file: string, options: RunFileOptions): Promise<void> 
   let hasRun = false;
   const bridge = superviseOwnChild(
     {
-      ...{ name: "the Bridge", args: ["run", ...given, "--", file] },
+      name: "the Bridge",
+      args: ["run", ...given, "--", file],
       silenceMs: shipper.heartbeat_timeout,
       exited({ ready, done, code }): boolean {
         // What has started once can start again, when the disk has room or the port is free.

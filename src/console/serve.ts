@@ -40,7 +40,9 @@ export class EngineConsole {
     const { config, runtime, supervisor } = subject;
     this.#subject = subject;
     this.#sections = new Sections({
-      ...{ dataDir: config.shipper.data_dir, runtime, status: () => this.#status() },
+      dataDir: config.shipper.data_dir,
+      runtime,
+      status: () => this.#status(),
       readiness: () => supervisor.readiness(),
       viewParts: () => this.#viewParts(),
     });
@@ -91,7 +93,12 @@ export class EngineConsole {
     const dataDir = shipper.data_dir;
     const servers = { postgres: watch?.postgres, resolvePath, clock: runtime.clock };
     return {
-      ...{ config, isLive: true, runtime, tap, dataDir, status: () => this.#status() },
+      config,
+      isLive: true,
+      runtime,
+      tap,
+      dataDir,
+      status: () => this.#status(),
       mask: maskOf([config.raw.input, config.console]),
       store: await openFleetStore({ ...servers, dataDir, visitor: true }),
       storePath: storePathOf(config),

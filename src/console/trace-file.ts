@@ -48,8 +48,14 @@ const traceKeys: z.ZodType<Trace> = z.object({
   actors: z.array(actorState.extend({ id: z.string(), path: names.min(1), chart: z.string() })),
   timeline: z.array(
     actorState.extend({
-      ...{ seq: z.number(), time_ms: time, actor: z.string(), event: z.string(), data: z.json() },
-      ...{ from: z.string(), from_active: names, transitions: names },
+      seq: z.number(),
+      time_ms: time,
+      actor: z.string(),
+      event: z.string(),
+      data: z.json(),
+      from: z.string(),
+      from_active: names,
+      transitions: names,
     }),
   ),
 });

@@ -105,7 +105,8 @@ export class Views {
       about: isLive
         ? { mode: "live", title: config?.origin ?? dataDir }
         : { mode: "folder", title: dataDir },
-      ...{ clock, mask },
+      clock,
+      mask,
       // Reading the Alerts brings their actors up to date.
       inspector: {
         read: () => alerts.list().then(() => journal.read()),

@@ -44,17 +44,24 @@ export function bodyOf(model: string): Body {
   const { size, mass, wheelSeparation } = /waffle/i.test(model) ? WAFFLE : BURGER;
   const [length, , height] = size;
   const wheel = (name: string, side: number): Part => ({
-    ...{ name, role: "wheel", mass: 0.03 },
+    name,
+    role: "wheel",
+    mass: 0.03,
     shape: { kind: "cylinder", radius: WHEEL_RADIUS, length: 0.018 },
     centre: [0, (side * wheelSeparation) / 2, WHEEL_RADIUS],
   });
   // The weight is behind the axle, so that the body rests on its caster.
   const chassis: Part = {
-    ...{ name: "base_link", role: "chassis", mass, shape: { kind: "box", size } },
+    name: "base_link",
+    role: "chassis",
+    mass,
+    shape: { kind: "box", size },
     centre: [-length / 4, 0, 2 * CASTER_RADIUS + height / 2],
   };
   const caster: Part = {
-    ...{ name: "caster", role: "caster", mass: 0.01 },
+    name: "caster",
+    role: "caster",
+    mass: 0.01,
     shape: { kind: "sphere", radius: CASTER_RADIUS },
     centre: [-length * 0.65, 0, CASTER_RADIUS],
   };

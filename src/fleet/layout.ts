@@ -22,8 +22,12 @@ function groupOf({ id, color, odom_topic }: Robot): object {
     Keep: 100,
     Covariance: { Value: false },
     Shape: {
-      ...{ Value: "Arrow", Color: channels.join("; ") },
-      ...{ "Shaft Length": 0.06, "Shaft Radius": 0.01, "Head Length": 0.03, "Head Radius": 0.02 },
+      Value: "Arrow",
+      Color: channels.join("; "),
+      "Shaft Length": 0.06,
+      "Shaft Radius": 0.01,
+      "Head Length": 0.03,
+      "Head Radius": 0.02,
     },
   });
   return { Class: "rviz_common/Group", Name: id, Enabled: true, Displays: [body, trail] };
@@ -35,7 +39,11 @@ export function layoutOf(robots: readonly Robot[]): object {
       (robots.reduce((sum, { spawn }) => sum + spawn[axis], 0) / (robots.length || 1)).toFixed(2),
     );
   const view = {
-    ...{ Class: `${PLUGINS}/Orbit`, Name: "Current View", Distance: 8, Pitch: 0.9, Yaw: 3.14 },
+    Class: `${PLUGINS}/Orbit`,
+    Name: "Current View",
+    Distance: 8,
+    Pitch: 0.9,
+    Yaw: 3.14,
     "Focal Point": { X: mean("x"), Y: mean("y"), Z: 0 },
   };
   return {

@@ -16,6 +16,9 @@ export type LogLevel = (typeof LOG_LEVELS)[number];
 const ignore = (): void => undefined;
 
 export const SILENT_LOG: Logger = {
-  ...{ debug: ignore, info: ignore, warn: ignore, error: ignore },
+  debug: ignore,
+  info: ignore,
+  warn: ignore,
+  error: ignore,
   child: () => SILENT_LOG,
 };

@@ -58,12 +58,17 @@ interface Checkpoint {
 }
 
 export const isCheckpoint: Shape = objectOf({
-  ...{ commit: isCount, ticket: isCount, moment: optional(isObject) },
+  commit: isCount,
+  ticket: isCount,
+  moment: optional(isObject),
   lanes: namedOf(objectOf({ end: isCount, routed: isTally })),
   sources: namedOf(objectOf({ counts: isSourceCounts, positions: isObject, origins: isObject })),
   accounts: namedOf(
     objectOf({
-      ...{ id: isText, dead: isObject, requeued: isObject, evicted: isObject },
+      id: isText,
+      dead: isObject,
+      requeued: isObject,
+      evicted: isObject,
       cursors: namedOf(objectOf({ consumed: isCount, offset: isCount })),
     }),
   ),

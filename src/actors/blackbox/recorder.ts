@@ -56,7 +56,10 @@ export class Recorder {
     const { config, shipper, runtime } = parts;
     const files = logFilesIn(runtime.disk, config.shipper.data_dir);
     const recorder = new Recorder(config.captures?.entries ?? [], {
-      ...{ ...parts, files, reports, writes: new Turns() },
+      ...parts,
+      files,
+      reports,
+      writes: new Turns(),
       journal: new Journal(shipper, await shipper.positionsOf(CAPTURES_SOURCE)),
       keeper: await Keeper.open(shipper),
       latched: await Latched.read(files),

@@ -39,7 +39,9 @@ export class BlackBox implements BridgeService {
         for (const capture of this.#running().captures) capture.resume();
         this.#running().review();
       },
-      ...{ cleanup: close, shutdown: close, recover: close },
+      cleanup: close,
+      shutdown: close,
+      recover: close,
     });
     const create = (): Source => reports.source(() => this.#recorder?.written());
     const definition = { role: "source", kind: "captures", create } as const;

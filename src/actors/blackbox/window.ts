@@ -129,7 +129,8 @@ export class Window {
     const { id, written, cause = { trigger: "command" }, truncated = [] } = this.trigger;
     const { covered_alerts, alert_records } = this.trigger;
     const head = {
-      ...{ ...windowOf(entry.id, this.trigger), ...cause },
+      ...windowOf(entry.id, this.trigger),
+      ...cause,
       ...(covered_alerts && { covered_alerts }),
       ...(alert_records && { alert_records }),
     };

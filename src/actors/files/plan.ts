@@ -24,7 +24,9 @@ export function planOf(config: Config, files: FileSettings): FilesPlan {
   const dataDir = config.shipper.data_dir;
   return {
     ...uploader,
-    ...{ dataDir, baseDir: config.raw.baseDir, origin: config.origin },
+    dataDir,
+    baseDir: config.raw.baseDir,
+    origin: config.origin,
     dc_queue: uploader.dc_queue ?? join(dataDir, "queue", "upload"),
     customKeys: config.enrich.custom_keys.map(({ name }) => name),
     destinations: destinations.map((one) =>

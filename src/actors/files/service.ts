@@ -65,7 +65,8 @@ export class FilesService implements BridgeService {
     this.#outage = new OutageLog(runtime.log, runtime.clock, "queue Files for upload");
     this.#losses = new LossLog(runtime.log, runtime.clock);
     const definition: SourceDefinition = {
-      ...{ role: "source", kind: UPLOADER_SOURCE },
+      role: "source",
+      kind: UPLOADER_SOURCE,
       create: (_, context) => createStatusSource(plan.dataDir, runtime.disk, context),
     };
     this.entries = [{ id: UPLOADER_SOURCE, path: ["uploader"], definition, config: undefined }];
@@ -142,8 +143,10 @@ export class FilesService implements BridgeService {
       return undefined;
     }
     const naming = {
-      ...{ data, record: { id: idOf(record), topic, origin } },
-      ...{ queued: stampNow(this.#runtime), destinations: this.#listing(record.channel) },
+      data,
+      record: { id: idOf(record), topic, origin },
+      queued: stampNow(this.#runtime),
+      destinations: this.#listing(record.channel),
     };
     return intentOf(naming, this.#plan);
   }
@@ -153,7 +156,9 @@ export class FilesService implements BridgeService {
     const { log } = this.#runtime;
     this.#uploader = superviseOwnChild(
       {
-        ...{ name: "the Uploader", args: ["uploader"], briefing: this.#plan },
+        name: "the Uploader",
+        args: ["uploader"],
+        briefing: this.#plan,
         silenceMs: this.#parts.config.shipper.heartbeat_timeout,
         exited({ failure }): boolean {
           if (failure) log.error({}, `the Uploader has failed: ${failure.message}`);

@@ -158,7 +158,9 @@ export class RemoteShipper implements Shipping {
     if (this.#stopped.signal.aborted) return link.close();
     const idsOf = (entries: readonly { id: string }[]): string[] => entries.map(({ id }) => id);
     const keys = (await link.call({
-      ...{ method: "hello", version: LINK_VERSION, epoch: this.epoch },
+      method: "hello",
+      version: LINK_VERSION,
+      epoch: this.epoch,
       isParent: config.shipper.mode === "child",
       destinations: idsOf(config.destinations),
       lanes: idsOf(config.shipper.lanes),

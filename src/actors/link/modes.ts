@@ -51,7 +51,8 @@ class ChildShipper extends RemoteShipper {
     super(parts, new OutageLog(SILENT_LOG, runtime.clock, "reach the Shipper"));
     const child = superviseOwnChild(
       {
-        ...{ name: "the Shipper", args: ["shipper"] },
+        name: "the Shipper",
+        args: ["shipper"],
         briefing: { ...briefing, parentEpoch: this.epoch } satisfies ShipperBriefing,
         silenceMs: config.shipper.heartbeat_timeout,
         exited({ failure }): boolean {

@@ -39,7 +39,9 @@ export async function startStandalone(
   let service: ShipperEnd | undefined;
   let refusal: string | undefined;
   const host = await hostShipper({
-    ...{ config, runtime, deadline: deadline.signal },
+    config,
+    runtime,
+    deadline: deadline.signal,
     async askBridge(request): Promise<unknown> {
       if (service?.link?.open) return askOver(service.link, request);
       if (request.ask !== "ready" || isChild || !service) throw new Error("no Bridge is attached");

@@ -49,7 +49,10 @@ export function superviseOwnChild(plan: OwnChildPlan, runtime: Runtime): Supervi
   let said: Said = { ready: false, done: false };
   return new SupervisedProcess(
     {
-      ...{ name, silenceMs, command: process.execPath, ipc: true },
+      name,
+      silenceMs,
+      command: process.execPath,
+      ipc: true,
       args: [CLI, plan.args[0] ?? "", SUPERVISED_FLAG, ...plan.args.slice(1)],
       probe: (child) => child.connected && child.send("beat" satisfies ToChild, ignore),
       spawned(child, answered): void {

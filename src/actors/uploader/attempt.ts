@@ -100,12 +100,19 @@ export class Attempt {
   async #send(errand: Errand, { store }: Found, file: LocalFile, key: string): Promise<Receipt> {
     const { active, plan } = this.#site;
     const shown = {
-      ...{ destination: store.destination.id, local_path: errand.file.path },
-      ...{ remote_path: store.urlOf(key), size: file.size, sent: 0 },
+      destination: store.destination.id,
+      local_path: errand.file.path,
+      remote_path: store.urlOf(key),
+      size: file.size,
+      sent: 0,
     };
     active.add(shown);
     return send({
-      ...{ file, store, key, signal: this.#signal, sizes: plan },
+      file,
+      store,
+      key,
+      signal: this.#signal,
+      sizes: plan,
       unfinished: errand.state.multipart,
       began: (multipart) => {
         errand.state = { ...errand.state, multipart };

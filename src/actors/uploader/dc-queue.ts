@@ -46,7 +46,8 @@ async function converted(
   const listing = destinationsListing(plan, topic);
   const wall_ms = Math.max(Date.parse(timestamp), 0) || stampNow(runtime).wall_ms;
   const naming = {
-    ...{ data, record: { id: `dc-${name.slice(0, -".json".length)}`, topic, origin: plan.origin } },
+    data,
+    record: { id: `dc-${name.slice(0, -".json".length)}`, topic, origin: plan.origin },
     queued: { boot: "dc", monotonic_ms: 0, wall_ms },
     // DC has routed it already, perhaps by a configuration that has changed since.
     destinations: listing.length > 0 ? listing : plan.destinations,

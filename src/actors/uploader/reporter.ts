@@ -95,8 +95,12 @@ export class Reporter {
     for (const waiting of [...this.#waiting]) {
       const { id, origin, time, data } = waiting.report;
       const channel: RoutedChannel = {
-        ...{ topic: FILES_TOPIC, encoding: "msgpack", origin },
-        ...{ idPrefix: id, lane: "", routes: [] },
+        topic: FILES_TOPIC,
+        encoding: "msgpack",
+        origin,
+        idPrefix: id,
+        lane: "",
+        routes: [],
       };
       const record = { channel, time, serial: 0, payload: packValue(data) };
       const { bytes } = session.bodies.write([record], 0, Number.POSITIVE_INFINITY);

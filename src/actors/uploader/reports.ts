@@ -33,17 +33,27 @@ export class Reports {
     const isGone = outcome === "deleted" || outcome === "missing" || outcome === "shed";
     const on_filesystem = state.kept ?? !isGone;
     const status: Omit<FileStatus, Shared> = {
-      ...{ kind: "file_status", local_path: path, remote_path, storage_type: destination },
-      ...{ uploaded, on_filesystem, deleted: isGone && outcome !== "missing" && !on_filesystem },
+      kind: "file_status",
+      local_path: path,
+      remote_path,
+      storage_type: destination,
+      uploaded,
+      on_filesystem,
+      deleted: isGone && outcome !== "missing" && !on_filesystem,
       content_type: uploaded ? contentTypeOf(remote_path ?? path) : undefined,
-      ...{ size, outcome, cause, error },
+      size,
+      outcome,
+      cause,
+      error,
     };
     return this.#report([path, destination, remote_path, outcome, cause, fingerprint], status);
   }
 
   ofGroup(files: readonly IntendedFile[], states: readonly TargetState[]): Report {
     const status: Omit<GroupComplete, Shared> = {
-      ...{ kind: "group_complete", complete: true, file_count: files.length },
+      kind: "group_complete",
+      complete: true,
+      file_count: files.length,
       files: files.map(({ label, path }) => ({ key: label, local_path: path })),
     };
     return this.#report(

@@ -37,7 +37,11 @@ export async function startUploader(plan: FilesPlan, runtime: Runtime): Promise<
     went: (name) => scheduler.went(name),
   };
   const site: Site = {
-    ...{ plan, runtime, queue, stopped, active: new Set() },
+    plan,
+    runtime,
+    queue,
+    stopped,
+    active: new Set(),
     backlog: new Backlog(queue, runtime, listener, deletes),
     claims: new Claims(queue),
     stores: plan.destinations.map(

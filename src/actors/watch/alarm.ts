@@ -146,7 +146,10 @@ export class Alarm {
     this.#isInherited = false;
     this.reopenMs = Number.POSITIVE_INFINITY;
     this.#lastChange = this.#site.record({
-      ...{ action: "recover", robot, type: this.entry.id, time: nanosOfMs(timeMs) },
+      action: "recover",
+      robot,
+      type: this.entry.id,
+      time: nanosOfMs(timeMs),
       position: latest && { x: latest.x, y: latest.y },
       clockWentBack: timeMs <= this.#openedMs,
     });
@@ -195,7 +198,10 @@ export class Alarm {
     const { id: type, settings } = this.entry;
     this.#openedMs = timeMs;
     this.#lastChange = this.#site.record({
-      ...{ action: "open", robot: this.#robot.id, type, time: nanosOfMs(timeMs) },
+      action: "open",
+      robot: this.#robot.id,
+      type,
+      time: nanosOfMs(timeMs),
       position: this.position,
       severity: settings.severity,
       message: this.#message?.slice(0, MESSAGE_LENGTH_MAX).replaceAll("\0", "").toWellFormed(),

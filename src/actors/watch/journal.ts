@@ -56,7 +56,9 @@ export class Journal {
     signal: AbortSignal = this.#deadline,
   ): Promise<Value> {
     return insist(() => this.#byDeadline(call(this.store)), {
-      ...{ outage: this.#outage, clock: this.#runtime.clock, signal },
+      outage: this.#outage,
+      clock: this.#runtime.clock,
+      signal,
       isFinal: (error) => this.#deadline.aborted || error instanceof ConfigError,
     });
   }

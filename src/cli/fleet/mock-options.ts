@@ -55,7 +55,9 @@ export function mockSettings(fleet: Fleet, flags: MockFlags): MockSettings {
   const robots = robotsUpTo(fleet.robots, count);
   const durationMs = durationFlag("--duration", flags.duration);
   return {
-    ...{ robots, rateHz, withStamp: fleet.producer.stamp },
+    robots,
+    rateHz,
+    withStamp: fleet.producer.stamp,
     steps: durationMs > 0 ? Math.max(1, Math.round((durationMs * rateHz) / 1000)) : Infinity,
     faults: (flags.fault ?? [])
       .flatMap((list) => list.split(","))

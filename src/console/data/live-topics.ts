@@ -143,8 +143,13 @@ export class LiveTopics {
     let sender = this.topics.get(name)?.senders.get(origin) ?? null;
     if (!sender && this.#senders.length < SENDERS_MAX) {
       const topic = this.topics.get(name) ?? {
-        ...{ name, rate: new Rate(), senders: new Map(), watch: this.#watches.get(name) },
-        ...{ count: 0, settledCount: 0, type: null },
+        name,
+        rate: new Rate(),
+        senders: new Map(),
+        watch: this.#watches.get(name),
+        count: 0,
+        settledCount: 0,
+        type: null,
       };
       sender = { topic };
       this.topics.set(name, topic);

@@ -51,7 +51,9 @@ export class StoredTopic {
     this.#sql = {
       table: columns ? quoteName(name) : RECORDS_TABLE,
       where: `${columns ? "" : "topic = @name AND "}${time} BETWEEN @from AND @to`,
-      ...{ id: own(-1, "id"), origin: own(-2, "origin"), time },
+      id: own(-1, "id"),
+      origin: own(-2, "origin"),
+      time,
       values: (this.#fields ?? ["data"]).map((field) => small(quoteName(field))).join(", "),
     };
   }

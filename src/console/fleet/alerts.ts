@@ -29,7 +29,13 @@ function alertOf(row: AlertRow): Alert {
   const { robot_id, alert_type, severity, status, pos_x, pos_y } = row;
   const msOf = (time: string | null): number | null => (time === null ? null : Date.parse(time));
   return {
-    ...{ id: String(row.id), robot_id, alert_type, severity, status, pos_x, pos_y },
+    id: String(row.id),
+    robot_id,
+    alert_type,
+    severity,
+    status,
+    pos_x,
+    pos_y,
     created_ms: Date.parse(row.created_at),
     acknowledged_ms: msOf(row.acknowledged_at),
     resolved_ms: msOf(row.resolved_at),
@@ -86,7 +92,8 @@ export class AlertsView {
     const file = row.file === null ? undefined : await findCapture(this.#parts.dataDir, row.file);
     const url = file ? `/api/alerts/${alert.id}/capture` : null;
     return {
-      ...{ alert, ...window },
+      alert,
+      ...window,
       series,
       capture:
         row.file === null ? null : { name: basename(row.file), bytes: file?.bytes ?? null, url },

@@ -18,14 +18,19 @@ export const ROW_FORM: OdometryForm = { speed: "vel_x", sideways: "vel_y", x: "p
 const FORMS: readonly OdometryForm[] = [
   // nav_msgs/msg/Odometry
   {
-    ...{ speed: "twist.twist.linear.x", sideways: "twist.twist.linear.y" },
-    ...{ x: "pose.pose.position.x", y: "pose.pose.position.y" },
+    speed: "twist.twist.linear.x",
+    sideways: "twist.twist.linear.y",
+    x: "pose.pose.position.x",
+    y: "pose.pose.position.y",
     orientation: "pose.pose.orientation",
   },
   // A message of Kafka's `robot_odom`
   {
-    ...{ speed: "linear_velocity.x", sideways: "linear_velocity.y" },
-    ...{ x: "position.x", y: "position.y", orientation: "orientation" },
+    speed: "linear_velocity.x",
+    sideways: "linear_velocity.y",
+    x: "position.x",
+    y: "position.y",
+    orientation: "orientation",
   },
   ROW_FORM,
 ];

@@ -38,8 +38,13 @@ export async function readDeadLetters(
     for (const letter of folder.deadLetters.newest(LETTERS_MAX, PAYLOAD_BYTES)) {
       const { id, topic, cause } = letter;
       letters.push({
-        ...{ id, from: ownerIdOf(folder.books, letter), topic, time_ms: millisOf(letter.time) },
-        ...{ cause, reason: mask(letter.reason), bytes: Number(letter.bytes) },
+        id,
+        from: ownerIdOf(folder.books, letter),
+        topic,
+        time_ms: millisOf(letter.time),
+        cause,
+        reason: mask(letter.reason),
+        bytes: Number(letter.bytes),
         preview: cutShort(mask(await previewOf(folder, letter)), PREVIEW_CHARACTERS),
       });
     }

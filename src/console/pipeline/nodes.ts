@@ -17,8 +17,17 @@ export interface Measured {
 
 function nodeOf(role: NodeRole, name: string, rest: Partial<CountedNode>): CountedNode {
   return {
-    ...{ id: `${role}:${name}`, role, name, kind: null, state: "stopped", health: "idle" },
-    ...{ rate: null, logRate: null, backlog: 0, backlog_age_ms: null, error: null },
+    id: `${role}:${name}`,
+    role,
+    name,
+    kind: null,
+    state: "stopped",
+    health: "idle",
+    rate: null,
+    logRate: null,
+    backlog: 0,
+    backlog_age_ms: null,
+    error: null,
     ...rest,
   };
 }

@@ -66,7 +66,11 @@ function uploadsOf(files: FilesStatus): Pipeline["uploads"] {
   return {
     counts: { queued: files.queued, ...Object.fromEntries(outcomes), corrupt: files.corrupt },
     active: files.active.map(({ destination, local_path, remote_path, size, sent }) => ({
-      ...{ id: remote_path, destination, path: local_path, bytes: size, sent_bytes: sent },
+      id: remote_path,
+      destination,
+      path: local_path,
+      bytes: size,
+      sent_bytes: sent,
       state: sent < size ? "uploading" : "verifying",
       error: errors.get(destination) ?? null,
     })),

@@ -32,7 +32,9 @@ const jsonChannels = new WeakMap<Channel, Channel>();
 function jsonChannelOf(channel: Channel): Channel {
   const { topic, attrs, attrNames = [] } = channel;
   const json = jsonChannels.get(channel) ?? {
-    ...{ topic, attrs, encoding: "json" },
+    topic,
+    attrs,
+    encoding: "json",
     attrNames: [GROUP_KEY_ATTRIBUTE, ...attrNames],
   };
   jsonChannels.set(channel, json);

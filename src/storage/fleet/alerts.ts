@@ -118,7 +118,11 @@ export class AlertTable {
     const [alert] = yield* this.#returning(
       `INSERT INTO ${this.#sql.alerts} (robot_id, alert_type, created_at, severity, pos_x, pos_y, message)
        VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING`,
-      ...[...key, time, storedText(severity), finite(position?.x), finite(position?.y)],
+      ...key,
+      time,
+      storedText(severity),
+      finite(position?.x),
+      finite(position?.y),
       message === undefined ? null : storedText(message),
     );
     if (!alert) return undefined;
@@ -155,7 +159,10 @@ export class AlertTable {
     const [moved] = yield* this.#returning(
       `UPDATE ${this.#sql.alerts} SET status = $2, ${status}_at = $3${recovery}
        WHERE id = $1 AND status = $4`,
-      ...[alert.id, status, time, alert.status],
+      alert.id,
+      status,
+      time,
+      alert.status,
     );
     if (!moved) return undefined;
     const place = at && { pos_x: finite(at.x), pos_y: finite(at.y) };

@@ -20,8 +20,11 @@ const TYPES: Types = { serial: "BIGSERIAL PRIMARY KEY", now: "now()" };
 const REQUIRED: Readonly<Record<string, Columns>> = {
   robots: { robot_id: "text", last_seen: "timestamptz" },
   alerts: {
-    ...{ id: "int", robot_id: "text", alert_type: "text" },
-    ...{ status: "text", created_at: "timestamptz" },
+    id: "int",
+    robot_id: "text",
+    alert_type: "text",
+    status: "text",
+    created_at: "timestamptz",
   },
 };
 

@@ -22,16 +22,27 @@ const tally = z.record(z.string(), z.number());
 
 export const countsSchema = z.object({
   version: z.literal(1),
-  ...{ uploaded: z.number(), uploaded_bytes: z.number(), deleted: z.number() },
-  ...{ missing: z.number(), refused: z.number(), failed: z.number(), shed: z.number() },
+  uploaded: z.number(),
+  uploaded_bytes: z.number(),
+  deleted: z.number(),
+  missing: z.number(),
+  refused: z.number(),
+  failed: z.number(),
+  shed: z.number(),
   causes: z.object({ refused: tally, failed: tally, shed: tally }),
 });
 
 export type StoredCounts = z.output<typeof countsSchema>;
 
 export const NO_FILES: StoredCounts = {
-  ...{ version: 1, uploaded: 0, uploaded_bytes: 0, deleted: 0 },
-  ...{ missing: 0, refused: 0, failed: 0, shed: 0 },
+  version: 1,
+  uploaded: 0,
+  uploaded_bytes: 0,
+  deleted: 0,
+  missing: 0,
+  refused: 0,
+  failed: 0,
+  shed: 0,
   causes: { refused: {}, failed: {}, shed: {} },
 };
 
@@ -51,8 +62,11 @@ const activitySchema = z.object({
   written: stampSchema,
   active: z.array(
     z.object({
-      ...{ destination: z.string(), local_path: z.string(), remote_path: z.string() },
-      ...{ size: z.number(), sent: z.number() },
+      destination: z.string(),
+      local_path: z.string(),
+      remote_path: z.string(),
+      size: z.number(),
+      sent: z.number(),
     }),
   ),
   errors: z.array(z.tuple([z.string(), z.string()])),

@@ -71,11 +71,18 @@ const isTime: Shape = (value) => typeof value === "string" && /^-?\d{1,19}$/.tes
 
 const isHeader: Shape = objectOf({
   commit: objectOf({
-    ...{ number: isCount, blocks: isCount, ticket: isCount },
-    ...{ routed: namedOf(isTally), requeued: namedOf(isObject), sources: namedOf(isSourceCounts) },
-    ...{ positions: namedOf(isObject), origins: namedOf(isObject) },
+    number: isCount,
+    blocks: isCount,
+    ticket: isCount,
+    routed: namedOf(isTally),
+    requeued: namedOf(isObject),
+    sources: namedOf(isSourceCounts),
+    positions: namedOf(isObject),
+    origins: namedOf(isObject),
   }),
-  ...{ before: isTally, after: isTally, records: isCount },
+  before: isTally,
+  after: isTally,
+  records: isCount,
   times: (times) => Array.isArray(times) && isTime(times[0]) && isTime(times[1]),
 });
 

@@ -26,7 +26,14 @@ export function channelText(channel: RoutedChannel): string {
   if (text === undefined) {
     const { topic, encoding, origin, idPrefix, attrs, attrNames, lane, routes, schema } = channel;
     const stored: StoredChannel = {
-      ...{ topic, encoding, origin, idPrefix, attrs, attrNames, lane, routes },
+      topic,
+      encoding,
+      origin,
+      idPrefix,
+      attrs,
+      attrNames,
+      lane,
+      routes,
       schema: schema && { id: schemaId(schema), name: schema.name, encoding: schema.encoding },
     };
     text = JSON.stringify(stored);

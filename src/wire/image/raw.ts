@@ -169,11 +169,17 @@ const ENCODINGS: ReadonlyMap<string, Encoding> = new Map([
     inBothWidths(`bayer_${pattern}`, (bytes) => bayer(pattern, bytes)),
   ),
   ...Object.entries({
-    ...{ "8uc1": interleaved("m", 1), "8uc3": interleaved("bgr", 1) },
-    ...{ "8uc4": interleaved("bgra", 1), "16uc1": depth(2), "32fc1": depth(4) },
-    ...{ uyvy: packedYuv("uyvy"), yuv422: packedYuv("uyvy") },
-    ...{ yuyv: packedYuv("yuyv"), yuv422_yuy2: packedYuv("yuyv") },
-    ...{ nv12: planarYuv("uv"), nv21: planarYuv("vu") },
+    "8uc1": interleaved("m", 1),
+    "8uc3": interleaved("bgr", 1),
+    "8uc4": interleaved("bgra", 1),
+    "16uc1": depth(2),
+    "32fc1": depth(4),
+    uyvy: packedYuv("uyvy"),
+    yuv422: packedYuv("uyvy"),
+    yuyv: packedYuv("yuyv"),
+    yuv422_yuy2: packedYuv("yuyv"),
+    nv12: planarYuv("uv"),
+    nv21: planarYuv("vu"),
   }),
 ]);
 

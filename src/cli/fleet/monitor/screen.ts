@@ -51,8 +51,15 @@ export class Screen {
     if (name === "q" || (ctrl && name === "c")) this.#quit();
     const [page, all] = [this.#pageRows, this.#look.robots.length];
     const steps: Readonly<Record<string, number>> = {
-      ...{ up: -1, k: -1, pageup: -page, home: -all },
-      ...{ down: 1, j: 1, pagedown: page, space: page, end: all },
+      up: -1,
+      k: -1,
+      pageup: -page,
+      home: -all,
+      down: 1,
+      j: 1,
+      pagedown: page,
+      space: page,
+      end: all,
     };
     this.#top += steps[name] ?? 0;
     this.#draw();

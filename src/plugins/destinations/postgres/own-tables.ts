@@ -40,8 +40,12 @@ const RECORD_VALUES: readonly Filled["json"][] = [
 ];
 
 const RECORDS_COLUMNS = Object.entries({
-  ...{ id: "text", origin: "text", topic: "text", time: "bigint" },
-  ...{ attrs: "jsonb", data: "jsonb" },
+  id: "text",
+  origin: "text",
+  topic: "text",
+  time: "bigint",
+  attrs: "jsonb",
+  data: "jsonb",
 });
 
 const CREATE_RECORDS: string = `
@@ -64,8 +68,10 @@ function sqlType(type: FieldType): string {
   // An array must be rectangular, and lists of lists need not be.
   if (depth > 1 || (depth > 0 && scalar === "bytes")) return "jsonb";
   const named: Partial<Record<FieldType, string>> = {
-    ...{ bool: "boolean", str: "text" },
-    ...{ bytes: "bytea", u64: "numeric(20,0)" },
+    bool: "boolean",
+    str: "text",
+    bytes: "bytea",
+    u64: "numeric(20,0)",
   };
   return (named[scalar] ?? (isFloat(scalar) ? "double precision" : "bigint")) + "[]".repeat(depth);
 }

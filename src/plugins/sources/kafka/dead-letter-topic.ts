@@ -36,10 +36,13 @@ function letterOf(name: string, topic: string, partition: number, bad: Malformed
   const whole = bufferOf(given ?? new Uint8Array());
   const raw = whole.subarray(0, RAW_BYTES_MAX);
   const value = JSON.stringify({
-    ...{ error: bad.reason, raw: raw.toString() },
+    error: bad.reason,
+    raw: raw.toString(),
     raw_base64: isUtf8(raw) ? undefined : raw.toString("base64"),
     cut_from: raw.length < whole.length ? whole.length : undefined,
-    ...{ topic, partition, offset },
+    topic,
+    partition,
+    offset,
   });
   const key = `${topic}/${partition}/${offset}`;
   return { topic: name, key, value, bytes: Buffer.byteLength(value) + key.length + 64 };

@@ -63,8 +63,12 @@ export class Holdings implements Holder {
       const first = committed < 0 ? (starts.get(partition) as number) : committed;
       const offset = this.#logged(partition, committed) ?? first;
       this.#held.set(partition, {
-        ...{ partition, idPrefix: `${idPrefix}.${partition}`, committed },
-        ...{ fetched: offset, safe: offset, parkedFrom: offset },
+        partition,
+        idPrefix: `${idPrefix}.${partition}`,
+        committed,
+        fetched: offset,
+        safe: offset,
+        parkedFrom: offset,
         givenMs: Number.NEGATIVE_INFINITY,
       });
     }

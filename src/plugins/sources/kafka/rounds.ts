@@ -49,9 +49,15 @@ function split(
       bytes += 32 + (messages[at++]?.value?.length ?? 0);
     const following = messages[at];
     parts.push({
-      ...{ holding, bytes, gaps, messages: messages.slice(first, at) },
-      ...{ next: following?.offset ?? next, isAtEnd: isAtEnd && !following },
-      ...{ records: [], malformed: [], filtered: {} },
+      holding,
+      bytes,
+      gaps,
+      messages: messages.slice(first, at),
+      next: following?.offset ?? next,
+      isAtEnd: isAtEnd && !following,
+      records: [],
+      malformed: [],
+      filtered: {},
     });
   } while (at < messages.length);
   return parts;

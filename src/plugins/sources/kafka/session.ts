@@ -64,7 +64,10 @@ export class Session {
     this.#identity = identity;
     this.#refreshedMs = context.clock.monotonicMs();
     this.holdings = new Holdings({
-      ...{ topic, start, groupId: seat.groupId, signal: this.#ending.signal },
+      topic,
+      start,
+      groupId: seat.groupId,
+      signal: this.#ending.signal,
       idPrefix: createHash("sha256").update(identity).digest("hex").slice(0, 16),
       positions: () => context.positions(),
       changed: () => this.changes.notify(),
