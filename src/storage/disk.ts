@@ -140,16 +140,17 @@ export async function makeDirDurably(disk: Disk, dir: string): Promise<void> {
   for (const path of synced) durable.add(path);
 }
 
-/** After a power cut the file is whole, or as it was before. */
+/** After a power cut the file is whole, or as it was before. A failure can leave `aside`. */
 export async function replaceDurably(
   disk: Disk,
   path: string,
-  content: string | Buffer,
+  content: string | Uint8Array,
+  aside: string = `${path}.new`,
 ): Promise<void> {
-  await withFile(disk.open(`${path}.new`, "w"), async (file) => {
-    await file.write(0, Buffer.from(content));
+  await withFile(disk.open(aside, "w"), async (file) => {
+    await file.write(0, typeof content === "string" ? Buffer.from(content) : content);
     await file.sync();
   });
-  await disk.rename(`${path}.new`, path);
+  await disk.rename(aside, path);
   await disk.syncDir(dirname(path));
 }

@@ -5,6 +5,7 @@ import { codeOf, messageOf } from "../../../record/errors.js";
 import {
   type Disk,
   makeDirDurably,
+  replaceDurably,
   systemDisk,
   unlessMissing,
   withFile,
@@ -155,12 +156,7 @@ export class FileSaver {
     }
     const aside = join(dir, `.${basename(path)}.tmp`);
     try {
-      await withFile(disk.open(aside, "w"), async (file) => {
-        await file.write(0, bytes);
-        await file.sync();
-      });
-      await disk.rename(aside, path);
-      await disk.syncDir(dir);
+      await replaceDurably(disk, path, bytes, aside);
     } catch (error) {
       await disk.remove(aside).catch(() => undefined);
       if (codeOf(error) !== "EINVAL") throw error;
