@@ -3,12 +3,16 @@ import { z } from "zod";
 
 export const DEFAULT_ZENOH_ENDPOINT = "tcp/127.0.0.1:7447";
 
+const PORT_MAX = 65_535;
+
+export const tcpPort: z.ZodInt = z.int().min(1).max(PORT_MAX);
+
 export const zenohEndpoint: z.ZodType<string, string> = z
   .string()
   .transform((text, context) => {
     const [, transport, host, port] =
       /^(tcp|ws)(?:\/|:\/\/)(\[[0-9a-f:.]+\]|[^\s/:@[\]]+):(\d{1,5})$/i.exec(text.trim()) ?? [];
-    if (transport && Number(port) >= 1 && Number(port) <= 65_535) {
+    if (transport && Number(port) >= 1 && Number(port) <= PORT_MAX) {
       return `${transport.toLowerCase()}/${host}:${port}`;
     }
     const expected = `write tcp/HOST:PORT or ws/HOST:PORT, as in ${DEFAULT_ZENOH_ENDPOINT}`;
@@ -46,7 +50,7 @@ export function address(usualPort?: number, lowestPort = 1): z.ZodType<Address, 
       const port = Number(given ?? usualPort);
       // A resolver would take `1.5` or `24224` for an IP address.
       const isHost = isIP(host) !== 0 || !/^[\d.-]+$/.test(host);
-      if (whole && isHost && port >= lowestPort && port <= 65_535) return { host, port };
+      if (whole && isHost && port >= lowestPort && port <= PORT_MAX) return { host, port };
       context.addIssue({ code: "custom", message });
       return z.NEVER;
     })

@@ -1,6 +1,6 @@
 /** The Destinations of the node `dc_bridge`, in the dialect before passthrough and after. */
 import { z } from "zod";
-import { addressText } from "../../plugins/endpoint.js";
+import { addressText, tcpPort } from "../../plugins/endpoint.js";
 import { FILES_TOPIC } from "../../record/files.js";
 import { didYouMean } from "../../record/nearest.js";
 import { filesDestinationOf } from "./files.js";
@@ -10,8 +10,6 @@ import type { RawMode } from "./raw.js";
 import type { Translation } from "./translation.js";
 
 const TYPES = ["console", "file", "postgres", "s3", "vector"] as const;
-
-const port = z.int().min(1).max(65_535);
 
 function texts(block: Param, keys: readonly string[]): Record<string, Placed<unknown>> {
   return Object.fromEntries(keys.map((key) => [key, block.get(key).gives(block.get(key).text())]));
@@ -56,7 +54,10 @@ const OWN_KEYS: Record<(typeof TYPES)[number], (block: Param, dc: Translation) =
   vector(block, dc): object {
     dc.needsVector ??= block.get("type");
     const host = block.get("host").required();
-    const address = { host: host.text() ?? "", port: block.get("port").required().as(port) ?? 0 };
+    const address = {
+      host: host.text() ?? "",
+      port: block.get("port").required().as(tcpPort) ?? 0,
+    };
     return { address: host.gives(addressText(address)) };
   },
 };

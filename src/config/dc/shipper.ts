@@ -1,6 +1,5 @@
 /** Who ships for a DC file, and where its data folder and its gate are. */
-import { z } from "zod";
-import { addressText } from "../../plugins/endpoint.js";
+import { addressText, tcpPort } from "../../plugins/endpoint.js";
 import { DEFAULT_VECTOR_ADDRESS } from "../vector/keys.js";
 import type { Nodes } from "./nodes.js";
 import { Placed, unlessEmpty } from "./placed.js";
@@ -30,7 +29,7 @@ export function shipperOf(dc: Translation, forVector: boolean): object {
   const files = node.get("custom_config_files");
   const address = addressText({
     host: host.text() ?? DEFAULT_VECTOR_ADDRESS.host,
-    port: port.as(z.int().min(1).max(65_535)) ?? DEFAULT_VECTOR_ADDRESS.port,
+    port: port.as(tcpPort) ?? DEFAULT_VECTOR_ADDRESS.port,
   });
   const snippets = files
     .names()

@@ -1,4 +1,5 @@
 /** The keys that a fleet file has beside those of a pipeline. */
+
 import { z } from "zod";
 import {
   brokerList,
@@ -6,6 +7,7 @@ import {
   kafkaTopic,
   readingKeys,
 } from "../../plugins/destinations/kafka/keys.js";
+import { tcpPort } from "../../plugins/endpoint.js";
 import { topicPattern } from "../../plugins/options.js";
 import { varianceKeys } from "../../plugins/rules/stuck-variance.js";
 import { isGlob } from "../../record/topic.js";
@@ -14,7 +16,6 @@ const ROBOTS_MAX = 100_000;
 
 const COLOR = 'a color is red, green, blue and alpha from 0 to 1, as in "0.9 0.5 0.0 1"';
 
-const port = z.int().min(1).max(65_535);
 const host = z.string().trim().min(1);
 
 const robotId = z
@@ -105,8 +106,8 @@ const kafkaKeys = z
 
 const questdbKeys = z.strictObject({
   host: host.default("localhost").describe("The server."),
-  http_port: port.default(9000).describe("Rows are written here, and confirmed."),
-  ilp_port: port.default(9009).describe("Not used, since nothing is confirmed on that port."),
+  http_port: tcpPort.default(9000).describe("Rows are written here, and confirmed."),
+  ilp_port: tcpPort.default(9009).describe("Not used, since nothing is confirmed on that port."),
   https: z.boolean().default(false).describe("Whether `http_port` speaks TLS."),
   user: z.string().min(1).optional().describe("For Basic authentication."),
   password: z.string().optional().describe("For Basic authentication."),
@@ -116,7 +117,7 @@ const questdbKeys = z.strictObject({
 
 const postgresKeys = z.strictObject({
   host: host.default("localhost").describe("The server."),
-  port: port.default(5432).describe("Its port."),
+  port: tcpPort.default(5432).describe("Its port."),
   user: z.string().min(1).default("fleet").describe("The role to log in as."),
   password: z.string().optional().describe("Its password."),
   database: z.string().min(1).default("fleet").describe("Holds `robots` and `alerts`."),

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { tcpPort } from "../../endpoint.js";
 import { serverTimeout, serverUrl } from "../server-options.js";
 
 const SSL_MODES: readonly string[] = ["disable", "prefer", "require", "verify-ca", "verify-full"];
@@ -18,7 +19,7 @@ const keys = z.strictObject({
     .min(1)
     .optional()
     .describe("Without `url`: the host, or the folder of a Unix socket. By default 127.0.0.1."),
-  port: z.int().min(1).max(65_535).optional().describe("Without `url`: by default 5432."),
+  port: tcpPort.optional().describe("Without `url`: by default 5432."),
   user: z.string().min(1).optional().describe("Without `url`: the role to log in as."),
   password: z.string().optional().describe("Needs no escaping, and replaces the one in `url`."),
   database: z.string().min(1).optional().describe("Without `url`: by default the user's name."),

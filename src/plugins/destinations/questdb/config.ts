@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { tcpPort } from "../../endpoint.js";
 import { headerValue, serverTimeout, serverUrl } from "../server-options.js";
 import { RECORDS_TABLE } from "../sql-layout.js";
 
@@ -24,10 +25,7 @@ const keys = z.strictObject({
     .enum(["http", "tcp"])
     .default("http")
     .describe("How rows are sent. Over `tcp` nothing is acknowledged, so rows can be lost."),
-  tcp_port: z
-    .int()
-    .min(1)
-    .max(65_535)
+  tcp_port: tcpPort
     .default(9009)
     .describe("With `transport: tcp`, the line protocol's port on the host of `url`."),
   timeout: serverTimeout,

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import type { Clock } from "../../../record/clock.js";
 import { codeOf } from "../../../record/errors.js";
+import { tcpPort } from "../../endpoint.js";
 import { defineMeasurement } from "../../measurement.js";
 import { duration } from "../../options.js";
 import { COUNT, FLAG, objectOf, TEXT } from "../sample-schema.js";
@@ -13,7 +14,7 @@ const OWN_FAULTS: ReadonlySet<string | undefined> = new Set(["EMFILE", "ENFILE",
 const config = z.strictObject({
   name: z.string().min(1).describe("What to call the server, as `server_name`."),
   host: host.default("127.0.0.1").describe("The server's address or name."),
-  port: z.int().min(1).max(65_535).default(80).describe("The server's TCP port."),
+  port: tcpPort.default(80).describe("The server's TCP port."),
   timeout: duration
     .refine((ms) => ms > 0, { error: "expected a time above 0" })
     .prefault("900ms")
