@@ -4,6 +4,13 @@ import { NESTING_MAX, RECORD_BYTES_MAX } from "../record/record.js";
 /** Names of fields and indexes of arrays, from the top of a payload down. */
 export type Path = readonly string[];
 
+/** A path as a configuration writes it: `pose.position.x`, or `/pose/position/x`. */
+export const PATH_TEXT: RegExp = /^\/?[^./]+([./][^./]+)*$/;
+
+export function stepsOf(path: string): Path {
+  return path.replace(/^\//, "").split(/[./]/);
+}
+
 /**
  * One byte of a payload can stand for a whole object, so a payload's size does not bound the
  * memory that decoding takes. Every decoder adds up these estimates, and stops at the limit.

@@ -4,7 +4,7 @@ import { unescape as percentDecoded } from "node:querystring";
 import type { z } from "zod";
 import type { builtInDestinations } from "../../plugins/built-in.js";
 import { addressText } from "../../plugins/endpoint.js";
-import { stepsOf } from "../../plugins/measurements/robot/topic.js";
+import { stepsOf } from "../../wire/payload-value.js";
 import type { KeyPath } from "../model.js";
 import { isPathKey, pathOf } from "./vrl.js";
 

@@ -1,6 +1,6 @@
 import type { Condition } from "../condition.js";
 import type { CollectorContext } from "../measurement.js";
-import { lookUp, stepsOf } from "./key.js";
+import { lookUp, stepsOfKey } from "./key.js";
 import { wholeMatcher } from "./regex.js";
 
 export const OPERATORS = ["eq", "ne", "gt", "ge", "lt", "le", "match", "exists"] as const;
@@ -91,7 +91,7 @@ function testFor(options: Comparison, context: CollectorContext): { test: Test; 
 
 /** As in DC, a missing key or a value of the wrong type is false, even for `ne`. */
 export function createComparison(options: Comparison, context: CollectorContext): Condition {
-  const steps = stepsOf(options.key);
+  const steps = stepsOfKey(options.key);
   const { test, needs } = testFor(options, context);
   let hasWarned = false;
   return {

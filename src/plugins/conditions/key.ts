@@ -4,7 +4,8 @@ import { type Path, plainOf } from "../../wire/payload-value.js";
 
 export const key: z.ZodString = z.string().min(1).max(1024);
 
-export function stepsOf(key: string): Path {
+/** A key is a JSON Pointer, so a dot is part of a name. */
+export function stepsOfKey(key: string): Path {
   const steps = key.replace(/^\//, "").split("/");
   return steps.map((step) => step.replaceAll("~1", "/").replaceAll("~0", "~"));
 }

@@ -7,7 +7,7 @@ import { NESTING_MAX } from "../../record/record.js";
 import { stringifyJson } from "../../wire/json.js";
 import { checkNesting, plainOf } from "../../wire/payload-value.js";
 import { defineCondition } from "../condition.js";
-import { escapeStep, key, lookUp, stepsOf } from "./key.js";
+import { escapeStep, key, lookUp, stepsOfKey } from "./key.js";
 import { regex, wholeMatcher } from "./regex.js";
 
 /** A value of the sample, at any depth. */
@@ -73,7 +73,7 @@ export const sameAsPrevious = defineCondition({
       .describe("Regular expressions for whole keys to ignore, such as `remote_paths/.*`."),
   }),
   create({ keys, exclude }, { id, clock, log, resolvePath }) {
-    const files = keys.map(stepsOf);
+    const files = keys.map(stepsOfKey);
     // DC leaves `tags` out as well.
     const skipped = new Set(["tags", ...files.map((steps) => steps.map(escapeStep).join("/"))]);
     const sources = exclude.map((source) => source.replace(/^\//, ""));

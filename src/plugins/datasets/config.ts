@@ -1,6 +1,7 @@
 import { z } from "zod";
 import type { FieldType } from "../../record/dataset.js";
 import { messageOf } from "../../record/errors.js";
+import { PATH_TEXT } from "../../wire/payload-value.js";
 import { duration, topicPattern } from "../options.js";
 import { converterFor } from "./convert.js";
 import {
@@ -27,10 +28,7 @@ const FIELD_ID_RANGE = "a field's id is a whole number from 1000 to 4194303";
 export const fieldPath: z.ZodString = z
   .string()
   .max(1024)
-  .regex(
-    /^\/?[^./]+([./][^./]+)*$/,
-    "a path reads like /header.stamp, header.stamp or /header/stamp",
-  );
+  .regex(PATH_TEXT, "a path reads like /header.stamp, header.stamp or /header/stamp");
 
 const fieldType = z.string().transform((text, context): FieldType => {
   const type = text.replaceAll(" ", "").toLowerCase();

@@ -2,7 +2,7 @@ import { didYouMean } from "../../record/nearest.js";
 import type { Codec, Path } from "../../wire/payload.js";
 import { valueAt } from "../../wire/payload-value.js";
 import { ReadingScan, SCANNED_PATHS } from "../../wire/reading-scan.js";
-import { stepsOf } from "../conditions/key.js";
+import { stepsOfKey } from "../conditions/key.js";
 import type { DatasetConfig } from "./config.js";
 import { type Converter, canConvert, converterFor, type Target } from "./convert.js";
 
@@ -41,7 +41,7 @@ export function inputsOf({ fields, time }: DatasetConfig): Input[] {
   const inputs = fields.map((field, index) =>
     inputOf({
       label: `the field "${field.name}"`,
-      flatSteps: field.from === undefined ? [field.name] : stepsOf(field.from),
+      flatSteps: field.from === undefined ? [field.name] : stepsOfKey(field.from),
       required: field.required && field.default === undefined,
       isOrigin: field.from_origin,
       fallback: field.default,
@@ -53,7 +53,7 @@ export function inputsOf({ fields, time }: DatasetConfig): Input[] {
   if (time?.field === undefined) return inputs;
   const timeInput = inputOf({
     label: `the time field "${time.field}"`,
-    flatSteps: stepsOf(time.field),
+    flatSteps: stepsOfKey(time.field),
     required: true,
     target: { type: "ts", unit: time.unit },
     pathKeys: ["time", "field"],

@@ -1,11 +1,11 @@
 import { z } from "zod";
 import { BadRecordError } from "../../record/errors.js";
 import type { Reading } from "../../record/reading.js";
-import { valueAt } from "../../wire/payload-value.js";
+import { stepsOf, valueAt } from "../../wire/payload-value.js";
 import { fieldPath } from "../datasets/config.js";
 import { topicName } from "../measurements/options.js";
 import { fieldReader } from "../measurements/robot/messages.js";
-import { checkPath, stepsOf } from "../measurements/robot/topic.js";
+import { checkPath } from "../measurements/robot/topic.js";
 import { duration } from "../options.js";
 import { defineRule, type Rule, type RuleAlert } from "../rule.js";
 import { Cadence, hasLasted } from "./cadence.js";

@@ -5,7 +5,7 @@ import type { Logger } from "../../../record/log.js";
 import type { DcRecord } from "../../../record/record.js";
 import { tagOf } from "../../../record/shape.js";
 import { stringifyJson } from "../../../wire/json.js";
-import { type Path, quoted, valueAt } from "../../../wire/payload-value.js";
+import { PATH_TEXT, type Path, quoted, stepsOf, valueAt } from "../../../wire/payload-value.js";
 import { readingOf } from "../../../wire/reading-json.js";
 import { RecordView } from "../../../wire/record-view.js";
 import { size } from "../../options.js";
@@ -24,7 +24,7 @@ export const messageKeys = z.strictObject({
     .describe("The Kafka topic of every Record. By default, each Record's Tag."),
   key: z
     .string()
-    .regex(/^\/?[^./]+([./][^./]+)*$/, "a path reads like robot_id or /header/frame_id")
+    .regex(PATH_TEXT, "a path reads like robot_id or /header/frame_id")
     .optional()
     .describe("The path in the payload of the message's key. By default, the key is the origin."),
   value: z
@@ -52,7 +52,7 @@ export class MessageMaker {
   constructor(config: z.output<typeof messageKeys>, log: Logger) {
     this.#config = config;
     this.#log = log;
-    const steps = config.key?.replace(/^\//, "").split(/[./]/);
+    const steps = config.key === undefined ? undefined : stepsOf(config.key);
     this.#keyPaths = steps && [steps, [steps.join(".")]];
   }
 

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { BadRecordError } from "../../../record/errors.js";
 import { didYouMean } from "../../../record/nearest.js";
 import type { DcRecord } from "../../../record/record.js";
-import type { Path } from "../../../wire/payload-value.js";
+import { type Path, stepsOf } from "../../../wire/payload-value.js";
 import { fieldPath } from "../../datasets/config.js";
 import { defineMeasurement } from "../../measurement.js";
 import { asSample } from "../json-sample.js";
@@ -26,10 +26,6 @@ const config = z.strictObject({
     ),
   timer_based: timerBased,
 });
-
-export function stepsOf(path: string): Path {
-  return path.replace(/^\//, "").split(/[./]/);
-}
 
 /** A message type that lacks the path will never have it, so that is a mistake to report. */
 export function checkPath(record: DcRecord, path: Path): void {
