@@ -93,7 +93,7 @@ export class KafkaClient {
   }
 
   /** Repeats a call while the cluster is creating a topic, or moving a leader or a coordinator. */
-  async insist<Result>(
+  async callWithRetries<Result>(
     subject: string,
     signal: AbortSignal,
     work: () => Promise<Result>,
@@ -122,7 +122,7 @@ export class KafkaClient {
       return true;
     });
     // A request that only some of the new partitions take is repeated whole, and so doubled.
-    if (isNew) await this.insist(subject, signal, () => admin.fetchTopicOffsets(topic));
+    if (isNew) await this.callWithRetries(subject, signal, () => admin.fetchTopicOffsets(topic));
     await this.call(subject, signal, () => admin.disconnect());
   }
 

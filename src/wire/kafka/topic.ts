@@ -39,12 +39,12 @@ export class Topic {
   }
 
   refresh(signal: AbortSignal): Promise<void> {
-    return this.client.insist(this.#subject, signal, () => this.#refresh());
+    return this.client.callWithRetries(this.#subject, signal, () => this.#refresh());
   }
 
   /** Differs once the topic has been deleted and made again. Before Kafka 2.8 it is the name. */
   identity(signal: AbortSignal): Promise<string> {
-    return this.client.insist(this.#subject, signal, async () => {
+    return this.client.callWithRetries(this.#subject, signal, async () => {
       const broker = await this.#cluster.findBroker({ nodeId: this.#leaders.get(0) as number });
       const { apiKey, apiVersion } = TOPIC_ID_API;
       if ((broker.versions[apiKey]?.maxVersion ?? 0) < apiVersion) return this.name;
@@ -60,7 +60,7 @@ export class Topic {
   ): Promise<Map<number, number>> {
     const partitions = wanted.map((partition) => ({ partition }));
     const request = { topic: this.name, partitions, fromBeginning: which === "earliest" };
-    return this.client.insist(this.#subject, signal, async () => {
+    return this.client.callWithRetries(this.#subject, signal, async () => {
       await this.#refresh();
       const [found] = await this.#cluster.fetchTopicsOffset([request]);
       return new Map(found?.partitions.map(({ partition, offset }) => [partition, Number(offset)]));
@@ -94,7 +94,7 @@ export class Topic {
       this.#coordinators.set(groupId, coordinator);
       return work(coordinator);
     };
-    return this.client.insist(`the group ${groupId}`, signal, attempt, async () => {
+    return this.client.callWithRetries(`the group ${groupId}`, signal, attempt, async () => {
       this.#coordinators.delete(groupId);
     });
   }

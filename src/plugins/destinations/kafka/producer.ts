@@ -95,7 +95,7 @@ export class Producer {
       timeout: Math.min(timeoutMs, INT32_MAX),
       compression: kafkajs.CompressionTypes[compression === "gzip" ? "GZIP" : "None"],
     };
-    await this.client.insist(
+    await this.client.callWithRetries(
       subjectOf(topicMessages),
       signal,
       () => this.#producer.sendBatch(request),
