@@ -5,10 +5,13 @@ import type { OutageLog } from "./outage-log.js";
 import type { Runtime } from "./runtime.js";
 import { spawn } from "./spawn.js";
 
-/** Settles as the work does, or resolves at the deadline and leaves the work behind. */
-export function within(deadline: AbortSignal, work: Promise<void> | void): Promise<void> {
+/** Settles as the work does, or resolves to undefined at the deadline and leaves the work behind. */
+export function within<Value>(
+  deadline: AbortSignal,
+  work: Promise<Value> | Value,
+): Promise<Value | undefined> {
   return new Promise((resolve, reject) => {
-    const giveUp = (): void => resolve();
+    const giveUp = (): void => resolve(undefined);
     if (deadline.aborted) setImmediate(giveUp);
     deadline.addEventListener("abort", giveUp);
     Promise.resolve(work)

@@ -123,7 +123,7 @@ export class Recorder {
     void this.site.journal.flush();
     this.review();
     this.#sweepSoon();
-    await within(this.site.deadline, Promise.all(waits).then(ignore));
+    await within(this.site.deadline, Promise.all(waits));
   }
 
   passed(records: readonly RoutedRecord[], stored: Promise<boolean>): void {
@@ -147,7 +147,7 @@ export class Recorder {
     const spills = this.captures.map((capture) => capture.spilled());
     const left = [writes.take(async () => undefined), journal.flush(), ...spills];
     shipper.hurry();
-    await within(deadline, Promise.all(left).then(ignore));
+    await within(deadline, Promise.all(left));
   }
 
   #expect(records: readonly RoutedRecord[]): void {

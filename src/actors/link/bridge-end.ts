@@ -113,20 +113,14 @@ export class RemoteShipper implements Shipping {
   /** While the Shipper is away, from its folder. */
   async status(): Promise<Status> {
     const { config, runtime } = this.#parts;
-    let status: unknown;
-    const asking = this.#attached?.link.call({ method: "status" }).then((answer) => {
-      status = answer;
-    });
-    await within(AbortSignal.timeout(STATUS_MS), asking).catch(() => undefined);
+    const asking = this.#attached?.link.call({ method: "status" });
+    const status = await within(AbortSignal.timeout(STATUS_MS), asking).catch(() => undefined);
     return (status as Status) ?? readStatus(config.shipper.data_dir, runtime);
   }
 
   async delivered(signal: AbortSignal): Promise<void> {
-    const asking = this.#ask({ method: "delivered" }, signal).then(() => undefined);
-    await within(
-      signal,
-      asking.catch(() => undefined),
-    );
+    const asking = this.#ask({ method: "delivered" }, signal).catch(() => undefined);
+    await within(signal, asking);
   }
 
   async confirmed(keys: readonly string[], signal: AbortSignal): Promise<boolean> {

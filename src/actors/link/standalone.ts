@@ -15,10 +15,7 @@ const GLANCE_MS = 2000;
 async function askOver(link: BridgeLink, request: BridgeRequest): Promise<unknown> {
   const asking = link.call(request);
   if (request.ask !== "ready" && request.ask !== "sources") return asking;
-  const silent = within(
-    AbortSignal.timeout(GLANCE_MS),
-    asking.then(() => undefined),
-  );
+  const silent = within(AbortSignal.timeout(GLANCE_MS), asking);
   return Promise.race([
     asking,
     silent.then(() => Promise.reject(new Error("the Bridge is silent"))),

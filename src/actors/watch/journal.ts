@@ -64,11 +64,9 @@ export class Journal {
   }
 
   async #byDeadline<Value>(work: Promise<Value>): Promise<Value> {
-    let answer: { value: Value } | undefined;
-    const keep = (value: Value): void => {
-      answer = { value };
-    };
-    await within(this.#deadline, work.then(keep));
+    // Wrapped, since the store's answer can be undefined too.
+    const answering = work.then((value) => ({ value }));
+    const answer = await within(this.#deadline, answering);
     if (!answer) throw new Error("the engine stopped before it answered");
     return answer.value;
   }
