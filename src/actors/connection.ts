@@ -20,7 +20,7 @@ export function within<Value>(
   });
 }
 
-export interface ConnectionSteps extends Omit<ConnectionInput, "failed" | "random"> {
+interface ConnectionSteps extends Omit<ConnectionInput, "failed" | "random"> {
   readonly outage: OutageLog;
   /** No step is waited for past it. */
   readonly deadline: AbortSignal;

@@ -4,7 +4,7 @@ import type { OutageLog } from "./outage-log.js";
 
 const BACKOFF = { min_backoff: 50, max_backoff: 2000 };
 
-export interface Insisting {
+interface Insisting {
   readonly outage: OutageLog;
   readonly clock: Clock;
   /** It ends a wait, and the next failure is final. */

@@ -1,7 +1,7 @@
 import { type Actor, type ActorOptions, type AnyStateMachine, createActor } from "xstate";
 import type { Runtime } from "./runtime.js";
 
-export interface Spawning<Machine extends AnyStateMachine> {
+interface Spawning<Machine extends AnyStateMachine> {
   /** Its place in the actor tree, under the runtime's `place`, such as `connection`. */
   readonly name: string;
   readonly input?: ActorOptions<Machine>["input"];

@@ -29,7 +29,7 @@ async function openShipping(parts: ShippingParts): Promise<Shipping> {
   return mode === "child" ? openChild(parts) : openExternal(parts);
 }
 
-export interface ConsolePort {
+interface ConsolePort {
   listen(settings: ConsoleSettings): Promise<void>;
   /** Serves it on a socket in the data folder. */
   offer(): Promise<void>;

@@ -15,7 +15,7 @@ interface Span {
   readonly last: bigint;
 }
 
-export interface ReplayAlerts {
+interface ReplayAlerts {
   /** The oldest first. */
   readonly alerts: readonly Alert[];
   /** The log time of the first Odometry. */

@@ -59,7 +59,7 @@ export interface FleetUpdate {
   readonly error?: string;
 }
 
-export type AlertStatus = "open" | "acknowledged" | "resolved";
+type AlertStatus = "open" | "acknowledged" | "resolved";
 
 export interface Alert {
   readonly id: string;

@@ -19,7 +19,7 @@ import { CONSOLE_SOCKET } from "./serve.js";
 
 const LOOK_EVERY_MS = 2000;
 
-export interface Folder {
+interface Folder {
   readonly dataDir: string;
   readonly storePath: string;
   /** It gives what the folder does not keep: kinds, inputs and colours. */

@@ -15,7 +15,7 @@ import { eventsQuery, queryOf, type StreamName } from "./http/requests.js";
 /** Each holds at most one update of each of its streams. */
 const EVENT_CLIENTS_MAX = 32;
 
-export interface Asking {
+interface Asking {
   readonly request: IncomingMessage;
   readonly response: ServerResponse;
   /** What stood for `:id`. */
@@ -28,7 +28,7 @@ type Answers<Routes extends Record<keyof Routes, { reply: unknown }>> = {
   ) => Promise<Routes[Path]["reply"]> | Routes[Path]["reply"];
 };
 
-export interface Inspector {
+interface Inspector {
   read(): Promise<Inspection> | Inspection;
   /** The first call gives everything; each later one what is new, if anything is. */
   follow(): () => InspectorUpdate | undefined;

@@ -16,7 +16,7 @@ import type { ViewParts } from "./views.js";
 export const CONSOLE_SOCKET = "console.sock";
 
 /** The running engine, as the console sees it. */
-export interface ConsoleSubject {
+interface ConsoleSubject {
   readonly config: Config;
   readonly runtime: Runtime;
   readonly supervisor: Supervisor;

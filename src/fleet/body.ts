@@ -1,8 +1,8 @@
 /** A two-wheeled robot in plain shapes. The simulator and RViz both get it from here. */
 
-export type Triple = readonly [number, number, number];
+type Triple = readonly [number, number, number];
 
-export type Shape =
+type Shape =
   | { readonly kind: "box"; readonly size: Triple }
   | { readonly kind: "cylinder"; readonly radius: number; readonly length: number }
   | { readonly kind: "sphere"; readonly radius: number };
@@ -16,7 +16,7 @@ export interface Part {
   readonly role: "chassis" | "wheel" | "caster";
 }
 
-export interface Body {
+interface Body {
   readonly wheelRadius: number;
   readonly wheelSeparation: number;
   readonly parts: readonly Part[];

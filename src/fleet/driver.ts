@@ -9,7 +9,7 @@ import { RosPublisher } from "../wire/ros/publisher.js";
 
 const AT_REST = { linear: 0, angular: 0 };
 
-export interface DrivePlan {
+interface DrivePlan {
   readonly robots: readonly Robot[];
   readonly rateHz: number;
   readonly ros: Config["ros"];

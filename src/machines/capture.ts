@@ -5,20 +5,20 @@ import { messageOf } from "../record/errors.js";
 const WRITE_ATTEMPTS_MAX = 3;
 const WRITE_RETRY_MS = 5000;
 
-export interface CaptureSteps {
+interface CaptureSteps {
   /** Writes the File and puts it in its place. */
   write(signal: AbortSignal): Promise<void>;
   /** Resolves when the capture's Record is on disk. */
   report(error: string | undefined): Promise<void>;
 }
 
-export interface CaptureContext {
+interface CaptureContext {
   readonly steps: CaptureSteps;
   readonly failures: number;
   readonly error?: string;
 }
 
-export type CaptureEvent =
+type CaptureEvent =
   /** Every Record of the window has come, or none more will. */
   { type: "closed" } | { type: "stop" };
 

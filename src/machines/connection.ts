@@ -13,7 +13,7 @@ export interface ConnectionInput {
   random(): number;
 }
 
-export interface ConnectionContext {
+interface ConnectionContext {
   readonly input: ConnectionInput;
   /** Since it last worked. */
   readonly failures: number;
@@ -23,7 +23,7 @@ export interface ConnectionContext {
   readonly stopping: boolean;
 }
 
-export type ConnectionEvent =
+type ConnectionEvent =
   /** Something got through, so the next wait is a short one again. */
   | { type: "healthy" }
   /** No more attempts. It is for `connect` and `work` to return. */

@@ -1,6 +1,6 @@
 import { assign, setup } from "xstate";
 
-export interface IncidentSettings {
+interface IncidentSettings {
   readonly postRollMs: number;
   readonly cooldownMs: number;
 }
@@ -10,9 +10,9 @@ interface Release {
   readonly releaseMs: number;
 }
 
-export type IncidentContext = IncidentSettings & Release;
+type IncidentContext = IncidentSettings & Release;
 
-export type IncidentEvent = { type: "flush" } & Release;
+type IncidentEvent = { type: "flush" } & Release;
 
 /** A Measurement that holds its samples until an incident. Only in `postRoll` do they pass. */
 export const incidentMachine = setup({

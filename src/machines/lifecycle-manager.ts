@@ -15,7 +15,7 @@ export interface ManagerInput {
   readonly respawnMs: number;
 }
 
-export interface ManagerContext {
+interface ManagerContext {
   readonly input: ManagerInput;
   /** Why the last command failed. */
   readonly error?: unknown;

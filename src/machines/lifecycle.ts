@@ -5,13 +5,13 @@ export type Transition = "configure" | "activate" | "deactivate" | "cleanup" | "
 /** What a node does on each transition. `recover` frees what it holds after any of them failed. */
 export type LifecycleHooks = Partial<Record<Transition | "recover", () => Promise<void> | void>>;
 
-export interface LifecycleContext {
+interface LifecycleContext {
   readonly hooks: LifecycleHooks;
   /** What took it to `errorProcessing`, until it is configured again. */
   readonly error?: unknown;
 }
 
-export type LifecycleEvent = { type: Transition } | { type: "error"; error: unknown };
+type LifecycleEvent = { type: Transition } | { type: "error"; error: unknown };
 
 const lifecycle = setup({
   types: {

@@ -1,12 +1,12 @@
 import { assign, setup } from "xstate";
 
-export interface ReadinessContext {
+interface ReadinessContext {
   readonly timeoutMs: number;
   /** Why the Shipper takes no Records, or undefined while it does. */
   readonly refusal: string | undefined;
 }
 
-export type ReadinessEvent =
+type ReadinessEvent =
   | { type: "shipper"; refusal: string | undefined }
   /** The collecting nodes are active. */
   | { type: "started" }

@@ -24,7 +24,7 @@ export interface SupervisionInput {
   random(): number;
 }
 
-export interface SupervisionContext {
+interface SupervisionContext {
   readonly input: SupervisionInput;
   /** Since the last stable run. */
   readonly exits: number;
@@ -32,7 +32,7 @@ export interface SupervisionContext {
   readonly silentBeats: number;
 }
 
-export type SupervisionEvent =
+type SupervisionEvent =
   | { type: "answered" }
   /** `final` says that it meant to end. */
   | { type: "exited"; cause: string; final: boolean }

@@ -20,19 +20,19 @@ export interface UploadSteps {
   report(): Promise<Verdict>;
 }
 
-export interface UploadIntentInput {
+interface UploadIntentInput {
   readonly steps: UploadSteps;
   readonly backoff: { readonly min_backoff: number; readonly max_backoff: number };
   random(): number;
 }
 
-export interface UploadIntentContext {
+interface UploadIntentContext {
   readonly input: UploadIntentInput;
   readonly failures: number;
   readonly error?: string;
 }
 
-export type UploadIntentEvent =
+type UploadIntentEvent =
   /** Ends a wait early. */
   | { type: "retry" }
   /** Too many wait. This one stays in the queue, and gets a new machine later. */

@@ -15,7 +15,7 @@ export function attributesOf({ channel, attrValues }: RawRecord): Attributes {
 }
 
 /** What the attributes of all Records of a channel share. */
-export interface Template {
+interface Template {
   readonly fixed: readonly (readonly [name: string, value: string])[];
   /** The members of `fixed` as JSON, without braces. */
   readonly fixedJson: string;

@@ -19,7 +19,7 @@ function plain(text: string): string {
 }
 
 /** The candidate that is fewest edits from the word, whatever the letter case. */
-export function nearest(word: string, candidates: Iterable<string>): string | undefined {
+function nearest(word: string, candidates: Iterable<string>): string | undefined {
   let best: string | undefined;
   let bestDistance = Number.POSITIVE_INFINITY;
   for (const candidate of candidates) {

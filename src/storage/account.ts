@@ -19,7 +19,7 @@ export interface Cursor {
 }
 
 /** A write that has begun, and what the Destination needs to know to repeat it. */
-export interface Remembered extends Span {
+interface Remembered extends Span {
   readonly note: JsonValue;
 }
 

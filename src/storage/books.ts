@@ -30,7 +30,7 @@ import {
 export const HOPS = "~hops";
 
 /** Keeps a lane's segments from the offset on, until the lane needs the room. */
-export interface Hold {
+interface Hold {
   readonly lane: string;
   readonly offset: number;
 }
@@ -75,7 +75,7 @@ export const isCheckpoint: Shape = objectOf({
   holds: namedOf(objectOf({ lane: isText, offset: isCount })),
 });
 
-export interface DestinationName {
+interface DestinationName {
   readonly id: string;
   readonly renamed_from?: string;
 }

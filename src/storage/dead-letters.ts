@@ -27,7 +27,7 @@ const LAYOUT = `
   PRAGMA user_version = ${FORMAT_VERSION};`;
 
 /** A Source's id, or a Destination's key. */
-export interface Owner {
+interface Owner {
   readonly role: "source" | "destination";
   readonly owner: string;
 }
@@ -52,7 +52,7 @@ export interface Letter extends Owner {
   readonly payload: Buffer;
 }
 
-export interface TopicLetters {
+interface TopicLetters {
   readonly topic: string;
   readonly count: number;
   readonly reason: string;

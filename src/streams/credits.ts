@@ -1,7 +1,7 @@
 import { lastValueFrom, mergeMap, Observable } from "rxjs";
 import { Wakeup } from "./wakeup.js";
 
-export interface Credited<Batch> {
+interface Credited<Batch> {
   readonly batch: Batch;
   /** Gives the batch's credit back. Call it once. */
   release(): void;
@@ -11,7 +11,7 @@ export interface Credited<Batch> {
  * Asks for the next batch only while those not yet released weigh less than the window.
  * RxJS's own `from` would read ahead of a slow subscriber without limit.
  */
-export function credited<Batch extends { readonly bytes: number }>(
+function credited<Batch extends { readonly bytes: number }>(
   batches: AsyncIterable<Batch>,
   windowBytes: number,
 ): Observable<Credited<Batch>> {

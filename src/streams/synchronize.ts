@@ -12,7 +12,7 @@ export type Synchronized<Item> =
   | { readonly set: readonly (Item | undefined)[] }
   | { readonly dropped: readonly Item[]; readonly cause: "unmatched" | "sync_timeout" };
 
-export interface SyncOptions {
+interface SyncOptions {
   readonly inputs: number;
   /** The most that the times in a set may differ. */
   readonly delayNs: bigint;

@@ -49,7 +49,7 @@ function writeValue({ name, type }: IlpColumn, value: IlpValue, out: JsonText): 
 }
 
 /** Throws `BadRecordError`, and then leaves a part of the line. */
-export type LineWriter = (values: readonly IlpValue[], time: bigint, out: JsonText) => void;
+type LineWriter = (values: readonly IlpValue[], time: bigint, out: JsonText) => void;
 
 /** Text always goes as a quoted string, which a SYMBOL column takes too. */
 export function lineWriter(table: string, columns: readonly IlpColumn[]): LineWriter {

@@ -66,7 +66,7 @@ export function badValue(subject: string, error: unknown): BadRecordError {
   return new BadRecordError(`${subject}${shown === "" ? "" : ` at ${shown}`}: ${messageOf(error)}`);
 }
 
-export type Plain =
+type Plain =
   null | boolean | number | bigint | string | Uint8Array | unknown[] | Record<string, unknown>;
 
 /** What a JavaScript value is stored as. Only the top level is converted. */

@@ -155,7 +155,7 @@ const ODOMETRY_PATHS: readonly string[] = [
   ...["linear.x", "linear.y", "angular.z"].map((part) => `twist.twist.${part}`),
 ];
 
-export interface RosTime {
+interface RosTime {
   readonly sec: number;
   readonly nanosec: number;
 }

@@ -3,7 +3,7 @@ import { parseJson, stringifyJson } from "./json.js";
 
 const NS_PER_SECOND = 1_000_000_000n;
 
-export interface RecordParts {
+interface RecordParts {
   readonly id?: string;
   readonly origin?: string;
   readonly topic: string;

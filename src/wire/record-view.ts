@@ -6,7 +6,7 @@ import { stringifyJson } from "./json.js";
 import { codecFor } from "./payload.js";
 import { recordJson } from "./record-json.js";
 
-export interface Row {
+interface Row {
   readonly dataset: string;
   readonly time: bigint;
   readonly data: unknown;

@@ -17,7 +17,7 @@ const WINDOWS_MAX = 64;
 /** So many reported triggers are remembered, for the cooldown and against repeats. */
 const REMEMBERED_MAX = 64;
 
-export interface Triggering {
+interface Triggering {
   readonly answer: TriggeredCapture;
   /** Resolves to whether the trigger, and what memory had of its window, is on disk. */
   readonly armed?: Promise<boolean>;

@@ -7,12 +7,12 @@ import { TIME_MAX } from "../../wire/recording/recording.js";
 import { type Selection, topicFilter } from "../../wire/recording/selection.js";
 import { type Contents, Extract, writeMcap } from "./extract.js";
 
-export interface ExportOptions extends Selection {
+interface ExportOptions extends Selection {
   readonly path: string;
   readonly origins?: readonly string[];
 }
 
-export interface Exported extends Contents {
+interface Exported extends Contents {
   /** The files in which some of the range could not be read. */
   readonly damaged: readonly string[];
 }

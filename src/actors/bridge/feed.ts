@@ -11,7 +11,7 @@ export interface Round {
   readonly isLast: boolean;
 }
 
-export interface Listener {
+interface Listener {
   /** The Sources whose time it goes by. Without any, it goes by the clock. */
   readonly recordings: ReadonlySet<string>;
   /** Takes those that it wants. It cannot make anyone wait. */

@@ -25,7 +25,7 @@ const GOALS = {
 
 export type LifecycleState = (typeof GOALS)[LifecycleCommand];
 
-export interface Managed {
+interface Managed {
   /** In the order in which they come up. */
   readonly nodes: readonly ManagedNode[];
   /** Those of the nodes that have a heartbeat at present. */

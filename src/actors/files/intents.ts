@@ -21,7 +21,7 @@ const TEXT_LENGTH_MAX = 4096;
 /** A File that the Record offers to other Destinations only. It is no part of the group. */
 export const NO_KEY = "no_key";
 
-export interface Naming {
+interface Naming {
   readonly record: Intent["record"];
   readonly data: unknown;
   readonly queued: Stamp;

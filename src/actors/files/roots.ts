@@ -84,7 +84,7 @@ function sharedFolder(roots: readonly string[]): string {
   return shared;
 }
 
-export interface Locating {
+interface Locating {
   readonly plan: FilesPlan;
   readonly destination: Pick<FilesDestination, "id" | "roots">;
   /** Of the Record that names the File. */

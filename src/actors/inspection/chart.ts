@@ -1,7 +1,7 @@
 import type { AnyStateMachine, AnyStateNode, AnyTransitionDefinition } from "xstate";
 import type { Chart, ChartState, ChartTransition } from "../../record/trace.js";
 
-export interface Charted {
+interface Charted {
   readonly chart: Chart;
   readonly transitionIds: ReadonlyMap<AnyTransitionDefinition, string>;
 }

@@ -8,7 +8,7 @@ import { offeredSockets } from "./offer.js";
 const ASK_EVERY_MS = 250;
 const LOOK_EVERY_MS = 1000;
 
-export interface Gathering {
+interface Gathering {
   readonly dataDir: string;
   readonly journal: Journal;
   readonly clock: Clock;

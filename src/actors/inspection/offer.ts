@@ -8,7 +8,7 @@ import type { Runtime } from "../runtime.js";
 
 const SOCKET_NAME = /^inspect-[a-z]+-\d+\.sock$/;
 
-export interface Offer {
+interface Offer {
   /** The process's role, in small letters. */
   readonly process: string;
   readonly dataDir: string;

@@ -15,7 +15,7 @@ import type { Journal } from "./journal.js";
 import { presentable } from "./presentable.js";
 import type { Mask } from "./secrets.js";
 
-export interface RecorderParts {
+interface RecorderParts {
   /** The root of its actors' paths, such as `engine`. */
   readonly process: string;
   readonly journal: Journal;

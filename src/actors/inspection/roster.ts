@@ -1,6 +1,6 @@
 import type { AnyActor } from "xstate";
 
-export type RosterListener = (actor: AnyActor, name: string) => void;
+type RosterListener = (actor: AnyActor, name: string) => void;
 
 const SWEEP_SIZE_MIN = 64;
 

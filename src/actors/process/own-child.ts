@@ -13,7 +13,7 @@ const CLI = join(
 );
 
 /** A program that merely forks the CLI has a channel too, so a supervisor says that it is one. */
-export const SUPERVISED_FLAG = "--supervised";
+const SUPERVISED_FLAG = "--supervised";
 
 type Level = Exclude<LogLevel, "silent">;
 type ToChild = "beat" | { readonly briefing: unknown };
@@ -33,7 +33,7 @@ interface Said {
   failure?: Error;
 }
 
-export interface OwnChildPlan {
+interface OwnChildPlan {
   readonly name: string;
   readonly args: readonly string[];
   readonly silenceMs: number;
@@ -89,7 +89,7 @@ function loggerWith(bound: object): Logger {
   return { debug: at("debug"), info: at("info"), warn: at("warn"), error: at("error"), child };
 }
 
-export interface Parent {
+interface Parent {
   /** Logs through the parent's logger. */
   readonly log: Logger;
   briefing(): Promise<unknown>;

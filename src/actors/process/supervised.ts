@@ -8,7 +8,7 @@ import { spawn as spawnActor } from "../spawn.js";
 /** How long past the deadline a child may take to write its last checkpoint. */
 const GRACE_MS = 2000;
 
-export interface ProcessPlan {
+interface ProcessPlan {
   /** For the log, such as "the Shipper". */
   readonly name: string;
   readonly command: string;

@@ -11,7 +11,7 @@ import type { Room } from "./room.js";
 /** Nothing says when a disk has room again, or works again. */
 const RETRY_MS = 1000;
 
-export interface CommitterOptions {
+interface CommitterOptions {
   readonly intervalMs: number;
   /** With this much waiting, the commit comes at once. */
   readonly batchBytes: number;

@@ -6,7 +6,7 @@ import type { BridgeRequest, Shipping, ShippingParts } from "../shipping.js";
 import { commandSchema } from "./commands.js";
 import { Shipper } from "./shipper.js";
 
-export interface HostedShipper extends Shipping {
+interface HostedShipper extends Shipping {
   readonly shipper: Shipper;
 }
 

@@ -23,7 +23,7 @@ const FORMER_LANE = {
   priority: 0,
 } as const;
 
-export type Limits = Pick<ShipperSettings, "lanes" | "min_free">;
+type Limits = Pick<ShipperSettings, "lanes" | "min_free">;
 
 /** Keeps each lane within `max_size`, and the disk within `min_free`. */
 export class Room {

@@ -24,7 +24,7 @@ export interface Receipt {
   readonly answered: string;
 }
 
-export interface Transfer {
+interface Transfer {
   readonly file: LocalFile;
   readonly store: Store;
   readonly key: string;

@@ -14,7 +14,7 @@ import { Scheduler } from "./scheduler.js";
 import type { Site } from "./site.js";
 import { Store } from "./store.js";
 
-export interface Uploader {
+interface Uploader {
   /** Rejects if it cannot go on. */
   readonly ended: Promise<void>;
   /** Does not wait for uploads: the next start resumes them. */

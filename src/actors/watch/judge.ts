@@ -23,7 +23,7 @@ export interface Case {
   readonly share?: Share;
 }
 
-export interface JudgeParts {
+interface JudgeParts {
   readonly roster: Roster;
   readonly timelines: Timelines;
   readonly channels: Channels;

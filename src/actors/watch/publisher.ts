@@ -13,7 +13,7 @@ const POLL_MS = 250;
 /** A transition that is older when it is published belongs to a backlog. */
 const LATE_NS = 60_000_000_000n;
 
-export interface PublisherParts {
+interface PublisherParts {
   readonly journal: Journal;
   readonly faults: Faults;
   readonly clock: Clock;

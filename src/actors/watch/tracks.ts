@@ -10,7 +10,7 @@ const TRACKS_MAX = 16;
 const SPLIT_MS_MAX = 5000;
 const SPLIT_M_MAX = 0.1;
 
-export interface Track {
+interface Track {
   /** Undefined for the readings that a Source hands over. */
   channel: RoutedChannel | undefined;
   last: Reading;

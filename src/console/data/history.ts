@@ -21,7 +21,7 @@ const ROWS_MAX = 2400;
 const RUN_SCAN = 2000;
 const SHORT_RUN = 16;
 
-export interface Spread {
+interface Spread {
   readonly range: Range;
   readonly origin?: string;
   readonly points: number;

@@ -42,7 +42,7 @@ class Watch {
   }
 }
 
-export interface LiveTopic {
+interface LiveTopic {
   readonly name: string;
   readonly rate: Rate;
   /** By origin. */

@@ -10,7 +10,7 @@ export type Range = readonly [from: bigint, to: bigint];
 
 export const ALL_TIME: Range = [-(2n ** 63n), 2n ** 63n - 1n];
 
-export interface Selecting {
+interface Selecting {
   readonly range: Range;
   readonly origin?: string;
   /** How many rows it may look at, and how many it gives. */

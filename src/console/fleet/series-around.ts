@@ -16,7 +16,7 @@ import type { Track } from "./tracks.js";
 const QUESTDB_ROWS_MAX = 12_000;
 const QUESTDB_TIMEOUT_MS = 3000;
 
-export interface Around {
+interface Around {
   readonly alert: Alert;
   readonly window: Pick<AlertDetail, "from_ms" | "to_ms">;
   readonly track: Track | undefined;

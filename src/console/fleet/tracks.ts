@@ -27,7 +27,7 @@ const SWITCH_TOPIC_MS = 5000;
 const MOMENTS_MAX = 180;
 const MOMENT_MS = 1000;
 
-export type Place = readonly [x: number, y: number];
+type Place = readonly [x: number, y: number];
 
 export interface Track {
   /** Where its odometry is found. */

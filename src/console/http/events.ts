@@ -18,7 +18,7 @@ export interface Stream {
   next(): unknown;
 }
 
-export interface Streaming {
+interface Streaming {
   readonly about: Events["about"];
   readonly streams: readonly Stream[];
   readonly clock: Clock;

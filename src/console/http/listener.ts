@@ -16,7 +16,7 @@ const SILENCE_MS = 60_000;
 
 export type Handler = (request: IncomingMessage, response: ServerResponse) => Promise<void>;
 
-export interface Site {
+interface Site {
   readiness(): Promise<Readiness> | Readiness;
   /** Serves every other route. */
   readonly handle: Handler;

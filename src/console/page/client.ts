@@ -49,7 +49,7 @@ export async function download(name: string, path: string): Promise<void> {
   saveFile(name, await (await request(path)).blob());
 }
 
-export interface Loaded<Reply> {
+interface Loaded<Reply> {
   readonly reply?: Reply | undefined;
   readonly error?: string;
 }
@@ -83,7 +83,7 @@ export function useGet<Reply>(path: string, everyMs?: number, version?: unknown)
   return loaded.path === path ? loaded : {};
 }
 
-export interface Action {
+interface Action {
   readonly busy: boolean;
   readonly error?: string;
   run(work: () => Promise<unknown>): void;

@@ -10,7 +10,7 @@ export type Link =
   | { readonly state: "connecting" | "open" | "locked" }
   | { readonly state: "lost"; readonly sinceMs: number; readonly refusal: string | undefined };
 
-export interface Live {
+interface Live {
   readonly known: Known;
   readonly link: Link;
   /** Starts again, as after a token was given. */

@@ -3,7 +3,7 @@ import { useEffect, useState } from "preact/hooks";
 
 export type Params = Readonly<Record<string, string | undefined>>;
 
-export interface Route {
+interface Route {
   readonly view: string;
   readonly params: Params;
 }

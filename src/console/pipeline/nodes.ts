@@ -6,7 +6,7 @@ import type { CountedNode } from "./edges.js";
 /** A backlog older than this, past the time that its Destination gathers a batch, is a lag. */
 const LAG_MS = 5000;
 
-export interface Measured {
+interface Measured {
   readonly status: Status;
   readonly config: Config | undefined;
   readonly isLive: boolean;

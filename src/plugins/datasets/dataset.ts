@@ -10,7 +10,7 @@ import { type DatasetFault, faultsOf, type Input, inputsOf, selectorFor } from "
 
 export type { DatasetFault };
 
-export interface Row {
+interface Row {
   readonly dataset: string;
   /** The event time, in nanoseconds. */
   readonly time: bigint;

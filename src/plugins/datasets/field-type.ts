@@ -19,7 +19,7 @@ export const SCALAR_TYPES: readonly ScalarType[] = [
 
 export const LIST_DEPTH_MAX = 3;
 
-export interface TypeParts {
+interface TypeParts {
   readonly scalar: ScalarType;
   /** How many lists are around the scalar. */
   readonly depth: number;

@@ -26,7 +26,7 @@ export const varianceKeys = z
     error: "min_samples is above window_size, so the window would never have that many",
   });
 
-export type VarianceKeys = z.output<typeof varianceKeys>;
+type VarianceKeys = z.output<typeof varianceKeys>;
 
 /** Says so if, at this sample rate, a robot that drives at this speed is called stuck. */
 export function varianceWarning(

@@ -15,7 +15,7 @@ import { Reading } from "./mcap/reading.js";
 
 export { type McapConfig, type McapConfigInput, mcapConfig };
 
-export interface TopicCount {
+interface TopicCount {
   readonly topic: string;
   /** Empty for a channel without a schema. */
   readonly type: string;
@@ -33,7 +33,7 @@ export interface McapSource extends Source {
   idPrefixes(): string[];
 }
 
-export interface McapSourceOptions {
+interface McapSourceOptions {
   /** Reads everything, whatever earlier runs have read. The Records get the same ids. */
   readonly again?: boolean;
 }

@@ -53,7 +53,7 @@ function unwrap(record: RawRecord): RawRecord {
 }
 
 /** A StringStamped gives way to the JSON that it carries. Any other message stays as it is. */
-export function unwrapped(batch: SourceBatch): SourceBatch {
+function unwrapped(batch: SourceBatch): SourceBatch {
   const dead: DeadRecord[] = [...(batch.dead ?? [])];
   const records = (batch.records as readonly RawRecord[]).flatMap((record) => {
     try {

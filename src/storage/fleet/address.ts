@@ -5,7 +5,7 @@ import { type Disk, makeDirDurably, readIfPresent, replaceDurably } from "../dis
 const FILE_NAME = "fleet-store.json";
 const FORMAT = 1;
 
-export interface StoreAddress {
+interface StoreAddress {
   /** Holds no password. Undefined once the engine has gone back to SQLite. */
   readonly postgres?: string | undefined;
 }

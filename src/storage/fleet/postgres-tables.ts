@@ -88,7 +88,7 @@ function* resolveDuplicates(table: AlertTable, now: bigint): Work<void> {
   }
 }
 
-export interface Preparation {
+interface Preparation {
   readonly store: string;
   readonly next: NextStatus;
   readonly now: bigint;

@@ -33,13 +33,13 @@ const DIALECT: Dialect = {
     ),
 };
 
-export interface PostgresSession {
+interface PostgresSession {
   query<Row>(text: string, values: readonly unknown[]): Promise<Row[]>;
   transaction<Result>(work: () => Promise<Result>): Promise<Result>;
   close(): Promise<void>;
 }
 
-export interface PostgresOptions {
+interface PostgresOptions {
   readonly name: string;
   /** The session ends any wait when the signal aborts. */
   connect(signal: AbortSignal): Promise<PostgresSession>;

@@ -5,7 +5,7 @@
  */
 import { createHash } from "node:crypto";
 
-export interface Statement {
+interface Statement {
   /** With `$1`, `$2` and so on. */
   readonly text: string;
   readonly values: readonly unknown[];

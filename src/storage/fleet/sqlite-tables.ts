@@ -4,7 +4,7 @@
  */
 import { hasTable, type Sqlite } from "../sqlite.js";
 
-export type FleetTable = "robots" | "alerts";
+type FleetTable = "robots" | "alerts";
 
 export function hasFleet(database: Sqlite): boolean {
   return hasTable(database, "_dc_fleet");

@@ -135,7 +135,7 @@ function visit<Result>(
   }
 }
 
-export interface SqliteOptions {
+interface SqliteOptions {
   readonly path: string;
   readonly clock: Clock;
   /** If false, a store that is missing reads as an empty one. */

@@ -98,7 +98,7 @@ export function nameOf({ intent, bytes }: NewIntent, order: number): string {
   return `${String(order).padStart(17, "0")}-${keyOf(intent)}-${bytes}-${marks.join("")}.json`;
 }
 
-export interface Named {
+interface Named {
   readonly order: number;
   readonly key: string;
   readonly bytes: number;

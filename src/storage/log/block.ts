@@ -86,7 +86,7 @@ const isHeader: Shape = objectOf({
   times: (times) => Array.isArray(times) && isTime(times[0]) && isTime(times[1]),
 });
 
-export interface BlockPrefix {
+interface BlockPrefix {
   readonly headerBytes: number;
   readonly bodyBytes: number;
   readonly bodyCrc: number;

@@ -33,7 +33,7 @@ export interface Change {
   };
 }
 
-export interface EncodedCommit {
+interface EncodedCommit {
   readonly commit: Commit;
   readonly writes: readonly { readonly lane: Lane; readonly bytes: Buffer }[];
 }

@@ -29,7 +29,7 @@ export interface Range {
 }
 
 /** A stretch of a lane that cannot be read, and may have had Records of the range. */
-export interface Gap {
+interface Gap {
   readonly lane: string;
   /** The segment that is damaged. Without it, the stretch has been freed. */
   readonly file?: string;

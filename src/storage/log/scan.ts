@@ -24,7 +24,7 @@ export interface SegmentFile extends Extent {
   readonly path: string;
 }
 
-export interface Block extends Extent {
+interface Block extends Extent {
   readonly header: BlockHeader;
   /** Undefined when it is torn or damaged. Call it before the scan goes on. */
   body(): Promise<Buffer | undefined>;

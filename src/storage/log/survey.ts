@@ -7,7 +7,7 @@ import { ChannelReader } from "./channel-text.js";
 import type { Lane } from "./lane.js";
 import { type Extent, type SegmentFile, scanSegment } from "./scan.js";
 
-export interface SegmentSurvey {
+interface SegmentSurvey {
   readonly file: string;
   readonly bytes: number;
   readonly blocks: number;
@@ -16,7 +16,7 @@ export interface SegmentSurvey {
   readonly times?: readonly [string, string];
 }
 
-export interface Damage {
+interface Damage {
   readonly file: string;
   /** In the file. */
   readonly offset: number;
@@ -24,7 +24,7 @@ export interface Damage {
   readonly cause: string;
 }
 
-export interface LaneSurvey {
+interface LaneSurvey {
   readonly lane: string;
   readonly segments: readonly SegmentSurvey[];
   /** By Destination. */

@@ -1,7 +1,7 @@
 import { bufferOf, DECODED_BYTES_MAX, TOO_LARGE_DECODED, ValueFault } from "../payload-value.js";
 
 /** The representation and two option bytes. Alignment is counted from after them. */
-export const HEADER_BYTES = 4;
+const HEADER_BYTES = 4;
 
 const PADDING_BYTES_MAX = 3;
 

@@ -6,7 +6,7 @@ import { type ScanLimits, Scanner } from "../msgpack/scanner.js";
 import { Cursor, Packer } from "../msgpack.js";
 import { FRAME_DEPTH_MAX } from "./splitter.js";
 
-export interface FrameOptions {
+interface FrameOptions {
   /** The id to acknowledge, as it was encoded. */
   chunk?: Uint8Array;
   compressed?: unknown;
@@ -27,7 +27,7 @@ export interface Frame extends FrameOptions {
   readonly isMessage: boolean;
 }
 
-export type Compression = "none" | "gzip";
+type Compression = "none" | "gzip";
 
 const ENTRY_LIMITS: ScanLimits = { bytes: RECORD_BYTES_MAX, depth: FRAME_DEPTH_MAX - 2 };
 

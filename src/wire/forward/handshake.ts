@@ -9,7 +9,7 @@ export const HANDSHAKE_BYTES_MAX = 4096;
 /** Not the host's name: a client must refuse its own, and both may run on one host. */
 const SERVER_NAME = "dc-engine";
 
-export interface Login {
+interface Login {
   readonly username: string;
   readonly password: string;
 }

@@ -24,7 +24,7 @@ const BODY_RECORDS_MAX = 4096;
 /** Each Record may bring a nil, a schema and a channel. */
 const BODY_VALUES_MAX: number = 4 * BODY_RECORDS_MAX;
 
-export interface Body {
+interface Body {
   readonly bytes: Buffer;
   readonly count: number;
 }

@@ -26,7 +26,7 @@ export interface KafkaMessage {
   readonly fault?: string;
 }
 
-export interface Labels {
+interface Labels {
   readonly key: string | null;
   readonly headers: ReadonlyMap<string, string>;
 }
@@ -36,7 +36,7 @@ export interface Aborted {
   readonly firstOffset: number;
 }
 
-export interface Wanted {
+interface Wanted {
   /** A batch may begin before it. */
   readonly offset: number;
   readonly aborted: readonly Aborted[];

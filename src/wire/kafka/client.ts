@@ -17,7 +17,7 @@ const NEVER_MS: number = 2 ** 28;
 /** The waits for a passing fault to pass. If it stays, it is an outage. */
 const WAITS_MS = [50, 100, 200, 400, 800, 1600, 3200];
 
-export interface ClientSettings {
+interface ClientSettings {
   readonly seed: Seed;
   readonly clientId: string;
   readonly tls?: SecureContextOptions;

@@ -1,7 +1,7 @@
 import { LENGTH_WIDTHS, skipValues } from "./scanner.js";
 import { unpackValue } from "./unpack.js";
 
-export type Kind = "nil" | "array" | "map" | "bytes" | "number" | "other";
+type Kind = "nil" | "array" | "map" | "bytes" | "number" | "other";
 
 const KINDS: Kind[] = new Array<Kind>(256).fill("number");
 KINDS.fill("map", 0x80, 0x90).fill("array", 0x90, 0xa0).fill("bytes", 0xa0, 0xc0);

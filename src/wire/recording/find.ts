@@ -18,7 +18,7 @@ export interface FoundFile {
   readonly isNamed: boolean;
 }
 
-export interface Findings {
+interface Findings {
   readonly files: FoundFile[];
   /** Parts of recordings that cannot be read. */
   readonly faults: string[];

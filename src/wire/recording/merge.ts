@@ -27,7 +27,7 @@ const SHARED_SPANS_MAX = 4;
 
 const STEP_MESSAGES_MAX = 1000;
 
-export interface MergeOptions extends Selection {
+interface MergeOptions extends Selection {
   readonly signal?: AbortSignal | undefined;
   /** Hears of each part that cannot be read, once, before any message behind it is given out. */
   onFault(recording: Recording, fault: string): void;

@@ -29,7 +29,7 @@ export function detached(messages: readonly RecordedMessage[]): RecordedMessage[
   });
 }
 
-export function payloadBytes(messages: readonly { payload: Uint8Array }[]): number {
+function payloadBytes(messages: readonly { payload: Uint8Array }[]): number {
   return messages.reduce((sum, { payload }) => sum + payload.length, 0);
 }
 

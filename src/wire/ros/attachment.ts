@@ -1,5 +1,5 @@
 /** What rmw_zenoh attaches to each sample, request and reply. */
-export interface Stamp {
+interface Stamp {
   /** Counts a publisher's samples, or a client's requests. */
   readonly sequence: number;
   /** The sender's clock, in nanoseconds since 1970. */

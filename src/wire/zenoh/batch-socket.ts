@@ -13,7 +13,7 @@ const LIGHT_BYTES_PER_SECOND: number = 2 * 1024 * 1024;
 const HEAVY_HOLD_MS = 5000;
 const CLOSE_TIMEOUT_MS = 1000;
 
-export interface BatchEvents {
+interface BatchEvents {
   /** The batch's bytes are reused afterwards. Throwing fails the socket. */
   batch(reader: Reader): void;
   fail(error: Error): void;

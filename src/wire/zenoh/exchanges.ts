@@ -4,7 +4,7 @@ import type { OnSample, OnToken } from "./session.js";
 /** The router ends a query at its timeout. This is for one that fails to. */
 const GRACE_MS = 1000;
 
-export interface Exchange {
+interface Exchange {
   readonly onReply: OnSample | undefined;
   readonly errors: string[];
   finish(): void;

@@ -32,7 +32,7 @@ export function expectAck(reader: Reader, kind: number): number {
   throw new Error("the answer is not the handshake of Zenoh 1.x");
 }
 
-export interface Terms {
+interface Terms {
   readonly batchBytes: number;
   /** Routers before Zenoh 1.1 do not. */
   readonly marksFirstFragments: boolean;

@@ -2,7 +2,7 @@ import { Body, Declaration, Extension, Flag, ID_MASK, InterestOption, Network } 
 import { malformed, Reader } from "./reader.js";
 import type { Query, Sample } from "./session.js";
 
-export interface NetworkEvents {
+interface NetworkEvents {
   sample(sample: Sample): void;
   /** The query's bytes are its own. */
   request(id: number, query: Query): void;

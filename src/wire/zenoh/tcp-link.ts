@@ -10,7 +10,7 @@ import { Watchdog } from "./watchdog.js";
 /** The length, a header, a frame's number and one extension. */
 const FRAMING_BYTES_MAX = 8;
 
-export interface LinkEvents {
+interface LinkEvents {
   readonly message: OnMessage;
   probe(): void;
 }

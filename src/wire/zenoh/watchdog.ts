@@ -3,7 +3,7 @@ import type { SessionOptions } from "./session.js";
 const TICKS_TO_FAIL = 8;
 const TICKS_TO_PROBE = 2;
 
-export interface Watched {
+interface Watched {
   tick?(): void;
   /** Makes a working router say something. */
   probe(): void;

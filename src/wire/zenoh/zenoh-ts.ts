@@ -8,7 +8,7 @@ import type * as ZenohTs from "@eclipse-zenoh/zenoh-ts";
 
 export type Zenoh = typeof ZenohTs;
 
-export interface Link {
+interface Link {
   onmessage(listener: (message: Uint8Array) => void): void;
   send(message: Uint8Array): Promise<void>;
 }

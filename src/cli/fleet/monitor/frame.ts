@@ -4,7 +4,7 @@ import { decimalText, secondsText } from "../../operator.js";
 import { tableLines } from "../../output.js";
 import type { Look, WatchedRobot } from "./look.js";
 
-export interface Frame {
+interface Frame {
   readonly summary: string;
   readonly header: string;
   /** One for each of the look's robots. */

@@ -9,7 +9,7 @@ import { frameOf } from "./frame.js";
 import { type Look, Lookout } from "./look.js";
 import { Screen } from "./screen.js";
 
-export interface MonitorSettings {
+interface MonitorSettings {
   readonly intervalMs: number;
   readonly once?: boolean;
   readonly json?: boolean;

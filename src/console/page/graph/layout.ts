@@ -73,7 +73,7 @@ async function layOut(graph: ElkNode): Promise<Layout> {
   };
 }
 
-export interface LaidOut {
+interface LaidOut {
   readonly layout?: Layout;
   readonly error?: string;
 }

@@ -4,7 +4,7 @@ import type { Chart, ChartState, ChartTransition } from "../../api.js";
 import { token } from "../ui/hooks.js";
 
 /** A line under a state's name: an action, an invoked actor, or a transition that stays. */
-export interface Line {
+interface Line {
   readonly text: string;
   readonly transition?: string;
 }
@@ -22,7 +22,7 @@ export interface Arrow {
   readonly transitions: ChartTransition[];
 }
 
-export interface Figure {
+interface Figure {
   readonly graph: ElkNode;
   /** Parents come first. */
   readonly shapes: readonly StateShape[];

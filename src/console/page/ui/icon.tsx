@@ -14,7 +14,7 @@ const PATHS = {
   save: "M7 2v7M4 6.5l3 3 3-3M2.5 12h9",
 } as const;
 
-export type IconName = keyof typeof PATHS;
+type IconName = keyof typeof PATHS;
 
 export function Icon({ name }: { name: IconName }): JSX.Element {
   return (

@@ -15,7 +15,7 @@ export const LAYOUTS: Readonly<Record<HttpConfig["body"], Layout>> = {
   object: { type: "application/json", open: "", between: "", close: "" },
 };
 
-export interface Body {
+interface Body {
   readonly records: readonly DcRecord[];
   readonly text: string;
 }

@@ -9,7 +9,7 @@ import type { Cluster } from "./connection.js";
 
 const INT32_MAX: number = 2 ** 31 - 1;
 
-export interface ProducerSettings {
+interface ProducerSettings {
   readonly compression: "none" | "gzip";
   readonly timeoutMs: number;
 }

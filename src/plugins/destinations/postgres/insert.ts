@@ -18,7 +18,7 @@ export interface Target {
   readonly onConflict: string | undefined;
 }
 
-export interface Insert {
+interface Insert {
   readonly text: string;
   readonly rows: string;
 }

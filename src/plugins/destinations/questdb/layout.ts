@@ -20,7 +20,7 @@ const LINE_BYTES_MAX: number = 15 * 1024 * 1024;
 /** A name becomes part of a file's. This leaves room for a suffix within the limit of 127. */
 const NAME_BYTES_MAX = 110;
 
-export const RECORD_COLUMNS: readonly string[] = ["id", "origin", "topic"];
+const RECORD_COLUMNS: readonly string[] = ["id", "origin", "topic"];
 
 export interface Layout {
   readonly table: string;

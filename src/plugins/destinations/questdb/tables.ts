@@ -28,7 +28,7 @@ interface State {
 
 type ColumnRow = [name: string, type: string, designated: boolean, isKey: boolean];
 
-export interface TableSite extends Pick<DestinationContext, "clock" | "log" | "shape"> {
+interface TableSite extends Pick<DestinationContext, "clock" | "log" | "shape"> {
   readonly server: Server;
   readonly timeoutMs: number;
 }

@@ -25,7 +25,7 @@ export type BatchName = {
   readonly nonce: string;
 };
 
-export interface Partition {
+interface Partition {
   readonly key: string;
   readonly records: DcRecord[];
 }

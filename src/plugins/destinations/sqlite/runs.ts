@@ -14,7 +14,7 @@ const RUNS_PER_CAP = 32;
 const RUNS_PER_STEP = 4;
 
 /** The data folder that writes, and its age. */
-export type Writer = Pick<DestinationContext, "dataDir" | "ageMs">;
+type Writer = Pick<DestinationContext, "dataDir" | "ageMs">;
 
 /** The run that new rows join. */
 interface OpenRun {

@@ -7,7 +7,7 @@ import { RECORDS_TABLE } from "../sql-layout.js";
 import type { SqlValue } from "./inserts.js";
 import { isStore, storedColumns } from "./tables.js";
 
-export interface ResultColumn {
+interface ResultColumn {
   /** Unique in the result: a repeated name ends in `:1`, `:2` and so on. */
   readonly name: string;
   /** It comes straight from a column whose text is JSON: `data`, `attrs`, a list or a large u64. */

@@ -6,7 +6,7 @@ import type { DirectoryConfig } from "./config.js";
 import type { FoundFile } from "./tree.js";
 import { type Writer, writersIn, writes } from "./writers.js";
 
-export type Finish = "footer" | "quiet" | "abandoned";
+type Finish = "footer" | "quiet" | "abandoned";
 
 interface Notes {
   readonly hasFooter: boolean;

@@ -11,7 +11,7 @@ const BURST_NS = 10_000_000n;
 /** Publishers choose their topics, so what is kept of each starts afresh at this many. */
 const TOPICS_MAX = 20_000;
 
-export interface RobotTopic {
+interface RobotTopic {
   readonly id: string;
   readonly odom_topic: string;
 }

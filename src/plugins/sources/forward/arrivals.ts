@@ -13,7 +13,7 @@ export interface Sender {
 }
 
 /** A frame that has been checked, and waits for a batch. */
-export interface Arrival {
+interface Arrival {
   readonly sender: Sender;
   readonly chunk: Uint8Array | undefined;
   readonly bytes: number;

@@ -20,7 +20,7 @@ const HOPS_MIN = 2048;
 /** Where senders connect. */
 export type Port = Pick<Listener, "open" | "stopAccepting" | "close">;
 
-export interface ServerOptions {
+interface ServerOptions {
   readonly tls?: SecureContextOptions;
   /** In place of the TCP port of `listen`. */
   port?(accept: (socket: Socket) => void): Port;

@@ -12,7 +12,7 @@ import { Session } from "./session.js";
 /** Short, so that a broker's return is noticed well within a session. */
 const RECONNECT = { min_backoff: 250, max_backoff: 2000 };
 
-export interface ConsumerOptions {
+interface ConsumerOptions {
   readonly decoder: Decoder;
   /** A group whose members write the dead-letter topic in place of this one. */
   readonly defersTo?: string;

@@ -23,7 +23,7 @@ const REFUSALS: readonly unknown[] = [
   "INVALID_TOPIC_EXCEPTION",
 ];
 
-export interface DeadLetterSettings {
+interface DeadLetterSettings {
   readonly name: string;
   readonly partitions: number;
   readonly timeoutMs: number;

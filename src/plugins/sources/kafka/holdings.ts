@@ -18,7 +18,7 @@ export interface Holding {
   givenMs: number;
 }
 
-export interface HoldingsSite {
+interface HoldingsSite {
   readonly topic: Topic;
   readonly groupId: string;
   readonly start: "earliest" | "latest";

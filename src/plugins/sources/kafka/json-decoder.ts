@@ -11,7 +11,7 @@ import type { Holding } from "./holdings.js";
 
 const json = codecFor({ encoding: "json" });
 
-export interface JsonSettings {
+interface JsonSettings {
   readonly value: "payload" | "record";
   /** The Records' topic, where the configuration gives one, and the one of last resort. */
   readonly topic: string | undefined;

@@ -20,7 +20,7 @@ const GRACE_MS = 10_000;
 
 const EMPTY: SourceBatch = { records: [] };
 
-export interface RoundsParts {
+interface RoundsParts {
   readonly session: Session;
   readonly decoder: Decoder;
   readonly deadLetters: DeadLetterTopic | undefined;

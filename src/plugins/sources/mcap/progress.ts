@@ -20,7 +20,7 @@ import { type Selection, topicGlob } from "../../../wire/recording/selection.js"
 import { compareMarks, type Mark } from "../../../wire/recording/span-reader.js";
 import { channelOf } from "./channels.js";
 
-export type Positions = Readonly<Record<string, JsonValue>>;
+type Positions = Readonly<Record<string, JsonValue>>;
 
 /** `counts` is by channel id. */
 type StoredPosition = {
@@ -39,7 +39,7 @@ interface Part {
   readonly channels: Map<RecordedChannel, Channel>;
 }
 
-export interface Tally {
+interface Tally {
   count: number;
   earlier: number;
 }

@@ -5,7 +5,7 @@ import type { Mark } from "../../../streams/sequence-gaps.js";
 import type { DeadRecord, SourceBatch } from "../../source.js";
 import { DROPPED_KEY, markKey, markValue, type Positions } from "./positions.js";
 
-export type Filter = "max_rate_hz" | "max_size" | "not_ros";
+type Filter = "max_rate_hz" | "max_size" | "not_ros";
 
 export type Counts = Pick<SourceBatch, "filtered" | "overflow" | "gaps">;
 

@@ -52,7 +52,7 @@ export class Stream {
 }
 
 /** Why a key has no stream: it is not rmw_zenoh's, or no entry takes its topic. */
-export type NoStream = "not_ros" | "unwanted";
+type NoStream = "not_ros" | "unwanted";
 
 /** Works out once for each key what becomes of its samples. */
 export class Streams {

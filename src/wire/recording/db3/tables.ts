@@ -70,7 +70,7 @@ export async function* leavesOf(
   }
 }
 
-export interface Row {
+interface Row {
   readonly rowId: number;
   readonly values: readonly Value[];
 }
