@@ -12,13 +12,20 @@ const TIMER_MS_MAX: number = 2 ** 31 - 1;
 
 let wallAtBootNs = 0n;
 
+/** Past this, the wall clock has been set. */
+const DRIFT_NS_MAX = 2_000_000n;
+
 /** `Date` has whole milliseconds, so the monotonic clock fills in between and follows its jumps. */
 function wallNs(): bigint {
-  const sinceBootNs = process.hrtime.bigint();
+  const beforeNs = process.hrtime.bigint();
   const coarseNs = BigInt(Date.now()) * 1_000_000n;
-  const driftNs = wallAtBootNs + sinceBootNs - coarseNs;
-  if (driftNs < -2_000_000n || driftNs > 2_000_000n) wallAtBootNs = coarseNs - sinceBootNs;
-  return wallAtBootNs + sinceBootNs;
+  const driftNs = wallAtBootNs + beforeNs - coarseNs;
+  if (driftNs >= -DRIFT_NS_MAX && driftNs <= DRIFT_NS_MAX) return wallAtBootNs + beforeNs;
+  // A pause between the two readings looks like a jump, and to follow it would later step back.
+  const afterNs = process.hrtime.bigint();
+  const isSet = driftNs > 0n || driftNs + afterNs - beforeNs < -DRIFT_NS_MAX;
+  if (isSet) wallAtBootNs = coarseNs - afterNs;
+  return wallAtBootNs + afterNs;
 }
 
 export const systemClock: Clock = {
