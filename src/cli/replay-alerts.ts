@@ -1,6 +1,6 @@
 /** The Alerts of a replay. The store may also have those of other recordings. */
 import { dirname } from "node:path";
-import type { McapSource } from "../plugins/sources/mcap.js";
+import type { McapSource, TimeSpan } from "../plugins/sources/mcap.js";
 import { type Alert, nanosOf } from "../record/alert.js";
 import { ODOMETRY_TYPES } from "../record/reading.js";
 import { print, printTable, warn } from "./output.js";
@@ -9,12 +9,6 @@ import { print, printTable, warn } from "./output.js";
 const ROUNDING_NS = 1_000_000n;
 const SILENCE_NS = 60_000_000_000n;
 
-/** The log times of one file's first and last Odometry. */
-interface Span {
-  readonly first: bigint;
-  readonly last: bigint;
-}
-
 interface ReplayAlerts {
   /** The oldest first. */
   readonly alerts: readonly Alert[];
@@ -22,15 +16,20 @@ interface ReplayAlerts {
   readonly start: bigint;
 }
 
-async function spansOf(store: string, topics: string[], idPrefixes: string[]): Promise<Span[]> {
+/** It reads every row of the topics, so it is only for what an earlier replay has stored. */
+async function storedSpans(
+  store: string,
+  topics: string[],
+  idPrefixes: string[],
+): Promise<TimeSpan[]> {
   const { openSqliteToRead } = await import("../storage/sqlite.js");
   const database = openSqliteToRead(store);
   try {
-    const spans = database.prepare<[string, string], Span>(
+    const spans = database.prepare<[string, string], TimeSpan>(
       `SELECT min(time) AS first, max(time) AS last
        FROM (SELECT time, substr(id, 1, instr(id, '-') - 1) AS file FROM records
              WHERE topic IN (SELECT value FROM json_each(?)))
-       WHERE file IN (SELECT value FROM json_each(?)) GROUP BY file ORDER BY first`,
+       WHERE file IN (SELECT value FROM json_each(?)) GROUP BY file`,
     );
     return spans.safeIntegers().all(JSON.stringify(topics), JSON.stringify(idPrefixes));
   } finally {
@@ -38,7 +37,7 @@ async function spansOf(store: string, topics: string[], idPrefixes: string[]): P
   }
 }
 
-function isWithin({ alert_type, created_at }: Alert, { first, last }: Span): boolean {
+function isWithin({ alert_type, created_at }: Alert, { first, last }: TimeSpan): boolean {
   const time = nanosOf(created_at);
   const slack = alert_type === "silent_robot" ? SILENCE_NS : ROUNDING_NS;
   return time >= first - ROUNDING_NS && time <= last + slack;
@@ -55,7 +54,11 @@ export async function alertsOfReplay(
   const fleet = await openFleetStore({ dataDir: dirname(store), visitor: true });
   const all = (await fleet.alerts().finally(() => fleet.close())).reverse();
   const topics = odometry.map(({ topic }) => topic);
-  const spans = all.length > 0 ? await spansOf(store, topics, source.idPrefixes()) : [];
+  const isResumed = all.length > 0 && odometry.some(({ earlier }) => earlier > 0);
+  const spans = isResumed
+    ? await storedSpans(store, topics, source.idPrefixes())
+    : source.spans(topics);
+  spans.sort((left, right) => Number(left.first - right.first));
   const alerts = all.filter((alert) => spans.some((span) => isWithin(alert, span)));
   const start = spans[0]?.first ?? 0n;
   for (const { id, robot_id, alert_type, status, created_at } of all) {

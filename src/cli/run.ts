@@ -3,7 +3,7 @@ import { ROLES, type Role } from "../config/fleet/roles.js";
 import type { Status } from "../record/ledger.js";
 import { countOf } from "../record/tally.js";
 import { type ConfigOptions, loadForCli, withConfigFile } from "./config-file.js";
-import { isLightLoad, tuneForLightLoad } from "./light-load.js";
+import { isLightLoad } from "./light-load.js";
 import { type ListenOptions, listenOption, withConsole } from "./listen.js";
 import { runEngine, runtimeOf, stopSignal, supervisedOption } from "./running.js";
 import { boundHeapGrowth, keepHeapSmall } from "./small-heap.js";
@@ -39,8 +39,7 @@ async function run(file: string, options: RunFileOptions, onReady?: () => void):
     log.warn({}, "the file names no postgres, so each process has robots and Alerts of its own");
   }
   const isLive = config.sources.some(({ definition }) => definition.kind === "ros2_live");
-  if (isLightLoad(config)) tuneForLightLoad();
-  else if (isLive) keepHeapSmall();
+  if (isLive || isLightLoad(config)) keepHeapSmall();
   else boundHeapGrowth();
   let undecodableBefore = 0;
   const outcome = await runEngine(engine, async () => {

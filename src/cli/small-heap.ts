@@ -11,6 +11,8 @@ function limitGrowth(oldPercent: number): void {
   holdYoung();
   // V8 puts that flag back whenever it makes the heap of a thread.
   process.on("worker", (worker) => worker.once("online", holdYoung));
+  // So small a young generation is collected sooner than helper threads wake.
+  setFlagsFromString("--no-parallel-scavenge");
   setFlagsFromString(`--heap-growing-percent=${oldPercent}`);
 }
 

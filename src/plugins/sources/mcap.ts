@@ -25,12 +25,20 @@ interface TopicCount {
   readonly earlier: number;
 }
 
+/** The log times of a file's first and last message of some topics. */
+export interface TimeSpan {
+  readonly first: bigint;
+  readonly last: bigint;
+}
+
 export interface McapSource extends Source {
   configure(): Promise<void>;
   /** By topic. A topic that has no messages is listed too. */
   counts(): TopicCount[];
   /** What the ids of the Records that have been read start with. */
   idPrefixes(): string[];
+  /** Of each file in which this run has read any of the topics. */
+  spans(topics: readonly string[]): TimeSpan[];
 }
 
 interface McapSourceOptions {
@@ -69,6 +77,16 @@ function countsOf({ files }: Recordings, config: McapConfig, reading?: Reading):
   return [...rows].sort(([left], [right]) => (left < right ? -1 : 1)).map(([, row]) => row);
 }
 
+function spansOf(reading: Reading, topics: readonly string[]): TimeSpan[] {
+  return [...reading.progress].flatMap(([{ channels }, { tallies }]) => {
+    const times = channels
+      .filter(({ topic }) => topics.includes(topic))
+      .flatMap(({ id }) => [tallies.get(id)?.first ?? [], tallies.get(id)?.last ?? []].flat())
+      .sort((left, right) => Number(left - right));
+    return times.length > 0 ? { first: times[0] as bigint, last: times.at(-1) as bigint } : [];
+  });
+}
+
 /** Takes a configuration as `mcapConfig` has parsed it. */
 export function createMcapSource(
   config: McapConfig,
@@ -98,6 +116,7 @@ export function createMcapSource(
       yield* reading.batches(signal);
     },
     counts: () => (recordings ? countsOf(recordings, config, reading) : []),
+    spans: (topics) => (reading ? spansOf(reading, topics) : []),
     idPrefixes: () => [
       ...new Set([...(reading?.progress.values() ?? [])].flatMap((file) => file.idPrefixes)),
     ],

@@ -9,7 +9,7 @@ import { type BlockHeader, PREFIX_BYTES, parseHeader, parsePrefix, SYNC_MARKER }
  */
 const WINDOW_BLOCKS = 12;
 const WINDOW_BYTES_MIN: number = 8 * 1024;
-const WINDOW_BYTES_MAX: number = 512 * 1024;
+const WINDOW_BYTES_MAX: number = 256 * 1024;
 
 const SEARCH_BYTES: number = 64 * 1024;
 const SECTOR_BYTES = 4096;

@@ -13,7 +13,7 @@ const BACKLOG_RECORDS = 1000;
 const THREAD_KEPT_MS = 30_000;
 
 /** One large batch may be a hiccup. This many in a row are a backlog. */
-const BACKLOG_BATCHES = 3;
+const BACKLOG_BATCHES = 2;
 
 /** Writes batches to the store, through a thread while there is a backlog, and sweeps it. */
 export class Connection {

@@ -42,6 +42,9 @@ interface Part {
 interface Tally {
   count: number;
   earlier: number;
+  /** The log times of the first and the last message that this run has passed. */
+  first: bigint | undefined;
+  last: bigint | undefined;
 }
 
 function selectionKey({ topics, start, end }: Selection): string {
@@ -113,7 +116,7 @@ export class FileProgress {
     this.after = whole.after;
     const { counts = {} } = (positions[key] ?? {}) as Partial<StoredPosition>;
     for (const [id, count] of Object.entries(counts)) {
-      this.tallies.set(Number(id), { count, earlier: count });
+      this.tallies.set(Number(id), { count, earlier: count, first: undefined, last: undefined });
     }
     for (const fault of (positions[`${key}/faults`] ?? []) as string[]) this.faults.add(fault);
   }
@@ -153,10 +156,12 @@ export class FileProgress {
     this.after = { due: message.due, serial: message.serial };
     let tally = this.tallies.get(message.channel.id);
     if (!tally) {
-      tally = { count: 0, earlier: 0 };
+      tally = { count: 0, earlier: 0, first: undefined, last: undefined };
       this.tallies.set(message.channel.id, tally);
     }
     tally.count++;
+    tally.first ??= message.time;
+    tally.last = message.time;
     if (wasRead) tally.earlier++;
   }
 
