@@ -84,9 +84,9 @@ export class Drafts {
     progressed();
   }
 
-  /** A smaller batch is left to grow. */
+  /** A much smaller batch is left to grow. */
   async #makeAfter(lane: Lane, { first, count, nextOffset }: Run): Promise<Drafted | undefined> {
-    if (this.#parts.account.pendingIn(lane) < 2 * count) return undefined;
+    if (this.#parts.account.pendingIn(lane) < 1.25 * count) return undefined;
     return this.#make(lane, { consumed: first + count, offset: nextOffset });
   }
 

@@ -33,6 +33,12 @@ function quotedText(channel: RoutedChannel): Buffer {
   return quoted;
 }
 
+function attrValuesJson(records: readonly RoutedRecord[]): string {
+  return records.some((record) => record.attrValues)
+    ? JSON.stringify(records.map((record) => record.attrValues ?? 0))
+    : `[${",0".repeat(records.length).slice(1)}]`;
+}
+
 /** A body whose size is known, and which is still to be written. */
 export class Body {
   readonly size: number;
@@ -51,7 +57,7 @@ export class Body {
     });
     for (const { payload } of records) size += payload.length;
     this.#records = records;
-    this.#rest = `],${JSON.stringify(records.map((record) => record.attrValues ?? 0))}]`;
+    this.#rest = `],${attrValuesJson(records)}]`;
     this.size = size - Math.sign(indexes.size) + Buffer.byteLength(this.#rest);
   }
 

@@ -25,9 +25,9 @@ const MINUS = 0x2d;
 const POINT = 0x2e;
 const LETTER_E = 0x65;
 
-const bits = new DataView(new ArrayBuffer(8));
-
+// Three views of the same eight bytes.
 const wide = new BigInt64Array([1n]);
+const double = new Float64Array(wide.buffer);
 const halves = new Int32Array(wide.buffer);
 const LOW: number = halves.indexOf(1);
 
@@ -41,6 +41,9 @@ const scale = (decade: number): bigint => 10n ** BigInt(16 - EXPONENT_MIN - deca
 const DECADE_START = table(DECADES + 1, (decade) => Number(`1e${decade + EXPONENT_MIN}`));
 const SCALE_HIGH = table(DECADES, (decade) => Number(scale(decade)));
 const SCALE_LOW = table(DECADES, (decade) => Number(scale(decade) - BigInt(Number(scale(decade)))));
+
+/** By the exponent as a double holds it: half a unit in the last place. */
+const HALF_UNITS = table(1100, (exponent) => 2 ** (exponent - 1023 - 53));
 
 /** The four ASCII digits of each number below 10,000, as a big-endian word. */
 const QUADS = new Int32Array(10_000).map((_, n) => FOUR_ZEROS + spreadDigits(n));
@@ -97,16 +100,14 @@ function writeInteger(view: DataView, start: number, value: number): number {
 }
 
 function writeShortest(view: DataView, at: number, value: number): number {
-  bits.setFloat64(0, value);
-  const highWord = bits.getInt32(0);
-  const isPowerOfTwo = (highWord & 0xfffff) === 0 && bits.getInt32(4) === 0;
+  double[0] = value;
+  const highWord = halves[1 - LOW] as number;
+  const isPowerOfTwo = (highWord & 0xfffff) === 0 && halves[LOW] === 0;
   // 78913 / 2^18 is log10(2), so this is the decade or the one before it.
   let decade = ((((highWord >> 20) - 1023) * 78913) >> 18) - EXPONENT_MIN;
   if (value >= (DECADE_START[decade + 1] as number)) decade++;
   const scaleHigh = SCALE_HIGH[decade] as number;
-  bits.setInt32(0, (highWord & 0x7ff00000) - (53 << 20));
-  bits.setInt32(4, 0);
-  const reach = bits.getFloat64(0) * scaleHigh;
+  const reach = (HALF_UNITS[highWord >> 20] as number) * scaleHigh;
 
   // The scaled value is `head` * 1e8 + `tail`.
   const product = value * scaleHigh;

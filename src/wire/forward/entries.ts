@@ -17,15 +17,21 @@ export interface Entry {
 }
 
 /** Fluent Bit brackets a group of entries with these two times. They carry no data. */
+const [GROUP_START, GROUP_END] = [-NS_PER_SECOND, -2n * NS_PER_SECOND];
+
 export function isGroupMarker(time: bigint | undefined): boolean {
-  return time === -NS_PER_SECOND || time === -2n * NS_PER_SECOND;
+  return time === GROUP_START || time === GROUP_END;
 }
+
+/** Most entries share their second with the one before. */
+const last = { seconds: 0, ns: 0n };
 
 function eventTimeAt(source: Buffer, at: number): bigint {
   const seconds = source.readUInt32BE(at);
   if (seconds >= 0xfffffffe) return BigInt(seconds | 0) * NS_PER_SECOND;
-  // Told that 64 bits are enough, V8 makes one bigint here and not four.
-  return BigInt.asIntN(64, BigInt(seconds) * NS_PER_SECOND + BigInt(source.readUInt32BE(at + 4)));
+  if (seconds !== last.seconds)
+    Object.assign(last, { seconds, ns: BigInt(seconds) * NS_PER_SECOND });
+  return last.ns + BigInt(source.readUInt32BE(at + 4));
 }
 
 function readTime(cursor: Cursor): bigint | undefined {
