@@ -3,6 +3,9 @@ import { scenarios } from "./scenario.js";
 
 const TRACE_LINES = 80;
 
+/** Shrinking a long scenario to its end can take an hour. */
+const SHRINK_MS = 120_000;
+
 /** fast-check's report has the seed and the smallest scenario. This adds how that one ended. */
 async function reportOf(simulate, details) {
   const lines = [];
@@ -22,7 +25,8 @@ export async function explore(simulate, { seed, crashes, onRound = () => {} }) {
     for (const site of outcome.sites) totals.sites.add(site);
   });
   for (let round = 0; totals.cut + totals.kill < crashes; round++) {
-    const details = await fc.check(property, { seed: seed + round, numRuns: 10, unbiased: true });
+    const options = { seed: seed + round, numRuns: 10, unbiased: true };
+    const details = await fc.check(property, { ...options, interruptAfterTimeLimit: SHRINK_MS });
     if (details.failed) {
       const report = await reportOf(simulate, details);
       throw new Error(`${report}\n\nTo replay it: DC_TEST_SEED=${seed + round} npm run test:long`);

@@ -150,7 +150,9 @@ export class Lane {
     await file?.close();
   }
 
+  /** An empty one may have been replaced since it was chosen, and its file is then another's. */
   async free(segment: Segment): Promise<void> {
+    if (!this.segments.includes(segment)) return;
     if (segment === this.activeSegment) await this.#seal();
     await this.#disk.remove(segment.path);
     const index = this.segments.indexOf(segment);
