@@ -4,6 +4,7 @@ import { Books } from "../../src/storage/books.js";
 import { DataFolder } from "../../src/storage/data-folder.js";
 import { makeDirDurably } from "../../src/storage/disk.js";
 import { FolderWriter } from "../../src/storage/folder-writer.js";
+import { Lane } from "../../src/storage/log/lane.js";
 import { StateSlots } from "../../src/storage/state-slots.js";
 import { range, until } from "../support/basics.js";
 import { scratch } from "../support/files.js";
@@ -55,6 +56,21 @@ test("a folder above that cannot be synced is passed over, unless a new one lies
   disk.fault = (name, path) => (name === "syncDir" && path === "/" ? "EINVAL" : undefined);
   await makeDirDurably(disk, "/mnt/data/log");
   await expect(makeDirDurably(disk, "/other")).rejects.toThrow("EINVAL");
+});
+
+test("freeing the empty segment of a failed commit spares the retry's, which has its name", async () => {
+  const disk = new MemoryDisk();
+  const lane = new Lane(disk, "/data", "default");
+  const bytes = Buffer.from("a commit");
+  failOnce(disk, "append", ".log", "ENOSPC");
+  await expect(lane.write(bytes, 4096)).rejects.toThrow("ENOSPC");
+  await lane.abandon();
+  const [empty] = lane.segments;
+  await lane.write(bytes, 4096);
+  lane.advance(bytes.length);
+  await lane.free(empty);
+  expect(disk.entries.get(empty.path)?.bytes).toEqual(bytes);
+  expect(lane.bytes).toBe(bytes.length);
 });
 
 test("a checkpoint that only the cache has is made durable before the other is overwritten", async () => {
