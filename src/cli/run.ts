@@ -1,12 +1,13 @@
 import { type Command, InvalidArgumentError } from "commander";
 import { ROLES, type Role } from "../config/fleet/roles.js";
+import type { Config } from "../config/model.js";
 import type { Status } from "../record/ledger.js";
 import { countOf } from "../record/tally.js";
 import { type ConfigOptions, loadForCli, withConfigFile } from "./config-file.js";
 import { isLightLoad } from "./light-load.js";
 import { type ListenOptions, listenOption, withConsole } from "./listen.js";
 import { runEngine, runtimeOf, stopSignal, supervisedOption } from "./running.js";
-import { boundHeapGrowth, keepHeapSmall } from "./small-heap.js";
+import { boundHeapGrowth, boundOldGeneration, keepHeapSmall } from "./small-heap.js";
 
 interface RunFileOptions extends ConfigOptions, ListenOptions {
   readonly respawn?: boolean;
@@ -29,6 +30,14 @@ function withRoles(given: string, before: readonly Role[] = []): Role[] {
   return [...before, ...roles];
 }
 
+function fitHeapTo(config: Config): void {
+  const kinds = config.sources.map(({ definition }) => definition.kind);
+  if (kinds.includes("ros2_live") || isLightLoad(config)) keepHeapSmall();
+  // One fetch has more messages than a small young generation holds.
+  else if (kinds.includes("kafka") || kinds.includes("kafka_readings")) boundOldGeneration();
+  else boundHeapGrowth();
+}
+
 async function run(file: string, options: RunFileOptions, onReady?: () => void): Promise<void> {
   const config = await withConsole(await loadForCli(file, options), options);
   const { ConfiguredEngine } = await import("../engine.js");
@@ -38,9 +47,7 @@ async function run(file: string, options: RunFileOptions, onReady?: () => void):
   if (options.role && config.watch && !config.watch.postgres) {
     log.warn({}, "the file names no postgres, so each process has robots and Alerts of its own");
   }
-  const isLive = config.sources.some(({ definition }) => definition.kind === "ros2_live");
-  if (isLive || isLightLoad(config)) keepHeapSmall();
-  else boundHeapGrowth();
+  fitHeapTo(config);
   let undecodableBefore = 0;
   const outcome = await runEngine(engine, async () => {
     onReady?.();

@@ -6,22 +6,27 @@
  */
 import { setFlagsFromString } from "node:v8";
 
-function limitGrowth(oldPercent: number): void {
-  const holdYoung = (): void => setFlagsFromString("--semi-space-growth-factor=1");
-  holdYoung();
+function holdYoung(): void {
+  const hold = (): void => setFlagsFromString("--semi-space-growth-factor=1");
+  hold();
   // V8 puts that flag back whenever it makes the heap of a thread.
-  process.on("worker", (worker) => worker.once("online", holdYoung));
+  process.on("worker", (worker) => worker.once("online", hold));
   // So small a young generation is collected sooner than helper threads wake.
   setFlagsFromString("--no-parallel-scavenge");
-  setFlagsFromString(`--heap-growing-percent=${oldPercent}`);
+}
+
+/** By default it may grow fourfold between two full collections. Twofold costs no more CPU. */
+export function boundOldGeneration(): void {
+  setFlagsFromString("--heap-growing-percent=100");
+}
+
+export function boundHeapGrowth(): void {
+  holdYoung();
+  boundOldGeneration();
 }
 
 /** For a load that is mostly light. Under a flood it costs CPU. */
 export function keepHeapSmall(): void {
-  limitGrowth(20);
-}
-
-/** By default the heap may grow fourfold between two full collections. Twofold costs no more CPU. */
-export function boundHeapGrowth(): void {
-  limitGrowth(100);
+  holdYoung();
+  setFlagsFromString("--heap-growing-percent=20");
 }
