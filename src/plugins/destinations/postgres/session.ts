@@ -56,7 +56,6 @@ function withMissingPasswordNamed(error: unknown): unknown {
 interface CopyChannel {
   sendCopyFromChunk(part: Buffer): void;
   endCopyFrom(): void;
-  sendCopyFail(reason: string): void;
 }
 
 /** One connection, on which no wait outlasts the timeout or the signal. */
