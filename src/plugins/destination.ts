@@ -27,6 +27,8 @@ export interface DestinationContext extends PluginContext {
   readonly datasets: readonly DatasetLayout[];
   /** The entry's `format`, `time_key` and `time_format`, which `record.json()` follows. */
   readonly shape: JsonShape;
+  /** `shipper.min_free`. A Destination with a retention deletes its oldest data to keep it. */
+  readonly minFreeBytes: number;
   /** The data folder's age in milliseconds. It never jumps or runs back, across boots too. */
   ageMs(): number;
   /** Counts delivered Records that the Destination's own retention has removed since. */
@@ -68,6 +70,11 @@ export interface Destination {
    * @internal
    */
   beginDraft?(): Draft;
+  /**
+   * Free space inside its file on the data folder's disk, which it cannot give back to the disk.
+   * @internal
+   */
+  reusableBytes?(): number;
   connect?(signal: AbortSignal): Promise<void> | void;
   /** Resolves once the Records are durable. */
   write(batch: DestinationBatch): Promise<void> | void;

@@ -17,6 +17,7 @@ export function createDestination(
     resolvePath: config.resolvePath,
     shape: entry.shape,
     dataDir: config.shipper.data_dir,
+    minFreeBytes: config.shipper.min_free,
     // All of them, since the backlog may have rows of one that it no longer lists.
     datasets: [...datasets.values()].map((dataset) => dataset.layout),
     ...folder,
