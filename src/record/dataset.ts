@@ -22,6 +22,10 @@ export interface DatasetField {
   readonly name: string;
   readonly type: FieldType;
   readonly required: boolean;
+  /** Of a number as it is stored: `convert_to`, or else `unit`. */
+  readonly unit?: string;
+  /** The number differs from the payload's, as `convert_to` has scaled it. */
+  readonly converted?: boolean;
 }
 
 /**

@@ -4,9 +4,11 @@ import { didYouMean } from "../../record/nearest.js";
 import type { Channel, RawRecord } from "../../record/record.js";
 import { matchesTopic } from "../../record/topic.js";
 import { type Codec, codecFor } from "../../wire/payload.js";
-import { type DatasetConfig, SKEW_FIELD_NAME } from "./config.js";
+import { type DatasetConfig, type FieldConfig, SKEW_FIELD_NAME } from "./config.js";
 import { converterFor } from "./convert.js";
+import { isNumeric } from "./field-type.js";
 import { type DatasetFault, faultsOf, type Input, inputsOf, selectorFor } from "./inputs.js";
+import { isSameUnit } from "./units.js";
 
 export type { DatasetFault };
 
@@ -23,6 +25,12 @@ const SKEW_FIELD: DatasetField = { id: 1, name: SKEW_FIELD_NAME, type: "bool", r
 
 type Selector = (bytes: Uint8Array) => unknown[];
 type Need = Pick<Input, "label" | "required" | "convert">;
+
+function fieldOf({ id, name, type, required, unit, convert_to }: FieldConfig): DatasetField {
+  if (unit === undefined || !isNumeric(type)) return { id, name, type, required };
+  const stored = convert_to ?? unit;
+  return { id, name, type, required, unit: stored, converted: !isSameUnit(unit, stored) };
+}
 
 /** The same as `attributesOf(record)[name]`, without making the others. */
 function attributeOf({ channel, attrValues }: RawRecord, name: string): string | undefined {
@@ -44,7 +52,7 @@ export class Dataset {
 
   constructor(config: DatasetConfig) {
     const { id, fields, time } = config;
-    const own = fields.map(({ id, name, type, required }) => ({ id, name, type, required }));
+    const own = fields.map(fieldOf);
     this.layout = { id, fields: time?.max_skew ? [...own, SKEW_FIELD] : own };
     this.#config = config;
     this.#inputs = inputsOf(config);

@@ -48,3 +48,9 @@ export function isInteger(scalar: ScalarType): boolean {
 export function isFloat(scalar: ScalarType): boolean {
   return scalar === "f32" || scalar === "f64";
 }
+
+/** A number, or a list of them. */
+export function isNumeric(type: FieldType): boolean {
+  const { scalar } = partsOf(type);
+  return isInteger(scalar) || isFloat(scalar);
+}

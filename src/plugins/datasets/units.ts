@@ -120,3 +120,13 @@ export function unitConverter(fromCode: string, toCode: string): (value: number)
   const factor = Number.isInteger(tidy(ratio)) ? tidy(ratio) : ratio;
   return (value) => value * factor + shift;
 }
+
+/** `m/s` and `m.s-1` are the same. A label that is no UCUM code is the same only as itself. */
+export function isSameUnit(one: string, other: string): boolean {
+  try {
+    const convert = unitConverter(one, other);
+    return convert(0) === 0 && convert(1) === 1;
+  } catch {
+    return one === other;
+  }
+}

@@ -1,8 +1,9 @@
 /** How a Dataset becomes a table, and how that table follows its changes, in any SQL store. */
-import type { DatasetLayout, FieldType } from "../../record/dataset.js";
+import type { DatasetField, DatasetLayout, FieldType } from "../../record/dataset.js";
 import { ConfigError } from "../../record/errors.js";
 import type { DcRecord } from "../../record/record.js";
 import { isFloat, isInteger, partsOf, typeOf } from "../datasets/field-type.js";
+import { isSameUnit } from "../datasets/units.js";
 
 /** Holds the Records of plain topics. */
 export const RECORDS_TABLE = "records";
@@ -12,6 +13,36 @@ export interface Column {
   readonly id: number;
   readonly name: string;
   readonly type: FieldType;
+  /** As `unitNote` gives it. Absent from a stored column whose unit was never saved. */
+  readonly unit?: string | null;
+}
+
+const CONVERTED = " (converted)";
+
+/** What a store saves of a field's unit: `V`, `mV (converted)`, or "" when it names none. */
+export function unitNote({ unit = "", converted }: DatasetField): string {
+  return converted ? unit + CONVERTED : unit;
+}
+
+/**
+ * The note to save for a column that goes from one to the other, or undefined when it would then
+ * mix units. A number without a unit is the payload's own, as is one whose unit is only a label.
+ */
+export function mergedUnit(stored: Column["unit"], wanted: string): string | undefined {
+  if (stored === undefined || stored === null) return wanted;
+  if (stored === "" || wanted === "") {
+    const named = stored || wanted;
+    return named.endsWith(CONVERTED) ? undefined : named;
+  }
+  const isSame = isSameUnit(stored.replace(CONVERTED, ""), wanted.replace(CONVERTED, ""));
+  return isSame ? wanted : undefined;
+}
+
+/** The middle of the error for two notes that `mergedUnit` refuses. */
+export function unitChange(stored: Column["unit"], wanted: string): string {
+  const shown = (note: Column["unit"]): string =>
+    note?.replace(CONVERTED, "") || "the payload's own unit";
+  return `is stored in ${shown(stored)} and cannot change to ${shown(wanted)}`;
 }
 
 export const ID_COLUMN: Column = { id: -1, name: "id", type: "str" };
@@ -40,7 +71,12 @@ export function columnsOf({ fields }: DatasetLayout): Column[] {
   const taken = foldedNames(fields);
   return [
     ...RECORD_COLUMNS.map((own) => (taken.has(own.name) ? { ...own, name: `_${own.name}` } : own)),
-    ...fields.map(({ id, name, type }) => ({ id, name, type })),
+    ...fields.map((field) => ({
+      id: field.id,
+      name: field.name,
+      type: field.type,
+      unit: unitNote(field),
+    })),
   ];
 }
 
@@ -76,7 +112,7 @@ export interface TablePlan {
   readonly columns: readonly Column[];
 }
 
-/** The steps from the stored columns to the Dataset's. None of them loses a value. */
+/** The steps from the stored columns to the Dataset's. None of them loses a value or mixes units. */
 export function planTable(dataset: DatasetLayout, stored: readonly Column[]): TablePlan {
   const wanted = new Map(columnsOf(dataset).map((column) => [column.id, column]));
   const taken = foldedNames([...wanted.values()]);
@@ -84,14 +120,18 @@ export function planTable(dataset: DatasetLayout, stored: readonly Column[]): Ta
     const { id, name, type } = before;
     const removed = taken.has(name.toLowerCase()) ? { ...before, name: `_${name}_${id}` } : before;
     const after = wanted.get(id) ?? removed;
-    if (familyOf(after.type) !== familyOf(type)) {
+    const refuse = (change: string): never => {
       throw new ConfigError(
-        `the field "${after.name}" (id ${id}) of the Dataset "${dataset.id}" is stored as ${type} ` +
-          `and cannot become ${after.type}: give it a new id, and the stored values keep their own column`,
+        `the field "${after.name}" (id ${id}) of the Dataset "${dataset.id}" ${change}: ` +
+          "give it a new id, and the stored values keep their own column",
       );
+    };
+    if (familyOf(after.type) !== familyOf(type)) {
+      refuse(`is stored as ${type} and cannot become ${after.type}`);
     }
-    wanted.delete(id);
-    return { before, after };
+    if (!wanted.delete(id) || typeof after.unit !== "string") return { before, after };
+    const unit = mergedUnit(before.unit, after.unit) ?? refuse(unitChange(before.unit, after.unit));
+    return { before, after: { ...after, unit } };
   });
   const renamed = changes.filter(({ before, after }) => before.name !== after.name);
   const added = [...wanted.values()];
