@@ -35,6 +35,7 @@ export interface ShipperSettings {
   readonly vector: VectorSettings;
   readonly heartbeat_timeout: number;
   readonly data_dir: string;
+  readonly group?: string;
   readonly commit_interval: number;
   readonly min_free: number;
   /** A topic belongs to the first that lists it. The last takes every topic. */
@@ -68,6 +69,11 @@ export const shipperKeys = z.strictObject({
     .prefault("10s")
     .describe("A child process that is silent for this long is killed and started again."),
   data_dir: z.string().min(1).optional().describe("The data folder. By default, `./dc-data`."),
+  group: z
+    .string()
+    .regex(/^[^-:\s][^:]*$/, "expected a group's name or number")
+    .optional()
+    .describe("A Unix group, by name or number, that may read the data folder. By default, none."),
   max_size: laneSize.prefault("1GiB").describe("The size of a lane that names none."),
   when_full: whenFull
     .default("block")

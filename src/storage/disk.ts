@@ -1,4 +1,5 @@
 import {
+  chmodSync,
   closeSync,
   fdatasync,
   fstatSync,
@@ -6,10 +7,11 @@ import {
   openSync,
   read,
   statfsSync,
+  statSync,
   writeSync,
 } from "node:fs";
 import { mkdir, open, readdir, rename, rm } from "node:fs/promises";
-import { dirname } from "node:path";
+import { dirname, resolve } from "node:path";
 import { promisify } from "node:util";
 import { codeOf } from "../record/errors.js";
 
@@ -28,8 +30,8 @@ export interface Disk {
   /** `w` makes the file, or empties it. */
   open(path: string, mode: "r" | "r+" | "w"): Promise<DiskFile>;
   list(dir: string): Promise<string[]>;
-  /** Makes the missing folders, and returns the first of them. */
-  makeDir(dir: string): Promise<string | undefined>;
+  /** Makes the missing folders, and returns the first of them. `mode` is for `dir` itself. */
+  makeDir(dir: string, mode?: number): Promise<string | undefined>;
   syncDir(dir: string): Promise<void>;
   rename(from: string, to: string): Promise<void>;
   remove(path: string): Promise<void>;
@@ -72,10 +74,51 @@ function diskFile(descriptor: number): DiskFile {
   };
 }
 
+/** A folder for its owner alone. */
+export const PRIVATE_MODE = 0o700;
+/** A folder that its group may read. The setgid bit gives that group to what is made in it. */
+export const SHARED_MODE = 0o2750;
+
+/** `PRIVATE_MODE` or `SHARED_MODE`, and undefined for any other folder. */
+export function closedModeOf(dir: string): number | undefined {
+  const { mode } = statSync(dir);
+  if ((mode & 0o777) === PRIVATE_MODE) return PRIVATE_MODE;
+  return (mode & 0o7777) === SHARED_MODE ? SHARED_MODE : undefined;
+}
+
+/**
+ * Gives what was made in a private or a shared folder that folder's permissions. Elsewhere the
+ * umask decides. The folder has kept others out meanwhile, and still does if this fails.
+ */
+export function inheritMode(path: string): void {
+  try {
+    const mode = closedModeOf(dirname(path));
+    if (mode !== undefined) chmodSync(path, statSync(path).isDirectory() ? mode : mode & 0o666);
+  } catch {
+    // It is another user's, or on a file system without permissions, such as FAT.
+  }
+}
+
+async function makeDir(dir: string, mode?: number): Promise<string | undefined> {
+  const above = mode === undefined ? undefined : await makeDir(dirname(dir));
+  const first = await mkdir(dir, { recursive: true, mode });
+  if (first === undefined || mode !== undefined) return above ?? first;
+  const made: string[] = [];
+  for (let path = resolve(dir); path.length >= resolve(first).length; path = dirname(path)) {
+    made.unshift(path);
+  }
+  made.forEach(inheritMode);
+  return first;
+}
+
 export const systemDisk: Disk = {
-  open: async (path, mode): Promise<DiskFile> => diskFile(openSync(path, mode)),
+  async open(path, mode): Promise<DiskFile> {
+    const descriptor = openSync(path, mode);
+    if (mode === "w") inheritMode(path);
+    return diskFile(descriptor);
+  },
   list: (dir): Promise<string[]> => readdir(dir),
-  makeDir: (dir): Promise<string | undefined> => mkdir(dir, { recursive: true }),
+  makeDir,
   async syncDir(dir): Promise<void> {
     const handle = await open(dir, "r");
     await handle.sync().finally(() => handle.close());
@@ -125,8 +168,8 @@ const durableDirs = new WeakMap<Disk, Set<string>>();
  * A folder survives a power cut only once every folder above it has been synced. That it is there
  * shows nothing: whoever made it may have been killed, or have failed, before that.
  */
-export async function makeDirDurably(disk: Disk, dir: string): Promise<void> {
-  const first = await disk.makeDir(dir);
+export async function makeDirDurably(disk: Disk, dir: string, mode?: number): Promise<void> {
+  const first = await disk.makeDir(dir, mode);
   const durable = (first === undefined && durableDirs.get(disk)) || new Set<string>();
   durableDirs.set(disk, durable);
   const synced: string[] = [];

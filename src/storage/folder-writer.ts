@@ -3,8 +3,7 @@ import { forEachStretch, type RoutedRecord } from "../record/routed.js";
 import { countOf, plus, type Tally } from "../record/tally.js";
 import type { Books } from "./books.js";
 import { DataFolder, type Machine } from "./data-folder.js";
-import { makeDirDurably } from "./disk.js";
-import { isDataFolder, markDataFolder } from "./folder.js";
+import { isDataFolder, makeDataFolder, markDataFolder } from "./folder.js";
 import { type Change, encodeCommit } from "./log/commit.js";
 import type { Lane, Segment } from "./log/lane.js";
 import { Turns } from "./turns.js";
@@ -31,7 +30,7 @@ export class FolderWriter {
 
   static async open(dir: string, machine: Machine): Promise<FolderWriter> {
     const known = await isDataFolder(machine.disk, dir);
-    if (!known) await makeDirDurably(machine.disk, dir);
+    if (!known) await makeDataFolder(machine.disk, dir);
     const unlock = await lockFolder(dir);
     const folder = new DataFolder(dir, machine);
     try {

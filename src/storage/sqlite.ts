@@ -1,6 +1,8 @@
 import { statSync } from "node:fs";
+import { dirname } from "node:path";
 import Database from "better-sqlite3";
 import { codeOf } from "../record/errors.js";
+import { closedModeOf, inheritMode, SHARED_MODE } from "./disk.js";
 
 export type Sqlite = Database.Database;
 
@@ -10,9 +12,27 @@ export const BUSY_TIMEOUT_MS = 250;
 /** Larger pages load a little faster, but each small commit writes several whole ones to flash. */
 export const STORE_PAGE_BYTES: number = 8 * 1024;
 
+/**
+ * A reader needs the `-wal` and `-shm` files, which the last writer deletes, and which a member of
+ * a shared folder's group may not create. A read-only connection creates them and leaves them.
+ */
+class WriterDatabase extends Database {
+  override close(): this {
+    super.close();
+    try {
+      if (closedModeOf(dirname(this.name)) === SHARED_MODE) openSqliteToRead(this.name, 0).close();
+    } catch {
+      // The file is gone, or another connection has it and so keeps the two.
+    }
+    return this;
+  }
+}
+
 /** Opens a database whose commits survive a power cut, and which others can read meanwhile. */
 export function openDurableSqlite(path: string, pageBytes = 4096): Sqlite {
-  const database = new Database(path, { timeout: BUSY_TIMEOUT_MS });
+  const database = new WriterDatabase(path, { timeout: BUSY_TIMEOUT_MS });
+  // SQLite gives the `-wal` and `-shm` files the mode of this one.
+  inheritMode(path);
   try {
     // It applies only to a new file, and only before the journal mode is set.
     database.pragma(`page_size = ${pageBytes}`);

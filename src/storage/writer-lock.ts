@@ -2,6 +2,7 @@ import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import Database from "better-sqlite3";
 import { codeOf, messageOf } from "../record/errors.js";
+import { inheritMode } from "./disk.js";
 
 /**
  * Makes this the folder's one writer, and returns the way to let go. It is SQLite's lock on an
@@ -28,5 +29,6 @@ export async function lockFolder(dir: string): Promise<() => void> {
   }
   // Only the message above needs it, and a full disk must not keep the backlog from draining.
   await writeFile(holderPath, `${process.pid}\n`).catch(() => undefined);
+  [path, holderPath].forEach(inheritMode);
   return () => lock.close();
 }

@@ -5,11 +5,13 @@
 import type { Socket } from "node:net";
 import { createInterface } from "node:readline";
 import { addAbortSignal } from "node:stream";
-import { errorOf, portableError } from "../record/errors.js";
+import { codeOf, errorOf, portableError } from "../record/errors.js";
 import { connectIn, listenIn } from "./folder-socket.js";
 
 const VERSION = 1;
 const SOCKET_NAME = "control.sock";
+/** For the group of a shared folder. It takes only the requests that change nothing. */
+const GROUP_SOCKET_NAME = "status.sock";
 const REQUEST_BYTES_MAX: number = 4 * 1024 * 1024;
 
 /** An engine that is silent for this long is frozen, and a client that is has gone. */
@@ -39,12 +41,19 @@ async function answer(socket: Socket, handle: Handler): Promise<void> {
 }
 
 /** Only the folder's writer may call it. Resolves to the way to stop serving. */
-export async function serveControl(dir: string, handle: Handler): Promise<() => Promise<void>> {
+export async function serveControl(
+  dir: string,
+  handle: Handler,
+  forGroup = false,
+): Promise<() => Promise<void>> {
   const answers = new Set<Promise<void>>();
-  const listener = await listenIn(dir, SOCKET_NAME, (socket) => {
+  const serve = (socket: Socket): void => {
     const answered = answer(socket, handle).finally(() => answers.delete(answered));
     answers.add(answered);
-  });
+  };
+  const listener = await (forGroup
+    ? listenIn(dir, GROUP_SOCKET_NAME, serve, 0o660)
+    : listenIn(dir, SOCKET_NAME, serve));
   return () => {
     // Those with a timeout have not asked yet.
     for (const socket of listener.sockets) if (socket.timeout) socket.destroy();
@@ -58,7 +67,9 @@ export async function askControl(
   request: object,
   signal?: AbortSignal,
 ): Promise<{ result: unknown } | undefined> {
-  const socket = await connectIn(dir, SOCKET_NAME).catch(() => undefined);
+  const socket = await connectIn(dir, SOCKET_NAME)
+    .catch((error) => (codeOf(error) === "EACCES" ? connectIn(dir, GROUP_SOCKET_NAME) : undefined))
+    .catch(() => undefined);
   if (!socket) return undefined;
   socket.setTimeout(SILENCE_MS, () => socket.destroy());
   if (signal) addAbortSignal(signal, socket);

@@ -1,4 +1,4 @@
-/** Unix sockets in a data folder. Only the folder's owner can connect. */
+/** Unix sockets in a data folder. Unless a mode says more, only the folder's owner can connect. */
 import { once } from "node:events";
 import { chmod, open, rm } from "node:fs/promises";
 import { connect, createServer, type Socket } from "node:net";
@@ -28,6 +28,7 @@ export async function listenIn(
   dir: string,
   name: string,
   serve: (socket: Socket) => void,
+  mode = 0o600,
 ): Promise<FolderListener> {
   const { path, release } = await addressIn(dir, name);
   const sockets = new Set<Socket>();
@@ -46,7 +47,7 @@ export async function listenIn(
   try {
     await rm(path, { force: true });
     await once(server.listen(path), "listening");
-    await chmod(path, 0o600);
+    await chmod(path, mode);
     return { sockets, close };
   } catch (error) {
     await close();

@@ -1,5 +1,8 @@
-import { messageOf } from "../../record/errors.js";
+import { describeFault } from "../../config/faults.js";
+import { codeOf, messageOf } from "../../record/errors.js";
 import type { Status } from "../../record/ledger.js";
+import { closedModeOf, SHARED_MODE } from "../../storage/disk.js";
+import { shareDataFolder } from "../../storage/folder.js";
 import { serveControl } from "../../wire/control.js";
 import { windDown } from "../managed-node.js";
 import type { BridgeRequest, Shipping, ShippingParts } from "../shipping.js";
@@ -22,20 +25,49 @@ async function answer(shipper: Shipper, parts: ShippingParts, request: unknown):
   return { ...status, sources };
 }
 
+async function answerGroup(
+  shipper: Shipper,
+  parts: ShippingParts,
+  request: unknown,
+): Promise<unknown> {
+  const asked = commandSchema.parse(request);
+  const name = asked.command === "bridge" ? asked.request.ask : asked.command;
+  if (["status", "survey", "ready"].includes(name)) return answer(shipper, parts, request);
+  throw new Error(
+    `the group may only read ${parts.config.shipper.data_dir}: run this as its owner`,
+  );
+}
+
+async function share({ config, runtime }: ShippingParts): Promise<void> {
+  const { data_dir: dir, group } = config.shipper;
+  if (group === undefined) return;
+  const about = (message: string): string =>
+    describeFault(config, { path: ["shipper", "group"], message });
+  const isShared = await shareDataFolder(dir, group).catch((error) => {
+    const remedy =
+      codeOf(error) === "EPERM" ? "; the engine's user must own it, and be in that group" : "";
+    throw new Error(about(`cannot share ${dir} with ${group}: ${messageOf(error)}${remedy}`));
+  });
+  if (isShared) return;
+  const remedy = "to share it with that group alone, chmod it to 700 and start again";
+  runtime.log.warn({}, about(`${dir} was there already, and keeps its mode; ${remedy}`));
+}
+
 /** Runs a Shipper in this process, with its Destinations and the folder's control socket. */
 export async function hostShipper(parts: ShippingParts): Promise<HostedShipper> {
   const { config, runtime } = parts;
   const shipper = await Shipper.open(parts);
   const nodes = shipper.destinations.map((node) => node.lifecycle);
-  let stopServing: (() => Promise<void>) | undefined;
+  const servers: (() => Promise<void>)[] = [];
   const stop = async (): Promise<void> => {
     shipper.beginStop();
     await shipper.stopTaking();
     await windDown(nodes, runtime.log);
-    await stopServing?.();
+    for (const stopServing of servers.splice(0)) await stopServing();
     await shipper.close();
   };
   try {
+    await share(parts);
     for (const node of nodes) await node.go("configure");
     for (const node of nodes) await node.go("activate");
   } catch (error) {
@@ -43,7 +75,11 @@ export async function hostShipper(parts: ShippingParts): Promise<HostedShipper> 
     throw error;
   }
   try {
-    stopServing = await serveControl(config.shipper.data_dir, (ask) => answer(shipper, parts, ask));
+    const dir = config.shipper.data_dir;
+    servers.push(await serveControl(dir, (ask) => answer(shipper, parts, ask)));
+    if (closedModeOf(dir) === SHARED_MODE) {
+      servers.push(await serveControl(dir, (ask) => answerGroup(shipper, parts, ask), true));
+    }
   } catch (error) {
     const outcome = "until it stops, commands can only read the data folder";
     runtime.log.warn({}, `cannot serve the control socket: ${messageOf(error)}; ${outcome}`);

@@ -1,7 +1,8 @@
-import { mkdir, readdir, rename, rm, writeFile } from "node:fs/promises";
+import { readdir, rename, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { sleep } from "../../record/clock.js";
 import type { ActiveUpload } from "../../record/files.js";
+import { inheritMode, systemDisk } from "../../storage/disk.js";
 import { stampNow } from "../../storage/intents/intent.js";
 import { ACTIVITY_FOLDER, type Activity } from "../../storage/intents/status.js";
 import type { Runtime } from "../runtime.js";
@@ -23,7 +24,7 @@ export async function showActivity(
 ): Promise<void> {
   const dir = join(uploadsDir, ACTIVITY_FOLDER);
   const path = join(dir, `${runtime.random.epoch()}.json`);
-  await mkdir(dir, { recursive: true });
+  await systemDisk.makeDir(dir);
   // Those of killed Uploaders. One that lives writes its own again when it has news.
   for (const name of await readdir(dir)) await rm(join(dir, name), { force: true });
   let shown = JSON.stringify([[], []]);
@@ -43,6 +44,7 @@ export async function showActivity(
     };
     // A full disk must not keep the Files from leaving it.
     await writeFile(`${path}.new`, JSON.stringify(activity))
+      .then(() => inheritMode(`${path}.new`))
       .then(() => rename(`${path}.new`, path))
       .catch(() => undefined);
   }

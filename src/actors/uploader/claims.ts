@@ -1,8 +1,9 @@
 /** An Uploader's hold on an intent. Losing one costs a repeated upload, so it is only a lease. */
-import { lstat, mkdir, readdir, rm } from "node:fs/promises";
+import { lstat, readdir, rm } from "node:fs/promises";
 import { join } from "node:path";
 import lockfile from "proper-lockfile";
 import { codeOf } from "../../record/errors.js";
+import { systemDisk } from "../../storage/disk.js";
 import type { IntentQueue } from "../../storage/intents/queue.js";
 
 /** How long a killed Uploader's intents wait. It is the least that survives a missed renewal. */
@@ -20,7 +21,7 @@ export class Claims {
 
   /** Also removes those that have outlived their intent. */
   async open(): Promise<void> {
-    await mkdir(this.#dir, { recursive: true });
+    await systemDisk.makeDir(this.#dir);
     for (const name of await readdir(this.#dir)) {
       if (!(await this.#queue.has(name))) await this.#remove(name);
     }

@@ -1,5 +1,5 @@
 import { setMaxListeners } from "node:events";
-import { isDataFolder } from "../../storage/folder.js";
+import { isDataFolder, makeDataFolder } from "../../storage/folder.js";
 import { IntentQueue } from "../../storage/intents/queue.js";
 import type { FilesPlan } from "../files/plan.js";
 import { LossLog } from "../loss-log.js";
@@ -24,7 +24,9 @@ interface Uploader {
 /** Works on the queue of a data folder. It shares nothing else with the engine but a socket. */
 export async function startUploader(plan: FilesPlan, runtime: Runtime): Promise<Uploader> {
   // This refuses a newer format. The folder need not exist yet, since the Bridge may start later.
-  await isDataFolder(runtime.disk, plan.dataDir);
+  if (!(await isDataFolder(runtime.disk, plan.dataDir))) {
+    await makeDataFolder(runtime.disk, plan.dataDir);
+  }
   const stopping = new AbortController();
   const stopped = stopping.signal;
   // Every intent that waits for a slot listens to it.

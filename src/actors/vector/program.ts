@@ -1,12 +1,13 @@
 /** What comes before Vector runs: its file, and its own verdict on that. */
 import { execFile } from "node:child_process";
-import { mkdir, open, rename, rm } from "node:fs/promises";
+import { open, rename, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { promisify, stripVTControlCharacters } from "node:util";
 import { describeFault } from "../../config/faults.js";
 import type { Config } from "../../config/model.js";
 import type { Rendering } from "../../config/vector/render.js";
 import { ConfigError, messageOf } from "../../record/errors.js";
+import { systemDisk } from "../../storage/disk.js";
 
 const VALIDATE_MS = 60_000;
 const VERDICT_LENGTH_MAX = 4000;
@@ -28,7 +29,7 @@ export async function writeConfigFile(config: Config, { toml }: Rendering): Prom
   const path = configPathOf(config);
   const draft = `${path}.new`;
   try {
-    await mkdir(dirname(path), { recursive: true });
+    await systemDisk.makeDir(dirname(path));
     // One that was left there would keep its permissions.
     await rm(draft, { force: true });
     const file = await open(draft, "wx", 0o600);
@@ -73,7 +74,7 @@ export async function validateWithVector(
   signal?: AbortSignal,
 ): Promise<void> {
   const args = ["validate", "--no-environment", configPathOf(config)];
-  await mkdir(rendering.dataDir, { recursive: true });
+  await systemDisk.makeDir(rendering.dataDir);
   await promisify(execFile)(binaryOf(config), args, {
     timeout: VALIDATE_MS,
     killSignal: "SIGKILL",

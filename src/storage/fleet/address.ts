@@ -1,6 +1,7 @@
 /** A data folder whose engine keeps its fleet in PostgreSQL says where, for the commands. */
 import { join } from "node:path";
-import { type Disk, makeDirDurably, readIfPresent, replaceDurably } from "../disk.js";
+import { type Disk, readIfPresent, replaceDurably } from "../disk.js";
+import { makeDataFolder } from "../folder.js";
 
 const FILE_NAME = "fleet-store.json";
 const FORMAT = 1;
@@ -32,6 +33,6 @@ export async function noteStoreAddress(
   const before = (await readIfPresent(disk, path))?.toString();
   const text = `${JSON.stringify({ version: FORMAT, postgres })}\n`;
   if (before === text || (before === undefined && postgres === undefined)) return;
-  await makeDirDurably(disk, dataDir);
+  await makeDataFolder(disk, dataDir);
   await replaceDurably(disk, path, text);
 }
