@@ -58,7 +58,7 @@ test.each(["log", "memory"])(
       expect(file.reader.header.profile).toBe("ros2");
     }
     const counts = await ledger(engine);
-    expect(counts.bag).toMatchObject({ accepted: 5000, filtered: 200 });
+    expect(counts.bag).toMatchObject({ accepted: 5200, filtered: 0 });
     expect(counts.captures).toMatchObject({ received: 2, accepted: 2 });
     expect(counts.captures.origins.r1.accepted).toBe(2);
     if (keep === "memory") expect(counts.lanes.captures.bytes).toBeLessThan(300_000);

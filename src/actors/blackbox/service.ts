@@ -1,5 +1,7 @@
+import type { CaptureEntry } from "../../config/captures.js";
 import type { SourceEntry } from "../../config/model.js";
 import type { Source } from "../../plugins/source.js";
+import { ALERTS_TOPIC } from "../../record/alert.js";
 import { CAPTURES_SOURCE, CAPTURES_TOPIC } from "../../record/capture.js";
 import type { Channel } from "../../record/record.js";
 import type { Claim, RoutedRecord } from "../../record/routed.js";
@@ -54,7 +56,10 @@ export class BlackBox implements BridgeService {
     const has = (patterns: readonly string[]): boolean =>
       patterns.some((pattern) => matchesTopic(pattern, topic));
     if (entries.some(({ topics, keep }) => keep === "log" && has(topics))) return "logged";
-    return entries.some(({ topics, latched }) => has(topics) || has(latched)) ? "seen" : undefined;
+    const isRead = ({ inputs, alerts }: CaptureEntry): boolean =>
+      has(inputs.map((input) => input.topic)) || (topic === ALERTS_TOPIC && alerts.length > 0);
+    const isLatched = entries.some(({ latched }) => has(latched));
+    return isLatched || entries.some(isRead) ? "seen" : undefined;
   }
 
   see(source: string, records: readonly RoutedRecord[]): Promise<void> | undefined {

@@ -63,10 +63,13 @@ export class Router {
     });
     datasetCheck.see(this.#source, channel);
     const own = config.shipper.lanes.find(({ topics }) => topics.some(takes))?.id ?? "default";
-    const claims = services.map((service) => service.claim?.(this.#source, channel));
+    const origin = channel.origin ?? config.origin;
+    const routed = { ...channel, origin, idPrefix, lane: own, routes };
+    const claims = services.map((service) => service.claim?.(this.#source, routed));
+    const collected = config.collectors.flatMap(({ inputs }) => inputs);
+    if (collected.some(({ topic }) => takes(topic))) claims.push("seen");
     const claim = claims.includes("logged") ? "logged" : claims.find(Boolean);
     const lane = own === "default" && claim && routes.length === 0 ? CAPTURES_LANE : own;
-    const origin = channel.origin ?? config.origin;
-    return routedChannel({ ...channel, origin, idPrefix, lane, routes, claim });
+    return routedChannel({ ...routed, lane, claim });
   }
 }

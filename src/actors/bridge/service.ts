@@ -1,7 +1,6 @@
 import type { SourceEntry } from "../../config/model.js";
 import type { Source, SourceBatch } from "../../plugins/source.js";
-import type { Channel } from "../../record/record.js";
-import type { Claim, RoutedRecord } from "../../record/routed.js";
+import type { Claim, RoutedChannel, RoutedRecord } from "../../record/routed.js";
 import type { ManagedNode } from "../managed-node.js";
 import type { BridgeParts } from "./parts.js";
 
@@ -23,7 +22,7 @@ export interface BridgeService {
   /** The Source has handed a batch over, or may read on. A full log can come between the two. */
   heldBack?(source: string, isHeld: boolean): void;
   /** Asked once for each channel. What a service claims is accepted, even without a route. */
-  claim?(source: string, channel: Channel): Claim | undefined;
+  claim?(source: string, channel: RoutedChannel): Claim | undefined;
   /**
    * Gets each batch of a Source in order, routed or not, and those of its own Sources too. The
    * batch goes to the log only when the promise resolves, so it must mind `deadline`. A rejection

@@ -62,6 +62,12 @@ export class Channels {
     return use;
   }
 
+  /** Whether a Rule, or a Condition that one asks, listens to the channel. */
+  isListenedTo(channel: RoutedChannel): boolean {
+    const { isInput, isInputBelow, namespace } = this.#decide(channel);
+    return isInput || (isInputBelow && namespace !== undefined);
+  }
+
   /** Each at the index of its Record. Undefined when there are none. */
   readingsOf(records: readonly RoutedRecord[]): (Reading | undefined)[] | undefined {
     let readings: (Reading | undefined)[] | undefined;
@@ -97,7 +103,7 @@ export class Channels {
       isInputBelow: rest !== undefined && this.#inputs.some((one) => matchesTopic(one, rest)),
       read: undefined,
     };
-    if (!this.#mayHaveReadings(channel)) return use;
+    if (!this.mayHaveReadings(channel)) return use;
     // It is made when a Record asks, so that a type that cannot be decoded is that Record's fault.
     use.read = (record): Reading | undefined => {
       use.read = odometryReader(channel, robot);
@@ -106,7 +112,7 @@ export class Channels {
     return use;
   }
 
-  #mayHaveReadings(channel: RoutedChannel): boolean {
+  mayHaveReadings(channel: RoutedChannel): boolean {
     const { topic, encoding } = channel;
     const { odometry } = this.#settings;
     if (odometry && !odometry.some((pattern) => matchesTopic(pattern, topic))) return false;

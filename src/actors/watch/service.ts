@@ -2,12 +2,14 @@ import type { SourceEntry } from "../../config/model.js";
 import { ALERTS_SOURCE, type WatchSettings } from "../../config/watch.js";
 import { openFleetStore } from "../../plugins/fleet-store.js";
 import type { Source, SourceBatch } from "../../plugins/source.js";
-import type { RoutedRecord } from "../../record/routed.js";
+import type { Claim, RoutedChannel, RoutedRecord } from "../../record/routed.js";
 import type { FleetStore } from "../../storage/fleet/types.js";
 import type { BridgeService, ServiceParts } from "../bridge/service.js";
 import { within } from "../connection.js";
 import { ManagedNode } from "../managed-node.js";
 import { runtimeAt } from "../spawn.js";
+import { Channels } from "./channels.js";
+import { Faults } from "./faults.js";
 import { isAboutFiles, linkFiles } from "./file-links.js";
 import { Session } from "./session.js";
 
@@ -15,11 +17,16 @@ import { Session } from "./session.js";
 export class Watch implements BridgeService {
   readonly lifecycle: ManagedNode;
   readonly entries: readonly SourceEntry[];
+  readonly #settings: WatchSettings;
+  /** For `claim`, which `emit` can ask while there is no session. */
+  readonly #channels: Channels;
   #session: Session | undefined;
 
   constructor(parts: ServiceParts) {
     const { config, runtime, deadline } = parts;
     const settings = config.watch as WatchSettings;
+    this.#settings = settings;
+    this.#channels = new Channels(config, settings, new Faults(runtime));
     const create = (): Source => (this.#session as Session).publisher;
     const definition = { role: "source", kind: "alerts", create } as const;
     const entry = { id: ALERTS_SOURCE, path: ["rules"], definition, config: undefined };
@@ -55,6 +62,18 @@ export class Watch implements BridgeService {
 
   configured(source: string, { recorded, shared }: Pick<Source, "recorded" | "shared">): void {
     this.#session?.traits.set(source, { recorded, shared });
+  }
+
+  claim(source: string, channel: RoutedChannel): Claim | undefined {
+    if (isAboutFiles(source)) return undefined;
+    const { rule_sources, heartbeat_sources } = this.#settings;
+    const isJudged = rule_sources?.includes(source) ?? true;
+    const isRegistered = heartbeat_sources?.includes(source) ?? true;
+    // A shared Source parses the readings of its Records itself.
+    const hasReadings =
+      this.#session?.traits.get(source)?.shared || this.#channels.mayHaveReadings(channel);
+    if (hasReadings && (isJudged || isRegistered)) return "seen";
+    return isJudged && this.#channels.isListenedTo(channel) ? "seen" : undefined;
   }
 
   heldBack(source: string, isHeld: boolean): void {
