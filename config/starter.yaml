@@ -7,7 +7,7 @@
 shipper:
   data_dir: ./dc-data
   max_size: 1GiB # how much may wait while a Destination is away
-  when_full: block # or drop_oldest
+  when_full: block # a full backlog keeps its oldest Records; drop_oldest keeps its newest
 
 ros:
   endpoint: tcp/127.0.0.1:7447 # the rmw_zenohd router; it is waited for

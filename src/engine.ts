@@ -41,7 +41,7 @@ export interface Engine {
   readonly consoleUrl?: string | undefined;
   /** Resolves when Records are accepted. A Source or Destination that is away is not waited for. */
   start(): Promise<void>;
-  /** Resolves when the Record is on disk, and waits while its lane is full. */
+  /** Resolves when the Record is on disk, and waits while a backlog that it joins is full. */
   emit(topic: string, data: unknown, options?: EmitOptions): Promise<void>;
   /** The Records of a topic or glob as they come in, routed or not. It completes at `stop`. */
   records(pattern?: string): Observable<DcRecord>;

@@ -9,7 +9,7 @@ import type { Runtime } from "./runtime.js";
 
 /** What the Sources need. */
 export interface ShipperPort {
-  /** Resolves to true after fsync, and to false when the engine stops with no room for it. */
+  /** Resolves to true after fsync, and to false when its Records were given up for lack of space. */
   append(batch: RoutedBatch): Promise<boolean>;
   /** Someone waits for what has been appended. */
   hurry(): void;

@@ -74,14 +74,18 @@ export const shipperKeys = z.strictObject({
     .regex(/^[^-:\s][^:]*$/, "expected a group's name or number")
     .optional()
     .describe("A Unix group, by name or number, that may read the data folder. By default, none."),
-  max_size: laneSize.prefault("1GiB").describe("The size of a lane that names none."),
+  max_size: laneSize
+    .prefault("1GiB")
+    .describe("What may wait for one Destination, in a lane that names no size."),
   when_full: whenFull
     .default("block")
-    .describe("Whether a full lane holds its Sources back, or evicts its oldest Records."),
+    .describe("Whether a full backlog keeps its oldest Records, or its newest."),
   commit_interval: duration
     .prefault("500ms")
     .describe("How long a Record that nobody waits for may go without an fsync."),
-  min_free: size.prefault("64MiB").describe("With less free on the disk, every lane is full."),
+  min_free: size
+    .prefault("64MiB")
+    .describe("What stays free on the disk. Old data yields to it first."),
   lanes: z.array(lane).default([]).describe("Parts of the log with their own limits."),
   retry: backoff("250ms", "30s").describe("The waits between attempts at a Destination."),
   dead_letters: z

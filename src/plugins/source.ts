@@ -84,6 +84,11 @@ export interface Source {
    * `configure` announces then goes by its Records' time.
    */
   readonly recorded?: boolean;
+  /**
+   * Set for input that cannot wait, such as a sensor. It is read on while a Destination's backlog
+   * is full, and only that Destination loses Records. By default, set if it has `unreported`.
+   */
+  readonly live?: boolean;
   /** Set when its batches have a `share`. No robot looks silent before the first of them. @internal */
   readonly shared?: boolean;
   /** The waits between attempts to `connect`. */

@@ -82,6 +82,10 @@ export interface RoutedBatch {
   readonly stream: string;
   /** The Source reads it again if the commit is lost. */
   readonly repeatable: boolean;
+  /** Set for live input. It passes a Destination by whose backlog is full, and does not wait. */
+  readonly live?: boolean;
+  /** Set when its sender keeps it until it is acknowledged, so that it can wait for a full disk. */
+  readonly retained?: boolean;
   readonly records: readonly RoutedRecord[];
   readonly parked: readonly ParkedRecord[];
   /** The change to the Source's counts, these Records included. */

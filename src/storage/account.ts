@@ -31,6 +31,7 @@ export interface StoredAccount {
   readonly dead: Tally;
   readonly requeued: Tally;
   readonly evicted: Tally;
+  readonly skipped?: Tally;
   readonly cursors: ByName<Cursor>;
   readonly remembered?: Remembered;
 }
@@ -44,6 +45,8 @@ export class Account {
   expired: number;
   /** Dead letters that were routed a second time, by their cause. */
   requeued: Tally;
+  /** Live Records that passed it by while its backlog was full, by cause. No lane has them for it. */
+  skipped: Tally;
   remembered: Remembered | undefined;
   #delivered: number;
   #dead: Tally;
@@ -56,6 +59,7 @@ export class Account {
     this.standing = stored.standing ?? "configured";
     this.expired = stored.expired ?? 0;
     this.requeued = stored.requeued ?? {};
+    this.skipped = stored.skipped ?? {};
     this.remembered = stored.remembered;
     this.#delivered = stored.delivered ?? 0;
     this.#dead = stored.dead ?? {};
@@ -117,23 +121,24 @@ export class Account {
 
   status(lanes: readonly Lane[]): DestinationStatus {
     const dead = plus(this.#dead, this.requeued, -1);
+    const evicted = plus(this.#evicted, this.skipped);
     const logged = lanes.reduce((total, lane) => total + countOf(lane.routed, this.key), 0);
     return {
-      routed: logged - totalOf(this.requeued),
+      routed: logged + totalOf(this.skipped) - totalOf(this.requeued),
       delivered: this.#delivered,
       pending: lanes.reduce((total, lane) => total + this.pendingIn(lane), 0),
       dead: totalOf(dead),
-      evicted: totalOf(this.#evicted),
+      evicted: totalOf(evicted),
       expired: this.expired,
-      causes: { dead, evicted: this.#evicted },
+      causes: { dead, evicted },
       ...(this.standing !== "configured" && { removed: true }),
     };
   }
 
   toJSON(): StoredAccount {
-    const { id, standing, expired, requeued, remembered } = this;
+    const { id, standing, expired, requeued, skipped, remembered } = this;
     const counts = { delivered: this.#delivered, dead: this.#dead, evicted: this.#evicted };
     const cursors = Object.fromEntries(this.#cursors);
-    return { id, standing, expired, requeued, ...counts, cursors, remembered };
+    return { id, standing, expired, requeued, skipped, ...counts, cursors, remembered };
   }
 }

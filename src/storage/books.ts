@@ -69,6 +69,7 @@ export const isCheckpoint: Shape = objectOf({
       dead: isObject,
       requeued: isObject,
       evicted: isObject,
+      skipped: optional(isTally),
       cursors: namedOf(objectOf({ consumed: isCount, offset: isCount })),
     }),
   ),
@@ -148,6 +149,9 @@ export class Books {
     }
     for (const [id, counts] of Object.entries(commit.sources)) this.source(id).counts = counts;
     for (const [key, tally] of Object.entries(commit.requeued)) this.account(key).requeued = tally;
+    for (const [key, tally] of Object.entries(commit.skipped ?? {})) {
+      this.account(key).skipped = tally;
+    }
     for (const [id, moved] of Object.entries(commit.positions)) {
       applyChanges(this.source(id).positions, moved);
     }

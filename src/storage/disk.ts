@@ -36,6 +36,8 @@ export interface Disk {
   rename(from: string, to: string): Promise<void>;
   remove(path: string): Promise<void>;
   freeBytes(dir: string): number;
+  /** Undefined where there is nothing at the path. */
+  stat(path: string): { readonly ino: bigint; readonly mtimeNs: bigint } | undefined;
 }
 
 const readAsync = promisify(read);
@@ -129,6 +131,7 @@ export const systemDisk: Disk = {
     const { bavail, bsize } = statfsSync(dir);
     return bavail * bsize;
   },
+  stat: (path) => statSync(path, { bigint: true, throwIfNoEntry: false }),
 };
 
 export async function unlessMissing<Value>(work: Promise<Value>): Promise<Value | undefined> {

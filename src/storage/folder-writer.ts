@@ -1,8 +1,11 @@
+import { join } from "node:path";
 import type { Schema } from "../record/record.js";
 import { forEachStretch, type RoutedRecord } from "../record/routed.js";
-import { countOf, plus, type Tally } from "../record/tally.js";
+import { countOf } from "../record/tally.js";
+import type { Account } from "./account.js";
 import type { Books } from "./books.js";
 import { DataFolder, type Machine } from "./data-folder.js";
+import type { Disk } from "./disk.js";
 import { isDataFolder, makeDataFolder, markDataFolder } from "./folder.js";
 import { type Change, encodeCommit } from "./log/commit.js";
 import type { Lane, Segment } from "./log/lane.js";
@@ -12,43 +15,82 @@ import { lockFolder } from "./writer-lock.js";
 /** New memory for each commit would keep the collector busy. Only the pages in use count. */
 const COMMIT_BYTES_KEPT: number = 3 * 1024 * 1024;
 
+interface FolderLock {
+  /** False once the lock's file or the folder's format file has been deleted. */
+  isIntact(): boolean;
+  release(): void;
+}
+
+/** Makes the data folder if there is none, and locks it. */
+async function takeFolder(disk: Disk, dir: string): Promise<FolderLock> {
+  const known = await isDataFolder(disk, dir);
+  if (!known) await makeDataFolder(disk, dir);
+  const unlock = await lockFolder(dir);
+  try {
+    if (!known) await markDataFolder(disk, dir);
+  } catch (error) {
+    unlock();
+    throw error;
+  }
+  const inodes = (): string =>
+    ["lock", "format"].map((name) => disk.stat(join(dir, name))?.ino).join();
+  let taken: string | undefined = inodes();
+  return {
+    isIntact: () => inodes() === taken,
+    release(): void {
+      taken = undefined;
+      unlock();
+    },
+  };
+}
+
 /** The one writer of a data folder: commits, checkpoints, and the freeing of segments. */
 export class FolderWriter {
   readonly folder: DataFolder;
   readonly books: Books;
-  readonly #unlock: () => void;
   readonly #logTurns = new Turns();
   readonly #checkpointTurns = new Turns();
   readonly #commitMemory: Buffer = Buffer.allocUnsafeSlow(COMMIT_BYTES_KEPT);
+  #lock: FolderLock;
   #saved = "";
 
-  private constructor(folder: DataFolder, unlock: () => void) {
+  private constructor(folder: DataFolder, lock: FolderLock) {
     this.folder = folder;
     this.books = folder.books;
-    this.#unlock = unlock;
+    this.#lock = lock;
   }
 
   static async open(dir: string, machine: Machine): Promise<FolderWriter> {
-    const known = await isDataFolder(machine.disk, dir);
-    if (!known) await makeDataFolder(machine.disk, dir);
-    const unlock = await lockFolder(dir);
+    const lock = await takeFolder(machine.disk, dir);
     const folder = new DataFolder(dir, machine);
     try {
-      if (!known) await markDataFolder(machine.disk, dir);
       await folder.load(true);
       folder.deadLetters.recover(folder.books);
-      return new FolderWriter(folder, unlock);
+      return new FolderWriter(folder, lock);
     } catch (error) {
       folder.deadLetters.close();
-      unlock();
+      lock.release();
       throw error;
     }
   }
 
   storeSchemas(schemas: Iterable<Schema | undefined>): Promise<void> {
     return this.#logTurns.take(async () => {
+      await this.#restoreDeleted();
       for (const schema of schemas) if (schema) await this.folder.schemas.put(schema);
     });
+  }
+
+  /** An operator may delete the folder to free the disk. What follows must survive a restart. */
+  async #restoreDeleted(): Promise<void> {
+    const { dir, machine, schemas } = this.folder;
+    if (!this.#lock.isIntact()) {
+      this.#lock.release();
+      this.#lock = await takeFolder(machine.disk, dir);
+      this.#saved = "";
+    }
+    if (this.#saved === "") await this.checkpoint();
+    await schemas.restoreDeleted();
   }
 
   storeSchemasOf(records: readonly (readonly RoutedRecord[])[]): Promise<void> {
@@ -109,10 +151,15 @@ export class FolderWriter {
     this.#saved = json;
   }
 
-  #isPending(lane: Lane, index: number): boolean {
-    return this.books.accounts.some((account) =>
-      lane.holds(index, account.key, account.cursor(lane.id).consumed),
-    );
+  /** The segments that have Records which the Destination has yet to get, oldest first. */
+  backlogOf(account: Account, lane: Lane): Segment[] {
+    const { consumed } = account.cursor(lane.id);
+    return lane.segments.filter((_, index) => lane.holds(index, account.key, consumed));
+  }
+
+  #delivered(lane: Lane): Segment[] {
+    const pending = new Set(this.books.accounts.flatMap((one) => this.backlogOf(one, lane)));
+    return lane.segments.filter((segment) => !pending.has(segment));
   }
 
   #isHeld(lane: Lane, segment: Segment): boolean {
@@ -120,13 +167,15 @@ export class FolderWriter {
     return holds.some((hold) => hold.lane === lane.id && hold.offset < segment.end);
   }
 
+  /** The segments that a hold needs, and no cursor. */
+  onlyHeld(lane: Lane): Segment[] {
+    return this.#delivered(lane).filter((segment) => this.#isHeld(lane, segment));
+  }
+
   /** The segments that no cursor and no hold needs. `active` includes the one being written. */
   spent(lane: Lane, { active }: { active: boolean }): Segment[] {
-    return lane.segments.filter(
-      (segment, index) =>
-        (active || segment !== lane.activeSegment) &&
-        !this.#isPending(lane, index) &&
-        !this.#isHeld(lane, segment),
+    return this.#delivered(lane).filter(
+      (segment) => (active || segment !== lane.activeSegment) && !this.#isHeld(lane, segment),
     );
   }
 
@@ -143,9 +192,7 @@ export class FolderWriter {
 
   /** Moves the holds past the oldest segment that only they keep. False when there is none. */
   yieldHolds(lane: Lane): boolean {
-    const segment = lane.segments.find(
-      (segment, index) => this.#isHeld(lane, segment) && !this.#isPending(lane, index),
-    );
+    const [segment] = this.onlyHeld(lane);
     if (!segment) return false;
     for (const [name, hold] of this.books.holds) {
       if (hold.lane !== lane.id || hold.offset >= segment.end) continue;
@@ -154,12 +201,10 @@ export class FolderWriter {
     return true;
   }
 
-  /** Moves every cursor past the oldest segment, and returns what each Destination lost. */
-  evictOldest(lane: Lane, cause: string): Tally {
-    return this.books.accounts.reduce((evicted: Tally, account) => {
-      const count = account.evictUpTo(lane.id, countOf(lane.after(0), account.key), cause);
-      return plus(evicted, { [account.id]: count });
-    }, {});
+  /** Moves the Destination's cursor past the oldest segment of its backlog. */
+  evictOldest(account: Account, lane: Lane, cause: string): void {
+    const index = lane.segments.indexOf(this.backlogOf(account, lane)[0] as Segment);
+    account.evictUpTo(lane.id, countOf(lane.after(index), account.key), cause);
   }
 
   async close(): Promise<void> {
@@ -176,6 +221,6 @@ export class FolderWriter {
     const { lanes } = this.books;
     await this.#logTurns.take(() => Promise.allSettled(lanes.map((lane) => lane.close())));
     this.folder.deadLetters.close();
-    this.#unlock();
+    this.#lock.release();
   }
 }

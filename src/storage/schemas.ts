@@ -16,7 +16,10 @@ function parseSchema(bytes: Buffer | undefined): Schema | undefined {
 export class SchemaStore {
   readonly #disk: Disk;
   readonly #dir: string;
-  readonly #durable = new Set<string>();
+  /** By id: those that this process has put. */
+  readonly #durable = new Map<string, Schema>();
+  /** The folder's modification time after the last `put`. */
+  #modifiedNs: bigint | undefined;
 
   constructor(disk: Disk, dataDir: string) {
     this.#disk = disk;
@@ -38,6 +41,22 @@ export class SchemaStore {
     const id = schemaId(schema);
     if (this.#durable.has(id)) return;
     if (this.#durable.size === 0) await makeDirDurably(this.#disk, this.#dir);
+    await this.#write(schema);
+    this.#durable.set(id, schema);
+    this.#modifiedNs = this.#disk.stat(this.#dir)?.mtimeNs;
+  }
+
+  /** Puts again what this process has put, if someone else has changed the folder since. */
+  async restoreDeleted(): Promise<void> {
+    if (this.#durable.size === 0 || this.#disk.stat(this.#dir)?.mtimeNs === this.#modifiedNs)
+      return;
+    await makeDirDurably(this.#disk, this.#dir);
+    for (const schema of this.#durable.values()) await this.#write(schema);
+    this.#modifiedNs = this.#disk.stat(this.#dir)?.mtimeNs;
+  }
+
+  async #write(schema: Schema): Promise<void> {
+    const id = schemaId(schema);
     if (await this.get(id)) {
       // The process that renamed it may have been killed before it synced the folder.
       await this.#disk.syncDir(this.#dir);
@@ -46,7 +65,6 @@ export class SchemaStore {
       const stored = { version: FORMAT_VERSION, schema: { name, encoding, text, typeHash } };
       await replaceDurably(this.#disk, this.pathOf(id), JSON.stringify(stored));
     }
-    this.#durable.add(id);
   }
 
   async ids(): Promise<string[]> {

@@ -82,6 +82,10 @@ export class StateSlots {
 
   async #put({ generation, json }: Slot): Promise<void> {
     const index = generation % 2;
+    if (!this.#disk.stat(this.#path(index))) {
+      this.#sizes[index] = undefined;
+      this.#isListed[index] = false;
+    }
     const size = this.#sizes[index];
     const bytes = encodeSlot({ generation, json }, size ?? 0);
     const mode = size === undefined ? "w" : "r+";

@@ -1,5 +1,6 @@
 import { Subject } from "rxjs";
 import { Supervisor } from "../../src/actors/supervisor.js";
+import { Wakeup } from "../../src/streams/wakeup.js";
 import { MemoryDisk } from "../support/memory-disk.js";
 import { diskOf } from "./process-disk.js";
 
@@ -14,6 +15,9 @@ class Life {
   /** `starting`, `ready` or `stopping`. */
   phase = "starting";
   sockets = new Set();
+  /** The batches that the live Source has yet to give. */
+  sensed = [];
+  sensing = new Wakeup();
 
   constructor(host) {
     const { world } = host;

@@ -2,6 +2,7 @@
 import { CdrWriter } from "@foxglove/cdr";
 import { defineSource } from "../../src/plugins/source.js";
 import { Wakeup } from "../../src/streams/wakeup.js";
+import { running } from "./timeline.js";
 
 const TOPICS = ["/a", "/b", "/dc/alerts", "/maps"];
 const LANES = { "/b": "bulk", "/dc/alerts": "alerts" };
@@ -62,6 +63,40 @@ export class Model {
       record.life = life;
     }
   }
+
+  /** The live Source gives one batch, which is lost if its process ends first. */
+  sense(life, load) {
+    const records = Array.from({ length: load.count }, () => this.#add("sensor", load, false));
+    for (const record of records) record.life = life;
+    life.sensed.push(records);
+    life.sensing.notify();
+    return records;
+  }
+
+  async *#readSensor({ sensed, sensing }, signal) {
+    for (;;) {
+      await sensing.until(() => sensed.length > 0, signal);
+      if (signal.aborted) return;
+      const records = sensed.shift();
+      for (const record of records) record.offered = ++this.#tick;
+      yield {
+        records: records.map(({ n, topic, data, time }) => {
+          return { topic, data, time, attrs: { n: String(n) } };
+        }),
+        acknowledge: () => {
+          for (const record of records) record.acknowledged = ++this.#tick;
+        },
+      };
+    }
+  }
+
+  sensor = defineSource({
+    kind: "sensor",
+    create: () => {
+      const life = running;
+      return { live: true, read: (signal) => this.#readSensor(life, signal) };
+    },
+  });
 
   feed(load) {
     const { count, kind, isAwaited } = load;

@@ -47,6 +47,7 @@ export function diskOf(life) {
     syncDirAt: (site, dir) => sync("syncDir", site, dir, () => host.disk.syncDir(dir)),
     rename: (from, to) => change("entry", "rename to", to, () => host.disk.rename(from, to)),
     remove: (path) => change("entry", "remove", path, () => host.disk.remove(path)),
+    stat: (path) => host.disk.stat(path),
     freeBytes: () => host.freeBytes(),
   };
 }

@@ -34,7 +34,7 @@ function lateIn({ id, held }) {
   demand(new Set(held.map((one) => one.id)).size === held.length, `${id} has an id twice`);
   const lanes = {};
   return held.filter(({ n, lane, source, offered, acknowledged }) => {
-    lanes[lane] ??= { offered: 0, emit: -1, feed: -1 };
+    lanes[lane] ??= { offered: 0, emit: -1, feed: -1, sensor: -1 };
     const last = lanes[lane];
     if (n <= last[source] || acknowledged < last.offered) return true;
     last[source] = n;
@@ -81,14 +81,17 @@ function checkStore(world, store, path, mayEvict) {
 function checkRobot(world, { sources, destinations, dead_letters }) {
   const { model, scenario } = world;
   const emits = model.records.filter(({ source }) => source === "emit");
-  const fed = model.records.length - emits.length;
+  const senses = model.records.filter(({ source }) => source === "sensor");
+  const fed = model.records.length - emits.length - senses.length;
+  const sensed = sources.sensor.accepted;
   const emitted = sources.emit?.accepted ?? 0;
   const filtered = model.batches.reduce((sum, batch) => sum + batch.filtered, 0);
   demandWithin("accepted of feed", sources.feed.accepted, fed);
   demandWithin("filtered of feed", sources.feed.filtered, filtered);
   demandWithin("accepted of emit", emitted, emits.filter(isOwed).length, emits.length);
+  demandWithin("accepted of sensor", sensed, senses.filter(isOwed).length, senses.length);
   for (const id of scenario.hasServer ? ["file", "uplink"] : ["file"]) {
-    demandWithin(`routed to ${id}`, destinations[id].routed, fed + emitted);
+    demandWithin(`routed to ${id}`, destinations[id].routed, fed + emitted + sensed);
   }
   const rejected = destinations.table?.causes.dead.rejected ?? 0;
   const { kept } = dead_letters;
@@ -105,6 +108,19 @@ function checkServer({ destinations: { uplink } }, { sources: { ingest }, destin
   demandWithin("accepted of ingest", ingest.accepted, delivered, delivered + evicted);
   demandWithin("routed to central", destinations.central.routed, ingest.accepted);
   demandWithin("dead on the server", ingest.dead + destinations.central.dead, 0);
+}
+
+/**
+ * While one Destination's backlog is full, the other gets every live Record. The one that was down
+ * has lost its newest under `block`, and its oldest under `drop_oldest`.
+ */
+export function checkIsolation({ records, down, working, heldMeanwhile, when_full }) {
+  const missed = records.filter((one) => !heldMeanwhile.includes(one) && !working.rejects(one));
+  demand(missed.length === 0, `${working.id} missed ${missed.map(({ n }) => n)} for ${down.id}`);
+  const wanted = records.filter((record) => !down.rejects(record));
+  if (when_full === "drop_oldest") wanted.reverse();
+  const kept = wanted.map((record) => Number(down.held.includes(record))).join("");
+  demand(/^1+0+$/.test(kept), `under ${when_full}, ${down.id} kept the wrong Records: ${kept}`);
 }
 
 /** No segment has been freed past a hold. */
@@ -127,11 +143,13 @@ export async function checkHolds({ disk, dir }, { held, ends }) {
 export async function checkAll(world, robot, server) {
   const { model, scenario, stores, uploads } = world;
   const evicts = (lane) => scenario.lanes[lane].when_full === "drop_oldest";
+  // Under `block` only live Records may be lost.
+  const mayLose = ({ lane, source }) => evicts(lane) || source === "sensor";
   for (const store of stores) {
     if (store.id === "central") {
       const path = [robot.destinations.uplink, server.destinations.central];
-      checkStore(world, store, path, ({ lane }) => evicts(lane) || evicts("server"));
-    } else checkStore(world, store, [robot.destinations[store.id]], ({ lane }) => evicts(lane));
+      checkStore(world, store, path, (record) => mayLose(record) || evicts("server"));
+    } else checkStore(world, store, [robot.destinations[store.id]], mayLose);
   }
   checkRobot(world, robot);
   if (server) checkServer(robot, server);

@@ -51,6 +51,7 @@ const commands = fc.oneof(
   command(3, "ambush", ambush),
   command(1, "giveUp"),
   command(6, "emit", load),
+  command(4, "sense", load),
   command(6, "feed", {
     ...load,
     kind: one("json", "cdr", "cdr", "filtered"),
@@ -77,6 +78,8 @@ export const scenarios = record({
   hasSecondStore: fc.boolean(),
   hasFiles: one(false, false, true),
   hasRejects: one(false, false, false, true),
+  /** Which store is unavailable at the end, while live Records fill its backlog. */
+  unavailable: one(undefined, undefined, "file", "table"),
   lanes: record({ default: lane, alerts: lane, bulk: lane, server: lane }),
   compression: one("none", "none", "none", "gzip"),
   window: one(32, 1),

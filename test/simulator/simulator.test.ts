@@ -18,6 +18,10 @@ test("nothing acknowledged is lost, changed or doubled through crashes and fault
   expect(sites.filter((site) => !totals.sites.has(site))).toEqual([]);
 }, 300_000);
 
+test("every fsync of the source is known, so that none drops out of the mutation run", () => {
+  expect(sites).toHaveLength(14);
+});
+
 test("a scenario replays exactly", async () => {
   const eventful = scenarios.filter((one) => one.hasServer && one.commands.length > 30);
   for (const scenario of fc.sample(eventful, { numRuns: 2, unbiased: true })) {

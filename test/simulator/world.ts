@@ -3,7 +3,7 @@ import { parseConfigObject } from "../../src/config/parse.js";
 import { Host } from "./host.js";
 import { Model } from "./model.js";
 import { Network } from "./network.js";
-import { checkAll, checkBalance, checkHolds } from "./properties.js";
+import { checkAll, checkBalance, checkHolds, checkIsolation } from "./properties.js";
 import { Store } from "./store.js";
 import { Timeline } from "./timeline.js";
 import { Uploads } from "./uploads.js";
@@ -34,6 +34,7 @@ function configOf(name, { hasFiles }, stores, { shipper, sources, plugins = [], 
 
 const COMMANDS = {
   emit: (world, load) => world.robot.whenReady((life) => world.model.emit(life, load)),
+  sense: (world, load) => world.robot.whenReady((life) => world.model.sense(life, load)),
   feed: (world, load) => world.model.feed(load),
   trap: (_, { traps }, host) => host.traps.push(...traps.map((trap) => ({ ...trap }))),
   end: (_, { how }, host) => host.end(how),
@@ -133,8 +134,8 @@ class World {
     ];
     this.robot = await this.#host("robot", stores, {
       shipper: { ...lanes.default, lanes: own },
-      sources: [{ id: "feed", kind: "feed" }],
-      plugins: [model.plugin],
+      sources: ["feed", "sensor"].map((id) => ({ id, kind: id })),
+      plugins: [model.plugin, model.sensor],
       more: hasServer ? [{ id: "uplink", kind: "forward", inputs: ["/**"], config }] : [],
     });
     if (!hasServer) return;
@@ -223,6 +224,24 @@ class World {
     return ledgers;
   }
 
+  /** One store is down until live Records have filled its backlog, and nothing else is wrong. */
+  async fillOneBacklog() {
+    const { scenario, stores, robot, model } = this;
+    const { max_size, when_full } = scenario.lanes.default;
+    if (!scenario.unavailable || !scenario.hasSecondStore || max_size === "1GiB") return;
+    const [down, working] = scenario.unavailable === "file" ? stores : [stores[1], stores[0]];
+    const records = [];
+    down.downUntilMs = Number.POSITIVE_INFINITY;
+    const load = { topic: "/a", count: 1, bytes: Number.parseInt(max_size, 10) * 128 };
+    for (let count = 0; count < 12; count++) {
+      robot.whenReady((life) => records.push(...model.sense(life, load)));
+      await this.#run(400);
+    }
+    const heldMeanwhile = [...working.held];
+    await this.settle();
+    checkIsolation({ records, down, working, heldMeanwhile, when_full });
+  }
+
   async check(ledgers) {
     const certain = this.stores.map((store) => new Set(store.certain));
     for (const store of this.stores) for (const { life } of this.hosts) store.vouchFor(life);
@@ -240,6 +259,7 @@ export async function simulate(scenario, options = {}) {
   await world.build();
   await world.play();
   await world.check(await world.settle());
+  await world.fillOneBacklog();
   // All that the check has seen must be on the disk, and not only in its cache.
   for (const host of world.hosts) host.end("cut");
   await world.check(await world.settle());

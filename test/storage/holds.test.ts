@@ -31,7 +31,8 @@ test("a hold keeps segments across a restart, and yields at the size limit", asy
   const starts = lane.segments.map(({ start }) => start);
   expect(starts).toHaveLength(4);
   const room = new Room(writer, { lanes, min_free: 0 }, runtime);
-  expect(await room.make(lane, 4000, () => false)).toBeUndefined();
+  const demand = { lane, bytes: 4000, destinations: new Set(), mayEvict: () => false };
+  expect(await room.make(demand)).toBeUndefined();
   expect(lane.segments.map(({ start }) => start)).toEqual(starts.slice(1));
   expect(writer.books.holds.get("capture").offset).toBe(starts[1]);
 });

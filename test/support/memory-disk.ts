@@ -13,7 +13,10 @@ function picker(random) {
   return () => random() < share;
 }
 
+let inodes = 0n;
+
 class MemoryFile {
+  ino = ++inodes;
   /** The sectors that the next sync writes. */
   dirty = new Set();
 
@@ -172,6 +175,11 @@ export class MemoryDisk {
   async remove(path) {
     this.#step("remove", path);
     this.entries.delete(path);
+  }
+
+  stat(path) {
+    const ino = this.entries.get(path)?.ino ?? (this.folders.has(path) ? 0n : undefined);
+    return ino === undefined ? undefined : { ino, mtimeNs: 0n };
   }
 
   freeBytes() {

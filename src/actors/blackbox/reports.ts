@@ -28,6 +28,7 @@ export class Reports {
   source(written: () => Promise<void> | undefined): Source {
     const [waiting, arrived] = [this.#waiting, this.#arrived];
     return {
+      live: true,
       // So that it is read again after a failure, such as that of an upload's intent.
       connect: () => undefined,
       async *read(signal: AbortSignal): AsyncGenerator<SourceBatch> {

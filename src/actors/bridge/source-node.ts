@@ -211,16 +211,17 @@ export class SourceNode {
 
   async *#batches(source: Source, signal: AbortSignal): AsyncGenerator<TakenBatch> {
     const { shipper, deadline, tap, feed, services } = this.#parts;
-    const { resumes = false } = source;
+    const { resumes = false, live = !resumes && source.unreported !== undefined } = source;
     try {
       for await (const given of source.read(signal)) {
         if (deadline.aborted) return;
         const acknowledge = given.acknowledge?.bind(given);
         const repeatable = resumes || (acknowledge !== undefined && given.positions !== undefined);
         const names = { source: this.id, stream: this.id, repeatable, acknowledge };
+        const kind = { live, retained: acknowledge !== undefined };
         const { content, records } = this.#intake.take(given);
         const delivered = given.delivered?.bind(given);
-        const batch = { ...content, ...names, delivered, shown: records };
+        const batch = { ...content, ...names, ...kind, delivered, shown: records };
         tap.next(records);
         // What is made of a recording's Records reaches the log before their position does.
         const replaying = feed.pass(this.id, records);

@@ -54,6 +54,10 @@ export class CollectorSource implements Source {
     this.#listensTo = topicTest(entry.inputs);
   }
 
+  get live(): boolean {
+    return this.#recorded === undefined;
+  }
+
   open(): void {
     const { feed, live } = this.#site;
     const recordings = feed.recordingsOf(this.#entry.id);

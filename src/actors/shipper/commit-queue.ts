@@ -1,37 +1,74 @@
 import {
   forEachStretch,
   type RoutedBatch,
+  type RoutedChannel,
   type RoutedRecord,
+  routedChannel,
   weightOf,
 } from "../../record/routed.js";
-import { totalOf } from "../../record/tally.js";
+import { plus, type Tally, totalOf } from "../../record/tally.js";
+import type { Change } from "../../storage/log/commit.js";
 
 /** A block's header and channels, which count against a lane's size too. */
 const BLOCK_OVERHEAD_BYTES = 512;
+
+/** A batch's Records in one lane. */
+interface LanePart {
+  bytes: number;
+  readonly destinations: Set<string>;
+}
+
+function lanePartsOf(records: readonly RoutedRecord[]): Map<string, LanePart> {
+  const parts = new Map<string, LanePart>();
+  forEachStretch(records, ({ lane, routes }, start, end) => {
+    const part = parts.get(lane) ?? { bytes: BLOCK_OVERHEAD_BYTES, destinations: new Set() };
+    for (let at = start; at < end; at++) part.bytes += weightOf(records[at] as RoutedRecord);
+    for (const { destination } of routes) part.destinations.add(destination);
+    parts.set(lane, part);
+  });
+  return parts;
+}
 
 /** A batch that waits for its commit. */
 export class Waiting {
   readonly serial: number;
   readonly acknowledge: (stored: boolean) => void;
-  readonly laneBytes = new Map<string, number>();
-  batch: RoutedBatch;
+  lanes: ReadonlyMap<string, LanePart>;
+  batch: RoutedBatch & Pick<Change, "skipped">;
   shed = false;
 
   constructor(serial: number, batch: RoutedBatch, acknowledge: (stored: boolean) => void) {
     this.serial = serial;
     this.batch = batch;
     this.acknowledge = acknowledge;
-    const { records } = batch;
-    forEachStretch(records, ({ lane }, start, end) => {
-      let bytes = this.laneBytes.get(lane) ?? BLOCK_OVERHEAD_BYTES;
-      for (let at = start; at < end; at++) bytes += weightOf(records[at] as RoutedRecord);
-      this.laneBytes.set(lane, bytes);
-    });
+    this.lanes = lanePartsOf(batch.records);
   }
 
   /**
-   * Gives up the Records, as the engine stops with no room for them. A Source that reads them
-   * again must not see its position move; for any other they are overflow.
+   * Takes the Destination out of the routes of the lane's Records, and counts them for it. A
+   * Record with no route left is written only if the black box may want it.
+   */
+  skip(lane: string, destination: string, cause: string, isLaneHeld: boolean): void {
+    const channels = new Map<RoutedChannel, RoutedChannel>();
+    let count = 0;
+    const records = this.batch.records.flatMap((record) => {
+      const { channel: given } = record;
+      const routes = given.routes.filter((route) => route.destination !== destination);
+      if (given.lane !== lane || routes.length === given.routes.length) return record;
+      count++;
+      const channel = channels.get(given) ?? routedChannel({ ...given, routes });
+      channels.set(given, channel);
+      return routes.length > 0 || isLaneHeld ? { ...record, channel } : [];
+    });
+    const skipped = new Map<string, Tally>(this.batch.skipped);
+    skipped.set(destination, plus(skipped.get(destination) ?? {}, { [cause]: count }));
+    this.batch = { ...this.batch, records, skipped };
+    this.lanes = lanePartsOf(records);
+  }
+
+  /**
+   * Gives up the Records, since there is no space for them. A Source that reads them again must
+   * not see its position move; for any other they are overflow.
    */
   giveUp(): void {
     const { counts, repeatable, positions } = this.batch;
@@ -40,10 +77,11 @@ export class Waiting {
       ...this.batch,
       records: [],
       parked: [],
+      skipped: undefined,
       counts: repeatable ? {} : { ...counts, accepted: 0, dead: {}, overflow },
       positions: repeatable ? undefined : positions,
     };
-    this.laneBytes.clear();
+    this.lanes = new Map();
     this.shed = true;
   }
 }

@@ -6,10 +6,13 @@ import { Wakeup } from "../../streams/wakeup.js";
 import { OutageLog } from "../outage-log.js";
 import type { Runtime } from "../runtime.js";
 import { CommitQueue, type Waiting } from "./commit-queue.js";
-import type { Room } from "./room.js";
+import type { Room, Shortage } from "./room.js";
 
 /** Nothing says when a disk has room again, or works again. */
 const RETRY_MS = 1000;
+
+/** How long live Records wait at `min_free`. A store takes about a second to free some space. */
+const LIVE_WAIT_MS = 2000;
 
 interface CommitterOptions {
   readonly intervalMs: number;
@@ -43,6 +46,8 @@ export class Committer {
   #timer: unknown;
   /** Counts what could have made room, so that none goes unnoticed during a step. */
   #changes = 0;
+  /** Since when live Records have found the disk at `min_free`. */
+  #diskFullSinceMs: number | undefined;
 
   constructor(writer: FolderWriter, room: Room, runtime: Runtime, options: CommitterOptions) {
     this.#writer = writer;
@@ -58,7 +63,7 @@ export class Committer {
     return this.#diskOutage.cause;
   }
 
-  /** Resolves to true after fsync, and to false only when the engine stops with no room for it. */
+  /** Resolves to true after fsync, and to false when its Records were given up for lack of space. */
   append(batch: RoutedBatch): Promise<boolean> {
     if (this.#closed) return Promise.resolve(false);
     const stored = this.#queue.add(batch);
@@ -153,31 +158,60 @@ export class Committer {
     staged: Map<string, number>,
     blocked: Map<string, string>,
   ): Promise<boolean> {
-    const totals = [...entry.laneBytes].map(
-      ([id, own]) => [id, own + (staged.get(id) ?? 0)] as const,
-    );
-    if (totals.some(([id, bytes]) => staged.has(id) && bytes > this.#room.segmentBytes(id))) {
+    const totalOf = (id: string): number =>
+      (entry.lanes.get(id)?.bytes ?? 0) + (staged.get(id) ?? 0);
+    const lanes = [...entry.lanes.keys()];
+    if (lanes.some((id) => staged.has(id) && totalOf(id) > this.#room.segmentBytes(id))) {
       return false;
     }
-    for (const [id, bytes] of totals) {
-      const lane = this.#writer.books.lane(id);
-      const draining = (): boolean[] => this.#room.holders(lane).map(this.#options.isWorking);
-      // A Source that can wait loses nothing by it, so it never evicts what is being delivered.
-      const mayEvict = (): boolean => !(entry.batch.repeatable && draining().includes(true));
-      const why = await this.#room.make(lane, bytes, mayEvict).catch(String);
-      if (why === undefined) continue;
-      const evicts = this.#room.settingsOf(id).when_full === "drop_oldest";
-      const coming = draining().includes(true) && (evicts || !draining().includes(false));
-      if (this.#isReleased(entry.batch) && (this.#deadline?.aborted || !coming)) {
+    for (const id of lanes) {
+      const shortage = await this.#reserve(entry, id, totalOf(id));
+      if (!shortage) continue;
+      if (this.#isReleased(entry.batch) && (this.#deadline?.aborted || !shortage.isDraining)) {
         this.#queue.giveUpStream(entry.batch.stream);
         return true;
       }
-      if (!coming) this.#roomOutage.failed(why);
-      blocked.set(id, why);
-      return false;
+      if (!shortage.isDraining) this.#roomOutage.failed(shortage.reason);
+      blocked.set(id, shortage.reason);
+      if (!this.#hasWaitedEnough(entry)) return false;
+      entry.giveUp();
+      return true;
     }
-    for (const [id, bytes] of totals) staged.set(id, bytes);
+    if (entry.batch.live && !entry.batch.retained && lanes.length > 0) {
+      this.#diskFullSinceMs = undefined;
+    }
+    for (const id of entry.lanes.keys()) staged.set(id, totalOf(id));
     return true;
+  }
+
+  /** Live Records pass a full backlog by, so they are short of space only on a full disk. */
+  async #reserve(entry: Waiting, id: string, bytes: number): Promise<Shortage | undefined> {
+    const { books } = this.#writer;
+    const { repeatable, live } = entry.batch;
+    const lane = books.lane(id);
+    const destinations = entry.lanes.get(id)?.destinations ?? new Set();
+    // A Source that can wait loses nothing by it, so it never evicts what is being delivered.
+    const mayEvict = (account: Account): boolean =>
+      live || !repeatable || !this.#options.isWorking(account);
+    const shortage = await this.#room
+      .make({ lane, bytes, destinations, mayEvict })
+      .catch((error): Shortage => {
+        return { reason: String(error), isDiskFull: true, full: new Map(), isDraining: false };
+      });
+    if (!live || shortage?.isDiskFull) return shortage;
+    const isHeld = [...books.holds.values()].some((hold) => hold.lane === id);
+    for (const [{ key }, cause] of this.#room.skip(lane, shortage?.full)) {
+      if (destinations.has(key)) entry.skip(id, key, cause, isHeld);
+    }
+    return undefined;
+  }
+
+  /** On a full disk live Records are dropped, so that their Source and the Rules go on. */
+  #hasWaitedEnough({ batch }: Waiting): boolean {
+    if (!batch.live || batch.retained) return false;
+    const nowMs = this.#runtime.clock.monotonicMs();
+    this.#diskFullSinceMs ??= nowMs;
+    return nowMs - this.#diskFullSinceMs >= LIVE_WAIT_MS;
   }
 
   async #commit(taken: readonly Waiting[]): Promise<void> {

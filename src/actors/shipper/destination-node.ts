@@ -43,6 +43,7 @@ export class DestinationNode {
   readonly #runtime: Runtime;
   readonly #outage: OutageLog;
   readonly #arrivals = new Wakeup();
+  #destination: Destination | undefined;
   #connection: Connection | undefined;
   #phase: "running" | "draining" | "finishing" = "running";
   #callBeganMs: number | undefined;
@@ -53,10 +54,9 @@ export class DestinationNode {
     this.#site = site;
     this.#runtime = runtimeAt(runtime, `shipper/${entry.id}`, { destination: entry.id });
     this.#outage = new OutageLog(this.#runtime.log, runtime.clock, "deliver");
-    let destination: Destination;
     this.lifecycle = new ManagedNode(this.#runtime, {
       configure: async () => {
-        destination = await createDestination(entry, site, this.#runtime, {
+        this.#destination = await createDestination(entry, site, this.#runtime, {
           ageMs: () => site.writer.folder.moment().ageMs,
           reportExpired: (count) => {
             account.expired += count;
@@ -64,7 +64,7 @@ export class DestinationNode {
           },
         });
       },
-      activate: () => this.#activate(entry, destination),
+      activate: () => this.#activate(entry, this.#destination as Destination),
       deactivate: async () => {
         this.#phase = "finishing";
         this.drain();
@@ -78,6 +78,10 @@ export class DestinationNode {
     const callMs =
       this.#runtime.clock.monotonicMs() - (this.#callBeganMs ?? Number.POSITIVE_INFINITY);
     return !!this.#connection?.running && this.#outage.cause === undefined && callMs < STALLED_MS;
+  }
+
+  get reusableBytes(): number {
+    return this.#destination?.reusableBytes?.() ?? 0;
   }
 
   health(): NodeHealth {

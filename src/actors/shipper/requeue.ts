@@ -97,9 +97,13 @@ export async function requeue(
     const record = await recordOf(letter, folder.channels);
     const channel = mended.get(letter.channel) ?? (await folder.withDefinition(record.channel));
     mended.set(letter.channel, channel);
-    const obstacle =
-      obstacleTo(books, letter, channel) ??
-      (await room.make(books.lane(letter.lane), bytes + weightOf(record), () => false));
+    const demand = {
+      lane: books.lane(letter.lane),
+      bytes: bytes + weightOf(record),
+      destinations: new Set(channel.routes.map(({ destination }) => destination)),
+      mayEvict: () => false,
+    };
+    const obstacle = obstacleTo(books, letter, channel) ?? (await room.make(demand))?.reason;
     if (obstacle !== undefined) {
       left = plus(left, { [obstacle]: 1 });
       continue;

@@ -36,7 +36,11 @@ export class Shipper implements ShipperPort {
   ) {
     const datasets = datasetsById(config.datasets);
     const settings = config.shipper;
-    const room = new Room(writer, settings, runtime);
+    const isWorking = (account: Account): boolean => this.#nodeOf(account)?.working ?? false;
+    const room = new Room(writer, settings, runtime, {
+      isWorking,
+      reusableBytes: () => this.destinations.reduce((sum, node) => sum + node.reusableBytes, 0),
+    });
     this.#writer = writer;
     this.#room = room;
     this.#deadline = deadline;
@@ -45,7 +49,7 @@ export class Shipper implements ShipperPort {
     this.#committer = new Committer(writer, room, runtime, {
       intervalMs: settings.commit_interval,
       batchBytes: batchBytesOf(settings),
-      isWorking: (account) => this.#nodeOf(account)?.working ?? false,
+      isWorking,
       committed: () => this.#committed(),
       refusing,
     });
@@ -138,7 +142,8 @@ export class Shipper implements ShipperPort {
       return [node.account.id, { ...destinations[node.account.id], ...node.health() }];
     });
     const laneStatus = Object.entries(lanes).map(([id, lane]) => {
-      return [id, { ...lane, blocked: diskFault ?? blocked.get(id) }];
+      const skipping = this.#room.whySkipped(this.#writer.books.lane(id));
+      return [id, { ...lane, blocked: diskFault ?? blocked.get(id) ?? skipping }];
     });
     return {
       ...rest,

@@ -23,6 +23,8 @@ interface PublisherParts {
 
 /** The Source of `/dc/alerts`. It moves the store's outbox into the log. */
 export class Publisher implements Source {
+  /** One Destination's full backlog must not keep an Alert from the others. */
+  readonly live = true;
   readonly #parts: PublisherParts;
   readonly #wakeup = new Wakeup();
   readonly #rounds = new Wakeup();

@@ -35,6 +35,7 @@ export function simulatedOdometry(
         return { robot, channel };
       });
       return {
+        live: true,
         async *read(signal: AbortSignal): AsyncGenerator<SourceBatch> {
           const beganMs = clock.monotonicMs();
           while (!signal.aborted) {

@@ -20,6 +20,7 @@ import {
   isTally,
   namedOf,
   objectOf,
+  optional,
   parseShaped,
   type Shape,
 } from "../shape.js";
@@ -53,6 +54,8 @@ export interface Commit extends Moment {
   readonly origins: ByName<ByName<OriginStatus>>;
   /** Dead letters put back into the log: by Destination, then by cause. */
   readonly requeued: ByName<Tally>;
+  /** Live Records that passed a full backlog by: by Destination, then by cause. */
+  readonly skipped?: ByName<Tally>;
   /** The last batch of dead letters that was put back. */
   readonly ticket: number;
 }
@@ -76,6 +79,7 @@ const isHeader: Shape = objectOf({
     ticket: isCount,
     routed: namedOf(isTally),
     requeued: namedOf(isObject),
+    skipped: optional(namedOf(isTally)),
     sources: namedOf(isSourceCounts),
     positions: namedOf(isObject),
     origins: namedOf(isObject),

@@ -25,6 +25,8 @@ export interface Change {
   readonly counts?: Partial<SourceCounts>;
   readonly positions?: ByName<JsonValue>;
   readonly hop?: Hop;
+  /** Live Records that pass a full backlog by: by Destination, then by cause. */
+  readonly skipped?: ReadonlyMap<string, Tally>;
   /** For dead letters that go back into the log. */
   readonly requeue?: {
     readonly ticket: number;
@@ -82,12 +84,13 @@ function draftBlock(records: readonly RoutedRecord[], before: Tally): Draft {
 function ledgerAfter(
   books: Books,
   changes: readonly Change[],
-): Pick<Commit, "sources" | "positions" | "requeued" | "ticket"> {
+): Pick<Commit, "sources" | "positions" | "requeued" | "skipped" | "ticket"> {
   const sources = new Map<string, SourceCounts>();
   const positions = new Map<string, ByName<JsonValue>>();
   const requeued = new Map<string, Tally>();
+  const skipped = new Map<string, Tally>();
   let { ticket } = books;
-  for (const { source, counts = {}, positions: moved, hop, requeue } of changes) {
+  for (const { source, counts = {}, positions: moved, hop, requeue, skipped: more } of changes) {
     if (source !== undefined) {
       sources.set(source, addCounts(sources.get(source) ?? books.source(source).counts, counts));
       if (moved) positions.set(source, { ...positions.get(source), ...moved });
@@ -98,12 +101,16 @@ function ledgerAfter(
       const key = requeue.destination;
       requeued.set(key, plus(requeued.get(key) ?? books.account(key).requeued, requeue.causes));
     }
+    for (const [key, causes] of more ?? []) {
+      skipped.set(key, plus(skipped.get(key) ?? books.account(key).skipped, causes));
+    }
     ticket = requeue?.ticket ?? ticket;
   }
   return {
     sources: Object.fromEntries(sources),
     positions: Object.fromEntries(positions),
     requeued: Object.fromEntries(requeued),
+    ...(skipped.size > 0 && { skipped: Object.fromEntries(skipped) }),
     ticket,
   };
 }

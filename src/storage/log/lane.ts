@@ -5,6 +5,7 @@
  *   tail, or a write whose fsync failed, in the same file.
  * - A segment's entry in the folder is durable before its first byte is written.
  * - A segment ends where its file ends, or where the next starts if that is sooner.
+ * - A write counts only if its file is still in the folder afterwards.
  * - Any segment can be freed, so there may be holes between them.
  */
 import { join } from "node:path";
@@ -28,6 +29,13 @@ export async function segmentNames(disk: Disk, laneDir: string): Promise<string[
   return names.filter((name) => /^\d{16}\.log$/.test(name)).sort();
 }
 
+/** The segment that is being written. */
+interface ActiveSegment {
+  readonly segment: Segment;
+  readonly file: DiskFile;
+  readonly inode: bigint | undefined;
+}
+
 export class Lane {
   readonly id: string;
   readonly segments: Segment[] = [];
@@ -37,7 +45,7 @@ export class Lane {
   routed: Tally = {};
   readonly #disk: Disk;
   readonly #dir: string;
-  #active: { readonly segment: Segment; readonly file: DiskFile } | undefined;
+  #active: ActiveSegment | undefined;
   /** A segment that may still have a failed commit past that length. */
   #abandoned: { readonly file: DiskFile; readonly length: number } | undefined;
 
@@ -110,9 +118,13 @@ export class Lane {
   async write(bytes: Buffer, segmentBytes: number): Promise<void> {
     const filled = this.end - (this.#active?.segment.start ?? this.end);
     if (filled > 0 && filled + bytes.length > segmentBytes) await this.#seal();
-    const { segment, file } = this.#active ?? (await this.#startSegment());
+    const { segment, file, inode } = this.#active ?? (await this.#startSegment());
     await file.write(this.end - segment.start, bytes);
     await file.sync();
+    // A file that was deleted still takes writes and fsyncs, and nobody can read them.
+    if (inode === undefined || this.#disk.stat(segment.path)?.ino !== inode) {
+      throw new Error(`${segment.path} was deleted or moved, with the Records that waited in it`);
+    }
   }
 
   advance(bytes: number): void {
@@ -159,7 +171,7 @@ export class Lane {
     if (index >= 0) this.segments.splice(index, 1);
   }
 
-  async #startSegment(): Promise<{ segment: Segment; file: DiskFile }> {
+  async #startSegment(): Promise<ActiveSegment> {
     await makeDirDurably(this.#disk, this.#dir);
     const path = join(this.#dir, `${String(this.end).padStart(16, "0")}.log`);
     const segment: Segment = { path, start: this.end, end: this.end, before: this.routed };
@@ -167,7 +179,7 @@ export class Lane {
     // A failed commit or a crash can leave an empty segment of this name.
     if (this.segments.at(-1)?.path === path) this.segments.pop();
     this.segments.push(segment);
-    this.#active = { segment, file };
+    this.#active = { segment, file, inode: this.#disk.stat(path)?.ino };
     await this.#disk.syncDir(this.#dir);
     return this.#active;
   }

@@ -32,6 +32,7 @@ function burstMsFor({ topics }: Ros2LiveConfig): number {
 }
 
 class Ros2Live implements Source {
+  readonly live = true;
   readonly reconnect: Backoff;
   readonly #config: Ros2LiveConfig;
   readonly #context: SourceContext;
