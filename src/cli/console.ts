@@ -3,7 +3,7 @@ import type { Config } from "../config/model.js";
 import { messageOf } from "../record/errors.js";
 import type { FleetStore } from "../storage/fleet/types.js";
 import { readFolder } from "./folder.js";
-import { DEFAULT_LISTEN, type ListenOptions, listenOption, serveUntilStopped } from "./listen.js";
+import { type ListenOptions, listenOption, serveUntilStopped, TOKEN_VARIABLE } from "./listen.js";
 import { type DataOptions, withDataOptions } from "./options.js";
 import { warn } from "./output.js";
 import { storePathOf } from "./query.js";
@@ -23,20 +23,28 @@ async function open(options: DataOptions & ListenOptions): Promise<void> {
   const { serveFolder } = await import("../console/beside.js");
   const { findFleet } = await import("./fleet-location.js");
   const openStore = async (): Promise<FleetStore> => (await findFleet(options)).store;
-  await serveUntilStopped(options, async (settings) => {
-    const dataDir = await readFolder(options, ({ dir }) => dir);
-    // A store that cannot be named fails the command, and not each request.
-    await (await openStore()).close();
-    const runtime = await runtimeOf({ logLevel: "warn" });
-    const storePath = await storePathOf(options);
-    const config = await configOf(options);
-    return serveFolder(settings, { dataDir, config, storePath, runtime, openStore });
-  });
+  const { consoleOfFile } = await import("../config/file.js");
+  const withToken = !process.env[TOKEN_VARIABLE];
+  const configured =
+    options.config === undefined ? undefined : await consoleOfFile(options.config, { withToken });
+  await serveUntilStopped(
+    options,
+    async (settings) => {
+      const dataDir = await readFolder(options, ({ dir }) => dir);
+      // A store that cannot be named fails the command, and not each request.
+      await (await openStore()).close();
+      const runtime = await runtimeOf({ logLevel: "warn" });
+      const storePath = await storePathOf(options);
+      const config = await configOf(options);
+      return serveFolder(settings, { dataDir, config, storePath, runtime, openStore });
+    },
+    configured,
+  );
 }
 
 export function register(program: Command): void {
   withDataOptions(program.command("console"))
     .description("open a data folder in the console, whether or not its engine is running")
-    .addOption(listenOption().default(DEFAULT_LISTEN))
+    .addOption(listenOption())
     .action(open);
 }

@@ -77,7 +77,9 @@ function explain(issue: z.core.$ZodRawIssue): string | undefined {
   if (issue.code !== "invalid_type") return undefined;
   const kind = Array.isArray(issue.input) ? "array" : typeof issue.input;
   const found = issue.input === null ? "nothing" : (KINDS[kind] ?? kind);
-  return `expected ${KINDS[issue.expected] ?? issue.expected}, not ${found}`;
+  const isBracketed = issue.expected === "string" && issue.input instanceof Object;
+  const remedy = isBracketed ? "; text that starts with { or [ needs quotes" : "";
+  return `expected ${KINDS[issue.expected] ?? issue.expected}, not ${found}${remedy}`;
 }
 
 function faultsOf(issue: Issue, base: KeyPath, otherKeys: readonly string[] = []): Fault[] {

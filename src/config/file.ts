@@ -7,6 +7,7 @@ import type { TranslateOptions } from "./dc/translate.js";
 import { type Fault, refuse } from "./faults.js";
 import { isFleetFile } from "./fleet/recognise.js";
 import type { FleetOptions } from "./fleet/translate.js";
+import { isMapping } from "./mapping.js";
 import type { Config, Provenance } from "./model.js";
 import type { Translated } from "./origins.js";
 import { type Overrides, parseConfig } from "./parse.js";
@@ -84,6 +85,19 @@ async function whereabouts(file: string): Promise<Config> {
   const part = { shipper: { data_dir: shipper?.data_dir }, ready, ros };
   if (unset.length > 0 && inspect(part).includes("${")) throw new ConfigError(unset.join("\n"));
   return parseConfig(part, provenance);
+}
+
+/** A file's `console` section. It needs neither the plugins nor the variables of other secrets. */
+export async function consoleOfFile(
+  file: string,
+  { withToken }: { withToken: boolean },
+): Promise<Config["console"]> {
+  const { isDc, value, unset, provenance } = await readYaml(file);
+  const given = (value as { console?: unknown }).console;
+  if (isDc || given == null) return undefined;
+  const section = !withToken && isMapping(given) ? { ...given, token: undefined } : given;
+  if (unset.length > 0 && inspect(section).includes("${")) throw new ConfigError(unset.join("\n"));
+  return (await parseConfig({ console: section }, provenance)).console;
 }
 
 /** Where a file's engine is found. It needs neither its plugins nor the variables of its secrets. */

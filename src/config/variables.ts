@@ -1,5 +1,21 @@
 const REFERENCE = /\$(\$?)\{([^{}]*)\}/g;
 
+/** A key whose value, or all below it, is a secret. */
+export const SECRET_KEY =
+  /pass(word|wd|phrase)|secret|token|credential|authorization|^headers$|(api|access|shared|private)_?key/i;
+
+/** The part of a value that is a secret: all of it under such a key, and else a URL's password. */
+export function secretOf(value: string, keys: readonly unknown[]): string | undefined {
+  const isSecret = SECRET_KEY.test(String(keys.at(-1))) || keys.at(-2) === "headers";
+  return isSecret ? value : /^[a-z][\w+.-]*:\/\/[^:/]*:(.*)@/is.exec(value)?.[1];
+}
+
+/** A reference amid a secret's other characters may be a part of it, so its name is not shown. */
+export function mayReveal(value: string, keys: readonly unknown[]): boolean {
+  const secret = secretOf(value, keys) ?? "";
+  return secret.includes("${") && !/^(\w+ )?\$\{[^{}]*\}$/.test(secret);
+}
+
 /** Text that `expandVariables` gives back as it is now. */
 export function escapeVariables(text: string): string {
   return text.replace(/\$\{[^{}]*\}/g, "$$$&");

@@ -39,14 +39,16 @@ async function reachEngine(dir: string): Promise<Socket | undefined> {
   return (await connect()) ?? ((await askBridge(dir, "console")) && connect());
 }
 
-/** The request has passed this console's guard, so its token and cookies go no further. */
-function relay(socket: Socket): Handler {
+/** A console with a token has checked the request. One without leaves that to the engine's token. */
+function relay(socket: Socket, { token }: ConsoleSettings): Handler {
   return (request, response) =>
     new Promise((resolve, reject) => {
       const { method, url: path } = request;
-      const passed = passOn({ method, path, createConnection: () => socket }, (reply) => {
-        const { connection: _, "keep-alive": __, ...headers } = reply.headers;
-        pipeline(reply, response.writeHead(reply.statusCode ?? 502, headers)).then(resolve, reject);
+      const headers =
+        token === undefined ? { authorization: request.headers.authorization || "none" } : {};
+      const passed = passOn({ method, path, headers, createConnection: () => socket }, (reply) => {
+        const { connection: _, "keep-alive": __, ...kept } = reply.headers;
+        pipeline(reply, response.writeHead(reply.statusCode ?? 502, kept)).then(resolve, reject);
       });
       passed.on("error", () => reject(new Refusal(503, "the engine has gone")));
       response.on("close", () => socket.destroy());
@@ -83,7 +85,7 @@ export async function serveFolder(settings: ConsoleSettings, folder: Folder): Pr
       // What was read of the folder is out of date by the time that this engine stops.
       void onDisk?.close();
       onDisk = undefined;
-      return relay(socket)(request, response);
+      return relay(socket, settings)(request, response);
     }
     if (pathOf(request) === "/api/events") endWhenEngineStarts(dataDir, response);
     onDisk ??= new Sections({ ...parts, readiness, viewParts });

@@ -8,7 +8,8 @@ import { SQLITE_FILE_NAME } from "../plugins/destinations/sqlite/file-name.js";
 import type { Status } from "../record/ledger.js";
 import type { RoutedRecord } from "../record/routed.js";
 import { type FolderListener, listenIn } from "../wire/folder-socket.js";
-import { type Listening, listen, serverOf, servesOnlyProbes } from "./http/listener.js";
+import { requireToken } from "./http/guard.js";
+import { type Listening, listen, pathOf, serverOf, servesOnlyProbes } from "./http/listener.js";
 import { Sections } from "./sections.js";
 import type { ViewParts } from "./views.js";
 
@@ -66,7 +67,13 @@ export class EngineConsole {
 
   /** Serves it in the data folder too, where only the folder's owner can connect. */
   async offer(): Promise<void> {
-    const server = serverOf(this.#sections.handle);
+    const server = serverOf(async (request, response) => {
+      // `dc-engine console` sends none when it has checked a token of its own.
+      if (request.headers.authorization !== undefined) {
+        requireToken(request, pathOf(request), this.#subject.config.console?.token);
+      }
+      return this.#sections.handle(request, response);
+    });
     this.#offered ??= listenIn(this.#subject.config.shipper.data_dir, CONSOLE_SOCKET, (socket) =>
       server.emit("connection", socket),
     );

@@ -2,7 +2,7 @@ import { readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { range, until } from "../support/basics.js";
-import { cli } from "../support/cli.js";
+import { cli, startCli } from "../support/cli.js";
 import { scratch } from "../support/files.js";
 import { freePort } from "../support/network.js";
 import { started } from "../support/rig.js";
@@ -147,4 +147,62 @@ test("the commands refuse what they cannot open", async () => {
     stderr: expect.stringContaining("none.json: there is no such"),
   });
   expect(open).toMatchObject({ code: 2, stderr: expect.stringContaining("needs a token") });
+});
+
+async function statusAt(url, token) {
+  const headers = token ? { authorization: `Bearer ${token}` } : {};
+  return (await fetch(new URL("/api/alerts", url), { headers })).status;
+}
+
+function configWith(dir, section) {
+  const file = join(dir, "robot.yaml");
+  const keys = { shipper: { data_dir: "data" }, console: section, destinations: [SQLITE] };
+  writeFileSync(file, JSON.stringify({ ...keys, measurements: [{ id: "up", kind: "uptime" }] }));
+  return file;
+}
+
+async function urlOfConsole(args, options) {
+  const { output } = startCli(["console", "--json", ...args], options);
+  return until(() => JSON.parse(output.stdout).url);
+}
+
+test("console asks for the token of its configuration, or else of the running engine", async () => {
+  const dir = scratch();
+  const data = join(dir, "data");
+  const section = { listen: `127.0.0.1:${await freePort()}`, token: "right" };
+  const file = configWith(dir, section);
+  const engine = await started({
+    shipper: { data_dir: data },
+    console: section,
+    destinations: [SQLITE],
+  });
+  const statuses = (url) =>
+    Promise.all([undefined, "wrong", "right"].map((token) => statusAt(url, token)));
+  const beside = await urlOfConsole(["--config", file]);
+  expect(await statuses(beside)).toEqual([401, 401, 200]);
+  expect(await statuses(await urlOfConsole(["--data-dir", data, "--listen", "0"]))).toEqual([
+    401, 401, 200,
+  ]);
+
+  await engine.stop();
+  expect(await statuses(beside)).toEqual([401, 401, 200]);
+  const alone = await urlOfConsole(["--config", file]);
+  expect(alone).toBe(`http://${section.listen}/`);
+  expect(await statuses(alone)).toEqual([401, 401, 200]);
+
+  configWith(dir, { ...section, token: `\${DC_TEST_UNSET}` });
+  const args = ["--config", file, "--listen", "0"];
+  expect(await cli(["console", ...args])).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("DC_TEST_UNSET is not set"),
+  });
+  const env = { DC_CONSOLE_TOKEN: "right" };
+  expect(await statuses(await urlOfConsole(args, { env }))).toEqual([401, 401, 200]);
+});
+
+test("DC_CONSOLE_TOKEN guards a console that only the configuration asks for", async () => {
+  const listen = `127.0.0.1:${await freePort()}`;
+  startCli(["run", configWith(scratch(), { listen })], { env: { DC_CONSOLE_TOKEN: "right" } });
+  await until(async () => expect(await statusAt(`http://${listen}`, "right")).toBe(200));
+  expect(await statusAt(`http://${listen}`)).toBe(401);
 });

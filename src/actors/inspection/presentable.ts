@@ -1,6 +1,7 @@
+import { SECRET_KEY } from "../../config/variables.js";
 import { messageOf } from "../../record/errors.js";
 import type { JsonValue } from "../../record/record.js";
-import { HIDDEN, isPlain, type Mask, SECRET_KEY } from "./secrets.js";
+import { HIDDEN, isPlain, type Mask } from "./secrets.js";
 
 const TEXT_LENGTH_MAX = 500;
 const VALUES_MAX = 100;

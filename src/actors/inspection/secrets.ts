@@ -1,14 +1,12 @@
 /** Finds a configuration's secrets, and takes them out of what the inspector and the console show. */
 import { unescape as percentDecoded } from "node:querystring";
+import { SECRET_KEY } from "../../config/variables.js";
 import { withoutPasswords } from "../outage-log.js";
 
 /** Gives the text with every secret hidden. */
 export type Mask = (text: string) => string;
 
 export const HIDDEN = "***";
-
-export const SECRET_KEY =
-  /pass(word|wd|phrase)|secret|token|credential|authorization|^headers$|(api|access|shared|private)_?key/i;
 
 /** The last `@` ends the login, since people leave one in a password unescaped. */
 const URL_PARTS = /^[a-z][\w+.-]*:\/\/(?:([^:/]*)(?::(.*))?@)?[^/?]*([^?]*)\??(.*)$/is;

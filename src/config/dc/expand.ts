@@ -1,9 +1,7 @@
 import type { Fault } from "../faults.js";
 import { isMapping } from "../mapping.js";
 import type { KeyPath } from "../model.js";
-import { expandVariables } from "../variables.js";
-
-const SECRET_KEYS: readonly unknown[] = ["password", "secret_access_key"];
+import { expandVariables, mayReveal } from "../variables.js";
 
 const UNSET_IN_SECRET =
   "as in DC, $ starts a variable here, and that one is not set; put the whole secret in a variable";
@@ -11,10 +9,8 @@ const UNSET_IN_SECRET =
 /** A translated value with its variables filled in. One that has no value is left, and a fault. */
 export function expandAll(value: unknown, faults: Fault[], path: KeyPath = []): unknown {
   if (typeof value === "string") {
-    // What follows a $ in the middle of a password is a part of it.
-    const mayReveal = SECRET_KEYS.includes(path.at(-1)) && !/^\$\{[^{}]*\}$/.test(value);
     const fault = (message: string): unknown =>
-      faults.push({ path, message: mayReveal ? UNSET_IN_SECRET : message });
+      faults.push({ path, message: mayReveal(value, path) ? UNSET_IN_SECRET : message });
     return expandVariables(value, process.env, fault);
   }
   const inner = (step: string | number, member: unknown): unknown =>

@@ -25,23 +25,34 @@ function digestOf(text: string): Buffer {
   return createHash("sha256").update(text).digest();
 }
 
+function isData(path: string): boolean {
+  return path.startsWith("/api/") || path === "/metrics";
+}
+
 /** Throws a `Refusal`. The page's own files are public, so that it can ask for the token. */
 export function guard(request: IncomingMessage, path: string, settings: ConsoleSettings): void {
-  const { host = "", origin, authorization = "", "sec-fetch-site": site } = request.headers;
+  const { host = "", origin, "sec-fetch-site": site } = request.headers;
   if (!isOwnHost(host, settings)) {
     throw new Refusal(403, "the Host header does not name this computer: use its IP address");
   }
-  const isData = path.startsWith("/api/") || path === "/metrics";
-  if (!isData) return;
+  if (!isData(path)) return;
   // A program such as curl sends neither header; a browser cannot leave out both.
   const isForeign =
     origin === undefined
       ? site === "cross-site" || site === "same-site"
       : origin.replace(/^https?:\/\//, "").toLowerCase() !== host.toLowerCase();
   if (isForeign) throw new Refusal(403, "the request's Origin is not the console's own page");
-  if (settings.token === undefined) return;
-  const given = /^Bearer +(\S+)$/i.exec(authorization)?.[1] ?? "";
-  if (!timingSafeEqual(digestOf(given), digestOf(settings.token))) {
+  requireToken(request, path, settings.token);
+}
+
+export function requireToken(
+  request: IncomingMessage,
+  path: string,
+  token: string | undefined,
+): void {
+  if (token === undefined || !isData(path)) return;
+  const given = /^Bearer +(\S+)$/i.exec(request.headers.authorization ?? "")?.[1] ?? "";
+  if (!timingSafeEqual(digestOf(given), digestOf(token))) {
     throw new Refusal(401, given ? "the token is wrong" : "the console needs its token");
   }
 }
