@@ -118,6 +118,55 @@ describe("tables", () => {
     ]);
   });
 
+  test("never mix units in a column, also when it is renamed, or was made without a note", async () => {
+    const table = scratchTable();
+    await sql(
+      `CREATE TABLE ${table} (v DOUBLE, time TIMESTAMP_NS) TIMESTAMP(time) PARTITION BY DAY WAL`,
+    );
+    const put = (keys, v) => load(table, [{ name: "v", from: "v", type: "f64", ...keys }], [{ v }]);
+    const millivolts = { unit: "V", convert_to: "mV" };
+    await settled((await put({}, 1)).engine);
+    const converted = await put(millivolts, 2);
+    expect(await converted.outage("own unit and cannot change to mV")).toMatchObject({ dead: 0 });
+    await sql(`ALTER TABLE ${table} RENAME COLUMN v TO old`);
+    await settled(converted.engine);
+    await sql(`ALTER TABLE ${table} RENAME COLUMN v TO w`);
+    await settled((await put({ name: "w", ...millivolts }, 3)).engine);
+    await (await put({ name: "w", unit: "V" }, 4)).outage("is stored in mV and cannot change to V");
+    expect(await sql(`SELECT old, w FROM ${table} ORDER BY w`)).toEqual([
+      { old: null, w: 2000 },
+      { old: null, w: 3000 },
+      { old: 1, w: null },
+    ]);
+  });
+
+  test("get no row from a running engine once its column has another unit", async () => {
+    const table = scratchTable();
+    const volts = await load(table, [{ name: "v", unit: "V" }], [{ v: 1 }]);
+    await settled(volts.engine);
+    await sql(`ALTER TABLE ${table} RENAME COLUMN v TO old`);
+    await settled(
+      (await load(table, [{ name: "v", unit: "V", convert_to: "mV" }], [{ v: 2 }])).engine,
+    );
+    await volts.engine.emit("/d", { v: 3 });
+    await volts.outage("is stored in mV and cannot change to V");
+    expect(await column(`SELECT v FROM ${table} WHERE v != NULL`)).toEqual([2000]);
+  });
+
+  test("that exist park a value that their type would change", async () => {
+    const table = scratchTable();
+    await sql(`CREATE TABLE ${table} (f FLOAT, i INT, d DOUBLE, g GEOHASH(2c), time TIMESTAMP_NS)
+      TIMESTAMP(time) PARTITION BY DAY WAL`);
+    const types = { f: "f64", i: "i32", d: "i64", g: "str" };
+    const fields = Object.entries(types).map(([name, type]) => ({ name, type }));
+    const good = { f: 0.1, i: -5, d: 2 ** 52, g: "u3" };
+    const bad = [{ f: 1e300 }, { f: 1e-60 }, { i: -(2 ** 31) }, { d: 2n ** 53n + 1n }, { g: "u" }];
+    const { engine, setUp } = await load(table, fields, [...bad, good]);
+    expect(await settled(engine)).toMatchObject({ delivered: 1, dead: bad.length });
+    expect(await sql(`SELECT f, i, d, g FROM ${table}`)).toEqual([good]);
+    expect(await deadReasons(setUp)).toContain("of type FLOAT cannot hold 1e+300 unchanged");
+  });
+
   test("that exist keep their timestamp, types and keys, and park what does not fit", async () => {
     const table = scratchTable();
     await sql(`CREATE TABLE ${table} (robot SYMBOL, n BYTE, timestamp TIMESTAMP) TIMESTAMP(timestamp)

@@ -59,6 +59,13 @@ export function quoteName(name: string): string {
   return `"${name.replaceAll('"', '""')}"`;
 }
 
+/** A float column rounds, as its user expects. But an integer past 2^53 is an id or a time. */
+export function isFloatExactly(value: bigint): boolean {
+  const float = Number(value);
+  // JSON pads the digits of a large float with zeros.
+  return `${float}` === `${value}` || (Number.isFinite(float) && BigInt(float) === value);
+}
+
 function foldedNames(named: readonly { name: string }[]): Set<string> {
   return new Set(named.map(({ name }) => name.toLowerCase()));
 }

@@ -13,6 +13,7 @@ import {
 import { stringifyJson } from "../../../wire/json.js";
 import { bufferOf } from "../../../wire/payload-value.js";
 import { isFloat, isInteger, partsOf } from "../../datasets/field-type.js";
+import { isFloatExactly } from "../sql-layout.js";
 
 /** QuestDB accepts a value of 16 MiB into a table that deduplicates, and then cannot read it. */
 const LINE_BYTES_MAX: number = 15 * 1024 * 1024;
@@ -30,6 +31,10 @@ export interface Layout {
   readonly columns: readonly IlpColumn[];
   /** Those that tell rows of one time apart. */
   readonly keys: readonly string[];
+  /** The column of each of the Dataset's fields. */
+  readonly fieldColumns: readonly string[];
+  /** Names the columns whose values are checked, with their types. */
+  readonly checked: string;
   /** Throws `BadRecordError`. */
   writeLine(record: DcRecord, out: JsonText): void;
 }
@@ -74,6 +79,24 @@ function ilpValue(value: unknown): IlpValue {
   return Array.isArray(value) ? stringifyJson(value) : (value as IlpValue);
 }
 
+/** For a column of another type than ours, which would change some values without an error. */
+function exactnessOf(ours: IlpType, type: string): ((value: IlpValue) => boolean) | undefined {
+  const fitsDouble = (value: IlpValue): boolean =>
+    typeof value !== "bigint" || isFloatExactly(value);
+  const [, size, measure] = /^GEOHASH\((\d+)([bc])\)/.exec(type) ?? [];
+  if (ours === type) return undefined;
+  // INT's least value is its NULL, and so is a geohash that is too short.
+  if (type === "INT") return (value) => Number(value) !== -(2 ** 31);
+  if (size) return (value) => String(value).length * (measure === "b" ? 5 : 1) >= Number(size);
+  if (type === "DOUBLE") return fitsDouble;
+  if (type !== "FLOAT") return undefined;
+  return (value) => {
+    const float = Math.fround(Number(value));
+    const isInRange = float !== 0 && Number.isFinite(float);
+    return fitsDouble(value) && (isInRange || Object.is(float, Number(value)));
+  };
+}
+
 function textColumns(names: readonly string[]): IlpColumn[] {
   return names.map((name) => ({ name, type: "VARCHAR" }));
 }
@@ -83,8 +106,13 @@ export interface TableDataset extends DatasetLayout {
   readonly keys?: readonly string[];
 }
 
-/** Without a Dataset, the layout of plain Records. */
-export function layoutOf(table: string, timeColumn: string, dataset?: TableDataset): Layout {
+/** Without a Dataset, the layout of plain Records. `types` has an existing table's, by lower-case name. */
+export function layoutOf(
+  table: string,
+  timeColumn: string,
+  dataset?: TableDataset,
+  types?: ReadonlyMap<string, string>,
+): Layout {
   const fields = dataset?.fields ?? [];
   const ours = dataset?.keys ? [] : RECORD_COLUMNS;
   const names = columnNames(fields, [...ours, timeColumn.toLowerCase()]);
@@ -95,11 +123,23 @@ export function layoutOf(table: string, timeColumn: string, dataset?: TableDatas
     ...fields.map(({ type }, at) => ({ name: names[at] as string, type: ilpType(type) })),
   ];
   const write = lineWriter(table, columns);
+  const checks = columns.flatMap(({ name, type: own }, at) => {
+    const type = types?.get(name.toLowerCase()) ?? own;
+    const isExact = exactnessOf(own, type);
+    return isExact ? [{ name, type, at, isExact }] : [];
+  });
   const writeLine = (record: DcRecord, out: JsonText): void => {
     const own = dataset
       ? fields.map(({ name }) => ilpValue((record.data as Record<string, unknown>)[name]))
       : [record.attrsJson(), record.dataJson()];
     const values = dataset?.keys ? own : [record.id, record.origin, record.topic, ...own];
+    for (const { name, type, at, isExact } of checks) {
+      const value = values[at] ?? null;
+      if (value === null || isExact(value)) continue;
+      throw new BadRecordError(
+        `the column "${name}" of type ${type} cannot hold ${value} unchanged`,
+      );
+    }
     const start = out.length;
     write(values, record.time, out);
     if (out.length - start <= LINE_BYTES_MAX) return;
@@ -107,5 +147,7 @@ export function layoutOf(table: string, timeColumn: string, dataset?: TableDatas
       `its line is over ${LINE_BYTES_MAX / 2 ** 20} MiB, too large for QuestDB`,
     );
   };
-  return { table, timeColumn, columns, keys: dataset?.keys?.map(columnOf) ?? ["id"], writeLine };
+  const keys = dataset?.keys?.map(columnOf) ?? ["id"];
+  const checked = checks.map(({ name, type }) => `${name} ${type}`).join();
+  return { table, timeColumn, columns, keys, fieldColumns: names, checked, writeLine };
 }

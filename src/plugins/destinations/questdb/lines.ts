@@ -25,7 +25,7 @@ export class Lines {
     return this.#layouts.keys();
   }
 
-  /** A table that has been adopted since may have other names for its columns. */
+  /** A table that has been adopted since may have other names or types for its columns. */
   get areOutdated(): boolean {
     return [...this.#layouts].some(([table, layout]) => table.layout !== layout);
   }

@@ -1,9 +1,12 @@
 import { sleep } from "../../../record/clock.js";
+import { RECORD_SHAPE } from "../../../record/shape.js";
 import type { IlpColumn, IlpType } from "../../../wire/ilp.js";
+import { isNumeric } from "../../datasets/field-type.js";
 import type { DestinationContext } from "../../destination.js";
 import { quoteName } from "../sql-layout.js";
 import { type Layout, layoutOf, type TableDataset } from "./layout.js";
 import { type Call, type Server, sqlText } from "./server.js";
+import { keepUnits, UNITS } from "./units.js";
 
 const POLL_MS_FIRST = 2;
 const POLL_MS_MAX = 250;
@@ -44,6 +47,10 @@ export class Table {
   #checkedId: number | undefined;
   /** The last transaction that the table had accepted before our write. */
   #before = 0;
+  /** The columns as they were when the table was adopted. */
+  #adopted = "";
+  /** The last transaction, if it is known to be ours. Another's may have changed the columns. */
+  #ownLast: number | undefined;
 
   constructor(site: TableSite, name: string, dataset?: TableDataset) {
     this.layout = layoutOf(name, site.shape.time_key, dataset);
@@ -59,11 +66,13 @@ export class Table {
   async prepare(call: Call): Promise<void> {
     const state = await this.#state(call);
     this.#before = state?.accepted ?? 0;
-    if (state && state.id === this.#checkedId) return;
+    const isKnown = state && state.id === this.#checkedId;
+    if (isKnown && (state.accepted === this.#ownLast || (await this.#isAsAdopted(call)))) return;
     if (!state) await this.#create(call);
     const { id } = await this.#applied(call);
-    await this.#adopt(call);
+    await this.#adopt(id, call);
     this.#before = (await this.#applied(call)).accepted;
+    this.#adopted = JSON.stringify(await this.#columns(call));
     this.#checkedId = id;
     // A connection that wrote to a dropped table of this name would go on doing so, with a 204.
     this.#site.server.close();
@@ -73,6 +82,7 @@ export class Table {
   async confirm(call: Call): Promise<void> {
     const { id, accepted } = await this.#applied(call);
     if (id !== this.#checkedId) throw new Error(`the table ${this.#name} was dropped meanwhile`);
+    this.#ownLast = accepted === this.#before + 1 ? accepted : undefined;
     if (accepted > this.#before) return;
     throw new Error(`QuestDB acknowledged rows that did not reach the table ${this.#name}`);
   }
@@ -139,16 +149,25 @@ export class Table {
     );
   }
 
-  async #adopt(call: Call): Promise<void> {
+  #columns(call: Call): Promise<ColumnRow[]> {
+    const table = sqlText(this.layout.table);
+    const sql = `SELECT "column", type, designated, upsertKey FROM table_columns(${table})`;
+    return this.#site.server.query<ColumnRow>(sql, call);
+  }
+
+  async #isAsAdopted(call: Call): Promise<boolean> {
+    return JSON.stringify(await this.#columns(call)) === this.#adopted;
+  }
+
+  async #adopt(id: number, call: Call): Promise<void> {
     const { server, log } = this.#site;
     const { table } = this.layout;
-    const found = await server.query<ColumnRow>(
-      `SELECT "column", type, designated, upsertKey FROM table_columns(${sqlText(table)})`,
-      call,
-    );
+    const found = await this.#columns(call);
     const [time, timeType] = found.find(([, , designated]) => designated) as ColumnRow;
-    if (time !== this.layout.timeColumn) this.layout = layoutOf(table, time, this.#dataset);
     const types = new Map(found.map(([name, type]) => [name.toLowerCase(), type]));
+    const layout = layoutOf(table, time, this.#dataset, types);
+    if (time !== this.layout.timeColumn || layout.checked !== this.layout.checked)
+      this.layout = layout;
     const missing = this.layout.columns.filter((column) => !this.#has(column, types));
     const keys = found.filter(([, , , isKey]) => isKey).map(([name]) => name.toLowerCase());
     const changes = missing.map(
@@ -164,7 +183,18 @@ export class Table {
     if (isById && timeType !== "TIMESTAMP_NS") {
       log.warn({ table }, "the table cuts times to microseconds");
     }
+    await this.#keepUnits(id, new Set(types.keys()), call);
     for (const change of changes) await server.query(`ALTER TABLE ${this.#name} ${change}`, call);
+  }
+
+  async #keepUnits(tableId: number, present: ReadonlySet<string>, call: Call): Promise<void> {
+    const filled = (this.#dataset?.fields ?? [])
+      .map((field, at) => ({ field, column: this.layout.fieldColumns[at] as string }))
+      .filter(({ field }) => isNumeric(field.type));
+    if (filled.length === 0) return;
+    const site = { ...this.#site, shape: RECORD_SHAPE };
+    const units = new Table(site, UNITS.id, UNITS);
+    await keepUnits({ ...site, units }, { tableId, table: this.#name, filled, present }, call);
   }
 
   /** A column of the wrong type would reject every Record. */
