@@ -40,9 +40,10 @@ async function configuredServers(path: string): Promise<Servers> {
     throw new ConfigError(file.unset.join("\n"));
   }
   const named = isFleetFile(file.value) ? fleetServers({ postgres, questdb }, file) : {};
-  if (named.postgres || store === undefined) return named;
-  const { watch, resolvePath } = await parseConfig({ fleet: { store } }, file.provenance);
-  return { ...named, postgres: watch?.postgres, resolvePath };
+  if (!named.postgres && store === undefined) return named;
+  const own = named.postgres ? {} : { store };
+  const { watch, resolvePath } = await parseConfig({ fleet: own }, file.provenance);
+  return { ...named, postgres: named.postgres ?? watch?.postgres, resolvePath };
 }
 
 async function notedPostgres(dataDir: string): Promise<PostgresConfig | undefined> {

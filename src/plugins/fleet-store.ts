@@ -7,8 +7,9 @@ import { noteStoreAddress } from "../storage/fleet/address.js";
 import type { FleetDatabase } from "../storage/fleet/sql.js";
 import { SqlFleetStore } from "../storage/fleet/store.js";
 import type { FleetStore } from "../storage/fleet/types.js";
-import type { PostgresConfig } from "./destinations/postgres/config.js";
-import type { Server } from "./destinations/postgres/session.js";
+import { type PostgresConfig, TLS_FILE_KEYS, TLS_KEYS } from "./destinations/postgres/config.js";
+import type { Server } from "./destinations/postgres/connection.js";
+import { quoteName } from "./destinations/sql-layout.js";
 import { SQLITE_FILE_NAME } from "./destinations/sqlite/file-name.js";
 
 export interface FleetStoreOptions {
@@ -21,8 +22,8 @@ export interface FleetStoreOptions {
   readonly visitor?: boolean | undefined;
 }
 
-const PATH_PARAMETERS: readonly string[] = ["sslrootcert", "sslcert", "sslkey"];
-const PLAIN_PARAMETERS: readonly string[] = ["host", "port", "user", "sslmode", "options"];
+const PATH_PARAMETERS: readonly string[] = TLS_FILE_KEYS;
+const PLAIN_PARAMETERS = /^(host|port|user|options|ssl|sslmode|sslnegotiation|channel_binding)$/;
 
 /** Only what is known to be no secret is kept. */
 function publicUrl({ url, resolvePath, ...keys }: Server): URL {
@@ -30,8 +31,14 @@ function publicUrl({ url, resolvePath, ...keys }: Server): URL {
   const hostname = host.includes(":") ? `[${host}]` : encodeURIComponent(host);
   const [role, name] = [user, database].map(encodeURIComponent);
   const address = new URL(url ?? `postgres://${role}@${hostname}:${port}/${name}`);
+  for (const key of TLS_KEYS) if (keys[key]) address.searchParams.set(key, keys[key]);
+  if (keys.schema !== undefined) {
+    const path = quoteName(keys.schema).replace(/[\s\\]/g, "\\$&");
+    const options = `${address.searchParams.get("options") ?? ""} -c search_path=${path}`;
+    address.searchParams.set("options", options.trim());
+  }
   const kept = [...address.searchParams].flatMap(([key, value]): [string, string][] => {
-    if (PLAIN_PARAMETERS.includes(key)) return [[key, value]];
+    if (PLAIN_PARAMETERS.test(key)) return [[key, value]];
     if (!PATH_PARAMETERS.includes(key)) return [];
     return [[key, value === "system" ? value : resolvePath(value)]];
   });

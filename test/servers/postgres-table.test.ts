@@ -4,7 +4,8 @@ import { RECORD_SHAPE } from "../../src/record/shape.js";
 import { deadReasons, settled } from "../destinations/engine.js";
 import { records } from "../destinations/support.js";
 import { range } from "../support/basics.js";
-import { services } from "./delivery-rig.js";
+import { scratch } from "../support/files.js";
+import { services, watch } from "./delivery-rig.js";
 import { database, serverUrl } from "./postgres-rig.js";
 import { tcpRelay } from "./tcp-relay.js";
 
@@ -87,6 +88,77 @@ describe("an existing table", () => {
       { attrs: { k: "v" }, data: { data: 1, b: 2 } },
       { attrs: { k: "v" }, data: { data: 1 } },
     ]);
+  });
+
+  test("parks a Record whose payload matches no column, whatever its time and id fill", async () => {
+    const columns = "id text PRIMARY KEY, time bigint, tag text, n int";
+    const { db, ledger, setUp } = await fill(columns, [
+      { m: 1 },
+      { n: 2, m: 3 },
+      "text",
+      { tag: "x" },
+      {},
+    ]);
+    expect(ledger).toMatchObject({ delivered: 2, dead: 3 });
+    expect(await db.column("SELECT n FROM t ORDER BY n")).toEqual([2, null]);
+    expect(await deadReasons(setUp)).toContain("has no column for any of the Record's keys");
+  });
+
+  test.each([
+    ["integer", [1.75], [2]],
+    ["numeric(6,2)", [1.755, "1.755", 1e-7], [1.75, "1.7500", 100, 0, Math.fround(0.1)]],
+    ["numeric(6,-2)", [150], [1500, 0]],
+    ["numeric(6,1)[]", [[[1.5, 1.75]], "{1.75}"], [[1.5, null]]],
+    ["price", [1.755], [1.75]],
+    ["price[]", [[1.755]], [[1.75]]],
+    ["offer", [{ cost: 1.755 }], [{ cost: 1.75, size: 1.755 }]],
+    ["money", [1.755], [1.75]],
+    ["real", [2n ** 53n + 1n, 1e300], [0.1, 8_123_456_789]],
+    ["double precision", [2n ** 53n + 1n], [2n ** 60n, 1.234567890123457e20]],
+    ["varchar(3)", ["ab  ", "abcd"], ["🤖b "]],
+    ["name", ["n".repeat(64)], ["n".repeat(63)]],
+    ['"char"', ["ab"], ["a"]],
+    ["timestamptz", ["now"], ["2024-01-01T10:00:00.123456789+02:00"]],
+    [
+      "timestamp",
+      ["2024-01-01T10:00:00+02:00"],
+      ["2024-01-01T10:00:00.5Z", "2024-01-01 10:00+00:00"],
+    ],
+    ["date", ["2024-01-01T10:00:00Z", "today"], ["2024-01-01", "2024-01-01T00:00:00Z"]],
+    ["time", ["2024-01-01 10:00", "10:00-05"], ["10:00:01"]],
+  ])("parks what a column of %s would change", async (type, bad, good) => {
+    const db = await database();
+    await db.sql(`CREATE DOMAIN price AS numeric(6,2); CREATE TYPE offer AS (cost price, size real);
+      CREATE TABLE t (n int, v ${type})`);
+    const { engine } = await db.start({ table: "t" });
+    await Promise.all([...good, ...bad].map((v, n) => engine.emit("/v", { n, v })));
+    expect(await settled(engine)).toMatchObject({ delivered: good.length, dead: bad.length });
+    expect(await db.column("SELECT n FROM t ORDER BY n")).toEqual(range(good.length));
+  });
+
+  test("takes a list of bytes as bytes", async () => {
+    const { db } = await fill("v bytea[]", [{ v: [Uint8Array.of(255)] }]);
+    expect(await db.column("SELECT encode(v[1], 'hex') FROM t")).toEqual(["ff"]);
+  });
+
+  test("is followed when its columns change under a running engine", async () => {
+    const { db, engine, setUp } = await fill("v double precision", [{ v: 1 }]);
+    const after = async (change, payload) => {
+      await db.sql(`ALTER TABLE t ${change}`);
+      await engine.emit("/v", payload);
+      return settled(engine);
+    };
+    expect(await after("ALTER v TYPE integer", { v: 1.75 })).toMatchObject({ dead: 1 });
+    await after("ALTER v TYPE numeric", { v: 2.75 });
+    await after("ADD w int", { w: 3 });
+    expect(await after("ADD x int", { w: 4, x: 5 })).toMatchObject({ delivered: 4, dead: 1 });
+    expect(await db.column("SELECT t::text FROM t")).toEqual([
+      "(1,,)",
+      "(2.75,,)",
+      "(,3,)",
+      "(,4,5)",
+    ]);
+    expect(await deadReasons(setUp)).toContain("of type integer cannot hold");
   });
 
   test("parks each Record that it rejects alone", async () => {
@@ -172,16 +244,14 @@ describe.each([
   });
 });
 
-test("a batch is not lost when the server is killed before its commit and others commit next", async () => {
-  const db = await database();
-  await db.sql("CREATE TABLE t (n int)");
-  await db.sql("CHECKPOINT");
+/** A Destination of the table `t`, whose every attempt at one batch has a new connection. */
+async function byHand(db, remembered = undefined) {
   const { signal } = new AbortController();
   const config = postgresDestination.config.parse({ url: db.url, table: "t" });
-  const destination = await postgresDestination.create(config, { shape: RECORD_SHAPE });
+  const context = { id: "out", dataDir: scratch(), datasets: [], shape: RECORD_SHAPE };
+  const destination = await postgresDestination.create(config, context);
   onTestFinished(() => destination.close());
-  let remembered;
-  const attempt = async (afterNote = () => {}) => {
+  return async (afterNote = () => {}) => {
     await destination.close();
     await destination.connect(signal);
     const remember = async (note) => {
@@ -190,11 +260,51 @@ test("a batch is not lost when the server is killed before its commit and others
     };
     await destination.write({ records: records(0, 3), signal, remembered, remember, sent() {} });
   };
+}
+
+test.each([
+  ["COMMIT", []],
+  ["ROLLBACK", range(3)],
+])("a log that notes a transaction's id is settled by its %s", async (end, added) => {
+  const db = await database();
+  await db.sql("CREATE TABLE t (n int)");
+  const client = await db.open();
+  onTestFinished(() => client.end());
+  await client.query("BEGIN");
+  const { rows } = await client.query(
+    `SELECT txid_current()::text AS txid, 't'::regclass::oid AS "table"`,
+  );
+  await client.query(end);
+  await (await byHand(db, { version: 1, ...rows[0] }))();
+  expect(await db.column("SELECT n FROM t")).toEqual(added);
+});
+
+test("a Destination has one receipt on the server, through batches and restarts", async () => {
+  const db = await database();
+  await db.sql(`CREATE TABLE t (n int); GRANT INSERT ON t TO ${db.name}`);
+  const { engine, setUp } = await db.start({ url: db.urlWith({ username: db.name }), table: "t" });
+  await engine.stop();
+  for (const n of range(3)) {
+    const again = await watch(setUp);
+    await again.emit([n]);
+    await settled(again.engine);
+    await again.engine.stop();
+  }
+  const objects = `SELECT oid FROM pg_largeobject_metadata WHERE lomowner = '${db.name}'::regrole`;
+  expect(await db.column(objects)).toHaveLength(1);
+});
+
+test("a batch is stored once when the server is killed before its commit, and after it", async () => {
+  const db = await database();
+  await db.sql("CREATE TABLE t (n int)");
+  const attempt = await byHand(db);
   const killed = await attempt(() => services("kill", "postgres")).catch((error) => error);
   await services("start", "postgres");
   expect(killed.message).toContain("PostgreSQL at");
   for (const _ of range(5)) await db.sql("SELECT txid_current()");
   await attempt();
+  await services("kill", "postgres");
+  await services("start", "postgres");
   await attempt();
   expect(await db.column("SELECT n FROM t")).toEqual(range(3));
 });

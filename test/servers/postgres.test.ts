@@ -1,13 +1,11 @@
-import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
-import { TLSSocket } from "node:tls";
 import fc from "fast-check";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { packValue } from "../../src/wire/msgpack.js";
 import { destinationContract } from "../destinations/contract.js";
 import { deadReasons, rawSource, settled } from "../destinations/engine.js";
 import { range } from "../support/basics.js";
-import { certificate } from "./delivery-rig.js";
+import { watch } from "./delivery-rig.js";
 import { database, serverUrl } from "./postgres-rig.js";
 import { tcpRelay } from "./tcp-relay.js";
 
@@ -139,6 +137,87 @@ describe("dc-engine's tables", () => {
     ]);
     const { outage } = await load(db, [field(1000, "time", "str")], [{ time: "x" }]);
     expect(await outage("give it a new id")).toMatchObject({ pending: 1, dead: 0 });
+  });
+
+  const volts = { ...field(1000, "v", "f64"), unit: "V" };
+  const millivolts = { ...volts, convert_to: "mV" };
+
+  test("a field's unit cannot change, and a new id gets a new column", async () => {
+    const db = await database();
+    await settled((await load(db, [volts], [{ v: 1 }])).engine);
+    const { engine, outage } = await load(db, [millivolts], [{ v: 2 }]);
+    expect(await outage("is stored in V and cannot change to mV")).toMatchObject({ dead: 0 });
+    await engine.stop();
+    await settled((await load(db, [{ ...millivolts, id: 1001 }], [{ v: 3 }])).engine);
+    expect(await db.column("SELECT (_v_1000, v)::text FROM d ORDER BY time")).toEqual([
+      "(1,)",
+      "(,3000)",
+    ]);
+  });
+
+  /** A Dataset's table as the first release made it, without units. */
+  const WITHOUT_UNITS = `CREATE TABLE d (id text COLLATE "C", origin text, topic text, time bigint,
+      v double precision, PRIMARY KEY (id, time));
+    COMMENT ON TABLE d IS 'dc-engine format 1';
+    COMMENT ON COLUMN d.id IS 'dc-engine field -1 str';
+    COMMENT ON COLUMN d.origin IS 'dc-engine field -2 str';
+    COMMENT ON COLUMN d.topic IS 'dc-engine field -3 str';
+    COMMENT ON COLUMN d.time IS 'dc-engine field -4 ts';
+    COMMENT ON COLUMN d.v IS 'The pack''s. dc-engine field 1000 f64 Ask Ann.';
+    INSERT INTO d VALUES ('old', 'r17', '/d', 0, 1000)`;
+
+  test("a column without a unit takes its field's, and keeps the user's comment", async () => {
+    const db = await database();
+    await db.sql(WITHOUT_UNITS);
+    await settled((await load(db, [millivolts], [{ v: 2 }])).engine);
+    await (await load(db, [volts], [{ v: 3 }])).outage("is stored in mV and cannot change to V");
+    expect(await db.column("SELECT v FROM d ORDER BY time")).toEqual([1000, 2000]);
+    expect(await db.column("SELECT col_description('d'::regclass, 5)")).toEqual([
+      `The pack's. dc-engine field 1000 f64 unit "mV (converted)" Ask Ann.`,
+    ]);
+  });
+
+  test.each([
+    ["of a role that only inserts", (db) => ({ url: db.urlWith({ username: db.name }) })],
+    ["named in table", () => ({ table: "d" })],
+  ])("the units of a table %s are kept in the data folder", async (_, configOf) => {
+    const db = await database();
+    await db.sql(`${WITHOUT_UNITS}; GRANT INSERT ON d TO ${db.name}`);
+    const { engine, setUp } = await load(db, [millivolts], [{ v: 2 }], configOf(db));
+    await settled(engine);
+    await engine.stop();
+    setUp.datasets[0].fields = [volts];
+    const again = await watch(setUp);
+    await again.engine.emit("/d", { v: 3 });
+    await again.outage("is stored in mV and cannot change to V");
+    expect(await db.column("SELECT v FROM d ORDER BY time")).toEqual([1000, 2000]);
+  });
+
+  test.each(["integer", "numeric(6,1)"])(
+    "a column changed to %s parks 1.75, in a running engine and after a restart",
+    async (type) => {
+      const db = await database();
+      const running = await load(db, [volts], [{ v: 1 }]);
+      await settled(running.engine);
+      await db.sql(`ALTER TABLE d ALTER v TYPE ${type}`);
+      for (const { engine, setUp } of [running, await load(db, [volts], [])]) {
+        await Promise.all([1.75, 3].map((v) => engine.emit("/d", { v })));
+        expect(await settled(engine)).toMatchObject({ dead: 1 });
+        expect(await deadReasons(setUp)).toContain(`of type ${type} cannot hold`);
+      }
+      expect(await db.column("SELECT v::float FROM d ORDER BY time")).toEqual([1, 3, 3]);
+    },
+  );
+
+  test("COPY does not go on into a time column that has become a float", async () => {
+    const db = await database();
+    const { engine, emit, outage } = await db.start();
+    await emit([0]);
+    await settled(engine);
+    await db.sql("ALTER TABLE records ALTER time TYPE double precision");
+    await emit([1]);
+    await outage("of type bigint");
+    expect(await db.column(STORED)).toEqual([0]);
   });
 
   test("engines that start at once make each table once", async () => {
@@ -378,41 +457,4 @@ describe("a server that", () => {
     await db.sql(`ALTER ROLE ${db.name} PASSWORD '${password}'`);
     for (const { engine } of all) expect(await settled(engine)).toMatchObject({ delivered: 1 });
   });
-});
-
-test("sslmode means what it does to libpq", async () => {
-  const [db, { cert, key }] = [await database(), await certificate()];
-  const secure = await tcpRelay(serverUrl.port, async (socket) => {
-    await once(socket, "data");
-    socket.write("S");
-    return new TLSSocket(socket, {
-      isServer: true,
-      cert: readFileSync(cert),
-      key: readFileSync(key),
-    });
-  });
-  const cases = [
-    [secure, { sslmode: "require" }],
-    [secure, { sslmode: "verify-full", sslrootcert: cert }],
-    [secure, { sslmode: "verify-full" }, "self-signed certificate"],
-    [serverUrl, { sslmode: "prefer" }],
-    [serverUrl, { sslmode: "require" }, "does not support SSL"],
-  ];
-  for (const [{ port }, query, cause] of cases) {
-    const { engine, emit, outage } = await db.start({ url: db.urlWith({ port }, query) });
-    await emit([0]);
-    expect(await (cause ? outage(cause) : settled(engine))).toMatchObject({
-      delivered: cause ? 0 : 1,
-    });
-    await engine.stop();
-  }
-  const { engine, emit, outage } = await db.start({
-    url: db.urlWith({ port: secure.port }, { sslmode: "require" }),
-    timeout: "500ms",
-  });
-  await emit([0]);
-  await settled(engine);
-  secure.onAnswer = () => false;
-  await emit([1]);
-  await outage("no answer within");
 });

@@ -7,6 +7,7 @@ import {
   kafkaTopic,
   readingKeys,
 } from "../../plugins/destinations/kafka/keys.js";
+import { tlsKeys } from "../../plugins/destinations/postgres/config.js";
 import { tcpPort } from "../../plugins/endpoint.js";
 import { topicPattern } from "../../plugins/options.js";
 import { varianceKeys } from "../../plugins/rules/stuck-variance.js";
@@ -121,6 +122,7 @@ const postgresKeys = z.strictObject({
   user: z.string().min(1).default("fleet").describe("The role to log in as."),
   password: z.string().optional().describe("Its password."),
   database: z.string().min(1).default("fleet").describe("Holds `robots` and `alerts`."),
+  ...tlsKeys,
 });
 
 const producerKeys = z.strictObject({

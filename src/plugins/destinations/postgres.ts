@@ -10,11 +10,19 @@ import {
   defineDestination,
 } from "../destination.js";
 import { draftsOf, withRecordsIn } from "./drafting.js";
+import { checkUnchanged, haveChanged, TableChangedError } from "./postgres/catalog.js";
 import { type PostgresConfig, type PostgresInput, postgresConfig } from "./postgres/config.js";
-import { existingTarget, isEmptyRow } from "./postgres/existing-table.js";
-import { checkRecord, insertOf, type Target } from "./postgres/insert.js";
+import { UnfitRecordError } from "./postgres/exact-values.js";
+import {
+  checkMatch,
+  type ExistingTarget,
+  existingTarget,
+  keepUnits,
+} from "./postgres/existing-table.js";
+import { checkRecord, insertOf } from "./postgres/insert.js";
+import { LocalState } from "./postgres/local-state.js";
 import { type OwnBatch, OwnWriter } from "./postgres/own-writer.js";
-import { keepReceipt, wasCommitted } from "./postgres/receipts.js";
+import { noteReceipt, storeReceipt, wasCommitted } from "./postgres/receipts.js";
 import { PostgresError, Session } from "./postgres/session.js";
 import { Rejections } from "./rejections.js";
 import { checkTableNames } from "./sql-layout.js";
@@ -22,7 +30,8 @@ import { checkTableNames } from "./sql-layout.js";
 /** Bad data, a broken constraint, a limit passed, a view's check, or a trigger's `RAISE`. */
 const RECORD_FAULTS = /^(22|23|54|44|P0001)/;
 
-function isRecordFault(error: unknown): error is PostgresError {
+function isRecordFault(error: unknown): error is Error {
+  if (error instanceof UnfitRecordError) return true;
   if (!(error instanceof PostgresError)) return false;
   // A missing partition has the code of a failed CHECK, but is for the owner to mend.
   const { code = "", routine } = error.cause;
@@ -37,13 +46,13 @@ class PostgresDestination implements Destination {
   readonly #own: OwnWriter;
   /** For the Records that come through `check` and `write`. */
   readonly #checked: OwnBatch;
-  #existing: Target | undefined;
+  readonly #local: LocalState;
+  #existing: ExistingTarget | undefined;
   #session: Session | undefined;
-  /** Only for a table with no key on the id. */
-  #witness: Session | undefined;
 
   constructor(config: PostgresConfig, context: DestinationContext) {
-    this.#own = new OwnWriter(context.datasets);
+    this.#local = new LocalState(context);
+    this.#own = new OwnWriter(context.datasets, this.#local);
     this.#checked = this.#own.newBatch();
     const beginDraft = draftsOf(
       () => this.#own.newBatch(),
@@ -64,45 +73,73 @@ class PostgresDestination implements Destination {
     const { table, ...keys } = this.#config;
     const server = { ...keys, resolvePath: this.#context.resolvePath };
     this.#session = await Session.open(server, signal);
-    if (table === undefined) return;
-    this.#existing = await existingTarget(this.#session, table, this.#context.shape);
-    if (!this.#existing.onConflict) this.#witness = await Session.open(server, signal);
+    await this.#describe(this.#session);
   }
 
   async write(batch: DestinationBatch): Promise<void> {
-    const [session, witness] = [this.#session, this.#witness];
+    const session = this.#session;
     if (!session) throw new Error("not connected");
-    const bytesSent = (): number => session.bytesSent + (witness?.bytesSent ?? 0);
-    const before = bytesSent();
+    const before = session.bytesSent;
+    const store = (): Promise<void> =>
+      this.#existing
+        ? this.#storeExisting(session, this.#existing, batch)
+        : this.#storeOwn(session, batch);
     try {
-      if (this.#existing) await this.#storeExisting(session, this.#existing, batch);
-      else await this.#storeOwn(session, batch);
+      if (this.#existing && (await wasCommitted(session, this.#existing.table, batch))) return;
+      await this.#withCurrentColumns(session, store);
       this.#rejections.accepted();
     } catch (error) {
       throw isRecordFault(error) ? this.#rejections.errorFor(batch.records, error.message) : error;
     } finally {
-      batch.sent(Math.max(0, bytesSent() - before));
+      batch.sent(Math.max(0, session.bytesSent - before));
     }
   }
 
   async close(): Promise<void> {
-    const sessions = [this.#session, this.#witness];
-    this.#session = this.#witness = this.#existing = undefined;
-    this.#own.forget();
-    await Promise.all(sessions.map((session) => session?.close()));
+    const session = this.#session;
+    this.#session = this.#existing = undefined;
+    await session?.close();
   }
 
-  async #storeExisting(session: Session, existing: Target, batch: DestinationBatch): Promise<void> {
-    const witness = this.#witness;
-    if (await wasCommitted(session, existing.table, batch)) return;
-    if (batch.records.some((record) => isEmptyRow(existing, record))) {
-      const reason = `the table ${existing.table.name} has no column for any of the Record's keys`;
-      throw this.#rejections.errorFor(batch.records, reason);
+  async #describe(session: Session): Promise<void> {
+    const { table } = this.#config;
+    if (table === undefined) this.#own.forget();
+    else this.#existing = await existingTarget(session, table, this.#context.shape);
+  }
+
+  /** No Record is stored or parked by what a table's columns used to be. */
+  async #withCurrentColumns(session: Session, store: () => Promise<void>): Promise<void> {
+    try {
+      await store();
+    } catch (error) {
+      const tables = this.#existing ? [this.#existing.table] : this.#own.tables;
+      const isOutdated =
+        error instanceof TableChangedError ||
+        (isRecordFault(error) && (await haveChanged(session, tables)));
+      if (!isOutdated) throw error;
+      await this.#describe(session);
+      await store();
     }
-    const { text, rows } = insertOf(existing, batch.records);
+  }
+
+  async #storeExisting(
+    session: Session,
+    existing: ExistingTarget,
+    batch: DestinationBatch,
+  ): Promise<void> {
+    const { records } = batch;
+    for (const record of records) checkMatch(existing, record);
+    const { text, rows } = insertOf(existing, records);
+    for (const dataset of this.#context.datasets) {
+      if (!records.some((record) => record.dataset === dataset.id)) continue;
+      await keepUnits(existing, dataset, this.#local);
+    }
+    const receipt =
+      !existing.onConflict && (await noteReceipt(await this.#local.receiptKey(), batch));
     await session.transaction(async () => {
       await session.query(text, [rows]);
-      if (witness) await keepReceipt({ session, witness }, existing.table, batch);
+      await checkUnchanged(session, [existing.table]);
+      if (receipt) await storeReceipt(session, receipt);
     });
   }
 
@@ -115,7 +152,7 @@ class PostgresDestination implements Destination {
   async #storeDraft(own: OwnBatch): Promise<void> {
     if (!this.#session) throw new Error("not connected");
     const isStored = await this.#own.store(this.#session, own).catch((error) => {
-      if (isRecordFault(error)) return false;
+      if (isRecordFault(error) || error instanceof TableChangedError) return false;
       throw error;
     });
     if (!isStored) throw new BadRecordError("the server has refused the batch");

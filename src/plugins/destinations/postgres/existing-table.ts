@@ -1,4 +1,5 @@
 /** Fills the same-named columns of a table that the user has made, as DC does. */
+import type { DatasetLayout } from "../../../record/dataset.js";
 import { messageOf } from "../../../record/errors.js";
 import type { DcRecord } from "../../../record/record.js";
 import { type JsonShape, tagOf } from "../../../record/shape.js";
@@ -6,10 +7,19 @@ import { stringifyJson } from "../../../wire/json.js";
 import { timeJson } from "../../../wire/record-json.js";
 import { quoteName } from "../sql-layout.js";
 import { describeTable, type Table, type TableColumn } from "./catalog.js";
+import { exactly, UnfitRecordError } from "./exact-values.js";
 import { byteaJson, checkJson, conflictClause, type Filled, type Target } from "./insert.js";
+import type { LocalState } from "./local-state.js";
 import type { Session } from "./session.js";
 
 type Value = Filled["json"];
+
+export interface ExistingTarget extends Target {
+  /** The column that takes each key of a payload. */
+  readonly byKey: ReadonlyMap<string, TableColumn>;
+  /** A column takes the whole payload. */
+  readonly takesAll: boolean;
+}
 
 /** Any time with all nine decimals, to try the time column with. */
 const SAMPLE_TIME = 1_700_000_000_123_456_789n;
@@ -37,6 +47,12 @@ function payloadValue(key: string, { base }: TableColumn): Value {
     if (!Object.hasOwn(payload, key)) return undefined;
     const value = payload[key];
     if (base === "bytea" && value instanceof Uint8Array) return byteaJson(value);
+    if (base === "_bytea" && Array.isArray(value)) {
+      const items = value.map((item) =>
+        item instanceof Uint8Array ? byteaJson(item) : stringifyJson(item),
+      );
+      return `[${items.join(",")}]`;
+    }
     const json = stringifyJson(value);
     checkJson(json, `the key ${JSON.stringify(key)}`);
     return json;
@@ -94,7 +110,7 @@ export async function existingTarget(
   session: Session,
   name: string,
   configured: JsonShape,
-): Promise<Target> {
+): Promise<ExistingTarget> {
   const table = await findTable(session, name);
   const has = (key: string): boolean => table.columns.some((column) => column.name === key);
   // DC's tables call the time `date`.
@@ -109,20 +125,49 @@ export async function existingTarget(
     key === "tag" ||
     key === shape.time_key ||
     (own.has(key) && (shape.format === "record" || onConflict !== undefined));
+  const byKey = new Map<string, TableColumn>();
   const sourceOf = (column: TableColumn): Value => {
     const { name } = column;
     const [ours, theirs] = [own.get(name), payloadValue(name, column)];
-    if (ours) return isOurs(name) ? ours : (record) => theirs(record) ?? ours(record);
+    if (ours && isOurs(name)) return ours;
+    byKey.set(name, column);
+    if (ours) return (record) => theirs(record) ?? ours(record);
     if (!name.startsWith("_") || !isOurs(name.slice(1))) return theirs;
+    byKey.set(name.slice(1), column);
     const displaced = payloadValue(name.slice(1), column);
     return (record) => theirs(record) ?? displaced(record);
   };
   const writable = table.columns.filter(({ generated }) => !generated);
-  const filled = writable.map((column) => ({ column, json: sourceOf(column) }));
-  return { table, filled, onConflict };
+  const filled = writable.map((column) => {
+    const json = sourceOf(column);
+    // The type of the time's column is how the user chooses its resolution.
+    return { column, json: column.name === shape.time_key ? json : exactly(column, json) };
+  });
+  const takesAll = own.has("data") && writable.some(({ name }) => name === "data");
+  return { table, filled, onConflict, byKey, takesAll };
 }
 
-/** Whether the table would keep nothing at all of the Record. */
-export function isEmptyRow({ filled }: Target, record: DcRecord): boolean {
-  return filled.every(({ json }) => json(record) === undefined);
+/** Throws when the table would keep nothing of the payload, or of a Record that has none. */
+export function checkMatch(target: ExistingTarget, record: DcRecord): void {
+  const { table, filled, byKey, takesAll } = target;
+  const keys = record.data === null ? [] : Object.keys(payloadOf(record));
+  if (takesAll || keys.some((key) => byKey.has(key))) return;
+  if (keys.length === 0 && filled.some(({ json }) => json(record) !== undefined)) return;
+  const shown = JSON.stringify(keys.slice(0, 10)).slice(0, 200);
+  throw new UnfitRecordError(
+    `the table ${table.name} has no column for any of the Record's keys: ${shown}`,
+  );
+}
+
+/** The table is not ours to comment on, so the data folder has the units of its columns. */
+export function keepUnits(
+  { table, byKey }: ExistingTarget,
+  { id, fields }: DatasetLayout,
+  local: LocalState,
+): Promise<void> {
+  const filled = fields.flatMap((field) => {
+    const column = byKey.get(field.name);
+    return column ? [{ field, column }] : [];
+  });
+  return local.keepUnits(table, id, filled);
 }

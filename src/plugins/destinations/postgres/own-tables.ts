@@ -3,13 +3,14 @@
  * only insert can read, and which are dumped, renamed and dropped with their table:
  *
  *   on a table    dc-engine format 1
- *   on a column   dc-engine field <id> <type>
+ *   on a column   dc-engine field <id> <type>, and for a number: unit <JSON text>
  */
 import { createHash } from "node:crypto";
+import pg from "pg";
 import type { DatasetLayout, FieldType } from "../../../record/dataset.js";
 import type { DcRecord } from "../../../record/record.js";
 import { stringifyJson } from "../../../wire/json.js";
-import { isFloat, partsOf } from "../../datasets/field-type.js";
+import { isFloat, isNumeric, partsOf } from "../../datasets/field-type.js";
 import {
   type Column,
   columnsOf,
@@ -20,13 +21,17 @@ import {
   TIME_COLUMN,
 } from "../sql-layout.js";
 import { describeTable, type Table, type TableColumn } from "./catalog.js";
+import { exactly } from "./exact-values.js";
 import { byteaJson, conflictClause, type Filled, type Target } from "./insert.js";
+import type { LocalState } from "./local-state.js";
 import type { Session } from "./session.js";
 
 const FORMAT = 1;
 
 /** "dc-engin" in ASCII. Engines take turns under this advisory lock to make or change tables. */
 const LAYOUT_LOCK = "7233675265432447342";
+
+const FIELD_NOTE = /dc-engine field (-?\d+) ([\w<>]+)(?: unit ("(?:[^"\\]|\\.)*"))?/;
 
 const NAME_BYTES_MAX = 63;
 const SYSTEM_COLUMNS = /^(tableoid|xmin|xmax|cmin|cmax|ctid)$/;
@@ -136,12 +141,16 @@ export async function recordsTarget(session: Session): Promise<Target> {
   return targetOf(table, filled);
 }
 
+/** What our comment on the column says, if it has one. */
+function notedColumn({ name, comment }: TableColumn): Column | undefined {
+  const [, id, type, unit] = FIELD_NOTE.exec(comment ?? "") ?? [];
+  if (!type) return undefined;
+  return { id: Number(id), name, type: type as FieldType, unit: unit && JSON.parse(unit) };
+}
+
 /** A column without our comment, as in a table that the user has made, is known by its name. */
 function storedColumns(table: Table, wanted: readonly Column[]): Column[] {
-  const noted = table.columns.flatMap(({ name, comment }) => {
-    const [, id, type] = /dc-engine field (-?\d+) ([\w<>]+)/.exec(comment ?? "") ?? [];
-    return type ? [{ id: Number(id), name, type: type as FieldType }] : [];
-  });
+  const noted = table.columns.flatMap((column) => notedColumn(column) ?? []);
   const adopted = wanted.filter(
     ({ id, name }) =>
       !noted.some((column) => column.id === id || column.name === name) &&
@@ -158,8 +167,12 @@ function datasetChanges(name: string, dataset: DatasetLayout, table: Table | und
   const quoted = (column: string): string => quoteName(fitted(column));
   const definition = ({ id, name, type }: Column): string =>
     `${quoted(name)} ${sqlType(type)}${id === ID_COLUMN.id ? ' COLLATE "C"' : ""}`;
-  const note = (column: Column): string =>
-    `COMMENT ON COLUMN ${name}.${quoted(column.name)} IS 'dc-engine field ${column.id} ${column.type}'`;
+  const note = ({ id, name: column, type, unit }: Column, around?: string | null): string => {
+    const ofUnit = isNumeric(type) && unit !== undefined ? ` unit ${JSON.stringify(unit)}` : "";
+    const ours = `dc-engine field ${id} ${type}${ofUnit}`;
+    const text = around?.replace(FIELD_NOTE, () => ours) ?? ours;
+    return `COMMENT ON COLUMN ${name}.${quoted(column)} IS ${pg.escapeLiteral(text)}`;
+  };
   if (!table) {
     const [id, time] = [ID_COLUMN, TIME_COLUMN].map((own) =>
       quoted((added.find((column) => column.id === own.id) as Column).name),
@@ -168,18 +181,22 @@ function datasetChanges(name: string, dataset: DatasetLayout, table: Table | und
       `CREATE TABLE ${name} (${added.map(definition).join(", ")}, PRIMARY KEY (${id}, ${time}))`,
       `CREATE INDEX ON ${name} (${time})`,
       `COMMENT ON TABLE ${name} IS 'dc-engine format ${FORMAT}'`,
-      ...added.map(note),
+      ...added.map((column) => note(column)),
     ];
   }
   const lacking = added.find(({ id }) => id < 0);
   if (lacking) throw foreign(table, `a column ${quoteName(lacking.name)}`);
-  const bare = columns.filter((column) =>
-    table.columns.some((found) => found.name === column.name && found.comment === null),
-  );
+  const renewed = stored.flatMap((before) => {
+    const after = columns.find(({ id }) => id === before.id) as Column;
+    const { comment } = table.columns.find((found) => found.name === before.name) as TableColumn;
+    const isOutdated = comment === null || (isNumeric(after.type) && after.unit !== before.unit);
+    return isOutdated && table.owned ? [note(after, comment)] : [];
+  });
   return [
     ...renames.map(({ from, to }) => `ALTER TABLE ${name} RENAME ${quoted(from)} TO ${quoted(to)}`),
     ...added.map((column) => `ALTER TABLE ${name} ADD ${definition(column)}`),
-    ...[...added, ...(table.owned ? bare : [])].map(note),
+    ...added.map((column) => note(column)),
+    ...renewed,
   ];
 }
 
@@ -190,7 +207,11 @@ function fieldValue(name: string): Filled["json"] {
   };
 }
 
-export async function datasetTarget(session: Session, dataset: DatasetLayout): Promise<Target> {
+export async function datasetTarget(
+  session: Session,
+  dataset: DatasetLayout,
+  local: LocalState,
+): Promise<Target> {
   const fields = dataset.fields.map((field) => ({
     ...field,
     name: fitted(field.name.replace(SYSTEM_COLUMNS, "_$1")),
@@ -198,9 +219,19 @@ export async function datasetTarget(session: Session, dataset: DatasetLayout): P
   const [name, layout] = [quoteName(fitted(dataset.id)), { ...dataset, fields }];
   const table = await layOut(session, name, (found) => datasetChanges(name, layout, found));
   const values = [...RECORD_VALUES, ...dataset.fields.map((field) => fieldValue(field.name))];
-  const filled = columnsOf(layout).map(({ name, type }, at) => ({
-    column: columnOf(table, name, sqlType(type)),
-    json: values[at] as Filled["json"],
-  }));
-  return targetOf(table, filled);
+  const filled = columnsOf(layout).map(({ id, name, type }, at): Filled => {
+    const json = values[at] as Filled["json"];
+    // The user may have given a field's column another type, which then takes what it can hold.
+    const retyped = table.columns.find(
+      (found) => found.name === name && found.type !== sqlType(type),
+    );
+    if (retyped && id > 0) return { column: retyped, json: exactly(retyped, json) };
+    return { column: columnOf(table, name, sqlType(type)), json };
+  });
+  const target = targetOf(table, filled);
+  const unnoted = dataset.fields
+    .map((field, at) => ({ field, column: (filled[RECORD_VALUES.length + at] as Filled).column }))
+    .filter(({ column }) => notedColumn(column)?.unit === undefined);
+  await local.keepUnits(table, dataset.id, unnoted);
+  return target;
 }

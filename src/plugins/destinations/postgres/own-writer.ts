@@ -2,8 +2,10 @@ import type { DatasetLayout } from "../../../record/dataset.js";
 import { codeOf } from "../../../record/errors.js";
 import type { DcRecord } from "../../../record/record.js";
 import { byDataset } from "../sql-layout.js";
+import { checkUnchanged, type Table } from "./catalog.js";
 import { CopyRows } from "./copy-rows.js";
 import { checkRecord, copyStatement, insertOf, type Target } from "./insert.js";
+import type { LocalState } from "./local-state.js";
 import { datasetTarget, recordsTarget } from "./own-tables.js";
 import type { Session } from "./session.js";
 
@@ -48,13 +50,20 @@ export class OwnBatch {
 /** COPY is several times as fast as INSERT, but cannot skip a Record that is there already. */
 export class OwnWriter {
   readonly #datasets: readonly DatasetLayout[];
+  readonly #local: LocalState;
   /** By Dataset. Each table is made when its first Record comes. */
   readonly #targets = new Map<string | undefined, Target>();
   /** The last batch had Records that were in `records` already, so the next may have too. */
   #isRepeating = false;
 
-  constructor(datasets: readonly DatasetLayout[]) {
+  constructor(datasets: readonly DatasetLayout[], local: LocalState) {
     this.#datasets = datasets;
+    this.#local = local;
+  }
+
+  /** As they were when they were first written to. */
+  get tables(): Table[] {
+    return [...this.#targets.values()].map(({ table }) => table);
   }
 
   newBatch(): OwnBatch {
@@ -75,6 +84,11 @@ export class OwnWriter {
       await session.transaction(async () => {
         if (copy) await session.copy(copyStatement(copy), copied.finish());
         for (const [target, records] of groups) await this.#insert(session, target, records);
+        const written = [...(copy ? [copy] : []), ...groups.map(([target]) => target)];
+        await checkUnchanged(
+          session,
+          written.map(({ table }) => table),
+        );
       });
       return true;
     } catch (error) {
@@ -84,7 +98,7 @@ export class OwnWriter {
     }
   }
 
-  /** The tables may be changed before the next connection. */
+  /** The tables are described again at their next write. */
   forget(): void {
     this.#targets.clear();
   }
@@ -99,7 +113,9 @@ export class OwnWriter {
     let target = this.#targets.get(id);
     if (!target) {
       const dataset = this.#datasets.find((layout) => layout.id === id);
-      target = await (dataset ? datasetTarget(session, dataset) : recordsTarget(session));
+      target = await (dataset
+        ? datasetTarget(session, dataset, this.#local)
+        : recordsTarget(session));
       this.#targets.set(id, target);
     }
     return target;

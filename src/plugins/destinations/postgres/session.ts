@@ -1,12 +1,17 @@
 import type { Socket } from "node:net";
 import pg from "pg";
 import { messageOf } from "../../../record/errors.js";
-import type { PostgresConfig } from "./config.js";
-
-export type Server = Omit<PostgresConfig, "table"> & { resolvePath(path: string): string };
+import {
+  clientOf,
+  connectionOf,
+  lacksTls,
+  mayTryNext,
+  requireBinding,
+  type Server,
+} from "./connection.js";
 
 /** Makes the current transaction's commit wait for the disk, whatever the server's default. */
-export const DURABLE_COMMIT = `SELECT set_config('synchronous_commit', 'on', true)
+const DURABLE_COMMIT = `SELECT set_config('synchronous_commit', 'on', true)
   WHERE current_setting('synchronous_commit') = 'off'`;
 
 const COPY_PART_BYTES: number = 64 * 1024;
@@ -14,35 +19,6 @@ const COPY_PART_BYTES: number = 64 * 1024;
 /** Says which server. `cause` is the driver's error, with the SQLSTATE where there is one. */
 export class PostgresError extends Error {
   declare readonly cause: Partial<pg.DatabaseError>;
-}
-
-function clientConfig({ url, password, resolvePath, ...keys }: Server): pg.ClientConfig {
-  const { host = "127.0.0.1", port = 5432, user, database } = keys;
-  const common = { fallback_application_name: "dc-engine", keepAlive: true };
-  if (url === undefined) return { ...common, host, port, user, password, database };
-  const address = new URL(url);
-  const query = address.searchParams;
-  // Without this, pg takes every sslmode for verify-full, and warns on standard error.
-  query.set("uselibpqcompat", "true");
-  if (password !== undefined) query.set("password", password);
-  if (query.get("sslrootcert") === "system") {
-    query.delete("sslrootcert");
-    query.set("sslmode", "verify-full");
-  }
-  for (const key of ["sslrootcert", "sslcert", "sslkey"]) {
-    const path = query.get(key);
-    if (path) query.set(key, resolvePath(path));
-  }
-  return { ...common, connectionString: address.href };
-}
-
-/** `sslmode=prefer` falls back to plain text, which pg does not do by itself. */
-function withoutTls(server: Server, error: unknown): Server | undefined {
-  const url = URL.parse(server.url ?? "");
-  if (url?.searchParams.get("sslmode") !== "prefer") return undefined;
-  if (!messageOf(error).includes("does not support SSL")) return undefined;
-  url.searchParams.set("sslmode", "disable");
-  return { ...server, url: url.href };
 }
 
 /** pg reports a missing password as a fault in its SASL code. A server would give this SQLSTATE. */
@@ -65,27 +41,42 @@ export class Session {
   readonly #signal: AbortSignal;
   /** Why the connection ended. It can do so while idle, and the next call then says it. */
   #lost: Error | undefined;
+  /** The statement that sets the search path until the transaction ends, if one was chosen. */
+  #setPath = "";
+  #isInTransaction = false;
 
-  private constructor(server: Server, signal: AbortSignal) {
-    this.#client = new pg.Client(clientConfig(server));
+  private constructor(client: pg.Client, timeoutMs: number, signal: AbortSignal) {
+    this.#client = client;
     this.#client.on("error", (error) => {
       this.#lost ??= error;
     });
-    this.#timeoutMs = server.timeout;
+    this.#timeoutMs = timeoutMs;
     this.#signal = signal;
   }
 
   static async open(server: Server, signal: AbortSignal): Promise<Session> {
-    const session = new Session(server, signal);
-    try {
-      await session.#call(() => session.#client.connect());
-      return session;
-    } catch (error) {
-      session.#socket.destroy();
-      const plain = withoutTls(server, error);
-      if (plain) return Session.open(plain, signal);
-      throw error;
+    const { attempts, requiresBinding, searchPath } = connectionOf(server);
+    let failure: PostgresError | undefined;
+    for (const attempt of attempts) {
+      const session = new Session(clientOf(attempt), server.timeout, signal);
+      if (searchPath !== undefined) {
+        session.#setPath = `SELECT set_config('search_path', ${pg.escapeLiteral(searchPath)}, true)`;
+      }
+      try {
+        await session.#connect(requiresBinding);
+        return session;
+      } catch (error) {
+        session.#socket.destroy();
+        const { message, cause } = error as PostgresError;
+        const isNews = failure && !lacksTls(failure) && failure.message !== message;
+        const earlier = isNews
+          ? ` (${attempt.ssl ? "without" : "with"} TLS: ${messageOf(failure?.cause)})`
+          : "";
+        failure = new PostgresError(message + earlier, { cause });
+        if (!mayTryNext(attempt, cause)) break;
+      }
     }
+    throw failure;
   }
 
   get bytesSent(): number {
@@ -94,16 +85,19 @@ export class Session {
 
   /** Without `values`, the text may hold several statements, and no rows come back. */
   async query<Row>(text: string, values?: readonly unknown[]): Promise<Row[]> {
+    if (this.#setPath && !this.#isInTransaction) {
+      return this.#within("BEGIN", () => this.query(text, values));
+    }
     const result = await this.#call(() => this.#client.query(text, values && [...values]));
     return values ? result.rows : [];
   }
 
-  /** How many rows the statement changed. */
+  /** How many rows the statement changed. Call it in a transaction. */
   async change(text: string, values: readonly unknown[]): Promise<number> {
     return (await this.#call(() => this.#client.query(text, [...values]))).rowCount ?? 0;
   }
 
-  /** Runs `COPY … FROM STDIN`. */
+  /** Runs `COPY … FROM STDIN`. Call it in a transaction. */
   copy(text: string, rows: Buffer): Promise<void> {
     const copying = (resolve: () => void, reject: (error: unknown) => void): void => {
       const handleCopyInResponse = (channel: CopyChannel): void => {
@@ -123,22 +117,12 @@ export class Session {
    * The server gets time limits too, or each attempt that we give up would leave a backend waiting
    * or holding locks. They last for the transaction only, which suits a pooler.
    */
-  async transaction<Result>(work: () => Promise<Result>): Promise<Result> {
-    await this.query(
-      `BEGIN ISOLATION LEVEL READ COMMITTED;
+  transaction<Result>(work: () => Promise<Result>): Promise<Result> {
+    const begin = `BEGIN ISOLATION LEVEL READ COMMITTED;
        SET LOCAL lock_timeout = ${Math.ceil(this.#timeoutMs * 0.8)};
        SET LOCAL idle_in_transaction_session_timeout = ${this.#timeoutMs * 2};
-       ${DURABLE_COMMIT}`,
-    );
-    try {
-      const result = await work();
-      await this.query("COMMIT");
-      return result;
-    } catch (error) {
-      // If this fails the connection is gone, and the transaction with it.
-      await this.query("ROLLBACK").catch(() => {});
-      throw error;
-    }
+       ${DURABLE_COMMIT}`;
+    return this.#within(begin, work);
   }
 
   /** Says goodbye, and does not wait for a server that may be silent. */
@@ -152,14 +136,39 @@ export class Session {
     return this.#client.connection.stream as Socket;
   }
 
+  #end(reason: string): void {
+    this.#lost ??= new Error(reason);
+    this.#socket.destroy();
+  }
+
+  #connect(requiresBinding: boolean): Promise<void> {
+    if (requiresBinding) requireBinding(this.#client, (reason) => this.#end(reason));
+    return this.#call(async () => {
+      await this.#client.connect();
+      if (this.#lost) throw this.#lost;
+    });
+  }
+
+  async #within<Result>(begin: string, work: () => Promise<Result>): Promise<Result> {
+    this.#isInTransaction = true;
+    try {
+      await this.query(`${begin}; ${this.#setPath}`);
+      const result = await work();
+      await this.query("COMMIT");
+      return result;
+    } catch (error) {
+      // If this fails the connection is gone, and the transaction with it.
+      await this.query("ROLLBACK").catch(() => {});
+      throw error;
+    } finally {
+      this.#isInTransaction = false;
+    }
+  }
+
   async #call<Result>(work: () => Promise<Result>): Promise<Result> {
     const socket = this.#socket;
-    const end = (reason: string): void => {
-      this.#lost ??= new Error(reason);
-      this.#socket.destroy();
-    };
-    const onSilence = (): void => end(`no answer within ${this.#timeoutMs} ms`);
-    const onAbort = (): void => end("the engine has stopped");
+    const onSilence = (): void => this.#end(`no answer within ${this.#timeoutMs} ms`);
+    const onAbort = (): void => this.#end("the engine has stopped");
     // A socket's timeout starts again while bytes move, so a slow link is no outage.
     socket.setTimeout(this.#timeoutMs).on("timeout", onSilence);
     this.#signal.addEventListener("abort", onAbort);
