@@ -16,10 +16,13 @@ export async function validate(config: Config, runtime: Runtime): Promise<void> 
   const datasets = datasetsById(config.datasets);
   const datasetCheck = new DatasetCheck(config, datasets, runtime.log);
   const ignore = (): void => undefined;
+  let own = shipsOverForward(config.shipper) ? [] : config.destinations;
   if (config.shipper.mode === "vector") {
-    await (await import("../config/vector/render.js")).renderVector(config);
+    const rendering = await (await import("../config/vector/render.js")).renderVector(config);
+    for (const warning of rendering.warnings) runtime.log.warn({}, warning);
+    own = rendering.own;
   }
-  for (const entry of shipsOverForward(config.shipper) ? [] : config.destinations) {
+  for (const entry of own) {
     const folder = { ageMs: (): number => 0, reportExpired: ignore };
     await createDestination(entry, { config, datasets }, runtime, folder);
   }

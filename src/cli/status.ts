@@ -33,6 +33,9 @@ function notesOf({ sources, destinations, lanes, dead_letters }: Status): string
     ...new Set(
       Object.values(lanes).flatMap(({ blocked }) => (blocked ? `blocked: ${blocked}` : [])),
     ),
+    ...(destinations.vector?.delivered
+      ? ["vector: delivered means that Vector has them; only its log tells what its sinks wrote"]
+      : []),
     ...(dead_letters.kept > 0
       ? [`${countText(dead_letters.kept, "dead letter")}: see dead-letters list`]
       : []),

@@ -10,6 +10,9 @@ export function secretOf(value: string, keys: readonly unknown[]): string | unde
   return isSecret ? value : /^[a-z][\w+.-]*:\/\/[^:/]*:(.*)@/is.exec(value)?.[1];
 }
 
+export const UNSET_IN_SECRET =
+  "${ starts a variable, and that one is not set; write a literal ${ as $${, or put the whole secret in a variable";
+
 /** A reference amid a secret's other characters may be a part of it, so its name is not shown. */
 export function mayReveal(value: string, keys: readonly unknown[]): boolean {
   const secret = secretOf(value, keys) ?? "";

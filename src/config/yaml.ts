@@ -17,7 +17,7 @@ import {
 import { ConfigError, messageOf } from "../record/errors.js";
 import { NESTING_MAX } from "../record/record.js";
 import type { KeyPath, Provenance } from "./model.js";
-import { expandVariables, mayReveal, SECRET_KEY, secretOf } from "./variables.js";
+import { expandVariables, mayReveal, SECRET_KEY, secretOf, UNSET_IN_SECRET } from "./variables.js";
 
 export interface YamlFile extends Pick<Provenance, "locate" | "textAt"> {
   readonly value: unknown;
@@ -36,9 +36,6 @@ const QUOTING_CAUSES: Partial<Record<YAMLError["code"], string>> = {
   TAG_RESOLVE_FAILED: `YAML reads ! as the start of a tag: ${QUOTE}`,
   BAD_COLLECTION_TYPE: `YAML reads ! as the start of a tag: ${QUOTE}`,
 };
-
-const UNSET_IN_SECRET =
-  "${ starts a variable, and that one is not set; write a literal ${ as $${, or put the whole secret in a variable";
 
 /** Also looks in what `<<` merges. */
 function pairOf(document: Document, map: unknown, name: string): Pair | undefined {

@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -7,7 +7,7 @@ import { expect, it, onTestFinished } from "vitest";
 import { createEngine } from "../../src/index.js";
 import { askControl } from "../../src/wire/control.js";
 import { until } from "../support/basics.js";
-import { jsonLines, startCli } from "../support/cli.js";
+import { cli, jsonLines, startCli } from "../support/cli.js";
 import { scratch } from "../support/files.js";
 import { freePort } from "../support/network.js";
 
@@ -20,10 +20,10 @@ async function setUp(vector = {}, rest = {}) {
   const port = await freePort();
   const retry = { min_backoff: "20ms", max_backoff: "100ms" };
   const shipper = { mode: "vector", data_dir: dir, address: port, heartbeat_timeout: "2s", retry };
-  const store = { user: "dc", password: "hunter2", table: "t" };
+  const store = { url: "http://dc:hunter2@127.0.0.1:1/" };
   const config = {
     shipper: { ...shipper, vector: { binary, ...vector } },
-    destinations: [{ id: "pg", kind: "postgres", inputs: ["/a/**"], config: store }],
+    destinations: [{ id: "web", kind: "http", inputs: ["/a/**"], config: store }],
     ...rest,
   };
   const events = () => linesOf(join(dir, "events.jsonl"));
@@ -164,6 +164,69 @@ it.each(["vector", "external"])(
     expect([existsSync(join(dir, "vector.toml")), events()]).toEqual([mode === "vector", []]);
   },
 );
+
+it("the engine delivers where Vector's sink would drop, and sends Vector only what it reads", async () => {
+  const [snippet, blocked] = ["search.toml", "blocked"].map((name) => join(scratch(), name));
+  writeFileSync(snippet, '[sinks.search]\ntype = "elasticsearch"\ninputs = ["dc.f.read"]');
+  writeFileSync(blocked, "");
+  const path = join(blocked, "out.jsonl");
+  const { dir, config, events } = await setUp({ snippets: [snippet] });
+  const log = { id: "log", kind: "file", inputs: ["/f/**"], config: { path } };
+  const engine = await engineOf({ ...config, destinations: [...config.destinations, log] });
+  await engine.start();
+  for (const topic of ["/a/b", "/f/read", "/f/other"])
+    await engine.emit(topic, { n: 1 }, { time: 5n });
+  await until(async () =>
+    expect((await engine.status()).destinations).toMatchObject({
+      vector: { routed: 2, delivered: 2 },
+      log: { delivered: 0, pending: 2, last_error: expect.stringContaining(blocked) },
+    }),
+  );
+  expect(events().flatMap(({ tag }) => tag ?? [])).toEqual(["a.b", "f.read"]);
+  rmSync(blocked);
+  await until(() =>
+    expect(linesOf(path)).toEqual(["f.read", "f.other"].map((tag) => ({ tag, date: 5, n: 1 }))),
+  );
+  expect(engine.logged).toContainEqual(expect.stringMatching(/"search" has no retry_strategy/));
+  expect((await cli(["status", "--data-dir", dir])).stdout).toContain("vector: delivered means");
+});
+
+it("no Vector is started, or waited for, when nothing needs it", async () => {
+  const destinations = [{ id: "local", kind: "sqlite", inputs: ["/**"] }];
+  const { config, events } = await setUp({}, { destinations });
+  const engine = await engineOf(config);
+  await engine.start();
+  await engine.emit("/a", { n: 1 });
+  await engine.stop();
+  expect((await engine.status()).destinations).toEqual({
+    local: expect.objectContaining({ delivered: 1 }),
+  });
+  expect(events()).toEqual([]);
+});
+
+it("a backlog that Vector no longer has a sink for is parked, not called delivered", async () => {
+  const { port, config, records } = await setUp({}, { shutdown_timeout: "50ms" });
+  const mute = createServer((socket) => socket.on("error", () => {}).resume()).listen(
+    port,
+    "127.0.0.1",
+  );
+  const before = await engineOf({
+    ...config,
+    shipper: { ...config.shipper, vector: { managed: false } },
+  });
+  await before.start();
+  await before.emit("/a/gone", { n: 1 });
+  await before.emit("/a/kept", { n: 2 });
+  await before.stop();
+  await new Promise((resolve) => mute.close(resolve));
+  const destinations = [{ ...config.destinations[0], inputs: ["/a/kept"] }];
+  const after = await engineOf({ ...config, destinations });
+  await after.start();
+  await until(async () =>
+    expect((await after.status()).destinations.vector).toMatchObject({ delivered: 1, dead: 1 }),
+  );
+  expect(records()).toMatchObject([{ n: 2 }]);
+});
 
 it("the kind vector needs the mode", async () => {
   const edge = { id: "edge", kind: "vector", inputs: ["/a"], config: { address: "127.0.0.1:1" } };

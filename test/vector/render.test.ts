@@ -2,7 +2,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import toml from "@iarna/toml";
 import fc from "fast-check";
-import { expect, it } from "vitest";
+import { expect, it, onTestFinished, vi } from "vitest";
 import { parseConfig } from "../../src/config/parse.js";
 import { renderVector } from "../../src/config/vector/render.js";
 import { tagOf } from "../../src/record/shape.js";
@@ -16,10 +16,13 @@ async function textOf(destinations, vector = {}, rest = {}) {
   return (await renderVector(config)).toml;
 }
 
+/** A Forward server that someone else runs is sent everything, so it gets every sink. */
+const EXTERNAL = { shipper: { mode: "external", address: 24224 } };
+
 const rendered = async (...given) => toml.parse(await textOf(...given));
 const entry = (kind, config, inputs = ["/a"], id = "out") => ({ id, kind, inputs, config });
-const sinkOf = async (kind, config, vector?) =>
-  (await rendered([entry(kind, config)], vector)).sinks.out;
+const sinkOf = async (kind, config, vector?, rest?) =>
+  (await rendered([entry(kind, config)], vector, rest)).sinks.out;
 
 function snippets(...texts) {
   const dir = scratch();
@@ -41,10 +44,10 @@ function holds(source, tag) {
 
 it("has DC's components, routes, buffers and acknowledgements", async () => {
   const inputs = ["/dc/measurement/cpu", "/dc/raw/**"];
-  const config = await rendered([
-    entry("file", { path: "out.jsonl" }, inputs),
-    entry("console", {}, ["/a"], "screen"),
-  ]);
+  const config = await rendered(
+    [entry("file", { path: "%F.jsonl" }, inputs), entry("console", {}, ["/a"], "screen")],
+    { templates: true },
+  );
   expect(config).toMatchObject({
     data_dir: "/data/vector",
     acknowledgements: { enabled: true },
@@ -60,7 +63,7 @@ it("has DC's components, routes, buffers and acknowledgements", async () => {
   expect(config.transforms.dc_bridge_normalize.source).toContain(".date = to_unix_timestamp!(");
   expect(config.sinks).toEqual({
     out: {
-      ...{ type: "file", path: "/base/out.jsonl", encoding: { codec: "json" } },
+      ...{ type: "file", path: "/base/%F.jsonl", encoding: { codec: "json" } },
       inputs: ["dc.dc.measurement.cpu", "dc.dc.raw"],
       buffer: { type: "disk", max_size: 268435488 },
     },
@@ -102,15 +105,19 @@ it("two formats of one time key both reach their sinks", async () => {
 it("text stays text in TOML, URLs, SQL and VRL", async () => {
   // biome-ignore lint/suspicious/noTemplateCurlyInString: Vector must not expand it
   const secret = 'p@ss/"\\\n$HOME ${X} SECRET[a.b] 100%';
-  const text = await textOf([
-    entry("postgres", { user: "d@c", password: secret, table: "logs.my table; --" }),
-    entry(
-      "s3",
-      { bucket: "bb", access_key_id: "k", secret_access_key: secret, time_key: "@t" },
-      ["/a"],
-      "s3",
-    ),
-  ]);
+  const text = await textOf(
+    [
+      entry("postgres", { user: "d@c", password: secret, table: "logs.my table; --" }),
+      entry(
+        "s3",
+        { bucket: "bb", access_key_id: "k", secret_access_key: secret, time_key: "@t" },
+        ["/a"],
+        "s3",
+      ),
+    ],
+    {},
+    EXTERNAL,
+  );
   const { sinks, transforms } = toml.parse(text);
   expect(text).not.toMatch(/\$[\w{]|SECRET\[/);
   expect(sinks.s3.auth.secret_access_key).toBe(secret);
@@ -132,7 +139,9 @@ it("s3, kafka, http and vector become the sinks of the same name", async () => {
   });
   const sasl = { mechanism: "scram-sha-256", username: "u", password: "p" };
   const cluster = { brokers: "a:1,b:2", tls: { ca_file: "ca.pem" }, sasl };
-  expect(await sinkOf("kafka", { ...cluster, topic: "t", key: "/header/frame-id" })).toMatchObject({
+  expect(
+    await sinkOf("kafka", { ...cluster, topic: "t", key: "/header/frame-id" }, {}, EXTERNAL),
+  ).toMatchObject({
     ...{ bootstrap_servers: "a:1,b:2", topic: "t", key_field: '.header."frame-id"' },
     tls: { enabled: true, ca_file: "/base/ca.pem" },
     sasl: { enabled: true, mechanism: "SCRAM-SHA-256" },
@@ -169,7 +178,7 @@ it.each([
   [entry("console", {}, ["/a"], "dc"), /id: "dc" is the id of a generated/],
   [entry("console", {}, ["/a"], "a.b"), /id: Vector allows no "."/],
 ])("refuses what Vector cannot do: %j", async (destination, message) => {
-  await expect(textOf([destination])).rejects.toThrow(message);
+  await expect(textOf([destination], {}, EXTERNAL)).rejects.toThrow(message);
 });
 
 it("merges snippets, with their types and settings, and routes for topics under a glob", async () => {
@@ -187,10 +196,75 @@ it("merges snippets, with their types and settings, and routes for topics under 
   expect(text).toContain("SECRET[a.b]");
 });
 
+it("a refused login or a missing bucket is retried, and a bucket has a region", async () => {
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const retrying = { retry_strategy: { type: "all" }, buffer: { type: "disk" } };
+  expect(await sinkOf("http", { url: "http://127.0.0.1:1/" })).toMatchObject(retrying);
+  vi.stubEnv("AWS_REGION", "");
+  expect(await sinkOf("s3", { bucket: "bb" })).toMatchObject({ ...retrying, region: "us-east-1" });
+  vi.stubEnv("AWS_REGION", "eu-west-1");
+  expect((await sinkOf("s3", { bucket: "bb" })).region).toBe("eu-west-1");
+});
+
+it.each([
+  ["postgres", { user: "u", table: "t" }],
+  ["kafka", { brokers: "a:1", topic: "t" }],
+  ["file", { path: "out.jsonl" }],
+  ["sqlite", {}],
+])(
+  "Vector gets no sink for %s, the file says so, and snippets keep the route",
+  async (kind, config) => {
+    const alone = await textOf([entry(kind, config)]);
+    expect(alone).toContain(`# dc-engine itself delivers to out (${kind})`);
+    expect(Object.values(toml.parse(alone).sinks)).toMatchObject([{ type: "blackhole" }]);
+    const { sinks, transforms } = await rendered(
+      [entry(kind, config)],
+      snippets(`${SINK}inputs = ["dc.a"]`),
+    );
+    expect(Object.keys(sinks)).toEqual(["x"]);
+    expect(transforms.dc.route.a.source).toBe('.tag == "a"');
+  },
+);
+
+it("a snippet's sink of Records has a disk buffer, and retries where it can", async () => {
+  const text = `
+    [sinks]
+    late = { type = "aws_s3", inputs = ["second.errors"] }
+    memory = { type = "loki", inputs = ["dc.a"], buffer = { max_events = 9 } }
+    chosen = { type = "http", inputs = ["dc.*"], retry_strategy = { type = "none" }, buffer = { type = "disk", max_size = 300000000 } }
+    metrics = { type = "prometheus_exporter", inputs = ["own"] }
+    [transforms]
+    second = { type = "route", inputs = ["first"] }
+    first = { type = "remap", inputs = ["dc.a"] }
+    [sources.own]
+    type = "internal_metrics"`;
+  const { sinks } = await rendered([entry("sqlite", {})], snippets(text));
+  const disk = { type: "disk", max_size: 268435488 };
+  expect(
+    Object.values(sinks).map(({ buffer, retry_strategy }) => [buffer, retry_strategy?.type]),
+  ).toEqual([
+    [disk, "all"],
+    [disk, undefined],
+    [{ ...disk, max_size: 300000000 }, "none"],
+    [undefined, undefined],
+  ]);
+});
+
+it("a snippet's variables are filled in, and their values stay text", async () => {
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const secret = 'a"\nb $HOME';
+  vi.stubEnv("DC_TEST_KEY", secret);
+  const given = `${SINK}key = "\${DC_TEST_KEY}"\nlist = ["\${DC_TEST_UNSET:-b}", "$\${c} $1"]`;
+  const text = await textOf([entry("console", {})], snippets(given));
+  expect(toml.parse(text).sinks.x).toMatchObject({ key: secret, list: ["b", `\${c} $1`] });
+  expect(text).not.toMatch(/\$[\w{]/);
+});
+
 const SINK = '[sinks.x]\ntype = "blackhole"\n';
 
 it.each([
   [[`${SINK}password = hunter2`], /snippets\[0\]: \S+0\.toml:3:12: Invalid TOML(?!.*hunter2)/s],
+  [[`${SINK}key = "\${DC_TEST_UNSET}"`], /0\.toml:3: .* DC_TEST_UNSET is not set/],
   [["# nothing"], /0\.toml:1: it has none of these: sources/],
   [['\n[sinks.out]\ntype = "a"'], /0\.toml:2: the id "out" is taken by a Destination/],
   [['[transforms.dc]\ntype = "a"'], /the id "dc" is taken by a generated component/],
@@ -212,10 +286,13 @@ it("render prints the file, and validate locates a fault without needing the bin
   writeFileSync(file, `${head}  - { id: out, kind: console, inputs: ["/**"] }`);
   expect((await cli(["validate", file])).code).toBe(0);
   expect(toml.parse((await cli(["render", "vector", file])).stdout).sinks.out.type).toBe("console");
-  writeFileSync(file, `${head}  - { id: out, kind: sqlite, inputs: ["/**"] }`);
+  writeFileSync(
+    file,
+    `${head}  - { id: out, kind: console, inputs: ["/**"], config: { format: record } }`,
+  );
   const { code, stderr } = await cli(["validate", file]);
   expect([code, stderr]).toEqual([
     2,
-    expect.stringContaining("robot.yaml:3:16: destinations[0].kind"),
+    expect.stringContaining("robot.yaml:3:58: destinations[0].config.format"),
   ]);
 });

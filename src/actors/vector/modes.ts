@@ -39,11 +39,13 @@ async function launch(
 export async function openForwardShipping(parts: ShippingParts): Promise<Shipping> {
   const { config } = parts;
   const rendering = config.shipper.mode === "vector" ? await renderVector(config) : undefined;
-  const isManaged = rendering !== undefined && config.shipper.vector.managed;
+  const isNeeded = rendering?.isNeeded ?? true;
+  const isManaged = isNeeded && rendering !== undefined && config.shipper.vector.managed;
   const watch = new PortWatch(parts);
   // First, since it locks the data folder. A Vector of our own is not in an outage while it starts.
   const relay = await hostRelay(
-    { ...parts, refusing: (cause) => watch.refusing("log", cause) },
+    isNeeded ? { ...parts, refusing: (cause) => watch.refusing("log", cause) } : parts,
+    rendering,
     isManaged ? watch.seen : Promise.resolve(),
   );
   let vector: SupervisedProcess | undefined;
@@ -58,6 +60,9 @@ export async function openForwardShipping(parts: ShippingParts): Promise<Shippin
     await stop();
     throw error;
   }
-  void watch.run(rendering ? "Vector" : "the Shipper");
+  for (const warning of rendering?.warnings ?? []) parts.runtime.log.warn({}, warning);
+  if (!isNeeded)
+    parts.runtime.log.info({}, "no Destination needs Vector, so nothing is sent to it");
+  else void watch.run(rendering ? "Vector" : "the Shipper");
   return { ...relay, stop };
 }

@@ -2,36 +2,52 @@
 
 import type { Config, DestinationEntry } from "../../config/model.js";
 import { forwardServerOf } from "../../config/shipper.js";
+import { RELAY_ID, type Rendering } from "../../config/vector/render.js";
 import type { Destination } from "../../plugins/destination.js";
 import { forwardDestinationConfig } from "../../plugins/destinations/forward/config.js";
 import { forwardDestination } from "../../plugins/destinations/forward.js";
 import { addressText } from "../../plugins/endpoint.js";
+import { BadRecordError } from "../../record/errors.js";
+import { matchesTopic } from "../../record/topic.js";
 import { hostShipper } from "../shipper/host.js";
 import type { Shipping, ShippingParts } from "../shipping.js";
 
-const RELAY_ID = "vector";
-
-function connectingAfter(expected: Promise<void>, forwarder: Destination): Destination {
+/** Nothing is sent before `expected` resolves. `routes` has the topics that Vector takes. */
+function guarded(
+  forwarder: Destination,
+  expected: Promise<void>,
+  routes?: readonly string[],
+): Destination {
   return {
     connect: (signal) => expected.then(() => forwarder.connect?.(signal)),
-    check: (record) => forwarder.check?.(record),
+    check(record): void {
+      // It was routed under an earlier configuration. Vector would acknowledge it, and drop it.
+      if (routes && !routes.some((input) => matchesTopic(input, record.topic))) {
+        throw new BadRecordError("Vector no longer has a sink for its topic");
+      }
+      forwarder.check?.(record);
+    },
     write: (batch) => forwarder.write(batch),
     close: () => forwarder.close?.(),
   };
 }
 
-function relayOf(config: Config, expected: Promise<void>): DestinationEntry {
+function relayOf(
+  config: Config,
+  rendering: Rendering | undefined,
+  expected: Promise<void>,
+): DestinationEntry {
   const isVector = config.shipper.mode === "vector";
   const address = addressText(forwardServerOf(config.shipper));
   const definition: typeof forwardDestination = {
     ...forwardDestination,
     create: async (...given) =>
-      connectingAfter(expected, await forwardDestination.create(...given)),
+      guarded(await forwardDestination.create(...given), expected, rendering?.inputs),
   };
   return {
     id: RELAY_ID,
     path: ["shipper", "address"],
-    inputs: [...new Set(config.destinations.flatMap(({ inputs }) => inputs))],
+    inputs: rendering?.inputs ?? [...new Set(config.destinations.flatMap(({ inputs }) => inputs))],
     definition,
     config: forwardDestinationConfig.parse({ address, extensions: !isVector }),
     // Vector lets a Record's keys replace its own. This shape renames `tag` and the time's key.
@@ -43,9 +59,14 @@ function relayOf(config: Config, expected: Promise<void>): DestinationEntry {
   };
 }
 
-/** Nothing is sent before `expected` resolves. */
-export async function hostRelay(parts: ShippingParts, expected: Promise<void>): Promise<Shipping> {
-  const routing = { ...parts.config, destinations: [relayOf(parts.config, expected)] };
+/** Hosts the relay, and the Destinations that Vector does not deliver to. */
+export async function hostRelay(
+  parts: ShippingParts,
+  rendering: Rendering | undefined,
+  expected: Promise<void>,
+): Promise<Shipping> {
+  const relays = rendering?.isNeeded === false ? [] : [relayOf(parts.config, rendering, expected)];
+  const routing = { ...parts.config, destinations: [...relays, ...(rendering?.own ?? [])] };
   const hosted = await hostShipper({ ...parts, config: routing });
   return { ...hosted, routing };
 }

@@ -31,7 +31,7 @@ export const vectorKeys = z.strictObject({
     .refine((bytes) => bytes >= BUFFER_BYTES_MIN, `Vector needs at least ${BUFFER_BYTES_MIN} bytes`)
     .meta({ title: "size" })
     .prefault(BUFFER_BYTES_MIN)
-    .describe("The disk buffer of each sink."),
+    .describe("The disk buffer of each sink, and of a snippet's that has none."),
   snippets: z.array(path).default([]).describe("TOML files with Vector components of your own."),
   templates: z
     .boolean()

@@ -7,11 +7,21 @@ import { anyOf, PLAIN_TAG, pathOf, RESTORE_TIME, setTime, tagPrefixOf } from "./
 export const SOURCE_ID = "dc_bridge_in";
 const NORMALIZE_ID = "dc_bridge_normalize";
 const ROUTE_ID = "dc";
+export const IDLE_ID = "dc_bridge_idle";
+
+const WILDCARD = /[*?[]/;
 
 export type Routed = Pick<DestinationEntry, "id" | "inputs" | "shape">;
 
 export function isReservedId(id: string): boolean {
-  return [SOURCE_ID, NORMALIZE_ID, ROUTE_ID].includes(id) || id.startsWith("dc_bridge_time_");
+  return (
+    [SOURCE_ID, NORMALIZE_ID, ROUTE_ID, IDLE_ID].includes(id) || id.startsWith("dc_bridge_time_")
+  );
+}
+
+/** Whether Records of the engine can come by this entry of a component's `inputs`. */
+export function isFromEngine(input: string): boolean {
+  return isReservedId(input) || input.startsWith(`${ROUTE_ID}.`) || WILDCARD.test(input);
 }
 
 /** Two globs are taken to overlap. */
@@ -38,6 +48,8 @@ export class Routes {
   readonly #destinations: readonly Routed[];
   /** Conditions, by the name that follows `dc.`. */
   readonly #branches = new Map<string, string>();
+  /** The topic or glob of each public route. */
+  readonly #patterns = new Map<string, string>();
   readonly #retimings = new Map<string, object>();
 
   constructor(destinations: readonly Routed[]) {
@@ -56,12 +68,19 @@ export class Routes {
   /** False for a `dc.<tag>` that no Record reaches. One that a glob takes is given a route. */
   offer(input: string): boolean {
     const tag = input.slice(ROUTE_ID.length + 1);
-    if (!input.startsWith(`${ROUTE_ID}.`) || /[*?[]/.test(tag) || this.#branches.has(tag)) {
+    if (!input.startsWith(`${ROUTE_ID}.`) || WILDCARD.test(tag) || this.#branches.has(tag)) {
       return true;
     }
     const topic = topicOfTag(tag);
     const isTaken = ({ inputs }: Routed): boolean => inputs.some((one) => matchesTopic(one, topic));
     return this.#destinations.some(isTaken) && this.#publicRoute(topic) !== undefined;
+  }
+
+  /** The topics and globs that a snippet's component reads by this entry of its `inputs`. */
+  topicsOf(input: string): readonly string[] {
+    const pattern = this.#patterns.get(input);
+    if (pattern !== undefined) return [pattern];
+    return isFromEngine(input) ? this.#destinations.flatMap(({ inputs }) => inputs) : [];
   }
 
   /** A sink's `inputs`: each Record once, with its time in the Destination's format. */
@@ -80,6 +99,7 @@ export class Routes {
   }
 
   transforms(): Record<string, object> {
+    if (this.#destinations.length === 0) return {};
     const branches = [...this.#branches].map(([name, source]) => [name, { type: "vrl", source }]);
     const source = normalizeSource(this.#destinations);
     return {
@@ -116,6 +136,7 @@ export class Routes {
     const condition = anyOf([pattern]);
     if ((this.#branches.get(name) ?? condition) !== condition) return undefined;
     this.#branches.set(name, condition);
+    this.#patterns.set(`${ROUTE_ID}.${name}`, pattern);
     return `${ROUTE_ID}.${name}`;
   }
 }

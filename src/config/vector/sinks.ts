@@ -22,19 +22,25 @@ export interface SinkContext {
   resolvePath(path: string): string;
 }
 
-interface SinkMaker<Config = unknown> {
+export interface SinkMaker<Config = unknown> {
   /** The keys of `config` that the sink honours. */
   readonly keys: readonly string[];
+  /** When it drops what it was given, where no option prevents that. */
+  readonly drops?: string;
   make(config: Config, context: SinkContext): { readonly type: string; [option: string]: unknown };
 }
 
 const encoding = { codec: "json" };
 const lines = { method: "newline_delimited" };
 
+/** By default a sink drops a batch at a 401, 403 or 404, and its disk buffer frees the events. */
+export const RETRY_ALL = { type: "all" };
+
 const wholeSeconds = (ms: number): number => Math.ceil(ms / 1000);
 
 const file: SinkMaker<ConfigOf<"file">> = {
   keys: ["path"],
+  drops: "when it cannot open or write the file",
   make: ({ path }, { template, resolvePath }) => ({
     type: "file",
     path: template(["path"], resolvePath(path)),
@@ -59,6 +65,7 @@ function postgresUrl(config: ConfigOf<"postgres">): string {
 
 const postgres: SinkMaker<ConfigOf<"postgres">> = {
   keys: ["url", "host", "port", "user", "password", "database", "table", "timeout"],
+  drops: "at any error from PostgreSQL, such as a refused login",
   make(config, { refuse }) {
     const { table, host, timeout } = config;
     if (table === undefined) refuse(["table"], "Vector creates no tables: name an existing one");
@@ -97,7 +104,8 @@ const s3: SinkMaker<ConfigOf<"s3">> = {
       endpoint,
       encoding,
       framing: lines,
-      region: config.region ?? (endpoint && "us-east-1"),
+      region: config.region ?? (process.env.AWS_REGION || "us-east-1"),
+      retry_strategy: RETRY_ALL,
       force_path_style: config.force_path_style ?? endpoint !== undefined,
       key_prefix: template(["key_prefix"], key_prefix.replace(/[^/]$/, "$&/")) || undefined,
       auth: access_key_id && { access_key_id, secret_access_key },
@@ -119,6 +127,7 @@ const kafka: SinkMaker<ConfigOf<"kafka">> = {
     "max_message_size",
     "compression",
   ],
+  drops: "when the topic is missing or forbidden",
   make(config, { refuse, resolvePath }) {
     const { topic, key, tls, sasl, compression } = config;
     if (topic === undefined) refuse(["topic"], "Vector needs one Kafka topic for every Record");
@@ -166,6 +175,7 @@ const http: SinkMaker<ConfigOf<"http">> = {
       uri: template(["url"], url.replace(/^([^/]*\/\/)[^/?]*@/, "$1")),
       auth: user ? { strategy: "basic", user, password: percentDecoded(password) } : undefined,
       framing: body === "lines" ? lines : undefined,
+      retry_strategy: RETRY_ALL,
       batch: { max_bytes: config.max_body },
       request: { timeout_secs: wholeSeconds(config.timeout), headers: Object.fromEntries(headers) },
     };

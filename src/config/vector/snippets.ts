@@ -8,7 +8,9 @@ import type { Fault } from "../faults.js";
 import { isMapping } from "../mapping.js";
 import type { Config } from "../model.js";
 import { readTextFile } from "../text-file.js";
-import { isReservedId, type Routes } from "./routes.js";
+import { expandVariables, mayReveal, UNSET_IN_SECRET } from "../variables.js";
+import { isFromEngine, isReservedId, type Routes } from "./routes.js";
+import { RETRY_ALL } from "./sinks.js";
 
 export type Table = Record<string, unknown>;
 
@@ -21,6 +23,34 @@ const OWN_SETTINGS: ReadonlyMap<string, string> = new Map([
   ["data_dir", "shipper.vector.data_dir sets it"],
   ["acknowledgements", "they are always on"],
 ]);
+
+/** The types of sink that have a `retry_strategy`, as of Vector 0.57. */
+const RETRYING_SINKS: readonly unknown[] = [
+  "appsignal",
+  "aws_s3",
+  "axiom",
+  "azure_logs_ingestion",
+  "datadog_events",
+  "gcp_stackdriver_logs",
+  "gcp_stackdriver_metrics",
+  "honeycomb",
+  "http",
+  "keep",
+  "prometheus_remote_write",
+];
+
+/** These neither batch nor wait for a server. */
+export const UNBUFFERED_SINKS: readonly unknown[] = ["console", "blackhole"];
+
+interface Merged {
+  readonly table: Table;
+  /** The topics and globs that the components read. */
+  readonly topics: readonly string[];
+  /** The sinks of Records that have no way to retry a refused request. */
+  readonly dropping: readonly string[];
+  /** The values in which a variable was filled in. */
+  readonly filled: readonly string[];
+}
 
 interface Snippet {
   readonly file: string;
@@ -59,7 +89,13 @@ async function readSnippet(file: string, report: (message: string) => void): Pro
   }
 }
 
+function inputsOf(component: Table): string[] {
+  return [component.inputs ?? []].flat().map(String);
+}
+
 class Merger {
+  readonly filled: string[] = [];
+  readonly topics: string[] = [];
   readonly merged: Table = Object.create(null);
   readonly #routes: Routes;
   /** Who has each component's id, and each top-level setting. */
@@ -74,6 +110,7 @@ class Merger {
   add(snippet: Snippet): void {
     const { table, refuse } = snippet;
     let components = 0;
+    this.#expand(snippet, table);
     for (const [key, value] of Object.entries(table)) {
       if (!SECTIONS.includes(key)) this.#addSetting(snippet, key, value);
       else if (!isMapping(value)) refuse(key, `write each of its components as [${key}.NAME]`);
@@ -85,6 +122,34 @@ class Merger {
       }
     }
     if (components === 0) refuse("", `it has none of these: ${SECTIONS.join(", ")}`);
+  }
+
+  /** Since 0.57 Vector leaves `${NAME}` as it is, and would send that for a password. */
+  #expand(snippet: Snippet, parent: object, name = ""): void {
+    for (const [key, value] of Object.entries(parent)) {
+      const word = Array.isArray(parent) ? name : key;
+      if (typeof value === "object") this.#expand(snippet, value, word);
+      if (typeof value !== "string") continue;
+      const fault = (message: string): void =>
+        snippet.refuse(word, mayReveal(value, [name, word]) ? UNSET_IN_SECRET : message);
+      const text = expandVariables(value, process.env, fault);
+      if (text !== value) this.filled.push(text);
+      (parent as Table)[key] = text;
+    }
+  }
+
+  /** The sinks that the engine's Records reach, directly or through transforms. */
+  sinksOfRecords(): [id: string, sink: Table][] {
+    const entriesOf = (section: string): [string, Table][] =>
+      Object.entries((this.merged[section] ?? {}) as Record<string, Table>);
+    const fed = new Set<string | undefined>();
+    const isFed = ([, component]: [string, Table]): boolean =>
+      inputsOf(component).some((input) => isFromEngine(input) || fed.has(input.split(".")[0]));
+    for (let count = -1; count < fed.size; ) {
+      count = fed.size;
+      for (const [id] of entriesOf("transforms").filter(isFed)) fed.add(id);
+    }
+    return entriesOf("sinks").filter(isFed);
   }
 
   #addSetting({ file, refuse }: Snippet, key: string, value: unknown): void {
@@ -101,8 +166,11 @@ class Merger {
     else if (!isMapping(component) || typeof component.type !== "string") {
       refuse(id, `${section}.${id} needs a type`);
     } else {
-      for (const input of [component.inputs ?? []].flat().map(String)) {
-        if (this.#routes.offer(input)) continue;
+      for (const input of inputsOf(component)) {
+        if (this.#routes.offer(input)) {
+          this.topics.push(...this.#routes.topicsOf(input));
+          continue;
+        }
         const hint = didYouMean(input, this.#routes.names);
         refuse(input, `no Destination has the topic of the route "${input}" as an input${hint}`);
       }
@@ -113,17 +181,32 @@ class Merger {
   }
 }
 
-/** All the snippets as one table. */
+/**
+ * All the snippets as one table. Vector acknowledges a Record once each sink has delivered it or has
+ * it in a disk buffer, so one sink without that would stall the others, and have Records sent again.
+ */
 export async function mergeSnippets(
   config: Config,
   routes: Routes,
   faults: Fault[],
-): Promise<Table> {
+): Promise<Merged> {
   const merger = new Merger(config, routes);
   for (const [index, given] of config.shipper.vector.snippets.entries()) {
     const path = ["shipper", "vector", "snippets", index];
     const report = (message: string): unknown => faults.push({ path, message });
     for (const snippet of await readSnippet(config.resolvePath(given), report)) merger.add(snippet);
   }
-  return merger.merged;
+  const { merged: table, topics, filled } = merger;
+  if (faults.length > 0) return { table, topics, filled, dropping: [] };
+  const dropping: string[] = [];
+  for (const [id, sink] of merger.sinksOfRecords()) {
+    if (UNBUFFERED_SINKS.includes(sink.type)) continue;
+    const [given] = [sink.buffer].flat() as (Table | undefined)[];
+    const max_size = BigInt(config.shipper.vector.buffer_size);
+    if (given?.type !== "disk")
+      sink.buffer = { type: "disk", max_size, when_full: given?.when_full };
+    if (RETRYING_SINKS.includes(sink.type)) sink.retry_strategy ??= RETRY_ALL;
+    else dropping.push(id);
+  }
+  return { table, topics, filled, dropping };
 }
