@@ -33,7 +33,7 @@ async function tokenOf(configured: string | undefined): Promise<string | undefin
   return data;
 }
 
-async function listenSettings(
+export async function listenSettings(
   given: string,
   configuredToken?: string,
   announce: (url: string) => void = announceOnStderr,
