@@ -1,12 +1,18 @@
+import { EventEmitter, on } from "node:events";
+import { cpSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it } from "vitest";
 import { IncidentBuffer } from "../../src/actors/collection/incident-buffer.js";
 import { samplingKeys } from "../../src/config/measurement.js";
+import { defineSource } from "../../src/index.js";
 import { LiveTimeline } from "../../src/streams/timeline.js";
+import { encoderFor } from "../../src/wire/cdr/encoder.js";
+import { openDefinitions } from "../../src/wire/msg/definitions.js";
 import { flushEventDefinition } from "../../src/wire/ros/flush-event.js";
 import { condition, manualClock, running } from "../collection/support.js";
 import { loaded, node, params } from "../dc/support.js";
 import { range, until } from "../support/basics.js";
+import { scratch } from "../support/files.js";
 import { ledger } from "../support/rig.js";
 import { filesIn, image, START, tape } from "./support.js";
 
@@ -18,6 +24,7 @@ function buffering(keys) {
     publish: ({ ms, incident_id }) => out.push([ms, incident_id, clock.monotonicMs()]),
     filter: (cause) => lost.push(cause),
     fault: (cause) => lost.push(cause),
+    save() {},
     overflow: () => lost.push("overflow"),
   };
   const settings = samplingKeys.parse({ buffer_duration_sec: 2, ...keys });
@@ -149,6 +156,50 @@ it("in a replay, only the incident's images stay on disk", async () => {
     records.map(({ data }) => data.local_paths.raw),
   );
   expect((await ledger(engine)).cam).toMatchObject({ received: 10, accepted: 4, filtered: 6 });
+});
+
+it("after a crash, the samples that were held are counted and their Files removed", async () => {
+  const schema = openDefinitions([]).schemaFor("sensor_msgs/msg/Image");
+  const channel = { topic: "/cam", encoding: "cdr", schema };
+  const frames = new EventEmitter();
+  async function* read(signal) {
+    for await (const _ of on(frames, "frame", { signal })) {
+      yield { records: [{ channel, time: START, payload: encoderFor(schema)(image()) }] };
+    }
+  }
+  const config = { cam_topic: "/cam", polling_interval: "10ms", buffer_duration_sec: 600 };
+  const keys = {
+    plugins: [defineSource({ kind: "frames", create: () => ({ read }) })],
+    sources: [{ id: "frames", kind: "frames" }],
+    measurements: [{ id: "cam", kind: "camera", config }],
+  };
+  const engine = await running(keys);
+  const [{ dir }, crashed] = [engine, scratch()];
+  const saved = () =>
+    readdirSync(dir)
+      .filter((name) => /^state\.\d$/.test(name))
+      .map((name) => readFileSync(join(dir, name), "latin1"));
+  const take = async (n) => {
+    await until(() => expect(frames.emit("frame")).toBe(true));
+    await until(() => expect(saved().join().includes(`held/${n}`)).toBe(true));
+  };
+  await take(0);
+  await engine.emit("/dc/flush", {});
+  await until(() => expect(engine.dataOf("cam")).toHaveLength(1));
+  for (const n of [1, 2]) await take(n);
+  cpSync(dir, crashed, { recursive: true, filter: (path) => !statSync(path).isSocket() });
+  await engine.stop();
+  rmSync(dir, { recursive: true });
+  cpSync(crashed, dir, { recursive: true });
+  expect(filesIn(join(dir, "files"))).toHaveLength(3);
+
+  for (const _ of range(2)) {
+    const next = await running(keys, dir);
+    await next.stop();
+    const causes = { filtered: { lost_in_crash: 2 } };
+    expect((await ledger(next)).cam).toMatchObject({ received: 3, accepted: 1, causes });
+    expect(filesIn(join(dir, "files"))).toEqual([engine.dataOf("cam")[0].local_paths.raw]);
+  }
 });
 
 const TRIGGER = node({

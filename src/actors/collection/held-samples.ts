@@ -5,6 +5,8 @@ export interface Held {
   readonly origin?: string;
   /** When it was taken, by a clock that is not set. */
   readonly atMs: number;
+  /** Its key in the Source's positions, if it has Files. */
+  readonly filesKey?: string;
   /** Undoes what was made for it, such as its Files. */
   readonly discard?: () => void;
 }

@@ -2,6 +2,7 @@ import type { Actor } from "xstate";
 import type { SamplingKeys } from "../../config/measurement.js";
 import { incidentMachine } from "../../machines/incident.js";
 import type { Clock } from "../../record/clock.js";
+import type { JsonValue } from "../../record/record.js";
 import { RecordedTimeline } from "../../streams/recorded-timeline.js";
 import type { Cancel, Timeline } from "../../streams/timeline.js";
 import { packValue, unpackValue } from "../../wire/msgpack.js";
@@ -16,6 +17,20 @@ const HELD_MAX = { items: QUEUE_MAX.items / 2, bytes: QUEUE_MAX.bytes / 2 };
 
 /** New samples push old ones out, so the timer matters only when they cease. */
 const SWEEP_MS_MIN = 1000;
+
+/** In the Source's positions: how many samples are held, and the `local_paths` of each. */
+const COUNT_KEY = "held";
+const FILES_KEY = "held/";
+
+/** Counts the samples that a crash took out of the buffer, and has their Files removed. */
+export function settleCrashedBuffer(outbox: Outbox, discard?: (sample: unknown) => void): void {
+  for (const [key, value] of Object.entries(outbox.saved)) {
+    if (key === COUNT_KEY) outbox.filter("lost_in_crash", value as number);
+    else if (key.startsWith(FILES_KEY)) discard?.({ local_paths: value });
+    else continue;
+    outbox.save(key, null);
+  }
+}
 
 function clockOf(timeline: Timeline, clock: Clock): Clock {
   if (!(timeline instanceof RecordedTimeline)) return clock;
@@ -39,6 +54,7 @@ export class IncidentBuffer {
   /** Those of an incident, which wait for their turn under `max_flush_rate_hz`. */
   readonly #released = new HeldSamples();
   #incident = "";
+  #serial = 0;
   #nextTurnMs = 0;
   #sweepTimer: unknown;
   #turnTimer: unknown;
@@ -59,19 +75,24 @@ export class IncidentBuffer {
   }
 
   /** Throws `BadRecordError` for a value that cannot be stored. */
-  hold(data: unknown, { time, origin }: Taken, discard?: () => void): void {
+  hold(data: unknown, { time, origin }: Taken, discard?: () => void, paths?: JsonValue): void {
     const held = {
       packed: packValue(data),
       time,
       origin,
       atMs: this.#clock.monotonicMs(),
       discard,
+      filesKey: paths === undefined ? undefined : `${FILES_KEY}${this.#serial++}`,
     };
     this.#expire();
-    while (!this.#fits(held) && this.#window.length > 0) this.#overflow(this.#window.shift());
+    while (!this.#fits(held) && this.#window.length > 0) this.#overflow(this.#takeOldest());
     if (!this.#fits(held)) this.#overflow(held);
     else if (this.#actor.getSnapshot().matches("postRoll")) this.#release(held);
-    else this.#window.push(held);
+    else {
+      this.#window.push(held);
+      if (held.filesKey) this.#outbox.save(held.filesKey, paths as JsonValue);
+    }
+    this.#saveCount();
     this.#sweepLater();
   }
 
@@ -87,7 +108,7 @@ export class IncidentBuffer {
     this.#incident = id;
     const releaseMs = Math.max(0, this.#window.length - 1) * this.#gapMs;
     this.#actor.send({ type: "flush", releaseMs });
-    while (this.#window.length > 0) this.#release(this.#window.shift() as Held);
+    while (this.#window.length > 0) this.#release(this.#takeOldest() as Held);
   }
 
   /** What belongs to an incident goes out at once. */
@@ -104,6 +125,17 @@ export class IncidentBuffer {
     return this.#window.length + this.#released.length < HELD_MAX.items && bytes <= HELD_MAX.bytes;
   }
 
+  #saveCount(): void {
+    this.#outbox.save(COUNT_KEY, this.#window.length + this.#released.length || null);
+  }
+
+  #takeOldest(): Held | undefined {
+    const held = this.#window.shift();
+    if (held?.filesKey) this.#outbox.save(held.filesKey, null);
+    this.#saveCount();
+    return held;
+  }
+
   #overflow(held: Held | undefined): void {
     this.#outbox.overflow("the incident buffer is full, so it holds less than buffer_duration_sec");
     held?.discard?.();
@@ -111,7 +143,7 @@ export class IncidentBuffer {
 
   #dropOldest(): void {
     this.#outbox.filter("no_incident");
-    this.#window.shift()?.discard?.();
+    this.#takeOldest()?.discard?.();
   }
 
   #expire(): void {
@@ -134,6 +166,7 @@ export class IncidentBuffer {
 
   #release(held: Held): void {
     this.#released.push(held);
+    this.#saveCount();
     if (this.#turnTimer !== undefined) return;
     this.#nextTurnMs = this.#gapMs && Math.max(this.#nextTurnMs, this.#clock.monotonicMs());
     this.#takeTurns();
@@ -158,6 +191,7 @@ export class IncidentBuffer {
 
   #publishOldest(): void {
     const { packed, time, origin, discard } = this.#released.shift() as Held;
+    this.#saveCount();
     try {
       const data = { ...(unpackValue(packed) as object), incident_id: this.#incident };
       if (this.#outbox.publish(data, time, origin, this.#incident)) return;

@@ -13,7 +13,7 @@ import { collectorContext } from "./collector-context.js";
 import { Discards } from "./discards.js";
 import type { Enrichment } from "./enrichment.js";
 import { Gating } from "./gating.js";
-import { IncidentBuffer } from "./incident-buffer.js";
+import { IncidentBuffer, settleCrashedBuffer } from "./incident-buffer.js";
 import type { Outbox } from "./outbox.js";
 import { sampleCheckOf } from "./sample-check.js";
 import { SamplePath, type SamplePathParts } from "./sample-path.js";
@@ -46,6 +46,7 @@ export class MeasurementRunner implements Collector {
   #timeline: Timeline | undefined;
   #cancelTicks: Cancel | undefined;
   #isSampling = false;
+  #hasStarted = false;
 
   private constructor(
     entry: MeasurementEntry,
@@ -100,6 +101,8 @@ export class MeasurementRunner implements Collector {
   start(timeline: Timeline): void {
     const { settings } = this.#entry;
     this.#timeline = timeline;
+    if (!this.#hasStarted) settleCrashedBuffer(this.#parts.outbox, this.#parts.discard);
+    this.#hasStarted = true;
     if (settings.buffer_duration_sec > 0) {
       this.#path.buffer = new IncidentBuffer(settings, this.#parts.outbox, timeline, this.#runtime);
     }

@@ -1,6 +1,6 @@
 import type { SourceBatch, SourceContext } from "../../plugins/source.js";
 import { messageOf } from "../../record/errors.js";
-import type { RawRecord } from "../../record/record.js";
+import type { JsonValue, RawRecord } from "../../record/record.js";
 import { weightOf } from "../../record/routed.js";
 import { Inbox, type InboxLimits } from "../../streams/inbox.js";
 import { ValuePacker } from "../bridge/values.js";
@@ -13,13 +13,15 @@ export const QUEUE_MAX: InboxLimits = { items: 65_536, bytes: 32 * 1024 * 1024 }
 const BACKLOG_ITEMS = 1024;
 const BACKLOG_BYTES: number = QUEUE_MAX.bytes / 8;
 
-type Counts = Pick<SourceBatch, "filtered" | "overflow" | "faults">;
+type Counts = Pick<SourceBatch, "filtered" | "overflow" | "faults" | "positions">;
 
 /** Returns false when the Record could not be published on the graph. */
 export type Mirror = (record: RawRecord, incident: string) => boolean;
 
 /** What a Measurement or a Group has made or lost, until a batch takes it. */
 export class Outbox {
+  /** What earlier runs have saved. */
+  readonly saved: Readonly<Record<string, JsonValue>>;
   readonly #topic: string;
   readonly #mirror: Mirror | undefined;
   readonly #batchBytes: number;
@@ -28,10 +30,13 @@ export class Outbox {
   readonly #records = new Inbox<RawRecord>(QUEUE_MAX);
   readonly #filtered = new Map<string, number>();
   readonly #faults = new Map<string, number>();
+  readonly #positions = new Map<string, JsonValue>();
   #overflow = 0;
   #bytes = 0;
 
-  constructor(topic: string, { clock, log, batchBytes }: SourceContext, mirror?: Mirror) {
+  constructor(topic: string, context: SourceContext, mirror?: Mirror) {
+    const { clock, log, batchBytes } = context;
+    this.saved = context.positions();
     this.#topic = topic;
     this.#mirror = mirror;
     this.#batchBytes = batchBytes;
@@ -40,7 +45,8 @@ export class Outbox {
   }
 
   get isEmpty(): boolean {
-    return this.#records.length + this.#filtered.size + this.#faults.size + this.#overflow === 0;
+    const counts = this.#filtered.size + this.#faults.size + this.#overflow;
+    return this.#records.length + counts + this.#positions.size === 0;
   }
 
   get hasBacklog(): boolean {
@@ -77,6 +83,12 @@ export class Outbox {
     this.#records.wake();
   }
 
+  /** Goes to disk with the next batch. Null removes the key. */
+  save(key: string, value: JsonValue): void {
+    this.#positions.set(key, value);
+    this.#records.wake();
+  }
+
   /** No batch will come for the Records that wait. */
   abandon(): void {
     this.#overflow += this.#records.take(Number.POSITIVE_INFINITY).length;
@@ -87,6 +99,7 @@ export class Outbox {
       filtered: this.#filtered.size > 0 ? Object.fromEntries(this.#filtered) : undefined,
       faults: this.#faults.size > 0 ? Object.fromEntries(this.#faults) : undefined,
       overflow: this.#overflow,
+      positions: this.#positions.size > 0 ? Object.fromEntries(this.#positions) : undefined,
     };
   }
 
@@ -95,6 +108,7 @@ export class Outbox {
     for (const record of batch.records) this.#bytes -= weightOf(record);
     if (batch.filtered) this.#filtered.clear();
     if (batch.faults) this.#faults.clear();
+    this.#positions.clear();
     this.#overflow = 0;
     return batch;
   }

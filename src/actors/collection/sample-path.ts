@@ -1,4 +1,5 @@
 import { asSample } from "../../plugins/measurements/json-sample.js";
+import type { JsonValue } from "../../record/record.js";
 import { plainOf } from "../../wire/payload-value.js";
 import type { AskedCondition } from "./asked-condition.js";
 import type { Gating } from "./gating.js";
@@ -87,8 +88,10 @@ export class SamplePath {
       return;
     }
     const misfit = check?.(sample);
-    if (this.buffer) this.buffer.hold(shape(sample), taken, discard?.bind(undefined, sample));
-    else if (!outbox.publish(shape(sample), taken.time, taken.origin)) discard?.(sample);
+    if (this.buffer) {
+      const paths = discard && (sample.local_paths as JsonValue | undefined);
+      this.buffer.hold(shape(sample), taken, discard?.bind(undefined, sample), paths);
+    } else if (!outbox.publish(shape(sample), taken.time, taken.origin)) discard?.(sample);
     if (misfit) outbox.fault("schema", `published, though it does not fit its schema: ${misfit}`);
   }
 }
