@@ -53,7 +53,7 @@ describe("cpu", () => {
       },
       { timeout: 20_000, interval: 200 },
     );
-    expect(sorted.find(isBusy)).toMatchObject({ user: run("id", "-un"), cmd: "a) 1 (b" });
+    expect(sorted.find(isBusy)).toMatchObject({ user: run("id", "-un"), cmd: "a)" });
     expect(sorted.find(isBusy).ram).toBeGreaterThan(10_000);
     expect(sorted.find(isBusy).uptime).toBeLessThan(60);
     expect(sorted).toEqual(sorted.toSorted((left, right) => right.cpu - left.cpu));
@@ -62,6 +62,22 @@ describe("cpu", () => {
     busy.kill("SIGKILL");
     await once(busy, "exit");
     expect((await vi.waitUntil(() => cpu.sample())).sorted.some(isBusy)).toBe(false);
+  });
+
+  test("leaves out a process's arguments, unless it is asked for them", async () => {
+    const script = join(scratch(), "driver.js");
+    writeFileSync(script, "console.log(); for (;;);");
+    const words = [script, "--password", "hunter2", "--ros-args", "-r", "__node:=driver"];
+    const busy = spawn(process.execPath, words);
+    onTestFinished(() => void busy.kill("SIGKILL"));
+    await once(busy.stdout, "data");
+    const commandWith = async (keys) => {
+      const cpu = await measurement("cpu", { max_processes: 1000, cpu_min: 0.1, ...keys });
+      const find = async () => (await cpu.sample())?.sorted.find(({ pid }) => pid === busy.pid);
+      return (await vi.waitUntil(find, { timeout: 20_000, interval: 200 })).cmd;
+    };
+    expect(await commandWith({})).toBe(`${process.execPath} ${script} __node:=driver`);
+    expect(await commandWith({ include_arguments: true })).toBe(busy.spawnargs.join(" "));
   });
 
   /** `work` gives each process's ticks in one round; the result is what the watch reports. */

@@ -186,3 +186,15 @@ test("distance_traveled counts from the first pose, and loses nothing to an empt
   moveTo(4, 101, 104);
   expect(await odometer.sample()).toEqual({ distance_traveled: 2 });
 });
+
+test.each(["odom", "tb1/odom"])("a jump of %s in the map is no distance", async (odom) => {
+  const odometer = await measurement("distance_traveled");
+  for (const [seconds, correction, x] of [
+    [1, 0, 0],
+    [2, 30, 0.5],
+  ]) {
+    odometer.receive(tf(`map ${odom}`, seconds, { x: correction }));
+    odometer.receive(tf(`${odom} base_link`, seconds, { x }));
+  }
+  expect(await odometer.sample()).toEqual({ distance_traveled: 0.5 });
+});

@@ -21,6 +21,10 @@ const config = z.strictObject({
     .max(100)
     .default(5)
     .describe("List only processes that use this percentage of all processors. -1 is no minimum."),
+  include_arguments: z
+    .boolean()
+    .default(false)
+    .describe("Whether `cmd` is the whole command line, with any secrets in its arguments."),
 });
 
 /** Ticks since boot, of all processors together. */
@@ -52,8 +56,8 @@ export const cpu = defineMeasurement({
   description: "The load of the processors, and the processes that cause most of it.",
   config,
   sampleSchema: objectOf({ average: PERCENT, processes: COUNT }, { sorted: listOf(PROCESS) }),
-  create({ cpu_min, max_processes }, { clock }) {
-    const describer = new ProcessDescriber();
+  create({ cpu_min, max_processes, include_arguments }, { clock }) {
+    const describer = new ProcessDescriber(include_arguments);
     let watch: ProcessWatch | undefined;
     let last: Ticks | undefined;
     return {

@@ -50,7 +50,7 @@ export const distanceTraveled = defineMeasurement({
   sampleSchema: objectOf({ distance_traveled: AMOUNT }),
   inputs,
   create(options, context) {
-    const tracker = new PoseTracker(options);
+    const tracker = new PoseTracker({ ...options, prefersOdom: true });
     let last: { x: number; y: number } | undefined;
     return {
       receive(record) {

@@ -5,7 +5,7 @@ import { quoted } from "../../../wire/payload-value.js";
 import { finiteFields, secondsBetween, unexpected } from "../robot/messages.js";
 import { Edge, HISTORY_NS, type Update } from "./edge.js";
 import { normalised, type Transform } from "./transform.js";
-import { type Pose, poseAlong, TransformTree } from "./tree.js";
+import { type Chain, type Pose, poseAlong, TransformTree } from "./tree.js";
 
 const FRAMES_SHOWN_MAX = 50;
 
@@ -15,6 +15,8 @@ interface TrackerOptions {
   readonly transform_timeout: number;
   readonly tf_topic: string;
   readonly tf_static_topic: string;
+  /** Gives the pose in `odom` where the chain leads through it, which localisation never moves. */
+  readonly prefersOdom?: boolean;
 }
 
 /** A TransformStamped, as far as it can be trusted. */
@@ -80,7 +82,7 @@ export class PoseTracker {
 
   /** The newest pose, however old. */
   peek(): Transform | undefined {
-    const chain = this.#tree.chain(this.#options.global_frame, this.#options.robot_base_frame);
+    const chain = this.#chain();
     const pose = chain && poseAlong(chain);
     return pose instanceof Edge ? undefined : pose;
   }
@@ -89,7 +91,7 @@ export class PoseTracker {
   take(now: bigint): Transform | undefined {
     this.#firstTick ??= now;
     const { global_frame, robot_base_frame } = this.#options;
-    const chain = this.#tree.chain(global_frame, robot_base_frame);
+    const chain = this.#chain();
     if (!chain) return this.#lack(now, `nothing gives ${between(global_frame, robot_base_frame)}`);
     const edges = [...chain.aboveSource, ...chain.aboveTarget];
     const updates = edges.map((edge) => edge.newest).filter((update) => !update.isStatic);
@@ -104,6 +106,14 @@ export class PoseTracker {
       return this.#lack(now, fault);
     }
     return this.#isNew(pose, updates) ? pose : undefined;
+  }
+
+  #chain(): Chain | undefined {
+    const { global_frame, robot_base_frame, prefersOdom } = this.#options;
+    const chain = this.#tree.chain(global_frame, robot_base_frame);
+    if (!chain || !prefersOdom) return chain;
+    const at = chain.aboveSource.findIndex(({ newest }) => /(^|[/_])odom$/.test(newest.parent));
+    return at < 0 ? chain : { aboveSource: chain.aboveSource.slice(0, at + 1), aboveTarget: [] };
   }
 
   /** Where publishers do not stamp, only their messages show that the pose is still true. */

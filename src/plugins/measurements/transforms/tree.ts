@@ -9,7 +9,7 @@ const EDGE_POSES_MAX = 4096;
 const POSES_MAX = 131_072;
 
 /** The edges from each of two frames up to the nearest frame that is above both. */
-interface Chain {
+export interface Chain {
   readonly aboveSource: readonly Edge[];
   readonly aboveTarget: readonly Edge[];
 }
