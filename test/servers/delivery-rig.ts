@@ -105,14 +105,18 @@ export async function serve(server) {
 
 /**
  * Stands before a Kafka broker, and gives its own port in the broker's metadata, so that clients
- * stay with it. `onRequest` and `onAnswer` return false to swallow the bytes.
+ * stay with it. `onRequest` and `onAnswer` return false to swallow the bytes, and
+ * `onRequest` can `send` them later.
  */
 export async function brokerRelay(broker, tls = undefined) {
   const [host, port] = broker.split(":");
   const endpoint = (number) => Buffer.from([...Buffer.from(host), 0, 0, number >> 8, number & 255]);
   const join = (client) => {
     const server = connect(Number(port), host).setNoDelay(true);
-    client.on("data", (bytes) => relay.onRequest(bytes) && server.write(bytes));
+    client.on("data", (bytes) => {
+      const send = () => server.write(bytes);
+      if (relay.onRequest(bytes, send)) send();
+    });
     server.on("data", (bytes) => {
       const at = bytes.indexOf(endpoint(Number(port)));
       if (at >= 0) endpoint(relay.port).copy(bytes, at);

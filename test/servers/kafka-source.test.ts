@@ -111,11 +111,8 @@ test("what is in the log is not read again when its commit was lost", async () =
   await produce(topic, numbered([1, 2]));
   const relay = await brokerRelay(brokers);
   const OFFSET_COMMIT = 8;
-  let fetched = false;
-  relay.onRequest = (bytes) => {
-    fetched ||= bytes.readInt16BE(4) === 1;
-    return !fetched || bytes.readInt16BE(4) !== OFFSET_COMMIT;
-  };
+  let commits = 0;
+  relay.onRequest = (bytes) => bytes.readInt16BE(4) !== OFFSET_COMMIT || ++commits === 1;
   const config = { brokers: relay.address, session_timeout: "1s" };
   const { dir, store, engine } = await reader(topic, config);
   await until(() => expect(store.values()).toEqual([1, 2]));
@@ -166,4 +163,75 @@ test("offsets that retention took are counted as gaps, and a new topic has new i
   await produce(topic, numbered([4]));
   await until(() => expect(store.values()).toEqual([0, 3, 4]));
   expect(new Set(store.records.map(({ id }) => id)).size).toBe(3);
+});
+
+test("a large message does not wait for another partition's backlog", async () => {
+  const topic = await newTopic({ numPartitions: 2 });
+  const backlog = numbered(range(6000), "x".repeat(1000)).map((one) => ({ ...one, partition: 0 }));
+  const large = { ...numbered([-1], "x".repeat(700_000))[0], partition: 1 };
+  await produce(topic, [...backlog, large]);
+  const { store } = await reader(topic);
+  await until(() => expect(store.records).toHaveLength(6001));
+  expect(store.values().indexOf(-1)).toBeLessThan(2000);
+});
+
+async function groupOffset(topic) {
+  const [{ partitions }] = await using(kafka.admin(), (admin) =>
+    admin.fetchOffsets({ groupId: topic, topics: [topic] }),
+  );
+  return partitions[0];
+}
+
+async function recreate(topic) {
+  await using(kafka.admin(), (admin) => admin.deleteTopics({ topics: [topic] }));
+  await newTopic({ topic });
+}
+
+test("a topic that is made again while the reader waits is read once, from its start", async () => {
+  const topic = await newTopic();
+  await produce(topic, numbered(range(5)));
+  const relay = await brokerRelay(brokers);
+  const { store } = await reader(topic, { brokers: relay.address });
+  await eventually(async () => expect(await committed(topic, topic)).toBe(5));
+  const FETCH = 1;
+  let resume;
+  relay.onRequest = (bytes, send) => {
+    if (resume || bytes.readInt16BE(4) !== FETCH) return true;
+    resume = send;
+  };
+  await until(() => expect(resume).toBeDefined());
+  await recreate(topic);
+  await produce(topic, numbered(range(10, 100)));
+  resume();
+  await eventually(() => expect(store.values()).toEqual([...range(5), ...range(10, 100)]));
+});
+
+test("a topic that was made again is read from its start, whatever `start` says", async () => {
+  const topic = await newTopic();
+  const first = await reader(topic, { start: "latest" });
+  await eventually(() => expectMembers(topic, 1));
+  await eventually(async () => expect((await groupOffset(topic)).offset).toBe("0"));
+  await first.engine.stop();
+  await recreate(topic);
+  await produce(topic, numbered([1, 2]));
+  const { store } = await reader(topic, { start: "latest" }, first);
+  await until(() => expect(store.values()).toEqual([1, 2]));
+});
+
+test("an offset that was committed for the deleted topic is not followed in the new one", async () => {
+  const topic = await newTopic();
+  await produce(topic, numbered([1, 2]));
+  const first = await reader(topic);
+  await until(() => expect(first.store.values()).toEqual([1, 2]));
+  await first.engine.stop();
+  const stale = await groupOffset(topic);
+  await recreate(topic);
+  await produce(topic, numbered([3, 4, 5]));
+  await using(kafka.consumer({ groupId: topic, maxWaitTimeInMs: 10 }), async (consumer) => {
+    await consumer.subscribe({ topic });
+    await consumer.run({ autoCommit: false, eachMessage: async () => {} });
+    await consumer.commitOffsets([{ topic, ...stale }]);
+  });
+  const { store } = await reader(topic);
+  await until(() => expect(store.values()).toEqual([3, 4, 5]));
 });

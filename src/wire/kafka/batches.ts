@@ -125,11 +125,17 @@ function skipper(aborted: readonly Aborted[]): (header: Header) => boolean {
   };
 }
 
-/** The messages of a partition's bytes, whose last batch may be cut, and the offset to fetch next. */
-export async function readBatches(
-  bytes: Buffer,
-  wanted: Wanted,
-): Promise<{ messages: KafkaMessage[]; next: number }> {
+export interface Batches {
+  readonly messages: KafkaMessage[];
+  /** The offset to fetch next. */
+  readonly next: number;
+  /** The leader epoch under which they were written. Undefined if there is no whole batch. */
+  readonly epoch: number | undefined;
+}
+
+/** Reads a partition's bytes, whose last batch may be cut, as far as they have one leader epoch. */
+export async function readBatches(bytes: Buffer, wanted: Wanted): Promise<Batches> {
+  let epoch: number | undefined;
   const messages: KafkaMessage[] = [];
   const isSkipped = skipper(wanted.aborted);
   let [at, next, inflated] = [0, wanted.offset, 0];
@@ -139,6 +145,8 @@ export async function readBatches(
     const batch = bytes.subarray(at, end);
     if (batch[16] === 2 && batch.length < HEADER_BYTES) throw new Error("a batch has no header");
     if (batch[16] !== 2) throw new Error("its messages have the format of Kafka before 0.11");
+    epoch ??= batch.readInt32BE(PREFIX_BYTES);
+    if (epoch !== batch.readInt32BE(PREFIX_BYTES)) break;
     const header = headerOf(batch);
     [at, next] = [end, Math.max(next, header.lastOffset + 1)];
     if (isSkipped(header)) continue;
@@ -154,5 +162,5 @@ export async function readBatches(
       messages.push({ offset, timeMs, hasKey: true, value: batch, fault });
     }
   }
-  return { messages, next };
+  return { messages, next, epoch };
 }

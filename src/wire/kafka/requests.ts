@@ -5,6 +5,11 @@ import type { RawRequest } from "./internals.js";
 
 const READ_COMMITTED = 1;
 
+export const OFFSET_OUT_OF_RANGE = 1;
+
+/** A leader has moved, or is being chosen: the codes 3, 5, 6, 74 and 75 of Kafka's protocol. */
+export const LEADER_MOVED: readonly number[] = [3, 5, 6, 74, 75];
+
 /** Whatever the number of partitions. A broker sends at least one batch, however large. */
 const FETCH_BYTES_MAX: number = 16 * 1024 * 1024;
 
@@ -71,6 +76,35 @@ export function fetchRequest(plan: FetchPlan): RawRequest<FetchedPartition[]> {
       return cursor.list(() => fetchedAt(cursor));
     });
     return topics.flat();
+  });
+}
+
+export interface EpochEnd {
+  readonly errorCode: number;
+  /** The latest that the log has, up to the one asked for. */
+  readonly epoch: number;
+  /** Where the next epoch starts. -1 if the leader has not reached the one asked for. */
+  readonly offset: number;
+}
+
+/** OffsetForLeaderEpoch 3, the first that consumers may send. Kafka 2.3 has it. */
+export function epochEndRequest(
+  topic: string,
+  partition: number,
+  epoch: number,
+): RawRequest<EpochEnd> {
+  const parts = [
+    integers([4, -1], [4, 1]),
+    shortText(topic),
+    integers([4, 1], [4, partition], [4, -1], [4, epoch]),
+  ];
+  const api = { apiKey: 23, apiVersion: 3, apiName: "OffsetForLeaderEpoch" };
+  return rawRequest(api, parts, (cursor) => {
+    cursor.skip(8);
+    cursor.skip(cursor.int16() + 4);
+    const errorCode = cursor.int16();
+    cursor.skip(4);
+    return { errorCode, epoch: cursor.int32(), offset: cursor.int64() };
   });
 }
 

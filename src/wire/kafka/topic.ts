@@ -1,9 +1,12 @@
 import type { KafkaClient } from "./client.js";
 import type { Broker, Cluster, Member, StoredOffset } from "./internals.js";
 import {
+  epochEndRequest,
   type FetchedPartition,
   type FetchPlan,
   fetchRequest,
+  LEADER_MOVED,
+  OFFSET_OUT_OF_RANGE,
   TOPIC_ID_API,
   topicIdRequest,
 } from "./requests.js";
@@ -82,6 +85,30 @@ export class Topic {
     );
   }
 
+  /** The one batch that holds the offset, however large. */
+  fetchBatch(partition: number, offset: number, signal: AbortSignal): Promise<FetchedPartition> {
+    const plan = { partitions: [{ partition, offset }], partitionBytes: 1, minBytes: 0, waitMs: 0 };
+    return this.#onLeader(partition, signal, async ({ connectionPool }) => {
+      const [answer] = await connectionPool.send(fetchRequest({ ...plan, topic: this.name }));
+      return answer as FetchedPartition;
+    });
+  }
+
+  /** Where a leader epoch ends in the log. Undefined if the leader has not reached that epoch. */
+  async endOfEpoch(
+    partition: number,
+    wanted: number,
+    signal: AbortSignal,
+  ): Promise<{ epoch: number; offset: number } | undefined> {
+    const { epoch, offset } = await this.#onLeader(partition, signal, async (leader) => {
+      const asking = epochEndRequest(this.name, partition, wanted);
+      // Some servers that speak Kafka's protocol have no epochs.
+      if (!leader.versions[asking.request.apiKey]) return { errorCode: 0, epoch: -1, offset: -1 };
+      return leader.connectionPool.send(asking);
+    });
+    return offset < 0 ? undefined : { epoch, offset };
+  }
+
   /** Runs requests on the broker that keeps the group. */
   inGroup<Result>(
     groupId: string,
@@ -129,6 +156,23 @@ export class Topic {
     await this.inGroup(member.groupId, signal, (coordinator) =>
       coordinator.offsetCommit({ ...member, topics: [{ topic: this.name, partitions }] }),
     );
+  }
+
+  #onLeader<Answer extends { errorCode: number }>(
+    partition: number,
+    signal: AbortSignal,
+    ask: (leader: Broker) => Promise<Answer>,
+  ): Promise<Answer> {
+    const attempt = async (): Promise<Answer> => {
+      const nodeId = this.#leaders.get(partition) ?? -1;
+      const answer = await ask(await this.#cluster.findBroker({ nodeId }));
+      const { errorCode } = answer;
+      if (errorCode === 0 || errorCode === OFFSET_OUT_OF_RANGE) return answer;
+      const type = LEADER_MOVED.includes(errorCode) ? "NOT_LEADER_FOR_PARTITION" : undefined;
+      throw Object.assign(new Error(`Kafka's error ${errorCode}`), { type });
+    };
+    const subject = `partition ${partition} of ${this.name}`;
+    return this.client.callWithRetries(subject, signal, attempt, () => this.refresh(signal));
   }
 
   async #refresh(): Promise<void> {

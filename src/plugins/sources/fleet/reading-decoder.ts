@@ -63,9 +63,9 @@ export class ReadingDecoder implements Decoder {
   }
 
   #decodePart(part: Part, unkeyed: Reading[] | undefined): void {
-    const { holding, messages, records, malformed } = part;
-    const { partition, idPrefix } = holding;
-    const channels = this.#channels.of(holding);
+    const { holding, idPrefix, messages, records, malformed } = part;
+    const { partition } = holding;
+    const channels = this.#channels.of(part);
     const readings: Reading[] = [];
     const byRobot = new Map<Channel, RawRecord[]>();
     for (const message of messages) {

@@ -6,8 +6,8 @@ import { bufferOf } from "../../../wire/payload-value.js";
 import type { PluginContext } from "../../context.js";
 import type { Cluster } from "../../destinations/kafka/connection.js";
 import { type Outgoing, Producer, requestFrom } from "../../destinations/kafka/producer.js";
-import type { Malformed } from "./decoder.js";
-import type { Holding } from "./holdings.js";
+import type { Malformed, Part } from "./decoder.js";
+import { compare, noteOf, type Position, positionOf } from "./position.js";
 
 /** With every byte escaped and in base64 too, this still fits a broker's default limit. */
 const RAW_BYTES_MAX: number = 128 * 1024;
@@ -30,6 +30,8 @@ interface DeadLetterSettings {
   /** Another group that reads the same messages. While it has members, it writes them. */
   readonly defersTo?: string;
 }
+
+type ReadPart = Part & { readonly next: Position };
 
 function letterOf(name: string, topic: string, partition: number, bad: Malformed): Outgoing {
   const { offset, value: given } = bad.message;
@@ -71,16 +73,12 @@ export class DeadLetterTopic {
   }
 
   /** Resolves to false if the broker refuses them for good. An outage is thrown. */
-  async write(
-    topic: Topic,
-    holding: Holding,
-    malformed: readonly Malformed[],
-    signal: AbortSignal,
-  ): Promise<boolean> {
+  async write(topic: Topic, part: ReadPart, signal: AbortSignal): Promise<boolean> {
+    const { holding, malformed } = part;
     const next = (malformed.at(-1) as Malformed).message.offset + 1;
     const work = async (): Promise<void> => {
       if (await this.#isLeftToOthers(topic, signal)) holding.parkedFrom = next;
-      else await this.#write(topic, holding, malformed, next, signal);
+      else await this.#write(topic, part, next, signal);
     };
     const isWritten = await this.#unlessRefused(work());
     if (!isWritten) holding.parkedFrom = next;
@@ -103,17 +101,21 @@ export class DeadLetterTopic {
 
   async #write(
     topic: Topic,
-    { partition, parkedFrom }: Holding,
-    malformed: readonly Malformed[],
+    { holding: { partition, parkedFrom }, malformed, next: position }: ReadPart,
     next: number,
     signal: AbortSignal,
   ): Promise<void> {
     const { name, timeoutMs } = this.#settings;
     const groupId = `${name}.written`;
     const mark = (await topic.offsetsOf(groupId, [partition], signal)).get(partition);
-    const [from, to] = mark ? [Number(mark.note), mark.offset] : [0, 0];
+    const [, start = "0", note] = /^(\d+) ?(.*)$/.exec(mark?.note ?? "") ?? [];
+    const [from, to] = [Number(start), mark?.offset ?? 0];
+    const marked = positionOf(to, note) ?? { ...position, epoch: position.baseEpoch };
+    // A later epoch may have reused the offsets in the range.
+    const isLater =
+      position.topic !== marked.topic || compare({ ...position, offset: to }, marked) > 0;
     const letters = malformed
-      .filter(({ message }) => !(message.offset >= from && message.offset < to))
+      .filter(({ message }) => isLater || message.offset < from || message.offset >= to)
       .map((bad) => letterOf(name, topic.name, partition, bad));
     if (letters.length === 0) return;
     const settings = { compression: "none", timeoutMs } as const;
@@ -124,9 +126,9 @@ export class DeadLetterTopic {
       sent += request.length;
     }
     const touches = parkedFrom <= to && from <= next;
-    const range = touches
-      ? { offset: Math.max(to, next), note: String(Math.min(from, parkedFrom)) }
-      : { offset: next, note: String(parkedFrom) };
+    const last = touches && !isLater && to > next ? marked : { ...position, offset: next };
+    const first = touches ? Math.min(from, parkedFrom) : parkedFrom;
+    const range = { offset: last.offset, note: `${first} ${noteOf(last)}` };
     const nobody = { groupId, memberId: "", groupGenerationId: -1 };
     await topic.commit(nobody, new Map([[partition, range]]), signal);
   }

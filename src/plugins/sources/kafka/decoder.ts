@@ -14,6 +14,8 @@ export interface Malformed {
 /** Messages of one partition that go into one batch, and what a `Decoder` has made of them. */
 export interface Part {
   readonly holding: Holding;
+  /** What the ids of its Records start with. */
+  readonly idPrefix: string;
   readonly messages: readonly KafkaMessage[];
   readonly records: RawRecord[];
   readonly malformed: Malformed[];
@@ -30,15 +32,16 @@ export interface Decoder {
   homeOf(robot: string): number | undefined;
 }
 
-/** One object for each partition and key. */
+/** One object for each partition, id prefix and key. */
 export class Channels {
-  readonly #known = new WeakMap<Holding, Map<string, Channel>>();
+  readonly #known = new WeakMap<Holding, { idPrefix: string; byKey: Map<string, Channel> }>();
 
-  of(holding: Holding): Map<string, Channel> {
-    const known = this.#known.get(holding) ?? new Map<string, Channel>();
-    this.#known.set(holding, known);
-    if (known.size > CHANNELS_MAX) known.clear();
-    return known;
+  of({ holding, idPrefix }: Part): Map<string, Channel> {
+    const known = this.#known.get(holding);
+    if (known?.idPrefix === idPrefix && known.byKey.size <= CHANNELS_MAX) return known.byKey;
+    const byKey = new Map<string, Channel>();
+    this.#known.set(holding, { idPrefix, byKey });
+    return byKey;
   }
 }
 

@@ -7,7 +7,6 @@ import type { KafkaMessage } from "../../../wire/kafka/batches.js";
 import { codecFor } from "../../../wire/payload.js";
 import { nanosecondsOf } from "../../datasets/timestamp.js";
 import { Channels, type Decoder, type Part, timeOf } from "./decoder.js";
-import type { Holding } from "./holdings.js";
 
 const json = codecFor({ encoding: "json" });
 
@@ -55,10 +54,11 @@ export class JsonDecoder implements Decoder {
 
   decode(parts: readonly Part[]): void {
     const nowNs = this.#clock.wallNs();
-    for (const { holding, messages, records, malformed, filtered } of parts) {
+    for (const part of parts) {
+      const { messages, records, malformed, filtered } = part;
       for (const message of messages) {
         try {
-          if (message.value) records.push(this.#recordOf(holding, message, nowNs));
+          if (message.value) records.push(this.#recordOf(part, message, nowNs));
           else filtered.tombstone = (filtered.tombstone ?? 0) + 1;
         } catch (error) {
           malformed.push({ message, reason: messageOf(error) });
@@ -82,25 +82,20 @@ export class JsonDecoder implements Decoder {
     return { origin: headers?.get("origin"), time, attrs, payload };
   }
 
-  #recordOf(holding: Holding, message: KafkaMessage, nowNs: bigint): RawRecord {
+  #recordOf(part: Part, message: KafkaMessage, nowNs: bigint): RawRecord {
     const { time, attrs = {}, payload, ...content } = this.#contentOf(message, nowNs);
     const topic = this.#settings.topic ?? content.topic ?? this.#settings.fallbackTopic;
     const attrNames = Object.keys(attrs);
     const key = JSON.stringify([topic, String(content.origin), attrNames]);
-    const known = this.#channels.of(holding);
-    const channel = known.get(key) ?? channelOf(holding, topic, content.origin, attrNames);
+    const known = this.#channels.of(part);
+    const channel = known.get(key) ?? channelOf(part, topic, content.origin, attrNames);
     known.set(key, channel);
     const attrValues = attrNames.length > 0 ? Object.values(attrs) : undefined;
     return { channel, time, payload, serial: message.offset, attrValues };
   }
 }
 
-function channelOf(
-  { idPrefix }: Holding,
-  topic: unknown,
-  given: unknown,
-  names: string[],
-): Channel {
+function channelOf({ idPrefix }: Part, topic: unknown, given: unknown, names: string[]): Channel {
   const fault = typeof topic === "string" ? topicFault(topic) : '"topic" is not text';
   if (fault) throw new Error(fault);
   const origin = given || undefined;

@@ -1,8 +1,8 @@
-import type { JsonValue } from "../../../record/record.js";
 import type { DeadRecord, Share, SourceBatch, SourceContext } from "../../source.js";
 import type { KafkaSourceConfig } from "./config.js";
 import type { DeadLetterTopic } from "./dead-letter-topic.js";
 import { type Decoder, type Part, timeOf } from "./decoder.js";
+import { idPrefixOf, positionAfter } from "./position.js";
 import type { Fetched, Session } from "./session.js";
 import { Window } from "./window.js";
 
@@ -36,10 +36,9 @@ interface FetchedPart extends Part, Fetched {
 }
 
 /** At least one part, and each of about `bytesMax` at most. */
-function split(
-  { holding, messages, next, isAtEnd, gaps }: Fetched,
-  bytesMax: number,
-): FetchedPart[] {
+function split(fetched: Fetched, bytesMax: number): FetchedPart[] {
+  const { holding, messages, next, isAtEnd } = fetched;
+  const idPrefix = idPrefixOf(holding.partition, next);
   const parts: FetchedPart[] = [];
   let at = 0;
   do {
@@ -49,11 +48,11 @@ function split(
       bytes += 32 + (messages[at++]?.value?.length ?? 0);
     const following = messages[at];
     parts.push({
-      holding,
+      ...fetched,
+      idPrefix,
       bytes,
-      gaps,
       messages: messages.slice(first, at),
-      next: following?.offset ?? next,
+      next: following ? positionAfter(next, messages[at - 1], following.offset) : next,
       isAtEnd: isAtEnd && !following,
       records: [],
       malformed: [],
@@ -101,9 +100,8 @@ export class Rounds {
     if (this.#window.hasMoved) yield this.#sealed(EMPTY);
     await session.part(() => this.#window.isConfirmed);
     // From here on the group's offset is all that counts, wherever an operator moves it.
-    const settled = holdings.all.filter(({ fetched, committed }) => fetched === committed);
-    const keys = settled.map(({ partition }) => [holdings.positionKey(partition), null]);
-    if (commit === "logged") yield { records: [], positions: Object.fromEntries(keys) };
+    const saved = holdings.all.map((holding) => holdings.saved(holding, holding.fetched));
+    if (commit === "logged") yield { records: [], positions: Object.assign({}, ...saved) };
     holdings.release(() => true);
     yield* this.#releases();
   }
@@ -147,23 +145,24 @@ export class Rounds {
 
   async #batchOf(part: FetchedPart, askedNs: bigint): Promise<SourceBatch> {
     const { session, deadLetters, skipsMalformed, commit, signal } = this.#parts;
-    const { holding, next, records, readings, filtered, malformed, gaps } = part;
+    const { holding, next, records, readings, filtered, malformed, gaps = 0 } = part;
     const share = { ...this.#shareOf(holding.partition), readUpTo: this.#readUpTo(part, askedNs) };
-    const key = session.holdings.positionKey(holding.partition);
-    const isPositioned = commit === "logged" && next !== holding.fetched;
-    const position: JsonValue = [holding.committed, next];
-    const positions = isPositioned ? { [key]: position } : undefined;
-    const batch = { records, readings, filtered, gaps, share, positions };
+    // Under `delivered` the group's offset says where to go on, and the position only serves ids.
+    const isFirst = holding.givenMs === Number.NEGATIVE_INFINITY;
+    const isSaved = commit === "logged" ? next !== holding.fetched : records.length > 0;
+    const positions = isFirst || isSaved ? session.holdings.saved(holding, next) : undefined;
+    const truncations = part.isTruncated ? { log_truncated: 1 } : undefined;
+    const batch = { records, readings, filtered, gaps, share, positions, faults: truncations };
     if (malformed.length === 0) return batch;
     if (skipsMalformed) return { ...batch, filtered: { ...filtered, malformed: malformed.length } };
-    const isWritten = (await deadLetters?.write(session.topic, holding, malformed, signal)) ?? true;
+    const isWritten = (await deadLetters?.write(session.topic, part, signal)) ?? true;
     const faults = isWritten ? undefined : { dead_letter_topic: malformed.length };
     return { ...batch, faults, dead: this.#deadOf(part, askedNs) };
   }
 
-  #deadOf({ holding, malformed }: Part, nowNs: bigint): DeadRecord[] {
+  #deadOf({ idPrefix, malformed }: Part, nowNs: bigint): DeadRecord[] {
     const { name } = this.#parts.session.topic;
-    const channel = { topic: `/${name}`, encoding: "json", idPrefix: holding.idPrefix };
+    const channel = { topic: `/${name}`, encoding: "json", idPrefix };
     return malformed.map(({ message, reason }) => {
       const payload = message.value ?? new Uint8Array();
       const record = { channel, time: timeOf(message, nowNs), payload, serial: message.offset };

@@ -3,11 +3,16 @@ import { sleep } from "../../../record/clock.js";
 import { Wakeup } from "../../../streams/wakeup.js";
 import { type KafkaMessage, readBatches } from "../../../wire/kafka/batches.js";
 import { Membership, type Seat } from "../../../wire/kafka/membership.js";
-import type { FetchedPartition } from "../../../wire/kafka/requests.js";
+import {
+  type FetchedPartition,
+  LEADER_MOVED,
+  OFFSET_OUT_OF_RANGE,
+} from "../../../wire/kafka/requests.js";
 import type { Topic } from "../../../wire/kafka/topic.js";
 import type { SourceContext } from "../../source.js";
 import type { KafkaSourceConfig } from "./config.js";
 import { type Holding, Holdings } from "./holdings.js";
+import { PartitionLog, type Position, positionAfter } from "./position.js";
 
 /** What one round asks for: more would outlive the young generation, which costs time. */
 const ROUND_BYTES: number = 1024 * 1024;
@@ -23,18 +28,23 @@ const REFRESH_MS = 15_000;
 /** A stop waits this long for confirmations, and as long again for the group. */
 const PARTING_MS = 2000;
 
-const OFFSET_OUT_OF_RANGE = 1;
+/** Between two fetches this far apart, a topic can be deleted and made again unnoticed. */
+const RECREATE_MS = 200;
 
-/** A leader has moved, or is being chosen: the codes 3, 5, 6, 74 and 75 of Kafka's protocol. */
-const MOVED: readonly number[] = [3, 5, 6, 74, 75];
+/** And in this time a broker can restart, or a leader be replaced and come back. */
+const RESTART_MS = 2000;
 
 export interface Fetched {
   readonly holding: Holding;
+  /** All of one leader epoch, which is that of `next`. */
   readonly messages: readonly KafkaMessage[];
-  readonly next: number;
+  /** The holding's own `fetched`, unless it has moved. */
+  readonly next: Position;
   readonly isAtEnd: boolean;
   /** The offsets that retention took before they were read. */
-  readonly gaps: number;
+  readonly gaps?: number;
+  /** Set when the broker has lost messages that were read, so that `next` lies further back. */
+  readonly isTruncated?: boolean;
 }
 
 /** One connection of a consumer: it stays in the group, whether or not anything is fetched. */
@@ -50,13 +60,16 @@ export class Session {
   #staying: Promise<void> | undefined;
   #failure: unknown;
   #refreshedMs: number;
+  #askedMs = Number.NEGATIVE_INFINITY;
+  /** When the last round ended. Validating many partitions takes time, which is no pause. */
+  #endedMs = Number.NEGATIVE_INFINITY;
   #pace: "behind" | "flowing" | "idle" = "behind";
 
   private constructor(
     topic: Topic,
     identity: string,
     seat: Seat,
-    { start }: KafkaSourceConfig,
+    { start, commit }: KafkaSourceConfig,
     context: SourceContext,
   ) {
     this.topic = topic;
@@ -68,7 +81,8 @@ export class Session {
       start,
       groupId: seat.groupId,
       signal: this.#ending.signal,
-      idPrefix: createHash("sha256").update(identity).digest("hex").slice(0, 16),
+      resumesFromLog: commit === "logged",
+      topicHash: createHash("sha256").update(identity).digest("hex").slice(0, 16),
       positions: () => context.positions(),
       changed: () => this.changes.notify(),
     });
@@ -101,25 +115,36 @@ export class Session {
   /** One round over all its partitions. */
   async fetch(withLabels: boolean, signal: AbortSignal): Promise<Fetched[]> {
     const held = new Map(this.holdings.all.map((holding) => [holding.partition, holding]));
-    const partitions = [...held.values()].map((one) => ({ ...one, offset: one.fetched }));
+    // Only the first partition with messages may exceed its limit (KIP-74), so they take turns.
+    const partitions = [...held.values()]
+      .sort((left, right) => left.servedMs - right.servedMs)
+      .map(({ partition, fetched }) => ({ partition, offset: fetched.offset }));
     const partitionBytes = Math.max(PARTITION_BYTES_MIN, Math.floor(ROUND_BYTES / held.size));
     const waitMs = { behind: 0, flowing: GATHER_MS, idle: IDLE_MS }[this.#pace];
     const minBytes = this.#pace === "flowing" ? partitionBytes : 1;
+    const { clock } = this.#context;
+    const previousMs = this.#askedMs;
+    this.#askedMs = clock.monotonicMs();
     const answers = await this.topic.fetch(
       { partitions, partitionBytes, waitMs, minBytes },
       signal,
     );
+    const answeredMs = clock.monotonicMs();
+    if (answeredMs - previousMs > RECREATE_MS && answers.some(({ bytes }) => bytes.length > 0)) {
+      await this.#checkIdentity(signal);
+    }
     const round: Fetched[] = [];
     for (const answer of answers) {
       const holding = held.get(answer.partition) as Holding;
-      if (!MOVED.includes(answer.errorCode)) {
-        round.push(await this.#read(holding, answer, withLabels, signal));
-      }
+      const hasMoved = LEADER_MOVED.includes(answer.errorCode);
+      if (hasMoved || answeredMs - this.#endedMs > RESTART_MS) holding.isValidated = false;
+      if (!hasMoved) round.push(await this.#read(holding, answer, withLabels, signal));
     }
     if (round.length < answers.length) {
-      await sleep(this.#context.clock, IDLE_MS, signal);
+      await sleep(clock, IDLE_MS, signal);
       this.#refreshedMs = Number.NEGATIVE_INFINITY;
     }
+    this.#endedMs = clock.monotonicMs();
     const hasMessages = round.some(({ messages }) => messages.length > 0);
     const isBehind = round.some(({ isAtEnd }) => !isAtEnd);
     this.#pace = hasMessages ? (isBehind ? "behind" : "flowing") : "idle";
@@ -152,9 +177,14 @@ export class Session {
     const before = topic.partitionCount;
     this.#refreshedMs = this.#context.clock.monotonicMs();
     await topic.refresh(signal);
-    if (topic.partitionCount === before && (await topic.identity(signal)) === this.#identity)
-      return;
+    await this.#checkIdentity(signal);
+    if (topic.partitionCount === before) return;
     throw new Error(`the topic ${topic.name} has new partitions, so the group is joined again`);
+  }
+
+  async #checkIdentity(signal: AbortSignal): Promise<void> {
+    if ((await this.topic.identity(signal)) === this.#identity) return;
+    throw new Error(`the topic ${this.topic.name} was deleted and made again, and is read anew`);
   }
 
   async #read(
@@ -163,18 +193,40 @@ export class Session {
     withLabels: boolean,
     signal: AbortSignal,
   ): Promise<Fetched> {
-    const { partition, fetched: offset } = holding;
+    const { partition, fetched } = holding;
+    const { offset } = fetched;
+    const { clock, log } = this.#context;
     const subject = `partition ${partition} of ${this.topic.name}`;
-    if (errorCode === OFFSET_OUT_OF_RANGE) {
-      await this.#refresh(signal);
-      const firsts = await this.topic.bounds([partition], "earliest", signal);
-      const next = firsts.get(partition) as number;
-      this.#context.log.warn({}, `${subject} has no offset ${offset}: reading on from ${next}`);
-      return { holding, messages: [], next, isAtEnd: false, gaps: Math.max(0, next - offset) };
-    }
-    if (errorCode !== 0)
+    const isOutOfRange = errorCode === OFFSET_OUT_OF_RANGE;
+    if (errorCode !== 0 && !isOutOfRange)
       throw new Error(`${subject} cannot be fetched: Kafka's error ${errorCode}`);
-    const { messages, next } = await readBatches(bytes, { offset, aborted, withLabels });
-    return { holding, messages, next, isAtEnd: next >= end, gaps: 0 };
+    const batches = await readBatches(bytes, { offset, aborted, withLabels });
+    const { messages, epoch = fetched.epoch } = batches;
+    const nothing = { holding, messages: [], isAtEnd: false };
+    if (isOutOfRange || !holding.isValidated || epoch !== fetched.epoch) {
+      const next = await new PartitionLog(this.topic, partition, signal).validated(fetched);
+      // A topic that was made again looks truncated too.
+      if (next !== fetched || isOutOfRange) await this.#refresh(signal);
+      holding.isValidated = true;
+      if (next !== fetched) {
+        const loss = `the broker has lost messages of ${subject} before offset ${offset}`;
+        log.warn({}, `${loss}: reading on from ${next.offset}`);
+        holding.parkedFrom = Math.min(holding.parkedFrom, next.offset);
+        return { ...nothing, next, isTruncated: true };
+      }
+    }
+    if (isOutOfRange) {
+      const firsts = await this.topic.bounds([partition], "earliest", signal);
+      const first = firsts.get(partition) as number;
+      if (first <= offset) return { ...nothing, next: fetched };
+      log.warn({}, `${subject} has no offset ${offset}: reading on from ${first}`);
+      const next = { ...fetched, offset: first, epoch: -1, timeMs: undefined };
+      return { ...nothing, next, gaps: first - offset };
+    }
+    const isAtEnd = batches.next >= end;
+    if (batches.next === offset) return { ...nothing, next: fetched, isAtEnd };
+    holding.servedMs = clock.monotonicMs();
+    const next = positionAfter({ ...fetched, epoch }, messages.at(-1), batches.next);
+    return { holding, messages, next, isAtEnd };
   }
 }

@@ -1,4 +1,5 @@
 import type { Holding } from "./holdings.js";
+import type { Position } from "./position.js";
 
 /** What may be read and not confirmed. A crash repeats no more, and an outage piles up no more. */
 const UNCONFIRMED_BYTES_MAX: number = 32 * 1024 * 1024;
@@ -8,7 +9,7 @@ const UNCONFIRMED_BATCHES_MAX = 16_384;
 export class Window {
   readonly #changed: () => void;
   /** Since the last `seal`. */
-  #moved = new Map<Holding, number>();
+  #moved = new Map<Holding, Position>();
   #movedBytes = 0;
   #bytes = 0;
   #batches = 0;
@@ -29,7 +30,7 @@ export class Window {
     return this.#moved.size > 0;
   }
 
-  advance(holding: Holding, next: number, bytes: number): void {
+  advance(holding: Holding, next: Position, bytes: number): void {
     if (next !== holding.fetched) this.#moved.set(holding, next);
     holding.fetched = next;
     this.#movedBytes += bytes;
