@@ -1,7 +1,7 @@
 import type { Command } from "commander";
-import type { TriggeredCapture } from "../record/capture.js";
+import type { TriggeredCapture, Truncation } from "../record/capture.js";
 import { type DataOptions, dataDirOf, withDataOptions } from "./options.js";
-import { print, printable, timeText } from "./output.js";
+import { print, printable, reportUnreadable, timeText, warn } from "./output.js";
 
 interface CaptureCommandOptions extends DataOptions {
   readonly time?: string;
@@ -15,6 +15,17 @@ function lineOf({ capture, id, path, start, end, ignored }: TriggeredCapture): s
   if (ignored) return `${capture}: ignored, ${WHY_IGNORED[ignored]} ${id}`;
   const [from, to] = [start, end].map((time) => timeText(BigInt(time)));
   return `${capture}: ${from} to ${to} will be written to ${path}`;
+}
+
+/** Neither is a loss: the File has all that the engine was there to receive. */
+const ONLY_SHORT: readonly Truncation[] = ["late_start", "restart"];
+
+function warnOfLack({ capture, ignored, truncated }: TriggeredCapture): void {
+  if (ignored) reportUnreadable(`${capture}: this trigger makes no File`);
+  if (truncated.length === 0) return;
+  const lack = truncated.includes("no_messages") ? "has no messages so far" : "is incomplete";
+  const report = truncated.every((cause) => ONLY_SHORT.includes(cause)) ? warn : reportUnreadable;
+  report(`${capture}: the window ${lack} (truncated: ${truncated.join(", ")})`);
 }
 
 async function trigger(id: string | undefined, options: CaptureCommandOptions): Promise<void> {
@@ -33,6 +44,7 @@ async function trigger(id: string | undefined, options: CaptureCommandOptions): 
   }
   for (const triggered of parseJson(answer.result as string) as TriggeredCapture[]) {
     await print(`${json ? stringifyJson(triggered) : printable(lineOf(triggered))}\n`);
+    warnOfLack(triggered);
   }
 }
 

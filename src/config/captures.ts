@@ -53,14 +53,18 @@ export const capturingKeys = z.strictObject({
     .default([FLUSH_TOPIC])
     .describe("Any Record on one of these triggers it."),
   cooldown: duration
-    .prefault("30s")
-    .describe("A trigger within this Record time of another for the same robot is ignored."),
+    .optional()
+    .describe(
+      "A trigger within this Record time of another for the same robot is ignored. Without it, none is, and triggers that are close together share a File.",
+    ),
   max_size: room
     .prefault("256MiB")
     .describe("The most that one File holds, before compression. The window is narrowed to fit."),
   folder_size: room
     .prefault("1GiB")
-    .describe("Past this size, the capture's oldest Files are removed, uploaded or not."),
+    .describe(
+      "Past this size, or its share of the disk, the oldest Files go: uploaded ones first.",
+    ),
 });
 
 export const captureKeys = z.strictObject({

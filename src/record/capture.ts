@@ -36,10 +36,24 @@ export interface TriggeredCapture extends CaptureWindow {
   /** Where the File will be, once its Record is on `/dc/captures`. */
   readonly path: string;
   readonly ignored?: "cooldown" | "busy";
+  /** What is known by now. The Record on `/dc/captures` has the final list. */
+  readonly truncated: readonly Truncation[];
 }
 
 /** Why a File may lack some of its window. */
-export type Truncation = "max_size" | "memory_size" | "evicted" | "damaged" | "restart" | "stalled";
+export type Truncation =
+  | "no_messages"
+  | "late_start"
+  | "max_size"
+  | "memory_size"
+  | "evicted"
+  | "damaged"
+  | "restart"
+  | "stalled"
+  | "overflow"
+  | "gaps"
+  | "dead"
+  | "backpressure";
 
 export interface CaptureCause {
   readonly trigger: "alert" | "condition" | "flush" | "command";
@@ -57,7 +71,9 @@ export interface AlertRecord {
 
 /** The payload of a Record on `/dc/captures`. */
 export interface CaptureReport extends CaptureWindow, CaptureCause {
-  /** The Alerts within the window that got no capture of their own. */
+  /** The robots in the File, where several share it because many triggered at once. */
+  readonly origins?: readonly string[];
+  /** The other Alerts that share the File. */
   readonly covered_alerts?: readonly (number | string)[];
   /** Where `alert_id` and `covered_alerts` came from. */
   readonly alert_records?: readonly AlertRecord[];
@@ -71,7 +87,7 @@ export interface CaptureReport extends CaptureWindow, CaptureCause {
   readonly truncated: readonly Truncation[];
   /** How many messages of the window `max_size` left out. */
   readonly left_out: number;
-  /** The ids of older captures whose Files made room for this one. */
+  /** The ids of older captures whose Files were removed since the last Record. */
   readonly displaced: readonly string[];
   /** Why there is no File. */
   readonly error?: string;

@@ -1,9 +1,9 @@
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { exportLog } from "../../src/actors/blackbox/export.js";
-import { systemDisk } from "../../src/storage/disk.js";
-import { logFilesIn } from "../../src/storage/log/range.js";
+import { systemRuntime } from "../../src/actors/runtime.js";
+import { SILENT_LOG } from "../../src/record/log.js";
 import { parseJson } from "../../src/wire/json.js";
 import { range, until } from "../support/basics.js";
 import { cli, startCli } from "../support/cli.js";
@@ -74,8 +74,79 @@ test("export refuses what is no data folder, and says when the range is empty", 
   expect(existsSync(out)).toBe(false);
   await (await started({ shipper: { data_dir: dir } })).stop();
   const empty = await cli(["export", out, "--data-dir", dir]);
-  expect(empty).toMatchObject({ code: 0, stderr: expect.stringContaining("no Records") });
+  expect(empty).toMatchObject({ code: 3, stderr: expect.stringContaining("no Records") });
   expect(await readMcap(out)).toHaveLength(0);
+});
+
+test("export exits with 3 for what the log does not have, and names what it has", async () => {
+  const [dir, out] = [scratch(), join(scratch(), "out.mcap")];
+  await (await backlog(dir)).stop();
+  const exported = (...options) => cli(["export", out, "--force", "--data-dir", dir, ...options]);
+  const gone = await exported("--topic", "/a", "--end", String(at(-5)), "--json");
+  const there = "2017-07-14T02:40:00.000Z to 2017-07-14T02:40:09.250Z of /a";
+  expect(gone).toMatchObject({ code: 3, stderr: expect.stringContaining(there) });
+  expect(parseJson(gone.stdout)).toMatchObject({
+    messages: 0,
+    truncated: ["no_messages"],
+    available: [{ start: at(0), end: at(9.25), topics: ["/a"] }],
+  });
+  const typo = await exported("--topic", "/a", "--topic", "/bb");
+  expect(typo).toMatchObject({ code: 3, stderr: expect.stringContaining("matches /bb") });
+  const [start, , end] = there.split(" ");
+  const named = await exported("--topic", "/a", "--start", start, "--end", end);
+  expect(named).toMatchObject({ code: 0, stderr: "" });
+});
+
+test("an export says which part of its range is missing, and a rare topic lacks none", async () => {
+  const [dir, path] = [scratch(), join(scratch(), "out.mcap")];
+  const away = Object.assign(memoryStore(), { down: true });
+  const shipper = { max_size: "1MiB" };
+  const engine = await started(configFor(dir, [away], { shipper, shutdown_timeout: 0 }));
+  for (const n of range(10)) {
+    await emitAt(engine, [n], { pad: 40_000 });
+    if (n === 2) await emitAt(engine, [2.5], { topic: "/estop" });
+  }
+  await engine.stop();
+  const machine = await systemRuntime(SILENT_LOG);
+  const exported = (start, end, more) =>
+    exportLog(machine, dir, { path, start: at(start), end: at(end), ...more });
+  const lack = async (...asked) => (await exported(...asked)).truncated;
+  expect(await lack(0, 9)).toEqual([]);
+  expect(await lack(1, 4, { topics: ["/estop"] })).toEqual([]);
+  expect(await lack(-1, 4)).toEqual(["late_start"]);
+  expect(await lack(4, 10)).toEqual(["early_end"]);
+  expect(await exported(0, 9, { origins: ["nobody"] })).toMatchObject({ unmatched: ["nobody"] });
+
+  rmSync(segmentsIn(dir, "default")[5]);
+  expect(await lack(0, 4)).toEqual([]);
+  expect(await exported(3, 8)).toMatchObject({
+    truncated: ["evicted"],
+    available: [
+      { start: at(0), end: at(4) },
+      { start: at(6), end: at(9) },
+    ],
+  });
+  expect((await exportLog(machine, dir, { path })).truncated).toEqual([]);
+});
+
+test("capture of a time without data says so, and exits with 3", async () => {
+  const dir = scratch();
+  const box = boxed(dir, { topics: ["/a"], before: 3, after: 2 });
+  await emitAt(await started(box.config), range(20));
+  const capture = (seconds) =>
+    cli(["capture", "--data-dir", dir, "--json", "--time", String(at(seconds))]);
+  const truncated = ["late_start", "no_messages"];
+  const early = await capture(-100);
+  expect(early).toMatchObject({ code: 3, stderr: expect.stringContaining("no messages") });
+  expect(parseJson(early.stdout)).toMatchObject({ truncated });
+  expect(await box.reported(1)).toMatchObject({ messages: 0, truncated });
+  expect(await capture(1)).toMatchObject({
+    code: 0,
+    stderr: expect.stringContaining("late_start"),
+  });
+  expect(await box.reported(2)).toMatchObject({ messages: 4, truncated: ["late_start"] });
+  expect(await capture(10)).toMatchObject({ code: 0, stderr: "" });
+  expect(await box.reported(3)).toMatchObject({ messages: 6, truncated: [] });
 });
 
 test("an export has what a capture keeps, and opens with the static transforms", async () => {
@@ -85,17 +156,20 @@ test("an export has what a capture keeps, and opens with the static transforms",
   const engine = await started(boxed(dir, { topics: ["/**"] }, { sources }).config);
   await engine.finished();
   await engine.stop();
-  const files = logFilesIn(systemDisk, dir);
-  await exportLog(files, { path });
+  const machine = await systemRuntime(SILENT_LOG);
+  await exportLog(machine, dir, { path });
   expect(essence(await readMcap(path))).toEqual(essence([transform, ...messages]));
   const part = { start: at(5), end: at(6) };
-  expect(await exportLog(files, { path, ...part })).toMatchObject({ latched: 1, damaged: [] });
+  expect(await exportLog(machine, dir, { path, ...part })).toMatchObject({
+    latched: 1,
+    damaged: [],
+  });
   const opening = { ...transform, time: at(5), publishTime: at(0) };
   expect(essence(await readMcap(path))).toEqual(essence([opening, ...within(messages, part)]));
 
   writeFileSync(join(dir, "latched"), "rubbish, and more of it");
   const damaged = [join(dir, "latched")];
-  expect(await exportLog(files, { path, ...part })).toMatchObject({ latched: 0, damaged });
+  expect(await exportLog(machine, dir, { path, ...part })).toMatchObject({ latched: 0, damaged });
 });
 
 test("capture reaches a Bridge through an external Shipper, and survives kill -9", async () => {
@@ -104,7 +178,9 @@ test("capture reaches a Bridge through an external Shipper, and survives kill -9
   await writeMcap(path, messages);
   const configOf = (pace) => {
     const file = join(dir, `${pace}.yaml`);
-    const captures = [{ id: "box", config: { topics: ["/scan"], before: "1h", after: 50 } }];
+    const captures = [
+      { id: "box", config: { topics: ["/scan"], before: "1h", after: 50, cooldown: 30 } },
+    ];
     const shipper = { data_dir: "data", mode: "external" };
     writeFileSync(file, JSON.stringify({ shipper, sources: [bag(path, { pace })], captures }));
     return file;
@@ -119,7 +195,8 @@ test("capture reaches a Bridge through an external Shipper, and survives kill -9
   const asked = ["capture", "box", "-c", slow, "--time", String(at(1))];
   const answer = parseJson((await cli([...asked, "--json"])).stdout);
   expect(answer).toMatchObject({ capture: "box", time: at(1), end: at(51) });
-  expect((await cli(asked)).stdout).toBe(`box: ignored, within the cooldown of ${answer.id}\n`);
+  const ignored = `box: ignored, within the cooldown of ${answer.id}\n`;
+  expect(await cli(asked)).toMatchObject({ code: 3, stdout: ignored });
   bridge.child.kill("SIGKILL");
   await bridge.ended;
 

@@ -1,7 +1,6 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { GRACE_MS } from "../../src/actors/blackbox/progress.js";
-import { systemClock } from "../../src/record/clock.js";
 import { systemDisk } from "../../src/storage/disk.js";
 import { during, emitAll, nanos, odometryRecords, visit } from "../rules/support.js";
 import { range, until } from "../support/basics.js";
@@ -9,33 +8,27 @@ import { scratch } from "../support/files.js";
 import { freePort } from "../support/network.js";
 import { textMessage, writeMcap } from "../support/recordings.js";
 import { ledger, memoryStore, started } from "../support/rig.js";
-import { at, bag, boxed, drive, emitAt, FAULT, fileOf, filesIn, numbersIn } from "./support.js";
+import {
+  alert,
+  at,
+  bag,
+  boxed,
+  drive,
+  emitAt,
+  FAULT,
+  fileOf,
+  filesIn,
+  hurried,
+  numbersIn,
+} from "./support.js";
 
 const WINDOW = { topics: ["/a"], before: 3, after: 2 };
-
-/** The system's clock, with every wait so many times shorter. */
-const hurried = (factor) => ({
-  ...systemClock,
-  monotonicMs: () => systemClock.monotonicMs() * factor,
-  setTimeout: (callback, ms) => systemClock.setTimeout(callback, ms / factor),
-});
-
-const alert = (engine, origin, seconds, more = {}) => {
-  const data = {
-    alert_id: 7,
-    robot_id: origin,
-    alert_type: "stuck_robot",
-    status: "open",
-    ...more,
-  };
-  return engine.emit("/dc/alerts", data, { origin, time: at(seconds) });
-};
 
 test.each(["inline", "child"])(
   "capture() writes values as JSON, with the Shipper %s",
   async (mode) => {
     const dir = scratch();
-    const { captures } = boxed(dir, { ...WINDOW, after: 100 }).config;
+    const { captures } = boxed(dir, { ...WINDOW, after: 100, cooldown: 30 }).config;
     const engine = await started({ shipper: { data_dir: dir, mode }, captures });
     const reports = [];
     engine.records("/dc/captures").subscribe(({ data }) => reports.push(data));
@@ -59,7 +52,7 @@ test("a live topic that goes quiet does not keep its window open", async () => {
   await engine.emit("/a", { n: 1 });
   await engine.emit("/dc/flush", { incident_id: "i-9" });
   const report = await box.reported();
-  expect(report).toMatchObject({ trigger: "flush", incident_id: "i-9", truncated: [] });
+  expect(report).toMatchObject({ trigger: "flush", incident_id: "i-9", truncated: ["late_start"] });
   expect(numbersIn(await fileOf(report))).toEqual([1]);
 });
 
@@ -213,7 +206,10 @@ test("what is older than `before` is freed, and all of it when the capture is re
     expect((await ledger(engine)).lanes.captures.bytes).toBeLessThan(140_000),
   );
   await engine.capture("box", { time: at(30) });
-  expect(await box.reported()).toMatchObject({ truncated: ["evicted"], messages: 0 });
+  expect(await box.reported()).toMatchObject({
+    truncated: ["evicted", "late_start", "no_messages"],
+    messages: 0,
+  });
   await engine.stop();
 
   const holding = await started(box.config);
@@ -283,15 +279,16 @@ test.each([
   },
 );
 
-test("past 64 open windows a trigger is ignored, and counted", async () => {
-  const engine = await started(boxed(scratch(), { ...WINDOW, after: "1h", cooldown: 0 }).config);
-  const answers = await Promise.all(range(65).map(() => engine.capture()));
-  expect(answers.map(([{ ignored }]) => ignored)).toEqual([...Array(64), "busy"]);
+test("past 1024 open windows a trigger is ignored, and counted", async () => {
+  const engine = await started(boxed(scratch(), { ...WINDOW, after: "1h", alerts: ["*"] }).config);
+  await emitAt(engine, [0], { origin: "tb1" });
+  await Promise.all(range(1024).map((n) => alert(engine, "tb1", 100 * n)));
+  expect(await engine.capture()).toMatchObject([{ ignored: "busy" }]);
   await until(async () => expect((await ledger(engine)).captures.overflow).toBe(1));
 });
 
 test("an Alert in the cooldown is listed by the window that it lies in, through a restart", async () => {
-  const box = boxed(scratch(), { ...WINDOW, after: 20, alerts: ["*"] });
+  const box = boxed(scratch(), { ...WINDOW, after: 20, cooldown: 30, alerts: ["*"] });
   const first = await started(box.config);
   for (const origin of ["tb1", "tb2"]) await emitAt(first, range(11), { origin });
   await alert(first, "tb1", 10);
@@ -350,7 +347,7 @@ test.each([
   ["a steady input that falls silent in a window is `stalled`", 0.01, ["stalled"]],
   ["an input whose next Record is not yet due is only quiet", 1, []],
 ])("%s", async (_, interval, truncated) => {
-  const box = boxed(scratch(), WINDOW);
+  const box = boxed(scratch(), { ...WINDOW, before: "100ms" });
   const engine = await started(box.config, { clock: hurried(10) });
   await emitAt(
     engine,

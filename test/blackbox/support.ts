@@ -3,6 +3,7 @@ import { join } from "node:path";
 import zstd from "@foxglove/wasm-zstd";
 import { McapIndexedReader } from "@mcap/core";
 import { expect } from "vitest";
+import { systemClock } from "../../src/record/clock.js";
 import { encoderFor } from "../../src/wire/cdr/encoder.js";
 import { openDefinitions } from "../../src/wire/msg/definitions.js";
 import { until } from "../support/basics.js";
@@ -122,3 +123,21 @@ export function emitAt(engine, seconds, { topic = "/a", pad = 0, origin } = {}) 
   const data = (n) => ({ n, pad: "x".repeat(pad) });
   return Promise.all(seconds.map((n) => engine.emit(topic, data(n), { time: at(n), origin })));
 }
+
+/** The system's clock, with every wait so many times shorter. */
+export const hurried = (factor) => ({
+  ...systemClock,
+  monotonicMs: () => systemClock.monotonicMs() * factor,
+  setTimeout: (callback, ms) => systemClock.setTimeout(callback, ms / factor),
+});
+
+export const alert = (engine, origin, seconds, more = {}) => {
+  const data = {
+    alert_id: 7,
+    robot_id: origin,
+    alert_type: "stuck_robot",
+    status: "open",
+    ...more,
+  };
+  return engine.emit("/dc/alerts", data, { origin, time: at(seconds) });
+};

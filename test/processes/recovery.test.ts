@@ -103,7 +103,8 @@ test("every command that only reads answers on a disk without a free byte", asyn
   expect((await read("status"))[0].dead_letters).toEqual({ kept: 1, expired: 0 });
   expect((await onDisk("buffer", "inspect")).stdout).toBe("The log is empty.\n");
   const copy = join(scratch(), "copy.mcap");
-  expect(await read("export", copy)).toMatchObject([{ path: copy }]);
+  const empty = { code: 3, stdout: expect.stringContaining(copy) };
+  await expect(onDisk("export", copy)).rejects.toMatchObject(empty);
 });
 
 test("dead letters whose file a full disk left empty are none", async () => {

@@ -1,4 +1,5 @@
 import { execFile } from "node:child_process";
+import { randomBytes } from "node:crypto";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -140,6 +141,33 @@ test("a capture subscribes on the ROS graph, and has a transform that was latche
   const played = messages.filter(({ topic }) => topic === "/scan").map(({ payload }) => payload);
   const from = played.findIndex((payload) => payload.equals(scans[0].payload));
   expect(scans.map(({ payload }) => payload)).toEqual(played.slice(from, from + scans.length));
+});
+
+test("a File that is uploaded is removed before an older one that is not, after a restart too", async () => {
+  const { batch: _, ...keys } = (await newBucket()).config;
+  const config = { ...keys, delete_when_sent: false };
+  const minio = { id: "minio", kind: "s3", receives: "files", inputs: ["/dc/captures"], config };
+  const dir = scratch();
+  const captureAt = async (seconds, destinations) => {
+    const window = { topics: ["/a"], before: 0, after: 0, folder_size: "100KiB" };
+    const box = boxed(dir, window, { destinations });
+    const engine = await started(box.config);
+    await engine.emit(
+      "/a",
+      { noise: randomBytes(40_000).toString("base64") },
+      { time: at(seconds) },
+    );
+    await engine.capture();
+    const report = await box.reported();
+    await engine.finished();
+    await engine.stop();
+    return { ...report, faults: (await ledger(engine)).captures.causes.faults };
+  };
+  const kept = await captureAt(100, []);
+  const uploaded = await captureAt(200, [minio]);
+  const newest = await captureAt(300, []);
+  expect(newest).toMatchObject({ displaced: [uploaded.id], faults: { removed_uploaded: 1 } });
+  expect(filesIn(dir)).toEqual([`${kept.id}.mcap`, `${newest.id}.mcap`]);
 });
 
 test("an engine warns when its Files Destinations do not take the captures", async () => {

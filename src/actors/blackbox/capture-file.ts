@@ -1,9 +1,10 @@
 import type { CaptureEntry } from "../../config/captures.js";
 import type { Truncation } from "../../record/capture.js";
 import type { RoutedChannel } from "../../record/routed.js";
+import { TIME_MAX } from "../../wire/recording/recording.js";
 import { Extract, type Extraction, type McapFile, writeMcap } from "./extract.js";
 import type { Trigger, Written } from "./journal.js";
-import type { Progress, Span } from "./progress.js";
+import { GRACE_MS, hasOrigin, type Progress, type Span } from "./progress.js";
 import type { Shelf } from "./shelf.js";
 import type { Site } from "./site.js";
 
@@ -17,14 +18,15 @@ export interface Capturing {
   isLatched(topic: string): boolean;
 }
 
-export function spanOf({ origin, start, end }: Trigger): Span {
-  return { origin, start: BigInt(start), end: BigInt(end) };
+export function spanOf({ origin, origins, start, end }: Trigger): Span {
+  return { origin, origins: origins && new Set(origins), start: BigInt(start), end: BigInt(end) };
 }
 
 /** Whether the hold is known to reach back to the span's start. If not, all the log is read. */
-function isHeld({ entry, progress }: Capturing, { origin, start }: Span): boolean {
+function isHeld({ entry, progress }: Capturing, span: Span): boolean {
   if (entry.keep === "memory") return true;
-  const streams = progress.streamsOf(origin);
+  const { start } = span;
+  const streams = progress.streamsIn(span);
   return (
     streams.some(({ first }) => first <= start) &&
     streams.every(({ released }) => released === undefined || released < start)
@@ -33,7 +35,7 @@ function isHeld({ entry, progress }: Capturing, { origin, start }: Span): boolea
 
 async function extractionOf(capturing: Capturing, span: Span): Promise<Extraction> {
   const { keeper, latched } = capturing.site;
-  const isOwn = ({ origin }: RoutedChannel): boolean => origin === (span.origin ?? origin);
+  const isOwn = ({ origin }: RoutedChannel): boolean => hasOrigin(span, origin);
   return {
     ...span,
     part: { from: isHeld(capturing, span) ? keeper.from : {}, to: await keeper.ends() },
@@ -44,9 +46,8 @@ async function extractionOf(capturing: Capturing, span: Span): Promise<Extractio
   };
 }
 
-function targetOf({ entry, site, shelf, isLatched }: Capturing, trigger: Trigger): McapFile {
+function targetOf({ entry, shelf, isLatched }: Capturing, trigger: Trigger): McapFile {
   const { id, time, start, end, cause } = trigger;
-  const { min_free } = site.config.shipper;
   const said = Object.entries({ id, capture: entry.id, ...cause, time, start, end });
   return {
     path: shelf.partOf(id),
@@ -54,17 +55,65 @@ function targetOf({ entry, site, shelf, isLatched }: Capturing, trigger: Trigger
       said.flatMap(([key, value]) => (value === undefined ? [] : [[key, String(value)]])),
     ),
     isLatched,
-    willWrite(bytes): void {
-      if (site.files.disk.freeBytes(shelf.dir) - bytes >= min_free) return;
-      throw new Error(`the disk is down to min_free (${min_free} bytes)`);
-    },
   };
 }
 
-function lossesOf({ progress }: Capturing, { lanes }: Extract): Truncation[] {
-  return lanes
+/** Why the span may lack its beginning, where the log's first message of it is at `firstTime`. */
+async function lossAtStart(
+  { entry, site, progress }: Capturing,
+  span: Span,
+  extraction: Extraction,
+  firstTime: bigint | undefined,
+): Promise<Truncation[]> {
+  const streams = progress.streamsIn(span);
+  if (streams.some(({ first }) => first <= span.start)) return [];
+  const live = streams.filter(({ last, seenMs }) => progress.isLive(last, seenMs));
+  if (progress.replays.size === 0 && (live.length > 0 || progress.isLive(span.end))) {
+    const isOfEarlierRun = firstTime !== undefined && live.every(({ first }) => firstTime < first);
+    return [isOfEarlierRun ? "restart" : "late_start"];
+  }
+  if (firstTime === span.start) return [];
+  const earlier = { ...extraction, start: -TIME_MAX, end: span.start, latched: [] };
+  const hasEarlier =
+    entry.keep === "log" && (await new Extract(site.files, earlier).firstTime()) !== undefined;
+  return hasEarlier ? [] : ["late_start"];
+}
+
+/** `extract` has been read, as far as its first message at least. */
+async function lossesOf(
+  capturing: Capturing,
+  trigger: Trigger,
+  extract: Extract,
+  firstTime: bigint | undefined,
+): Promise<Truncation[]> {
+  const { progress } = capturing;
+  const span = spanOf(trigger);
+  const inLog = extract.lanes
     .filter(({ lane, hasWanted }) => hasWanted || progress.lanes.has(lane))
     .flatMap(({ gaps }) => gaps.map(({ file }) => (file === undefined ? "evicted" : "damaged")));
+  const known = [...(trigger.truncated ?? []), ...inLog, ...progress.missingIn(span)];
+  if (firstTime === undefined) known.push("no_messages");
+  if (known.includes("restart")) return known;
+  return [...known, ...(await lossAtStart(capturing, span, extract.extraction, firstTime))];
+}
+
+function inOrder(causes: readonly Truncation[]): Truncation[] {
+  return [...new Set(causes)].sort();
+}
+
+/** What a window's File is already known to lack. */
+export async function lossesSoFar(capturing: Capturing, trigger: Trigger): Promise<Truncation[]> {
+  const { site, progress } = capturing;
+  const span = spanOf(trigger);
+  const now = progress.recordedNow(span.origin) ?? site.runtime.clock.wallNs();
+  if (!(await site.stored(span, GRACE_MS)))
+    return inOrder([...(trigger.truncated ?? []), "backpressure"]);
+  if (span.start >= now) return inOrder(trigger.truncated ?? []);
+  const extract = new Extract(site.files, {
+    ...(await extractionOf(capturing, span)),
+    latched: [],
+  });
+  return inOrder(await lossesOf(capturing, trigger, extract, await extract.firstTime()));
 }
 
 /** Writes a window that is all in the log to its `.part` file, durably. */
@@ -77,21 +126,22 @@ export async function writeWindow(
   const { SizeCap } = await import("./size-cap.js");
   const extraction = await extractionOf(capturing, spanOf(trigger));
   const extract = new Extract(site.files, { ...extraction, signal });
-  const target = targetOf(capturing, trigger);
-  const cap = new SizeCap(Math.min(entry.max_size, entry.folder_size), BigInt(trigger.time));
-  let contents = await writeMcap(site.files, target, cap.weighing(extract.messages()));
-  if (cap.leftOut > 0) {
-    contents = await writeMcap(site.files, target, cap.nearest(extract.messages()));
-  }
+  const times = [trigger.time, ...(trigger.shared_times ?? [])].map(BigInt);
+  const cap = new SizeCap(Math.min(entry.max_size, entry.folder_size), times);
+  const { first_time, last_time, ...counts } = await shelf.writing(signal, async (willWrite) => {
+    const target = { ...targetOf(capturing, trigger), willWrite };
+    const whole = await writeMcap(site.files, target, cap.weighing(extract.messages()));
+    if (cap.leftOut === 0) return whole;
+    return writeMcap(site.files, target, cap.nearest(extract.messages()));
+  });
   await site.files.disk.syncDir(shelf.dir);
-  const { first_time, last_time, ...counts } = contents;
-  const truncated = new Set([...(trigger.truncated ?? []), ...lossesOf(capturing, extract)]);
-  if (cap.leftOut > 0) truncated.add("max_size");
+  const truncated = await lossesOf(capturing, trigger, extract, first_time);
+  if (cap.leftOut > 0) truncated.push("max_size");
   return {
     ...counts,
     times: first_time === undefined ? undefined : [String(first_time), String(last_time)],
-    truncated: [...truncated].sort(),
+    truncated: inOrder(truncated),
     left_out: cap.leftOut,
-    displaced: await shelf.excess(entry.folder_size - contents.bytes),
+    displaced: shelf.takeRemoved(),
   };
 }

@@ -3,23 +3,29 @@ import type { CaptureEntry } from "../../config/captures.js";
 import type { AlertRecord, TriggeredCapture, Truncation } from "../../record/capture.js";
 import { isLogged, type RoutedRecord } from "../../record/routed.js";
 import { TIME_MAX } from "../../wire/recording/recording.js";
+import { spanOf } from "./capture-file.js";
 import { type Changes, type Trigger, triggerKey } from "./journal.js";
-import { nanoseconds, Progress, type Span } from "./progress.js";
+import { hasOrigin, nanoseconds, Progress } from "./progress.js";
 import { isWithin, Ring } from "./ring.js";
 import { captureId, Shelf } from "./shelf.js";
 import type { Site } from "./site.js";
 import { anyOf, type Firing, Triggers } from "./triggers.js";
-import { Window, type WindowOwner, windowOf } from "./window.js";
+import { Window, type WindowOwner } from "./window.js";
 
-/** Triggers that wait for their Record. One more is ignored, and counted as `overflow`. */
-const WINDOWS_MAX = 64;
+/** Each File takes a pass over the log. So with this many waiting, robots share their windows. */
+const OWN_WINDOWS_MAX = 64;
+
+/** Windows that wait for their Record. A trigger that needs one more is ignored, as `overflow`. */
+const WINDOWS_MAX = 1024;
 
 /** So many reported triggers are remembered, for the cooldown and against repeats. */
 const REMEMBERED_MAX = 64;
 
 interface Triggering {
-  readonly answer: TriggeredCapture;
-  /** Resolves to whether the trigger, and what memory had of its window, is on disk. */
+  /** Its own, the one that it shares, or the one in its way. */
+  readonly trigger: Trigger;
+  readonly ignored?: TriggeredCapture["ignored"];
+  /** Resolves to whether the trigger is on disk. */
   readonly armed?: Promise<boolean>;
 }
 
@@ -44,10 +50,11 @@ export class Capture implements WindowOwner {
   constructor(entry: CaptureEntry, site: Site) {
     this.entry = entry;
     this.site = site;
-    this.progress = new Progress(site.runtime.clock, entry.before);
-    this.shelf = new Shelf(site.files.disk, site.files.dir, entry.id);
+    this.progress = new Progress(site.runtime.clock, entry.before, entry.alerts.length > 0);
+    this.shelf = new Shelf(entry, site);
     this.triggers = new Triggers(entry, site);
-    this.ring = entry.keep === "memory" ? new Ring(site, entry.memory_size) : undefined;
+    const dropped = (record: RoutedRecord): void => this.progress.noteDropped(record);
+    this.ring = entry.keep === "memory" ? new Ring(site, entry.memory_size, dropped) : undefined;
     this.keeps = anyOf(entry.topics);
     this.isLatched = anyOf(entry.latched);
     this.#known = [...site.journal.entries]
@@ -99,26 +106,35 @@ export class Capture implements WindowOwner {
   ): Triggering {
     const { entry, site } = this;
     const key = createHash("sha256").update(text).digest("hex").slice(0, 16);
-    const inTheWay = this.#obstacle(key, time, origin);
-    if (inTheWay?.answer.ignored)
-      return { ...inTheWay, armed: alert && this.#cover(alert, time, origin) };
-    if (inTheWay) return inTheWay;
+    const repeated = this.#known.find((trigger) => trigger.key === key);
+    if (repeated) return { trigger: repeated };
+    const cooling = this.#cooling(time, origin);
+    if (cooling) {
+      site.journal.note({}, { filtered: { cooldown: 1 } });
+      const armed = alert && this.#cover(alert, time, origin);
+      return { trigger: cooling, ignored: "cooldown", armed };
+    }
     const serial = (this.#known.at(-1)?.serial ?? 0) + 1;
     const id = captureId(entry.id, serial, time, key);
     const start = clamped(time - nanoseconds(entry.before), -TIME_MAX, time);
     const end = clamped(time + nanoseconds(entry.after), time, TIME_MAX);
     const times = { time: String(time), start: String(start), end: String(end) };
-    const truncated = this.#lostFromMemory({ origin, start, end });
+    const truncated = this.#lostFromMemory(origin, start);
     const why = { cause, alert_records: alert && [alert] };
     const trigger: Trigger = { version: 1, id, serial, key, origin, ...times, ...why, truncated };
-    this.#known.push(trigger);
-    const now = this.progress.recordedNow(origin) ?? site.runtime.clock.wallNs();
-    const leftMs = Number(clamped(end - now, 0n, end - time)) / 1e6;
-    const window = new Window(this, trigger, leftMs, false);
-    this.#windows.push(window);
-    const stored = site.journal.commit({ [triggerKey(entry.id, id)]: trigger });
-    this.ring?.take(window.span);
-    return { answer: this.#answer(trigger), armed: stored };
+    const isBusy = this.windows.length >= OWN_WINDOWS_MAX;
+    const shared = this.#shareable(time, origin, isBusy);
+    if (shared) return this.#share(shared, trigger);
+    const last = this.windows[WINDOWS_MAX - 1];
+    if (last) {
+      const message = `a trigger is ignored: ${WINDOWS_MAX} windows are waiting`;
+      site.journal.note({}, { overflow: 1 });
+      site.losses.note({ capture: entry.id }, message);
+      const armed = alert && this.#cover(alert, time, origin);
+      return { trigger: last.trigger, ignored: "busy", armed };
+    }
+    const isPooled = isBusy && origin !== null;
+    return this.#begin(isPooled ? { ...trigger, origin: null, origins: [origin] } : trigger);
   }
 
   /** Lets go of what no window can want, and returns the oldest epoch that it still needs. */
@@ -138,7 +154,8 @@ export class Capture implements WindowOwner {
   isWritten = (id: string): boolean =>
     this.#windows.some(({ trigger }) => trigger.id === id && trigger.written !== undefined);
 
-  retire({ cause, covered_alerts, alert_records, truncated, written, ...rest }: Trigger): Changes {
+  retire({ id, version, serial, key, origin, origins, time, start, end }: Trigger): Changes {
+    const rest = { id, version, serial, key, origin, origins, time, start, end };
     const known = this.#known.map((trigger) => (trigger.id === rest.id ? rest : trigger));
     const reported = known.filter((trigger: Trigger) => !trigger.cause);
     const forgotten = reported.slice(0, -REMEMBERED_MAX);
@@ -149,40 +166,53 @@ export class Capture implements WindowOwner {
     return Object.fromEntries(changes);
   }
 
-  #answer(trigger: Trigger): TriggeredCapture {
-    return { ...windowOf(this.entry.id, trigger), path: this.shelf.pathOf(trigger.id) };
-  }
-
-  /** An Alert that opens no window shares the File of one that it lies in. */
+  /** An ignored Alert shares the File of one that it lies in. */
   #cover(alert: AlertRecord, time: bigint, origin: string | null): Triggering["armed"] {
     const covering = this.windows.findLast(
-      ({ span }) => (span.origin ?? origin) === origin && time >= span.start && time <= span.end,
+      ({ span }) => hasOrigin(span, origin) && time >= span.start && time <= span.end,
     );
     return covering?.cover(alert);
   }
 
-  #obstacle(key: string, time: bigint, origin: string | null): Triggering | undefined {
-    const { journal, losses } = this.site;
-    const repeated = this.#known.find((trigger) => trigger.key === key);
-    if (repeated) return { answer: this.#answer(repeated) };
-    const cooldownNs = nanoseconds(this.entry.cooldown);
-    const cooling = this.#known.findLast((trigger) => {
-      const apartNs = time - BigInt(trigger.time);
-      const isOwn = origin === null || (trigger.origin ?? origin) === origin;
-      return isOwn && apartNs < cooldownNs && apartNs > -cooldownNs;
-    });
-    if (cooling) {
-      journal.note({}, { filtered: { cooldown: 1 } });
-      return { answer: { ...this.#answer(cooling), ignored: "cooldown" } };
-    }
-    const last = this.windows[WINDOWS_MAX - 1];
-    if (!last) return undefined;
-    journal.note({}, { overflow: 1 });
-    losses.note({ capture: this.entry.id }, `a trigger is ignored: ${WINDOWS_MAX} are waiting`);
-    return { answer: { ...this.#answer(last.trigger), ignored: "busy" } };
+  #begin(trigger: Trigger): Triggering {
+    const { entry, site } = this;
+    const [time, end] = [BigInt(trigger.time), BigInt(trigger.end)];
+    this.#known.push(trigger);
+    const now = this.progress.recordedNow(trigger.origin) ?? site.runtime.clock.wallNs();
+    const leftMs = Number(clamped(end - now, 0n, end - time)) / 1e6;
+    const window = new Window(this, trigger, leftMs, false);
+    this.#windows.push(window);
+    const armed = site.journal.commit({ [triggerKey(entry.id, trigger.id)]: trigger });
+    this.ring?.take(window.span);
+    return { trigger, armed };
   }
 
-  #lostFromMemory({ origin, start }: Span): Truncation[] {
+  #shareable(time: bigint, origin: string | null, isBusy: boolean): Window | undefined {
+    if (this.entry.cooldown !== undefined && !isBusy) return undefined;
+    const open = this.windows.filter((window) => window.canShare(time));
+    const own = open.findLast(({ span }) => hasOrigin(span, origin));
+    return own ?? open.findLast(({ span }) => isBusy && origin !== null && span.origins);
+  }
+
+  #share(window: Window, other: Trigger): Triggering {
+    this.site.journal.note({}, { filtered: { shared: 1 } });
+    const armed = window.share(other);
+    const { trigger } = window;
+    this.#known = this.#known.map((known) => (known.id === trigger.id ? trigger : known));
+    this.ring?.take(window.span);
+    return { trigger, armed };
+  }
+
+  #cooling(time: bigint, origin: string | null): Trigger | undefined {
+    const cooldownNs = nanoseconds(this.entry.cooldown ?? 0);
+    return this.#known.findLast((trigger) => {
+      const apartNs = time - BigInt(trigger.time);
+      if (apartNs >= cooldownNs || apartNs <= -cooldownNs) return false;
+      return origin === null || hasOrigin(spanOf(trigger), origin);
+    });
+  }
+
+  #lostFromMemory(origin: string | null, start: bigint): Truncation[] {
     const streams = this.ring ? this.progress.streamsOf(origin) : [];
     const reaches = (time: bigint | undefined): boolean => time !== undefined && time >= start;
     return [

@@ -6,8 +6,10 @@ import { didYouMean } from "../../record/nearest.js";
 import { stringifyJson } from "../../wire/json.js";
 import { parseTime } from "../../wire/recording/selection.js";
 import type { Capture } from "./capture.js";
+import { lossesSoFar } from "./capture-file.js";
 import type { Recorder } from "./recorder.js";
 import { REASON_LENGTH_MAX } from "./triggers.js";
+import { windowOf } from "./window.js";
 
 /** A recording that has just been started has no time until its first batch. */
 const FIRST_BATCH_MS = 5000;
@@ -58,13 +60,23 @@ export async function triggerByCommand(
   const cause = { trigger: "command", reason } as const;
   const triggerings = captures.map((capture) => {
     const at = time ?? capture.progress.recordedNow(origin) ?? runtime.clock.wallNs();
-    return capture.open({ key: runtime.random.epoch(), time: at, cause }, origin);
+    return { capture, ...capture.open({ key: runtime.random.epoch(), time: at, cause }, origin) };
   });
   void journal.flush();
   recorder.review();
   const armed = await Promise.all(triggerings.map((triggering) => triggering.armed));
   await Promise.all(captures.map((capture) => capture.spilled()));
   if (armed.includes(false)) throw new Error("the engine stopped before the trigger was on disk");
-  const answers = triggerings.map(({ answer }) => answer);
+  const answers: TriggeredCapture[] = [];
+  for (const { capture, trigger, ignored } of triggerings) {
+    const truncated = ignored ? [] : await lossesSoFar(capture, trigger);
+    const path = capture.shelf.pathOf(trigger.id);
+    answers.push({
+      ...windowOf(capture.entry.id, trigger),
+      path,
+      ...(ignored && { ignored }),
+      truncated,
+    });
+  }
   return json ? stringifyJson(answers) : answers;
 }

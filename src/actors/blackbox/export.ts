@@ -1,10 +1,12 @@
 import { dirname } from "node:path";
 import type { RoutedChannel } from "../../record/routed.js";
-import { checkDataFolder } from "../../storage/folder.js";
+import { DataFolder, type Machine } from "../../storage/data-folder.js";
+import type { LogMark } from "../../storage/holds.js";
 import { Latched } from "../../storage/latched.js";
-import type { LogFiles } from "../../storage/log/range.js";
+import { logFilesIn } from "../../storage/log/range.js";
 import { TIME_MAX } from "../../wire/recording/recording.js";
 import { type Selection, topicFilter } from "../../wire/recording/selection.js";
+import { type AvailableRange, coverageOf, type Shortfall } from "./coverage.js";
 import { type Contents, Extract, writeMcap } from "./extract.js";
 
 interface ExportOptions extends Selection {
@@ -12,9 +14,14 @@ interface ExportOptions extends Selection {
   readonly origins?: readonly string[];
 }
 
-interface Exported extends Contents {
+export interface Exported extends Contents {
   /** The files in which some of the range could not be read. */
   readonly damaged: readonly string[];
+  /** Why the file lacks some of what was asked for. */
+  readonly truncated: readonly (Shortfall | "no_messages" | "unmatched" | "damaged")[];
+  /** The topics and origins that were asked for, and of which the log has nothing. */
+  readonly unmatched: readonly string[];
+  readonly available: readonly AvailableRange[];
 }
 
 /** What is latched opens the file at this time. It takes a pass: the log is in order of arrival. */
@@ -26,14 +33,26 @@ async function earliestTime(extract: Extract): Promise<bigint | undefined> {
   return earliest;
 }
 
+async function laneEnds(machine: Machine, dir: string): Promise<LogMark> {
+  const { books } = await DataFolder.read(dir, machine);
+  return Object.fromEntries(books.lanes.map(({ id, end }) => [id, end]));
+}
+
 /** Writes a range of the log as MCAP. An engine may be writing to the folder meanwhile. */
-export async function exportLog(files: LogFiles, options: ExportOptions): Promise<Exported> {
-  const { disk, dir } = files;
+export async function exportLog(
+  machine: Machine,
+  dir: string,
+  options: ExportOptions,
+): Promise<Exported> {
+  const { disk } = machine;
+  const files = logFilesIn(disk, dir);
   const { path, origins, end = TIME_MAX } = options;
-  await checkDataFolder(disk, dir);
+  // Where the lanes end before the file is written: what comes meanwhile may not be in it.
+  const ends = await laneEnds(machine, dir);
   const hasTopic = topicFilter(options);
+  const hasOrigin = (origin: string): boolean => origins?.includes(origin) ?? true;
   const isWanted = ({ topic, origin }: RoutedChannel): boolean =>
-    hasTopic(topic) && (origins?.includes(origin) ?? true);
+    hasTopic(topic) && hasOrigin(origin);
   const all = { start: options.start ?? -TIME_MAX, end, isWanted, latched: [] };
   const store = await Latched.read(files);
   const hasLatched = store.records.some(({ channel }) => isWanted(channel));
@@ -52,5 +71,28 @@ export async function exportLog(files: LogFiles, options: ExportOptions): Promis
   });
   await disk.syncDir(dirname(path));
   const damaged = extract.lanes.flatMap(({ gaps }) => gaps.flatMap(({ file }) => file ?? []));
-  return { ...contents, damaged: store.wasDamaged ? [...damaged, store.path] : damaged };
+  if (store.wasDamaged) damaged.push(store.path);
+  // Afterwards, so that a segment that was freed meanwhile counts as missing.
+  const { available, shortfalls } = await coverageOf(files, ends, {
+    ...options,
+    hasOrigin,
+    isWanted,
+  });
+  const found = [
+    ...contents.topics.map(({ topic }) => topic),
+    ...available.flatMap((range) => range.topics),
+  ];
+  const unmatched = [
+    ...(options.topics ?? []).filter((topic) => !found.some(topicFilter({ topics: [topic] }))),
+    ...(origins ?? []).filter(
+      (origin) => !available.some((range) => range.origins.includes(origin)),
+    ),
+  ];
+  const truncated = [
+    ...(contents.messages === contents.latched ? (["no_messages"] as const) : []),
+    ...shortfalls,
+    ...(unmatched.length > 0 ? (["unmatched"] as const) : []),
+    ...(damaged.length > 0 ? (["damaged"] as const) : []),
+  ];
+  return { ...contents, damaged, truncated, unmatched, available };
 }

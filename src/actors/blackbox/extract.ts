@@ -26,8 +26,8 @@ export interface McapFile {
   readonly path: string;
   readonly metadata: Readonly<Record<string, string>>;
   isLatched(topic: string): boolean;
-  /** Told before each write, which it can stop by throwing. */
-  willWrite?(bytes: number): void;
+  /** Awaited before each write, which it can stop by throwing. */
+  willWrite?(position: number, bytes: number): Promise<void>;
 }
 
 /** A Record can be in the log twice: retried as a dead letter, or brought from memory again. */
@@ -46,17 +46,17 @@ function firstSight(): (record: RoutedRecord) => boolean {
 export class Extract {
   /** Their gaps are known once `messages` has ended. */
   lanes: readonly LaneRange[] = [];
+  readonly extraction: Extraction;
   readonly #files: LogFiles;
-  readonly #extraction: Extraction;
 
   constructor(files: LogFiles, extraction: Extraction) {
     this.#files = files;
-    this.#extraction = extraction;
+    this.extraction = extraction;
   }
 
   async *messages(): AsyncGenerator<McapMessage[]> {
-    const { start, opening = start, latched, signal } = this.#extraction;
-    this.lanes = await laneRanges(this.#files, this.#extraction);
+    const { start, opening = start, latched, signal } = this.extraction;
+    this.lanes = await laneRanges(this.#files, this.extraction);
     const isNew = firstSight();
     // With their own times, they would stretch a player's timeline by hours.
     const older = latched.filter((record) => record.time < opening && isNew(record));
@@ -68,6 +68,14 @@ export class Extract {
       yield records.filter(isNew);
     }
   }
+
+  /** Reads only as far as the first message, and gives its time. */
+  async firstTime(): Promise<bigint | undefined> {
+    for await (const [first] of this.messages()) {
+      if (first && first.logTime === undefined) return first.time;
+    }
+    return undefined;
+  }
 }
 
 async function fill(
@@ -76,8 +84,8 @@ async function fill(
   batches: AsyncIterable<readonly McapMessage[]>,
 ): Promise<Contents> {
   const { RecordWriter } = await import("../../wire/recording/mcap/writer.js");
-  const write = (position: number, bytes: Uint8Array): Promise<void> => {
-    willWrite?.(bytes.length);
+  const write = async (position: number, bytes: Uint8Array): Promise<void> => {
+    await willWrite?.(position, bytes.length);
     return file.write(position, bytes);
   };
   const writer = await RecordWriter.start({ write }, isLatched);

@@ -32,7 +32,11 @@ export interface Trigger {
   readonly key: string;
   /** Null is every robot. */
   readonly origin: string | null;
+  /** With a null `origin`: only these robots, which share the window. */
+  readonly origins?: readonly string[];
   readonly time: string;
+  /** The times of the other triggers that share the window, at least a second apart. */
+  readonly shared_times?: readonly string[];
   readonly start: string;
   readonly end: string;
   /** Gone once it has been reported. */
@@ -46,7 +50,14 @@ export interface Trigger {
 /** Where a Condition last changed: the Record's id in two parts, and the verdict from there. */
 export type Edge = readonly [idPrefix: string, serial: number, holds: boolean];
 
-export type Changes = Readonly<Record<string, Trigger | Edge | null>>;
+/** Ranges of triggers' serials, in order, with both ends included. */
+export type Serials = readonly (readonly [number, number])[];
+
+export type Changes = Readonly<Record<string, Trigger | Edge | Serials | null>>;
+
+export function uploadedKey(capture: string): string {
+  return `${capture}/uploaded`;
+}
 
 export function triggerKey(capture: string, id: string = ""): string {
   return `${capture}/trigger/${id}`;

@@ -1,25 +1,34 @@
+import { setMaxListeners } from "node:events";
 import type { CaptureEntry } from "../../config/captures.js";
+import type { SourceBatch } from "../../plugins/source.js";
 import { CAPTURES_SOURCE } from "../../record/capture.js";
+import { sleep } from "../../record/clock.js";
 import { messageOf } from "../../record/errors.js";
-import type { RoutedRecord } from "../../record/routed.js";
+import { type FileStatus, UPLOADER_SOURCE } from "../../record/files.js";
+import { isLogged, type RoutedRecord } from "../../record/routed.js";
 import { LATCHED_BYTES_MAX, Latched } from "../../storage/latched.js";
 import { logFilesIn } from "../../storage/log/range.js";
 import { Turns } from "../../storage/turns.js";
 import { Wakeup } from "../../streams/wakeup.js";
+import { RecordView } from "../../wire/record-view.js";
 import type { ServiceParts } from "../bridge/service.js";
 import { within } from "../connection.js";
 import { LossLog } from "../loss-log.js";
 import { Capture } from "./capture.js";
 import { Journal, type Trigger } from "./journal.js";
 import { Keeper } from "./keeper.js";
-import { GRACE_MS, type Replay } from "./progress.js";
+import { GRACE_MS, type Replay, type Span } from "./progress.js";
 import type { Reports } from "./reports.js";
+import { isWithin } from "./ring.js";
 import type { Site } from "./site.js";
 import type { Window } from "./window.js";
 
 /** The hold moves on in steps of this share of the shortest `before`, but at most once a second. */
 const SWEEPS_PER_WINDOW = 16;
 const SWEEP_MS_MIN = 1000;
+
+/** How often the folders are held against the disk's free space. */
+const TRIM_MS = 1000;
 
 const ignore = (): void => undefined;
 
@@ -33,7 +42,9 @@ export class Recorder {
   readonly #replays = new Map<string, Replay>();
   /** The batches that it has seen, until the Shipper has them, and until they are on disk. */
   readonly #unpassed = new Map<readonly RoutedRecord[], (stored: Promise<boolean>) => void>();
-  readonly #unstored = new Set<Promise<boolean>>();
+  readonly #unstored = new Map<readonly RoutedRecord[], Promise<void>>();
+  readonly #closing = new AbortController();
+  #trimming: Promise<void> | undefined;
   readonly #latchings = new Turns();
   readonly #sweepMs: number;
   /** Until then, a trigger may want what an earlier run held. */
@@ -41,10 +52,9 @@ export class Recorder {
   #sweep: { readonly timer: unknown } | undefined;
 
   private constructor(entries: readonly CaptureEntry[], shared: Omit<Site, "stored" | "changed">) {
-    const stored = (): Promise<unknown> => {
-      shared.shipper.hurry();
-      return Promise.all(this.#unstored);
-    };
+    const stored: Site["stored"] = (span, waitMs) => this.#stored(span, waitMs);
+    // Every window that waits for the log listens to it.
+    setMaxListeners(0, this.#closing.signal);
     this.site = { ...shared, stored, changed: () => this.changed.notify() };
     this.captures = entries.map((entry) => new Capture(entry, this.site));
     const befores = entries.map(({ before }) => before);
@@ -74,6 +84,7 @@ export class Recorder {
     }
     recorder.#forgetRemoved();
     for (const { triggers } of recorder.captures) await triggers.check();
+    recorder.#trimming = recorder.#keepTrimming();
     return recorder;
   }
 
@@ -92,7 +103,25 @@ export class Recorder {
   ended(source: string): void {
     const replay = this.#replays.get(source);
     if (replay) replay.hasEnded = true;
+    this.heldBack(source, false);
     this.review();
+  }
+
+  heldBack(source: string, isHeld: boolean): void {
+    for (const { progress } of this.captures) progress.noteHeldBack(source, isHeld);
+  }
+
+  /** Notes what a batch says is missing, whether or not it has Records. */
+  noteLosses(source: string, records: readonly RoutedRecord[], given?: SourceBatch): void {
+    const causes = (["overflow", "gaps"] as const).filter((cause) => given?.[cause]);
+    for (const { progress, keeps } of this.captures) {
+      progress.noteBatch(source, records, causes);
+      for (const { record } of given?.dead ?? []) {
+        // Intake checks a plugin's Records, and this is the batch as the plugin gave it.
+        const isKept = typeof record?.channel?.topic === "string" && keeps(record.channel.topic);
+        if (isKept && typeof record.time === "bigint") progress.noteDead(record.time);
+      }
+    }
   }
 
   /** Resolves when no File is being written. */
@@ -119,7 +148,8 @@ export class Recorder {
       capture.ring?.trimToSize();
       if (capture.ring?.isBehind) waits.push(capture.ring.spilled);
     }
-    if (replay) replay.time = records.at(-1)?.time ?? replay.time;
+    if (replay) [replay.judgedTime, replay.time] = [replay.time, records.at(-1)?.time];
+    if (source === UPLOADER_SOURCE) this.#noteUploads(records);
     void this.site.journal.flush();
     this.review();
     this.#sweepSoon();
@@ -140,11 +170,13 @@ export class Recorder {
   async close(): Promise<void> {
     const { runtime, reports, writes, journal, shipper, deadline } = this.site;
     this.isClosed = true;
+    this.#closing.abort();
     runtime.clock.clearTimeout(this.#sweep?.timer);
     for (const window of this.windows) window.send("stop");
     reports.clear();
     this.changed.notify();
     const spills = this.captures.map((capture) => capture.spilled());
+    await within(deadline, this.#trimming);
     const left = [writes.take(async () => undefined), journal.flush(), ...spills];
     shipper.hurry();
     await within(deadline, Promise.all(left));
@@ -152,8 +184,55 @@ export class Recorder {
 
   #expect(records: readonly RoutedRecord[]): void {
     const stored = new Promise<boolean>((resolve) => this.#unpassed.set(records, resolve));
-    this.#unstored.add(stored);
-    void stored.then(() => this.#unstored.delete(stored));
+    const settle = (isStored: boolean): void => {
+      this.#unstored.delete(records);
+      if (isStored) return;
+      for (const { progress, keeps } of this.captures) {
+        const lost = records.filter(({ channel }) => isLogged(channel) && keeps(channel.topic));
+        for (const record of lost) progress.noteDropped(record);
+      }
+    };
+    this.#unstored.set(records, stored.then(settle));
+  }
+
+  async #stored(span: Span, waitMs: number): Promise<boolean> {
+    const { shipper, runtime } = this.site;
+    const batches = [...this.#unstored].flatMap(([records, stored]) =>
+      records.some((record) => isWithin(span, record)) ? [stored] : [],
+    );
+    if (batches.length === 0) return true;
+    const waiting = new AbortController();
+    shipper.hurry();
+    const outcomes = [
+      Promise.all(batches).then(() => true),
+      sleep(runtime.clock, waitMs, waiting.signal).then(() => false),
+    ];
+    const isStored = await within(this.#closing.signal, Promise.race(outcomes));
+    waiting.abort();
+    return isStored === true;
+  }
+
+  #noteUploads(records: readonly RoutedRecord[]): void {
+    for (const record of records) {
+      const { outcome, local_path } = new RecordView(record).data as FileStatus;
+      if (outcome !== "uploaded") continue;
+      for (const { shelf } of this.captures) shelf.noteUploaded(local_path);
+      void this.site.journal.flush();
+    }
+  }
+
+  async #keepTrimming(): Promise<void> {
+    const { runtime, losses } = this.site;
+    const { signal } = this.#closing;
+    for (;;) {
+      await sleep(runtime.clock, TRIM_MS, signal);
+      if (signal.aborted) return;
+      for (const { shelf } of this.captures) {
+        await shelf.trim().catch((error) => {
+          losses.note({ cause: "disk" }, `cannot make space in ${shelf.dir}: ${messageOf(error)}`);
+        });
+      }
+    }
   }
 
   /** A latched message may never come again, so its batch waits until it is on disk. */

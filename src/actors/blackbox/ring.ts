@@ -2,7 +2,7 @@ import { CAPTURES_SOURCE } from "../../record/capture.js";
 import { type RoutedRecord, weightOf } from "../../record/routed.js";
 import { Turns } from "../../storage/turns.js";
 import type { ServiceParts } from "../bridge/service.js";
-import type { Kept, Span, Stream } from "./progress.js";
+import { hasOrigin, type Kept, type Span, type Stream } from "./progress.js";
 
 /** About what the objects around a payload take. */
 const ITEM_BYTES = 256;
@@ -15,8 +15,8 @@ interface Item extends Kept {
   readonly stream: Stream;
 }
 
-export function isWithin({ origin, start, end }: Span, { channel, time }: RoutedRecord): boolean {
-  return time >= start && time <= end && (origin ?? channel.origin) === channel.origin;
+export function isWithin(span: Span, { channel, time }: RoutedRecord): boolean {
+  return time >= span.start && time <= span.end && hasOrigin(span, channel.origin);
 }
 
 /** A payload that is a view of a whole chunk would keep all of that alive. */
@@ -35,6 +35,7 @@ export class Ring {
   spilled: Promise<unknown> = Promise.resolve();
   readonly #parts: Pick<ServiceParts, "shipper" | "batchBytes">;
   readonly #bytesMax: number;
+  readonly #dropped: (record: RoutedRecord) => void;
   readonly #turns = new Turns();
   /** The oldest first, from `#head` on. */
   #items: (Item | undefined)[] = [];
@@ -43,7 +44,13 @@ export class Ring {
   #spilling: RoutedRecord[] = [];
   #spillingBytes = 0;
 
-  constructor(parts: Pick<ServiceParts, "shipper" | "batchBytes">, bytesMax: number) {
+  /** `dropped` is told of each Record that the log did not take. */
+  constructor(
+    parts: Pick<ServiceParts, "shipper" | "batchBytes">,
+    bytesMax: number,
+    dropped: (record: RoutedRecord) => void,
+  ) {
+    this.#dropped = dropped;
     this.#parts = parts;
     this.#bytesMax = bytesMax;
   }
@@ -107,7 +114,8 @@ export class Ring {
         bytes += weightOf(left.at(-1) as RoutedRecord);
         records.push(left.pop() as RoutedRecord);
       }
-      await shipper.append({ ...names, records, bytes, parked: [], counts: {}, repeatable: false });
+      const batch = { ...names, records, bytes, parked: [], counts: {}, repeatable: false };
+      if (!(await shipper.append(batch))) records.forEach(this.#dropped);
       this.#spillingBytes -= bytes;
     };
     while (left.length > 0) {

@@ -1,6 +1,6 @@
 import type { CaptureEntry } from "../../config/captures.js";
 import type { SourceEntry } from "../../config/model.js";
-import type { Source } from "../../plugins/source.js";
+import type { Source, SourceBatch } from "../../plugins/source.js";
 import { ALERTS_TOPIC } from "../../record/alert.js";
 import { CAPTURES_SOURCE, CAPTURES_TOPIC } from "../../record/capture.js";
 import type { Channel } from "../../record/record.js";
@@ -62,9 +62,18 @@ export class BlackBox implements BridgeService {
     return isLatched || entries.some(isRead) ? "seen" : undefined;
   }
 
-  see(source: string, records: readonly RoutedRecord[]): Promise<void> | undefined {
-    if (source === CAPTURES_SOURCE || records.length === 0) return undefined;
-    return this.#recorder?.see(source, records);
+  see(
+    source: string,
+    records: readonly RoutedRecord[],
+    given?: SourceBatch,
+  ): Promise<void> | undefined {
+    if (source === CAPTURES_SOURCE) return undefined;
+    this.#recorder?.noteLosses(source, records, given);
+    return records.length > 0 ? this.#recorder?.see(source, records) : undefined;
+  }
+
+  heldBack(source: string, isHeld: boolean): void {
+    this.#recorder?.heldBack(source, isHeld);
   }
 
   passed(records: readonly RoutedRecord[], stored: Promise<boolean>): void {

@@ -5,6 +5,7 @@ import type { ServiceParts } from "../bridge/service.js";
 import type { LossLog } from "../loss-log.js";
 import type { Journal } from "./journal.js";
 import type { Keeper } from "./keeper.js";
+import type { Span } from "./progress.js";
 import type { Reports } from "./reports.js";
 
 /** What the captures of one engine share. */
@@ -17,8 +18,8 @@ export interface Site extends ServiceParts {
   readonly losses: LossLog;
   /** One File is written at a time, which bounds the memory that it takes. */
   readonly writes: Turns;
-  /** Resolves when every Record that the black box has seen so far is in the log. */
-  stored(): Promise<unknown>;
+  /** Resolves to true when the span's Records so far are in the log, or to false after `waitMs`. */
+  stored(span: Span, waitMs: number): Promise<boolean>;
   /** A window has gone on to another state. */
   changed(): void;
 }

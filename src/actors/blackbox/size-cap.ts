@@ -14,21 +14,21 @@ type Batches = AsyncIterable<readonly McapMessage[]>;
 
 /**
  * Keeps a File within its size. The first pass writes the window if it fits, and weighs it by
- * distance from the trigger. Where it does not, a second pass writes what is nearest.
+ * distance from the nearest trigger. Where it does not, a second pass writes what is nearest.
  */
 export class SizeCap {
   /** What the last pass did not let through. */
   leftOut = 0;
-  readonly #time: bigint;
+  readonly #times: readonly bigint[];
   readonly #bands = new Map<number, number>();
   readonly #channels = new WeakSet<Channel>();
   readonly #channelKeys = new Set<string>();
   /** What the channels leave for messages. */
   #room: number;
 
-  constructor(bytesMax: number, time: bigint) {
+  constructor(bytesMax: number, times: readonly bigint[]) {
     this.#room = bytesMax * (1 - INDEX_SHARE) - FRAME_BYTES;
-    this.#time = time;
+    this.#times = times;
   }
 
   async *weighing(batches: Batches): AsyncGenerator<McapMessage[]> {
@@ -71,7 +71,8 @@ export class SizeCap {
   /** What is latched comes before all else. */
   #bandOf({ time, logTime }: McapMessage): number {
     if (logTime !== undefined) return -1;
-    return Math.floor(Math.log2(Math.abs(Number(time - this.#time)) + 1) * BANDS_PER_DOUBLING);
+    const distance = Math.min(...this.#times.map((trigger) => Math.abs(Number(time - trigger))));
+    return Math.floor(Math.log2(distance + 1) * BANDS_PER_DOUBLING);
   }
 
   #makeRoomFor(channel: Channel): void {

@@ -5,11 +5,12 @@ import {
   CAPTURES_TOPIC,
   type CaptureReport,
   type CaptureWindow,
+  type Truncation,
 } from "../../record/capture.js";
 import { spawn } from "../spawn.js";
 import { type Capturing, spanOf, writeWindow } from "./capture-file.js";
 import { type Changes, type Trigger, triggerKey } from "./journal.js";
-import type { Span } from "./progress.js";
+import { earliestOf, GRACE_MS, hasOrigin, latestOf, nanoseconds, type Span } from "./progress.js";
 
 export interface WindowOwner extends Capturing {
   /** Resolves when what it has brought from memory is in the log. */
@@ -27,17 +28,25 @@ export function windowOf(capture: string, { id, time, start, end }: Trigger): Ca
 /** Each is written to the journal with all before it. */
 const COVERED_ALERTS_MAX = 256;
 
+/** Triggers share a File up to this far from its first, so that a File is never put off for long. */
+const SHARED_NS = nanoseconds(30_000);
+const SHARED_TIMES_APART_NS = nanoseconds(1000);
+
+function isNear(one: bigint, other: bigint, distance: bigint): boolean {
+  return one - other < distance && other - one < distance;
+}
+
 const NOTHING = { messages: 0, latched: 0, topics: [], bytes: 0, left_out: 0, displaced: [] };
 
 /** One trigger that has not been reported yet. */
 export class Window {
   trigger: Trigger;
-  readonly span: Span;
+  span: Span;
   /** An earlier run's. */
   readonly isResumed: boolean;
   readonly #owner: WindowOwner;
   readonly #actor: Actor<typeof captureMachine>;
-  readonly #dueMs: number;
+  #dueMs: number;
   #timer: unknown;
 
   /** `leftMs` is what remains of the window, should its Records go by the clock. */
@@ -78,16 +87,37 @@ export class Window {
 
   /** Lists an Alert in its Record. Undefined when that is too late, or has been done. */
   cover(alert: AlertRecord): Promise<boolean> | undefined {
-    const { cause, covered_alerts: covered = [], alert_records: records = [] } = this.trigger;
-    const isFull = covered.length >= COVERED_ALERTS_MAX || records.length > COVERED_ALERTS_MAX;
-    const isRepeat = records.some(({ record_id }) => record_id === alert.record_id);
-    if (isFull || isRepeat || this.state === "reporting") return;
-    // Alerts of two stores can have one id.
-    const isListed = cause?.alert_id === alert.alert_id || covered.includes(alert.alert_id);
-    return this.#amend({
-      ...(!isListed && { covered_alerts: [...covered, alert.alert_id] }),
-      alert_records: [...records, alert],
+    const listing = this.#isFull || this.state === "reporting" ? undefined : this.#listing(alert);
+    return listing && this.#amend(listing);
+  }
+
+  /** Whether a trigger at that time can still have this window's File. */
+  canShare(time: bigint): boolean {
+    if (this.state !== "collecting" || this.trigger.written || this.#isFull) return false;
+    const { start, end } = this.span;
+    return time >= start && time <= end && isNear(time, BigInt(this.trigger.time), SHARED_NS);
+  }
+
+  /** Widens it to hold another trigger's window too. Resolves to whether that is on disk. */
+  share(other: Trigger): Promise<boolean> {
+    const [own, added] = [this.span, spanOf(other)];
+    const { time, origins = [], shared_times = [] } = this.trigger;
+    const [alert] = other.alert_records ?? [];
+    const isNewTime = ![time, ...shared_times].some((known) =>
+      isNear(BigInt(known), BigInt(other.time), SHARED_TIMES_APART_NS),
+    );
+    const isNewOrigin = other.origin !== null && !hasOrigin(own, other.origin);
+    this.#truncate(other.truncated ?? []);
+    const stored = this.#amend({
+      start: String(earliestOf([own.start, added.start])),
+      end: String(latestOf([own.end, added.end])),
+      ...(isNewTime && { shared_times: [...shared_times, other.time] }),
+      ...(isNewOrigin && { origins: [...origins, other.origin] }),
+      ...(alert && this.#listing(alert)),
     });
+    this.span = spanOf(this.trigger);
+    this.#dueMs += Number(this.span.end - own.end) / 1e6;
+    return stored;
   }
 
   send(type: "closed" | "stop"): void {
@@ -96,10 +126,31 @@ export class Window {
   }
 
   #close(): void {
-    if (this.#owner.progress.hasStalled(this.span)) {
-      this.trigger = { ...this.trigger, truncated: [...(this.trigger.truncated ?? []), "stalled"] };
-    }
+    this.#truncate(this.#owner.progress.unfinishedIn(this.span));
     this.send("closed");
+  }
+
+  #truncate(causes: readonly Truncation[]): void {
+    const truncated = [...new Set([...(this.trigger.truncated ?? []), ...causes])];
+    this.trigger = { ...this.trigger, truncated };
+  }
+
+  get #isFull(): boolean {
+    const { covered_alerts = [], alert_records = [], origins = [] } = this.trigger;
+    const count = Math.max(covered_alerts.length, alert_records.length - 1, origins.length - 1);
+    return count >= COVERED_ALERTS_MAX;
+  }
+
+  /** The change that lists the Alert, unless it is listed. */
+  #listing(alert: AlertRecord): Partial<Trigger> | undefined {
+    const { cause, covered_alerts: covered = [], alert_records: records = [] } = this.trigger;
+    if (records.some(({ record_id }) => record_id === alert.record_id)) return undefined;
+    // Alerts of two stores can have one id.
+    const isListed = cause?.alert_id === alert.alert_id || covered.includes(alert.alert_id);
+    return {
+      ...(!isListed && { covered_alerts: [...covered, alert.alert_id] }),
+      alert_records: [...records, alert],
+    };
   }
 
   /** Resolves to whether the change is on disk. */
@@ -112,7 +163,10 @@ export class Window {
   async #write(signal: AbortSignal): Promise<void> {
     const owner = this.#owner;
     const { site, shelf } = owner;
-    await Promise.all([site.stored(), owner.spilled()]);
+    await owner.spilled();
+    // A recording's window is exact. No other waits for a Source whose lane stays full.
+    const waitMs = owner.progress.replays.size > 0 ? Number.POSITIVE_INFINITY : GRACE_MS;
+    if (!(await site.stored(this.span, waitMs))) this.#truncate(["backpressure"]);
     await site.writes.take(async () => {
       signal.throwIfAborted();
       await shelf.prepare(owner.isWritten);
@@ -120,17 +174,18 @@ export class Window {
       signal.throwIfAborted();
       // Once the File has its name it may be uploaded, so no restart may write it again.
       if (!(await this.#amend({ written }))) throw new Error("the engine has stopped");
-      await shelf.place(this.trigger.id, written.displaced);
+      await shelf.place(this.trigger.id);
     });
   }
 
   #reportOf(error: string | undefined): CaptureReport {
     const { entry, shelf } = this.#owner;
     const { id, written, cause = { trigger: "command" }, truncated = [] } = this.trigger;
-    const { covered_alerts, alert_records } = this.trigger;
+    const { origins, covered_alerts, alert_records } = this.trigger;
     const head = {
       ...windowOf(entry.id, this.trigger),
       ...cause,
+      ...(origins && { origins }),
       ...(covered_alerts && { covered_alerts }),
       ...(alert_records && { alert_records }),
     };
@@ -144,14 +199,11 @@ export class Window {
     const { reports, runtime, journal } = this.#owner.site;
     const { log } = runtime;
     const data = this.#reportOf(error);
-    const { capture, id, time, messages, truncated, displaced } = data;
+    const { capture, id, time, messages, truncated } = data;
     if (error !== undefined) log.error({ capture }, `cannot write the capture ${id}: ${error}`);
     else log.info({ capture }, `captured ${messages} messages in ${data.local_paths?.mcap}`);
     if (truncated.length > 0) {
       log.warn({ capture }, `${id} may lack some of its window: ${truncated.join(", ")}`);
-    }
-    if (displaced.length > 0) {
-      log.warn({ capture }, `removed for folder_size, uploaded or not: ${displaced.join(", ")}`);
     }
     const record = { topic: CAPTURES_TOPIC, data, time, origin: this.trigger.origin ?? undefined };
     return reports.send(record, journal.asPositions(this.#owner.retire(this.trigger)));
