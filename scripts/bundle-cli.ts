@@ -8,7 +8,14 @@ import { join } from "node:path";
 import { build, type Plugin } from "esbuild";
 import { licenceOf } from "./licences.js";
 
-const BUNDLED: readonly string[] = ["commander", "lossless-json", "rxjs", "xstate", "yaml", "zod"];
+const BUNDLED: readonly string[] = [
+  ...["commander", "lossless-json", "rxjs", "xstate", "yaml", "zod"],
+  // These can only be imported, and what is not bundled is required.
+  ...["http-proxy-agent", "https-proxy-agent"],
+];
+
+/** What those bring with them. */
+const INDIRECT: readonly string[] = ["agent-base", "debug", "ms", "proxy-agent-negotiate", "tslib"];
 
 const REQUIRE =
   'import { createRequire as requireFrom } from "node:module"; const require = requireFrom(import.meta.url);';
@@ -70,4 +77,4 @@ await build({
   lineLimit: 200,
   logLevel: "warning",
 });
-writeFileSync(join(outdir, "LICENSES.txt"), [...BUNDLED, "tslib"].map(licenceOf).join("\n\n"));
+writeFileSync(join(outdir, "LICENSES.txt"), [...BUNDLED, ...INDIRECT].map(licenceOf).join("\n\n"));

@@ -2,6 +2,7 @@ import * as http from "node:http";
 import * as https from "node:https";
 import { unescape as percentDecoded } from "node:querystring";
 import { codeOf, messageOf } from "../record/errors.js";
+import { basicAuthorization, proxyAgent, proxyFor } from "./proxy.js";
 
 /** A body goes out in slices, so that a slow link is told from a silent one. */
 const SLICE_BYTES: number = 64 * 1024;
@@ -40,10 +41,6 @@ export interface HttpAnswer {
   readonly text: string;
 }
 
-export function basicAuthorization(user: string, password: string): string {
-  return `Basic ${Buffer.from(`${user}:${password}`).toString("base64")}`;
-}
-
 /** All that may be a secret, longest first. A webhook's is its path. */
 function secretsOf(url: URL, headers: HttpServer["headers"]): string[] {
   const values = Object.values(headers).flatMap((value) => {
@@ -74,9 +71,11 @@ export class HttpClient {
   readonly #url: URL;
   readonly #headers: HttpServer["headers"];
   readonly #timeoutMs: number;
-  readonly #secrets: readonly string[];
   readonly #transport: typeof http | typeof https;
-  readonly #agent: http.Agent;
+  #secrets: readonly string[];
+  #agent: http.Agent | undefined;
+  /** For messages: the server, and the proxy that may have answered in its place. */
+  #name: string;
 
   constructor({ url, headers, timeoutMs }: HttpServer) {
     const login = basicAuthorization(percentDecoded(url.username), percentDecoded(url.password));
@@ -85,7 +84,7 @@ export class HttpClient {
     this.#timeoutMs = timeoutMs;
     this.#secrets = secretsOf(url, this.#headers);
     this.#transport = url.protocol === "https:" ? https : http;
-    this.#agent = new this.#transport.Agent({ keepAlive: true });
+    this.#name = url.origin;
   }
 
   /** Resolves to whatever the server answers, and rejects when it does not. */
@@ -93,7 +92,7 @@ export class HttpClient {
     try {
       return await this.#exchange(request);
     } catch (error) {
-      throw new Error(`${this.#url.origin}: ${messageOf(error)}`);
+      throw new Error(`${this.#name}: ${messageOf(error)}`);
     }
   }
 
@@ -105,17 +104,26 @@ export class HttpClient {
       .trim()
       .slice(0, EXCERPT_LENGTH);
     const name = `${status} ${http.STATUS_CODES[status] ?? ""}`.trim();
-    return `${this.#url.origin} answered ${name}${excerpt && `: ${excerpt}`}`;
+    return `${this.#name} answered ${name}${excerpt && `: ${excerpt}`}`;
   }
 
   /** A later request connects again. */
   close(): void {
-    this.#agent.destroy();
+    this.#agent?.destroy();
+  }
+
+  #createAgent(): http.Agent {
+    const proxy = proxyFor(this.#url);
+    if (!proxy) return new this.#transport.Agent({ keepAlive: true });
+    this.#secrets = [...secretsOf(new URL(proxy.origin), proxy.headers), ...this.#secrets];
+    if (this.#transport === http) this.#name += ` through the proxy ${proxy.origin}`;
+    return proxyAgent(proxy, this.#url, this.#timeoutMs);
   }
 
   async #exchange(options: HttpRequest): Promise<HttpAnswer> {
     const { method, path, body = Buffer.alloc(0), signal } = options;
     const headers = { "user-agent": "dc-engine", ...options.headers, ...this.#headers };
+    this.#agent ??= this.#createAgent();
     const settings = { method, headers, signal, agent: this.#agent, ...(path && { path }) };
     const request = this.#transport.request(this.#url, settings);
     if (options.body) request.setHeader("content-length", body.length);

@@ -62,7 +62,7 @@ export async function watch(config) {
 }
 
 /** Runs a script in another process, where `engine` has started. It must end by itself. */
-export function engineProcess(config, script) {
+export function engineProcess(config, script, env = {}) {
   const index = new URL("../../dist/index.js", import.meta.url).href;
   const source = `
     import { createEngine } from ${JSON.stringify(index)};
@@ -71,7 +71,7 @@ export function engineProcess(config, script) {
     await engine.start();
     ${script}`;
   // With none of our environment, which could silence a warning.
-  const child = spawn(process.execPath, ["--input-type=module", "-e", source], { env: {} });
+  const child = spawn(process.execPath, ["--input-type=module", "-e", source], { env });
   const output = { stdout: "", stderr: "" };
   child.stdout.on("data", (text) => (output.stdout += text));
   child.stderr.on("data", (text) => (output.stderr += text));

@@ -1,7 +1,10 @@
+import type { IncomingMessage } from "node:http";
 import { ListObjectsV2Command, S3Client } from "@aws-sdk/client-s3";
+import { NodeHttpHandler } from "@smithy/node-http-handler";
 import type { Clock } from "../../record/clock.js";
 import type { Logger } from "../../record/log.js";
 import { patiently } from "../patience.js";
+import { proxyAgent, proxyFor } from "../proxy.js";
 import { S3Fault } from "./fault.js";
 
 interface BucketSettings {
@@ -39,6 +42,53 @@ function withoutVersionNotice(create: () => S3Client): S3Client {
   }
 }
 
+const NO_TIMEOUTS = { connectionTimeout: 0, socketTimeout: 0 };
+
+/** Chooses the proxy for each request, since only the SDK knows the hosts of S3 and of STS. */
+class RequestHandler extends NodeHttpHandler {
+  readonly #timeoutMs: number;
+  /** By the server's protocol. */
+  readonly #proxied = new Map<string, NodeHttpHandler>();
+
+  constructor(timeoutMs: number) {
+    super(NO_TIMEOUTS);
+    this.#timeoutMs = timeoutMs;
+  }
+
+  override async handle(
+    ...args: Parameters<NodeHttpHandler["handle"]>
+  ): ReturnType<NodeHttpHandler["handle"]> {
+    const [{ protocol, hostname, port, headers }] = args;
+    const proxied = this.#proxiedFor(new URL(`${protocol}//${hostname}:${port ?? ""}`));
+    // With an agent of ours the SDK does not wait for `100 Continue`, and some proxies fail on it.
+    if (proxied) delete headers.Expect;
+    const result = await (proxied ? proxied.handle(...args) : super.handle(...args));
+    if (result.response.statusCode === 412) {
+      // MinIO can close the connection after this answer without saying so.
+      const body: IncomingMessage = result.response.body;
+      const { socket } = body;
+      body.once("end", () => socket.destroy());
+    }
+    return result;
+  }
+
+  override destroy(): void {
+    super.destroy();
+    for (const handler of this.#proxied.values()) handler.destroy();
+  }
+
+  #proxiedFor(url: URL): NodeHttpHandler | undefined {
+    const proxy = proxyFor(url);
+    if (!proxy) return undefined;
+    if (!this.#proxied.has(url.protocol)) {
+      const agent = proxyAgent(proxy, url, this.#timeoutMs);
+      const options = { ...NO_TIMEOUTS, httpAgent: agent, httpsAgent: agent };
+      this.#proxied.set(url.protocol, new NodeHttpHandler(options));
+    }
+    return this.#proxied.get(url.protocol);
+  }
+}
+
 function createClient(settings: BucketSettings, log: Logger): S3Client {
   const { endpoint, access_key_id: accessKeyId, secret_access_key: secretAccessKey } = settings;
   const ignore = (): void => {};
@@ -52,7 +102,7 @@ function createClient(settings: BucketSettings, log: Logger): S3Client {
     maxAttempts: 1,
     // The mode `auto`, which the environment can set, would ask the EC2 metadata service.
     defaultsMode: "standard",
-    requestHandler: { connectionTimeout: 0, socketTimeout: 0 },
+    requestHandler: new RequestHandler(settings.timeout),
     // Some compatible stores refuse the default CRC32. All of them check Content-MD5.
     requestChecksumCalculation: "WHEN_REQUIRED",
     responseChecksumValidation: "WHEN_REQUIRED",

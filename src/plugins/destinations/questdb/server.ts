@@ -1,6 +1,7 @@
 import { connect } from "node:net";
 import { messageOf } from "../../../record/errors.js";
-import { basicAuthorization, type HttpAnswer, HttpClient } from "../../../wire/http-client.js";
+import { type HttpAnswer, HttpClient } from "../../../wire/http-client.js";
+import { basicAuthorization } from "../../../wire/proxy.js";
 import type { DestinationBatch } from "../../destination.js";
 import type { QuestdbConfig } from "./config.js";
 
