@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { bucketKeys, requireBothKeys } from "../plugins/destinations/s3/connection.js";
+import { fixedPartOf } from "../plugins/measurements/files/strftime.js";
 import { backoff, duration, retention, size } from "../plugins/options.js";
 import { FILES_TOPIC, UPLOADER_SOURCE } from "../record/files.js";
 import { check } from "./check.js";
@@ -37,7 +38,7 @@ const uploaderKeys = z.strictObject({
     .describe("How long a File must have been unchanged before it is sent."),
   retry: backoff("1s", "30s").describe("The waits between attempts at one intent."),
   retention: retention("off", "off").describe(
-    "Past these limits the oldest Files that wait are deleted unsent, and reported.",
+    "Past these limits the oldest Files that wait are deleted unsent, and reported. With either set, they also yield to `shipper.min_free`.",
   ),
   dc_queue: z
     .string()
@@ -65,6 +66,12 @@ export const filesDestinationKeys = bucketKeys
       .default(false)
       .describe(
         "Deletes a File once every Destination that wants it has it, and that is reported.",
+      ),
+    overwrite: z
+      .boolean()
+      .default(false)
+      .describe(
+        "Replaces an object of other content. By default the new File gets a key of its own.",
       ),
     max_rate: deliveryKeys.shape.max_rate,
   })
@@ -105,13 +112,6 @@ function destinationOf(given: Given, path: KeyPath, parsing: Sectioning): FilesD
   const config = check(filesDestinationKeys, given.config ?? {}, where);
   if (!config) return [];
   return [{ ...config, roots: config.roots.map(resolvePath), id, path, inputs, renamed_from }];
-}
-
-/** The folders of a path up to the first with a `strftime` code in it. */
-export function fixedPartOf(path: string): string {
-  const [fixed = ""] = /^(?:[^%]|%%)*/.exec(path) ?? [];
-  const folder = fixed === path ? path : fixed.slice(0, fixed.lastIndexOf("/") + 1);
-  return folder.replaceAll("%%", "%") || ".";
 }
 
 /** Those in which the configuration itself has Files saved, or looked for. */

@@ -16,7 +16,12 @@ export interface CollectorContext extends PluginContext {
   /** Nanoseconds since 1970. While a recording is what it listens to, the recording's time. */
   now(): bigint;
   /** For one that saves Files: `files` in the data folder, and `shipper.min_free`. */
-  readonly files: { readonly folder: string; readonly minFreeBytes: number };
+  readonly files: {
+    readonly folder: string;
+    readonly minFreeBytes: number;
+    /** Set where `uploader.retention` deletes the oldest Files that wait. */
+    readonly hasRetention?: boolean;
+  };
 }
 
 /** A sample that is undefined, null or without keys is not published. */

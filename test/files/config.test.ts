@@ -1,7 +1,7 @@
 import { afterEach, expect, test, vi } from "vitest";
 import { planOf } from "../../src/actors/files/plan.js";
-import { fixedPartOf } from "../../src/config/files.js";
 import { parseConfigObject } from "../../src/config/parse.js";
+import { fixedPartOf } from "../../src/plugins/measurements/files/strftime.js";
 import { loaded, params, UPTIME } from "../dc/support.js";
 
 const store = (config = {}, keys = {}) => ({

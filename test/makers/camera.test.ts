@@ -1,4 +1,4 @@
-import { readFileSync, writeFileSync } from "node:fs";
+import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import fc from "fast-check";
 import jpeg from "jpeg-js";
@@ -7,10 +7,11 @@ import { expect, it, onTestFinished, vi } from "vitest";
 import { FileSaver } from "../../src/plugins/measurements/files/saver.js";
 import { strftime } from "../../src/plugins/measurements/files/strftime.js";
 import { BadRecordError } from "../../src/record/errors.js";
+import { systemDisk } from "../../src/storage/disk.js";
 import { frameOfCompressed } from "../../src/wire/image/compressed.js";
 import { running } from "../collection/support.js";
 import { jsonRecord, measurement, publisher, refusal } from "../measurements/plugins/support.js";
-import { range } from "../support/basics.js";
+import { range, until } from "../support/basics.js";
 import { scratch } from "../support/files.js";
 import { MemoryDisk } from "../support/memory-disk.js";
 import { ledger } from "../support/rig.js";
@@ -264,6 +265,31 @@ it("leaves no File when the disk fails, is nearly full, or the sample is given u
   await expect(saverOn(disk)()).rejects.toThrow(/ENOSPC/);
   expect([...disk.entries.keys()].filter((path) => path.startsWith("/f/x/"))).toEqual([]);
 });
+
+it.each([
+  [false, 8],
+  [true, 16],
+])(
+  "stays within its share of a small disk (retention: %s), also with an earlier run's Files",
+  async (hasRetention, perSpareByte) => {
+    const folder = scratch();
+    const used = () => filesIn(folder).length * 1000;
+    const disk = { ...systemDisk, freeBytes: () => 5000 + 90_000 - used() };
+    for (let n = 0; n < 70; n++) writeFileSync(join(folder, `old${n}.jpg`), Buffer.alloc(1000));
+    const keys = { all_base_path: "", remote_keys: [], remote_prefixes: [] };
+    const files = { folder, minFreeBytes: 5000, hasRetention };
+    const saver = new FileSaver(keys, { now: () => 0n, files }, disk);
+    const file = { key: "raw", extension: ".jpg", bytes: Buffer.alloc(1000) };
+    const save = () =>
+      saver.save([{ template: "%Y/f", extensions: [".jpg"], files: () => [file] }]);
+    await expect(async () => {
+      for (;;) await save();
+    }).rejects.toThrow(/their share of the disk/);
+    expect(used()).toBe(Math.floor((90 * perSpareByte) / (perSpareByte + 1)) * 1000);
+    for (let n = 0; n < 10; n++) rmSync(join(folder, `old${n}.jpg`));
+    expect((await until(save)).local_paths.raw).toMatch(/jpg$/);
+  },
+);
 
 it("removes the Files of samples that a Condition holds back", async () => {
   const frames = [image(), image(), image("bgr8"), image("bgr8")];

@@ -5,9 +5,13 @@ import { FILES_FOLDER } from "../../record/files.js";
 
 /** What a Measurement's or a Condition's `create` gets. */
 export function collectorContext(
-  { shipper, resolvePath }: Config,
+  { shipper, resolvePath, files: settings }: Config,
   { id, log, clock, now }: Pick<CollectorContext, "id" | "log" | "clock" | "now">,
 ): CollectorContext {
-  const files = { folder: resolve(shipper.data_dir, FILES_FOLDER), minFreeBytes: shipper.min_free };
+  const files = {
+    folder: resolve(shipper.data_dir, FILES_FOLDER),
+    minFreeBytes: shipper.min_free,
+    hasRetention: Object.values(settings?.uploader.retention ?? {}).some(Number.isFinite),
+  };
   return { id, log, clock, resolvePath, now, files };
 }

@@ -1,6 +1,7 @@
 /** A Destination with `receives: files`, and the Uploader's settings under `files`. */
 import { z } from "zod";
-import { fixedPartOf, PART_BYTES_MIN } from "../files.js";
+import { fixedPartOf } from "../../plugins/measurements/files/strftime.js";
+import { PART_BYTES_MIN } from "../files.js";
 import type { Param } from "./param.js";
 import type { Placed } from "./placed.js";
 import { localBasePath } from "./saving.js";

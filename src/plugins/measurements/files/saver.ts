@@ -10,9 +10,11 @@ import {
   unlessMissing,
   withFile,
 } from "../../../storage/disk.js";
+import { diskShareBytes } from "../../../storage/disk-share.js";
 import type { CollectorContext } from "../../measurement.js";
 import { TEXT } from "../sample-schema.js";
-import { strftime } from "./strftime.js";
+import { FolderSize } from "./folder-size.js";
+import { fixedPartOf, strftime } from "./strftime.js";
 
 export const savingKeys = z.strictObject({
   save_local_base_path: z
@@ -110,9 +112,10 @@ export class FileSaver {
       for (const { template, extensions, files } of sets) {
         const stem = join(base, pathOf(all_base_path, template));
         const suffix = await this.#freeSuffix(stem, extensions);
+        const folderSize = FolderSize.of(this.#folderOf(template));
         for (const { key, extension, bytes } of files(basename(stem + suffix))) {
           local_paths[key] = stem + suffix + extension;
-          await this.#write(local_paths[key], bytes);
+          await this.#write(local_paths[key], bytes, folderSize);
           for (const [index, [, paths]] of remotes.entries()) {
             const remote = pathOf(all_base_path, remote_prefixes[index] ?? "", template);
             paths[key] = remote.replace(/^\/|\/$/g, "") + suffix + extension;
@@ -148,12 +151,39 @@ export class FileSaver {
     }
   }
 
-  async #write(path: string, bytes: Uint8Array): Promise<void> {
-    const [disk, dir] = [this.#disk, dirname(path)];
-    await makeDirDurably(disk, dir);
-    if (disk.freeBytes(dir) - bytes.length < this.#context.files.minFreeBytes) {
+  /** The deepest folder that holds the Files of a template at all times. */
+  #folderOf(template: string): string {
+    const { save_local_base_path, all_base_path } = this.#keys;
+    const { files, resolvePath } = this.#context;
+    const base = save_local_base_path ?? files.folder.replaceAll("%", "%%");
+    const folder = fixedPartOf(`${dirname(join(base, all_base_path, template))}/`);
+    return save_local_base_path ? resolvePath(folder) : folder;
+  }
+
+  /** Files must leave the log its room, or all recording would stop at `min_free`. */
+  async #assertRoom(dir: string, newBytes: number, folderSize: FolderSize): Promise<void> {
+    const { minFreeBytes, hasRetention } = this.#context.files;
+    const spareBytes = this.#disk.freeBytes(dir) - minFreeBytes;
+    if (spareBytes < newBytes) {
       throw new Error(`the disk of ${dir} would have less free than shipper.min_free`);
     }
+    const isWithinShare = (bytes: number): boolean => {
+      // Retention sheds the oldest at the share, and must get there before the newest are refused.
+      const ownBytes = hasRetention ? Math.floor(bytes / 2) : bytes;
+      return ownBytes + newBytes <= diskShareBytes(ownBytes, spareBytes);
+    };
+    if (await folderSize.fits(isWithinShare)) return;
+    const remedy = "delete some, or set delete_when_sent or uploader.retention";
+    throw new Error(
+      `those in ${dir} have their share of the disk above shipper.min_free: ${remedy}`,
+    );
+  }
+
+  async #write(path: string, bytes: Uint8Array, folderSize: FolderSize): Promise<void> {
+    const [disk, dir] = [this.#disk, dirname(path)];
+    await makeDirDurably(disk, dir);
+    await this.#assertRoom(dir, bytes.length, folderSize);
+    folderSize.add(bytes.length);
     const aside = join(dir, `.${basename(path)}.tmp`);
     try {
       await replaceDurably(disk, path, bytes, aside);

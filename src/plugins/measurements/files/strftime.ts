@@ -80,3 +80,10 @@ export function strftime(template: string, date: Date): string {
     return shorthand ? strftime(shorthand, date) : String(FIELDS[letter]?.(date) ?? code);
   });
 }
+
+/** The folders of a path up to the first with a `strftime` code in it. */
+export function fixedPartOf(path: string): string {
+  const [fixed = ""] = /^(?:[^%]|%%)*/.exec(path) ?? [];
+  const folder = fixed === path ? path : fixed.slice(0, fixed.lastIndexOf("/") + 1);
+  return folder.replaceAll("%%", "%") || ".";
+}
