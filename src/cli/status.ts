@@ -69,8 +69,12 @@ function printCounts<Counts extends Node>(
 }
 
 function notesOfFiles(files: FilesStatus): string[] {
-  const { causes, errors, corrupt, oldest_age_s } = files;
+  const { causes, errors, corrupt, oldest_age_s, uploader_running } = files;
+  const remedy = "the engine starts it, or `dc-engine uploader` with run_uploader: false";
   return [
+    ...(uploader_running
+      ? []
+      : [`files: the Uploader is not running, so no File is sent: ${remedy}`]),
     ...(oldest_age_s === null ? [] : [`files: the oldest has waited for ${oldest_age_s} s`]),
     ...Object.entries(causes).flatMap(([outcome, tally]) =>
       Object.entries(tally).map(([cause, count]) => `files: ${count} ${outcome} (${cause})`),

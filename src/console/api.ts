@@ -161,6 +161,7 @@ export interface Pipeline {
   readonly uploads: {
     readonly counts: Readonly<Record<string, number>>;
     readonly active: readonly Upload[];
+    readonly uploader_running: boolean;
   } | null;
 }
 

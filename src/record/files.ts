@@ -37,7 +37,7 @@ export interface FileStatus extends StatusBase {
   readonly kind: "file_status";
   /** As the Record gave it. */
   readonly local_path: string;
-  /** `s3://bucket/key`, where a key is known. */
+  /** `s3://bucket/key`, where a key is known. Once uploaded, the key that the File really got. */
   readonly remote_path?: string;
   /** The Destination's id. */
   readonly storage_type: string;
@@ -46,6 +46,8 @@ export interface FileStatus extends StatusBase {
   readonly deleted: boolean;
   readonly content_type?: string;
   readonly size?: number;
+  /** Set if the File changed after its Record named it, and the later content was sent. */
+  readonly changed?: boolean;
   readonly outcome: FileOutcome;
   /** For `refused`, `failed` and `shed`: a word such as `outside_roots` or `max_size`. */
   readonly cause?: string;
@@ -77,6 +79,8 @@ export interface ActiveUpload {
 
 /** `Status.files`. A data folder that has never had a Files Destination has none. */
 export interface FilesStatus extends FileCounts {
+  /** Without an Uploader, no File is sent or shed. */
+  readonly uploader_running: boolean;
   /** Intents. Each stands for one Record and its Files. */
   readonly queued: number;
   readonly queued_bytes: number;

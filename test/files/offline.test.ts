@@ -1,5 +1,5 @@
 /** All that happens to Files while no store can be reached. */
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import {
   existsSync,
   mkdirSync,
@@ -10,6 +10,7 @@ import {
 } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { contentKeyOf } from "../../src/actors/uploader/transfer.js";
 import { defineSource } from "../../src/index.js";
 import { systemClock } from "../../src/record/clock.js";
 import { systemDisk } from "../../src/storage/disk.js";
@@ -366,4 +367,67 @@ test("with the store down, only the head of a long queue is read", async () => {
   // The Uploader's own timer says that time has passed since.
   await until(() => expect(looks).toBeGreaterThan(0));
   expect(read.size).toBeLessThan(300);
+});
+
+/** A disk that has `spareBytes` above `min_free` once the folder is empty. */
+const diskAround = (dir, spareBytes) => ({
+  ...systemDisk,
+  freeBytes: () => 1000 + spareBytes - 100 * readdirSync(dir).length,
+});
+
+test("with a retention, the oldest Files yield to min_free", async () => {
+  const rig = await offline({}, { uploader: { retention: { max_age: "7d" } } });
+  rig.config.shipper.min_free = 1000;
+  await rig.startEngine();
+  const paths = range(20).map((n) => rig.write(`f${n}`, Buffer.alloc(100)));
+  for (const path of paths) await rig.send(path);
+  await rig.startUploader({ disk: diskAround(rig.root, 1800) });
+  await rig.drained(16);
+  expect(paths.filter(existsSync)).toEqual(paths.slice(4));
+  expect(await rig.files()).toMatchObject({ shed: 4, causes: { shed: { min_free: 4 } } });
+});
+
+test("enrich.custom_keys reach the status of a File that no Measurement has named", async () => {
+  const custom_keys = [
+    { name: "site", value: "Lyon" },
+    { name: "line", value: "1" },
+    { name: "fleet", value: "ours", force_override: true },
+    { name: "id", value: "m-1" },
+    { name: "robot_name" },
+  ];
+  const rig = await (await offline({}, { enrich: { custom_keys } })).start();
+  const data = { local_paths: { f: join(rig.root, "gone") }, line: "2", fleet: "theirs" };
+  await rig.engine.emit("/maps", data, { origin: "r9" });
+  expect(await rig.drained()).toMatchObject([
+    { site: "Lyon", line: "2", fleet: "ours", robot_id: "m-1", robot_name: "r9" },
+  ]);
+});
+
+test("status says when no Uploader is running", async () => {
+  const rig = await offline();
+  await rig.startEngine();
+  const isRunning = async () => (await rig.files()).uploader_running;
+  expect(await isRunning()).toBe(false);
+  expect((await cli(["status", "--data-dir", rig.data])).stdout).toContain(
+    "the Uploader is not running",
+  );
+  const [first, second] = [await rig.startUploader(), await rig.startUploader()];
+  await until(() => expect(rig.namesIn("active")).toHaveLength(2));
+  await second.stop();
+  expect(await isRunning()).toBe(true);
+  await first.stop();
+  // What a killed Uploader leaves.
+  const listen = 'net.createServer().listen("dead.sock", () => process.kill(process.pid, 9))';
+  spawnSync(process.execPath, ["-e", listen], { cwd: join(rig.data, "uploads/active") });
+  expect([rig.namesIn("active"), await isRunning()]).toEqual([["dead.sock"], false]);
+});
+
+test.each([
+  ["a/map.pgm", "a/map.0123456789abcdef.pgm"],
+  ["a.b/run_0.mcap.zstd", "a.b/run_0.0123456789abcdef.mcap.zstd"],
+  ["12.30.jpg", "12.30.0123456789abcdef.jpg"],
+  [".hidden", ".hidden.0123456789abcdef"],
+  [`${"é".repeat(125)}.jpg`, `${"é".repeat(117)}.0123456789abcdef.jpg`],
+])("the content key of %s keeps its folder and ending, within the limits", (key, expected) => {
+  expect(contentKeyOf(key, "0123456789abcdef".repeat(4))).toBe(expected);
 });

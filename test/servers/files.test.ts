@@ -140,13 +140,19 @@ test("nothing is deleted while the engine cannot acknowledge", async () => {
   writeFileSync(paths[0], "later");
   await rig.startEngine();
   await rig.drained();
-  expect([paths.some(existsSync), (await bucket.contents()).k0]).toEqual([false, digest("later")]);
+  expect(paths.some(existsSync)).toBe(false);
+  const later = digest("later");
+  expect(await bucket.contents()).toMatchObject({
+    k0: digest("f0"),
+    [`k0.${later.slice(0, 16)}`]: later,
+  });
+  expect(rig.statuses().at(-1)).toMatchObject({ outcome: "deleted", changed: true });
 });
 
 test.each([100, 6 * MIB])(
   "another object of the same %i bytes never passes for the File",
   async (size) => {
-    const { bucket, relay, rig } = await relayed({}, IN_PARTS);
+    const { bucket, relay, rig } = await relayed({ overwrite: true }, IN_PARTS);
     const bytes = randomBytes(size);
     const overwrite = () => bucket.call("putObject", { Key: "k", Body: Buffer.alloc(size) });
     await overwrite();
@@ -164,8 +170,8 @@ test.each([100, 6 * MIB])(
 
 test("a key that never holds the File fails for good, and the File stays", async () => {
   const { bucket, relay, rig } = await relayed();
-  relay.after = ({ method }) =>
-    method === "PUT" && bucket.call("putObject", { Key: "k", Body: "b" });
+  relay.after = ({ method, key }) =>
+    method === "PUT" && bucket.call("putObject", { Key: key, Body: "b" });
   const path = rig.write("a");
   await rig.send(path, "k");
   const failure = { outcome: "failed", cause: "mismatch", uploaded: false, on_filesystem: true };
@@ -190,9 +196,12 @@ test("a key that may only write is verified by the server's hash of what it rece
   for (const size of [10, 6 * MIB])
     await rig.send(rig.write(`f${size}`, randomBytes(size)), `k${size}`);
   await rig.drained();
-  expect([Object.keys(await bucket.contents()).length, (await rig.files()).deleted]).toEqual([
-    2, 2,
+  expect(Object.keys(await bucket.contents())).toEqual([
+    ".dc-engine-write-check",
+    "k10",
+    `k${6 * MIB}`,
   ]);
+  expect((await rig.files()).deleted).toBe(2);
 });
 
 /** A File of four parts whose last is kept from the server, and then the Uploader stopped. */
@@ -267,7 +276,7 @@ test("Files that the server keeps refusing block no other", async () => {
   const keys = [...range(80).map((n) => `denied/${n}`), "broken/1", `${"n".repeat(300)}/1`, "good"];
   await Promise.all(keys.map((key, n) => rig.send(rig.write(`f${n}`), key)));
   await rig.drained(81);
-  expect(Object.keys(await bucket.contents())).toEqual(["good"]);
+  expect(Object.keys(await bucket.contents())).toEqual([".dc-engine-write-check", "good"]);
   expect((await rig.files()).causes.refused).toEqual({ invalid_key: 1 });
   relay.before = () => {};
   await rig.drained();

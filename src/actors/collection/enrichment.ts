@@ -7,7 +7,7 @@ import { messageOf } from "../../record/errors.js";
 import { makeDirDurably, replaceDurably, unlessMissing } from "../../storage/disk.js";
 import type { Runtime } from "../runtime.js";
 
-interface CustomKey {
+export interface CustomKey {
   readonly name: string;
   readonly value: string;
   readonly force_override: boolean;

@@ -9,9 +9,10 @@ import {
   type Stamp,
   type Target,
 } from "../../storage/intents/intent.js";
+import type { CustomKey } from "../collection/enrichment.js";
 import type { FilesPlan } from "./plan.js";
 import { type Reference, referencesIn } from "./references.js";
-import { locate } from "./roots.js";
+import { locate, versionOf } from "./roots.js";
 
 const FILES_PER_RECORD_MAX = 4096;
 
@@ -26,6 +27,10 @@ interface Naming {
   readonly data: unknown;
   readonly queued: Stamp;
   readonly destinations: readonly FilesDestination[];
+  /** The Record is a `directory` Source's. */
+  readonly isFinished?: boolean;
+  /** Those of `enrich.custom_keys`, with their values. */
+  readonly customKeys?: readonly CustomKey[];
 }
 
 /** Joined folders often leave a leading or a double slash, which no key is meant to have. */
@@ -87,10 +92,15 @@ function filesOf(references: Reference[], destinations: Naming["destinations"]):
 }
 
 /** DC's keys, and the custom ones: those that the Record lists, and those of the configuration. */
-function aboutOf({ data, record }: Naming, plan: FilesPlan): Intent["about"] {
+function aboutOf({ data, record, customKeys = [] }: Naming, plan: FilesPlan): Intent["about"] {
   const given = new Map(Object.entries(data as object));
   const listed = given.get("custom_keys");
   const name = given.get("name");
+  for (const key of customKeys) {
+    // By default `robot_name` is this engine's origin, and the Record's own is the better one.
+    if (key.name === "robot_name" && key.value === plan.origin && !key.force_override) continue;
+    if (key.force_override || !given.has(key.name)) given.set(key.name, key.value);
+  }
   const about = new Map<string, unknown>();
   for (const key of [...(Array.isArray(listed) ? listed.slice(0, 256) : []), ...plan.customKeys]) {
     if (key !== "id") about.set(key, given.get(key));
@@ -116,6 +126,8 @@ async function weigh(file: IntendedFile, naming: Naming, plan: FilesPlan): Promi
     const found = await locate(file.path, locating).catch(() => undefined);
     if (!found) continue;
     file.place = found.real;
+    file.version = found.stats && versionOf(found.stats);
+    if (naming.isFinished) file.finished = true;
     return Number(found.stats?.size ?? 0);
   }
   return 0;

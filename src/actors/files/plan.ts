@@ -11,6 +11,7 @@ export interface FilesPlan extends UploaderSettings {
   readonly baseDir: string;
   readonly origin: string;
   readonly dc_queue: string;
+  readonly minFreeBytes: number;
   /** The names of the configuration's custom keys. */
   readonly customKeys: readonly string[];
   readonly destinations: readonly FilesDestination[];
@@ -27,6 +28,7 @@ export function planOf(config: Config, files: FileSettings): FilesPlan {
     dataDir,
     baseDir: config.raw.baseDir,
     origin: config.origin,
+    minFreeBytes: config.shipper.min_free,
     dc_queue: uploader.dc_queue ?? join(dataDir, "queue", "upload"),
     customKeys: config.enrich.custom_keys.map(({ name }) => name),
     destinations: destinations.map((one) =>

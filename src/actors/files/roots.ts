@@ -135,3 +135,8 @@ export async function locate(path: string, locating: Locating): Promise<Located>
 export function fingerprintOf({ ino, size, mtimeNs, ctimeNs }: BigIntStats): string {
   return `${ino}-${size}-${mtimeNs}-${ctimeNs}`;
 }
+
+/** Unlike the fingerprint, it outlasts a `chmod`, a new link, and a copy that keeps the times. */
+export function versionOf({ size, mtimeNs }: BigIntStats): string {
+  return `${size}-${mtimeNs}`;
+}

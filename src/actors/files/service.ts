@@ -14,6 +14,7 @@ import { codecFor } from "../../wire/payload.js";
 import { bufferOf } from "../../wire/payload-value.js";
 import { STRING_STAMPED, type StringStamped } from "../../wire/ros/string-stamped.js";
 import type { BridgeService, ServiceParts } from "../bridge/service.js";
+import { type CustomKey, customKeysOf } from "../collection/enrichment.js";
 import { insist } from "../insist.js";
 import { LossLog } from "../loss-log.js";
 import { ManagedNode } from "../managed-node.js";
@@ -53,6 +54,7 @@ export class FilesService implements BridgeService {
   readonly #outage: OutageLog;
   readonly #losses: LossLog;
   readonly #listings = new WeakMap<Channel, readonly FilesDestination[]>();
+  #customKeys: readonly CustomKey[] = [];
   #uploader: SupervisedProcess | undefined;
 
   constructor(parts: ServiceParts) {
@@ -71,7 +73,11 @@ export class FilesService implements BridgeService {
     };
     this.entries = [{ id: UPLOADER_SOURCE, path: ["uploader"], definition, config: undefined }];
     this.lifecycle = new ManagedNode(runtime, {
-      configure: () => this.#queue.open().then(() => this.#readmit()),
+      configure: async () => {
+        this.#customKeys = await customKeysOf(parts.config, runtime);
+        await this.#queue.open();
+        await this.#readmit();
+      },
       activate: () => this.#startUploader(),
       deactivate: async () => this.#uploader?.stop(parts.deadline),
     });
@@ -81,11 +87,11 @@ export class FilesService implements BridgeService {
     return destinationsListing(this.#plan, topic).length > 0 ? "seen" : undefined;
   }
 
-  see(_: string, records: readonly RoutedRecord[]): Promise<void> | undefined {
+  see(source: string, records: readonly RoutedRecord[]): Promise<void> | undefined {
     const naming = records.filter(
       (record) => this.#listing(record.channel).length > 0 && mayNameFiles(record),
     );
-    return naming.length > 0 ? this.#enqueue(naming) : undefined;
+    return naming.length > 0 ? this.#enqueue(source, naming) : undefined;
   }
 
   /** An Uploader that the engine does not run may never come, so it is not waited for. */
@@ -119,11 +125,14 @@ export class FilesService implements BridgeService {
   }
 
   /** A full disk holds the batch back, as it does in the log. */
-  async #enqueue(records: readonly RoutedRecord[]): Promise<void> {
-    const { deadline } = this.#parts;
+  async #enqueue(source: string, records: readonly RoutedRecord[]): Promise<void> {
+    const { config, deadline } = this.#parts;
+    const isFinished = config.sources.some(
+      ({ id, definition }) => id === source && definition.kind === "directory",
+    );
     const intents: NewIntent[] = [];
     for (const record of records) {
-      const intent = await this.#intentOf(record);
+      const intent = await this.#intentOf(record, isFinished);
       if (intent) intents.push(intent);
     }
     if (intents.length === 0) return;
@@ -133,7 +142,7 @@ export class FilesService implements BridgeService {
     });
   }
 
-  async #intentOf(record: RoutedRecord): Promise<NewIntent | undefined> {
+  async #intentOf(record: RoutedRecord, isFinished: boolean): Promise<NewIntent | undefined> {
     const { topic, origin } = record.channel;
     let data: unknown;
     try {
@@ -147,6 +156,8 @@ export class FilesService implements BridgeService {
       record: { id: idOf(record), topic, origin },
       queued: stampNow(this.#runtime),
       destinations: this.#listing(record.channel),
+      isFinished,
+      customKeys: this.#customKeys,
     };
     return intentOf(naming, this.#plan);
   }

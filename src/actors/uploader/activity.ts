@@ -1,10 +1,12 @@
-import { readdir, rename, rm, writeFile } from "node:fs/promises";
+import { readdir, rename, rm, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { sleep } from "../../record/clock.js";
+import { messageOf } from "../../record/errors.js";
 import type { ActiveUpload } from "../../record/files.js";
 import { inheritMode, systemDisk } from "../../storage/disk.js";
 import { stampNow } from "../../storage/intents/intent.js";
-import { ACTIVITY_FOLDER, type Activity } from "../../storage/intents/status.js";
+import { ACTIVITY_FOLDER, type Activity, isLiveSocket } from "../../storage/intents/status.js";
+import { listenIn } from "../../wire/folder-socket.js";
 import type { Runtime } from "../runtime.js";
 import type { Store } from "./store.js";
 
@@ -23,10 +25,18 @@ export async function showActivity(
   stopped: AbortSignal,
 ): Promise<void> {
   const dir = join(uploadsDir, ACTIVITY_FOLDER);
-  const path = join(dir, `${runtime.random.epoch()}.json`);
+  const id = runtime.random.epoch();
+  const path = join(dir, `${id}.json`);
   await systemDisk.makeDir(dir);
   // Those of killed Uploaders. One that lives writes its own again when it has news.
-  for (const name of await readdir(dir)) await rm(join(dir, name), { force: true });
+  for (const name of await readdir(dir)) {
+    if (!(await isLiveSocket(dir, name))) await rm(join(dir, name), { force: true });
+  }
+  // Whoever may read the folder may ask.
+  const mode = (await stat(dir)).mode & 0o666;
+  const listener = await listenIn(dir, `${id}.sock`, (socket) => socket.destroy(), mode).catch(
+    (error) => runtime.log.warn({}, `status will not see this Uploader: ${messageOf(error)}`),
+  );
   let shown = JSON.stringify([[], []]);
   while (!stopped.aborted) {
     await sleep(runtime.clock, EVERY_MS, stopped);
@@ -48,5 +58,6 @@ export async function showActivity(
       .then(() => rename(`${path}.new`, path))
       .catch(() => undefined);
   }
+  await listener?.close();
   await rm(path, { force: true });
 }

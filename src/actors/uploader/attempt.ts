@@ -1,7 +1,7 @@
 import type { BigIntStats } from "node:fs";
 import { sleep } from "../../record/clock.js";
 import { FileRefusal, fingerprintOf } from "../files/roots.js";
-import type { Errand, Errands, Found } from "./errands.js";
+import { type Errand, type Errands, type Found, OVERWRITTEN } from "./errands.js";
 import { FileChanged, LocalFile } from "./local-file.js";
 import type { Site } from "./site.js";
 import { type Store, StoreAway } from "./store.js";
@@ -17,6 +17,7 @@ interface Sent {
   readonly store: Store;
   readonly receipt: Receipt;
   readonly fingerprint: string;
+  readonly version: string;
 }
 
 /** One try at sending all of an intent that is still open. A fault of one errand stops no other. */
@@ -71,9 +72,13 @@ export class Attempt {
     const found = await this.#errands.locate(errand);
     const { store, real, stats } = found;
     const key = this.#errands.keyOf(errand, found);
+    const { multipart } = errand.state;
     if (!stats) {
-      const { multipart } = errand.state;
       errand.state = { outcome: "missing", remote_path: store.urlOf(key), multipart };
+      return;
+    }
+    if (await this.#errands.isSuperseded(errand.file, stats)) {
+      errand.state = { ...OVERWRITTEN, multipart };
       return;
     }
     if (store.isClosed) throw new StoreAway(store.error);
@@ -81,7 +86,12 @@ export class Attempt {
     const file = await LocalFile.open(real, stats);
     try {
       const receipt = await this.#use(store, () => this.#send(errand, found, file, key));
-      this.#sent.set(errand, { store, receipt, fingerprint: file.fingerprint });
+      this.#sent.set(errand, {
+        store,
+        receipt,
+        fingerprint: file.fingerprint,
+        version: file.version,
+      });
     } finally {
       await file.close();
     }
@@ -114,9 +124,14 @@ export class Attempt {
       signal: this.#signal,
       sizes: plan,
       unfinished: errand.state.multipart,
+      hasMismatched: errand.state.mismatches !== undefined,
       began: (multipart) => {
         errand.state = { ...errand.state, multipart };
         return this.#errands.save();
+      },
+      chose(chosen): void {
+        shown.remote_path = store.urlOf(chosen);
+        shown.sent = 0;
       },
       sent(bytes): void {
         shown.sent = Math.min(shown.sent + bytes, file.size);
@@ -124,7 +139,7 @@ export class Attempt {
     }).finally(() => active.delete(shown));
   }
 
-  async #verify(errand: Errand, { store, receipt, fingerprint }: Sent): Promise<void> {
+  async #verify(errand: Errand, { store, receipt, fingerprint, version }: Sent): Promise<void> {
     const { key, size } = receipt;
     const remote_path = store.urlOf(key);
     const isSame = await this.#use(store, () => verify(store, receipt, this.#signal));
@@ -139,7 +154,10 @@ export class Attempt {
       throw new Error(error);
     }
     const { stats, real } = await this.#errands.locate(errand);
-    if (stats && fingerprintOf(stats) !== fingerprint) throw new FileChanged(real);
-    errand.state = { outcome: "uploaded", remote_path, size, fingerprint };
+    const isStale = stats && fingerprintOf(stats) !== fingerprint;
+    if (isStale && !(await this.#errands.isSuperseded(errand.file, stats)))
+      throw new FileChanged(real);
+    const changed = (errand.file.version ?? version) !== version || undefined;
+    errand.state = { outcome: "uploaded", remote_path, size, fingerprint, changed };
   }
 }

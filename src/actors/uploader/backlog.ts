@@ -30,17 +30,15 @@ export class Backlog {
   readonly #queue: IntentQueue;
   readonly #runtime: Runtime;
   readonly #listener: BacklogListener;
-  /** Undefined where no File is ever deleted. */
-  readonly #byMark: Map<string, string[]> | undefined;
+  readonly #byMark = new Map<string, string[]>();
   #names = new Set<string>();
   #newest = "";
   #isSorted = true;
 
-  constructor(queue: IntentQueue, runtime: Runtime, listener: BacklogListener, deletes: boolean) {
+  constructor(queue: IntentQueue, runtime: Runtime, listener: BacklogListener) {
     this.#queue = queue;
     this.#runtime = runtime;
     this.#listener = listener;
-    this.#byMark = deletes ? new Map() : undefined;
   }
 
   oldestFirst(): Iterable<string> {
@@ -51,7 +49,7 @@ export class Backlog {
 
   /** The other intents that name the File at that place. */
   async sharing(place: string, own: string): Promise<string[]> {
-    const suspects = [markOf(place), ANY_FILE].flatMap((mark) => this.#byMark?.get(mark) ?? []);
+    const suspects = [markOf(place), ANY_FILE].flatMap((mark) => this.#byMark.get(mark) ?? []);
     // The oldest and the newest say all that a caller needs, and a File may be named without end.
     const others = suspects.filter((name) => name !== own).sort();
     const names = async (name: string): Promise<boolean> => {
@@ -97,9 +95,9 @@ export class Backlog {
     const { bytes, marks } = readName(name);
     this.bytes -= bytes;
     for (const mark of marks.length > 0 ? marks : [ANY_FILE]) {
-      const others = this.#byMark?.get(mark)?.filter((other) => other !== name) ?? [];
-      if (others.length > 0) this.#byMark?.set(mark, others);
-      else this.#byMark?.delete(mark);
+      const others = this.#byMark.get(mark)?.filter((other) => other !== name) ?? [];
+      if (others.length > 0) this.#byMark.set(mark, others);
+      else this.#byMark.delete(mark);
     }
     this.#listener.went(name);
   }
@@ -112,9 +110,9 @@ export class Backlog {
     if (name < this.#newest) this.#isSorted = false;
     else this.#newest = name;
     for (const mark of marks.length > 0 ? marks : [ANY_FILE]) {
-      const others = this.#byMark?.get(mark);
+      const others = this.#byMark.get(mark);
       if (others) others.push(name);
-      else this.#byMark?.set(mark, [name]);
+      else this.#byMark.set(mark, [name]);
     }
     this.#listener.came(name);
   }

@@ -1,6 +1,7 @@
+import type { BigIntStats } from "node:fs";
 import type { IntendedFile, Intent, Target } from "../../storage/intents/intent.js";
 import type { Progress, TargetState } from "../../storage/intents/progress.js";
-import { FileRefusal, type Located, locate } from "../files/roots.js";
+import { FileRefusal, type Located, locate, versionOf } from "../files/roots.js";
 import type { Site } from "./site.js";
 import type { Store } from "./store.js";
 
@@ -17,6 +18,13 @@ export interface Errand {
 export interface Found extends Located {
   readonly store: Store;
 }
+
+export const OVERWRITTEN: TargetState = {
+  outcome: "failed",
+  cause: "overwritten",
+  error: "a newer File took its name before it was sent",
+  kept: false,
+};
 
 /** A claimed intent, with its progress. */
 export class Errands {
@@ -75,6 +83,22 @@ export class Errands {
   /** Throws `FileRefusal`. */
   keyOf({ target }: Errand, { store, below }: Found): string {
     return store.keyFor(target.key ?? `${this.intent.record.origin}/${below}`);
+  }
+
+  /**
+   * Whether the File on disk is another Record's, and so not this intent's to send or to delete.
+   * Any other change is taken for a writer that had not finished.
+   */
+  async isSuperseded(
+    { version, finished, place }: IntendedFile,
+    now: BigIntStats,
+  ): Promise<boolean> {
+    if (version === undefined || version === versionOf(now)) return false;
+    if (finished) return true;
+    const { backlog, queue } = this.#site;
+    const newest = (await backlog.sharing(place, this.name)).findLast((name) => name > this.name);
+    const intent = newest ? await queue.read(newest).catch(() => undefined) : undefined;
+    return intent?.files.some((file) => file.place === place && file.version !== version) === true;
   }
 
   /** Writes only news, and never rejects: a full disk must not keep the Files from leaving it. */

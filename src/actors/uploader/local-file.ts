@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { type BigIntStats, constants } from "node:fs";
 import { type FileHandle, open } from "node:fs/promises";
 import type { Span } from "../../wire/s3/objects.js";
-import { fingerprintOf, refusalFor } from "../files/roots.js";
+import { fingerprintOf, refusalFor, versionOf } from "../files/roots.js";
 import type { Throttle } from "../throttle.js";
 
 const PIECE_BYTES: number = 256 * 1024;
@@ -34,12 +34,14 @@ export interface Meter {
 export class LocalFile {
   readonly size: number;
   readonly fingerprint: string;
+  readonly version: string;
   readonly #path: string;
   readonly #handle: FileHandle;
 
   private constructor(path: string, stats: BigIntStats, handle: FileHandle) {
     this.size = Number(stats.size);
     this.fingerprint = fingerprintOf(stats);
+    this.version = versionOf(stats);
     this.#path = path;
     this.#handle = handle;
   }
@@ -59,24 +61,41 @@ export class LocalFile {
   }
 
   async assertUnchanged(): Promise<void> {
-    const now = fingerprintOf(await this.#handle.stat({ bigint: true }));
-    if (now !== this.fingerprint) throw new FileChanged(this.#path);
+    const now = await this.#handle.stat({ bigint: true });
+    // When a new File takes its name, the open one gets a new ctime and can still be read whole.
+    const isUnlinked = now.nlink === 0n && versionOf(now) === this.version;
+    if (fingerprintOf(now) !== this.fingerprint && !isUnlinked) throw new FileChanged(this.#path);
+  }
+
+  /** Of the whole File, in hex. */
+  async hash(algorithm: "md5" | "sha256", signal: AbortSignal): Promise<string> {
+    return (await this.#digest(algorithm, 0, this.size, signal)).toString("hex");
   }
 
   /** Hashes a range. Sending it reads it again, from the page cache. */
   async span(start: number, length: number, meter: Meter, signal: AbortSignal): Promise<Span> {
-    const hash = createHash("md5");
-    for await (const piece of this.#pieces(start, length, true)) {
-      signal.throwIfAborted();
-      hash.update(piece);
-    }
+    const md5 = await this.#digest("md5", start, length, signal);
     const pieces = (stop: AbortSignal): AsyncIterable<Buffer> =>
       this.#metered(this.#pieces(start, length, false), meter, stop);
-    return { length, md5: hash.digest(), pieces };
+    return { length, md5, pieces };
   }
 
   close(): Promise<void> {
     return this.#handle.close();
+  }
+
+  async #digest(
+    algorithm: string,
+    start: number,
+    length: number,
+    signal: AbortSignal,
+  ): Promise<Buffer> {
+    const hash = createHash(algorithm);
+    for await (const piece of this.#pieces(start, length, true)) {
+      signal.throwIfAborted();
+      hash.update(piece);
+    }
+    return hash.digest();
   }
 
   async *#metered(
@@ -110,6 +129,8 @@ export class LocalFile {
         ring[slot] ??= Buffer.allocUnsafe(PIECE_BYTES);
         const piece = outlives ? Buffer.allocUnsafe(bytes) : ring[slot].subarray(0, bytes);
         await this.#fill(piece, start + index * PIECE_BYTES);
+        // So that the first half of a growing File does not become an object, and take the key.
+        if (!isUsedAtOnce && index === count - 1) await this.assertUnchanged();
         yield piece;
       }
     } finally {

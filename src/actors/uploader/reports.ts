@@ -27,7 +27,7 @@ export class Reports {
   }
 
   ofFile({ path }: IntendedFile, destination: string, state: TargetState): Report {
-    const { remote_path, size, cause, error, fingerprint } = state;
+    const { remote_path, size, cause, error, fingerprint, changed } = state;
     const outcome = state.outcome as FileOutcome;
     const uploaded = fingerprint !== undefined;
     const isGone = outcome === "deleted" || outcome === "missing" || outcome === "shed";
@@ -42,6 +42,7 @@ export class Reports {
       deleted: isGone && outcome !== "missing" && !on_filesystem,
       content_type: uploaded ? contentTypeOf(remote_path ?? path) : undefined,
       size,
+      changed,
       outcome,
       cause,
       error,

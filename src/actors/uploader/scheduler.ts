@@ -78,7 +78,7 @@ export class Scheduler {
       if (this.#live.size >= LIVE_MAX) return false;
       if (this.#line.has(name) || this.#shelf.has(name)) this.#admit(name, cause);
     } else if (live.actor.getSnapshot().context.failures > 0) {
-      live.job.shedFor = cause;
+      live.job.shedFor ??= cause;
       live.job.interrupt("it is being shed");
       live.actor.send({ type: "retry" });
     }

@@ -6,12 +6,12 @@ import type { TargetState } from "../../storage/intents/progress.js";
 import { RemoteObject } from "../../wire/s3/objects.js";
 import { NO_KEY } from "../files/intents.js";
 import { FileRefusal, fingerprintOf, unlessAbsent } from "../files/roots.js";
-import type { Errand, Errands, Found } from "./errands.js";
+import { type Errand, type Errands, type Found, OVERWRITTEN } from "./errands.js";
 import { FileChanged } from "./local-file.js";
 import { Reports } from "./reports.js";
 import type { Site } from "./site.js";
 
-export type ShedCause = "max_size" | "max_age";
+export type ShedCause = "max_size" | "max_age" | "min_free";
 
 type OfFile = [Errand, ...Errand[]];
 
@@ -67,8 +67,9 @@ async function deleteIfUnchanged(errands: Errands, ofFile: OfFile): Promise<void
   const now = found?.stats && fingerprintOf(found.stats);
   const stale = ofFile.filter(({ state }) => now !== undefined && state.fingerprint !== now);
   if (!found || stale.length > 0) {
-    for (const errand of stale) errand.state = {};
     errands.deleting.delete(ofFile[0].fileIndex);
+    if (found?.stats && (await errands.isSuperseded(ofFile[0].file, found.stats))) return;
+    for (const errand of stale) errand.state = {};
     errands.complete &&= stale.length === 0;
     return;
   }
@@ -116,7 +117,8 @@ async function shedFile(
 ): Promise<void> {
   const found = await findAny(errands, open);
   let state: TargetState = { outcome: "missing" };
-  if (!found || found.stats) {
+  if (found?.stats && (await errands.isSuperseded(open[0].file, found.stats))) state = OVERWRITTEN;
+  else if (!found || found.stats) {
     const others = await site.backlog.sharing(open[0].file.place, errands.name);
     const isOurs = found !== undefined && others.every((name) => name < errands.name);
     const isDeleted =
@@ -125,7 +127,10 @@ async function shedFile(
         () => true,
         () => false,
       ));
-    const error = `it was not sent within uploader.retention.${cause}`;
+    const error =
+      cause === "min_free"
+        ? "it was not sent before its disk came near shipper.min_free"
+        : `it was not sent within uploader.retention.${cause}`;
     const size = found?.stats && Number(found.stats.size);
     state = { outcome: "shed", cause, error, size, kept: !isDeleted };
   }

@@ -9,8 +9,9 @@ import { FileRefusal } from "../files/roots.js";
 import { OutageLog } from "../outage-log.js";
 import type { Runtime } from "../runtime.js";
 import { Throttle } from "../throttle.js";
+import { ConditionalWrites } from "./conditional-writes.js";
 
-const KEY_BYTES_MAX = 1024;
+export const KEY_BYTES_MAX = 1024;
 
 /** When this many intents fail in a row, the fault is the Destination's and not a File's. */
 const FAILING_MAX = 8;
@@ -22,12 +23,15 @@ export class StoreAway extends Error {}
 export class Store {
   readonly destination: FilesDestination;
   readonly bucket: Bucket;
+  readonly conditions: ConditionalWrites;
   readonly throttle: Throttle;
   readonly #runtime: Runtime;
   readonly #backoff: Backoff;
   readonly #recovered: () => void;
   readonly #outage: OutageLog;
   readonly #failing = new Set<string>();
+  /** By key: the last upload that has asked for it. */
+  readonly #uploads = new Map<string, Promise<unknown>>();
   #probeAtMs = 0;
   #isProbing = false;
 
@@ -40,6 +44,7 @@ export class Store {
     const log = runtime.log.child({ destination: destination.id });
     this.destination = destination;
     this.bucket = new Bucket(destination, runtime);
+    this.conditions = new ConditionalWrites(this.bucket, prefixOf(destination));
     this.throttle = new Throttle(runtime.clock, destination.max_rate);
     this.#runtime = runtime;
     this.#backoff = backoff;
@@ -77,6 +82,15 @@ export class Store {
 
   urlOf(key: string): string {
     return `s3://${this.destination.bucket}/${key}`;
+  }
+
+  /** Runs the uploads to one key in order, so that they do not race where a store cannot judge. */
+  inOrder<Result>(key: string, upload: () => Promise<Result>): Promise<Result> {
+    const result: Promise<Result> = (this.#uploads.get(key) ?? Promise.resolve())
+      .then(upload, upload)
+      .finally(() => this.#uploads.get(key) === result && this.#uploads.delete(key));
+    this.#uploads.set(key, result);
+    return result;
   }
 
   /** Runs an intent's requests. Throws `StoreAway`, or `FileRefusal` for what it will never take. */

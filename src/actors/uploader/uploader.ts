@@ -33,7 +33,6 @@ export async function startUploader(plan: FilesPlan, runtime: Runtime): Promise<
   setMaxListeners(0, stopped);
   const queue = new IntentQueue(runtime.disk, plan.dataDir);
   const sheds = Object.values(plan.retention).some(Number.isFinite);
-  const deletes = sheds || plan.destinations.some((one) => one.delete_when_sent);
   const listener: BacklogListener = {
     came: (name) => scheduler.came(name),
     went: (name) => scheduler.went(name),
@@ -44,7 +43,7 @@ export async function startUploader(plan: FilesPlan, runtime: Runtime): Promise<
     queue,
     stopped,
     active: new Set(),
-    backlog: new Backlog(queue, runtime, listener, deletes),
+    backlog: new Backlog(queue, runtime, listener),
     claims: new Claims(queue),
     stores: plan.destinations.map(
       (one) => new Store(one, plan.retry, runtime, () => scheduler.wake()),

@@ -65,6 +65,7 @@ function uploadsOf(files: FilesStatus): Pipeline["uploads"] {
   const errors = new Map(Object.entries(files.errors));
   return {
     counts: { queued: files.queued, ...Object.fromEntries(outcomes), corrupt: files.corrupt },
+    uploader_running: files.uploader_running,
     active: files.active.map(({ destination, local_path, remote_path, size, sent }) => ({
       id: remote_path,
       destination,

@@ -117,7 +117,7 @@ class RecordObjects implements Destination {
 
   async #put({ key, span }: NewObject, { signal }: DestinationBatch): Promise<void> {
     const remote = new RemoteObject(this.#bucket, key, signal);
-    await remote.put(span, "application/gzip", { "dc-format": "1" });
+    await remote.put(span, "application/gzip", { metadata: { "dc-format": "1" } });
     this.#storedKeys.add(key);
   }
 }

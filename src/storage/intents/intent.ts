@@ -44,6 +44,10 @@ const fileSchema = z.object({
   path: z.string(),
   /** Where that led when it was queued. It only tells which intents share a File. */
   place: z.string(),
+  /** Its size and modification time when it was queued, if it was there. */
+  version: z.string().optional(),
+  /** Its Source names only finished Files, and names each later version anew. */
+  finished: z.boolean().optional(),
   targets: z.array(targetSchema),
 });
 

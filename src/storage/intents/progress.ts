@@ -11,6 +11,8 @@ const stateSchema = z.object({
   size: z.number().optional(),
   /** Of the content that was sent. */
   fingerprint: z.string().optional(),
+  /** What was sent is not the version that the Record named. */
+  changed: z.boolean().optional(),
   /** Whether the File is on disk, where the outcome does not say. */
   kept: z.boolean().optional(),
   /** The Shipper has acknowledged the outcome. */

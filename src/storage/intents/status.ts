@@ -1,8 +1,10 @@
 /** What `status` says of Files. It is all read from the folder, so it needs no running process. */
 import { join } from "node:path";
 import { z } from "zod";
+import { codeOf } from "../../record/errors.js";
 import type { FileCounts, FileStatus, FilesStatus } from "../../record/files.js";
 import { plus } from "../../record/tally.js";
+import { connectIn } from "../../wire/folder-socket.js";
 import type { Machine } from "../data-folder.js";
 import { unlessMissing } from "../disk.js";
 import { ageMsOf, isIntentName, readName, stampNow, stampSchema } from "./intent.js";
@@ -75,12 +77,25 @@ const activitySchema = z.object({
 /** What one Uploader is doing. */
 export type Activity = z.output<typeof activitySchema>;
 
+/** Each Uploader listens on a socket in the activity folder, which the kernel closes when it dies. */
+export async function isLiveSocket(dir: string, name: string): Promise<boolean> {
+  if (!name.endsWith(".sock")) return false;
+  try {
+    (await connectIn(dir, name)).destroy();
+    return true;
+  } catch (error) {
+    return codeOf(error) !== "ECONNREFUSED" && codeOf(error) !== "ENOENT";
+  }
+}
+
 async function activityIn(
   dir: string,
   machine: Machine,
-): Promise<Pick<FilesStatus, "active" | "errors">> {
+): Promise<Pick<FilesStatus, "uploader_running" | "active" | "errors">> {
   const { disk } = machine;
-  const names = ((await unlessMissing(disk.list(dir))) ?? []).filter(isIntentName);
+  const entries = (await unlessMissing(disk.list(dir))) ?? [];
+  const sockets = await Promise.all(entries.map((name) => isLiveSocket(dir, name)));
+  const names = entries.filter(isIntentName);
   const read = await Promise.all(
     names.map((name) => readChecked(disk, join(dir, name), activitySchema)),
   );
@@ -88,6 +103,7 @@ async function activityIn(
   const all = read.filter((one): one is Activity => one?.written.boot === now.boot);
   const live = all.filter(({ written }) => ageMsOf(written, now) < ACTIVITY_STALE_MS);
   return {
+    uploader_running: sockets.includes(true),
     active: live.flatMap(({ active }) => active),
     errors: Object.fromEntries(all.flatMap(({ errors }) => errors)),
   };

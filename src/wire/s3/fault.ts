@@ -28,6 +28,7 @@ function causeOf(error: Answered): string {
   if (advice) return `${advice} (${name})`;
   const status = $metadata?.httpStatusCode;
   if (status === undefined) return messageOf(error);
+  if (status === 407) return "HTTP 407: the proxy refuses the login in HTTP_PROXY";
   const region = $response?.headers?.["x-amz-bucket-region"];
   if (region && (status === 301 || status === 400)) {
     return `HTTP ${status} ${name}; the bucket's region is ${region}`;
@@ -42,6 +43,8 @@ export class S3Fault extends Error {
   /** S3's code, such as `NoSuchUpload`. */
   readonly code: string;
   readonly status: number | undefined;
+  /** MinIO gives that of the object which has failed a condition. */
+  readonly etag: string | undefined;
 
   constructor(error: unknown, { bucket, endpoint, access_key_id, secret_access_key }: Place) {
     const answered = error as Answered;
@@ -52,6 +55,16 @@ export class S3Fault extends Error {
     super(`the bucket ${bucket} at ${endpoint ?? "AWS"}: ${cause.slice(0, 500)}`);
     this.code = answered.name;
     this.status = answered.$metadata?.httpStatusCode;
+    this.etag = answered.$response?.headers?.etag?.replaceAll('"', "");
+  }
+
+  /** A conditional write has found an object under its key. */
+  get isKeyTaken(): boolean {
+    return this.status === 412 || this.code === "PreconditionFailed";
+  }
+
+  get isNotImplemented(): boolean {
+    return this.status === 501 || this.code === "NotImplemented";
   }
 
   /** The key is good, but not for this request. */

@@ -1,6 +1,6 @@
 /** The requests that store an object, and that look at one. */
 import { createHash } from "node:crypto";
-import { Readable } from "node:stream";
+import { pipeline, Readable, Transform } from "node:stream";
 import {
   AbortMultipartUploadCommand,
   CompleteMultipartUploadCommand,
@@ -41,13 +41,39 @@ export interface StoredPart {
   readonly etag: string;
 }
 
-interface StoredObject extends StoredPart {
-  /** Set where the server encrypts with a key of its own, so that the ETag is no MD5. */
+/** What the server says of bytes that it has stored. */
+export interface Stored {
+  readonly etag: string;
+  /** Set where the server's encryption makes the ETag something other than an MD5. */
   readonly isOpaque: boolean;
+}
+
+export interface StoredObject extends Stored {
+  readonly size: number;
+}
+
+interface StoredOutput {
+  readonly ETag?: string;
+  readonly ServerSideEncryption?: string;
+  readonly SSECustomerAlgorithm?: string;
+}
+
+interface PutOptions {
+  readonly metadata?: Record<string, string>;
+  /** Asks the server to refuse the write if the key has an object. */
+  readonly ifAbsent?: boolean;
 }
 
 function bare(etag = ""): string {
   return etag.replaceAll('"', "");
+}
+
+function storedOf({ ETag, ServerSideEncryption, SSECustomerAlgorithm }: StoredOutput): Stored {
+  const etag = bare(ETag);
+  // Of SSE-S3, SSE-KMS, DSSE-KMS and SSE-C, only the first keeps the MD5, and only of a single PUT.
+  const keepsMd5 = ServerSideEncryption === "AES256" && !etag.includes("-");
+  const isEncrypted = (ServerSideEncryption ?? SSECustomerAlgorithm) !== undefined;
+  return { etag, isOpaque: isEncrypted && !keepsMd5 };
 }
 
 interface Body {
@@ -76,6 +102,26 @@ function sending<Result>(
   }).finally(() => Body.destroy());
 }
 
+/** S3 can take minutes to join the parts, and sends white space meanwhile. */
+function reportProgress(command: CompleteMultipartUploadCommand, progressed: () => void): void {
+  command.middlewareStack.add(
+    (next) => async (args) => {
+      const result = await next(args);
+      const response = result.response as { body: Readable };
+      const watched = new Transform({
+        transform(piece, _, done): void {
+          progressed();
+          done(null, piece);
+        },
+      });
+      // An error destroys `watched` too, and the SDK gets it from there.
+      response.body = pipeline(response.body, watched, () => undefined);
+      return result;
+    },
+    { step: "deserialize", priority: "low" },
+  );
+}
+
 /** One key of a bucket. Each call fails with an `S3Fault`. */
 export class RemoteObject {
   readonly #bucket: Bucket;
@@ -88,17 +134,16 @@ export class RemoteObject {
     this.#signal = signal;
   }
 
-  /** `hidden` where the key may only write. */
+  /** `hidden` where the key may only write, or the object needs an SSE-C key (HTTP 400). */
   async head(): Promise<StoredObject | "absent" | "hidden"> {
     try {
       const found = await this.#request(({ client, options }) =>
         client.send(new HeadObjectCommand(this.#place), options),
       );
-      const isOpaque = found.ServerSideEncryption?.startsWith("aws:kms") === true;
-      return { size: found.ContentLength ?? 0, etag: bare(found.ETag), isOpaque };
+      return { size: found.ContentLength ?? 0, ...storedOf(found) };
     } catch (error) {
       const { status } = error as S3Fault;
-      if (status !== 404 && status !== 403) throw error;
+      if (status !== 404 && status !== 403 && status !== 400) throw error;
       return status === 404 ? "absent" : "hidden";
     }
   }
@@ -113,15 +158,16 @@ export class RemoteObject {
     });
   }
 
-  /** Resolves to its ETag. */
-  async put(span: Span, ContentType: string, Metadata?: Record<string, string>): Promise<string> {
-    const { ETag } = await this.#request((request) =>
+  async put(span: Span, ContentType: string, options: PutOptions = {}): Promise<Stored> {
+    const IfNoneMatch = options.ifAbsent ? "*" : undefined;
+    const input = { ...this.#place, ContentType, Metadata: options.metadata, IfNoneMatch };
+    const output = await this.#request((request) =>
       sending(span, request, (body) => {
-        const command = new PutObjectCommand({ ...this.#place, ...body, ContentType, Metadata });
+        const command = new PutObjectCommand({ ...input, ...body });
         return request.client.send(command, request.options);
       }),
     );
-    return bare(ETag);
+    return storedOf(output);
   }
 
   /** Resolves to the id of a new multipart upload. */
@@ -153,23 +199,26 @@ export class RemoteObject {
     return parts;
   }
 
-  async putPart(UploadId: string, PartNumber: number, span: Span): Promise<string> {
-    const { ETag } = await this.#request((request) =>
+  async putPart(UploadId: string, PartNumber: number, span: Span): Promise<Stored> {
+    const output = await this.#request((request) =>
       sending(span, request, (body) => {
         const command = new UploadPartCommand({ ...this.#place, ...body, UploadId, PartNumber });
         return request.client.send(command, request.options);
       }),
     );
-    return bare(ETag);
+    return storedOf(output);
   }
 
-  async complete(UploadId: string, etags: readonly string[]): Promise<string> {
+  async complete(UploadId: string, etags: readonly string[], ifAbsent: boolean): Promise<Stored> {
     const Parts = etags.map((etag, index) => ({ PartNumber: index + 1, ETag: `"${etag}"` }));
-    const input = { ...this.#place, UploadId, MultipartUpload: { Parts } };
-    const { ETag } = await this.#request(({ client, options }) =>
-      client.send(new CompleteMultipartUploadCommand(input), options),
-    );
-    return bare(ETag);
+    const IfNoneMatch = ifAbsent ? "*" : undefined;
+    const input = { ...this.#place, UploadId, MultipartUpload: { Parts }, IfNoneMatch };
+    const output = await this.#request(({ client, options, progressed }) => {
+      const command = new CompleteMultipartUploadCommand(input);
+      reportProgress(command, progressed);
+      return client.send(command, options);
+    });
+    return storedOf(output);
   }
 
   /** Frees the parts of an upload that will not be finished, if the server can be reached. */

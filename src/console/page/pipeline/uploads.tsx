@@ -39,7 +39,11 @@ export function Uploads({ uploads }: Pick<Pipeline, "uploads">): JSX.Element {
   return (
     <Panel title="Uploads" area="uploads" tools={counts}>
       {!uploads && <Empty>No Destination takes Files.</Empty>}
-      {uploads?.active.length === 0 && <Empty>No File is on its way.</Empty>}
+      {uploads?.active.length === 0 && (
+        <Empty>
+          {uploads.uploader_running ? "No File is on its way." : "The Uploader is not running."}
+        </Empty>
+      )}
       <ul>
         {uploads?.active.map((upload) => (
           <Transfer key={`${upload.id} ${upload.destination}`} upload={upload} />
