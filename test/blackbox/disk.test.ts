@@ -98,6 +98,7 @@ test("a File for which no space comes is reported as failed", async () => {
     space.bytes = 2 * MIB;
   });
   expect(report.error).toContain("min_free");
+  expect(report.truncated).toEqual(["no_messages"]);
   expect(ids()).toEqual([]);
   expect(space.least).toBeGreaterThanOrEqual(0);
 });

@@ -189,7 +189,9 @@ export class Window {
       ...(covered_alerts && { covered_alerts }),
       ...(alert_records && { alert_records }),
     };
-    if (!written || error !== undefined) return { ...head, ...NOTHING, truncated, error };
+    if (!written || error !== undefined) {
+      return { ...head, ...NOTHING, truncated: [...truncated, "no_messages"], error };
+    }
     const { times, ...contents } = written;
     const edges = times && { first_time: BigInt(times[0]), last_time: BigInt(times[1]) };
     return { ...head, ...contents, ...edges, local_paths: { mcap: shelf.pathOf(id) } };
