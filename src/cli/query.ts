@@ -7,7 +7,7 @@ import { ConfigError } from "../record/errors.js";
 import { systemDisk } from "../storage/disk.js";
 import { isDataFolder } from "../storage/folder.js";
 import { type DataOptions, dataDirOf, withDataOptions } from "./options.js";
-import { type Cell, print, printTable } from "./output.js";
+import { type Cell, tableLines } from "./output.js";
 
 const JSON_CHUNK_LENGTH: number = 64 * 1024;
 
@@ -28,8 +28,10 @@ function isJsonLine(text: string): boolean {
   }
 }
 
-async function printJson({ columns, rows }: Selection): Promise<void> {
-  const { stringifyJson } = await import("../wire/json.js");
+function* jsonChunks(
+  { columns, rows }: Selection,
+  stringifyJson: (value: unknown) => string,
+): Generator<string> {
   const keys = columns.map(({ name }) => `${JSON.stringify(name)}:`);
   const member = (value: SqlValue, index: number): string => {
     const isJson = typeof value === "string" && columns[index]?.holdsJson && isJsonLine(value);
@@ -39,13 +41,13 @@ async function printJson({ columns, rows }: Selection): Promise<void> {
   for (const row of rows) {
     chunk += `{${row.map(member).join(",")}}\n`;
     if (chunk.length < JSON_CHUNK_LENGTH) continue;
-    await print(chunk);
+    yield chunk;
     chunk = "";
   }
-  await print(chunk);
+  yield chunk;
 }
 
-async function printPages({ columns, rows }: Selection): Promise<void> {
+function* tablePages({ columns, rows }: Selection): Generator<string> {
   const header = columns.map(({ name }) => name);
   let page: Cell[][] = [];
   let widest = 0;
@@ -54,13 +56,12 @@ async function printPages({ columns, rows }: Selection): Promise<void> {
     const width = cells.reduce<number>((sum, cell) => sum + String(cell).length + 2, 32);
     widest = Math.max(widest, width);
     if (page.length * widest > PAGE_LENGTH) {
-      await printTable(header, page);
-      await print("\n");
+      yield `${tableLines(header, page).join("\n")}\n\n`;
       [page, widest] = [[], width];
     }
     page.push(cells);
   }
-  await printTable(header, page);
+  yield `${tableLines(header, page).join("\n")}\n`;
 }
 
 /** The `path` of the first `sqlite` Destination. It needs no plugins, and no secrets to be set. */
@@ -94,6 +95,13 @@ export function register(program: Command): void {
     )
     .action(async (sql: string, options: DataOptions): Promise<void> => {
       const { select } = await import("../plugins/destinations/sqlite/select.js");
-      await select(await storePathOf(options), sql, options.json ? printJson : printPages);
+      const { stringifyJson } = await import("../wire/json.js");
+      const { fileBytes } = await import("../storage/sqlite.js");
+      const { printSpooled } = await import("./spool.js");
+      const path = await storePathOf(options);
+      const texts = select(path, sql, (selection) =>
+        options.json ? jsonChunks(selection, stringifyJson) : tablePages(selection),
+      );
+      await printSpooled(texts, () => fileBytes(`${path}-wal`));
     });
 }

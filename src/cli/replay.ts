@@ -13,7 +13,7 @@ import { withRecordingOptions } from "./cat.js";
 import { askFolder, readFolder } from "./folder.js";
 import { type ListenOptions, listenOption, withConsole } from "./listen.js";
 import { dataDirOf } from "./options.js";
-import { print, printable, printJson, printTable, reportUnreadable } from "./output.js";
+import { countText, print, printable, printJson, printTable, reportUnreadable } from "./output.js";
 import { progressBar, showLine } from "./progress.js";
 import { alertsOfReplay, printAlerts } from "./replay-alerts.js";
 import { type RunOptions, runEngine, runtimeOf, withRunOptions } from "./running.js";
@@ -86,28 +86,60 @@ async function progressOf(engine: ConfiguredEngine): Promise<() => Promise<strin
   };
 }
 
+/** How many of the recordings' Records each topic has in the store now. */
+async function countsInStore(store: string, idPrefixes: string[]): Promise<Map<string, number>> {
+  const { openSqliteToRead } = await import("../storage/sqlite.js");
+  const database = openSqliteToRead(store);
+  try {
+    const counts = database.prepare<[string], [string, number]>(
+      `SELECT topic, count(*) FROM json_each(?) AS prefix
+       CROSS JOIN records ON records.id >= prefix.value || '-' AND records.id < prefix.value || '.'
+       GROUP BY topic`,
+    );
+    return new Map(counts.raw().all(JSON.stringify(idPrefixes)));
+  } finally {
+    database.close();
+  }
+}
+
+/** A topic with two types has two rows, and its count is shared out between them. */
+function take(counts: Map<string, number>, topic: string, wanted: number): number {
+  const taken = Math.min(wanted, counts.get(topic) ?? 0);
+  counts.set(topic, (counts.get(topic) ?? 0) - taken);
+  return taken;
+}
+
 async function summarise(source: McapSource, store: string, options: ReplayOptions): Promise<void> {
   const letters = await readFolder(options, ({ books, deadLetters }) =>
     deadLetters.byTopic(books.accountNamed(ID)?.key ?? ID, source.idPrefixes()),
   );
-  // A topic with two types has two rows, and its letters are shared out between them.
+  const earlier = source.counts().reduce((total, row) => total + row.earlier, 0);
+  // What this run has read is there. Of the rest, a retention or the user may have removed some.
+  const kept = earlier > 0 ? await countsInStore(store, source.idPrefixes()) : undefined;
   const left = new Map(letters.map(({ topic, count }) => [topic, count]));
   const topics = source.counts().map(({ topic, type, count }) => {
-    const parked = Math.min(count, left.get(topic) ?? 0);
-    left.set(topic, (left.get(topic) ?? 0) - parked);
-    return { topic, type, stored: count - parked, parked };
+    const parked = take(left, topic, count);
+    const stored = kept ? take(kept, topic, count - parked) : count - parked;
+    return { topic, type, stored, parked };
   });
   const stored = topics.reduce((total, row) => total + row.stored, 0);
   const parked = topics.reduce((total, row) => total + row.parked, 0);
-  const earlier = source.counts().reduce((total, row) => total + row.earlier, 0);
+  const missing = source.counts().reduce((total, row) => total + row.count, 0) - stored - parked;
   const found = await alertsOfReplay(source, store);
   if (options.json) {
-    await printJson({ store, stored, parked, earlier, topics, alerts: found?.alerts ?? [] });
+    const alerts = found?.alerts ?? [];
+    await printJson({ store, stored, parked, missing, earlier, topics, alerts });
   } else {
     await printTable(["topic", "type", "stored", "parked"], topics.map(Object.values));
     if (found) await printAlerts(found);
     const note = earlier > 0 ? ` (${earlier} were read by an earlier replay)` : "";
     await print(`\n${stored} Records are in ${printable(store)}${note}\n`);
+  }
+  if (missing > 0) {
+    reportUnreadable(
+      `${store} no longer has ${countText(missing, "Record")} that an earlier replay read: a ` +
+        "retention or someone has removed them, and --again stores them anew",
+    );
   }
   for (const { topic, count, reason } of letters) {
     if (!topics.some((row) => row.topic === topic)) continue;

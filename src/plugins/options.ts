@@ -80,6 +80,11 @@ export interface Retention {
   readonly max_size: number;
 }
 
+/** With neither cap, the user has allowed nothing to go, not even for a full disk. */
+export function keepsAll({ max_age, max_size }: Retention): boolean {
+  return max_age === Infinity && max_size === Infinity;
+}
+
 export type RetentionInput = { max_age?: string | number; max_size?: string | number };
 
 export function retention(

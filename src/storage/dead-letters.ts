@@ -6,13 +6,9 @@ import { idOf, type ParkedRecord, type RoutedRecord } from "../record/routed.js"
 import type { Books } from "./books.js";
 import { FORMAT_VERSION } from "./folder.js";
 import { type ChannelReader, channelText } from "./log/channel-text.js";
-import {
-  BUSY_TIMEOUT_MS,
-  openDurableSqlite,
-  openSqliteToRead,
-  type Sqlite,
-  usedBytes,
-} from "./sqlite.js";
+import { BUSY_TIMEOUT_MS, openDurableSqlite, openSqliteToRead, type Sqlite } from "./sqlite.js";
+import { type SpaceLimits, SqliteSpace } from "./sqlite-space.js";
+import { TopicSizes } from "./topic-sizes.js";
 
 const LAYOUT = `
   CREATE TABLE IF NOT EXISTS letters (
@@ -25,6 +21,9 @@ const LAYOUT = `
   CREATE TABLE IF NOT EXISTS expired (count INTEGER NOT NULL);
   INSERT INTO expired SELECT 0 WHERE NOT EXISTS (SELECT 1 FROM expired);
   PRAGMA user_version = ${FORMAT_VERSION};`;
+
+/** The most letters that one step removes by age. */
+const STEP_LETTERS = 256;
 
 /** A Source's id, or a Destination's key. */
 interface Owner {
@@ -71,21 +70,46 @@ interface Start {
   readonly cursors: readonly (readonly [owner: string, lane: string, consumed: number])[];
 }
 
+/** Deletes outside the retention, which then has to measure the topics again. */
+function remove(database: Sqlite, condition: string, ...values: unknown[]): void {
+  const { changes } = database.prepare(`DELETE FROM letters WHERE ${condition}`).run(...values);
+  if (changes > 0) new TopicSizes(database, "letters").reset("letters");
+}
+
 /** Removes the letters whose ticket has been committed, and frees the others. */
 function redeem(database: Sqlite, ticket: number): void {
-  database.prepare("DELETE FROM letters WHERE ticket <= ?").run(ticket);
+  remove(database, "ticket <= ?", ticket);
   database.prepare("UPDATE letters SET ticket = NULL WHERE ticket IS NOT NULL").run();
 }
 
 function recover(database: Sqlite, { ticket, commit, cursors }: Start): void {
   redeem(database, ticket);
   // A Source's letters whose commit never came were not received.
-  database.prepare("DELETE FROM letters WHERE role = 'source' AND sequence > ?").run(commit);
+  remove(database, "role = 'source' AND sequence > ?", commit);
   // A Destination's Records from its cursor on come again, and may arrive this time.
-  const uncounted = database.prepare(
-    "DELETE FROM letters WHERE role = 'destination' AND owner = ? AND lane = ? AND sequence >= ?",
+  for (const cursor of cursors) {
+    remove(
+      database,
+      "role = 'destination' AND owner = ? AND lane = ? AND sequence >= ?",
+      ...cursor,
+    );
+  }
+}
+
+/** One bounded step of the retention. Gives how many letters went, or undefined if none is due. */
+function expireSome(database: Sqlite, beforeAgeMs: number, space: SqliteSpace): number | undefined {
+  const oldest = database.prepare<[], [number: number, ageMs: number, bytes: number]>(
+    `SELECT number, age_ms, length(payload) FROM letters ORDER BY number LIMIT ${STEP_LETTERS}`,
   );
-  for (const cursor of cursors) uncounted.run(...cursor);
+  let [lastOld, oldBytes] = [0, 0];
+  for (const [number, ageMs, bytes] of oldest.raw().iterate()) {
+    if (ageMs >= beforeAgeMs || oldBytes >= space.stepBytes) break;
+    [lastOld, oldBytes] = [number, oldBytes + bytes];
+  }
+  if (lastOld === 0 && !space.isOverLimit) return undefined;
+  const sizes = new TopicSizes(database, "letters");
+  if (lastOld > 0) return sizes.removeBefore("letters", lastOld + 1);
+  return sizes.measure({ lazily: false }) ? 0 : sizes.removeFromLargest(space.stepBytes)?.count;
 }
 
 function isLaidOut(database: Sqlite): boolean {
@@ -99,6 +123,7 @@ function isLaidOut(database: Sqlite): boolean {
 export class DeadLetters {
   readonly #path: string;
   #database: Sqlite | undefined;
+  #space: SqliteSpace | undefined;
   #start: Start | undefined;
   #isWriter = false;
 
@@ -138,10 +163,14 @@ export class DeadLetters {
     }
   }
 
-  /** A damaged file is set aside, or the next bad Record would hold up all behind it for ever. */
   #write(work: (database: Sqlite) => void, create = false): void {
+    this.#change((database) => database.transaction(work)(database), create);
+  }
+
+  /** A damaged file is set aside, or the next bad Record would hold up all behind it for ever. */
+  #change(work: (database: Sqlite) => void, create = false): void {
     try {
-      this.#read((database) => database.transaction(work)(database), create);
+      this.#read(work, create);
     } catch (error) {
       if (!/^SQLITE_(CORRUPT|NOTADB)/.test(codeOf((error as Error).cause) ?? "")) throw error;
       this.close();
@@ -233,20 +262,33 @@ export class DeadLetters {
     this.#write((database) => redeem(database, ticket));
   }
 
-  /** Removes what was parked before that age of the folder, then the oldest that do not fit. */
-  expire(beforeAgeMs: number, bytesMax: number): void {
-    this.#write((database) => {
-      const oldest = database.prepare<[], { number: number; age_ms: number }>(
-        "SELECT number, age_ms FROM letters ORDER BY number LIMIT 1",
-      );
-      const remove = database.prepare("DELETE FROM letters WHERE number = ?");
-      let count = 0;
-      for (let row = oldest.get(); row; row = oldest.get(), count++) {
-        if (row.age_ms >= beforeAgeMs && usedBytes(database) <= bytesMax) break;
-        remove.run(row.number);
+  /** Above `min_free`, as the last step of the retention saw it. Undefined while there is no file. */
+  get spareBytes(): number | undefined {
+    return this.#space?.spareBytes;
+  }
+
+  /**
+   * Takes a step of the retention, and says whether another is due. What was parked before that age
+   * of the folder goes, and then the oldest letters of the largest topics, until the rest fit.
+   */
+  expire(beforeAgeMs: number, limits: SpaceLimits): boolean {
+    let hasMore = false;
+    this.#change((database) => {
+      if (!this.#space) {
+        this.#space = new SqliteSpace(database, limits);
+        this.#space.convert();
       }
-      if (count > 0) database.prepare("UPDATE expired SET count = count + ?").run(count);
+      const space = this.#space;
+      space.measure();
+      if (!space.trimWal()) return;
+      const step = database.transaction((): boolean => {
+        const count = expireSome(database, beforeAgeMs, space);
+        if (count) database.prepare("UPDATE expired SET count = count + ?").run(count);
+        return count !== undefined;
+      });
+      hasMore = space.shrink(1) || step();
     });
+    return hasMore;
   }
 
   /** It never throws: the Ledger does not depend on this file, and is needed most in a fault. */
@@ -263,5 +305,6 @@ export class DeadLetters {
   close(): void {
     this.#database?.close();
     this.#database = undefined;
+    this.#space = undefined;
   }
 }

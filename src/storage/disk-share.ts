@@ -18,3 +18,28 @@ export function diskShareBytes(ownBytes: number, spareBytes: number): number {
   if (availableBytes <= 0) return ownBytes;
   return Math.floor((availableBytes * BYTES_PER_SPARE_BYTE) / (BYTES_PER_SPARE_BYTE + 1));
 }
+
+/** The share of a consumer that deletes its oldest data. It never fills its disk to the last byte. */
+export function retainedBytesMax(ownBytes: number, freeBytes: number, minFree: number): number {
+  return Math.min(
+    diskShareBytes(ownBytes, freeBytes - minFree),
+    diskShareBytes(ownBytes, freeBytes),
+  );
+}
+
+/** With this much above `min_free`, the other consumers have all that their defaults ask for. */
+const AMPLE_SPARE_BYTES: number = 2 ** 30;
+
+/** A consumer that may delete nothing stops at its share, so that only its own Records wait. */
+export function checkDiskShare(ownBytes: number, spareBytes: number, remedy: string): void {
+  if (spareBytes >= AMPLE_SPARE_BYTES || ownBytes <= diskShareBytes(ownBytes, spareBytes)) return;
+  throw new Error(
+    `the disk is nearly down to min_free, and ${ownBytes} bytes are more than this Destination's ` +
+      `share of it: free some space, or ${remedy}`,
+  );
+}
+
+/** How soon an idle consumer looks at the disk again, which others can fill meanwhile. */
+export function diskCheckMs(spareBytes: number): number {
+  return spareBytes < AMPLE_SPARE_BYTES ? 1000 : 10_000;
+}

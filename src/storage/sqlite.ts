@@ -1,6 +1,6 @@
 import { statSync } from "node:fs";
 import { dirname } from "node:path";
-import Database from "better-sqlite3";
+import Database, { type Statement } from "better-sqlite3";
 import { codeOf } from "../record/errors.js";
 import { closedModeOf, inheritMode, SHARED_MODE } from "./disk.js";
 
@@ -36,6 +36,8 @@ export function openDurableSqlite(path: string, pageBytes = 4096): Sqlite {
   try {
     // It applies only to a new file, and only before the journal mode is set.
     database.pragma(`page_size = ${pageBytes}`);
+    // Without it a file never shrinks. In a file that exists, to set it would be a write.
+    if (fileBytes(path) === 0) database.pragma("auto_vacuum = INCREMENTAL");
     database.pragma("journal_mode = WAL");
     database.pragma("synchronous = FULL");
     return database;
@@ -80,8 +82,29 @@ export function inodeAt(path: string): bigint | undefined {
   return statSync(path, { bigint: true, throwIfNoEntry: false })?.ino;
 }
 
-/** The bytes in use. The file is larger by the free pages, which new rows fill first. */
-export function usedBytes(database: Sqlite): number {
-  const read = (name: string): number => Number(database.pragma(name, { simple: true }));
-  return (read("page_count") - read("freelist_count")) * read("page_size");
+/** 0 where there is no file. */
+export function fileBytes(path: string): number {
+  return statSync(path, { throwIfNoEntry: false })?.size ?? 0;
+}
+
+/** Prepares each statement once. */
+export class Statements {
+  readonly #database: Sqlite;
+  readonly #prepared = new Map<string, Statement<unknown[], unknown>>();
+
+  constructor(database: Sqlite) {
+    this.#database = database;
+  }
+
+  of(sql: string): Statement<unknown[], unknown> {
+    const statement = this.#prepared.get(sql) ?? this.#database.prepare(sql);
+    this.#prepared.set(sql, statement);
+    return statement;
+  }
+
+  /** The first column of the first row. */
+  number(sql: string, ...values: unknown[]): number | undefined {
+    const statement = this.of(sql).pluck();
+    return (statement.get(...values) as number | null | undefined) ?? undefined;
+  }
 }

@@ -69,6 +69,21 @@ test("once the store is deleted, every recording is read anew, not only the next
   expect(rows(dir, "SELECT id FROM records")).toHaveLength(5);
 });
 
+test("a replay counts what the store still has, and exits with 3 when some is gone", async () => {
+  const [dir, path] = [scratch(), await recording(textMessages(5, { topics: ["/a", "/b"] }))];
+  await replay(dir, path, await recording(textMessages(9, { topics: ["/a"] })));
+  const database = new Database(join(dir, "dc.sqlite"));
+  database.exec("DELETE FROM records WHERE topic = '/b'").close();
+  expect(await replay(dir, path)).toMatchObject({
+    code: 3,
+    stdout: expect.stringContaining("\n3 Records are in"),
+    stderr: expect.stringMatching(/no longer has 2 Records .* --again/),
+  });
+  const { code, stdout } = await replay(dir, path, "--again", "--json");
+  expect([code, JSON.parse(stdout)]).toMatchObject([0, { stored: 5, missing: 0 }]);
+  expect(rows(dir, "SELECT id FROM records")).toHaveLength(14);
+});
+
 test.each(["dc.sqlite", "lock"])("a foreign file in the place of %s is named", async (name) => {
   const dir = scratch();
   writeFileSync(join(dir, name), "no database ".repeat(100));

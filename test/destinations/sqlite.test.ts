@@ -185,6 +185,38 @@ describe("a Dataset's table", () => {
     expect(db.all("SELECT x FROM imu UNION ALL SELECT x FROM old")).toEqual([{ x: 1 }, { x: 1 }]);
   });
 
+  test.each([
+    ["ALTER TABLE imu DROP COLUMN x", [null, 2]],
+    ["ALTER TABLE imu DROP COLUMN origin", [1, 2]],
+    ["ALTER TABLE imu RENAME COLUMN time TO mine", [1, 2]],
+    ["ALTER TABLE records DROP COLUMN attrs", [1, 2]],
+    ["DROP TABLE imu", [2]],
+    ["DROP TABLE records", [1, 2]],
+  ])("goes on after %s, running or not", async (sql, values) => {
+    for (const restarts of [false, true]) {
+      const db = await store().open({}, layout([1000, "x"]));
+      await db.write([row(1, { x: 1 }), record(1)]);
+      db.exec(sql);
+      if (restarts) await db.open({}, layout([1000, "x"]));
+      await db.write([row(2, { x: 2 }), record(2)]);
+      expect(db.all("SELECT x FROM imu").map(({ x }) => x)).toEqual(values);
+      expect(db.one("SELECT max(id) FROM records")).toBe("r-2");
+    }
+  });
+
+  test("refuses another unit under one field id, also after the field was away", async () => {
+    const volts = (parts) => [
+      { id: "imu", fields: [{ ...layout([1000, "v"])[0].fields[0], ...parts }] },
+    ];
+    const millivolts = { unit: "mV", converted: true };
+    const db = await store().open({}, volts({ unit: "V" }));
+    await db.write([row(1, { v: 12 })]);
+    await db.open({}, layout([1001, "other"]));
+    await expect(db.create({}, volts(millivolts))).rejects.toThrow(/in V and cannot change to mV/);
+    await db.open({}, volts({ ...millivolts, id: 1002 }));
+    expect(db.all("SELECT v, _v_1000 FROM imu")).toEqual([{ v: null, _v_1000: 12 }]);
+  });
+
   test.each([[["Records"]], [["imu", "IMU"]], [["sqlite_x"]]])(
     "cannot be named %j",
     async (ids) => {
@@ -247,7 +279,7 @@ describe("retention", () => {
     expect(statSync(db.path).size).toBeLessThan(1.2 * 2 ** 20);
   });
 
-  test("takes the oldest rows first across many tables", async () => {
+  test("takes the oldest rows of each of many equal tables", async () => {
     const datasets = [..."abcdefgh"].map((id) => ({ ...layout([1000, "s", "str"])[0], id }));
     const db = await store().open({ retention: { max_size: "1MiB" } }, datasets);
     const s = "x".repeat(1000);
@@ -257,9 +289,10 @@ describe("retention", () => {
     await db.write(rows);
     const all = datasets.map(({ id }) => `SELECT time FROM ${id}`).join(" UNION ALL ");
     expect(db.expired).toBeGreaterThan(3000);
-    expect(db.all(`${all} ORDER BY time`)).toEqual(
-      rows.slice(db.expired).map(({ time }) => ({ time })),
-    );
+    const kept = db.all(`${all} ORDER BY time`);
+    expect(kept.length + db.expired).toBe(4000);
+    expect(kept.slice(-400)).toEqual(rows.slice(-400).map(({ time }) => ({ time })));
+    expect(kept[0].time).toBeGreaterThan(3000n);
   });
 
   test("dates rows rightly after a batch was refused", async () => {
@@ -278,7 +311,7 @@ describe("retention", () => {
     await db.write(records(0, 1200, () => "x".repeat(10_000)));
     await db.open({ retention: { max_size: "2MiB" } });
     expect(db.expired).toBeLessThan(600);
-    for (let step = 0; step < 5; step++) db.fireTimers();
+    for (let step = 0; step < 60; step++) db.fireTimers();
     expect(db.expired).toBeGreaterThan(950);
     expect(db.one("SELECT count(*) FROM records")).toBe(1200 - db.expired);
   });

@@ -19,6 +19,7 @@ export class Harness {
   ageMs = 0;
   wallNs = BigInt(Date.now()) * 1_000_000n;
   expired = 0;
+  minFreeBytes = 0;
   note = undefined;
   timers = new Set<() => void>();
   destination;
@@ -36,6 +37,7 @@ export class Harness {
       id: "out",
       dataDir,
       datasets,
+      minFreeBytes: this.minFreeBytes,
       log: { warn() {} },
       clock: {
         wallNs: () => this.wallNs,

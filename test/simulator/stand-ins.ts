@@ -4,7 +4,7 @@ import { failure } from "../support/memory-disk.js";
 import { running } from "./timeline.js";
 
 export { createHash } from "node:crypto";
-export { BUSY_TIMEOUT_MS, usedBytes } from "../../src/storage/sqlite.js";
+export { BUSY_TIMEOUT_MS } from "../../src/storage/sqlite.js";
 
 /** A host runs one engine at a time. */
 export const lockFolder = async () => () => {};

@@ -45,7 +45,7 @@ export class Shipper implements ShipperPort {
     this.#room = room;
     this.#deadline = deadline;
     this.#laneIds = [...settings.lanes.map(({ id }) => id), CAPTURES_LANE];
-    this.#upkeep = new Upkeep(writer, settings.dead_letters.retention, runtime);
+    this.#upkeep = new Upkeep(writer, settings, runtime);
     this.#committer = new Committer(writer, room, runtime, {
       intervalMs: settings.commit_interval,
       batchBytes: batchBytesOf(settings),

@@ -25,7 +25,9 @@ const config = z.strictObject({
     .min(1)
     .optional()
     .describe("The database file. By default, `dc.sqlite` in the data folder."),
-  retention: retention("30d", "4GiB").describe("How much is kept. The rows stored first go first."),
+  retention: retention("30d", "4GiB").describe(
+    "How much is kept. The largest topics lose their oldest rows first.",
+  ),
 });
 
 type Config = z.output<typeof config>;
@@ -80,10 +82,12 @@ function create(options: Config, context: DestinationContext): Destination {
   );
   return {
     beginDraft,
+    reusableBytes: () => connection?.reusableBytes() ?? 0,
     async connect(): Promise<void> {
       await makeDirDurably(systemDisk, dirname(path));
       await naming(path, () => {
         connection = new Connection(path, options.retention, context);
+        connection.start();
       });
     },
     write: (batch) => writeAsDraft(beginDraft(), batch),

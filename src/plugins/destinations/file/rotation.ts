@@ -1,7 +1,7 @@
 import { createReadStream } from "node:fs";
 import { readdir, rename, unlink } from "node:fs/promises";
 import { join, parse } from "node:path";
-import { NEWLINE } from "./live-file.js";
+import { NEWLINE, statIfAny } from "./live-file.js";
 
 /** `out.jsonl` becomes `out.part-000001.jsonl`, a name that logrotate and people do not use. */
 function partPath(path: string, number: number): string {
@@ -33,15 +33,19 @@ export async function rotate(path: string): Promise<void> {
   await rename(path, partPath(path, ((await partNumbers(path)).at(-1) ?? 0) + 1));
 }
 
-/** Removes all but the newest rotated files. */
-export async function prune(
-  path: string,
-  keep: number,
-  reportExpired: (count: number) => void,
-): Promise<void> {
-  for (const number of (await partNumbers(path)).slice(0, -keep)) {
-    const count = await countLines(partPath(path, number));
-    await unlink(partPath(path, number));
-    reportExpired(count);
+/** The bytes of each rotated file by its path, oldest first. */
+export async function partSizes(path: string): Promise<Map<string, number>> {
+  const sizes = new Map<string, number>();
+  for (const number of await partNumbers(path)) {
+    const part = partPath(path, number);
+    sizes.set(part, Number((await statIfAny(part))?.size ?? 0));
   }
+  return sizes;
+}
+
+/** Gives how many lines it had. */
+export async function removePart(part: string): Promise<number> {
+  const count = await countLines(part);
+  await unlink(part);
+  return count;
 }

@@ -1,4 +1,7 @@
+import { statSync } from "node:fs";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { messageOf } from "../../../record/errors.js";
+import { diskCheckMs } from "../../../storage/disk-share.js";
 import { inodeAt } from "../../../storage/sqlite.js";
 import type { DestinationContext } from "../../destination.js";
 import type { Retention } from "../../options.js";
@@ -27,17 +30,34 @@ export class Connection {
   #batches: Batches;
   #largeBatches = 0;
   #isWriting = false;
+  #sweepFault: string | undefined;
   #sweepTimer: unknown;
   #threadTimer: unknown;
 
   constructor(path: string, retention: Retention, context: DestinationContext) {
-    const { dataDir, datasets } = context;
-    this.#settings = { path, retention, dataDir, datasets };
+    const { dataDir, datasets, minFreeBytes } = context;
+    this.#settings = { path, retention, minFreeBytes, dataDir, datasets };
     this.#context = context;
     this.#store = new Store(this.#settings, () => context.ageMs());
     this.#batches = this.#store;
     this.#inode = inodeAt(path);
+  }
+
+  /** Follows the constructor. `close` is due even if it throws. */
+  start(): void {
+    this.#store.space.convert();
     this.#sweep();
+  }
+
+  reusableBytes(): number {
+    try {
+      const { path, dataDir } = this.#settings;
+      const bytes = this.#store.space.reusableBytes;
+      return bytes > 0 && statSync(path).dev === statSync(dataDir).dev ? bytes : 0;
+    } catch {
+      // The next write reports what is wrong with the file.
+      return 0;
+    }
   }
 
   async write(batch: Rows): Promise<void> {
@@ -48,6 +68,8 @@ export class Connection {
     if (this.#largeBatches >= BACKLOG_BATCHES) this.#keepThread();
     this.#isWriting = true;
     try {
+      // On a full disk the batch would fail, and the outage would end the sweeps that make room.
+      while (this.#store.space.spareBytes < 0 && this.#expire()) await nextTurn();
       this.#report(await this.#batches.write(batch));
     } finally {
       this.#isWriting = false;
@@ -97,18 +119,29 @@ export class Connection {
     this.#threadsEnded = Promise.all([this.#threadsEnded, ended]).then(() => undefined);
   }
 
-  /** Rows also expire while nothing is written. Other work gets a turn between the steps. */
+  /** Rows also go while nothing is written. Other work gets a turn between the steps. */
   #sweep(): void {
-    let delayMs = Math.max(this.#store.runs.runMs, SWEEP_MS_MIN);
+    const hasMore = !this.#isWriting && this.#expire();
+    const { runMs, space } = this.#store;
+    const pauseMs = Math.min(Math.max(runMs, SWEEP_MS_MIN), diskCheckMs(space.spareBytes));
+    this.#sweepTimer = this.#context.clock.setTimeout(() => this.#sweep(), hasMore ? 0 : pauseMs);
+  }
+
+  /** Takes one step, and says whether another is due. */
+  #expire(): boolean {
     try {
-      if (!this.#isWriting && this.#store.runs.due() !== undefined) {
-        this.#report(this.#store.expire());
-        delayMs = 0;
-      }
+      const { removed, isDone } = this.#store.expire();
+      this.#report(removed);
+      this.#sweepFault = undefined;
+      return !isDone;
     } catch (error) {
-      this.#context.log.warn({ cause: messageOf(error) }, "expired rows could not be removed yet");
+      const cause = messageOf(error);
+      if (cause !== this.#sweepFault) {
+        this.#context.log.warn({ cause }, "expired rows could not be removed yet");
+      }
+      this.#sweepFault = cause;
+      return false;
     }
-    this.#sweepTimer = this.#context.clock.setTimeout(() => this.#sweep(), delayMs);
   }
 
   #report(expired: number): void {

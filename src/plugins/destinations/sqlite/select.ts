@@ -70,12 +70,12 @@ function prepare(database: Sqlite, sql: string): Statement {
   }
 }
 
-/** Runs one statement on a read-only connection, which stays open while `consume` runs. */
-export async function select(
+/** Runs one statement on a read-only connection, which stays open until the generator ends. */
+export function* select(
   path: string,
   sql: string,
-  consume: (selection: Selection) => Promise<void>,
-): Promise<void> {
+  render: (selection: Selection) => Iterable<string>,
+): Generator<string> {
   if (!existsSync(path)) {
     throw new Error(
       `there is no store at ${path}: fill one with "replay" or "run", or name it with --data-dir or --config`,
@@ -90,7 +90,7 @@ export async function select(
     const columns = resultColumns(database, statement);
     const rows = statement.raw().safeIntegers().iterate() as IterableIterator<SqlValue[]>;
     try {
-      await consume({ columns, rows });
+      yield* render({ columns, rows });
     } finally {
       rows.return?.();
     }

@@ -1,14 +1,19 @@
-import type { Statement } from "better-sqlite3";
+import { dirname } from "node:path";
 import type { DatasetLayout } from "../../../record/dataset.js";
 import { BadRecordError, codeOf, messageOf } from "../../../record/errors.js";
-import { openDurableSqlite, type Sqlite, STORE_PAGE_BYTES } from "../../../storage/sqlite.js";
-import type { Retention } from "../../options.js";
+import { systemDisk } from "../../../storage/disk.js";
+import { checkDiskShare } from "../../../storage/disk-share.js";
+import {
+  openDurableSqlite,
+  type Sqlite,
+  STORE_PAGE_BYTES,
+  Statements,
+} from "../../../storage/sqlite.js";
+import { SqliteSpace } from "../../../storage/sqlite-space.js";
+import { keepsAll, type Retention } from "../../options.js";
 import { datasetInsert, type Insert, plainReader, type Rows, recordsInsert } from "./inserts.js";
-import { Runs } from "./runs.js";
+import { Runs, STEPS_PER_RUN } from "./runs.js";
 import { prepareTables } from "./tables.js";
-
-/** A page that changes in many commits is copied into the database once for each checkpoint. */
-const WAL_BYTES_MAX: number = 16 * 1024 * 1024;
 
 /** Rows are appended, so few pages are needed again. The default would hold 16 MB of the rest. */
 const CACHE_KIB: number = 2 * 1024;
@@ -16,6 +21,7 @@ const CACHE_KIB: number = 2 * 1024;
 export interface StoreSettings {
   readonly path: string;
   readonly retention: Retention;
+  readonly minFreeBytes: number;
   readonly dataDir: string;
   readonly datasets: readonly DatasetLayout[];
 }
@@ -25,67 +31,118 @@ export interface Batches {
   write(batch: Rows): number | Promise<number>;
 }
 
+/** What is prepared for one version of the schema. */
+interface Tables {
+  readonly version: number | undefined;
+  readonly runs: Runs;
+  readonly records: Insert;
+  readonly datasets: ReadonlyMap<string, Insert>;
+}
+
 /** An open store, on whichever thread writes to it. */
 export class Store implements Batches {
-  readonly runs: Runs;
+  readonly space: SqliteSpace;
+  readonly runMs: number;
+  readonly #settings: StoreSettings;
+  readonly #ageMs: () => number;
   readonly #database: Sqlite;
-  readonly #begin: Statement;
-  readonly #commit: Statement;
-  readonly #records: Insert;
-  readonly #datasets: ReadonlyMap<string, Insert>;
+  readonly #sql: Statements;
+  #tables: Tables | undefined;
 
-  constructor({ path, retention, dataDir, datasets }: StoreSettings, ageMs: () => number) {
-    const database = openDurableSqlite(path, STORE_PAGE_BYTES);
+  constructor(settings: StoreSettings, ageMs: () => number) {
+    const { path, retention, minFreeBytes } = settings;
+    this.#settings = settings;
+    this.#ageMs = ageMs;
+    this.#database = openDurableSqlite(path, STORE_PAGE_BYTES);
+    this.#sql = new Statements(this.#database);
     try {
-      const walBytes = Math.ceil(Math.min(WAL_BYTES_MAX, retention.max_size / 8));
-      database.pragma(`wal_autocheckpoint = ${Math.ceil(walBytes / STORE_PAGE_BYTES)}`);
-      database.pragma(`journal_size_limit = ${2 * walBytes}`);
-      database.pragma(`cache_size = -${CACHE_KIB}`);
-      this.#database = database;
-      this.#begin = database.prepare("BEGIN IMMEDIATE");
-      this.#commit = database.prepare("COMMIT");
-      this.#begin.run();
-      prepareTables(database, datasets);
-      this.runs = new Runs(database, retention, { dataDir, ageMs });
-      this.#commit.run();
-      this.#records = recordsInsert(database);
-      this.#datasets = new Map(datasets.map((one) => [one.id, datasetInsert(database, one)]));
+      this.#database.pragma(`cache_size = -${CACHE_KIB}`);
+      this.space = new SqliteSpace(this.#database, {
+        maxBytes: retention.max_size,
+        minFreeBytes,
+        freeBytes: () => systemDisk.freeBytes(dirname(path)),
+      });
+      this.#checkWal();
+      this.runMs = this.#transaction(({ runs }) => runs.runMs);
     } catch (error) {
-      database.close();
+      this.#database.close();
       throw error;
     }
   }
 
-  /** Old rows go run by run, so the file stays near its cap. */
+  /** Old rows go as new ones come, so the file stays near its limit. */
   write({ rows, plain }: Rows): number {
+    this.space.measure();
+    this.#checkWal();
+    if (keepsAll(this.#settings.retention)) {
+      checkDiskShare(this.space.ownBytes, this.space.spareBytes, "give the store a retention");
+    }
+    // Before the batch, since nothing may fail between its commit and its count.
+    this.space.shrink(STEPS_PER_RUN * Math.ceil((plain.length + 1) / this.space.stepBytes));
     const valuesAt = plainReader(plain);
-    let expired = 0;
-    try {
-      this.#begin.run();
-      this.runs.begin();
+    return this.#transaction(({ runs, records, datasets }) => {
+      let expired = 0;
+      runs.begin();
       for (const row of rows) {
         expired +=
           typeof row === "number"
-            ? this.runs.add(this.#records, valuesAt(row))
-            : this.runs.add(this.#datasets.get(row.dataset) as Insert, row.values);
+            ? runs.add(records, valuesAt(row))
+            : runs.add(datasets.get(row.dataset) as Insert, row.values);
       }
-      expired += this.runs.expire();
-      this.#commit.run();
-      return expired;
+      return expired + runs.expire(STEPS_PER_RUN).removed;
+    });
+  }
+
+  /** Between batches: takes a step towards the limits. Where none is due, it writes nothing. */
+  expire(): { removed: number; isDone: boolean } {
+    this.space.measure();
+    // To delete would only add to the WAL.
+    if (!this.space.trimWal()) return { removed: 0, isDone: true };
+    const steps = this.space.spareBytes < 0 ? 1 : STEPS_PER_RUN;
+    if (this.space.shrink(steps)) return { removed: 0, isDone: false };
+    return this.#transaction(({ runs }) => runs.expire(steps));
+  }
+
+  close(): void {
+    this.#database.close();
+  }
+
+  #checkWal(): void {
+    if (this.space.trimWal()) return;
+    throw new Error(
+      "another program keeps a read transaction open, and the write-ahead log is at its limit: " +
+        "Records wait until that program ends its query",
+    );
+  }
+
+  #transaction<Value>(work: (tables: Tables) => Value): Value {
+    const before = this.#tables;
+    try {
+      this.#sql.of("BEGIN IMMEDIATE").run();
+      const isCurrent = before && before.version === this.#sql.number("PRAGMA schema_version");
+      const tables = isCurrent ? before : this.#prepare();
+      const value = work(tables);
+      this.#sql.of("COMMIT").run();
+      this.#tables = tables;
+      return value;
     } catch (error) {
-      this.runs.end();
+      before?.runs.end();
       if (this.#database.inTransaction) this.#database.exec("ROLLBACK");
       throw blamed(error);
     }
   }
 
-  /** Between batches: takes a step towards the caps, and gives how many rows that removed. */
-  expire(): number {
-    return this.#database.transaction(() => this.runs.expire()).immediate();
-  }
-
-  close(): void {
-    this.#database.close();
+  /** Also puts back the tables and columns that someone has dropped. */
+  #prepare(): Tables {
+    const { retention, dataDir, datasets } = this.#settings;
+    const database = this.#database;
+    prepareTables(database, datasets);
+    return {
+      runs: new Runs(database, retention, this.space, { dataDir, ageMs: this.#ageMs }),
+      records: recordsInsert(database),
+      datasets: new Map(datasets.map((one) => [one.id, datasetInsert(database, one)])),
+      version: this.#sql.number("PRAGMA schema_version"),
+    };
   }
 }
 
