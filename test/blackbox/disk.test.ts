@@ -12,7 +12,7 @@ const MIB = 1024 * 1024;
 const MIN_FREE = 64 * MIB;
 
 /** An engine on a disk where the captures' Files take from `space.bytes` above `min_free`. */
-async function onSmallDisk(clock = hurried(10)) {
+async function onSmallDisk(clock = hurried(10), after = 0) {
   const dir = scratch();
   const folder = join(dir, "captures", "box");
   const sizeOf = (name) => statSync(join(folder, name), { throwIfNoEntry: false })?.size ?? 0;
@@ -24,15 +24,15 @@ async function onSmallDisk(clock = hurried(10)) {
     space.least = Math.min(space.least, spare);
     return MIN_FREE + spare;
   };
-  const box = boxed(dir, { topics: ["/a"], before: 10, after: 0 });
+  const box = boxed(dir, { topics: ["/a"], before: 10, after });
   const engine = await started(box.config, { disk: { ...systemDisk, freeBytes }, clock });
   let count = 0;
   /** Makes a File of about so many MiB. `meanwhile` runs once its Records are in the log. */
   const capture = async (mebibytes, meanwhile) => {
-    const base = 100 * ++count;
+    const base = (100 + after) * ++count;
     for (const n of range(12)) {
       const pad = n < 11 ? randomBytes(Math.round((mebibytes * MIB) / 11)).toString("base64") : "";
-      await engine.emit("/a", { n, pad }, { time: at(base + n) });
+      await engine.emit("/a", { n, pad }, { time: at(base + (n < 11 ? n : 11 + after)) });
     }
     meanwhile?.();
     await engine.capture("box", { time: at(base + 10) });
@@ -74,6 +74,14 @@ test("no File goes in vain, and the newest only when the log has no space", asyn
   expect(ids()).toEqual([newest.id]);
   space.bytes = newest.bytes;
   await until(() => expect(ids()).toEqual([]));
+});
+
+test("an open window takes the space of an older File before its own is written", async () => {
+  const { engine, space, capture, ids } = await onSmallDisk(hurried(10), 3600);
+  const [, newer] = [await capture(2), await capture(2)];
+  space.bytes = space.used() + MIB;
+  await engine.capture();
+  await until(() => expect(ids()).toEqual([newer.id]));
 });
 
 test("a File on a full disk removes older ones, waits for others to give way, and is whole", async () => {

@@ -227,7 +227,8 @@ export class Recorder {
     for (;;) {
       await sleep(runtime.clock, TRIM_MS, signal);
       if (signal.aborted) return;
-      for (const { shelf } of this.captures) {
+      for (const { shelf, windows } of this.captures) {
+        shelf.expectsFile = windows.some(({ state }) => state === "collecting");
         await shelf.trim().catch((error) => {
           losses.note({ cause: "disk" }, `cannot make space in ${shelf.dir}: ${messageOf(error)}`);
         });

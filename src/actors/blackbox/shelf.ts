@@ -53,6 +53,8 @@ export function captureId(capture: string, serial: number, time: bigint, hash: s
  */
 export class Shelf {
   readonly dir: string;
+  /** A window is open, so the space for its File is made now: its Records need that space first. */
+  expectsFile = false;
   readonly #disk: Disk;
   readonly #entry: CaptureEntry;
   readonly #site: Site;
@@ -177,12 +179,15 @@ export class Shelf {
     const spare = this.#spareBytes();
     this.#fullSinceMs = spare < batchBytes ? (this.#fullSinceMs ?? nowMs) : undefined;
     let total = files.reduce((sum, { bytes }) => sum + bytes, this.#partBytes + comingBytes);
-    const limit = Math.min(folder_size, diskShareBytes(total, spare - comingBytes));
+    const isWriting = this.#partBytes + comingBytes > 0;
+    const newestBytes = files.at(-1)?.bytes ?? 0;
+    const expectedBytes = this.expectsFile && !isWriting && total + spare > 0 ? newestBytes : 0;
+    const limit = Math.min(folder_size, diskShareBytes(total, spare - comingBytes) - expectedBytes);
     if (total <= limit) return [];
     // The newest is spared, or one large File would be removed as soon as it was written.
     const isLastResort = files.length === 1 && nowMs - (this.#fullSinceMs ?? nowMs) >= FULL_DISK_MS;
-    const isIdle = this.#partBytes + comingBytes === 0;
-    const sparesNewest = isIdle && !isLastResort && (files.at(-1)?.bytes ?? 0) <= folder_size;
+    const isIdle = !isWriting && expectedBytes === 0;
+    const sparesNewest = isIdle && !isLastResort && newestBytes <= folder_size;
     const uploaded = files.filter((file) => this.#isUploaded(file));
     const others = (sparesNewest ? files.slice(0, -1) : files).filter(
       (file) => !this.#isUploaded(file),
