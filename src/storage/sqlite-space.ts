@@ -147,8 +147,8 @@ export class SqliteSpace {
     try {
       this.#database.pragma(`wal_checkpoint(${mode})`);
     } catch (error) {
-      // The file has no room for the WAL's new pages. Rows may still be deleted.
-      if (codeOf(error) !== "SQLITE_FULL") throw error;
+      // The file has no room for the WAL's new pages. A small WAL may still take a deletion.
+      if (mode === "TRUNCATE" || codeOf(error) !== "SQLITE_FULL") throw error;
     } finally {
       this.#database.pragma(`busy_timeout = ${BUSY_TIMEOUT_MS}`);
     }
