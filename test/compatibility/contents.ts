@@ -31,7 +31,9 @@ export async function fixtureServer(open: readonly string[] = []) {
   const server = createServer(async (request, response) => {
     const { method, url } = request;
     requests.push({ method, url, body: await text(request).catch(() => "") });
-    response.writeHead(open.includes(url) ? 200 : 503).end();
+    // The Uploader sends a File only once it has seen that its key is free.
+    if (method === "HEAD") response.writeHead(404).end();
+    else response.writeHead(open.includes(url) ? 200 : 503).end();
   }).listen(0, "127.0.0.1");
   await once(server, "listening");
   const close = () => server.close().closeAllConnections();
