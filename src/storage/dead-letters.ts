@@ -154,6 +154,8 @@ export class DeadLetters {
   /** Undefined while there is no file. SQLite's own errors do not say which file they are about. */
   #read<Value>(work: (database: Sqlite) => Value, create = false): Value | undefined {
     try {
+      // SQLite would go on writing to a file that has been deleted.
+      if (this.#database && !existsSync(this.#path)) this.close();
       if (!this.#database && (create || existsSync(this.#path))) {
         this.#database = this.#isWriter ? this.#openToWrite() : this.#openToRead();
       }

@@ -74,29 +74,19 @@ export class FolderWriter {
     }
   }
 
+  /** Precedes each write of Records, so it also restores what an operator has deleted meanwhile. */
   storeSchemas(schemas: Iterable<Schema | undefined>): Promise<void> {
     return this.#logTurns.take(async () => {
-      await this.#restoreDeleted();
+      if (this.#saved === "" || !this.#lock.isIntact()) await this.checkpoint();
+      await this.folder.schemas.restoreDeleted();
       for (const schema of schemas) if (schema) await this.folder.schemas.put(schema);
     });
   }
 
-  /** An operator may delete the folder to free the disk. What follows must survive a restart. */
-  async #restoreDeleted(): Promise<void> {
-    const { dir, machine, schemas } = this.folder;
-    if (!this.#lock.isIntact()) {
-      this.#lock.release();
-      this.#lock = await takeFolder(machine.disk, dir);
-      this.#saved = "";
-    }
-    if (this.#saved === "") await this.checkpoint();
-    await schemas.restoreDeleted();
-  }
-
-  storeSchemasOf(records: readonly (readonly RoutedRecord[])[]): Promise<void> {
+  async storeSchemasOf(records: readonly (readonly RoutedRecord[])[]): Promise<void> {
     const schemas = new Set<Schema | undefined>();
     for (const list of records) forEachStretch(list, ({ schema }) => schemas.add(schema));
-    return this.storeSchemas(schemas);
+    if (schemas.size > 0) await this.storeSchemas(schemas);
   }
 
   /**
@@ -132,7 +122,7 @@ export class FolderWriter {
   /** Makes the books durable as they are now. It writes nothing if they have not changed. */
   checkpoint(): Promise<void> {
     return this.#checkpointTurns.take(async () => {
-      if (JSON.stringify(this.books) !== this.#saved) await this.#save();
+      if (JSON.stringify(this.books) !== this.#saved || !this.#lock.isIntact()) await this.#save();
     });
   }
 
@@ -145,6 +135,12 @@ export class FolderWriter {
   }
 
   async #save(): Promise<void> {
+    if (!this.#lock.isIntact()) {
+      // An operator may delete the data folder to free the disk.
+      this.#saved = "";
+      this.#lock.release();
+      this.#lock = await takeFolder(this.folder.machine.disk, this.folder.dir);
+    }
     this.books.moment = this.folder.moment();
     const json = JSON.stringify(this.books);
     await this.folder.slots.write(json);

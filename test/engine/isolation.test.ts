@@ -2,7 +2,7 @@
 import { readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { defineSource } from "../../src/index.js";
+import { BadRecordError, defineSource } from "../../src/index.js";
 import { systemDisk } from "../../src/storage/disk.js";
 import { Wakeup } from "../../src/streams/wakeup.js";
 import { encoderFor } from "../../src/wire/cdr/encoder.js";
@@ -160,6 +160,19 @@ test("at min_free live Records are counted and dropped, and an Alert still gets 
   free = 1e9;
   await source.feed(local, [100]);
   expect(local.values()).toEqual([-1, 100]);
+});
+
+test("a Record that is parked after the dead letters were deleted is kept", async () => {
+  const [dir, store] = [scratch(), memoryStore()];
+  store.before = () => Promise.reject(new BadRecordError("no"));
+  const engine = await started(configFor(dir, [store]));
+  for (const n of range(2)) {
+    for (const name of readdirSync(dir)) if (name.startsWith("dead")) rmSync(join(dir, name));
+    await emitEach(engine, [n]);
+    await engine.finished();
+  }
+  await engine.stop();
+  expect((await engine.status()).dead_letters.kept).toBe(1);
 });
 
 test.each(["log", "log/default", "schemas", "state.0", "format", "."])(

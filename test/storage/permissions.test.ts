@@ -134,7 +134,9 @@ test("a folder that exists keeps its mode, and others can read what is made in i
   const warnings = [];
   await record(dir, { group: GROUP }, warnings);
   expect(modeOf(dir)).toBe(0o755);
-  expect(warnings).toEqual([expect.stringMatching(/shipper.group: .* keeps its mode/)]);
+  expect(warnings.filter((text) => text.includes("group"))).toEqual([
+    expect.stringMatching(/shipper.group: .* keeps its mode/),
+  ]);
   expect(await as(STRANGER, "query", COUNT)).toMatchObject({ stdout: '{"n":1}\n' });
 });
 

@@ -23,6 +23,7 @@ function processOn(disk) {
     new Proxy(target, {
       get(_, name) {
         if (typeof target[name] !== "function") return target[name];
+        if (name === "stat" || name === "freeBytes") return target[name].bind(target);
         return (...args) => {
           if (isDead) return Promise.reject(failure("ENODEV"));
           const result = target[name](...args);

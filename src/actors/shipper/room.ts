@@ -84,7 +84,7 @@ export class Room {
   readonly #probe: DestinationProbe;
   readonly #losses: LossLog;
   /** By lane: the Destinations that live Records pass by, since their backlog is full. */
-  readonly #skipped = new Map<Lane, Set<Account>>();
+  readonly #skipped = new Map<Lane, Shortage["full"]>();
   #reading: { readonly commit: number; readonly spareBytes: number } | undefined;
 
   constructor(writer: FolderWriter, limits: Limits, runtime: Runtime, probe = NONE_RUNNING) {
@@ -124,13 +124,10 @@ export class Room {
     }
   }
 
-  /**
-   * The Destinations that live Records must pass by, given those that are `full` now. One stays
-   * skipped until it has space for a whole segment, so that small batches do not slip in one by one.
-   */
+  /** The Destinations that live Records must pass by, given those that are `full` now. */
   skip(lane: Lane, full: Shortage["full"] | undefined): ReadonlyMap<Account, FullCause> {
     const skipped = new Map([...this.#stillSkipped(lane), ...(full ?? [])]);
-    this.#skipped.set(lane, new Set(skipped.keys()));
+    this.#skipped.set(lane, skipped);
     for (const [{ id }, cause] of skipped) {
       const message = "its backlog is full, so it loses new live Records; status counts them";
       this.#losses.note({ lane: lane.id, destination: id, cause }, message);
@@ -144,8 +141,18 @@ export class Room {
     return skipped.size > 0 ? this.#shortage(lane, skipped, false).reason : undefined;
   }
 
-  #stillSkipped(lane: Lane): Map<Account, FullCause> {
-    return this.#fullAmong(this.#skipped.get(lane) ?? [], lane, this.segmentBytes(lane.id));
+  /**
+   * A Destination stays skipped until it has space for a whole segment, so that small batches do not
+   * slip in one by one. One that is down needs an eighth of its backlog: it never gives space back,
+   * so it must not take what a store or a capture has left free for a moment.
+   */
+  #stillSkipped(lane: Lane): Shortage["full"] {
+    const skipped = [...(this.#skipped.get(lane) ?? [])].filter(([account]) => {
+      const backlog = this.#probe.isWorking(account) ? [] : this.#writer.backlogOf(account, lane);
+      const bytes = Math.max(this.segmentBytes(lane.id), bytesOf(backlog) / 8);
+      return this.#fullAmong([account], lane, bytes).size > 0;
+    });
+    return new Map(skipped);
   }
 
   #accountsOf(keys: ReadonlySet<string>): Account[] {
