@@ -4,8 +4,8 @@ import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
+import { askControl } from "../src/protocols/local/control.js";
 import type { Status } from "../src/record/ledger.js";
-import { askControl } from "../src/wire/control.js";
 import { interleave, report, side } from "./measure.js";
 import { CLI, cpuSecondsOf, freePort, inScratch, rowsIn } from "./processes.js";
 

@@ -1,10 +1,10 @@
 import { deepStrictEqual } from "node:assert";
 import { parse } from "@foxglove/rosmsg";
 import { MessageReader } from "@foxglove/rosmsg2-serialization";
-import { encoderFor } from "../src/wire/cdr/encoder.js";
-import { openDefinitions } from "../src/wire/msg/definitions.js";
-import { codecFor } from "../src/wire/payload.js";
-import { valueAt } from "../src/wire/payload-value.js";
+import { encoderFor } from "../src/formats/cdr/encoder.js";
+import { openDefinitions } from "../src/formats/msg/definitions.js";
+import { codecFor } from "../src/formats/payload.js";
+import { valueAt } from "../src/formats/payload-value.js";
 import { type Contender, measure, report } from "./measure.js";
 
 const MESSAGE_COUNT = 4096;

@@ -3,7 +3,7 @@ import { closeSync, fsyncSync, openSync, writeFileSync, writeSync } from "node:f
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { createEngine } from "../src/index.js";
-import { SILENT_LOG } from "../src/record/log.js";
+import { SILENT_LOG } from "../src/support/logger.js";
 import { interleave, median, report, rounded, side } from "./measure.js";
 import { inScratch } from "./processes.js";
 import { odometryReading } from "./readings.js";

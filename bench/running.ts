@@ -5,8 +5,8 @@ import { createReadStream, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { setTimeout as delay } from "node:timers/promises";
+import { askControl } from "../src/protocols/local/control.js";
 import type { Status } from "../src/record/ledger.js";
-import { askControl } from "../src/wire/control.js";
 import { CLI } from "./processes.js";
 
 const PATIENCE_MS = 180_000;

@@ -2,10 +2,10 @@
 import { once } from "node:events";
 import { connect, type Socket } from "node:net";
 import { setTimeout as delay } from "node:timers/promises";
-import { writeEntry } from "../src/wire/forward/entries.js";
-import { writeFrame } from "../src/wire/forward/frame.js";
-import { ClientHandshake, type Credentials } from "../src/wire/forward/handshake.js";
-import { packValue } from "../src/wire/msgpack.js";
+import { packValue } from "../src/formats/msgpack/index.js";
+import { writeEntry } from "../src/protocols/forward/entries.js";
+import { writeFrame } from "../src/protocols/forward/frame.js";
+import { ClientHandshake, type Credentials } from "../src/protocols/forward/handshake.js";
 import { odometryReading } from "./readings.js";
 
 /** Every chunk id has this length, so every acknowledgement has one size. */

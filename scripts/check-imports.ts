@@ -7,14 +7,18 @@ import { fileURLToPath } from "node:url";
 const LAYERS: readonly (readonly string[])[] = [
   ["cli", "index.ts"],
   ["engine.ts"],
-  ["console", "fleet"],
+  ["console"],
+  ["load-config.ts"],
+  ["fleet"],
   ["actors"],
   ["config"],
   ["plugins"],
   ["machines", "streams"],
   ["storage"],
-  ["wire"],
+  ["protocols"],
+  ["formats"],
   ["record"],
+  ["support"],
 ];
 
 /** They do no I/O, so they may not reach the layers that do. */
@@ -42,7 +46,7 @@ function faultOf(file: string, specifier: string): string | undefined {
     LAYERS.findIndex((layer) => layer.includes(part)),
   );
   if (upper < 0 || lower < 0) return `${upper < 0 ? from : to} is in no layer`;
-  if (from === to || to === "record") return undefined;
+  if (from === to || (lower > upper && ["record", "support"].includes(to))) return undefined;
   return lower > upper && !PURE.includes(from) ? undefined : `${from} may not import ${to}`;
 }
 

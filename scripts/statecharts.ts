@@ -1,7 +1,7 @@
 /** Draws every machine in src/machines in Mermaid, from the definitions that the inspector shows. */
 import { readdirSync } from "node:fs";
 import { StateMachine } from "xstate";
-import { chartOf } from "../src/actors/inspection/chart.js";
+import { chartOf } from "../src/actors/inspector/chart.js";
 import type { Chart, ChartState, ChartTransition } from "../src/record/trace.js";
 
 const MACHINES = new URL("../src/machines/", import.meta.url);

@@ -1,6 +1,6 @@
 import { mergeMap, type Observable, Subject } from "rxjs";
 import type { LifecycleState } from "./actors/bridge/lifecycle-manager.js";
-import { takeObserver } from "./actors/inspection/observer.js";
+import { takeObserver } from "./actors/inspector/observer.js";
 import { createLogger } from "./actors/logger.js";
 import { type Runtime, systemRuntime } from "./actors/runtime.js";
 import { commandFolder } from "./actors/shipper/commands.js";
@@ -10,15 +10,15 @@ import { parseConfigObject } from "./config/parse.js";
 import type { Plugin } from "./config/plugins.js";
 import type { EngineConfig } from "./config/types.js";
 import type { EngineConsole } from "./console/serve.js";
-import type { NewRecord } from "./plugins/source.js";
+import { RecordView } from "./formats/record-view.js";
+import type { NewRecord } from "./plugins/api/source.js";
 import type { CaptureOptions, TriggeredCapture } from "./record/capture.js";
 import type { Status } from "./record/ledger.js";
 import type { LifecycleCommand } from "./record/lifecycle.js";
-import type { Logger } from "./record/log.js";
 import type { DcRecord } from "./record/record.js";
 import type { RoutedRecord } from "./record/routed.js";
 import { matchesTopic, topicFault } from "./record/topic.js";
-import { RecordView } from "./wire/record-view.js";
+import type { Logger } from "./support/logger.js";
 
 export interface EngineOptions {
   /** A pino logger. By default, warnings and errors go to standard error. */
@@ -205,7 +205,7 @@ export async function createEngine<Plugins extends Plugin | string = never>(
   const { keys, observer } = takeObserver(config, inspect, warn);
   const checked =
     typeof keys === "string"
-      ? await (await import("./config/file.js")).loadConfigFile(keys, { warn })
+      ? await (await import("./load-config.js")).loadConfigFile(keys, { warn })
       : await parseConfigObject(keys);
   return new ConfiguredEngine(checked, { ...(await systemRuntime(log)), inspect: observer });
 }

@@ -1,7 +1,7 @@
 import { type Actor, toPromise } from "xstate";
 import { type ConnectionInput, connectionMachine } from "../machines/connection.js";
 import type { NodeHealth } from "../record/ledger.js";
-import type { OutageLog } from "./outage-log.js";
+import type { OutageLog } from "../support/outage-log.js";
 import type { Runtime } from "./runtime.js";
 import { spawn } from "./spawn.js";
 

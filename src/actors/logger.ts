@@ -1,5 +1,5 @@
 import { pino } from "pino";
-import type { Logger, LogLevel } from "../record/log.js";
+import type { Logger, LogLevel } from "../support/logger.js";
 
 /** Logs to standard error: readable on a terminal, and JSON lines anywhere else. */
 export async function createLogger(level: LogLevel): Promise<Logger> {

@@ -1,7 +1,7 @@
 import { type Actor, waitFor } from "xstate";
 import { type LifecycleHooks, lifecycleMachine, type Transition } from "../machines/lifecycle.js";
-import { messageOf } from "../record/errors.js";
-import type { Logger } from "../record/log.js";
+import { messageOf } from "../support/errors.js";
+import type { Logger } from "../support/logger.js";
 import type { Runtime } from "./runtime.js";
 import { spawn } from "./spawn.js";
 

@@ -1,7 +1,7 @@
 import { type Actor, waitFor } from "xstate";
 import { readinessMachine } from "../machines/readiness.js";
 import type { Runtime } from "./runtime.js";
-import type { Readiness } from "./shipping.js";
+import type { Readiness } from "./shipper/port.js";
 import { spawn } from "./spawn.js";
 
 const CAUSES: Readonly<Record<string, string>> = {

@@ -1,13 +1,13 @@
 import { once } from "node:events";
 import type { Config } from "../config/model.js";
-import { RosNode } from "../wire/ros/node.js";
-import { serveTrigger } from "../wire/ros/trigger.js";
-import { openSession } from "../wire/zenoh/open-session.js";
-import type { ZenohSession } from "../wire/zenoh/session.js";
+import { RosNode } from "../protocols/ros/node.js";
+import { serveTrigger } from "../protocols/ros/trigger.js";
+import { openSession } from "../protocols/zenoh/open-session.js";
+import type { ZenohSession } from "../protocols/zenoh/session.js";
+import { OutageLog } from "../support/outage-log.js";
 import { Connection } from "./connection.js";
-import { OutageLog } from "./outage-log.js";
 import type { Runtime } from "./runtime.js";
-import type { Readiness } from "./shipping.js";
+import type { Readiness } from "./shipper/port.js";
 import { runtimeAt } from "./spawn.js";
 
 const RECONNECT = { min_backoff: 500, max_backoff: 10_000 };

@@ -1,10 +1,10 @@
 import type { InspectionEvent, Observer } from "xstate";
-import { systemClock } from "../record/clock.js";
-import { type Randomness, readBootId, systemRandomness } from "../record/environment.js";
-import type { Logger } from "../record/log.js";
 import type { Machine } from "../storage/data-folder.js";
 import { systemDisk } from "../storage/disk.js";
-import { Roster } from "./inspection/roster.js";
+import { systemClock } from "../support/clock.js";
+import { type Randomness, readBootId, systemRandomness } from "../support/environment.js";
+import type { Logger } from "../support/logger.js";
+import { Roster } from "./inspector/actor-registry.js";
 
 /** All that the running parts take from the world, so that a test can replace it. */
 export interface Runtime extends Machine {

@@ -3,10 +3,10 @@ import type { ConsoleSettings } from "../config/console.js";
 import type { Config } from "../config/model.js";
 import { shipsOverForward } from "../config/shipper.js";
 import { datasetsById } from "../plugins/datasets/dataset.js";
-import { ConfigError } from "../record/errors.js";
 import type { Status } from "../record/ledger.js";
 import type { LifecycleCommand } from "../record/lifecycle.js";
 import type { RoutedRecord } from "../record/routed.js";
+import { ConfigError } from "../support/errors.js";
 import { Bridge } from "./bridge/bridge.js";
 import { DatasetCheck } from "./bridge/dataset-check.js";
 import type { LifecycleState } from "./bridge/lifecycle-manager.js";
@@ -14,18 +14,18 @@ import { loadServices } from "./bridge/load-services.js";
 import { ReadinessGate } from "./readiness.js";
 import type { Runtime } from "./runtime.js";
 import { withFiles } from "./shipper/commands.js";
-import { batchBytesOf } from "./shipper/room.js";
-import type { BridgeRequest, Readiness, Shipping, ShippingParts } from "./shipping.js";
+import { batchBytesOf } from "./shipper/commit/disk-quota.js";
+import type { BridgeRequest, Readiness, Shipping, ShippingParts } from "./shipper/port.js";
 import { runtimeAt } from "./spawn.js";
 import { StopDeadline } from "./stop-deadline.js";
 
 async function openShipping(parts: ShippingParts): Promise<Shipping> {
   const { mode } = parts.config.shipper;
   if (shipsOverForward(parts.config.shipper)) {
-    return (await import("./vector/modes.js")).openForwardShipping(parts);
+    return (await import("./shipper/vector/modes.js")).openForwardShipping(parts);
   }
   if (mode === "inline") return (await import("./shipper/host.js")).hostShipper(parts);
-  const { openChild, openExternal } = await import("./link/modes.js");
+  const { openChild, openExternal } = await import("./shipper/remote/modes.js");
   return mode === "child" ? openChild(parts) : openExternal(parts);
 }
 

@@ -5,11 +5,11 @@ import { datasetsById } from "../plugins/datasets/dataset.js";
 import { createSource } from "./bridge/create-source.js";
 import { DatasetCheck } from "./bridge/dataset-check.js";
 import { Feed } from "./bridge/feed.js";
-import { absentInputs } from "./collection/absent-inputs.js";
-import { Collection } from "./collection/collection.js";
-import { customKeysOf } from "./collection/enrichment.js";
+import { absentInputs } from "./measurements/absent-inputs.js";
+import { Collection } from "./measurements/collection.js";
+import { customKeysOf } from "./measurements/enrichment.js";
 import type { Runtime } from "./runtime.js";
-import { createDestination } from "./shipper/create-destination.js";
+import { createDestination } from "./shipper/deliver/create-destination.js";
 
 /** Makes every check of a start that needs neither the data folder's lock nor the network. */
 export async function validate(config: Config, runtime: Runtime): Promise<void> {

@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError } from "commander";
 import { ALERT_STATUSES } from "../record/alert.js";
-import type { AlertFilter, FleetStore } from "../storage/fleet/types.js";
+import type { AlertFilter, FleetStore } from "../storage/alerts/types.js";
 import {
   placeText,
   printRows,

@@ -29,8 +29,8 @@ function warnOfLack({ capture, ignored, truncated }: TriggeredCapture): void {
 }
 
 async function trigger(id: string | undefined, options: CaptureCommandOptions): Promise<void> {
-  const { askControl } = await import("../wire/control.js");
-  const { parseJson, stringifyJson } = await import("../wire/json.js");
+  const { askControl } = await import("../protocols/local/control.js");
+  const { parseJson, stringifyJson } = await import("../formats/json/json.js");
   const { time, origin, reason, json } = options;
   const dir = await dataDirOf(options);
   const answer = await askControl(dir, {

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
-import { BadRecordError } from "../record/errors.js";
-import { recordJson } from "../wire/record-json.js";
-import type { RecordedMessage } from "../wire/recording/play.js";
+import { recordJson } from "../formats/json/record.js";
+import type { RecordedMessage } from "../formats/recordings/play.js";
+import { BadRecordError } from "../support/errors.js";
 import { withCommonOptions } from "./options.js";
 import { print, reportUnreadable, warn } from "./output.js";
 import { repeated, type SelectionOptions, selectionOf } from "./selection.js";
@@ -23,9 +23,9 @@ interface Undecoded {
 async function cat(paths: string[], options: CatOptions): Promise<void> {
   const selection = selectionOf(options);
   const { absentTopics, openRecordings, playRecordings } = await import(
-    "../wire/recording/play.js"
+    "../formats/recordings/play.js"
   );
-  const { codecFor } = await import("../wire/payload.js");
+  const { codecFor } = await import("../formats/payload.js");
   const recordings = await openRecordings(paths, options.msgDir);
   [...recordings.warnings, ...absentTopics(recordings.files, selection)].forEach(warn);
   const undecoded = new Map<string, Undecoded>();

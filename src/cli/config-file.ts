@@ -1,7 +1,7 @@
 import type { Command } from "commander";
-import type { Role } from "../config/fleet/roles.js";
 import type { Config } from "../config/model.js";
-import { ConfigError } from "../record/errors.js";
+import type { Role } from "../fleet/file/roles.js";
+import { ConfigError } from "../support/errors.js";
 import { USUAL_CONFIG } from "./options.js";
 import { type RunOptions, withRunOptions } from "./running.js";
 
@@ -26,10 +26,10 @@ export async function loadForCli(file: string, options: ConfigOptions): Promise<
   }
   const [{ loadConfigFile }, { refuse }, { unsuppliedTopics }, { zenohEndpoint }] =
     await Promise.all([
-      import("../config/file.js"),
+      import("../load-config.js"),
       import("../config/faults.js"),
       import("../config/references.js"),
-      import("../plugins/endpoint.js"),
+      import("../plugins/api/endpoint.js"),
     ]);
   const { data: rosEndpoint, error } = zenohEndpoint.optional().safeParse(options.rosEndpoint);
   if (error) throw new ConfigError(`--ros-endpoint: ${error.issues[0]?.message}`);

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import type { Config } from "../config/model.js";
-import { messageOf } from "../record/errors.js";
-import type { FleetStore } from "../storage/fleet/types.js";
+import type { FleetStore } from "../storage/alerts/types.js";
+import { messageOf } from "../support/errors.js";
 import { readFolder } from "./folder.js";
 import { type ListenOptions, listenOption, serveUntilStopped, TOKEN_VARIABLE } from "./listen.js";
 import { type DataOptions, withDataOptions } from "./options.js";
@@ -12,7 +12,7 @@ import { runtimeOf } from "./running.js";
 /** Whoever looks at a folder may lack its plugins or its secrets, and can do without them. */
 async function configOf({ config, dataDir }: DataOptions): Promise<Config | undefined> {
   if (config === undefined) return undefined;
-  const { loadConfigFile } = await import("../config/file.js");
+  const { loadConfigFile } = await import("../load-config.js");
   return loadConfigFile(config, { dataDir }).catch((error) => {
     warn(`${messageOf(error).split("\n")[0]}; only what the data folder has is shown`);
     return undefined;
@@ -23,7 +23,7 @@ async function open(options: DataOptions & ListenOptions): Promise<void> {
   const { serveFolder } = await import("../console/beside.js");
   const { findFleet } = await import("./fleet-location.js");
   const openStore = async (): Promise<FleetStore> => (await findFleet(options)).store;
-  const { consoleOfFile } = await import("../config/file.js");
+  const { consoleOfFile } = await import("../load-config.js");
   const withToken = !process.env[TOKEN_VARIABLE];
   const configured =
     options.config === undefined ? undefined : await consoleOfFile(options.config, { withToken });

@@ -4,9 +4,9 @@ import { print, warn } from "./output.js";
 const HEADER = "# Converted from a DC params file. Relative paths start at this file's folder.\n\n";
 
 async function convert(file: string, { json }: { json?: boolean }): Promise<void> {
-  const { convertFile } = await import("../config/file.js");
+  const { convertFile } = await import("../load-config.js");
   const value = await convertFile(file, { warn: (message) => warn(`warning: ${message}`) });
-  if (json) return print(`${(await import("../wire/json.js")).stringifyJson(value)}\n`);
+  if (json) return print(`${(await import("../formats/json/json.js")).stringifyJson(value)}\n`);
   const { stringify } = await import("yaml");
   const sections = Object.entries(value).map(([key, section]) =>
     stringify({ [key]: section }, { lineWidth: 0 }),

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
-import type { LetterFilter } from "../actors/shipper/requeue.js";
-import { ConfigError } from "../record/errors.js";
+import type { LetterFilter } from "../actors/shipper/commit/requeue.js";
 import type { DataFolder } from "../storage/data-folder.js";
+import { ConfigError } from "../support/errors.js";
 import { askFolder, readFolder } from "./folder.js";
 import { type DataOptions, withDataOptions } from "./options.js";
 import { type Cell, countText, print, printJson, printTable, timeText, warn } from "./output.js";
@@ -19,8 +19,8 @@ function filterOf(ids: string[], { from, topic }: LetterOptions): LetterFilter {
 }
 
 async function list(folder: DataFolder, filter: LetterFilter, json?: boolean): Promise<void> {
-  const { lettersMatching, ownerIdOf } = await import("../actors/shipper/requeue.js");
-  const { stringifyJson } = await import("../wire/json.js");
+  const { lettersMatching, ownerIdOf } = await import("../actors/shipper/commit/requeue.js");
+  const { stringifyJson } = await import("../formats/json/json.js");
   const rows: Cell[][] = [];
   let count = 0;
   for (const letter of lettersMatching(folder, filter)) {

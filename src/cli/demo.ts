@@ -27,10 +27,10 @@ interface DemoOptions extends RunOptions, ListenOptions {
 
 /** The fleet that comes with the package. It uses no server, whatever the environment names. */
 async function demoConfig({ dataDir }: DemoOptions): Promise<Config> {
-  const { loadFleetFile } = await import("../config/fleet/load.js");
-  const { translateFleet } = await import("../config/fleet/translate.js");
+  const { loadFleetFile } = await import("../fleet/file/load.js");
+  const { translateFleet } = await import("../fleet/file/translate.js");
   const { parseConfig } = await import("../config/parse.js");
-  const { simulatedOdometry } = await import("../plugins/sources/simulated-odometry.js");
+  const { simulatedOdometry } = await import("../fleet/mock/simulated-odometry.js");
   const written = await loadFleetFile(fileURLToPath(FLEET_FILE), {});
   const fleet = { ...written, kafka: undefined, questdb: undefined, postgres: undefined };
   const definition = simulatedOdometry(fleet.robots);

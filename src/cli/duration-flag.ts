@@ -1,7 +1,7 @@
 /** It loads zod, so a command imports it inside its action. */
-import { duration } from "../plugins/options.js";
-import { systemClock } from "../record/clock.js";
-import { ConfigError } from "../record/errors.js";
+import { duration } from "../plugins/api/options.js";
+import { systemClock } from "../support/clock.js";
+import { ConfigError } from "../support/errors.js";
 
 /** In milliseconds. As in a configuration, but bare seconds may have a fraction. */
 export function durationFlag(flag: string, text: string): number {

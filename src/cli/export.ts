@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import type { Command } from "commander";
-import type { Exported } from "../actors/blackbox/export.js";
-import { ConfigError } from "../record/errors.js";
+import type { Exported } from "../actors/black-box/export.js";
+import { ConfigError } from "../support/errors.js";
 import { type DataOptions, dataDirOf, withDataOptions } from "./options.js";
 import { print, printable, printTable, reportUnreadable, timeText, warn } from "./output.js";
 import { repeated, type SelectionOptions, selectionOf } from "./selection.js";
@@ -51,10 +51,10 @@ async function exportRange(file: string, options: ExportCommandOptions): Promise
   if (existsSync(path) && !options.force) {
     throw new ConfigError(`${path} exists; choose another name, or replace it with --force`);
   }
-  const { exportLog } = await import("../actors/blackbox/export.js");
+  const { exportLog } = await import("../actors/black-box/export.js");
   const { systemRuntime } = await import("../actors/runtime.js");
-  const { SILENT_LOG } = await import("../record/log.js");
-  const { stringifyJson } = await import("../wire/json.js");
+  const { SILENT_LOG } = await import("../support/logger.js");
+  const { stringifyJson } = await import("../formats/json/json.js");
   const [machine, dir] = [await systemRuntime(SILENT_LOG), await dataDirOf(options)];
   const exported = await exportLog(machine, dir, { ...selection, path, origins: options.origin });
   if (options.json) await print(`${stringifyJson({ path, ...exported })}\n`);

@@ -1,16 +1,16 @@
 /** Finds a fleet's stores from a command's options and the environment. */
 import { inspect } from "node:util";
 import { type ConfigFile, readYaml } from "../config/file.js";
-import { type Fleet, parseFleet } from "../config/fleet/load.js";
-import { isFleetFile } from "../config/fleet/recognise.js";
 import { parseConfig } from "../config/parse.js";
+import { type Fleet, parseFleet } from "../fleet/file/load.js";
+import { isFleetFile } from "../fleet/file/recognise.js";
 import { type PostgresConfig, postgresConfig } from "../plugins/destinations/postgres/config.js";
 import { type FleetStoreOptions, openFleetStore } from "../plugins/fleet-store.js";
-import { ConfigError } from "../record/errors.js";
+import { readStoreAddress } from "../storage/alerts/address.js";
+import type { FleetStore } from "../storage/alerts/types.js";
 import { systemDisk } from "../storage/disk.js";
-import { readStoreAddress } from "../storage/fleet/address.js";
-import type { FleetStore } from "../storage/fleet/types.js";
 import { isDataFolder } from "../storage/folder.js";
+import { ConfigError } from "../support/errors.js";
 import { type DataOptions, dataDirOf } from "./options.js";
 
 type Servers = Pick<FleetStoreOptions, "postgres" | "resolvePath"> & Pick<Fleet, "questdb">;

@@ -1,7 +1,7 @@
 import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
 import type { Command } from "commander";
-import { ConfigError, codeOf } from "../record/errors.js";
+import { ConfigError, codeOf } from "../support/errors.js";
 import { type DataOptions, USUAL_CONFIG, withCommonOptions } from "./options.js";
 import { print, printable, printJson } from "./output.js";
 

@@ -4,7 +4,7 @@ import { type DataOptions, dataDirOf, withDataOptions } from "./options.js";
 import { print, printJson } from "./output.js";
 
 async function manage(command: LifecycleCommand, options: DataOptions): Promise<void> {
-  const { askControl } = await import("../wire/control.js");
+  const { askControl } = await import("../protocols/local/control.js");
   const dir = await dataDirOf(options);
   const answer = await askControl(dir, {
     command: "bridge",

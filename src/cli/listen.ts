@@ -2,7 +2,7 @@
 import { Option } from "commander";
 import type { ConsoleSettings } from "../config/console.js";
 import type { Config } from "../config/model.js";
-import { ConfigError, codeOf } from "../record/errors.js";
+import { ConfigError, codeOf } from "../support/errors.js";
 import { print, printJson, warn } from "./output.js";
 import { stopSignal } from "./running.js";
 
@@ -39,7 +39,7 @@ export async function listenSettings(
   announce: (url: string) => void = announceOnStderr,
 ): Promise<ConsoleSettings> {
   const { consoleKeys } = await import("../config/console.js");
-  const { addressText, isLoopback } = await import("../plugins/endpoint.js");
+  const { addressText, isLoopback } = await import("../plugins/api/endpoint.js");
   const token = await tokenOf(configuredToken);
   const { data, error } = consoleKeys.safeParse({ listen: given, token });
   if (!data) throw new ConfigError(`--listen: ${error.issues[0]?.message}`);
@@ -71,7 +71,7 @@ export async function serveUntilStopped(
   const announce = (url: string): unknown =>
     json ? printJson({ url }) : print(`Console: ${url}\nCtrl-C stops it.\n`);
   const signalled = stopSignal();
-  const { addressText, isLoopback } = await import("../plugins/endpoint.js");
+  const { addressText, isLoopback } = await import("../plugins/api/endpoint.js");
   const token = await tokenOf(configured?.token);
   const serveAt = async (address: string): ReturnType<typeof serve> =>
     serve(await listenSettings(address, token, announce));

@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import { createRequire } from "node:module";
 import { Command, CommanderError } from "commander";
-import { ConfigError, codeOf, messageOf } from "../record/errors.js";
+import { ConfigError, codeOf, messageOf } from "../support/errors.js";
 import { warn } from "./output.js";
 
 /** In the order of `--help`. */

@@ -1,8 +1,8 @@
 /** What `robots`, `alerts`, `ack`, `resolve` and `fleet monitor` share. */
 import { type Command, InvalidArgumentError } from "commander";
 import type { Alert } from "../record/alert.js";
-import { systemClock } from "../record/clock.js";
-import { codeOf, messageOf } from "../record/errors.js";
+import { systemClock } from "../support/clock.js";
+import { codeOf, messageOf } from "../support/errors.js";
 import type { FoundFleet } from "./fleet-location.js";
 import { type DataOptions, withCommonOptions } from "./options.js";
 import { print, printable, printJson } from "./output.js";

@@ -1,9 +1,9 @@
 import { setTimeout as delay } from "node:timers/promises";
 import type { Command } from "commander";
-import { systemClock } from "../record/clock.js";
-import { ConfigError, messageOf } from "../record/errors.js";
-import type { Recordings } from "../wire/recording/play.js";
-import type { ZenohSession } from "../wire/zenoh/session.js";
+import type { Recordings } from "../formats/recordings/play.js";
+import type { ZenohSession } from "../protocols/zenoh/session.js";
+import { systemClock } from "../support/clock.js";
+import { ConfigError, messageOf } from "../support/errors.js";
 import { withRecordingOptions } from "./cat.js";
 import { print, reportUnreadable, warn } from "./output.js";
 import { type RouterOptions, routerOf, withRouterOptions, withSession } from "./router-options.js";
@@ -29,9 +29,9 @@ interface Programme {
 
 /** Returns how many messages were published. */
 async function publish(session: ZenohSession, programme: Programme): Promise<number> {
-  const { playRecordings, topicFilter } = await import("../wire/recording/play.js");
-  const { RosNode } = await import("../wire/ros/node.js");
-  const { Player } = await import("../wire/ros/player.js");
+  const { playRecordings, topicFilter } = await import("../formats/recordings/play.js");
+  const { RosNode } = await import("../protocols/ros/node.js");
+  const { Player } = await import("../protocols/ros/player.js");
   const { recordings, topics, domain, pace, loop } = programme;
   const player = new Player(new RosNode(session, domain, "/dc_engine_play"), {
     clock: systemClock,
@@ -72,7 +72,7 @@ async function publish(session: ZenohSession, programme: Programme): Promise<num
 }
 
 async function play(paths: string[], options: PlayOptions): Promise<void> {
-  const { absentTopics, openRecordings, parsePace } = await import("../wire/recording/play.js");
+  const { absentTopics, openRecordings, parsePace } = await import("../formats/recordings/play.js");
   const router = await routerOf(options);
   const pace = parsePace(options.pace);
   if (!pace) throw new ConfigError("--pace: write realtime, max or a factor above 0");

@@ -3,9 +3,9 @@ import type { Command } from "commander";
 import { SQLITE_FILE_NAME } from "../plugins/destinations/sqlite/file-name.js";
 import type { SqlValue } from "../plugins/destinations/sqlite/inserts.js";
 import type { Selection } from "../plugins/destinations/sqlite/select.js";
-import { ConfigError } from "../record/errors.js";
 import { systemDisk } from "../storage/disk.js";
 import { isDataFolder } from "../storage/folder.js";
+import { ConfigError } from "../support/errors.js";
 import { type DataOptions, dataDirOf, withDataOptions } from "./options.js";
 import { type Cell, tableLines } from "./output.js";
 
@@ -95,7 +95,7 @@ export function register(program: Command): void {
     )
     .action(async (sql: string, options: DataOptions): Promise<void> => {
       const { select } = await import("../plugins/destinations/sqlite/select.js");
-      const { stringifyJson } = await import("../wire/json.js");
+      const { stringifyJson } = await import("../formats/json/json.js");
       const { fileBytes } = await import("../storage/sqlite.js");
       const { printSpooled } = await import("./spool.js");
       const path = await storePathOf(options);

@@ -1,8 +1,8 @@
 import { setTimeout as delay } from "node:timers/promises";
 import type { Command } from "commander";
-import type { Readiness } from "../actors/shipping.js";
+import type { Readiness } from "../actors/shipper/port.js";
 import type { GateSettings } from "../config/gate.js";
-import { ConfigError, messageOf } from "../record/errors.js";
+import { ConfigError, messageOf } from "../support/errors.js";
 import { type DataOptions, dataDirOf, withDataOptions } from "./options.js";
 import { print, printJson, warn } from "./output.js";
 import type { RouterOptions } from "./router-options.js";
@@ -35,7 +35,7 @@ async function settingsOf(options: ReadyOptions, configured?: GateSettings): Pro
 }
 
 async function folderProbe(options: ReadyOptions): Promise<Probe> {
-  const { askControl } = await import("../wire/control.js");
+  const { askControl } = await import("../protocols/local/control.js");
   const dir = await dataDirOf(options);
   return async (signal) => {
     const answer = await askControl(dir, { command: "bridge", request: { ask: "ready" } }, signal);
@@ -46,7 +46,7 @@ async function folderProbe(options: ReadyOptions): Promise<Probe> {
 
 async function rosProbe(where: RouterOptions, service: string): Promise<Probe> {
   const { routerOf, withSession } = await import("./router-options.js");
-  const { callTrigger } = await import("../wire/ros/trigger.js");
+  const { callTrigger } = await import("../protocols/ros/trigger.js");
   const router = await routerOf(where);
   const name = `/${service.replace(/^\//, "")}`;
   return () =>
@@ -61,7 +61,7 @@ async function awaitReady(file: string | undefined, given: ReadyOptions): Promis
   const { ready, ros } =
     options.config === undefined
       ? {}
-      : await (await import("../config/file.js")).whereaboutsOfFile(options.config);
+      : await (await import("../load-config.js")).whereaboutsOfFile(options.config);
   const { timeout_s, poll_interval_s, service } = await settingsOf(options, ready);
   const endpoint = options.rosEndpoint ?? ros?.endpoint;
   const domain = options.domain ?? String(ros?.domain ?? 0);

@@ -1,6 +1,6 @@
 /** The Alerts of a replay. The store may also have those of other recordings. */
 import { dirname } from "node:path";
-import type { McapSource, TimeSpan } from "../plugins/sources/mcap.js";
+import type { McapSource, TimeSpan } from "../plugins/sources/mcap/source.js";
 import { type Alert, nanosOf } from "../record/alert.js";
 import { ODOMETRY_TYPES } from "../record/reading.js";
 import { print, printTable, warn } from "./output.js";

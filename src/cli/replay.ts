@@ -3,12 +3,12 @@ import { join } from "node:path";
 import type { Command } from "commander";
 import type { Runtime } from "../actors/runtime.js";
 import type { Config } from "../config/model.js";
-import type { WatchSettings } from "../config/watch.js";
+import type { WatchSettings } from "../config/rule-engine.js";
 import type { ConfiguredEngine } from "../engine.js";
+import type { SourceContext } from "../plugins/api/source.js";
 import { SQLITE_FILE_NAME } from "../plugins/destinations/sqlite/file-name.js";
-import type { SourceContext } from "../plugins/source.js";
-import type { McapConfig, McapSource } from "../plugins/sources/mcap.js";
-import { ConfigError } from "../record/errors.js";
+import type { McapConfig, McapSource } from "../plugins/sources/mcap/source.js";
+import { ConfigError } from "../support/errors.js";
 import { withRecordingOptions } from "./cat.js";
 import { askFolder, readFolder } from "./folder.js";
 import { type ListenOptions, listenOption, withConsole } from "./listen.js";
@@ -36,7 +36,7 @@ interface Replay {
 
 async function prepare(paths: string[], options: ReplayOptions): Promise<Replay> {
   const { parseConfigObject } = await import("../config/parse.js");
-  const { createMcapSource, mcapSource } = await import("../plugins/sources/mcap.js");
+  const { createMcapSource, mcapSource } = await import("../plugins/sources/mcap/source.js");
   let source: McapSource;
   const create = (config: McapConfig, context: SourceContext): McapSource => {
     source = createMcapSource(config, context, { again: options.again });

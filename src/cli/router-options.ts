@@ -1,6 +1,6 @@
 import type { Command } from "commander";
-import { ConfigError, messageOf } from "../record/errors.js";
-import type { ZenohSession } from "../wire/zenoh/session.js";
+import type { ZenohSession } from "../protocols/zenoh/session.js";
+import { ConfigError, messageOf } from "../support/errors.js";
 import { withCommonOptions } from "./options.js";
 
 export interface RouterOptions {
@@ -21,7 +21,7 @@ export function withRouterOptions(command: Command): Command {
 }
 
 export async function routerOf(options: RouterOptions): Promise<Router> {
-  const { DEFAULT_ZENOH_ENDPOINT, zenohEndpoint } = await import("../plugins/endpoint.js");
+  const { DEFAULT_ZENOH_ENDPOINT, zenohEndpoint } = await import("../plugins/api/endpoint.js");
   const { data, error } = zenohEndpoint.safeParse(options.endpoint ?? DEFAULT_ZENOH_ENDPOINT);
   if (error) throw new ConfigError(`--endpoint: ${error.issues[0]?.message}`);
   if (!/^\d{1,10}$/.test(options.domain)) {
@@ -35,7 +35,7 @@ export async function withSession<Result>(
   { endpoint }: Router,
   work: (session: ZenohSession) => Promise<Result>,
 ): Promise<Result> {
-  const { openSession } = await import("../wire/zenoh/open-session.js");
+  const { openSession } = await import("../protocols/zenoh/open-session.js");
   const session = await openSession(endpoint).catch((cause) => {
     const remedy =
       'Start one with "ros2 run rmw_zenoh_cpp rmw_zenohd", or name another with --endpoint. ' +

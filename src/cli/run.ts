@@ -1,8 +1,8 @@
 import { type Command, InvalidArgumentError } from "commander";
-import { ROLES, type Role } from "../config/fleet/roles.js";
 import type { Config } from "../config/model.js";
+import { ROLES, type Role } from "../fleet/file/roles.js";
+import { countOf } from "../record/counts.js";
 import type { Status } from "../record/ledger.js";
-import { countOf } from "../record/tally.js";
 import { type ConfigOptions, loadForCli, withConfigFile } from "./config-file.js";
 import { isLightLoad } from "./light-load.js";
 import { type ListenOptions, listenOption, withConsole } from "./listen.js";
@@ -70,7 +70,7 @@ async function run(file: string, options: RunFileOptions, onReady?: () => void):
 
 /** Runs the same command as a child, and again whenever that dies without meaning to. */
 async function respawning(file: string, options: RunFileOptions): Promise<void> {
-  const { superviseOwnChild } = await import("../actors/process/own-child.js");
+  const { superviseOwnChild } = await import("../actors/processes/own-child.js");
   const { StopDeadline } = await import("../actors/stop-deadline.js");
   const { shipper, shutdown_timeout } = await loadForCli(file, options);
   const runtime = await runtimeOf(options);
@@ -112,7 +112,7 @@ async function respawning(file: string, options: RunFileOptions): Promise<void> 
 async function runAsAsked(file: string, options: RunFileOptions): Promise<void> {
   if (options.respawn) return respawning(file, options);
   if (!options.supervised) return run(file, options);
-  const parent = (await import("../actors/process/own-child.js")).followParent();
+  const parent = (await import("../actors/processes/own-child.js")).followParent();
   await run(file, options, parent.ready).finally(() => parent.done());
 }
 

@@ -2,7 +2,7 @@
 import { type Command, Option } from "commander";
 import type { Runtime } from "../actors/runtime.js";
 import type { Engine, Outcome } from "../engine.js";
-import { LOG_LEVELS, type LogLevel } from "../record/log.js";
+import { LOG_LEVELS, type LogLevel } from "../support/logger.js";
 import { type DataOptions, withCommonOptions } from "./options.js";
 import { warn } from "./output.js";
 
@@ -38,7 +38,7 @@ export function supervisedOption(): Option {
 export async function serveAsChild<Briefing>(
   serve: (briefing: Briefing, runtime: Runtime) => Promise<void>,
 ): Promise<void> {
-  const { followParent } = await import("../actors/process/own-child.js");
+  const { followParent } = await import("../actors/processes/own-child.js");
   const parent = followParent();
   try {
     const { systemRuntime } = await import("../actors/runtime.js");

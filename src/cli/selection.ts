@@ -1,6 +1,7 @@
 /** The options that choose messages by topic and time. */
-import { ConfigError } from "../record/errors.js";
-import { parseTime, type Selection } from "../wire/recording/selection.js";
+
+import { parseTime, type Selection } from "../formats/recordings/selection.js";
+import { ConfigError } from "../support/errors.js";
 
 export interface SelectionOptions {
   readonly topic?: string[];

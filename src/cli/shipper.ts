@@ -1,8 +1,8 @@
 import type { Command } from "commander";
-import type { ShipperBriefing } from "../actors/link/modes.js";
 import type { Runtime } from "../actors/runtime.js";
+import type { ShipperBriefing } from "../actors/shipper/remote/modes.js";
 import type { Config } from "../config/model.js";
-import { ConfigError } from "../record/errors.js";
+import { ConfigError } from "../support/errors.js";
 import {
   type RunOptions,
   runtimeOf,
@@ -14,8 +14,8 @@ import {
 import { boundHeapGrowth } from "./small-heap.js";
 
 async function serve(config: Config, runtime: Runtime, parentEpoch?: string): Promise<void> {
-  const { startStandalone } = await import("../actors/link/standalone.js");
-  const { offerActors } = await import("../actors/inspection/offer.js");
+  const { startStandalone } = await import("../actors/shipper/remote/standalone.js");
+  const { offerActors } = await import("../actors/inspector/offer.js");
   const signalled = stopSignal();
   const stop = await startStandalone(config, runtime, parentEpoch);
   boundHeapGrowth();
@@ -37,7 +37,7 @@ async function serveBriefed(briefing: ShipperBriefing, runtime: Runtime): Promis
 async function shipper(file: string | undefined, options: RunOptions): Promise<void> {
   if (options.supervised) return serveAsChild(serveBriefed);
   if (file === undefined) throw new ConfigError("shipper needs the configuration of its Bridge");
-  const { loadConfigFile } = await import("../config/file.js");
+  const { loadConfigFile } = await import("../load-config.js");
   await serve(await loadConfigFile(file, options), await runtimeOf(options));
 }
 

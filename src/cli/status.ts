@@ -125,7 +125,7 @@ export function register(program: Command): void {
   withDataOptions(program.command("status"))
     .description("show where every Record went, and why a Source or Destination is stuck")
     .action(async (options: DataOptions) => {
-      const { withBacklogAges } = await import("../storage/backlog-age.js");
+      const { withBacklogAges } = await import("../storage/ledger/backlog-age.js");
       const counts = await askFolder(options, { command: "status" });
       const machine = await runtimeOf({ logLevel: "warn" });
       const status = await withBacklogAges(counts, await dataDirOf(options), machine);

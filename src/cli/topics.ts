@@ -1,7 +1,7 @@
 import type { Command } from "commander";
-import { readGraph, type TopicInfo, topicsOf } from "../wire/ros/graph.js";
-import { isHidden } from "../wire/ros/keys.js";
-import type { Entity, Qos } from "../wire/ros/tokens.js";
+import { readGraph, type TopicInfo, topicsOf } from "../protocols/ros/graph.js";
+import { isHidden } from "../protocols/ros/keys.js";
+import type { Entity, Qos } from "../protocols/ros/tokens.js";
 import { type Cell, print, printTable } from "./output.js";
 import {
   type Router,

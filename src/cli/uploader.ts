@@ -1,7 +1,7 @@
 import type { Command } from "commander";
-import type { FilesPlan } from "../actors/files/plan.js";
 import type { Runtime } from "../actors/runtime.js";
-import { ConfigError } from "../record/errors.js";
+import type { FilesPlan } from "../actors/uploads/plan.js";
+import { ConfigError } from "../support/errors.js";
 import {
   type RunOptions,
   runtimeOf,
@@ -14,8 +14,8 @@ import { keepHeapSmall } from "./small-heap.js";
 
 async function serve(plan: FilesPlan, runtime: Runtime, isChild: boolean): Promise<void> {
   const signalled = stopSignal();
-  const { startUploader } = await import("../actors/uploader/uploader.js");
-  const { offerActors } = await import("../actors/inspection/offer.js");
+  const { startUploader } = await import("../actors/uploads/uploader/uploader.js");
+  const { offerActors } = await import("../actors/inspector/offer.js");
   const { dataDir } = plan;
   keepHeapSmall();
   const uploader = await startUploader(plan, runtime);
@@ -31,8 +31,8 @@ async function serve(plan: FilesPlan, runtime: Runtime, isChild: boolean): Promi
 async function uploader(file: string | undefined, options: RunOptions): Promise<void> {
   if (options.supervised) return serveAsChild<FilesPlan>((...given) => serve(...given, true));
   if (file === undefined) throw new ConfigError("uploader needs the configuration of its Bridge");
-  const { loadConfigFile } = await import("../config/file.js");
-  const { planOf } = await import("../actors/files/plan.js");
+  const { loadConfigFile } = await import("../load-config.js");
+  const { planOf } = await import("../actors/uploads/plan.js");
   const config = await loadConfigFile(file, options);
   if (!config.files) throw new ConfigError(`${file}: no Destination has "receives: files"`);
   await serve(planOf(config, config.files), await runtimeOf(options), false);

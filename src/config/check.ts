@@ -1,5 +1,5 @@
 import type { z } from "zod";
-import { didYouMean } from "../record/nearest.js";
+import { didYouMean } from "../support/did-you-mean.js";
 import type { Fault } from "./faults.js";
 import type { KeyPath, Provenance } from "./model.js";
 

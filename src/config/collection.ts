@@ -1,10 +1,10 @@
 /** The Measurements, Conditions and Groups of a configuration, and what each listens to. */
 
-import type { TopicInput } from "../plugins/measurement.js";
-import { messageOf } from "../record/errors.js";
+import type { TopicInput } from "../plugins/api/measurement.js";
+import { FLUSH_EVENT } from "../protocols/ros/flush-event.js";
+import { nameFault } from "../protocols/ros/keys.js";
 import { matchesTopic } from "../record/topic.js";
-import { FLUSH_EVENT } from "../wire/ros/flush-event.js";
-import { nameFault } from "../wire/ros/keys.js";
+import { messageOf } from "../support/errors.js";
 import { check } from "./check.js";
 import { type Checking, entriesOf, NO_KEYS } from "./entries.js";
 import type { Fault } from "./faults.js";

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { address } from "../plugins/endpoint.js";
+import { address } from "../plugins/api/endpoint.js";
 
 export const consoleKeys = z.strictObject({
   listen: address(8420, 0).prefault("127.0.0.1:8420").describe("Where to listen."),

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { size } from "../plugins/options.js";
+import { size } from "../plugins/api/options.js";
 import { type JsonShape, TIME_FORMATS } from "../record/shape.js";
 
 const RECORD_KEYS = ["id", "origin", "topic", "dataset", "attrs", "data"];

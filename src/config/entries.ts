@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { didYouMean } from "../record/nearest.js";
+import { didYouMean } from "../support/did-you-mean.js";
 import { check } from "./check.js";
 import type { Fault } from "./faults.js";
 import type { Entry, Provenance } from "./model.js";

@@ -1,4 +1,4 @@
-import { ConfigError, messageOf, OptionError } from "../record/errors.js";
+import { ConfigError, messageOf, OptionError } from "../support/errors.js";
 import type { Entry, KeyPath, Provenance } from "./model.js";
 
 const FAULTS_SHOWN_MAX = 20;

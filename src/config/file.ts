@@ -1,16 +1,7 @@
 import { dirname, resolve } from "node:path";
-import { inspect } from "node:util";
-import { ConfigError } from "../record/errors.js";
-import { expandAll } from "./dc/expand.js";
+import { ConfigError } from "../support/errors.js";
 import { isParamsFile } from "./dc/nodes.js";
-import type { TranslateOptions } from "./dc/translate.js";
-import { type Fault, refuse } from "./faults.js";
-import { isFleetFile } from "./fleet/recognise.js";
-import type { FleetOptions } from "./fleet/translate.js";
-import { isMapping } from "./mapping.js";
-import type { Config, Provenance } from "./model.js";
-import type { Translated } from "./origins.js";
-import { type Overrides, parseConfig } from "./parse.js";
+import type { Provenance } from "./model.js";
 import { readTextFile } from "./text-file.js";
 import { parseYaml, type YamlFile } from "./yaml.js";
 
@@ -28,82 +19,4 @@ export async function readYaml(file: string): Promise<ConfigFile> {
   const yaml = isDc || !text.includes("$") ? written : parseYaml(file, text, process.env);
   const { locate, textAt } = yaml;
   return { ...yaml, isDc, provenance: { baseDir: dirname(resolve(file)), locate, textAt } };
-}
-
-function parseTranslated(
-  { value, provenance }: Translated,
-  overrides?: Overrides,
-): Promise<Config> {
-  const unset: Fault[] = [];
-  const expanded = expandAll(value, unset);
-  refuse(provenance, unset);
-  return parseConfig(expanded, provenance, overrides);
-}
-
-/** A pipeline of our own form, a fleet file or a DC params file. */
-export async function loadConfigFile(
-  file: string,
-  options: Overrides & TranslateOptions & FleetOptions = {},
-): Promise<Config> {
-  const { isDc, value, unset, provenance } = await readYaml(file);
-  if (options.roles && !isFleetFile(value)) {
-    throw new ConfigError(`--role is for a fleet file, and ${file} has no robots`);
-  }
-  if (isDc) {
-    const { translateParams } = await import("./dc/translate.js");
-    return parseTranslated(await translateParams(value, provenance, options), options);
-  }
-  if (unset.length > 0) throw new ConfigError(unset.join("\n"));
-  if (!isFleetFile(value)) return parseConfig(value, provenance, options);
-  const { configOfFleet, parseFleet } = await import("./fleet/load.js");
-  return configOfFleet(parseFleet({ value, provenance }), options);
-}
-
-/** A DC params file in our own form, checked, and with its variables left as references. */
-export async function convertFile(file: string, options: TranslateOptions): Promise<object> {
-  const { isDc, value: params, provenance: source } = await readYaml(file);
-  if (!isDc)
-    throw new ConfigError(`${file}: it is not a DC params file: no node has ros__parameters`);
-  const { translateParams } = await import("./dc/translate.js");
-  const { value, provenance } = await translateParams(params, source, options);
-  // The variables may be set only where it is to run.
-  await parseConfig(expandAll(value, []), provenance);
-  return value;
-}
-
-async function whereabouts(file: string): Promise<Config> {
-  const { isDc, value, unset, provenance } = await readYaml(file);
-  if (isDc) {
-    const { translateWhereabouts } = await import("./dc/translate.js");
-    return parseTranslated(translateWhereabouts(value, provenance));
-  }
-  const { shipper, ready, ros } = value as {
-    shipper?: { data_dir?: unknown };
-    ready?: unknown;
-    ros?: unknown;
-  };
-  const part = { shipper: { data_dir: shipper?.data_dir }, ready, ros };
-  if (unset.length > 0 && inspect(part).includes("${")) throw new ConfigError(unset.join("\n"));
-  return parseConfig(part, provenance);
-}
-
-/** A file's `console` section. It needs neither the plugins nor the variables of other secrets. */
-export async function consoleOfFile(
-  file: string,
-  { withToken }: { withToken: boolean },
-): Promise<Config["console"]> {
-  const { isDc, value, unset, provenance } = await readYaml(file);
-  const given = (value as { console?: unknown }).console;
-  if (isDc || given == null) return undefined;
-  const section = !withToken && isMapping(given) ? { ...given, token: undefined } : given;
-  if (unset.length > 0 && inspect(section).includes("${")) throw new ConfigError(unset.join("\n"));
-  return (await parseConfig({ console: section }, provenance)).console;
-}
-
-/** Where a file's engine is found. It needs neither its plugins nor the variables of its secrets. */
-export async function whereaboutsOfFile(
-  file: string,
-): Promise<Pick<Config, "ros" | "ready"> & { readonly dataDir: string }> {
-  const { ros, ready, shipper } = await whereabouts(file);
-  return { ros, ready, dataDir: shipper.data_dir };
 }

@@ -1,7 +1,7 @@
 import { z } from "zod";
+import { backoff, duration, retention, size } from "../plugins/api/options.js";
 import { bucketKeys, requireBothKeys } from "../plugins/destinations/s3/connection.js";
 import { fixedPartOf } from "../plugins/measurements/files/strftime.js";
-import { backoff, duration, retention, size } from "../plugins/options.js";
 import { FILES_TOPIC, UPLOADER_SOURCE } from "../record/files.js";
 import { check } from "./check.js";
 import { deliveryKeys } from "./delivery.js";

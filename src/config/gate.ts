@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { duration } from "../plugins/options.js";
+import { duration } from "../plugins/api/options.js";
 
 const secondsOf = (fallback: number): z.ZodPrefault<z.ZodType<number, number | string>> =>
   z

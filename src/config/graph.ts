@@ -1,8 +1,8 @@
+import { FLUSH_EVENT } from "../protocols/ros/flush-event.js";
+import { nameFault } from "../protocols/ros/keys.js";
+import { STRING_STAMPED } from "../protocols/ros/string-stamped.js";
 import { GRAPH_SOURCE } from "../record/ledger.js";
 import { isGlob, matchesTopic } from "../record/topic.js";
-import { FLUSH_EVENT } from "../wire/ros/flush-event.js";
-import { nameFault } from "../wire/ros/keys.js";
-import { STRING_STAMPED } from "../wire/ros/string-stamped.js";
 import type { Config, SourceEntry } from "./model.js";
 import { listenedInputs, suppliedTopics } from "./references.js";
 

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { duration, topicPattern } from "../plugins/options.js";
+import { duration, topicPattern } from "../plugins/api/options.js";
 import { isGlob } from "../record/topic.js";
 import { outputTopic, publishingKeys } from "./measurement.js";
 

@@ -1,8 +1,8 @@
 import { z } from "zod";
+import { duration, topicPattern } from "../plugins/api/options.js";
 import { seconds, topicName } from "../plugins/measurements/options.js";
-import { duration, topicPattern } from "../plugins/options.js";
+import { FLUSH_TOPIC } from "../protocols/ros/flush-event.js";
 import { isGlob } from "../record/topic.js";
-import { FLUSH_TOPIC } from "../wire/ros/flush-event.js";
 
 export const outputTopic: z.ZodType<string, string> = topicPattern.refine(
   (topic) => !isGlob(topic),

@@ -1,8 +1,8 @@
-import type { ConditionDefinition } from "../plugins/condition.js";
+import type { ConditionDefinition } from "../plugins/api/condition.js";
+import type { DestinationDefinition } from "../plugins/api/destination.js";
+import type { MeasurementDefinition, TopicInput } from "../plugins/api/measurement.js";
+import type { SourceDefinition } from "../plugins/api/source.js";
 import type { DatasetConfig } from "../plugins/datasets/config.js";
-import type { DestinationDefinition } from "../plugins/destination.js";
-import type { MeasurementDefinition, TopicInput } from "../plugins/measurement.js";
-import type { SourceDefinition } from "../plugins/source.js";
 import type { CaptureSettings } from "./captures.js";
 import type { ConsoleSettings } from "./console.js";
 import type { DeliverySettings } from "./delivery.js";
@@ -12,9 +12,9 @@ import type { GateSettings } from "./gate.js";
 import type { GroupingKeys } from "./group.js";
 import type { LifecycleSettings } from "./lifecycle.js";
 import type { SamplingKeys } from "./measurement.js";
+import type { WatchSettings } from "./rule-engine.js";
 import type { ConfigKeys } from "./schema.js";
 import type { ShipperSettings } from "./shipper.js";
-import type { WatchSettings } from "./watch.js";
 
 /** Keys and indexes from the top of a configuration down to one value. */
 export type KeyPath = readonly (string | number)[];

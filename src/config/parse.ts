@@ -10,9 +10,9 @@ import { filesOf } from "./files.js";
 import { idFaults } from "./id-faults.js";
 import type { Config, Provenance } from "./model.js";
 import { loadCatalogue } from "./plugins.js";
+import { watchOf } from "./rule-engine.js";
 import { type ConfigKeys, configKeys } from "./schema.js";
 import { lanesOf } from "./shipper.js";
-import { watchOf } from "./watch.js";
 
 const DEFAULT_DATA_DIR = "dc-data";
 

@@ -1,14 +1,14 @@
 import { pathToFileURL } from "node:url";
+import type { ConditionDefinition } from "../plugins/api/condition.js";
+import type { DestinationDefinition } from "../plugins/api/destination.js";
+import type { MeasurementDefinition } from "../plugins/api/measurement.js";
+import type { RuleDefinition } from "../plugins/api/rule.js";
+import type { SourceDefinition } from "../plugins/api/source.js";
 import { builtInDestinations, builtInSources } from "../plugins/built-in.js";
-import type { ConditionDefinition } from "../plugins/condition.js";
 import { builtInConditions } from "../plugins/conditions/built-in.js";
-import type { DestinationDefinition } from "../plugins/destination.js";
-import type { MeasurementDefinition } from "../plugins/measurement.js";
 import { builtInMeasurements } from "../plugins/measurements/built-in.js";
-import type { RuleDefinition } from "../plugins/rule.js";
 import { builtInRules } from "../plugins/rules/built-in.js";
-import type { SourceDefinition } from "../plugins/source.js";
-import { codeOf, messageOf } from "../record/errors.js";
+import { codeOf, messageOf } from "../support/errors.js";
 import type { Fault } from "./faults.js";
 
 export type Plugin =

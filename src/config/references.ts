@@ -1,7 +1,7 @@
 /** The topics that the entries of a configuration refer to, and what can produce them. */
 import { FILES_TOPIC } from "../record/files.js";
-import { didYouMean } from "../record/nearest.js";
 import { isGlob, matchesTopic } from "../record/topic.js";
+import { didYouMean } from "../support/did-you-mean.js";
 import type { Fault } from "./faults.js";
 import type { Config, KeyPath, PlacedInput } from "./model.js";
 import type { Supply } from "./section.js";

@@ -1,8 +1,8 @@
 /** The Rules of a configuration, each with its settings for the fleet and for single robots. */
 
 import { z } from "zod";
-import { duration } from "../plugins/options.js";
-import type { RuleDefinition } from "../plugins/rule.js";
+import { duration } from "../plugins/api/options.js";
+import type { RuleDefinition } from "../plugins/api/rule.js";
 import { check } from "./check.js";
 import { inputsOf } from "./collection.js";
 import { entriesOf, NO_KEYS } from "./entries.js";

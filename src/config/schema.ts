@@ -1,7 +1,7 @@
 import { z } from "zod";
+import { DEFAULT_ZENOH_ENDPOINT, rosDomain, zenohEndpoint } from "../plugins/api/endpoint.js";
+import { duration } from "../plugins/api/options.js";
 import { datasetConfig } from "../plugins/datasets/config.js";
-import { DEFAULT_ZENOH_ENDPOINT, rosDomain, zenohEndpoint } from "../plugins/endpoint.js";
-import { duration } from "../plugins/options.js";
 import { captureSections } from "./captures.js";
 import { consoleKeys } from "./console.js";
 import { enrichKeys } from "./enrich.js";
@@ -9,8 +9,8 @@ import { fileSections } from "./files.js";
 import { gateKeys } from "./gate.js";
 import { entryId } from "./id.js";
 import { lifecycleKeys } from "./lifecycle.js";
+import { watchSections } from "./rule-engine.js";
 import { refuseIdleLanes, shipperKeys } from "./shipper.js";
-import { watchSections } from "./watch.js";
 
 export const sourceKeys = z.strictObject({
   id: entryId.describe("Names the Source in `status`, and its positions in the data folder."),

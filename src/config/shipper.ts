@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { type Address, address } from "../plugins/endpoint.js";
+import { type Address, address } from "../plugins/api/endpoint.js";
 import {
   type Backoff,
   backoff,
@@ -8,7 +8,7 @@ import {
   retention,
   size,
   topicPattern,
-} from "../plugins/options.js";
+} from "../plugins/api/options.js";
 import { ALERTS_TOPIC } from "../record/alert.js";
 import { FILES_TOPIC } from "../record/files.js";
 import { entryId } from "./id.js";

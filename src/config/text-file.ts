@@ -1,6 +1,6 @@
 import { createReadStream } from "node:fs";
 import { buffer } from "node:stream/consumers";
-import { ConfigError, codeOf, messageOf } from "../record/errors.js";
+import { ConfigError, codeOf, messageOf } from "../support/errors.js";
 
 const FILE_BYTES_MAX: number = 1024 * 1024;
 

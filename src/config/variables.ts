@@ -1,14 +1,6 @@
+import { secretOf } from "../support/redact.js";
+
 const REFERENCE = /\$(\$?)\{([^{}]*)\}/g;
-
-/** A key whose value, or all below it, is a secret. */
-export const SECRET_KEY =
-  /pass(word|wd|phrase)|secret|token|credential|authorization|^headers$|(api|access|shared|private)_?key/i;
-
-/** The part of a value that is a secret: all of it under such a key, and else a URL's password. */
-export function secretOf(value: string, keys: readonly unknown[]): string | undefined {
-  const isSecret = SECRET_KEY.test(String(keys.at(-1))) || keys.at(-2) === "headers";
-  return isSecret ? value : /^[a-z][\w+.-]*:\/\/[^:/]*:(.*)@/is.exec(value)?.[1];
-}
 
 export const UNSET_IN_SECRET =
   "${ starts a variable, and that one is not set; write a literal ${ as $${, or put the whole secret in a variable";

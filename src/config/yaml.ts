@@ -14,10 +14,11 @@ import {
   visit,
   type YAMLError,
 } from "yaml";
-import { ConfigError, messageOf } from "../record/errors.js";
 import { NESTING_MAX } from "../record/record.js";
+import { ConfigError, messageOf } from "../support/errors.js";
+import { SECRET_KEY, secretOf } from "../support/redact.js";
 import type { KeyPath, Provenance } from "./model.js";
-import { expandVariables, mayReveal, SECRET_KEY, secretOf, UNSET_IN_SECRET } from "./variables.js";
+import { expandVariables, mayReveal, UNSET_IN_SECRET } from "./variables.js";
 
 export interface YamlFile extends Pick<Provenance, "locate" | "textAt"> {
   readonly value: unknown;

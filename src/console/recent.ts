@@ -1,4 +1,4 @@
-import type { Clock } from "../record/clock.js";
+import type { Clock } from "../support/clock.js";
 
 /** A reading that every client shares, so that the tenth costs the engine no more than the first. */
 export class Recent<Value> {

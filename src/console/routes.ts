@@ -1,10 +1,10 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { createRequire } from "node:module";
-import type { Mask } from "../actors/inspection/secrets.js";
-import type { Clock } from "../record/clock.js";
-import { messageOf } from "../record/errors.js";
 import { millisOf } from "../record/time.js";
 import type { Inspection, InspectorUpdate, Trace } from "../record/trace.js";
+import type { Clock } from "../support/clock.js";
+import { messageOf } from "../support/errors.js";
+import type { Mask } from "../support/redact.js";
 import type { About, GetRoutes, PostRoutes } from "./api.js";
 import { type Stream, sendEvents } from "./http/events.js";
 import { type Handler, pathOf, requireGet } from "./http/listener.js";

@@ -1,4 +1,4 @@
-import type { Readiness } from "../actors/shipping.js";
+import type { Readiness } from "../actors/shipper/port.js";
 import { type Handler, pathOf, requireGet } from "./http/listener.js";
 import type { PipelineParts } from "./pipeline/view.js";
 import type { ViewParts, Views } from "./views.js";

@@ -1,7 +1,7 @@
 import { basename } from "node:path";
 import type { ConsoleSettings } from "../config/console.js";
-import { systemClock } from "../record/clock.js";
 import type { InspectorUpdate } from "../record/trace.js";
+import { systemClock } from "../support/clock.js";
 import { type Listening, listen } from "./http/listener.js";
 import { handlerOf } from "./routes.js";
 import { readTrace } from "./trace-file.js";

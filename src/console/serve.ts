@@ -5,9 +5,9 @@ import type { Supervisor } from "../actors/supervisor.js";
 import type { ConsoleSettings } from "../config/console.js";
 import type { Config } from "../config/model.js";
 import { SQLITE_FILE_NAME } from "../plugins/destinations/sqlite/file-name.js";
+import { type FolderListener, listenIn } from "../protocols/local/folder-socket.js";
 import type { Status } from "../record/ledger.js";
 import type { RoutedRecord } from "../record/routed.js";
-import { type FolderListener, listenIn } from "../wire/folder-socket.js";
 import { requireToken } from "./http/guard.js";
 import { type Listening, listen, pathOf, serverOf, servesOnlyProbes } from "./http/listener.js";
 import { Sections } from "./sections.js";
@@ -94,7 +94,7 @@ export class EngineConsole {
 
   async #viewParts(): Promise<ViewParts> {
     const { config, runtime, tap } = this.#subject;
-    const { maskOf } = await import("../actors/inspection/secrets.js");
+    const { maskOf } = await import("../support/redact.js");
     const { openFleetStore } = await import("../plugins/fleet-store.js");
     const { shipper, watch, resolvePath } = config;
     const dataDir = shipper.data_dir;

@@ -1,8 +1,8 @@
 import { readFile, stat } from "node:fs/promises";
 import { z } from "zod";
-import { ConfigError, codeOf, messageOf } from "../record/errors.js";
 import { NESTING_MAX } from "../record/record.js";
 import type { ChartState, Trace } from "../record/trace.js";
+import { ConfigError, codeOf, messageOf } from "../support/errors.js";
 
 const FILE_BYTES_MAX: number = 64 * 1024 * 1024;
 

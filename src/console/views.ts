@@ -1,14 +1,14 @@
 /** Joins the four views to their routes. It is loaded when someone first asks for one. */
 import type { Observable } from "rxjs";
-import { gatherActors } from "../actors/inspection/gather.js";
-import { Journal } from "../actors/inspection/journal.js";
-import { recordActors } from "../actors/inspection/recorder.js";
-import { Roster } from "../actors/inspection/roster.js";
+import { Roster } from "../actors/inspector/actor-registry.js";
+import { gatherActors } from "../actors/inspector/gather.js";
+import { Journal } from "../actors/inspector/inspector-log.js";
+import { recordActors } from "../actors/inspector/recorder.js";
 import { commandFolder } from "../actors/shipper/commands.js";
-import { sleep } from "../record/clock.js";
 import type { RoutedRecord } from "../record/routed.js";
 import { millisOf } from "../record/time.js";
-import type { FleetStore } from "../storage/fleet/types.js";
+import type { FleetStore } from "../storage/alerts/types.js";
+import { sleep } from "../support/clock.js";
 import { History } from "./data/history.js";
 import { LiveTopics } from "./data/live-topics.js";
 import { TopicsView } from "./data/view.js";

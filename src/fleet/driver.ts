@@ -1,11 +1,11 @@
 import { joinGraph } from "../actors/ros-presence.js";
 import type { Runtime } from "../actors/runtime.js";
-import type { Robot } from "../config/fleet/schema.js";
 import type { Config } from "../config/model.js";
-import { rosTimeOf } from "../plugins/sources/fleet/motion.js";
-import { openDefinitions } from "../wire/msg/definitions.js";
-import type { RosNode } from "../wire/ros/node.js";
-import { RosPublisher } from "../wire/ros/publisher.js";
+import { openDefinitions } from "../formats/msg/definitions.js";
+import type { RosNode } from "../protocols/ros/node.js";
+import { RosPublisher } from "../protocols/ros/publisher.js";
+import type { Robot } from "./file/schema.js";
+import { rosTimeOf } from "./mock/motion.js";
 
 const AT_REST = { linear: 0, angular: 0 };
 

@@ -1,5 +1,5 @@
 import { assign, fromPromise, setup } from "xstate";
-import { messageOf } from "../record/errors.js";
+import { messageOf } from "../support/errors.js";
 
 /** A full disk may have room again soon. After that, the Record says why there is no File. */
 const WRITE_ATTEMPTS_MAX = 3;

@@ -1,4 +1,5 @@
 import { assign, fromPromise, setup } from "xstate";
+import { type Backoff, backoffMs } from "../support/retry.js";
 
 export interface ConnectionInput {
   connect(): Promise<void> | void;
@@ -9,7 +10,7 @@ export interface ConnectionInput {
   /** Told of each failure, as it happens. */
   failed(error: unknown): void;
   /** Without these waits, the first failure is the end. */
-  readonly backoff?: { readonly min_backoff: number; readonly max_backoff: number };
+  readonly backoff?: Backoff;
   random(): number;
 }
 
@@ -30,17 +31,6 @@ type ConnectionEvent =
   | { type: "stop" }
   /** Like `stop`, but a wait ends in one last attempt. */
   | { type: "drain" };
-
-/** Each wait is at random in the upper half of a range that doubles, so a fleet spreads out. */
-export function backoffMs(
-  { min_backoff, max_backoff }: NonNullable<ConnectionInput["backoff"]>,
-  failures: number,
-  random: number,
-): number {
-  const ceiling = Math.min(max_backoff, min_backoff * 2 ** failures);
-  const floor = Math.max(min_backoff, ceiling / 2);
-  return floor + random * (ceiling - floor);
-}
 
 /** A connection that has lasted this long has worked, even if it carried nothing. */
 const STABLE_MS = 60_000;

@@ -1,5 +1,5 @@
 import { assign, setup } from "xstate";
-import { backoffMs } from "./connection.js";
+import { backoffMs } from "../support/retry.js";
 
 /** The parent counts its own beats, so a stall of its own never makes the child look hung. */
 export const BEAT_MS = 1000;

@@ -1,6 +1,6 @@
 import { assign, fromPromise, setup } from "xstate";
-import { messageOf } from "../record/errors.js";
-import { backoffMs } from "./connection.js";
+import { messageOf } from "../support/errors.js";
+import { backoffMs } from "../support/retry.js";
 
 /** What there is to do with an intent that was asked for. `gone`: another Uploader has done it. */
 export type Claimed = "upload" | "shed" | "corrupt" | "gone";

@@ -1,12 +1,12 @@
 /** Joins the fleet store to the Alert statechart and to a database driver, which loads lazily. */
 import { join, resolve } from "node:path";
 import { nextAlertStatus } from "../machines/alert.js";
-import { type Clock, systemClock } from "../record/clock.js";
+import { noteStoreAddress } from "../storage/alerts/address.js";
+import type { FleetDatabase } from "../storage/alerts/sql.js";
+import { SqlFleetStore } from "../storage/alerts/store.js";
+import type { FleetStore } from "../storage/alerts/types.js";
 import { systemDisk } from "../storage/disk.js";
-import { noteStoreAddress } from "../storage/fleet/address.js";
-import type { FleetDatabase } from "../storage/fleet/sql.js";
-import { SqlFleetStore } from "../storage/fleet/store.js";
-import type { FleetStore } from "../storage/fleet/types.js";
+import { type Clock, systemClock } from "../support/clock.js";
 import { type PostgresConfig, TLS_FILE_KEYS, TLS_KEYS } from "./destinations/postgres/config.js";
 import type { Server } from "./destinations/postgres/connection.js";
 import { quoteName } from "./destinations/sql-layout.js";
@@ -49,7 +49,7 @@ function publicUrl({ url, resolvePath, ...keys }: Server): URL {
 
 async function postgresDatabase(server: Server, clock: Clock): Promise<FleetDatabase> {
   const [{ PostgresFleetDatabase }, { Session }] = await Promise.all([
-    import("../storage/fleet/postgres.js"),
+    import("../storage/alerts/postgres.js"),
     import("./destinations/postgres/session.js"),
   ]);
   const { host, pathname } = publicUrl(server);
@@ -69,7 +69,7 @@ export async function openFleetStore(options: FleetStoreOptions): Promise<FleetS
     await noteStoreAddress(systemDisk, dataDir, { postgres: server && publicUrl(server).href });
   }
   if (server) return new SqlFleetStore(await postgresDatabase(server, clock), nextAlertStatus);
-  const { SqliteFleetDatabase } = await import("../storage/fleet/sqlite.js");
+  const { SqliteFleetDatabase } = await import("../storage/alerts/sqlite.js");
   const path = join(dataDir, SQLITE_FILE_NAME);
   const database = new SqliteFleetDatabase({ path, clock, create: !visitor });
   return new SqlFleetStore(database, nextAlertStatus);

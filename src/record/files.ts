@@ -1,5 +1,5 @@
 /** The vocabulary of Files: what is said of them on `/dc/files`, and in `status`. */
-import type { Tally } from "./tally.js";
+import type { Tally } from "./counts.js";
 
 export const FILES_TOPIC = "/dc/files";
 

@@ -1,5 +1,5 @@
+import { plus, type Tally, totalOf } from "./counts.js";
 import type { FilesStatus } from "./files.js";
-import { plus, type Tally, totalOf } from "./tally.js";
 
 /** The Source under which `engine.emit()` is counted. */
 export const EMIT_SOURCE = "emit";

@@ -1,12 +1,13 @@
-import type { Clock } from "../record/clock.js";
+import { countOf } from "../record/counts.js";
 import type { Status } from "../record/ledger.js";
 import type { Schema } from "../record/record.js";
 import type { RoutedChannel } from "../record/routed.js";
-import { countOf } from "../record/tally.js";
-import { Books } from "./books.js";
+import type { Clock } from "../support/clock.js";
 import { DeadLetters } from "./dead-letters.js";
 import type { Disk } from "./disk.js";
 import { checkDataFolder } from "./folder.js";
+import { StateSlots } from "./ledger/checkpoint-files.js";
+import { Books } from "./ledger/ledger-state.js";
 import type { Moment } from "./log/block.js";
 import { ChannelReader } from "./log/channel-text.js";
 import { Lane } from "./log/lane.js";
@@ -14,7 +15,6 @@ import { type Run, readRun, type Wanted } from "./log/reader.js";
 import { recover } from "./log/recovery.js";
 import { type Survey, surveyLog } from "./log/survey.js";
 import { SchemaStore } from "./schemas.js";
-import { StateSlots } from "./state-slots.js";
 
 export interface Machine {
   readonly disk: Disk;

@@ -1,10 +1,10 @@
 import { existsSync, renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { codeOf, messageOf } from "../record/errors.js";
 import type { Status } from "../record/ledger.js";
 import { idOf, type ParkedRecord, type RoutedRecord } from "../record/routed.js";
-import type { Books } from "./books.js";
+import { codeOf, messageOf } from "../support/errors.js";
 import { FORMAT_VERSION } from "./folder.js";
+import type { Books } from "./ledger/ledger-state.js";
 import { type ChannelReader, channelText } from "./log/channel-text.js";
 import { BUSY_TIMEOUT_MS, openDurableSqlite, openSqliteToRead, type Sqlite } from "./sqlite.js";
 import { type SpaceLimits, SqliteSpace } from "./sqlite-space.js";

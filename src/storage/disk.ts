@@ -13,7 +13,7 @@ import {
 import { mkdir, open, readdir, rename, rm } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
 import { promisify } from "node:util";
-import { codeOf } from "../record/errors.js";
+import { codeOf } from "../support/errors.js";
 
 export interface DiskFile {
   size(): Promise<number>;

@@ -1,15 +1,15 @@
 import { join } from "node:path";
+import { countOf } from "../record/counts.js";
 import type { Schema } from "../record/record.js";
 import { forEachStretch, type RoutedRecord } from "../record/routed.js";
-import { countOf } from "../record/tally.js";
-import type { Account } from "./account.js";
-import type { Books } from "./books.js";
+import { Turns } from "../support/mutex.js";
 import { DataFolder, type Machine } from "./data-folder.js";
 import type { Disk } from "./disk.js";
 import { isDataFolder, makeDataFolder, markDataFolder } from "./folder.js";
+import type { Account } from "./ledger/destination-state.js";
+import type { Books } from "./ledger/ledger-state.js";
 import { type Change, encodeCommit } from "./log/commit.js";
 import type { Lane, Segment } from "./log/lane.js";
-import { Turns } from "./turns.js";
 import { lockFolder } from "./writer-lock.js";
 
 /** New memory for each commit would keep the collector busy. Only the pages in use count. */

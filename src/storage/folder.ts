@@ -2,7 +2,7 @@ import { execFile } from "node:child_process";
 import { chmod, lchown, readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { codeOf } from "../record/errors.js";
+import { codeOf } from "../support/errors.js";
 import {
   closedModeOf,
   type Disk,

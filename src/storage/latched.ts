@@ -5,10 +5,10 @@
  */
 import { join } from "node:path";
 import { crc32 } from "node:zlib";
-import { BadRecordError } from "../record/errors.js";
+import { stringifyJson } from "../formats/json/json.js";
+import { codecFor } from "../formats/payload.js";
 import { type RoutedRecord, weightOf } from "../record/routed.js";
-import { stringifyJson } from "../wire/json.js";
-import { codecFor } from "../wire/payload.js";
+import { BadRecordError } from "../support/errors.js";
 import { readIfPresent, replaceDurably } from "./disk.js";
 import { FORMAT_VERSION } from "./folder.js";
 import { decodeBody, encodeBody } from "./log/body.js";

@@ -1,4 +1,4 @@
-import { codeOf } from "../record/errors.js";
+import { codeOf } from "../support/errors.js";
 import { retainedBytesMax } from "./disk-share.js";
 import { BUSY_TIMEOUT_MS, fileBytes, type Sqlite, Statements } from "./sqlite.js";
 

@@ -1,7 +1,7 @@
 import { statSync } from "node:fs";
 import { dirname } from "node:path";
 import Database, { type Statement } from "better-sqlite3";
-import { codeOf } from "../record/errors.js";
+import { codeOf } from "../support/errors.js";
 import { closedModeOf, inheritMode, SHARED_MODE } from "./disk.js";
 
 export type Sqlite = Database.Database;

@@ -1,7 +1,7 @@
 import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import Database from "better-sqlite3";
-import { codeOf, messageOf } from "../record/errors.js";
+import { codeOf, messageOf } from "../support/errors.js";
 import { inheritMode } from "./disk.js";
 
 /**

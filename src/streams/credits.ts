@@ -1,5 +1,5 @@
 import { lastValueFrom, mergeMap, Observable } from "rxjs";
-import { Wakeup } from "./wakeup.js";
+import { Wakeup } from "../support/notifier.js";
 
 interface Credited<Batch> {
   readonly batch: Batch;

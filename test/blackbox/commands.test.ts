@@ -1,10 +1,10 @@
 import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { exportLog } from "../../src/actors/blackbox/export.js";
+import { exportLog } from "../../src/actors/black-box/export.js";
 import { systemRuntime } from "../../src/actors/runtime.js";
-import { SILENT_LOG } from "../../src/record/log.js";
-import { parseJson } from "../../src/wire/json.js";
+import { parseJson } from "../../src/formats/json/json.js";
+import { SILENT_LOG } from "../../src/support/logger.js";
 import { range, until } from "../support/basics.js";
 import { cli, startCli } from "../support/cli.js";
 import { scratch } from "../support/files.js";

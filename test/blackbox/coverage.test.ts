@@ -1,10 +1,10 @@
 /** Every trigger gets a File, and a File that lacks something says so. */
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { defineSource } from "../../src/plugins/source.js";
-import { systemClock } from "../../src/record/clock.js";
+import { defineSource } from "../../src/plugins/api/source.js";
 import { systemDisk } from "../../src/storage/disk.js";
-import { Wakeup } from "../../src/streams/wakeup.js";
+import { systemClock } from "../../src/support/clock.js";
+import { Wakeup } from "../../src/support/notifier.js";
 import { range, until } from "../support/basics.js";
 import { scratch } from "../support/files.js";
 import { writeMcap } from "../support/recordings.js";

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { GRACE_MS } from "../../src/actors/blackbox/progress.js";
+import { GRACE_MS } from "../../src/actors/black-box/progress.js";
 import { systemDisk } from "../../src/storage/disk.js";
 import { during, emitAll, nanos, odometryRecords, visit } from "../rules/support.js";
 import { range, until } from "../support/basics.js";

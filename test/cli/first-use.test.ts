@@ -5,7 +5,7 @@ import { createServer } from "node:http";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { createEngine } from "../../src/index.js";
-import { didYouMean } from "../../src/record/nearest.js";
+import { didYouMean } from "../../src/support/did-you-mean.js";
 import { until } from "../support/basics.js";
 import { cli } from "../support/cli.js";
 import { scratch } from "../support/files.js";

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { parseJson } from "../../src/formats/json/json.js";
 import { createEngine } from "../../src/index.js";
-import { parseJson } from "../../src/wire/json.js";
 import { until } from "../support/basics.js";
 import { cli, jsonLines } from "../support/cli.js";
 import { expectBalanced } from "../support/rig.js";

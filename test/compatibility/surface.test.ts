@@ -2,7 +2,7 @@
 import { fileURLToPath } from "node:url";
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { fleetKeys } from "../../src/config/fleet/schema.js";
+import { fleetKeys } from "../../src/fleet/file/schema.js";
 import { commands, configuration, keyLines, library, routes } from "./surface.js";
 
 const root = fileURLToPath(new URL("../..", import.meta.url));

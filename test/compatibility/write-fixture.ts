@@ -14,9 +14,9 @@ import { parseArgs } from "node:util";
 import { gzipSync } from "node:zlib";
 import Database from "better-sqlite3";
 import { stringify } from "yaml";
-import { encoderFor } from "../../src/wire/cdr/encoder.js";
+import { encoderFor } from "../../src/formats/cdr/encoder.js";
+import { RULE } from "../formats/cdr-support.js";
 import { writeMcap } from "../support/recordings.js";
-import { RULE } from "../wire/cdr-support.js";
 import { filesOf, fixtureServer, rowsOf, SECOND, START } from "./contents.js";
 
 const SERVER = ["$", "{SERVER}"].join("");

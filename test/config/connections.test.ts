@@ -1,8 +1,8 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { createEngine } from "../../src/index.js";
-import { address } from "../../src/plugins/endpoint.js";
-import { messageOf } from "../../src/record/errors.js";
+import { address } from "../../src/plugins/api/endpoint.js";
+import { messageOf } from "../../src/support/errors.js";
 import { scratch } from "../support/files.js";
 import { started } from "../support/rig.js";
 

@@ -4,7 +4,7 @@ import { fileURLToPath } from "node:url";
 import Ajv from "ajv";
 import { expect, test, vi } from "vitest";
 import { parse } from "yaml";
-import { loadConfigFile } from "../../src/config/file.js";
+import { loadConfigFile } from "../../src/load-config.js";
 import { until } from "../support/basics.js";
 import { cli, jsonLines, startCli } from "../support/cli.js";
 import { scratch } from "../support/files.js";

@@ -2,8 +2,8 @@
 import { writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { afterEach, expect, test, vi } from "vitest";
-import { loadConfigFile } from "../../src/config/file.js";
 import { ConfigError } from "../../src/index.js";
+import { loadConfigFile } from "../../src/load-config.js";
 import { scratch } from "../support/files.js";
 
 afterEach(() => vi.unstubAllEnvs());

@@ -2,8 +2,8 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { loadConfigFile } from "../../src/config/file.js";
-import { ConfigError } from "../../src/record/errors.js";
+import { loadConfigFile } from "../../src/load-config.js";
+import { ConfigError } from "../../src/support/errors.js";
 import { cli } from "../support/cli.js";
 import { scratch } from "../support/files.js";
 

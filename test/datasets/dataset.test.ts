@@ -1,11 +1,11 @@
 import { parse } from "@foxglove/rosmsg";
 import { MessageWriter } from "@foxglove/rosmsg2-serialization";
 import { describe, expect, test } from "vitest";
+import { stringifyJson } from "../../src/formats/json/json.js";
+import { packValue } from "../../src/formats/msgpack/index.js";
 import { datasetConfig } from "../../src/plugins/datasets/config.js";
 import { Dataset } from "../../src/plugins/datasets/dataset.js";
-import { BadRecordError } from "../../src/record/errors.js";
-import { stringifyJson } from "../../src/wire/json.js";
-import { packValue } from "../../src/wire/msgpack.js";
+import { BadRecordError } from "../../src/support/errors.js";
 
 function dataset(fields, keys = {}) {
   const numbered = fields.map((field, index) => ({ id: 1000 + index, ...field }));

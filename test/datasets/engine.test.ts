@@ -3,7 +3,7 @@ import { parse } from "@foxglove/rosmsg";
 import { MessageWriter } from "@foxglove/rosmsg2-serialization";
 import Database from "better-sqlite3";
 import { expect, test, vi } from "vitest";
-import { ConfigError } from "../../src/record/errors.js";
+import { ConfigError } from "../../src/support/errors.js";
 import { rawSource, settled, startEngine } from "../destinations/engine.js";
 import { scratch } from "../support/files.js";
 

@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { stringify } from "yaml";
-import { convertFile, loadConfigFile } from "../../src/config/file.js";
+import { convertFile, loadConfigFile } from "../../src/load-config.js";
 import { scratch } from "../support/files.js";
 
 export const node = (ros__parameters) => ({ ros__parameters });

@@ -2,8 +2,8 @@
 import fc from "fast-check";
 import { afterEach, expect, it, vi } from "vitest";
 import { stringify } from "yaml";
-import { whereaboutsOfFile } from "../../src/config/file.js";
-import { ConfigError } from "../../src/record/errors.js";
+import { whereaboutsOfFile } from "../../src/load-config.js";
+import { ConfigError } from "../../src/support/errors.js";
 import { converted, loaded, node, params, saved, UPTIME } from "./support.js";
 
 afterEach(() => vi.unstubAllEnvs());

@@ -13,7 +13,7 @@ import {
 import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { fileDestination } from "../../src/plugins/destinations/file.js";
+import { fileDestination } from "../../src/plugins/destinations/file/destination.js";
 import { scratch } from "../support/files.js";
 import { Harness, records } from "./support.js";
 

@@ -1,5 +1,5 @@
 import { afterEach, expect, test, vi } from "vitest";
-import { proxyFor } from "../../src/wire/proxy.js";
+import { proxyFor } from "../../src/protocols/http/proxy.js";
 
 afterEach(() => vi.unstubAllEnvs());
 

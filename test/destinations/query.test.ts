@@ -1,7 +1,7 @@
 import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { sqliteDestination } from "../../src/plugins/destinations/sqlite.js";
+import { sqliteDestination } from "../../src/plugins/destinations/sqlite/destination.js";
 import { cli, jsonLines, startCli } from "../support/cli.js";
 import { scratch } from "../support/files.js";
 import { Harness, record } from "./support.js";

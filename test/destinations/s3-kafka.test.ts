@@ -1,9 +1,9 @@
 import fc from "fast-check";
 import { describe, expect, test, vi } from "vitest";
+import { kafkaDestination } from "../../src/plugins/destinations/kafka/destination.js";
 import { MessageMaker, messageKeys } from "../../src/plugins/destinations/kafka/messages.js";
-import { kafkaDestination } from "../../src/plugins/destinations/kafka.js";
+import { s3Destination } from "../../src/plugins/destinations/s3/destination.js";
 import { partitionsOf } from "../../src/plugins/destinations/s3/objects.js";
-import { s3Destination } from "../../src/plugins/destinations/s3.js";
 import { record, records } from "./support.js";
 
 const faultOf = (definition, config) =>

@@ -3,10 +3,10 @@ import { join } from "node:path";
 import Database from "better-sqlite3";
 import fc from "fast-check";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { RecordView } from "../../src/formats/record-view.js";
+import { sqliteDestination } from "../../src/plugins/destinations/sqlite/destination.js";
 import { StoreThread } from "../../src/plugins/destinations/sqlite/thread.js";
-import { sqliteDestination } from "../../src/plugins/destinations/sqlite.js";
-import { BadRecordError } from "../../src/record/errors.js";
-import { RecordView } from "../../src/wire/record-view.js";
+import { BadRecordError } from "../../src/support/errors.js";
 import { scratch } from "../support/files.js";
 import { Harness, record, records } from "./support.js";
 

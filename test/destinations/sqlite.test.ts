@@ -3,8 +3,8 @@ import { join } from "node:path";
 import Database from "better-sqlite3";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { sqliteDestination } from "../../src/plugins/destinations/sqlite.js";
-import { BadRecordError, ConfigError } from "../../src/record/errors.js";
+import { sqliteDestination } from "../../src/plugins/destinations/sqlite/destination.js";
+import { BadRecordError, ConfigError } from "../../src/support/errors.js";
 import { scratch } from "../support/files.js";
 import { Harness, record, records } from "./support.js";
 

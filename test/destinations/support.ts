@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import { onTestFinished } from "vitest";
-import { stringifyJson } from "../../src/wire/json.js";
-import { recordJson } from "../../src/wire/record-json.js";
+import { stringifyJson } from "../../src/formats/json/json.js";
+import { recordJson } from "../../src/formats/json/record.js";
 
 export function record(id, data = { id }, parts = {}) {
   const fields = { id: `r-${id}`, origin: "r17", topic: "/t", time: 1n, ...parts };

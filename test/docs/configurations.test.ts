@@ -3,7 +3,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterEach, expect, test, vi } from "vitest";
 import { parse, stringify } from "yaml";
-import { loadConfigFile } from "../../src/config/file.js";
+import { loadConfigFile } from "../../src/load-config.js";
 import { scratch } from "../support/files.js";
 import { examplesIn } from "./pages.js";
 

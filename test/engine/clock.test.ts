@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { afterEach, expect, test, vi } from "vitest";
-import { systemClock } from "../../src/record/clock.js";
+import { systemClock } from "../../src/support/clock.js";
 
 afterEach(() => vi.restoreAllMocks());
 

@@ -1,8 +1,8 @@
 import { copyFileSync, cpSync, existsSync, mkdirSync, rmdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { unpackValue } from "../../src/formats/msgpack/index.js";
 import { BadRecordError, defineSource } from "../../src/index.js";
-import { unpackValue } from "../../src/wire/msgpack.js";
 import { range, until } from "../support/basics.js";
 import { cli, jsonLines } from "../support/cli.js";
 import { scratch } from "../support/files.js";

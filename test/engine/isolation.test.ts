@@ -2,11 +2,11 @@
 import { readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { encoderFor } from "../../src/formats/cdr/encoder.js";
+import { openDefinitions } from "../../src/formats/msg/definitions.js";
 import { BadRecordError, defineSource } from "../../src/index.js";
 import { systemDisk } from "../../src/storage/disk.js";
-import { Wakeup } from "../../src/streams/wakeup.js";
-import { encoderFor } from "../../src/wire/cdr/encoder.js";
-import { openDefinitions } from "../../src/wire/msg/definitions.js";
+import { Wakeup } from "../../src/support/notifier.js";
 import { numbersIn, readMcap } from "../blackbox/support.js";
 import { range, until } from "../support/basics.js";
 import { scratch } from "../support/files.js";

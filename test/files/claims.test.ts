@@ -1,7 +1,7 @@
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { Claims } from "../../src/actors/uploader/claims.js";
+import { Claims } from "../../src/actors/uploads/uploader/claims.js";
 import { systemDisk } from "../../src/storage/disk.js";
 import { IntentQueue } from "../../src/storage/intents/queue.js";
 import { smallDisk } from "../support/small-disk.js";

@@ -1,5 +1,5 @@
 import { afterEach, expect, test, vi } from "vitest";
-import { planOf } from "../../src/actors/files/plan.js";
+import { planOf } from "../../src/actors/uploads/plan.js";
 import { parseConfigObject } from "../../src/config/parse.js";
 import { fixedPartOf } from "../../src/plugins/measurements/files/strftime.js";
 import { loaded, params, UPTIME } from "../dc/support.js";

@@ -10,11 +10,11 @@ import {
 } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { contentKeyOf } from "../../src/actors/uploader/transfer.js";
+import { contentKeyOf } from "../../src/actors/uploads/uploader/transfer.js";
 import { defineSource } from "../../src/index.js";
-import { systemClock } from "../../src/record/clock.js";
 import { systemDisk } from "../../src/storage/disk.js";
 import { IntentQueue } from "../../src/storage/intents/queue.js";
+import { systemClock } from "../../src/support/clock.js";
 import { range, until } from "../support/basics.js";
 import { cli } from "../support/cli.js";
 import { ledger } from "../support/rig.js";

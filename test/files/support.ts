@@ -1,9 +1,9 @@
 import { existsSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, onTestFinished } from "vitest";
-import { planOf } from "../../src/actors/files/plan.js";
 import { systemRuntime } from "../../src/actors/runtime.js";
-import { startUploader } from "../../src/actors/uploader/uploader.js";
+import { planOf } from "../../src/actors/uploads/plan.js";
+import { startUploader } from "../../src/actors/uploads/uploader/uploader.js";
 import { parseConfigObject } from "../../src/config/parse.js";
 import { until } from "../support/basics.js";
 import { scratch } from "../support/files.js";

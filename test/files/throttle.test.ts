@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { Throttle } from "../../src/actors/throttle.js";
+import { Throttle } from "../../src/support/throttle.js";
 
 test("max_rate holds each piece back for its share, and an idle hour earns a tenth of a second", async () => {
   const waits = [];

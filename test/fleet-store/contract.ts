@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { expect, it } from "vitest";
 import { isOnline, isoTime } from "../../src/record/alert.js";
-import { storedName } from "../../src/storage/fleet/sql.js";
-import type { FleetStore } from "../../src/storage/fleet/types.js";
+import { storedName } from "../../src/storage/alerts/sql.js";
+import type { FleetStore } from "../../src/storage/alerts/types.js";
 
 export interface Place {
   /** Another handle on the same store. */

@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { loadConfigFile } from "../../src/config/file.js";
-import { loadFleetFile } from "../../src/config/fleet/load.js";
+import { loadFleetFile } from "../../src/fleet/file/load.js";
+import { loadConfigFile } from "../../src/load-config.js";
 import { fleetFolder } from "./support.js";
 
 const ROBOTS = `robots:

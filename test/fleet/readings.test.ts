@@ -1,10 +1,10 @@
 import fc from "fast-check";
 import kafkajs from "kafkajs";
 import { expect, test } from "vitest";
+import { ReadingParser, readingJson } from "../../src/formats/json/reading.js";
+import { ReadingScan, SCANNED_PATHS } from "../../src/formats/json/reading-scan.js";
+import { partitionOf } from "../../src/protocols/kafka/partitioner.js";
 import { fleetReading } from "../../src/record/reading.js";
-import { partitionOf } from "../../src/wire/kafka/partitioner.js";
-import { ReadingParser, readingJson } from "../../src/wire/reading-json.js";
-import { ReadingScan, SCANNED_PATHS } from "../../src/wire/reading-scan.js";
 import { range } from "../support/basics.js";
 
 const TIME = 1_715_938_200_250_001_000n;

@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { encoderFor } from "../../src/wire/cdr/encoder.js";
-import { openDefinitions } from "../../src/wire/msg/definitions.js";
+import { encoderFor } from "../../src/formats/cdr/encoder.js";
+import { openDefinitions } from "../../src/formats/msg/definitions.js";
 import { range } from "../support/basics.js";
 import { scratch } from "../support/files.js";
 import { writeMcap } from "../support/recordings.js";

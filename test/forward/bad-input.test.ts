@@ -2,10 +2,10 @@ import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Hops } from "../../src/plugins/sources/forward/hops.js";
-import { entriesOf } from "../../src/wire/forward/entries.js";
-import { readFrame } from "../../src/wire/forward/frame.js";
-import { BodyReader, BodyWriter } from "../../src/wire/forward/raw-records.js";
-import { Splitter } from "../../src/wire/forward/splitter.js";
+import { entriesOf } from "../../src/protocols/forward/entries.js";
+import { readFrame } from "../../src/protocols/forward/frame.js";
+import { BodyReader, BodyWriter } from "../../src/protocols/forward/raw-records.js";
+import { Splitter } from "../../src/protocols/forward/splitter.js";
 import { range } from "../support/basics.js";
 import { array, dial, eventTime, hex, makeCertificates, pack, startServer } from "./support.js";
 

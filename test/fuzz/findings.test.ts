@@ -1,9 +1,9 @@
 /** What the fuzzer has found, each in its smallest form. */
 import { describe, expect, test } from "vitest";
-import { BodyReader } from "../../src/wire/forward/raw-records.js";
-import { frameOfCompressed } from "../../src/wire/image/compressed.js";
-import { readBatches } from "../../src/wire/kafka/batches.js";
-import { packValue } from "../../src/wire/msgpack.js";
+import { frameOfCompressed } from "../../src/formats/image/compressed.js";
+import { packValue } from "../../src/formats/msgpack/index.js";
+import { BodyReader } from "../../src/protocols/forward/raw-records.js";
+import { readBatches } from "../../src/protocols/kafka/batches.js";
 import { scratch } from "../support/files.js";
 import { pngOf } from "./targets/images.js";
 import { headOf, recordOf, sealed } from "./targets/kafka.js";

@@ -1,4 +1,4 @@
-import { BadRecordError } from "../../src/record/errors.js";
+import { BadRecordError } from "../../src/support/errors.js";
 import type { Random } from "./mutate.js";
 
 /** Makes one input and parses it. Gives whether it was accepted, and throws for a finding. */

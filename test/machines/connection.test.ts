@@ -1,7 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { createActor, SimulatedClock, waitFor } from "xstate";
-import { backoffMs, connectionMachine } from "../../src/machines/connection.js";
+import { connectionMachine } from "../../src/machines/connection.js";
+import { backoffMs } from "../../src/support/retry.js";
 
 const backoff = { min_backoff: 1000, max_backoff: 30_000 };
 

@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
 import { expect, it } from "vitest";
-import { convertFile } from "../../src/config/file.js";
+import { convertFile } from "../../src/load-config.js";
 import { running } from "../collection/support.js";
 import { converted, loaded, node, params } from "../dc/support.js";
 import { recordings, scratch } from "../support/files.js";

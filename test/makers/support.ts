@@ -1,9 +1,9 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import jpeg from "jpeg-js";
+import { encoderFor } from "../../src/formats/cdr/encoder.js";
+import { openDefinitions } from "../../src/formats/msg/definitions.js";
 import { defineSource } from "../../src/index.js";
-import { encoderFor } from "../../src/wire/cdr/encoder.js";
-import { openDefinitions } from "../../src/wire/msg/definitions.js";
 
 export const [RED, GREEN, BLUE, GREY] = [
   [220, 30, 30],

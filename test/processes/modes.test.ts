@@ -1,11 +1,11 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
-import { SupervisedProcess } from "../../src/actors/process/supervised.js";
+import { SupervisedProcess } from "../../src/actors/processes/supervised.js";
 import { systemRuntime } from "../../src/actors/runtime.js";
 import { defineSource } from "../../src/index.js";
-import { systemClock } from "../../src/record/clock.js";
-import { SILENT_LOG } from "../../src/record/log.js";
+import { systemClock } from "../../src/support/clock.js";
+import { SILENT_LOG } from "../../src/support/logger.js";
 import { range, until } from "../support/basics.js";
 import { cli, jsonLines, startCli } from "../support/cli.js";
 import { scratch } from "../support/files.js";

@@ -4,7 +4,7 @@ import { gzipSync } from "node:zlib";
 import zstd from "@foxglove/wasm-zstd";
 import Database from "better-sqlite3";
 import { describe, expect, test } from "vitest";
-import { OptionError } from "../../src/record/errors.js";
+import { OptionError } from "../../src/support/errors.js";
 import { db3Bytes, mcapBytes, textMessage, textMessages } from "../support/recordings.js";
 import { gist, openSource, replay, scratchFiles } from "./support.js";
 

@@ -2,13 +2,13 @@ import { copyFileSync, mkdirSync, readdirSync, truncateSync, writeFileSync } fro
 import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test, vi } from "vitest";
-import { mcapConfig } from "../../src/plugins/sources/mcap.js";
+import { codecFor } from "../../src/formats/payload.js";
+import { InputFile } from "../../src/formats/recordings/input-file.js";
+import { mergeRecordings } from "../../src/formats/recordings/merge.js";
+import { openRecordings, playRecordings } from "../../src/formats/recordings/play.js";
+import { mcapConfig } from "../../src/plugins/sources/mcap/source.js";
 import { attributesOf } from "../../src/record/attributes.js";
 import { schemaId } from "../../src/record/schema-id.js";
-import { codecFor } from "../../src/wire/payload.js";
-import { InputFile } from "../../src/wire/recording/input-file.js";
-import { mergeRecordings } from "../../src/wire/recording/merge.js";
-import { openRecordings, playRecordings } from "../../src/wire/recording/play.js";
 import {
   mcapBytes,
   recordDb3,

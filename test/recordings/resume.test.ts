@@ -1,7 +1,7 @@
 import { closeSync, openSync, truncateSync, writeSync } from "node:fs";
 import fc from "fast-check";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { fingerprintOf, InputFile } from "../../src/wire/recording/input-file.js";
+import { fingerprintOf, InputFile } from "../../src/formats/recordings/input-file.js";
 import { mcapBytes, textMessage, textMessages } from "../support/recordings.js";
 import {
   gist,

@@ -1,8 +1,8 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
-import { createMcapSource, mcapConfig } from "../../src/plugins/sources/mcap.js";
-import { systemClock } from "../../src/record/clock.js";
+import { createMcapSource, mcapConfig } from "../../src/plugins/sources/mcap/source.js";
+import { systemClock } from "../../src/support/clock.js";
 import { scratch } from "../support/files.js";
 import { db3Bytes, mcapBytes, textMessage } from "../support/recordings.js";
 

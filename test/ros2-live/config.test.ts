@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
 import { ros2LiveSource } from "../../src/plugins/sources/ros2-live/source.js";
-import { OptionError } from "../../src/record/errors.js";
+import { OptionError } from "../../src/support/errors.js";
 import { scratch } from "../support/files.js";
 import { sourceContext, writeMsg } from "./support.js";
 

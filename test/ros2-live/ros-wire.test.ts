@@ -1,8 +1,8 @@
 import { describe, expect, it } from "vitest";
-import { parseAttachment } from "../../src/wire/ros/attachment.js";
-import { parseDataKey, topicKeyExpr } from "../../src/wire/ros/keys.js";
-import { latchingOf } from "../../src/wire/ros/player.js";
-import { parseToken } from "../../src/wire/ros/tokens.js";
+import { parseAttachment } from "../../src/protocols/ros/attachment.js";
+import { parseDataKey, topicKeyExpr } from "../../src/protocols/ros/keys.js";
+import { latchingOf } from "../../src/protocols/ros/player.js";
+import { parseToken } from "../../src/protocols/ros/tokens.js";
 import { cli } from "../support/cli.js";
 import { freePort } from "../support/network.js";
 

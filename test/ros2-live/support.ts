@@ -1,6 +1,6 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { systemClock } from "../../src/record/clock.js";
+import { systemClock } from "../../src/support/clock.js";
 
 export function writeMsg(dir, type, text) {
   const path = join(dir, `${type}.msg`);

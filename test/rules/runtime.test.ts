@@ -3,7 +3,7 @@ import Database from "better-sqlite3";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { parseConfigObject } from "../../src/config/parse.js";
 import { defineCondition, defineRule } from "../../src/index.js";
-import { systemClock } from "../../src/record/clock.js";
+import { systemClock } from "../../src/support/clock.js";
 import { until } from "../support/basics.js";
 import { scratch } from "../support/files.js";
 import { configFor, ledger, memoryStore, started } from "../support/rig.js";

@@ -1,9 +1,9 @@
+import { encoderFor } from "../../src/formats/cdr/encoder.js";
+import { openDefinitions } from "../../src/formats/msg/definitions.js";
 import { defineSource } from "../../src/index.js";
 import { openFleetStore } from "../../src/plugins/fleet-store.js";
 import { builtInRules } from "../../src/plugins/rules/built-in.js";
-import { Wakeup } from "../../src/streams/wakeup.js";
-import { encoderFor } from "../../src/wire/cdr/encoder.js";
-import { openDefinitions } from "../../src/wire/msg/definitions.js";
+import { Wakeup } from "../../src/support/notifier.js";
 import { range } from "../support/basics.js";
 
 export const START_S = 1_700_000_000;

@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { parse, stringify } from "yaml";
-import { parseJson } from "../../src/wire/json.js";
+import { parseJson } from "../../src/formats/json/json.js";
 import { readMcap } from "../blackbox/support.js";
 import { driving, during, odometryMessages } from "../rules/support.js";
 import { until } from "../support/basics.js";

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
-import { parseJson } from "../../src/wire/json.js";
+import { parseJson } from "../../src/formats/json/json.js";
 import {
   at,
   bag,

@@ -7,8 +7,8 @@ import { createServer as createTlsServer } from "node:tls";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { expect, onTestFinished, vi } from "vitest";
+import { parseJson } from "../../src/formats/json/json.js";
 import { createEngine } from "../../src/index.js";
-import { parseJson } from "../../src/wire/json.js";
 import { scratch } from "../support/files.js";
 
 export const run = promisify(execFile);

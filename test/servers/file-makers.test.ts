@@ -1,9 +1,9 @@
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it } from "vitest";
-import { encoderFor } from "../../src/wire/cdr/encoder.js";
-import { openDefinitions } from "../../src/wire/msg/definitions.js";
-import { flushEventDefinition } from "../../src/wire/ros/flush-event.js";
+import { encoderFor } from "../../src/formats/cdr/encoder.js";
+import { openDefinitions } from "../../src/formats/msg/definitions.js";
+import { flushEventDefinition } from "../../src/protocols/ros/flush-event.js";
 import { node, saved } from "../dc/support.js";
 import { distance, filesIn, grid, image, QUARTERS, quartersOf } from "../makers/support.js";
 import { until } from "../support/basics.js";

@@ -2,7 +2,7 @@ import { appendFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { beforeAll, expect, test } from "vitest";
-import { openDefinitions } from "../../src/wire/msg/definitions.js";
+import { openDefinitions } from "../../src/formats/msg/definitions.js";
 import { until } from "../support/basics.js";
 import { cli, startCli } from "../support/cli.js";
 import { scratch } from "../support/files.js";

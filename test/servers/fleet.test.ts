@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { partitionOf } from "../../src/wire/kafka/partitioner.js";
+import { partitionOf } from "../../src/protocols/kafka/partitioner.js";
 import { writeOdometry } from "../fleet/support.js";
 import { range } from "../support/basics.js";
 import { startCli } from "../support/cli.js";

@@ -3,7 +3,7 @@ import { rmSync, statSync, truncateSync } from "node:fs";
 import { join } from "node:path";
 import Database from "better-sqlite3";
 import { expect, onTestFinished, test } from "vitest";
-import { kafkaReadings } from "../../src/plugins/sources/fleet/kafka-readings.js";
+import { kafkaReadings } from "../../src/fleet/sources/kafka-readings.js";
 import { range } from "../support/basics.js";
 import { scratch } from "../support/files.js";
 import { configFor, ledger, memoryStore, started } from "../support/rig.js";

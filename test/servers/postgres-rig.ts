@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import pg from "pg";
 import { onTestFinished } from "vitest";
-import { parseJson } from "../../src/wire/json.js";
+import { parseJson } from "../../src/formats/json/json.js";
 import { pipeline, setting, watch } from "./delivery-rig.js";
 
 export const serverUrl = new URL(setting("DC_TEST_POSTGRES_URL"));

@@ -1,5 +1,5 @@
 import { describe, expect, onTestFinished, test } from "vitest";
-import { postgresDestination } from "../../src/plugins/destinations/postgres.js";
+import { postgresDestination } from "../../src/plugins/destinations/postgres/destination.js";
 import { RECORD_SHAPE } from "../../src/record/shape.js";
 import { deadReasons, settled } from "../destinations/engine.js";
 import { records } from "../destinations/support.js";

@@ -1,7 +1,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import fc from "fast-check";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { packValue } from "../../src/wire/msgpack.js";
+import { packValue } from "../../src/formats/msgpack/index.js";
 import { destinationContract } from "../destinations/contract.js";
 import { deadReasons, rawSource, settled } from "../destinations/engine.js";
 import { range } from "../support/basics.js";

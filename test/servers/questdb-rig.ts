@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { onTestFinished } from "vitest";
-import { parseJson } from "../../src/wire/json.js";
+import { parseJson } from "../../src/formats/json/json.js";
 import { setting } from "./delivery-rig.js";
 
 export const url = setting("DC_TEST_QUESTDB_HTTP_URL");

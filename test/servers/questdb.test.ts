@@ -1,6 +1,6 @@
 import { createServer, request as forward } from "node:http";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { parseJson } from "../../src/wire/json.js";
+import { parseJson } from "../../src/formats/json/json.js";
 import { destinationContract } from "../destinations/contract.js";
 import { deadReasons, settled } from "../destinations/engine.js";
 import { range } from "../support/basics.js";

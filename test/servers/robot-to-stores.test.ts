@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
-import { askControl } from "../../src/wire/control.js";
+import { askControl } from "../../src/protocols/local/control.js";
 import { cli, startCli } from "../support/cli.js";
 import { hasRecordings, recordings, scratch } from "../support/files.js";
 import { freePort } from "../support/network.js";

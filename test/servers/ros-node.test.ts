@@ -1,9 +1,9 @@
 import { describe, expect, it } from "vitest";
-import { systemClock as clock } from "../../src/record/clock.js";
-import { openDefinitions } from "../../src/wire/msg/definitions.js";
-import { RosNode } from "../../src/wire/ros/node.js";
-import { RosPublisher } from "../../src/wire/ros/publisher.js";
-import { serveTrigger } from "../../src/wire/ros/trigger.js";
+import { openDefinitions } from "../../src/formats/msg/definitions.js";
+import { RosNode } from "../../src/protocols/ros/node.js";
+import { RosPublisher } from "../../src/protocols/ros/publisher.js";
+import { serveTrigger } from "../../src/protocols/ros/trigger.js";
+import { systemClock as clock } from "../../src/support/clock.js";
 import { until } from "../support/basics.js";
 import { newDomain, sessionAt, shared, startPeer } from "./zenoh-rig.js";
 

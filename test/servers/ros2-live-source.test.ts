@@ -1,9 +1,9 @@
 import { describe, expect, it, onTestFinished } from "vitest";
+import { codecFor } from "../../src/formats/payload.js";
 import { ros2LiveSource } from "../../src/plugins/sources/ros2-live/source.js";
 import { attributesOf } from "../../src/record/attributes.js";
-import { systemClock } from "../../src/record/clock.js";
 import { schemaId } from "../../src/record/schema-id.js";
-import { codecFor } from "../../src/wire/payload.js";
+import { systemClock } from "../../src/support/clock.js";
 import { Books, sourceContext, writeMsg } from "../ros2-live/support.js";
 import { until } from "../support/basics.js";
 import { scratch } from "../support/files.js";

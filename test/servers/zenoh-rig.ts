@@ -7,7 +7,7 @@ import { connect } from "node:net";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 import { onTestFinished } from "vitest";
-import { openSession } from "../../src/wire/zenoh/open-session.js";
+import { openSession } from "../../src/protocols/zenoh/open-session.js";
 import { until } from "../support/basics.js";
 import { freePort } from "../support/network.js";
 

@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { systemClock } from "../../src/record/clock.js";
-import { intersects } from "../../src/wire/zenoh/key-expr.js";
-import { openSession } from "../../src/wire/zenoh/open-session.js";
+import { intersects } from "../../src/protocols/zenoh/key-expr.js";
+import { openSession } from "../../src/protocols/zenoh/open-session.js";
+import { systemClock } from "../../src/support/clock.js";
 import { until } from "../support/basics.js";
 import { freePort } from "../support/network.js";
 import { newDomain, ownNetwork, sessionAt, shared, startPeer } from "./zenoh-rig.js";

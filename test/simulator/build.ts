@@ -12,11 +12,11 @@ const standIns = join(here, "stand-ins.ts");
 const SEAMS = {
   "storage/folder-writer.ts": ["./writer-lock.js"],
   "storage/dead-letters.ts": ["./sqlite.js", "node:fs"],
-  "wire/control.ts": ["./folder-socket.js"],
-  "actors/files/status-source.ts": ["../../wire/folder-socket.js"],
-  "actors/files/roots.ts": ["node:fs/promises"],
+  "protocols/local/control.ts": ["./folder-socket.js"],
+  "actors/uploads/status-source.ts": ["../../protocols/local/folder-socket.js"],
+  "actors/uploads/roots.ts": ["node:fs/promises"],
   "plugins/sources/forward/server.ts": ["./listener.js", "node:timers/promises"],
-  "plugins/destinations/forward/link.ts": ["node:net"],
+  "plugins/destinations/forward/socket.ts": ["node:net"],
   "plugins/destinations/forward/hop.ts": ["node:crypto"],
   "plugins/destinations/forward/session.ts": ["node:crypto"],
 };
@@ -45,7 +45,7 @@ export async function buildSimulator() {
       const seams = SEAMS[relative(join(root, "src"), asked.importer)];
       return seams?.includes(asked.path) ? { path: standIns } : undefined;
     });
-    bundler.onLoad({ filter: /src\/(storage|actors\/(shipper|files))\/.*\.ts$/ }, ({ path }) => ({
+    bundler.onLoad({ filter: /src\/(storage|actors\/(shipper|uploads))\/.*\.ts$/ }, ({ path }) => ({
       contents: withSites(path, sites),
       loader: "ts",
     }));

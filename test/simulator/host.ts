@@ -1,6 +1,6 @@
 import { Subject } from "rxjs";
 import { Supervisor } from "../../src/actors/supervisor.js";
-import { Wakeup } from "../../src/streams/wakeup.js";
+import { Wakeup } from "../../src/support/notifier.js";
 import { MemoryDisk } from "../support/memory-disk.js";
 import { diskOf } from "./process-disk.js";
 

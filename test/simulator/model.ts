@@ -1,7 +1,7 @@
 /** What was given to the engine, and what of it was acknowledged. It knows nothing of the log. */
 import { CdrWriter } from "@foxglove/cdr";
-import { defineSource } from "../../src/plugins/source.js";
-import { Wakeup } from "../../src/streams/wakeup.js";
+import { defineSource } from "../../src/plugins/api/source.js";
+import { Wakeup } from "../../src/support/notifier.js";
 import { running } from "./timeline.js";
 
 const TOPICS = ["/a", "/b", "/dc/alerts", "/maps"];

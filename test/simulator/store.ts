@@ -1,5 +1,5 @@
-import { defineDestination } from "../../src/plugins/destination.js";
-import { BadRecordError } from "../../src/record/errors.js";
+import { defineDestination } from "../../src/plugins/api/destination.js";
+import { BadRecordError } from "../../src/support/errors.js";
 import { running } from "./timeline.js";
 
 /**

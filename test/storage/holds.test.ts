@@ -1,8 +1,8 @@
 import { expect, onTestFinished, test } from "vitest";
 import { systemRuntime } from "../../src/actors/runtime.js";
-import { Room } from "../../src/actors/shipper/room.js";
-import { SILENT_LOG } from "../../src/record/log.js";
+import { Room } from "../../src/actors/shipper/commit/disk-quota.js";
 import { FolderWriter } from "../../src/storage/folder-writer.js";
+import { SILENT_LOG } from "../../src/support/logger.js";
 import { scratch } from "../support/files.js";
 
 const channel = {

@@ -1,11 +1,11 @@
 import { expect, test } from "vitest";
-import { systemClock } from "../../src/record/clock.js";
-import { Books } from "../../src/storage/books.js";
 import { DataFolder } from "../../src/storage/data-folder.js";
 import { makeDirDurably } from "../../src/storage/disk.js";
 import { FolderWriter } from "../../src/storage/folder-writer.js";
+import { StateSlots } from "../../src/storage/ledger/checkpoint-files.js";
+import { Books } from "../../src/storage/ledger/ledger-state.js";
 import { Lane } from "../../src/storage/log/lane.js";
-import { StateSlots } from "../../src/storage/state-slots.js";
+import { systemClock } from "../../src/support/clock.js";
 import { range, until } from "../support/basics.js";
 import { scratch } from "../support/files.js";
 import { failure, MemoryDisk } from "../support/memory-disk.js";

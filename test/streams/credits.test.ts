@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { pump } from "../../src/streams/credits.js";
-import { Inbox } from "../../src/streams/inbox.js";
+import { Inbox } from "../../src/support/bounded-queue.js";
 
 test("batches go in order, and never more than one past the window", async () => {
   const sizes = fc.array(fc.integer({ min: 1, max: 50 }));

@@ -5,7 +5,7 @@ import { fileURLToPath } from "node:url";
 import { pino } from "pino";
 import { expect, it, onTestFinished } from "vitest";
 import { createEngine } from "../../src/index.js";
-import { askControl } from "../../src/wire/control.js";
+import { askControl } from "../../src/protocols/local/control.js";
 import { until } from "../support/basics.js";
 import { cli, jsonLines, startCli } from "../support/cli.js";
 import { scratch } from "../support/files.js";

@@ -1,5 +1,5 @@
-import { type Clock, sleep } from "../../record/clock.js";
-import { messageOf } from "../../record/errors.js";
+import { type Clock, sleep } from "../../support/clock.js";
+import { messageOf } from "../../support/errors.js";
 import { within } from "../connection.js";
 
 const BEATS_PER_TIMEOUT = 4;

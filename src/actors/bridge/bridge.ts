@@ -1,5 +1,6 @@
 import { describeFault } from "../../config/faults.js";
 import type { SourceEntry } from "../../config/model.js";
+import { totalOf } from "../../record/counts.js";
 import {
   addCounts,
   EMIT_SOURCE,
@@ -7,10 +8,9 @@ import {
   type Status,
   sourceStatus,
 } from "../../record/ledger.js";
-import { totalOf } from "../../record/tally.js";
-import { Wakeup } from "../../streams/wakeup.js";
-import { absentInputs } from "../collection/absent-inputs.js";
-import { Collection } from "../collection/collection.js";
+import { Wakeup } from "../../support/notifier.js";
+import { absentInputs } from "../measurements/absent-inputs.js";
+import { Collection } from "../measurements/collection.js";
 import type { Bond } from "./bonds.js";
 import { Emitter } from "./emitter.js";
 import { Feed } from "./feed.js";

@@ -1,5 +1,5 @@
 import type { RoutedRecord } from "../../record/routed.js";
-import type { ShipperPort } from "../shipping.js";
+import type { ShipperPort } from "../shipper/port.js";
 
 /** Calls the `delivered` of one Source's batches, in order. One question covers many batches. */
 export class Confirmations {

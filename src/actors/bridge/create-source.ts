@@ -1,8 +1,8 @@
 import { blamingEntry } from "../../config/faults.js";
 import type { Config, SourceEntry } from "../../config/model.js";
-import type { Source, SourceContext } from "../../plugins/source.js";
+import type { Source, SourceContext } from "../../plugins/api/source.js";
 import type { Runtime } from "../runtime.js";
-import { batchBytesOf } from "../shipper/room.js";
+import { batchBytesOf } from "../shipper/commit/disk-quota.js";
 
 type Callbacks = Pick<
   SourceContext,

@@ -1,8 +1,8 @@
 import { describeFault, type Fault, refuse } from "../../config/faults.js";
 import type { Config } from "../../config/model.js";
 import type { Dataset } from "../../plugins/datasets/dataset.js";
-import type { Logger } from "../../record/log.js";
 import type { Channel } from "../../record/record.js";
+import type { Logger } from "../../support/logger.js";
 
 /** A message names a topic, and topics have no limit, so the warnings need one. */
 const WARNINGS_MAX = 1000;

@@ -1,9 +1,9 @@
-import type { NewRecord } from "../../plugins/source.js";
+import type { NewRecord } from "../../plugins/api/source.js";
 import { EMIT_SOURCE } from "../../record/ledger.js";
 import { isLogged, type RoutedRecord, weightOf } from "../../record/routed.js";
-import { Inbox, type InboxLimits } from "../../streams/inbox.js";
+import { Inbox, type InboxLimits } from "../../support/bounded-queue.js";
+import type { BridgeParts } from "./deps.js";
 import { type BatchContent, contentOf } from "./intake.js";
-import type { BridgeParts } from "./parts.js";
 import { Router } from "./router.js";
 import { passBatch, showBatch } from "./service.js";
 import { ValuePacker } from "./values.js";

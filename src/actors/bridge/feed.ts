@@ -1,7 +1,7 @@
 import type { CollectorEntry } from "../../config/model.js";
 import type { RoutedRecord } from "../../record/routed.js";
 import { matchesTopic } from "../../record/topic.js";
-import { Turns } from "../../storage/turns.js";
+import { Turns } from "../../support/mutex.js";
 
 /** One batch of a recording, and what those before a listener have made of it. */
 export interface Round {

@@ -1,6 +1,5 @@
-import type { NewRecord, SourceBatch } from "../../plugins/source.js";
-import type { Clock } from "../../record/clock.js";
-import { BadRecordError, messageOf } from "../../record/errors.js";
+import type { NewRecord, SourceBatch } from "../../plugins/api/source.js";
+import { plus, tallyOf } from "../../record/counts.js";
 import type { SourceCounts } from "../../record/ledger.js";
 import type { RawRecord } from "../../record/record.js";
 import {
@@ -10,7 +9,8 @@ import {
   type RoutedRecord,
   weightOf,
 } from "../../record/routed.js";
-import { plus, tallyOf } from "../../record/tally.js";
+import type { Clock } from "../../support/clock.js";
+import { BadRecordError, messageOf } from "../../support/errors.js";
 import type { Router } from "./router.js";
 import { recordFault, ValuePacker } from "./values.js";
 

@@ -1,6 +1,6 @@
-import type { BlackBox } from "../blackbox/service.js";
-import type { FilesService } from "../files/service.js";
-import type { Watch } from "../watch/service.js";
+import type { BlackBox } from "../black-box/service.js";
+import type { Watch } from "../rules/rule-engine.js";
+import type { FilesService } from "../uploads/service.js";
 import type { ServiceParts } from "./service.js";
 
 /** In the order in which they feed each other: an Alert makes a capture, and that a File. */
@@ -14,8 +14,8 @@ export interface Services {
 export async function loadServices(parts: ServiceParts): Promise<Services> {
   const { watch, captures, files } = parts.config;
   return {
-    ...(watch && { watch: new (await import("../watch/service.js")).Watch(parts) }),
-    ...(captures && { blackBox: new (await import("../blackbox/service.js")).BlackBox(parts) }),
-    ...(files && { files: new (await import("../files/service.js")).FilesService(parts) }),
+    ...(watch && { watch: new (await import("../rules/rule-engine.js")).Watch(parts) }),
+    ...(captures && { blackBox: new (await import("../black-box/service.js")).BlackBox(parts) }),
+    ...(files && { files: new (await import("../uploads/service.js")).FilesService(parts) }),
   };
 }

@@ -1,8 +1,8 @@
 import type { SourceEntry } from "../../config/model.js";
-import type { Source, SourceBatch } from "../../plugins/source.js";
+import type { Source, SourceBatch } from "../../plugins/api/source.js";
 import type { Claim, RoutedChannel, RoutedRecord } from "../../record/routed.js";
 import type { ManagedNode } from "../managed-node.js";
-import type { BridgeParts } from "./parts.js";
+import type { BridgeParts } from "./deps.js";
 
 export type ServiceParts = Omit<BridgeParts, "feed" | "services">;
 

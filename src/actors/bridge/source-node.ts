@@ -1,22 +1,22 @@
 import type { SourceEntry } from "../../config/model.js";
-import type { Source, SourceBatch } from "../../plugins/source.js";
+import type { Source, SourceBatch } from "../../plugins/api/source.js";
 import { applyChanges } from "../../record/changes.js";
+import { totalOf } from "../../record/counts.js";
 import { addCounts, NO_COUNTS, type NodeHealth, type SourceCounts } from "../../record/ledger.js";
 import type { JsonValue, Schema } from "../../record/record.js";
 import type { RoutedBatch, RoutedRecord } from "../../record/routed.js";
-import { totalOf } from "../../record/tally.js";
 import { pump } from "../../streams/credits.js";
+import { LossLog } from "../../support/log-limiter.js";
+import { OutageLog } from "../../support/outage-log.js";
 import { Connection, within } from "../connection.js";
-import { LossLog } from "../loss-log.js";
 import { ManagedNode } from "../managed-node.js";
-import { OutageLog } from "../outage-log.js";
 import type { Runtime } from "../runtime.js";
 import { runtimeAt } from "../spawn.js";
 import type { Bond } from "./bonds.js";
 import { Confirmations } from "./confirmations.js";
 import { createSource } from "./create-source.js";
+import type { BridgeParts } from "./deps.js";
 import { Intake } from "./intake.js";
-import type { BridgeParts } from "./parts.js";
 import { Router } from "./router.js";
 import { passBatch, showBatch } from "./service.js";
 

@@ -1,9 +1,9 @@
-import type { NewRecord } from "../../plugins/source.js";
-import type { Clock } from "../../record/clock.js";
-import { BadRecordError } from "../../record/errors.js";
+import { packValue } from "../../formats/msgpack/index.js";
+import type { NewRecord } from "../../plugins/api/source.js";
 import { type Channel, type RawRecord, RECORD_BYTES_MAX } from "../../record/record.js";
 import { topicFault } from "../../record/topic.js";
-import { packValue } from "../../wire/msgpack.js";
+import type { Clock } from "../../support/clock.js";
+import { BadRecordError } from "../../support/errors.js";
 
 /** Topics and attribute names are the user's to choose, so the cache starts afresh at this size. */
 const CHANNELS_MAX = 4096;

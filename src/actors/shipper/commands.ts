@@ -1,15 +1,15 @@
 import { z } from "zod";
-import { ConfigError } from "../../record/errors.js";
+import { askControl } from "../../protocols/local/control.js";
+import { countOf } from "../../record/counts.js";
 import type { Status } from "../../record/ledger.js";
-import { didYouMean } from "../../record/nearest.js";
-import { countOf } from "../../record/tally.js";
 import { DataFolder } from "../../storage/data-folder.js";
 import { FolderWriter } from "../../storage/folder-writer.js";
 import type { Survey } from "../../storage/log/survey.js";
-import { askControl } from "../../wire/control.js";
+import { didYouMean } from "../../support/did-you-mean.js";
+import { ConfigError } from "../../support/errors.js";
 import type { Runtime } from "../runtime.js";
-import { type LetterFilter, type RetryResult, requeue } from "./requeue.js";
-import { Room } from "./room.js";
+import { Room } from "./commit/disk-quota.js";
+import { type LetterFilter, type RetryResult, requeue } from "./commit/requeue.js";
 
 export type Command =
   | { readonly command: "status" | "survey" }

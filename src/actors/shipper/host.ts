@@ -1,12 +1,12 @@
 import { describeFault } from "../../config/faults.js";
-import { codeOf, messageOf } from "../../record/errors.js";
+import { serveControl } from "../../protocols/local/control.js";
 import type { Status } from "../../record/ledger.js";
 import { closedModeOf, SHARED_MODE } from "../../storage/disk.js";
 import { shareDataFolder } from "../../storage/folder.js";
-import { serveControl } from "../../wire/control.js";
+import { codeOf, messageOf } from "../../support/errors.js";
 import { windDown } from "../managed-node.js";
-import type { BridgeRequest, Shipping, ShippingParts } from "../shipping.js";
 import { commandSchema } from "./commands.js";
+import type { BridgeRequest, Shipping, ShippingParts } from "./port.js";
 import { Shipper } from "./shipper.js";
 
 interface HostedShipper extends Shipping {

@@ -1,21 +1,21 @@
 import { datasetsById } from "../../plugins/datasets/dataset.js";
 import { CAPTURES_LANE } from "../../record/capture.js";
+import { countOf } from "../../record/counts.js";
 import type { Status } from "../../record/ledger.js";
 import type { JsonValue, Schema } from "../../record/record.js";
 import type { Hop, RoutedBatch } from "../../record/routed.js";
-import { countOf } from "../../record/tally.js";
-import type { Account } from "../../storage/account.js";
 import { FolderWriter } from "../../storage/folder-writer.js";
-import { type Holding, keepHoldsOf, type LogMark, moveHolds } from "../../storage/holds.js";
+import type { Account } from "../../storage/ledger/destination-state.js";
+import { type Holding, keepHoldsOf, type LogMark, moveHolds } from "../../storage/ledger/holds.js";
 import type { ChannelReader } from "../../storage/log/channel-text.js";
-import { Turns } from "../../storage/turns.js";
-import { Wakeup } from "../../streams/wakeup.js";
-import type { ShipperPort, ShippingParts } from "../shipping.js";
+import { Turns } from "../../support/mutex.js";
+import { Wakeup } from "../../support/notifier.js";
 import { type Command, execute } from "./commands.js";
-import { Committer } from "./committer.js";
-import { DestinationNode, type DestinationSite } from "./destination-node.js";
-import { batchBytesOf, Room } from "./room.js";
-import { Upkeep } from "./upkeep.js";
+import { Upkeep } from "./commit/checkpointer.js";
+import { Committer } from "./commit/committer.js";
+import { batchBytesOf, Room } from "./commit/disk-quota.js";
+import { DestinationNode, type DestinationSite } from "./deliver/destination-node.js";
+import type { ShipperPort, ShippingParts } from "./port.js";
 
 /** Owns the log, acknowledges after fsync, and delivers. */
 export class Shipper implements ShipperPort {

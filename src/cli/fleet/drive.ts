@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { ConfigError } from "../../record/errors.js";
+import { ConfigError } from "../../support/errors.js";
 import { type ConfigOptions, loadForCli } from "../config-file.js";
 import { print, printJson } from "../output.js";
 import { runtimeOf, stopSignal, withRunOptions } from "../running.js";
@@ -15,7 +15,7 @@ interface DriveOptions extends ConfigOptions {
 
 async function drive(given: string | undefined, options: DriveOptions): Promise<void> {
   const { durationFlag, elapsed } = await import("../duration-flag.js");
-  const { loadFleetFile } = await import("../../config/fleet/load.js");
+  const { loadFleetFile } = await import("../../fleet/file/load.js");
   const { Driver } = await import("../../fleet/driver.js");
   const durationMs = durationFlag("--duration", options.duration);
   const file = fleetFileOf(given, options);

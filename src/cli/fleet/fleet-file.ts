@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import type { Command } from "commander";
-import { ConfigError } from "../../record/errors.js";
+import { ConfigError } from "../../support/errors.js";
 import type { DataOptions } from "../options.js";
 
 const USUAL_PLACES = ["config/fleet.yaml", "fleet.yaml"];

@@ -1,13 +1,13 @@
 import type { Command } from "commander";
-import type { GeneratedFile } from "../../fleet/generated.js";
+import type { GeneratedFile } from "../../fleet/generate/generated.js";
 import type { DataOptions } from "../options.js";
 import { withCommonOptions } from "../options.js";
 import { print, printable, printJson } from "../output.js";
 import { fleetFileOf, withFleetFile } from "./fleet-file.js";
 
 async function filesOf(file: string): Promise<GeneratedFile[]> {
-  const { loadFleetFile } = await import("../../config/fleet/load.js");
-  const { generatedFiles } = await import("../../fleet/generated.js");
+  const { loadFleetFile } = await import("../../fleet/file/load.js");
+  const { generatedFiles } = await import("../../fleet/generate/generated.js");
   return generatedFiles(file, (await loadFleetFile(file)).robots);
 }
 
@@ -22,7 +22,7 @@ function shellWord(text: string): string {
 
 async function generate(given: string | undefined, options: DataOptions): Promise<void> {
   const files = await filesOf(fleetFileOf(given, options));
-  await (await import("../../fleet/generated.js")).writeGenerated(files);
+  await (await import("../../fleet/generate/generated.js")).writeGenerated(files);
   for (const { path, state } of files) {
     await report(path, state === "current" ? state : "written", options);
   }

@@ -1,10 +1,10 @@
-import { insist } from "../../actors/insist.js";
-import { OutageLog } from "../../actors/outage-log.js";
 import type { Runtime } from "../../actors/runtime.js";
-import type { KafkaKeys } from "../../config/fleet/sources.js";
+import type { KafkaKeys } from "../../fleet/file/sources.js";
+import type { MockMessage } from "../../fleet/mock/mock-fleet.js";
 import { Cluster } from "../../plugins/destinations/kafka/connection.js";
 import { Producer, requestFrom } from "../../plugins/destinations/kafka/producer.js";
-import type { MockMessage } from "../../plugins/sources/fleet/mock-fleet.js";
+import { OutageLog } from "../../support/outage-log.js";
+import { insist } from "../../support/retry.js";
 
 const REQUEST_BYTES: number = 512 * 1024;
 

@@ -1,13 +1,13 @@
-import type { Fleet } from "../../config/fleet/load.js";
+import type { Fleet } from "../../fleet/file/load.js";
 import {
   FAULT_KINDS,
   type MockFault,
   type MockSettings,
   robotsUpTo,
-} from "../../plugins/sources/fleet/mock-fleet.js";
-import type { DrivenRobot } from "../../plugins/sources/fleet/motion.js";
-import { ConfigError } from "../../record/errors.js";
-import { didYouMean } from "../../record/nearest.js";
+} from "../../fleet/mock/mock-fleet.js";
+import type { DrivenRobot } from "../../fleet/mock/motion.js";
+import { didYouMean } from "../../support/did-you-mean.js";
+import { ConfigError } from "../../support/errors.js";
 import { durationFlag } from "../duration-flag.js";
 
 const RATE_HZ_MAX = 1000;

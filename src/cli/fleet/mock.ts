@@ -1,8 +1,8 @@
 import { resolve } from "node:path";
 import type { Command } from "commander";
 import type { Runtime } from "../../actors/runtime.js";
-import type { Fleet } from "../../config/fleet/load.js";
-import type { MockFleet, MockSettings } from "../../plugins/sources/fleet/mock-fleet.js";
+import type { Fleet } from "../../fleet/file/load.js";
+import type { MockFleet, MockSettings } from "../../fleet/mock/mock-fleet.js";
 import { type ListenOptions, listenOption, withConsole } from "../listen.js";
 import { print, printJson } from "../output.js";
 import { type RunOptions, runEngine, runtimeOf, stopSignal, withRunOptions } from "../running.js";
@@ -46,8 +46,8 @@ async function runAll(
   runtime: Runtime,
   options: MockOptions,
 ): Promise<void> {
-  const { configOfFleet } = await import("../../config/fleet/load.js");
-  const { mockReadings } = await import("../../plugins/sources/fleet/mock-readings.js");
+  const { configOfFleet } = await import("../../fleet/file/load.js");
+  const { mockReadings } = await import("../../fleet/mock/mock-readings.js");
   const { ConfiguredEngine } = await import("../../engine.js");
   const standIn = { id: "mock", definition: mockReadings(mock), payload: "reading" } as const;
   const checked = await configOfFleet(fleet, { standIn, dataDir: options.dataDir });
@@ -72,8 +72,8 @@ async function warnOfMisfire(
 }
 
 async function mockFleet(given: string | undefined, options: MockOptions): Promise<void> {
-  const { loadFleetFile } = await import("../../config/fleet/load.js");
-  const { MockFleet } = await import("../../plugins/sources/fleet/mock-fleet.js");
+  const { loadFleetFile } = await import("../../fleet/file/load.js");
+  const { MockFleet } = await import("../../fleet/mock/mock-fleet.js");
   const { mockSettings } = await import("./mock-options.js");
   const fleet = await loadFleetFile(fleetFileOf(given, options));
   const settings = mockSettings(fleet, options);

@@ -1,8 +1,8 @@
 /** The Destinations of the node `dc_bridge`, in the dialect before passthrough and after. */
 import { z } from "zod";
-import { addressText, tcpPort } from "../../plugins/endpoint.js";
+import { addressText, tcpPort } from "../../plugins/api/endpoint.js";
 import { FILES_TOPIC } from "../../record/files.js";
-import { didYouMean } from "../../record/nearest.js";
+import { didYouMean } from "../../support/did-you-mean.js";
 import { filesDestinationOf } from "./files.js";
 import type { Param } from "./param.js";
 import type { Placed } from "./placed.js";

@@ -3,7 +3,7 @@
 import { z } from "zod";
 import { builtInConditions } from "../../plugins/conditions/built-in.js";
 import { absoluteTopic } from "../../plugins/measurements/options.js";
-import { FLUSH_TOPIC } from "../../wire/ros/flush-event.js";
+import { FLUSH_TOPIC } from "../../protocols/ros/flush-event.js";
 import { plainKind } from "../entries.js";
 import { DC_CONDITION_LISTS } from "../measurement.js";
 import type { Param } from "./param.js";

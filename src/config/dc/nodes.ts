@@ -1,5 +1,5 @@
 /** A ROS 2 params file: `<node>: ros__parameters: …`, and what of it nobody reads. */
-import { didYouMean } from "../../record/nearest.js";
+import { didYouMean } from "../../support/did-you-mean.js";
 import { isMapping } from "../mapping.js";
 import type { KeyPath } from "../model.js";
 import { type Findings, Param } from "./param.js";

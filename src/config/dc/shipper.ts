@@ -1,5 +1,5 @@
 /** Who ships for a DC file, and where its data folder and its gate are. */
-import { addressText, tcpPort } from "../../plugins/endpoint.js";
+import { addressText, tcpPort } from "../../plugins/api/endpoint.js";
 import { DEFAULT_VECTOR_ADDRESS } from "../vector/keys.js";
 import type { Nodes } from "./nodes.js";
 import { Placed, unlessEmpty } from "./placed.js";

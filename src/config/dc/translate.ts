@@ -1,6 +1,6 @@
 /** A DC 2.0 params file becomes a configuration of our own form, which is all that runs. */
 
-import { didYouMean } from "../../record/nearest.js";
+import { didYouMean } from "../../support/did-you-mean.js";
 import { describeFault, type Fault, refuse } from "../faults.js";
 import type { KeyPath, Provenance } from "../model.js";
 import type { Translated } from "../origins.js";

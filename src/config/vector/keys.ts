@@ -1,7 +1,7 @@
 import { isIP } from "node:net";
 import { z } from "zod";
-import type { Address } from "../../plugins/endpoint.js";
-import { size } from "../../plugins/options.js";
+import type { Address } from "../../plugins/api/endpoint.js";
+import { size } from "../../plugins/api/options.js";
 
 export const DEFAULT_VECTOR_ADDRESS: Address = { host: "127.0.0.1", port: 24224 };
 

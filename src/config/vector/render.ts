@@ -1,8 +1,8 @@
 import { isIP } from "node:net";
 import { join } from "node:path";
 import { stringify } from "smol-toml";
+import { addressText } from "../../plugins/api/endpoint.js";
 import { builtInDestinations } from "../../plugins/built-in.js";
-import { addressText } from "../../plugins/endpoint.js";
 import { type Fault, refuse } from "../faults.js";
 import { isMapping } from "../mapping.js";
 import type { Config, DestinationEntry, KeyPath } from "../model.js";

@@ -2,9 +2,9 @@
 
 import { unescape as percentDecoded } from "node:querystring";
 import type { z } from "zod";
+import { stepsOf } from "../../formats/payload-value.js";
+import { addressText } from "../../plugins/api/endpoint.js";
 import type { builtInDestinations } from "../../plugins/built-in.js";
-import { addressText } from "../../plugins/endpoint.js";
-import { stepsOf } from "../../wire/payload-value.js";
 import type { KeyPath } from "../model.js";
 import { isPathKey, pathOf } from "./vrl.js";
 

@@ -1,9 +1,9 @@
 /** Passthrough: TOML files of the user's, whose components join those that are generated. */
 
 import { parse, TomlError } from "smol-toml";
-import { messageOf } from "../../record/errors.js";
-import { didYouMean } from "../../record/nearest.js";
 import { NESTING_MAX } from "../../record/record.js";
+import { didYouMean } from "../../support/did-you-mean.js";
+import { messageOf } from "../../support/errors.js";
 import type { Fault } from "../faults.js";
 import { isMapping } from "../mapping.js";
 import type { Config } from "../model.js";

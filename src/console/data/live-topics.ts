@@ -2,8 +2,9 @@
  * What passes through the engine. Each Record costs a count and a reference; a few times a second
  * the latest ones are copied, and nothing is decoded until a client asks.
  */
-import type { Clock } from "../../record/clock.js";
+
 import type { RoutedChannel, RoutedRecord } from "../../record/routed.js";
+import type { Clock } from "../../support/clock.js";
 import { Rate } from "../rate.js";
 import { Intake } from "./intake.js";
 import { DECODED_BYTES_MAX, type Sample, sampleOf } from "./sample.js";

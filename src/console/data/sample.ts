@@ -1,8 +1,8 @@
-import { cutShort } from "../../actors/inspection/presentable.js";
-import { messageOf } from "../../record/errors.js";
+import { cutShort } from "../../actors/inspector/presentable.js";
+import { codecFor } from "../../formats/payload.js";
 import { idOf, type RoutedRecord } from "../../record/routed.js";
 import { millisOf } from "../../record/time.js";
-import { codecFor } from "../../wire/payload.js";
+import { messageOf } from "../../support/errors.js";
 import type { TailRecord } from "../api.js";
 
 /** Decoding runs on the engine's thread, so an image or a point cloud shows only its size. */

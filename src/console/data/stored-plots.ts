@@ -1,5 +1,5 @@
-import type { Clock } from "../../record/clock.js";
 import { nanosOfMs } from "../../record/time.js";
+import type { Clock } from "../../support/clock.js";
 import type { SeriesQuery } from "../api.js";
 import type { Point } from "./downsample.js";
 import { numberAt } from "./fields.js";

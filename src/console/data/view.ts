@@ -1,4 +1,4 @@
-import type { Clock } from "../../record/clock.js";
+import type { Clock } from "../../support/clock.js";
 import type { Series, SeriesQuery, TailUpdate, Topic, TopicDetail, TopicList } from "../api.js";
 import { Recent } from "../recent.js";
 import { downsample, type Point } from "./downsample.js";

@@ -1,6 +1,6 @@
 import { basename } from "node:path";
 import type { Alert as AlertRow } from "../../record/alert.js";
-import { AlertRefusal } from "../../storage/fleet/types.js";
+import { AlertRefusal } from "../../storage/alerts/types.js";
 import type { Alert, AlertDetail, AlertList } from "../api.js";
 import type { TopicsView } from "../data/view.js";
 import { Refusal } from "../http/reply.js";

@@ -1,8 +1,8 @@
+import { Channels } from "../../actors/rules/channels.js";
+import { Faults } from "../../actors/rules/faults.js";
 import type { Runtime } from "../../actors/runtime.js";
-import { Channels } from "../../actors/watch/channels.js";
-import { Faults } from "../../actors/watch/faults.js";
 import type { Config } from "../../config/model.js";
-import type { WatchSettings } from "../../config/watch.js";
+import type { WatchSettings } from "../../config/rule-engine.js";
 import type { RoutedChannel } from "../../record/routed.js";
 
 /** The robot whose odometry it is, where the message does not say. */

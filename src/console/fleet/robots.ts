@@ -1,10 +1,10 @@
-import type { Mask } from "../../actors/inspection/secrets.js";
 import type { Runtime } from "../../actors/runtime.js";
 import type { Config } from "../../config/model.js";
 import { ONLINE_MS, type Robot as RobotRow } from "../../record/alert.js";
 import type { RoutedRecord } from "../../record/routed.js";
 import { millisOf } from "../../record/time.js";
-import type { FleetStore } from "../../storage/fleet/types.js";
+import type { FleetStore } from "../../storage/alerts/types.js";
+import type { Mask } from "../../support/redact.js";
 import type { FleetUpdate, Robot } from "../api.js";
 import type { History } from "../data/history.js";
 import { colorOf } from "./color.js";

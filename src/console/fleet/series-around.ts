@@ -1,11 +1,11 @@
 /** The plots of an Alert: its robot's motion, from wherever that is kept, and what its Rule watches. */
 
 import type { Config } from "../../config/model.js";
+import { stepsOf } from "../../formats/payload-value.js";
 import type { QuestdbConfig } from "../../plugins/destinations/questdb/config.js";
 import { quoteName } from "../../plugins/destinations/sql-layout.js";
-import { messageOf } from "../../record/errors.js";
 import { matchesTopic } from "../../record/topic.js";
-import { stepsOf } from "../../wire/payload-value.js";
+import { messageOf } from "../../support/errors.js";
 import type { Alert, AlertDetail, Series } from "../api.js";
 import type { Point } from "../data/downsample.js";
 import { seriesOf } from "../data/view.js";

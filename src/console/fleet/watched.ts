@@ -1,6 +1,6 @@
-import type { Mask } from "../../actors/inspection/secrets.js";
-import { type Clock, sleep } from "../../record/clock.js";
-import { messageOf } from "../../record/errors.js";
+import { type Clock, sleep } from "../../support/clock.js";
+import { messageOf } from "../../support/errors.js";
+import type { Mask } from "../../support/redact.js";
 import { Recent } from "../recent.js";
 
 const KEEP_MS = 900;

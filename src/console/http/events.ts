@@ -4,8 +4,8 @@
  */
 import { once, setMaxListeners } from "node:events";
 import type { ServerResponse } from "node:http";
-import { type Clock, sleep } from "../../record/clock.js";
-import { messageOf } from "../../record/errors.js";
+import { type Clock, sleep } from "../../support/clock.js";
+import { messageOf } from "../../support/errors.js";
 import type { Events } from "../api.js";
 import { headersFor } from "./reply.js";
 

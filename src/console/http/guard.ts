@@ -4,7 +4,7 @@ import type { IncomingMessage } from "node:http";
 import { isIP } from "node:net";
 import { hostname } from "node:os";
 import type { ConsoleSettings } from "../../config/console.js";
-import { isLoopback } from "../../plugins/endpoint.js";
+import { isLoopback } from "../../plugins/api/endpoint.js";
 import { Refusal } from "./reply.js";
 
 function firstLabel(name: string): string | undefined {

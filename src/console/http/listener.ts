@@ -2,10 +2,10 @@
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
-import type { Readiness } from "../../actors/shipping.js";
+import type { Readiness } from "../../actors/shipper/port.js";
 import type { ConsoleSettings } from "../../config/console.js";
-import { addressText, isLoopback } from "../../plugins/endpoint.js";
-import { messageOf } from "../../record/errors.js";
+import { addressText, isLoopback } from "../../plugins/api/endpoint.js";
+import { messageOf } from "../../support/errors.js";
 import { guard } from "./guard.js";
 import { Refusal, sendJson } from "./reply.js";
 

@@ -1,6 +1,6 @@
 import type { Runtime } from "../../actors/runtime.js";
 import type { Status } from "../../record/ledger.js";
-import { readWaits } from "../../storage/backlog-age.js";
+import { readWaits } from "../../storage/ledger/backlog-age.js";
 import { Recent } from "../recent.js";
 
 /** Reading the folder costs a read of each segment. */

@@ -1,11 +1,11 @@
-import { cutShort } from "../../actors/inspection/presentable.js";
-import type { Mask } from "../../actors/inspection/secrets.js";
+import { cutShort } from "../../actors/inspector/presentable.js";
 import type { Runtime } from "../../actors/runtime.js";
-import { ownerIdOf } from "../../actors/shipper/requeue.js";
+import { ownerIdOf } from "../../actors/shipper/commit/requeue.js";
+import { codecFor } from "../../formats/payload.js";
 import { millisOf } from "../../record/time.js";
 import { DataFolder } from "../../storage/data-folder.js";
 import type { Letter } from "../../storage/dead-letters.js";
-import { codecFor } from "../../wire/payload.js";
+import type { Mask } from "../../support/redact.js";
 import type { DeadLetter, DeadLetterList } from "../api.js";
 
 const LETTERS_MAX = 200;

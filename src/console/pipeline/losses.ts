@@ -1,5 +1,5 @@
+import type { Tally } from "../../record/counts.js";
 import type { Status } from "../../record/ledger.js";
-import type { Tally } from "../../record/tally.js";
 import type { Loss } from "../api.js";
 
 type Role = "source" | "destination";

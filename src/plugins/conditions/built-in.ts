@@ -1,4 +1,4 @@
-import type { ConditionDefinition } from "../condition.js";
+import type { ConditionDefinition } from "../api/condition.js";
 
 type OlderKinds = typeof import("./older-kinds.js");
 

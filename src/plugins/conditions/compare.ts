@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { defineCondition } from "../condition.js";
+import { defineCondition } from "../api/condition.js";
 import { word } from "../measurements/options.js";
 import { createComparison, OPERATORS } from "./comparison.js";
 import { key } from "./key.js";

@@ -1,5 +1,5 @@
-import type { Condition } from "../condition.js";
-import type { CollectorContext } from "../measurement.js";
+import type { Condition } from "../api/condition.js";
+import type { CollectorContext } from "../api/measurement.js";
 import { lookUp, stepsOfKey } from "./key.js";
 import { wholeMatcher } from "./regex.js";
 

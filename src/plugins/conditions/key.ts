@@ -1,6 +1,6 @@
 /** A key is a JSON pointer without its first slash: `a/0/b`, with `~1` for `/` and `~0` for `~`. */
 import { z } from "zod";
-import { type Path, plainOf } from "../../wire/payload-value.js";
+import { type Path, plainOf } from "../../formats/payload-value.js";
 
 export const key: z.ZodString = z.string().min(1).max(1024);
 

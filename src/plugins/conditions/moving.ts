@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { defineCondition } from "../condition.js";
+import { defineCondition } from "../api/condition.js";
 import { topicName } from "../measurements/options.js";
 import { velocityOf } from "../measurements/robot/twist.js";
 

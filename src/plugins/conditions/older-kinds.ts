@@ -1,6 +1,6 @@
 /** The Conditions that DC has replaced with Compare. Files that name them still run. */
 import { z } from "zod";
-import { defineCondition } from "../condition.js";
+import { defineCondition } from "../api/condition.js";
 import { orderMatters, sampleKey, wholeRegex } from "./compare.js";
 import { type Comparison, createComparison } from "./comparison.js";
 

@@ -1,8 +1,8 @@
 import { type Context, createContext, Script } from "node:vm";
 import { z } from "zod";
-import type { Clock } from "../../record/clock.js";
-import { codeOf, messageOf } from "../../record/errors.js";
-import { quoted } from "../../wire/payload-value.js";
+import { quoted } from "../../formats/payload-value.js";
+import type { Clock } from "../../support/clock.js";
+import { codeOf, messageOf } from "../../support/errors.js";
 
 /** Far more than any sound match takes, even on a busy computer. */
 const MATCH_MS_MAX = 250;

@@ -2,11 +2,11 @@ import { createHash } from "node:crypto";
 import { createReadStream } from "node:fs";
 import { stat } from "node:fs/promises";
 import { z } from "zod";
-import { messageOf } from "../../record/errors.js";
+import { stringifyJson } from "../../formats/json/json.js";
+import { checkNesting, plainOf } from "../../formats/payload-value.js";
 import { NESTING_MAX } from "../../record/record.js";
-import { stringifyJson } from "../../wire/json.js";
-import { checkNesting, plainOf } from "../../wire/payload-value.js";
-import { defineCondition } from "../condition.js";
+import { messageOf } from "../../support/errors.js";
+import { defineCondition } from "../api/condition.js";
 import { escapeStep, key, lookUp, stepsOfKey } from "./key.js";
 import { regex, wholeMatcher } from "./regex.js";
 

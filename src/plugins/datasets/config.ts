@@ -1,8 +1,8 @@
 import { z } from "zod";
+import { PATH_TEXT } from "../../formats/payload-value.js";
 import type { FieldType } from "../../record/dataset.js";
-import { messageOf } from "../../record/errors.js";
-import { PATH_TEXT } from "../../wire/payload-value.js";
-import { duration, topicPattern } from "../options.js";
+import { messageOf } from "../../support/errors.js";
+import { duration, topicPattern } from "../api/options.js";
 import { converterFor } from "./convert.js";
 import {
   isFieldType,

@@ -1,6 +1,6 @@
+import type { PathType } from "../../formats/payload.js";
+import { quoted } from "../../formats/payload-value.js";
 import type { ScalarType } from "../../record/dataset.js";
-import type { PathType } from "../../wire/payload.js";
-import { quoted } from "../../wire/payload-value.js";
 import type { FieldConfig, TimeUnit } from "./config.js";
 import { isFloat, isInteger, partsOf } from "./field-type.js";
 import { nanosecondsOf, rosTimeNs } from "./timestamp.js";

@@ -1,9 +1,9 @@
+import { type Codec, codecFor } from "../../formats/payload.js";
 import type { DatasetField, DatasetLayout } from "../../record/dataset.js";
-import { BadRecordError, messageOf } from "../../record/errors.js";
-import { didYouMean } from "../../record/nearest.js";
 import type { Channel, RawRecord } from "../../record/record.js";
 import { matchesTopic } from "../../record/topic.js";
-import { type Codec, codecFor } from "../../wire/payload.js";
+import { didYouMean } from "../../support/did-you-mean.js";
+import { BadRecordError, messageOf } from "../../support/errors.js";
 import { type DatasetConfig, type FieldConfig, SKEW_FIELD_NAME } from "./config.js";
 import { converterFor } from "./convert.js";
 import { isNumeric } from "./field-type.js";

@@ -1,7 +1,7 @@
-import { didYouMean } from "../../record/nearest.js";
-import type { Codec, Path } from "../../wire/payload.js";
-import { valueAt } from "../../wire/payload-value.js";
-import { ReadingScan, SCANNED_PATHS } from "../../wire/reading-scan.js";
+import { ReadingScan, SCANNED_PATHS } from "../../formats/json/reading-scan.js";
+import type { Codec, Path } from "../../formats/payload.js";
+import { valueAt } from "../../formats/payload-value.js";
+import { didYouMean } from "../../support/did-you-mean.js";
 import { stepsOfKey } from "../conditions/key.js";
 import type { DatasetConfig } from "./config.js";
 import { type Converter, canConvert, converterFor, type Target } from "./convert.js";

@@ -1,4 +1,4 @@
-import { parseTime } from "../../wire/recording/selection.js";
+import { parseTime } from "../../formats/recordings/selection.js";
 import type { TimeUnit } from "./config.js";
 
 const DIGITS_TO_NS: Readonly<Record<string, number>> = { s: 9, ms: 6, us: 3, ns: 0 };

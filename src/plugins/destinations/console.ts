@@ -2,7 +2,7 @@ import {
   type DestinationBatch,
   type DestinationDefinition,
   defineDestination,
-} from "../destination.js";
+} from "../api/destination.js";
 
 /** Resolves once the system has taken the lines, so a slow reader slows the Destination. */
 function printBatch({ records, signal }: DestinationBatch): Promise<void> {

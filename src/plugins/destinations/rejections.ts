@@ -1,5 +1,5 @@
-import { BadRecordError } from "../../record/errors.js";
 import type { DcRecord } from "../../record/record.js";
+import { BadRecordError } from "../../support/errors.js";
 
 /** How many Records in a row are parked at once: before the server has taken any, and after. */
 const IN_A_ROW_UNPROVEN = 10;

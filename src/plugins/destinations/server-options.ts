@@ -1,6 +1,6 @@
 /** Keys that the Destinations on a server share. No message quotes a value: it may be a secret. */
 import { z } from "zod";
-import { timeout } from "../options.js";
+import { timeout } from "../api/options.js";
 
 export const serverTimeout: typeof timeout = timeout.describe(
   "A server that is silent for this long is in an outage.",

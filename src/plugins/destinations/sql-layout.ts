@@ -1,7 +1,7 @@
 /** How a Dataset becomes a table, and how that table follows its changes, in any SQL store. */
 import type { DatasetField, DatasetLayout, FieldType } from "../../record/dataset.js";
-import { ConfigError } from "../../record/errors.js";
 import type { DcRecord } from "../../record/record.js";
+import { ConfigError } from "../../support/errors.js";
 import { isFloat, isInteger, partsOf, typeOf } from "../datasets/field-type.js";
 import { isSameUnit } from "../datasets/units.js";
 

@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { ConfigError } from "../../record/errors.js";
-import { type DestinationDefinition, defineDestination } from "../destination.js";
-import { address } from "../endpoint.js";
+import { ConfigError } from "../../support/errors.js";
+import { type DestinationDefinition, defineDestination } from "../api/destination.js";
+import { address } from "../api/endpoint.js";
 
 const config = z.strictObject({
   address: address().describe("Where the other Vector's `vector` source listens."),

@@ -1,4 +1,4 @@
-import type { MeasurementDefinition } from "../measurement.js";
+import type { MeasurementDefinition } from "../api/measurement.js";
 
 /** Each module is loaded only when a configuration names its kind. */
 export const builtInMeasurements = {

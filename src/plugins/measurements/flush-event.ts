@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
-import { defineMeasurement } from "../measurement.js";
+import { defineMeasurement } from "../api/measurement.js";
 import { COUNT, NUMBER, objectOf, TEXT } from "./sample-schema.js";
 
 const NS_PER_S = 1_000_000_000n;

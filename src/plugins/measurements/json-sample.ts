@@ -1,4 +1,4 @@
-import { parseJson } from "../../wire/json.js";
+import { parseJson } from "../../formats/json/json.js";
 
 export function isObject(value: unknown): value is Record<string, unknown> {
   const isList = Array.isArray(value) || value instanceof Uint8Array;

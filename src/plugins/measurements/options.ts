@@ -1,6 +1,6 @@
 /** Kinds of value that the Measurements and Conditions share, written as DC writes them. */
 import { z } from "zod";
-import { duration, topicPattern } from "../options.js";
+import { duration, topicPattern } from "../api/options.js";
 
 /** ROS resolves a name without a slash in the node's namespace, which for DC is the root. */
 export function absoluteTopic(name: string): string {

@@ -1,4 +1,4 @@
-import type { RuleDefinition } from "../rule.js";
+import type { RuleDefinition } from "../api/rule.js";
 
 /** Each module is loaded only when a configuration names its kind. */
 export const builtInRules = {

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { Reading } from "../../record/reading.js";
-import { defineRule, type Rule, type RuleAlert } from "../rule.js";
-import { Calm, resolveAfter } from "./calm.js";
+import { defineRule, type Rule, type RuleAlert } from "../api/rule.js";
+import { Calm, resolveAfter } from "./quiet-period.js";
 
 const config = z.strictObject({
   distance: z

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { duration } from "../options.js";
-import { defineRule, type Rule } from "../rule.js";
+import { duration } from "../api/options.js";
+import { defineRule, type Rule } from "../api/rule.js";
 import { Cadence, secondsText } from "./cadence.js";
 
 const config = z.strictObject({

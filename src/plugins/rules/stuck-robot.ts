@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { Reading } from "../../record/reading.js";
-import { duration } from "../options.js";
-import { defineRule, type Rule, type RuleAlert } from "../rule.js";
+import { duration } from "../api/options.js";
+import { defineRule, type Rule, type RuleAlert } from "../api/rule.js";
 import { Cadence, hasLasted, secondsText } from "./cadence.js";
 
 const config = z.strictObject({

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { Reading } from "../../record/reading.js";
-import { defineRule, type Rule, type RuleAlert, type RuleContext } from "../rule.js";
+import { defineRule, type Rule, type RuleAlert, type RuleContext } from "../api/rule.js";
 
 /** A robot that drives faster than this, in m/s, is not standing. */
 const DRIVING_SPEED = 0.05;

@@ -1,13 +1,13 @@
 import { z } from "zod";
-import { BadRecordError } from "../../record/errors.js";
+import { stepsOf, valueAt } from "../../formats/payload-value.js";
 import type { Reading } from "../../record/reading.js";
-import { stepsOf, valueAt } from "../../wire/payload-value.js";
+import { BadRecordError } from "../../support/errors.js";
+import { duration } from "../api/options.js";
+import { defineRule, type Rule, type RuleAlert } from "../api/rule.js";
 import { fieldPath } from "../datasets/config.js";
 import { topicName } from "../measurements/options.js";
 import { fieldReader } from "../measurements/robot/messages.js";
 import { checkPath } from "../measurements/robot/topic.js";
-import { duration } from "../options.js";
-import { defineRule, type Rule, type RuleAlert } from "../rule.js";
 import { Cadence, hasLasted } from "./cadence.js";
 
 /** What every reading has, whichever form its message is in. */

@@ -1,8 +1,8 @@
 import { z } from "zod";
 import type { Reading } from "../../record/reading.js";
-import { defineRule, type Rule, type RuleAlert } from "../rule.js";
+import { defineRule, type Rule, type RuleAlert } from "../api/rule.js";
 import { median } from "./cadence.js";
-import { Calm, resolveAfter } from "./calm.js";
+import { Calm, resolveAfter } from "./quiet-period.js";
 
 /** Odd, so that the median is one of them. */
 const SAMPLES = 5;

@@ -1,12 +1,13 @@
 /** The Source that the engine adds for inputs that only the ROS graph can supply. */
+
+import { parseJson, stringifyJson } from "../../formats/json/json.js";
+import { codecFor } from "../../formats/payload.js";
+import { STRING_STAMPED, type StringStamped, stampOf } from "../../protocols/ros/string-stamped.js";
 import { GROUP_KEY_ATTRIBUTE } from "../../record/attributes.js";
-import { messageOf } from "../../record/errors.js";
 import type { Channel, RawRecord } from "../../record/record.js";
-import { parseJson, stringifyJson } from "../../wire/json.js";
-import { codecFor } from "../../wire/payload.js";
-import { STRING_STAMPED, type StringStamped, stampOf } from "../../wire/ros/string-stamped.js";
+import { messageOf } from "../../support/errors.js";
+import type { DeadRecord, Source, SourceBatch, SourceDefinition } from "../api/source.js";
 import { isObject } from "../measurements/json-sample.js";
-import type { DeadRecord, Source, SourceBatch, SourceDefinition } from "../source.js";
 import type { Ros2LiveConfig, Ros2LiveInput } from "./ros2-live/config.js";
 import { ros2LiveSource } from "./ros2-live/source.js";
 

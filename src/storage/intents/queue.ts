@@ -8,8 +8,9 @@
  */
 import { join } from "node:path";
 import type { z } from "zod";
-import { codeOf, messageOf } from "../../record/errors.js";
-import { parseJson, stringifyJson } from "../../wire/json.js";
+import { parseJson, stringifyJson } from "../../formats/json/json.js";
+import { codeOf, messageOf } from "../../support/errors.js";
+import { Turns } from "../../support/mutex.js";
 import {
   type Disk,
   makeDirDurably,
@@ -18,7 +19,6 @@ import {
   unlessMissing,
   withFile,
 } from "../disk.js";
-import { Turns } from "../turns.js";
 import {
   INTENT_VERSION,
   type Intent,

@@ -1,10 +1,10 @@
 /** What `status` says of Files. It is all read from the folder, so it needs no running process. */
 import { join } from "node:path";
 import { z } from "zod";
-import { codeOf } from "../../record/errors.js";
+import { connectIn } from "../../protocols/local/folder-socket.js";
+import { plus } from "../../record/counts.js";
 import type { FileCounts, FileStatus, FilesStatus } from "../../record/files.js";
-import { plus } from "../../record/tally.js";
-import { connectIn } from "../../wire/folder-socket.js";
+import { codeOf } from "../../support/errors.js";
 import type { Machine } from "../data-folder.js";
 import { unlessMissing } from "../disk.js";
 import { ageMsOf, isIntentName, readName, stampNow, stampSchema } from "./intent.js";

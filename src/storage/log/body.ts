@@ -5,8 +5,9 @@
  *   a row a Record: channel index (u32), payload length (u32), time (i64), serial (f64)
  *   the payloads, as they came
  */
-import { BadRecordError } from "../../record/errors.js";
+
 import { forEachStretch, type RoutedChannel, type RoutedRecord } from "../../record/routed.js";
+import { BadRecordError } from "../../support/errors.js";
 import { isText, listOf, parseShaped, type Shape } from "../shape.js";
 import { type ChannelReader, channelText } from "./channel-text.js";
 

@@ -1,7 +1,7 @@
-import { BadRecordError } from "../../record/errors.js";
 import type { Schema } from "../../record/record.js";
 import { type RoutedChannel, routedChannel } from "../../record/routed.js";
 import { schemaId } from "../../record/schema-id.js";
+import { BadRecordError } from "../../support/errors.js";
 import type { SchemaStore } from "../schemas.js";
 import { isText, listOf, objectOf, optional, parseShaped, type Shape } from "../shape.js";
 

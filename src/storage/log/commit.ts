@@ -1,8 +1,8 @@
+import { plus, type Tally } from "../../record/counts.js";
 import { addCounts, type OriginStatus, type SourceCounts } from "../../record/ledger.js";
 import type { JsonValue } from "../../record/record.js";
 import { forEachStretch, type Hop, type RoutedRecord, weightOf } from "../../record/routed.js";
-import { plus, type Tally } from "../../record/tally.js";
-import { type Books, byName, HOPS } from "../books.js";
+import { type Books, byName, HOPS } from "../ledger/ledger-state.js";
 import { type BlockHeader, type ByName, type Commit, type Moment, NewBlock } from "./block.js";
 import { Body } from "./body.js";
 import type { Lane } from "./lane.js";

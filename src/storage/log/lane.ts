@@ -9,8 +9,8 @@
  * - Any segment can be freed, so there may be holes between them.
  */
 import { join } from "node:path";
-import { codeOf } from "../../record/errors.js";
-import { countOf, type Tally } from "../../record/tally.js";
+import { countOf, type Tally } from "../../record/counts.js";
+import { codeOf } from "../../support/errors.js";
 import { type Disk, type DiskFile, makeDirDurably, unlessMissing, withFile } from "../disk.js";
 import { type Extent, readPastBadSectors, type SegmentFile, scanSegment } from "./scan.js";
 

@@ -2,7 +2,7 @@
 import { join } from "node:path";
 import type { RoutedChannel, RoutedRecord } from "../../record/routed.js";
 import { type Disk, unlessMissing } from "../disk.js";
-import type { LogMark } from "../holds.js";
+import type { LogMark } from "../ledger/holds.js";
 import { SchemaStore } from "../schemas.js";
 import { decodeBody } from "./body.js";
 import { ChannelReader } from "./channel-text.js";

@@ -1,7 +1,7 @@
+import { countOf } from "../../record/counts.js";
 import type { RoutedRecord } from "../../record/routed.js";
-import { countOf } from "../../record/tally.js";
-import type { Cursor } from "../account.js";
 import type { Disk } from "../disk.js";
+import type { Cursor } from "../ledger/destination-state.js";
 import { decodeBody } from "./body.js";
 import type { ChannelReader } from "./channel-text.js";
 import type { Lane } from "./lane.js";

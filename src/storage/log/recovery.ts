@@ -1,6 +1,6 @@
 import { join } from "node:path";
-import type { Books } from "../books.js";
 import { type Disk, unlessMissing } from "../disk.js";
+import type { Books } from "../ledger/ledger-state.js";
 import type { Commit } from "./block.js";
 import { type Lane, type Segment, segmentNames } from "./lane.js";
 import { type Extent, scanSegment } from "./scan.js";

@@ -1,5 +1,5 @@
 import { crc32 } from "node:zlib";
-import { codeOf } from "../../record/errors.js";
+import { codeOf } from "../../support/errors.js";
 import { type Disk, type DiskFile, unlessMissing } from "../disk.js";
 import { type BlockHeader, PREFIX_BYTES, parseHeader, parsePrefix, SYNC_MARKER } from "./block.js";
 

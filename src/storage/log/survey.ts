@@ -1,6 +1,6 @@
-import { countOf, type Tally } from "../../record/tally.js";
-import type { Books } from "../books.js";
+import { countOf, type Tally } from "../../record/counts.js";
 import { type Disk, unlessMissing } from "../disk.js";
+import type { Books } from "../ledger/ledger-state.js";
 import type { SchemaStore } from "../schemas.js";
 import { decodeBody } from "./body.js";
 import { ChannelReader } from "./channel-text.js";

@@ -1,5 +1,5 @@
 /** Parsers that go wrong on their second input, to show that the fuzzer notices. */
-import { BadRecordError } from "../../../src/record/errors.js";
+import { BadRecordError } from "../../../src/support/errors.js";
 import { attempt } from "../target.js";
 
 function second(fail: () => unknown) {

@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import { crc32, deflateSync } from "node:zlib";
 import jpeg from "jpeg-js";
-import { frameOfCompressed } from "../../../src/wire/image/compressed.js";
-import { imagesOf } from "../../../src/wire/image/occupancy.js";
-import { rotated } from "../../../src/wire/image/picture.js";
-import { pictureOfRaw } from "../../../src/wire/image/raw.js";
+import { frameOfCompressed } from "../../../src/formats/image/compressed.js";
+import { imagesOf } from "../../../src/formats/image/occupancy.js";
+import { rotated } from "../../../src/formats/image/picture.js";
+import { pictureOfRaw } from "../../../src/formats/image/raw.js";
 import { mutateBytes } from "../mutate.js";
 import { attempt, hexes, type Target } from "../target.js";
 

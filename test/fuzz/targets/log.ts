@@ -2,10 +2,10 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { crc32 } from "node:zlib";
-import { systemClock } from "../../../src/record/clock.js";
 import { DataFolder } from "../../../src/storage/data-folder.js";
 import { FolderWriter } from "../../../src/storage/folder-writer.js";
 import { PREFIX_BYTES } from "../../../src/storage/log/block.js";
+import { systemClock } from "../../../src/support/clock.js";
 import { MemoryDisk } from "../../support/memory-disk.js";
 import { mutateBytes, mutateValue } from "../mutate.js";
 import { checkClear, type Target } from "../target.js";

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
-import { parseJson, stringifyJson } from "../../../src/wire/json.js";
-import { packValue } from "../../../src/wire/msgpack.js";
-import { codecFor } from "../../../src/wire/payload.js";
-import { ReadingParser, readingJson } from "../../../src/wire/reading-json.js";
+import { parseJson, stringifyJson } from "../../../src/formats/json/json.js";
+import { ReadingParser, readingJson } from "../../../src/formats/json/reading.js";
+import { packValue } from "../../../src/formats/msgpack/index.js";
+import { codecFor } from "../../../src/formats/payload.js";
 import { mutateBytes, mutateText, mutateValue } from "../mutate.js";
 import { attempt, hexes, type Target } from "../target.js";
 

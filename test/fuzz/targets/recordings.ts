@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { OptionError } from "../../../src/record/errors.js";
-import { openRecordings, playRecordings } from "../../../src/wire/recording/play.js";
+import { openRecordings, playRecordings } from "../../../src/formats/recordings/play.js";
+import { OptionError } from "../../../src/support/errors.js";
 import { db3Bytes, mcapBytes, textMessage, textMessages } from "../../support/recordings.js";
 import { mutateBytes } from "../mutate.js";
 import { checkClear, hexes, refused, type Target } from "../target.js";

@@ -1,13 +1,13 @@
 /** Drives a plugin through its interface, as the engine does. */
 import { resolve } from "node:path";
 import { z } from "zod";
+import { encoderFor } from "../../../src/formats/cdr/encoder.js";
+import { stringifyJson } from "../../../src/formats/json/json.js";
+import { openDefinitions } from "../../../src/formats/msg/definitions.js";
+import { RecordView } from "../../../src/formats/record-view.js";
 import { builtInConditions } from "../../../src/plugins/conditions/built-in.js";
 import { builtInMeasurements } from "../../../src/plugins/measurements/built-in.js";
-import { systemClock } from "../../../src/record/clock.js";
-import { encoderFor } from "../../../src/wire/cdr/encoder.js";
-import { stringifyJson } from "../../../src/wire/json.js";
-import { openDefinitions } from "../../../src/wire/msg/definitions.js";
-import { RecordView } from "../../../src/wire/record-view.js";
+import { systemClock } from "../../../src/support/clock.js";
 import { replay } from "../../recordings/support.js";
 import { recordings } from "../../support/files.js";
 

@@ -2,7 +2,7 @@
 import type { Alert } from "../../../record/alert.js";
 import { decimalText, secondsText } from "../../operator.js";
 import { tableLines } from "../../output.js";
-import type { Look, WatchedRobot } from "./look.js";
+import type { Look, WatchedRobot } from "./poller.js";
 
 interface Frame {
   readonly summary: string;

@@ -1,12 +1,12 @@
-import { sleep, systemClock } from "../../../record/clock.js";
-import { ConfigError, messageOf } from "../../../record/errors.js";
+import { sleep, systemClock } from "../../../support/clock.js";
+import { ConfigError, messageOf } from "../../../support/errors.js";
 import { durationFlag } from "../../duration-flag.js";
 import type { FoundFleet } from "../../fleet-location.js";
 import { printRows } from "../../operator.js";
 import { print, warn } from "../../output.js";
 import { stopSignal } from "../../running.js";
 import { frameOf } from "./frame.js";
-import { type Look, Lookout } from "./look.js";
+import { type Look, Lookout } from "./poller.js";
 import { Screen } from "./screen.js";
 
 interface MonitorSettings {

@@ -2,7 +2,7 @@ import { emitKeypressEvents, type Key } from "node:readline";
 import { styleText } from "node:util";
 import { printable } from "../../output.js";
 import { frameOf } from "./frame.js";
-import type { Look, WatchedRobot } from "./look.js";
+import type { Look, WatchedRobot } from "./poller.js";
 
 /** The alternate screen, with no cursor. Lines do not wrap, so the terminal cuts long ones. */
 const ENTER = "\x1b[?1049h\x1b[?25l\x1b[?7l";

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { address } from "../../endpoint.js";
-import { clientTls, clientTlsKeys } from "../../tls.js";
+import { address } from "../../api/endpoint.js";
+import { clientTls, clientTlsKeys } from "../../api/tls.js";
 import { serverTimeout } from "../server-options.js";
 
 const tlsKeys = clientTlsKeys.safeExtend({

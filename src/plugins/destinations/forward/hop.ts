@@ -1,8 +1,8 @@
 import { createHash, randomBytes } from "node:crypto";
 import { z } from "zod";
+import type { Place } from "../../../protocols/forward/extension.js";
 import type { RoutedRecord } from "../../../record/routed.js";
-import type { Place } from "../../../wire/forward/extension.js";
-import type { DestinationBatch } from "../../destination.js";
+import type { DestinationBatch } from "../../api/destination.js";
 
 const noteSchema = z.object({
   format: z.literal(1),

@@ -1,9 +1,9 @@
+import { parseJson } from "../../../formats/json/json.js";
+import { recordJson } from "../../../formats/json/record.js";
+import { packParsed } from "../../../formats/msgpack/index.js";
+import { writeEntry } from "../../../protocols/forward/entries.js";
 import type { DcRecord } from "../../../record/record.js";
 import { type JsonShape, RECORD_SHAPE, tagOf } from "../../../record/shape.js";
-import { writeEntry } from "../../../wire/forward/entries.js";
-import { parseJson } from "../../../wire/json.js";
-import { packParsed } from "../../../wire/msgpack.js";
-import { recordJson } from "../../../wire/record-json.js";
 import type { Delivery } from "./session.js";
 
 function isMap(data: unknown): boolean {

@@ -1,15 +1,15 @@
 import { randomBytes } from "node:crypto";
 import { hostname as ownHostname } from "node:os";
-import type { Clock } from "../../../record/clock.js";
-import { type Welcome, welcomeSchema, writeHello } from "../../../wire/forward/extension.js";
-import { type Outgoing, writeFrame } from "../../../wire/forward/frame.js";
-import { ClientHandshake } from "../../../wire/forward/handshake.js";
-import { BodyWriter } from "../../../wire/forward/raw-records.js";
-import { unpackValue } from "../../../wire/msgpack.js";
-import { bufferOf } from "../../../wire/payload-value.js";
-import type { DestinationBatch } from "../../destination.js";
+import { unpackValue } from "../../../formats/msgpack/index.js";
+import { bufferOf } from "../../../formats/payload-value.js";
+import { type Welcome, welcomeSchema, writeHello } from "../../../protocols/forward/extension.js";
+import { type Outgoing, writeFrame } from "../../../protocols/forward/frame.js";
+import { ClientHandshake } from "../../../protocols/forward/handshake.js";
+import { BodyWriter } from "../../../protocols/forward/raw-records.js";
+import type { Clock } from "../../../support/clock.js";
+import type { DestinationBatch } from "../../api/destination.js";
 import type { ForwardDestinationConfig } from "./config.js";
-import { Link, type Transport } from "./link.js";
+import { Link, type Transport } from "./socket.js";
 
 /** Nothing obliges a server to acknowledge a frame without entries, so this wait is short. */
 const HELLO_WAIT_MS = 1000;

@@ -1,5 +1,5 @@
-import { BadRecordError } from "../../../record/errors.js";
 import type { DcRecord } from "../../../record/record.js";
+import { BadRecordError } from "../../../support/errors.js";
 import type { HttpConfig } from "./config.js";
 
 interface Layout {

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { size } from "../../options.js";
+import { size } from "../../api/options.js";
 import { headerValue, serverTimeout, serverUrl } from "../server-options.js";
 
 /** A body is built as one string, and V8 holds none of 512 MiB. */

@@ -1,5 +1,5 @@
 import type { IncomingHttpHeaders } from "node:http";
-import type { Clock } from "../../../record/clock.js";
+import type { Clock } from "../../../support/clock.js";
 
 /** A wrong header must not stop delivery for good. */
 const WAIT_MS_MAX = 3_600_000;

@@ -1,9 +1,9 @@
 import type { SecureContextOptions } from "node:tls";
-import { messageOf } from "../../../record/errors.js";
-import { KafkaClient } from "../../../wire/kafka/client.js";
-import type { PluginContext } from "../../context.js";
-import { addressText } from "../../endpoint.js";
-import { readTlsFiles } from "../../tls.js";
+import { KafkaClient } from "../../../protocols/kafka/client.js";
+import { messageOf } from "../../../support/errors.js";
+import type { PluginContext } from "../../api/context.js";
+import { addressText } from "../../api/endpoint.js";
+import { readTlsFiles } from "../../api/tls.js";
 import type { ClusterConfig } from "./keys.js";
 
 /** Opens clients, each through the first broker that answers. */

@@ -1,8 +1,8 @@
 /** The keys of whatever talks to a Kafka cluster. Loading them does not load the client. */
 import { z } from "zod";
-import { address } from "../../endpoint.js";
-import { duration } from "../../options.js";
-import { clientTls, clientTlsKeys } from "../../tls.js";
+import { address } from "../../api/endpoint.js";
+import { duration } from "../../api/options.js";
+import { clientTls, clientTlsKeys } from "../../api/tls.js";
 import { serverTimeout } from "../server-options.js";
 
 const INTERNAL_TOPIC =

@@ -1,14 +1,14 @@
 /** What a Record becomes in Kafka. */
 import { z } from "zod";
-import { BadRecordError } from "../../../record/errors.js";
-import type { Logger } from "../../../record/log.js";
+import { stringifyJson } from "../../../formats/json/json.js";
+import { readingOf } from "../../../formats/json/reading.js";
+import { PATH_TEXT, type Path, quoted, stepsOf, valueAt } from "../../../formats/payload-value.js";
+import { RecordView } from "../../../formats/record-view.js";
 import type { DcRecord } from "../../../record/record.js";
 import { tagOf } from "../../../record/shape.js";
-import { stringifyJson } from "../../../wire/json.js";
-import { PATH_TEXT, type Path, quoted, stepsOf, valueAt } from "../../../wire/payload-value.js";
-import { readingOf } from "../../../wire/reading-json.js";
-import { RecordView } from "../../../wire/record-view.js";
-import { size } from "../../options.js";
+import { BadRecordError } from "../../../support/errors.js";
+import type { Logger } from "../../../support/logger.js";
+import { size } from "../../api/options.js";
 import { kafkaTopic, topicNameFault } from "./keys.js";
 import type { Outgoing } from "./producer.js";
 

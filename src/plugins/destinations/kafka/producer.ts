@@ -3,8 +3,8 @@ import kafkajs, {
   type Producer as KafkajsProducer,
   type TopicMessages,
 } from "kafkajs";
-import type { KafkaClient } from "../../../wire/kafka/client.js";
-import { partitionOf } from "../../../wire/kafka/partitioner.js";
+import type { KafkaClient } from "../../../protocols/kafka/client.js";
+import { partitionOf } from "../../../protocols/kafka/partitioner.js";
 import type { Cluster } from "./connection.js";
 
 const INT32_MAX: number = 2 ** 31 - 1;

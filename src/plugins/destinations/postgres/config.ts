@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { tcpPort } from "../../endpoint.js";
-import { pemFile } from "../../tls.js";
+import { tcpPort } from "../../api/endpoint.js";
+import { pemFile } from "../../api/tls.js";
 import { serverTimeout, serverUrl } from "../server-options.js";
 
 const SSL_MODES = ["disable", "allow", "prefer", "require", "verify-ca", "verify-full"] as const;

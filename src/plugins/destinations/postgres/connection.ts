@@ -2,7 +2,7 @@
 import { readFileSync } from "node:fs";
 import type { ConnectionOptions } from "node:tls";
 import pg from "pg";
-import { codeOf, messageOf } from "../../../record/errors.js";
+import { codeOf, messageOf } from "../../../support/errors.js";
 import { quoteName } from "../sql-layout.js";
 import { type PostgresConfig, TLS_FILE_KEYS, TLS_KEYS, tlsKeys } from "./config.js";
 

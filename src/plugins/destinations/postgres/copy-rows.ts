@@ -2,12 +2,13 @@
  * Plain Records as rows of `records`, in COPY's binary format. That needs no escaping, so a
  * payload's JSON is written straight to its place.
  */
+
+import { JsonText, type JsonWriter, type Piece, pieceOf } from "../../../formats/cdr/json-text.js";
+import { type AttributesWriter, attributesWriter } from "../../../formats/json/attributes.js";
+import { codecFor } from "../../../formats/payload.js";
+import { RecordView } from "../../../formats/record-view.js";
 import type { DcRecord } from "../../../record/record.js";
 import type { RoutedChannel, RoutedRecord } from "../../../record/routed.js";
-import { type AttributesWriter, attributesWriter } from "../../../wire/attributes-json.js";
-import { JsonText, type JsonWriter, type Piece, pieceOf } from "../../../wire/cdr/json-text.js";
-import { codecFor } from "../../../wire/payload.js";
-import { RecordView } from "../../../wire/record-view.js";
 import { checkRecord } from "./insert.js";
 
 /** Enough for most batches. Only the pages that are written to count as memory. */

@@ -1,5 +1,5 @@
 /** Finds the values that PostgreSQL would round, cut or replace without an error. */
-import { parseJson } from "../../../wire/json.js";
+import { parseJson } from "../../../formats/json/json.js";
 import { isFloatExactly, quoteName } from "../sql-layout.js";
 import type { TableColumn } from "./catalog.js";
 

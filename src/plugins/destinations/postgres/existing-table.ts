@@ -1,10 +1,11 @@
 /** Fills the same-named columns of a table that the user has made, as DC does. */
+
+import { stringifyJson } from "../../../formats/json/json.js";
+import { timeJson } from "../../../formats/json/record.js";
 import type { DatasetLayout } from "../../../record/dataset.js";
-import { messageOf } from "../../../record/errors.js";
 import type { DcRecord } from "../../../record/record.js";
 import { type JsonShape, tagOf } from "../../../record/shape.js";
-import { stringifyJson } from "../../../wire/json.js";
-import { timeJson } from "../../../wire/record-json.js";
+import { messageOf } from "../../../support/errors.js";
 import { quoteName } from "../sql-layout.js";
 import { describeTable, type Table, type TableColumn } from "./catalog.js";
 import { exactly, UnfitRecordError } from "./exact-values.js";

@@ -1,6 +1,7 @@
 /** A batch goes to a table as one statement with one parameter: a JSON array of rows. */
-import { BadRecordError } from "../../../record/errors.js";
+
 import type { DcRecord } from "../../../record/record.js";
+import { BadRecordError } from "../../../support/errors.js";
 import { quoteName } from "../sql-layout.js";
 import type { Table, TableColumn } from "./catalog.js";
 

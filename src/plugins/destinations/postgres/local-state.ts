@@ -8,8 +8,8 @@ import {
   replaceDurably,
   systemDisk,
 } from "../../../storage/disk.js";
+import type { DestinationContext } from "../../api/destination.js";
 import { isNumeric } from "../../datasets/field-type.js";
-import type { DestinationContext } from "../../destination.js";
 import { mergedUnit, quoteName, unitChange, unitNote } from "../sql-layout.js";
 import type { Table, TableColumn } from "./catalog.js";
 

@@ -7,9 +7,9 @@
  */
 import { createHash } from "node:crypto";
 import pg from "pg";
+import { stringifyJson } from "../../../formats/json/json.js";
 import type { DatasetLayout, FieldType } from "../../../record/dataset.js";
 import type { DcRecord } from "../../../record/record.js";
-import { stringifyJson } from "../../../wire/json.js";
 import { isFloat, isNumeric, partsOf } from "../../datasets/field-type.js";
 import {
   type Column,

@@ -1,6 +1,6 @@
 import type { DatasetLayout } from "../../../record/dataset.js";
-import { codeOf } from "../../../record/errors.js";
 import type { DcRecord } from "../../../record/record.js";
+import { codeOf } from "../../../support/errors.js";
 import { byDataset } from "../sql-layout.js";
 import { checkUnchanged, type Table } from "./catalog.js";
 import { CopyRows } from "./copy-rows.js";

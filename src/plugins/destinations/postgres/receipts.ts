@@ -7,7 +7,7 @@
  * do, as a server that crashes gives it out again.
  */
 import { randomBytes } from "node:crypto";
-import type { DestinationBatch } from "../../destination.js";
+import type { DestinationBatch } from "../../api/destination.js";
 import type { Table } from "./catalog.js";
 import { PostgresError, type Session } from "./session.js";
 

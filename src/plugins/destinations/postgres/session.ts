@@ -1,6 +1,6 @@
 import type { Socket } from "node:net";
 import pg from "pg";
-import { messageOf } from "../../../record/errors.js";
+import { messageOf } from "../../../support/errors.js";
 import {
   clientOf,
   connectionOf,

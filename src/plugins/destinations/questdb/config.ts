@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { tcpPort } from "../../endpoint.js";
+import { tcpPort } from "../../api/endpoint.js";
 import { headerValue, serverTimeout, serverUrl } from "../server-options.js";
 import { RECORDS_TABLE } from "../sql-layout.js";
 

@@ -1,17 +1,18 @@
 /** How Records become a table's columns and lines. */
-import type { DatasetField, DatasetLayout, FieldType } from "../../../record/dataset.js";
-import { BadRecordError } from "../../../record/errors.js";
-import type { DcRecord } from "../../../record/record.js";
-import type { JsonText } from "../../../wire/cdr/json-text.js";
+
+import type { JsonText } from "../../../formats/cdr/json-text.js";
 import {
   FORBIDDEN_IN_NAMES,
   type IlpColumn,
   type IlpType,
   type IlpValue,
   lineWriter,
-} from "../../../wire/ilp.js";
-import { stringifyJson } from "../../../wire/json.js";
-import { bufferOf } from "../../../wire/payload-value.js";
+} from "../../../formats/ilp.js";
+import { stringifyJson } from "../../../formats/json/json.js";
+import { bufferOf } from "../../../formats/payload-value.js";
+import type { DatasetField, DatasetLayout, FieldType } from "../../../record/dataset.js";
+import type { DcRecord } from "../../../record/record.js";
+import { BadRecordError } from "../../../support/errors.js";
 import { isFloat, isInteger, partsOf } from "../../datasets/field-type.js";
 import { isFloatExactly } from "../sql-layout.js";
 

@@ -1,5 +1,5 @@
+import { JsonText } from "../../../formats/cdr/json-text.js";
 import type { DcRecord } from "../../../record/record.js";
-import { JsonText } from "../../../wire/cdr/json-text.js";
 import type { Layout } from "./layout.js";
 import type { Table } from "./tables.js";
 

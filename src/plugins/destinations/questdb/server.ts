@@ -1,8 +1,8 @@
 import { connect } from "node:net";
-import { messageOf } from "../../../record/errors.js";
-import { type HttpAnswer, HttpClient } from "../../../wire/http-client.js";
-import { basicAuthorization } from "../../../wire/proxy.js";
-import type { DestinationBatch } from "../../destination.js";
+import { type HttpAnswer, HttpClient } from "../../../protocols/http/client.js";
+import { basicAuthorization } from "../../../protocols/http/proxy.js";
+import { messageOf } from "../../../support/errors.js";
+import type { DestinationBatch } from "../../api/destination.js";
 import type { QuestdbConfig } from "./config.js";
 
 /** What the requests for one batch share. */

@@ -1,8 +1,8 @@
-import { sleep } from "../../../record/clock.js";
+import type { IlpColumn, IlpType } from "../../../formats/ilp.js";
 import { RECORD_SHAPE } from "../../../record/shape.js";
-import type { IlpColumn, IlpType } from "../../../wire/ilp.js";
+import { sleep } from "../../../support/clock.js";
+import type { DestinationContext } from "../../api/destination.js";
 import { isNumeric } from "../../datasets/field-type.js";
-import type { DestinationContext } from "../../destination.js";
 import { quoteName } from "../sql-layout.js";
 import { type Layout, layoutOf, type TableDataset } from "./layout.js";
 import { type Call, type Server, sqlText } from "./server.js";

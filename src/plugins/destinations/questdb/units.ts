@@ -1,7 +1,8 @@
 /** QuestDB has no comments, so a table of ours has the unit of each Dataset's column. */
+
+import { JsonText } from "../../../formats/cdr/json-text.js";
+import { lineWriter } from "../../../formats/ilp.js";
 import type { DatasetField } from "../../../record/dataset.js";
-import { JsonText } from "../../../wire/cdr/json-text.js";
-import { lineWriter } from "../../../wire/ilp.js";
 import { mergedUnit, unitChange, unitNote } from "../sql-layout.js";
 import { layoutOf, type TableDataset } from "./layout.js";
 import { type Call, type Server, sqlText } from "./server.js";

@@ -2,8 +2,8 @@
 import { createHash } from "node:crypto";
 import { pipeline } from "node:stream/promises";
 import { createGzip } from "node:zlib";
+import { timeJson } from "../../../formats/json/record.js";
 import type { DcRecord } from "../../../record/record.js";
-import { timeJson } from "../../../wire/record-json.js";
 
 /** MinIO allows 255 bytes a part. Three such names and the longest prefix stay under 1,024. */
 const NAME_LENGTH_MAX = 200;

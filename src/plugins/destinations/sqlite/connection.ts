@@ -1,10 +1,10 @@
 import { statSync } from "node:fs";
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { messageOf } from "../../../record/errors.js";
 import { diskCheckMs } from "../../../storage/disk-share.js";
 import { inodeAt } from "../../../storage/sqlite.js";
-import type { DestinationContext } from "../../destination.js";
-import type { Retention } from "../../options.js";
+import { messageOf } from "../../../support/errors.js";
+import type { DestinationContext } from "../../api/destination.js";
+import type { Retention } from "../../api/options.js";
 import type { Rows } from "./inserts.js";
 import { type Batches, Store, type StoreSettings } from "./store.js";
 import type { StoreThread } from "./thread.js";

@@ -1,13 +1,13 @@
 import { constants } from "node:buffer";
+import { JsonText, type JsonWriter, type Piece, pieceOf } from "../../../formats/cdr/json-text.js";
+import { type AttributesWriter, attributesWriter } from "../../../formats/json/attributes.js";
+import { stringifyJson } from "../../../formats/json/json.js";
+import { codecFor } from "../../../formats/payload.js";
+import { RecordView } from "../../../formats/record-view.js";
 import type { DatasetField, DatasetLayout } from "../../../record/dataset.js";
-import { BadRecordError } from "../../../record/errors.js";
 import type { DcRecord } from "../../../record/record.js";
 import type { RoutedChannel } from "../../../record/routed.js";
-import { type AttributesWriter, attributesWriter } from "../../../wire/attributes-json.js";
-import { JsonText, type JsonWriter, type Piece, pieceOf } from "../../../wire/cdr/json-text.js";
-import { stringifyJson } from "../../../wire/json.js";
-import { codecFor } from "../../../wire/payload.js";
-import { RecordView } from "../../../wire/record-view.js";
+import { BadRecordError } from "../../../support/errors.js";
 import { partsOf } from "../../datasets/field-type.js";
 import { type DatasetRow, ENDS_AT, HEAD_BYTES, type Rows, type SqlValue } from "./inserts.js";
 

@@ -1,8 +1,8 @@
 import { type Sqlite, Statements } from "../../../storage/sqlite.js";
 import type { SqliteSpace } from "../../../storage/sqlite-space.js";
 import { type Removal, TopicSizes } from "../../../storage/topic-sizes.js";
-import type { DestinationContext } from "../../destination.js";
-import { keepsAll, type Retention } from "../../options.js";
+import type { DestinationContext } from "../../api/destination.js";
+import { keepsAll, type Retention } from "../../api/options.js";
 import { quoteName, RECORDS_TABLE } from "../sql-layout.js";
 import type { Insert, SqlValue } from "./inserts.js";
 

@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
 import type { ColumnDefinition, Statement } from "better-sqlite3";
-import { ConfigError, codeOf, messageOf } from "../../../record/errors.js";
-import { didYouMean } from "../../../record/nearest.js";
 import { openSqliteToRead, type Sqlite } from "../../../storage/sqlite.js";
+import { didYouMean } from "../../../support/did-you-mean.js";
+import { ConfigError, codeOf, messageOf } from "../../../support/errors.js";
 import { RECORDS_TABLE } from "../sql-layout.js";
 import type { SqlValue } from "./inserts.js";
 import { isStore, storedColumns } from "./tables.js";

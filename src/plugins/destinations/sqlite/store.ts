@@ -1,6 +1,5 @@
 import { dirname } from "node:path";
 import type { DatasetLayout } from "../../../record/dataset.js";
-import { BadRecordError, codeOf, messageOf } from "../../../record/errors.js";
 import { systemDisk } from "../../../storage/disk.js";
 import { checkDiskShare } from "../../../storage/disk-share.js";
 import {
@@ -10,7 +9,8 @@ import {
   Statements,
 } from "../../../storage/sqlite.js";
 import { SqliteSpace } from "../../../storage/sqlite-space.js";
-import { keepsAll, type Retention } from "../../options.js";
+import { BadRecordError, codeOf, messageOf } from "../../../support/errors.js";
+import { keepsAll, type Retention } from "../../api/options.js";
 import { datasetInsert, type Insert, plainReader, type Rows, recordsInsert } from "./inserts.js";
 import { Runs, STEPS_PER_RUN } from "./runs.js";
 import { prepareTables } from "./tables.js";

@@ -1,6 +1,6 @@
 /** What the store's thread runs. It is an entry of the CLI's bundle. */
 import { type MessagePort, parentPort, workerData } from "node:worker_threads";
-import { messageOf } from "../../../record/errors.js";
+import { messageOf } from "../../../support/errors.js";
 import type { Rows } from "./inserts.js";
 import { Store } from "./store.js";
 import type { Answer, Order } from "./thread.js";

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { sleep } from "../../../record/clock.js";
-import { defineMeasurement } from "../../measurement.js";
+import { sleep } from "../../../support/clock.js";
+import { defineMeasurement } from "../../api/measurement.js";
 import { COUNT, listOf, objectOf, PERCENT, TEXT } from "../sample-schema.js";
 import { percentOf, readHead } from "./kernel-files.js";
 import { ProcessWatch } from "./process-watch.js";

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { messageOf } from "../../../record/errors.js";
-import { defineMeasurement } from "../../measurement.js";
+import { messageOf } from "../../../support/errors.js";
+import { defineMeasurement } from "../../api/measurement.js";
 import { parseSample } from "../json-sample.js";
 
 const json = z.string().superRefine((text, context) => {

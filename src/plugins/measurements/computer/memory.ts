@@ -1,6 +1,6 @@
 import { freemem, totalmem } from "node:os";
 import { z } from "zod";
-import { defineMeasurement } from "../../measurement.js";
+import { defineMeasurement } from "../../api/measurement.js";
 import { objectOf, PERCENT } from "../sample-schema.js";
 import { percentOf } from "./kernel-files.js";
 

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { z } from "zod";
-import { defineMeasurement } from "../../measurement.js";
+import { defineMeasurement } from "../../api/measurement.js";
 import { milliseconds } from "../options.js";
 import { FLAG, listOf, objectOf, TEXT } from "../sample-schema.js";
 import { host } from "./host.js";

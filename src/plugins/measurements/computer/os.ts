@@ -1,6 +1,6 @@
 import { cpus, release, totalmem, type } from "node:os";
 import { z } from "zod";
-import { defineMeasurement } from "../../measurement.js";
+import { defineMeasurement } from "../../api/measurement.js";
 import { AMOUNT, COUNT, objectOf, TEXT } from "../sample-schema.js";
 import { readHeadIfAny } from "./kernel-files.js";
 

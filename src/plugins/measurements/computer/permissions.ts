@@ -1,7 +1,7 @@
 import { stat } from "node:fs/promises";
 import { z } from "zod";
-import { codeOf } from "../../../record/errors.js";
-import { defineMeasurement } from "../../measurement.js";
+import { codeOf } from "../../../support/errors.js";
+import { defineMeasurement } from "../../api/measurement.js";
 import { word } from "../options.js";
 import { COUNT, FLAG, objectOf, TEXT } from "../sample-schema.js";
 import { accountName } from "./kernel-files.js";

@@ -1,6 +1,6 @@
 import { type ChildProcessByStdio, spawn } from "node:child_process";
 import type { Readable, Writable } from "node:stream";
-import type { Clock } from "../../../record/clock.js";
+import type { Clock } from "../../../support/clock.js";
 
 /** `ping` keeps its own time for the echo, but not for looking a name up. */
 const LOOKUP_MS_MAX = 5000;

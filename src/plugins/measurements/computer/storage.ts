@@ -1,6 +1,6 @@
 import { statfs } from "node:fs/promises";
 import { z } from "zod";
-import { defineMeasurement } from "../../measurement.js";
+import { defineMeasurement } from "../../api/measurement.js";
 import { COUNT, objectOf, PERCENT } from "../sample-schema.js";
 import { percentOf } from "./kernel-files.js";
 import { oneAtATime } from "./one-at-a-time.js";

@@ -1,9 +1,9 @@
 import { z } from "zod";
-import type { Clock } from "../../../record/clock.js";
-import { codeOf } from "../../../record/errors.js";
-import { tcpPort } from "../../endpoint.js";
-import { defineMeasurement } from "../../measurement.js";
-import { duration } from "../../options.js";
+import type { Clock } from "../../../support/clock.js";
+import { codeOf } from "../../../support/errors.js";
+import { tcpPort } from "../../api/endpoint.js";
+import { defineMeasurement } from "../../api/measurement.js";
+import { duration } from "../../api/options.js";
 import { COUNT, FLAG, objectOf, TEXT } from "../sample-schema.js";
 import { host } from "./host.js";
 import { probeTcp } from "./tcp-probe.js";

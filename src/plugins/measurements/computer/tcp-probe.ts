@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { connect } from "node:net";
-import type { Clock } from "../../../record/clock.js";
-import type { Address } from "../../endpoint.js";
+import type { Clock } from "../../../support/clock.js";
+import type { Address } from "../../api/endpoint.js";
 
 /** Connects and hangs up. Rejects with the reason why it cannot. */
 export async function probeTcp(

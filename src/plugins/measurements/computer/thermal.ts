@@ -1,8 +1,8 @@
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
-import { codeOf } from "../../../record/errors.js";
-import { defineMeasurement } from "../../measurement.js";
+import { codeOf } from "../../../support/errors.js";
+import { defineMeasurement } from "../../api/measurement.js";
 import { readHeadIfAny } from "./kernel-files.js";
 
 /** Drivers report a sensor that is switched off as colder than this. */

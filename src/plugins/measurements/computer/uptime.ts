@@ -1,6 +1,6 @@
 import { uptime as secondsSinceBoot } from "node:os";
 import { z } from "zod";
-import { defineMeasurement } from "../../measurement.js";
+import { defineMeasurement } from "../../api/measurement.js";
 import { COUNT, objectOf } from "../sample-schema.js";
 
 export const uptime = defineMeasurement({

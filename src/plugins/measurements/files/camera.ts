@@ -1,10 +1,14 @@
 import { z } from "zod";
+import { type Frame, frameOfCompressed } from "../../../formats/image/compressed.js";
+import { JpegThread } from "../../../formats/image/jpeg-thread.js";
+import { rotated } from "../../../formats/image/picture.js";
+import { pictureOfRaw } from "../../../formats/image/raw.js";
 import type { DcRecord } from "../../../record/record.js";
-import { type Frame, frameOfCompressed } from "../../../wire/image/compressed.js";
-import { JpegThread } from "../../../wire/image/jpeg-thread.js";
-import { rotated } from "../../../wire/image/picture.js";
-import { pictureOfRaw } from "../../../wire/image/raw.js";
-import { type CollectorContext, defineMeasurement, type Measurement } from "../../measurement.js";
+import {
+  type CollectorContext,
+  defineMeasurement,
+  type Measurement,
+} from "../../api/measurement.js";
 import { topicName } from "../options.js";
 import { fieldReader, newestPerTick, unexpected } from "../robot/messages.js";
 import { objectOf, TEXT } from "../sample-schema.js";

@@ -1,8 +1,8 @@
+import type { Grid } from "../../../formats/image/occupancy.js";
+import { codecFor } from "../../../formats/payload.js";
+import { valueAt } from "../../../formats/payload-value.js";
+import { RecordView } from "../../../formats/record-view.js";
 import type { DcRecord, Schema } from "../../../record/record.js";
-import type { Grid } from "../../../wire/image/occupancy.js";
-import { codecFor } from "../../../wire/payload.js";
-import { valueAt } from "../../../wire/payload-value.js";
-import { RecordView } from "../../../wire/record-view.js";
 import { codecOf, finiteFields, unexpected } from "../robot/messages.js";
 import { IDENTITY, normalised, yawOf } from "../transforms/transform.js";
 import { bytesIn } from "./bytes.js";

@@ -1,7 +1,11 @@
 import { z } from "zod";
+import { type Grid, imagesOf, yamlOf } from "../../../formats/image/occupancy.js";
 import type { DcRecord } from "../../../record/record.js";
-import { type Grid, imagesOf, yamlOf } from "../../../wire/image/occupancy.js";
-import { type CollectorContext, defineMeasurement, type Measurement } from "../../measurement.js";
+import {
+  type CollectorContext,
+  defineMeasurement,
+  type Measurement,
+} from "../../api/measurement.js";
 import { seconds, topicName } from "../options.js";
 import { secondsBetween } from "../robot/messages.js";
 import { COUNT, NUMBER, objectOf } from "../sample-schema.js";

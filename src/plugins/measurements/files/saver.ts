@@ -1,7 +1,6 @@
 /** Where a Measurement's Files go, and how they get there whole. */
 import { basename, dirname, join, posix } from "node:path";
 import { z } from "zod";
-import { codeOf, messageOf } from "../../../record/errors.js";
 import {
   type Disk,
   makeDirDurably,
@@ -11,7 +10,8 @@ import {
   withFile,
 } from "../../../storage/disk.js";
 import { diskShareBytes } from "../../../storage/disk-share.js";
-import type { CollectorContext } from "../../measurement.js";
+import { codeOf, messageOf } from "../../../support/errors.js";
+import type { CollectorContext } from "../../api/measurement.js";
 import { TEXT } from "../sample-schema.js";
 import { FolderSize } from "./folder-size.js";
 import { fixedPartOf, strftime } from "./strftime.js";

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { DcRecord } from "../../../record/record.js";
-import { defineMeasurement } from "../../measurement.js";
+import { defineMeasurement } from "../../api/measurement.js";
 import { topicName } from "../options.js";
 import { AMOUNT, COUNT, FLAG, NUMBER, objectOf, oneOf, PERCENT, TEXT } from "../sample-schema.js";
 import { ChargeHistory, tidy } from "./charge-history.js";

@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { BadRecordError } from "../../../record/errors.js";
 import type { DcRecord } from "../../../record/record.js";
-import { defineMeasurement } from "../../measurement.js";
+import { BadRecordError } from "../../../support/errors.js";
+import { defineMeasurement } from "../../api/measurement.js";
 import { topicName, word } from "../options.js";
 import { listOf, objectOf, TEXT } from "../sample-schema.js";
 import { fieldReader, unexpected } from "./messages.js";

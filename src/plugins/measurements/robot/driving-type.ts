@@ -1,6 +1,10 @@
 import { z } from "zod";
 import { matchesTopic } from "../../../record/topic.js";
-import { type CollectorContext, defineMeasurement, type Measurement } from "../../measurement.js";
+import {
+  type CollectorContext,
+  defineMeasurement,
+  type Measurement,
+} from "../../api/measurement.js";
 import { absoluteTopic, seconds, topicName, word } from "../options.js";
 import { objectOf, oneOf } from "../sample-schema.js";
 import { fieldReader, secondsBetween, unexpected } from "./messages.js";

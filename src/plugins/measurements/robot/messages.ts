@@ -1,10 +1,11 @@
 /** How the plugins that listen to topics read their Records. */
-import { BadRecordError } from "../../../record/errors.js";
+
+import { type Codec, codecFor } from "../../../formats/payload.js";
+import { type Path, valueAt } from "../../../formats/payload-value.js";
+import { RecordView } from "../../../formats/record-view.js";
 import type { DcRecord } from "../../../record/record.js";
-import { type Codec, codecFor } from "../../../wire/payload.js";
-import { type Path, valueAt } from "../../../wire/payload-value.js";
-import { RecordView } from "../../../wire/record-view.js";
-import type { Measurement } from "../../measurement.js";
+import { BadRecordError } from "../../../support/errors.js";
+import type { Measurement } from "../../api/measurement.js";
 
 /** Undefined for a Record that is a value already, such as a Dataset's row. */
 export function codecOf(record: DcRecord): Codec | undefined {

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { defineMeasurement, type TopicInput } from "../../measurement.js";
+import { defineMeasurement, type TopicInput } from "../../api/measurement.js";
 import { seconds, topicName } from "../options.js";
 import { AMOUNT, NUMBER, objectOf } from "../sample-schema.js";
 import { frameName, PoseTracker } from "../transforms/pose-tracker.js";

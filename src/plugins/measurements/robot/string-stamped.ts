@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { DcRecord } from "../../../record/record.js";
-import { defineMeasurement } from "../../measurement.js";
+import { defineMeasurement } from "../../api/measurement.js";
 import { asSample, isObject, parseSample } from "../json-sample.js";
 import { timerBased, topicName } from "../options.js";
 import { codecOf, sampler, unexpected } from "./messages.js";

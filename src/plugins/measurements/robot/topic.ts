@@ -1,10 +1,10 @@
 import { z } from "zod";
-import { BadRecordError } from "../../../record/errors.js";
-import { didYouMean } from "../../../record/nearest.js";
+import { type Path, stepsOf } from "../../../formats/payload-value.js";
 import type { DcRecord } from "../../../record/record.js";
-import { type Path, stepsOf } from "../../../wire/payload-value.js";
+import { didYouMean } from "../../../support/did-you-mean.js";
+import { BadRecordError } from "../../../support/errors.js";
+import { defineMeasurement } from "../../api/measurement.js";
 import { fieldPath } from "../../datasets/config.js";
-import { defineMeasurement } from "../../measurement.js";
 import { asSample } from "../json-sample.js";
 import { timerBased, topicName } from "../options.js";
 import { codecOf, fieldReader, sampler } from "./messages.js";

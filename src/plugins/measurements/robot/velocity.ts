@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { defineMeasurement } from "../../measurement.js";
+import { defineMeasurement } from "../../api/measurement.js";
 import { topicName } from "../options.js";
 import { AMOUNT, NUMBER, objectOf } from "../sample-schema.js";
 import { newestPerTick } from "./messages.js";

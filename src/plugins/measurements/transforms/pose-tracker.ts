@@ -1,7 +1,7 @@
-import { BadRecordError } from "../../../record/errors.js";
+import { quoted } from "../../../formats/payload-value.js";
 import type { DcRecord } from "../../../record/record.js";
 import { matchesTopic } from "../../../record/topic.js";
-import { quoted } from "../../../wire/payload-value.js";
+import { BadRecordError } from "../../../support/errors.js";
 import { finiteFields, secondsBetween, unexpected } from "../robot/messages.js";
 import { Edge, HISTORY_NS, type Update } from "./edge.js";
 import { normalised, type Transform } from "./transform.js";

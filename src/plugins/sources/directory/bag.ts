@@ -1,7 +1,7 @@
 /** What a recorder's files say about whether it is done with them. */
 import { basename } from "node:path";
+import { FRAME_BYTES, MCAP_MAGIC, Opcode } from "../../../formats/recordings/mcap/records.js";
 import { systemDisk, withFile } from "../../../storage/disk.js";
-import { FRAME_BYTES, MCAP_MAGIC, Opcode } from "../../../wire/recording/mcap/records.js";
 
 /** A killed recorder's newest messages are in the journal. */
 const RECORDING = /\.(mcap|db3|db3-wal|db3-journal)$/i;

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { isGlob } from "../../../record/topic.js";
-import { duration, topicPattern } from "../../options.js";
+import { duration, topicPattern } from "../../api/options.js";
 
 const globs = z.array(z.string().min(1).max(1024));
 

@@ -3,10 +3,10 @@ import { createHash } from "node:crypto";
 import type { BigIntStats } from "node:fs";
 import { lstat, readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
-import type { Clock } from "../../../record/clock.js";
-import { messageOf } from "../../../record/errors.js";
 import { systemDisk, unlessMissing } from "../../../storage/disk.js";
 import { isDataFolder } from "../../../storage/folder.js";
+import type { Clock } from "../../../support/clock.js";
+import { messageOf } from "../../../support/errors.js";
 import { type Bag, bagOf } from "./bag.js";
 import type { Selection } from "./selection.js";
 

@@ -1,7 +1,7 @@
+import type { Place } from "../../../protocols/forward/extension.js";
 import type { RawRecord } from "../../../record/record.js";
 import { weightOf } from "../../../record/routed.js";
-import type { Place } from "../../../wire/forward/extension.js";
-import type { DeadRecord, SourceBatch } from "../../source.js";
+import type { DeadRecord, SourceBatch } from "../../api/source.js";
 import type { Hops } from "./hops.js";
 
 /** A Record, one to park, or the cause for which one is left out. */

@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { RECORD_BYTES_MAX } from "../../../record/record.js";
-import { address, isLoopback } from "../../endpoint.js";
-import { size, timeout } from "../../options.js";
-import { pemFile } from "../../tls.js";
+import { address, isLoopback } from "../../api/endpoint.js";
+import { size, timeout } from "../../api/options.js";
+import { pemFile } from "../../api/tls.js";
 
 const FRAME_BYTES_MIN = 4096;
 

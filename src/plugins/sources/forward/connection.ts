@@ -1,14 +1,14 @@
 import type { Socket } from "node:net";
-import type { Clock } from "../../../record/clock.js";
-import { messageOf } from "../../../record/errors.js";
-import { BUSY, writeRefusal } from "../../../wire/forward/extension.js";
-import { writeAcks } from "../../../wire/forward/frame.js";
-import { Splitter } from "../../../wire/forward/splitter.js";
-import { stringifyJson } from "../../../wire/json.js";
-import { unpackValue } from "../../../wire/msgpack.js";
+import { stringifyJson } from "../../../formats/json/json.js";
+import { unpackValue } from "../../../formats/msgpack/index.js";
+import { BUSY, writeRefusal } from "../../../protocols/forward/extension.js";
+import { writeAcks } from "../../../protocols/forward/frame.js";
+import { Splitter } from "../../../protocols/forward/splitter.js";
+import type { Clock } from "../../../support/clock.js";
+import { messageOf } from "../../../support/errors.js";
 import type { PeerArrival, PlainArrival } from "./arrivals.js";
 import type { ForwardSourceConfig } from "./config.js";
-import { Conversation, type Party } from "./conversation.js";
+import { Conversation, type Party } from "./frame-handler.js";
 import type { PlainRecords } from "./plain-records.js";
 import type { Cause, Refusals } from "./refusals.js";
 

@@ -2,9 +2,9 @@ import { createSocket, type Socket as UdpSocket } from "node:dgram";
 import { once } from "node:events";
 import { type AddressInfo, createServer, type Server, type Socket } from "node:net";
 import { createServer as createTlsServer, type SecureContextOptions } from "node:tls";
-import { codeOf, messageOf } from "../../../record/errors.js";
-import type { Logger } from "../../../record/log.js";
-import { addressText } from "../../endpoint.js";
+import { codeOf, messageOf } from "../../../support/errors.js";
+import type { Logger } from "../../../support/logger.js";
+import { addressText } from "../../api/endpoint.js";
 import type { ForwardSourceConfig } from "./config.js";
 import type { Refusals } from "./refusals.js";
 

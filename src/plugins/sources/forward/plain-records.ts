@@ -1,12 +1,12 @@
-import type { Clock } from "../../../record/clock.js";
-import { messageOf } from "../../../record/errors.js";
+import { stringifyJson } from "../../../formats/json/json.js";
+import { Cursor } from "../../../formats/msgpack/index.js";
+import { bufferOf } from "../../../formats/payload-value.js";
+import { type Entry, entriesOf, isGroupMarker } from "../../../protocols/forward/entries.js";
+import type { Frame } from "../../../protocols/forward/frame.js";
 import type { Channel, RawRecord } from "../../../record/record.js";
 import { topicOfTag } from "../../../record/shape.js";
-import { type Entry, entriesOf, isGroupMarker } from "../../../wire/forward/entries.js";
-import type { Frame } from "../../../wire/forward/frame.js";
-import { stringifyJson } from "../../../wire/json.js";
-import { Cursor } from "../../../wire/msgpack.js";
-import { bufferOf } from "../../../wire/payload-value.js";
+import type { Clock } from "../../../support/clock.js";
+import { messageOf } from "../../../support/errors.js";
 import type { Item } from "./arrivals.js";
 
 /** Tags and metadata are the senders' to choose, so the cache starts afresh at this size. */

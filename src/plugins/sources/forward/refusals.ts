@@ -1,5 +1,5 @@
-import { plus, type Tally } from "../../../record/tally.js";
-import type { PluginContext } from "../../context.js";
+import { plus, type Tally } from "../../../record/counts.js";
+import type { PluginContext } from "../../api/context.js";
 
 const REPEAT_MS = 10_000;
 

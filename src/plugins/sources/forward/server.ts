@@ -1,9 +1,9 @@
 import type { Socket } from "node:net";
 import { setImmediate } from "node:timers/promises";
 import type { SecureContextOptions } from "node:tls";
-import type { Clock } from "../../../record/clock.js";
-import { Wakeup } from "../../../streams/wakeup.js";
-import type { SourceBatch, SourceContext } from "../../source.js";
+import type { Clock } from "../../../support/clock.js";
+import { Wakeup } from "../../../support/notifier.js";
+import type { SourceBatch, SourceContext } from "../../api/source.js";
 import { Arrivals, type PeerArrival, type PlainArrival } from "./arrivals.js";
 import type { ForwardSourceConfig } from "./config.js";
 import { Connection, type Site } from "./connection.js";

@@ -1,12 +1,12 @@
-import type { KafkaClient } from "../../../wire/kafka/client.js";
-import type { Seat } from "../../../wire/kafka/membership.js";
-import { Topic } from "../../../wire/kafka/topic.js";
+import type { KafkaClient } from "../../../protocols/kafka/client.js";
+import type { Seat } from "../../../protocols/kafka/membership.js";
+import { Topic } from "../../../protocols/kafka/topic.js";
+import type { Source, SourceBatch, SourceContext } from "../../api/source.js";
 import { Cluster } from "../../destinations/kafka/connection.js";
-import type { Source, SourceBatch, SourceContext } from "../../source.js";
 import type { KafkaSourceConfig } from "./config.js";
 import { DeadLetterTopic } from "./dead-letter-topic.js";
 import type { Decoder } from "./decoder.js";
-import { Rounds } from "./rounds.js";
+import { Rounds } from "./fetch-loop.js";
 import { Session } from "./session.js";
 
 /** Short, so that a broker's return is noticed well within a session. */

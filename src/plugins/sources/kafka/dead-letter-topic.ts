@@ -1,9 +1,9 @@
 import { isUtf8 } from "node:buffer";
-import { messageOf } from "../../../record/errors.js";
-import type { KafkaFault } from "../../../wire/kafka/fault.js";
-import type { Topic } from "../../../wire/kafka/topic.js";
-import { bufferOf } from "../../../wire/payload-value.js";
-import type { PluginContext } from "../../context.js";
+import { bufferOf } from "../../../formats/payload-value.js";
+import type { KafkaFault } from "../../../protocols/kafka/fault.js";
+import type { Topic } from "../../../protocols/kafka/topic.js";
+import { messageOf } from "../../../support/errors.js";
+import type { PluginContext } from "../../api/context.js";
 import type { Cluster } from "../../destinations/kafka/connection.js";
 import { type Outgoing, Producer, requestFrom } from "../../destinations/kafka/producer.js";
 import type { Malformed, Part } from "./decoder.js";

@@ -1,7 +1,7 @@
+import type { KafkaMessage } from "../../../protocols/kafka/batches.js";
 import type { Reading } from "../../../record/reading.js";
 import type { Channel, RawRecord } from "../../../record/record.js";
-import type { KafkaMessage } from "../../../wire/kafka/batches.js";
-import type { Holding } from "./holdings.js";
+import type { Holding } from "./partitions.js";
 
 /** Robots and topics are the senders' to choose, so the cache starts afresh at this size. */
 const CHANNELS_MAX = 65_536;

@@ -1,10 +1,10 @@
-import type { Clock } from "../../../record/clock.js";
-import { messageOf } from "../../../record/errors.js";
+import { stringifyJson } from "../../../formats/json/json.js";
+import { codecFor } from "../../../formats/payload.js";
+import type { KafkaMessage } from "../../../protocols/kafka/batches.js";
 import type { Channel, RawRecord } from "../../../record/record.js";
 import { topicFault } from "../../../record/topic.js";
-import { stringifyJson } from "../../../wire/json.js";
-import type { KafkaMessage } from "../../../wire/kafka/batches.js";
-import { codecFor } from "../../../wire/payload.js";
+import type { Clock } from "../../../support/clock.js";
+import { messageOf } from "../../../support/errors.js";
 import { nanosecondsOf } from "../../datasets/timestamp.js";
 import { Channels, type Decoder, type Part, timeOf } from "./decoder.js";
 

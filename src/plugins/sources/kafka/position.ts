@@ -3,9 +3,9 @@
  * of its log gives the same offsets to new messages, under a later leader epoch (KIP-320).
  */
 import { z } from "zod";
-import { type Batches, type KafkaMessage, readBatches } from "../../../wire/kafka/batches.js";
-import { OFFSET_OUT_OF_RANGE } from "../../../wire/kafka/requests.js";
-import type { Topic } from "../../../wire/kafka/topic.js";
+import { type Batches, type KafkaMessage, readBatches } from "../../../protocols/kafka/batches.js";
+import { OFFSET_OUT_OF_RANGE } from "../../../protocols/kafka/requests.js";
+import type { Topic } from "../../../protocols/kafka/topic.js";
 
 export interface Position {
   /** The next to read. */

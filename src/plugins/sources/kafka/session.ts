@@ -1,17 +1,17 @@
 import { createHash } from "node:crypto";
-import { sleep } from "../../../record/clock.js";
-import { Wakeup } from "../../../streams/wakeup.js";
-import { type KafkaMessage, readBatches } from "../../../wire/kafka/batches.js";
-import { Membership, type Seat } from "../../../wire/kafka/membership.js";
+import { type KafkaMessage, readBatches } from "../../../protocols/kafka/batches.js";
+import { Membership, type Seat } from "../../../protocols/kafka/membership.js";
 import {
   type FetchedPartition,
   LEADER_MOVED,
   OFFSET_OUT_OF_RANGE,
-} from "../../../wire/kafka/requests.js";
-import type { Topic } from "../../../wire/kafka/topic.js";
-import type { SourceContext } from "../../source.js";
+} from "../../../protocols/kafka/requests.js";
+import type { Topic } from "../../../protocols/kafka/topic.js";
+import { sleep } from "../../../support/clock.js";
+import { Wakeup } from "../../../support/notifier.js";
+import type { SourceContext } from "../../api/source.js";
 import type { KafkaSourceConfig } from "./config.js";
-import { type Holding, Holdings } from "./holdings.js";
+import { type Holding, Holdings } from "./partitions.js";
 import { PartitionLog, type Position, positionAfter } from "./position.js";
 
 /** What one round asks for: more would outlive the young generation, which costs time. */

@@ -1,6 +1,6 @@
+import type { RecordedChannel, RecordedMessage } from "../../../formats/recordings/recording.js";
 import type { Channel, RawRecord } from "../../../record/record.js";
 import { schemaId } from "../../../record/schema-id.js";
-import type { RecordedChannel, RecordedMessage } from "../../../wire/recording/recording.js";
 
 const MESSAGE_ATTRS: readonly string[] = ["mcap.sequence", "mcap.log_time", "mcap.publish_time"];
 

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { parsePace } from "../../../wire/recording/pace.js";
-import { parseTime } from "../../../wire/recording/selection.js";
+import { parsePace } from "../../../formats/recordings/pace.js";
+import { parseTime } from "../../../formats/recordings/selection.js";
 
 export interface McapConfig {
   readonly paths: readonly string[];

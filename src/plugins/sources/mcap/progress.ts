@@ -8,16 +8,16 @@
  * Only the first changes with each batch.
  */
 import { createHash } from "node:crypto";
-import type { Channel, JsonValue } from "../../../record/record.js";
-import { type Outline, outlineOf, startsWith } from "../../../wire/recording/copies.js";
-import { FaultList } from "../../../wire/recording/faults.js";
+import { type Outline, outlineOf, startsWith } from "../../../formats/recordings/copies.js";
+import { FaultList } from "../../../formats/recordings/faults.js";
 import type {
   RecordedChannel,
   RecordedMessage,
   Recording,
-} from "../../../wire/recording/recording.js";
-import { type Selection, topicGlob } from "../../../wire/recording/selection.js";
-import { compareMarks, type Mark } from "../../../wire/recording/span-reader.js";
+} from "../../../formats/recordings/recording.js";
+import { type Selection, topicGlob } from "../../../formats/recordings/selection.js";
+import { compareMarks, type Mark } from "../../../formats/recordings/span-reader.js";
+import type { Channel, JsonValue } from "../../../record/record.js";
 import { channelOf } from "./channels.js";
 
 type Positions = Readonly<Record<string, JsonValue>>;

@@ -1,10 +1,10 @@
+import { type MergeStep, mergeRecordings } from "../../../formats/recordings/merge.js";
+import type { Recordings } from "../../../formats/recordings/open.js";
+import { Pacer } from "../../../formats/recordings/pace.js";
+import type { RecordedChannel, Recording } from "../../../formats/recordings/recording.js";
+import type { Mark } from "../../../formats/recordings/span-reader.js";
 import type { RawRecord } from "../../../record/record.js";
-import { type MergeStep, mergeRecordings } from "../../../wire/recording/merge.js";
-import type { Recordings } from "../../../wire/recording/open.js";
-import { Pacer } from "../../../wire/recording/pace.js";
-import type { RecordedChannel, Recording } from "../../../wire/recording/recording.js";
-import type { Mark } from "../../../wire/recording/span-reader.js";
-import type { SourceBatch, SourceContext } from "../../source.js";
+import type { SourceBatch, SourceContext } from "../../api/source.js";
 import { recordOf } from "./channels.js";
 import type { McapConfig } from "./config.js";
 import { FileProgress, type History, storedCuts } from "./progress.js";

@@ -1,8 +1,8 @@
+import { plus } from "../../../record/counts.js";
 import type { JsonValue, RawRecord } from "../../../record/record.js";
-import { plus } from "../../../record/tally.js";
-import { Inbox, type InboxLimits } from "../../../streams/inbox.js";
 import type { Mark } from "../../../streams/sequence-gaps.js";
-import type { DeadRecord, SourceBatch } from "../../source.js";
+import { Inbox, type InboxLimits } from "../../../support/bounded-queue.js";
+import type { DeadRecord, SourceBatch } from "../../api/source.js";
 import { DROPPED_KEY, markKey, markValue, type Positions } from "./positions.js";
 
 type Filter = "max_rate_hz" | "max_size" | "not_ros";

@@ -1,11 +1,11 @@
 import { z } from "zod";
+import { fullTypeName } from "../../../formats/msg/syntax.js";
+import { nameFault, rosTypeName } from "../../../protocols/ros/keys.js";
 import { RECORD_BYTES_MAX } from "../../../record/record.js";
 import { isGlob } from "../../../record/topic.js";
-import { fullTypeName } from "../../../wire/msg/syntax.js";
-import { nameFault, rosTypeName } from "../../../wire/ros/keys.js";
+import { rosDomain, zenohEndpoint } from "../../api/endpoint.js";
+import { type Backoff, type BackoffInput, backoff, size } from "../../api/options.js";
 import { regex } from "../../conditions/regex.js";
-import { rosDomain, zenohEndpoint } from "../../endpoint.js";
-import { type Backoff, type BackoffInput, backoff, size } from "../../options.js";
 
 export interface TopicEntry {
   readonly name: string;

@@ -1,12 +1,12 @@
 import { Subject } from "rxjs";
-import type { InboxLimits } from "../../../streams/inbox.js";
 import {
   type Counted,
   Publishers,
   type Sequenced,
   sequenceGaps,
 } from "../../../streams/sequence-gaps.js";
-import type { SourceContext } from "../../source.js";
+import type { InboxLimits } from "../../../support/bounded-queue.js";
+import type { SourceContext } from "../../api/source.js";
 import { BatchQueue } from "./batch-queue.js";
 import { LossLog } from "./loss-log.js";
 import { marksIn } from "./positions.js";

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import type { InboxLimits } from "../../../streams/inbox.js";
+import type { InboxLimits } from "../../../support/bounded-queue.js";
 import type { Arrival, Intake } from "./intake.js";
 
 /** Asks the caches of a topic's publishers, and resolves after the last reply. */

@@ -1,5 +1,5 @@
 import type { Mark } from "../../../streams/sequence-gaps.js";
-import type { PluginContext } from "../../context.js";
+import type { PluginContext } from "../../api/context.js";
 
 const GAP_LINES_PER_WINDOW = 10;
 const WINDOW_MS = 10_000;

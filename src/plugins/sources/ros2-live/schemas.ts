@@ -1,13 +1,13 @@
-import { BadRecordError, messageOf, OptionError } from "../../../record/errors.js";
+import { type Definition, openDefinitions } from "../../../formats/msg/definitions.js";
+import { codecFor } from "../../../formats/payload.js";
+import { FLUSH_EVENT, flushEventDefinition } from "../../../protocols/ros/flush-event.js";
+import type { TypedName } from "../../../protocols/ros/keys.js";
+import { STRING_STAMPED, stringStampedVersions } from "../../../protocols/ros/string-stamped.js";
 import type { Channel, Schema } from "../../../record/record.js";
 import { schemaId } from "../../../record/schema-id.js";
 import { isGlob } from "../../../record/topic.js";
-import { type Definition, openDefinitions } from "../../../wire/msg/definitions.js";
-import { codecFor } from "../../../wire/payload.js";
-import { FLUSH_EVENT, flushEventDefinition } from "../../../wire/ros/flush-event.js";
-import type { TypedName } from "../../../wire/ros/keys.js";
-import { STRING_STAMPED, stringStampedVersions } from "../../../wire/ros/string-stamped.js";
-import type { SourceContext } from "../../source.js";
+import { BadRecordError, messageOf, OptionError } from "../../../support/errors.js";
+import type { SourceContext } from "../../api/source.js";
 import { type Ros2LiveConfig, storedTopic, type TopicEntry } from "./config.js";
 
 export const GID_ATTRIBUTE = "ros2.gid";

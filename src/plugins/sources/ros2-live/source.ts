@@ -1,16 +1,16 @@
-import { sleep } from "../../../record/clock.js";
-import { RosNode } from "../../../wire/ros/node.js";
-import { unlessAborted } from "../../../wire/zenoh/exchanges.js";
-import { openSession } from "../../../wire/zenoh/open-session.js";
-import type { ZenohSession } from "../../../wire/zenoh/session.js";
-import type { Backoff } from "../../options.js";
+import { RosNode } from "../../../protocols/ros/node.js";
+import { unlessAborted } from "../../../protocols/zenoh/exchanges.js";
+import { openSession } from "../../../protocols/zenoh/open-session.js";
+import type { ZenohSession } from "../../../protocols/zenoh/session.js";
+import { sleep } from "../../../support/clock.js";
+import type { Backoff } from "../../api/options.js";
 import {
   defineSource,
   type Source,
   type SourceBatch,
   type SourceContext,
   type SourceDefinition,
-} from "../../source.js";
+} from "../../api/source.js";
 import type { Counts } from "./batch-queue.js";
 import { type Ros2LiveConfig, type Ros2LiveInput, ros2LiveConfig, storedTopic } from "./config.js";
 import { Intake } from "./intake.js";

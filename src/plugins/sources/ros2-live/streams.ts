@@ -1,5 +1,5 @@
-import { parseDataKey, type TypedName } from "../../../wire/ros/keys.js";
-import type { PluginContext } from "../../context.js";
+import { parseDataKey, type TypedName } from "../../../protocols/ros/keys.js";
+import type { PluginContext } from "../../api/context.js";
 import type { TopicEntry } from "./config.js";
 import type { Resolution, Schemas } from "./schemas.js";
 import { entryFor, RateLimit, TOPICS_MAX } from "./selection.js";

@@ -1,16 +1,16 @@
-import { isGlob } from "../../../record/topic.js";
-import { parseAttachment } from "../../../wire/ros/attachment.js";
+import { parseAttachment } from "../../../protocols/ros/attachment.js";
 import {
   CACHE_CHUNKS,
   dataKey,
   parseDataKey,
   type TypedName,
   topicKeyExpr,
-} from "../../../wire/ros/keys.js";
-import type { RosNode } from "../../../wire/ros/node.js";
-import { graphKeyExpr, parseToken, type Qos, USUAL_QOS } from "../../../wire/ros/tokens.js";
-import type { OnToken, Sample } from "../../../wire/zenoh/session.js";
-import type { PluginContext } from "../../context.js";
+} from "../../../protocols/ros/keys.js";
+import type { RosNode } from "../../../protocols/ros/node.js";
+import { graphKeyExpr, parseToken, type Qos, USUAL_QOS } from "../../../protocols/ros/tokens.js";
+import type { OnToken, Sample } from "../../../protocols/zenoh/session.js";
+import { isGlob } from "../../../record/topic.js";
+import type { PluginContext } from "../../api/context.js";
 import { hasRegexes, type TopicEntry } from "./config.js";
 import type { Intake } from "./intake.js";
 import type { Fetch, LateJoin } from "./late-join.js";

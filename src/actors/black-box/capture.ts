@@ -1,0 +1,223 @@
+import { createHash } from "node:crypto";
+import type { CaptureEntry } from "../../config/captures.js";
+import { TIME_MAX } from "../../formats/recordings/recording.js";
+import type { AlertRecord, TriggeredCapture, Truncation } from "../../record/capture.js";
+import { isLogged, type RoutedRecord } from "../../record/routed.js";
+import { captureId, Shelf } from "./capture-directory.js";
+import { spanOf } from "./capture-file.js";
+import type { Site } from "./deps.js";
+import { hasOrigin, nanoseconds, Progress } from "./progress.js";
+import { isWithin, Ring } from "./ring.js";
+import { type Changes, type Trigger, triggerKey } from "./trigger-store.js";
+import { anyOf, type Firing, Triggers } from "./triggers.js";
+import { Window, type WindowOwner } from "./window.js";
+
+/** Each File takes a pass over the log. So with this many waiting, robots share their windows. */
+const OWN_WINDOWS_MAX = 64;
+
+/** Windows that wait for their Record. A trigger that needs one more is ignored, as `overflow`. */
+const WINDOWS_MAX = 1024;
+
+/** So many reported triggers are remembered, for the cooldown and against repeats. */
+const REMEMBERED_MAX = 64;
+
+interface Triggering {
+  /** Its own, the one that it shares, or the one in its way. */
+  readonly trigger: Trigger;
+  readonly ignored?: TriggeredCapture["ignored"];
+  /** Resolves to whether the trigger is on disk. */
+  readonly armed?: Promise<boolean>;
+}
+
+function clamped(value: bigint, least: bigint, most: bigint): bigint {
+  return value < least ? least : value > most ? most : value;
+}
+
+/** One entry of `captures`: it keeps its topics, and opens a window for each trigger. */
+export class Capture implements WindowOwner {
+  readonly entry: CaptureEntry;
+  readonly site: Site;
+  readonly progress: Progress;
+  readonly shelf: Shelf;
+  readonly triggers: Triggers;
+  readonly ring: Ring | undefined;
+  readonly keeps: (topic: string) => boolean;
+  readonly isLatched: (topic: string) => boolean;
+  #windows: Window[] = [];
+  /** Oldest first. Those that have been reported have no `cause`. */
+  #known: Trigger[];
+
+  constructor(entry: CaptureEntry, site: Site) {
+    this.entry = entry;
+    this.site = site;
+    this.progress = new Progress(site.runtime.clock, entry.before, entry.alerts.length > 0);
+    this.shelf = new Shelf(entry, site);
+    this.triggers = new Triggers(entry, site);
+    const dropped = (record: RoutedRecord): void => this.progress.noteDropped(record);
+    this.ring = entry.keep === "memory" ? new Ring(site, entry.memory_size, dropped) : undefined;
+    this.keeps = anyOf(entry.topics);
+    this.isLatched = anyOf(entry.latched);
+    this.#known = [...site.journal.entries]
+      .flatMap(([key, value]) => (key.startsWith(triggerKey(entry.id)) ? [value as Trigger] : []))
+      .sort((left, right) => left.serial - right.serial);
+  }
+
+  get windows(): readonly Window[] {
+    if (this.#windows.length > 0) this.#windows = this.#windows.filter(({ isOver }) => !isOver);
+    return this.#windows;
+  }
+
+  /** Takes up what an earlier run left. Only a recording goes on where that run ended. */
+  resume(): void {
+    const isExact = this.progress.replays.size > 0 && !this.ring;
+    const own = new Set(this.windows.map(({ trigger }) => trigger.id));
+    for (const trigger of this.#known.filter(({ id, cause }) => cause && !own.has(id))) {
+      const truncated: Truncation[] = [...(trigger.truncated ?? [])];
+      if (!isExact && !truncated.includes("restart")) truncated.push("restart");
+      this.#windows.push(new Window(this, { ...trigger, truncated }, this.entry.after, true));
+    }
+  }
+
+  /** Whether any of them were its own. */
+  keep(source: string, records: readonly RoutedRecord[], nowMs: number): boolean {
+    const open = this.windows.flatMap(({ state, span }) => (state === "collecting" ? [span] : []));
+    let hasKept = false;
+    for (const record of records) {
+      if (!this.keeps(record.channel.topic)) continue;
+      hasKept = true;
+      const stream = this.progress.note(source, record, this.site.keeper.enter(), nowMs);
+      if (!this.ring || isLogged(record.channel)) continue;
+      if (open.some((span) => isWithin(span, record))) this.ring.spill(record);
+      else this.ring.push(record, stream, nowMs);
+    }
+    return hasKept;
+  }
+
+  /** A trigger that is live, such as a button during a replay, means the Records' present. */
+  fire({ key, origin: robot, time, ...why }: Firing): Triggering {
+    const origin = this.progress.originFor(robot, this.site.config.origin);
+    const present = this.progress.isLive(time) ? this.progress.recordedNow(origin) : undefined;
+    return this.open({ key: `${key} ${robot}`, time: present ?? time, ...why }, origin);
+  }
+
+  open(
+    { key: text, time, cause, alert }: Omit<Firing, "origin">,
+    origin: string | null,
+  ): Triggering {
+    const { entry, site } = this;
+    const key = createHash("sha256").update(text).digest("hex").slice(0, 16);
+    const repeated = this.#known.find((trigger) => trigger.key === key);
+    if (repeated) return { trigger: repeated };
+    const cooling = this.#cooling(time, origin);
+    if (cooling) {
+      site.journal.note({}, { filtered: { cooldown: 1 } });
+      const armed = alert && this.#cover(alert, time, origin);
+      return { trigger: cooling, ignored: "cooldown", armed };
+    }
+    const serial = (this.#known.at(-1)?.serial ?? 0) + 1;
+    const id = captureId(entry.id, serial, time, key);
+    const start = clamped(time - nanoseconds(entry.before), -TIME_MAX, time);
+    const end = clamped(time + nanoseconds(entry.after), time, TIME_MAX);
+    const times = { time: String(time), start: String(start), end: String(end) };
+    const truncated = this.#lostFromMemory(origin, start);
+    const why = { cause, alert_records: alert && [alert] };
+    const trigger: Trigger = { version: 1, id, serial, key, origin, ...times, ...why, truncated };
+    const isBusy = this.windows.length >= OWN_WINDOWS_MAX;
+    const shared = this.#shareable(time, origin, isBusy);
+    if (shared) return this.#share(shared, trigger);
+    const last = this.windows[WINDOWS_MAX - 1];
+    if (last) {
+      const message = `a trigger is ignored: ${WINDOWS_MAX} windows are waiting`;
+      site.journal.note({}, { overflow: 1 });
+      site.losses.note({ capture: entry.id }, message);
+      const armed = alert && this.#cover(alert, time, origin);
+      return { trigger: last.trigger, ignored: "busy", armed };
+    }
+    const isPooled = isBusy && origin !== null;
+    return this.#begin(isPooled ? { ...trigger, origin: null, origins: [origin] } : trigger);
+  }
+
+  /** Lets go of what no window can want, and returns the oldest epoch that it still needs. */
+  release(nowMs: number): number {
+    const { progress, windows } = this;
+    this.ring?.trimStale((stream, kept) => progress.isStale(stream, kept, nowMs));
+    const spans = windows.map(({ span }) => span);
+    const oldest = progress.release(spans, nowMs);
+    // The one lies in what an earlier run held, and the other is being read from the hold on.
+    return windows.some(({ isResumed, state }) => isResumed || state === "writing") ? 0 : oldest;
+  }
+
+  spilled(): Promise<unknown> | undefined {
+    return this.ring?.spilled;
+  }
+
+  isWritten = (id: string): boolean =>
+    this.#windows.some(({ trigger }) => trigger.id === id && trigger.written !== undefined);
+
+  retire({ id, version, serial, key, origin, origins, time, start, end }: Trigger): Changes {
+    const rest = { id, version, serial, key, origin, origins, time, start, end };
+    const known = this.#known.map((trigger) => (trigger.id === rest.id ? rest : trigger));
+    const reported = known.filter((trigger: Trigger) => !trigger.cause);
+    const forgotten = reported.slice(0, -REMEMBERED_MAX);
+    this.#known = known.filter((trigger) => !forgotten.includes(trigger));
+    const changes = [rest, ...forgotten].map((trigger) => {
+      return [triggerKey(this.entry.id, trigger.id), forgotten.includes(trigger) ? null : trigger];
+    });
+    return Object.fromEntries(changes);
+  }
+
+  /** An ignored Alert shares the File of one that it lies in. */
+  #cover(alert: AlertRecord, time: bigint, origin: string | null): Triggering["armed"] {
+    const covering = this.windows.findLast(
+      ({ span }) => hasOrigin(span, origin) && time >= span.start && time <= span.end,
+    );
+    return covering?.cover(alert);
+  }
+
+  #begin(trigger: Trigger): Triggering {
+    const { entry, site } = this;
+    const [time, end] = [BigInt(trigger.time), BigInt(trigger.end)];
+    this.#known.push(trigger);
+    const now = this.progress.recordedNow(trigger.origin) ?? site.runtime.clock.wallNs();
+    const leftMs = Number(clamped(end - now, 0n, end - time)) / 1e6;
+    const window = new Window(this, trigger, leftMs, false);
+    this.#windows.push(window);
+    const armed = site.journal.commit({ [triggerKey(entry.id, trigger.id)]: trigger });
+    this.ring?.take(window.span);
+    return { trigger, armed };
+  }
+
+  #shareable(time: bigint, origin: string | null, isBusy: boolean): Window | undefined {
+    if (this.entry.cooldown !== undefined && !isBusy) return undefined;
+    const open = this.windows.filter((window) => window.canShare(time));
+    const own = open.findLast(({ span }) => hasOrigin(span, origin));
+    return own ?? open.findLast(({ span }) => isBusy && origin !== null && span.origins);
+  }
+
+  #share(window: Window, other: Trigger): Triggering {
+    this.site.journal.note({}, { filtered: { shared: 1 } });
+    const armed = window.share(other);
+    const { trigger } = window;
+    this.#known = this.#known.map((known) => (known.id === trigger.id ? trigger : known));
+    this.ring?.take(window.span);
+    return { trigger, armed };
+  }
+
+  #cooling(time: bigint, origin: string | null): Trigger | undefined {
+    const cooldownNs = nanoseconds(this.entry.cooldown ?? 0);
+    return this.#known.findLast((trigger) => {
+      const apartNs = time - BigInt(trigger.time);
+      if (apartNs >= cooldownNs || apartNs <= -cooldownNs) return false;
+      return origin === null || hasOrigin(spanOf(trigger), origin);
+    });
+  }
+
+  #lostFromMemory(origin: string | null, start: bigint): Truncation[] {
+    const streams = this.ring ? this.progress.streamsOf(origin) : [];
+    const reaches = (time: bigint | undefined): boolean => time !== undefined && time >= start;
+    return [
+      ...(streams.some(({ overflowed }) => reaches(overflowed)) ? (["memory_size"] as const) : []),
+      ...(streams.some(({ released }) => reaches(released)) ? (["evicted"] as const) : []),
+    ];
+  }
+}

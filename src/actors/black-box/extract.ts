@@ -1,0 +1,130 @@
+/** From a range of the log to an MCAP file: what a capture and an export share. */
+
+import type { McapMessage } from "../../formats/recordings/mcap/writer.js";
+import type { CaptureReport } from "../../record/capture.js";
+import { idOf, type RoutedRecord } from "../../record/routed.js";
+import { type DiskFile, withFile } from "../../storage/disk.js";
+import { type LaneRange, type LogFiles, laneRanges, type Range } from "../../storage/log/range.js";
+import { mergeByTime } from "./merge-by-time.js";
+
+/** Twice this many are remembered: more than a crash can make a Source read again. */
+const RECENT_IDS = 32_768;
+
+export interface Extraction extends Range {
+  /** In order of time. Those from before `opening` are logged at that time. */
+  readonly latched: readonly RoutedRecord[];
+  /** By default, `start`. */
+  readonly opening?: bigint;
+  readonly signal?: AbortSignal;
+}
+
+export type Contents = Pick<
+  CaptureReport,
+  "messages" | "latched" | "topics" | "first_time" | "last_time" | "bytes"
+>;
+
+export interface McapFile {
+  readonly path: string;
+  readonly metadata: Readonly<Record<string, string>>;
+  isLatched(topic: string): boolean;
+  /** Awaited before each write, which it can stop by throwing. */
+  willWrite?(position: number, bytes: number): Promise<void>;
+}
+
+/** A Record can be in the log twice: retried as a dead letter, or brought from memory again. */
+function firstSight(): (record: RoutedRecord) => boolean {
+  let [older, newer] = [new Set<string>(), new Set<string>()];
+  return (record) => {
+    const key = `${idOf(record)} ${record.channel.origin}`;
+    if (newer.has(key) || older.has(key)) return false;
+    if (newer.size === RECENT_IDS) [older, newer] = [newer, new Set()];
+    newer.add(key);
+    return true;
+  };
+}
+
+/** One pass over a range. */
+export class Extract {
+  /** Their gaps are known once `messages` has ended. */
+  lanes: readonly LaneRange[] = [];
+  readonly extraction: Extraction;
+  readonly #files: LogFiles;
+
+  constructor(files: LogFiles, extraction: Extraction) {
+    this.#files = files;
+    this.extraction = extraction;
+  }
+
+  async *messages(): AsyncGenerator<McapMessage[]> {
+    const { start, opening = start, latched, signal } = this.extraction;
+    this.lanes = await laneRanges(this.#files, this.extraction);
+    const isNew = firstSight();
+    // With their own times, they would stretch a player's timeline by hours.
+    const older = latched.filter((record) => record.time < opening && isNew(record));
+    yield older.map((record) => ({ ...record, logTime: opening }));
+    const within = latched.filter(({ time }) => time >= opening);
+    const streams = [[within].values(), ...this.lanes.map((lane) => lane.blocks())];
+    for await (const records of mergeByTime(streams)) {
+      signal?.throwIfAborted();
+      yield records.filter(isNew);
+    }
+  }
+
+  /** Reads only as far as the first message, and gives its time. */
+  async firstTime(): Promise<bigint | undefined> {
+    for await (const [first] of this.messages()) {
+      if (first && first.logTime === undefined) return first.time;
+    }
+    return undefined;
+  }
+}
+
+async function fill(
+  file: DiskFile,
+  { metadata, isLatched, willWrite }: McapFile,
+  batches: AsyncIterable<readonly McapMessage[]>,
+): Promise<Contents> {
+  const { RecordWriter } = await import("../../formats/recordings/mcap/writer.js");
+  const write = async (position: number, bytes: Uint8Array): Promise<void> => {
+    await willWrite?.(position, bytes.length);
+    return file.write(position, bytes);
+  };
+  const writer = await RecordWriter.start({ write }, isLatched);
+  const counts = new Map<string, number>();
+  let [messages, latched] = [0, 0];
+  let first: bigint | undefined;
+  let last: bigint | undefined;
+  for await (const batch of batches) {
+    for (const message of batch) {
+      await writer.add(message);
+      const { channel, time, logTime } = message;
+      counts.set(channel.topic, (counts.get(channel.topic) ?? 0) + 1);
+      messages++;
+      if (logTime !== undefined) latched++;
+      else if (first === undefined || last === undefined) [first, last] = [time, time];
+      else if (time < first) first = time;
+      else if (time > last) last = time;
+    }
+  }
+  const bytes = await writer.end(metadata);
+  await file.sync();
+  const topics = [...counts.keys()].sort().map((topic) => {
+    return { topic, messages: counts.get(topic) ?? 0 };
+  });
+  const times = first === undefined ? {} : { first_time: first, last_time: last };
+  return { messages, latched, topics, ...times, bytes };
+}
+
+/** Resolves once the file's bytes are durable. After a failure there is no file. */
+export async function writeMcap(
+  { disk }: LogFiles,
+  target: McapFile,
+  batches: AsyncIterable<readonly McapMessage[]>,
+): Promise<Contents> {
+  try {
+    return await withFile(disk.open(target.path, "w"), (file) => fill(file, target, batches));
+  } catch (error) {
+    await disk.remove(target.path).catch(() => undefined);
+    throw error;
+  }
+}

@@ -1,0 +1,287 @@
+import { setMaxListeners } from "node:events";
+import type { CaptureEntry } from "../../config/captures.js";
+import { RecordView } from "../../formats/record-view.js";
+import type { SourceBatch } from "../../plugins/api/source.js";
+import { CAPTURES_SOURCE } from "../../record/capture.js";
+import { type FileStatus, UPLOADER_SOURCE } from "../../record/files.js";
+import { isLogged, type RoutedRecord } from "../../record/routed.js";
+import { LATCHED_BYTES_MAX, Latched } from "../../storage/latched.js";
+import { logFilesIn } from "../../storage/log/range.js";
+import { sleep } from "../../support/clock.js";
+import { messageOf } from "../../support/errors.js";
+import { LossLog } from "../../support/log-limiter.js";
+import { Turns } from "../../support/mutex.js";
+import { Wakeup } from "../../support/notifier.js";
+import type { ServiceParts } from "../bridge/service.js";
+import { within } from "../connection.js";
+import { Capture } from "./capture.js";
+import type { Site } from "./deps.js";
+import { GRACE_MS, type Replay, type Span } from "./progress.js";
+import type { Reports } from "./reports.js";
+import { Keeper } from "./retention-pin.js";
+import { isWithin } from "./ring.js";
+import { Journal, type Trigger } from "./trigger-store.js";
+import type { Window } from "./window.js";
+
+/** The hold moves on in steps of this share of the shortest `before`, but at most once a second. */
+const SWEEPS_PER_WINDOW = 16;
+const SWEEP_MS_MIN = 1000;
+
+/** How often the folders are held against the disk's free space. */
+const TRIM_MS = 1000;
+
+const ignore = (): void => undefined;
+
+/** The captures of an engine, from its `configure` to its `cleanup`. */
+export class Recorder {
+  readonly captures: readonly Capture[];
+  readonly site: Site;
+  /** A window or a recording has got on. */
+  readonly changed = new Wakeup();
+  isClosed = false;
+  readonly #replays = new Map<string, Replay>();
+  /** The batches that it has seen, until the Shipper has them, and until they are on disk. */
+  readonly #unpassed = new Map<readonly RoutedRecord[], (stored: Promise<boolean>) => void>();
+  readonly #unstored = new Map<readonly RoutedRecord[], Promise<void>>();
+  readonly #closing = new AbortController();
+  #trimming: Promise<void> | undefined;
+  readonly #latchings = new Turns();
+  readonly #sweepMs: number;
+  /** Until then, a trigger may want what an earlier run held. */
+  readonly #inheritedUntilMs: number;
+  #sweep: { readonly timer: unknown } | undefined;
+
+  private constructor(entries: readonly CaptureEntry[], shared: Omit<Site, "stored" | "changed">) {
+    const stored: Site["stored"] = (span, waitMs) => this.#stored(span, waitMs);
+    // Every window that waits for the log listens to it.
+    setMaxListeners(0, this.#closing.signal);
+    this.site = { ...shared, stored, changed: () => this.changed.notify() };
+    this.captures = entries.map((entry) => new Capture(entry, this.site));
+    const befores = entries.map(({ before }) => before);
+    this.#sweepMs = Math.max(SWEEP_MS_MIN, Math.min(...befores) / SWEEPS_PER_WINDOW);
+    this.#inheritedUntilMs = shared.runtime.clock.monotonicMs() + Math.max(...befores) + GRACE_MS;
+  }
+
+  static async open(parts: ServiceParts, reports: Reports): Promise<Recorder> {
+    const { config, shipper, runtime } = parts;
+    const files = logFilesIn(runtime.disk, config.shipper.data_dir);
+    const recorder = new Recorder(config.captures?.entries ?? [], {
+      ...parts,
+      files,
+      reports,
+      writes: new Turns(),
+      journal: new Journal(shipper, await shipper.positionsOf(CAPTURES_SOURCE)),
+      keeper: await Keeper.open(shipper),
+      latched: await Latched.read(files),
+      losses: new LossLog(runtime.log, runtime.clock),
+    });
+    const { latched } = recorder.site;
+    if (latched.wasDamaged) {
+      runtime.log.warn(
+        {},
+        `${latched.path} is damaged; its messages are kept when they come again`,
+      );
+    }
+    recorder.#forgetRemoved();
+    for (const { triggers } of recorder.captures) await triggers.check();
+    recorder.#trimming = recorder.#keepTrimming();
+    return recorder;
+  }
+
+  get windows(): Window[] {
+    return this.captures.flatMap((capture) => capture.windows);
+  }
+
+  recording(source: string, topics: ReadonlySet<string>): void {
+    const replay: Replay = { hasEnded: false };
+    this.#replays.set(source, replay);
+    for (const capture of this.captures) {
+      if ([...topics].some(capture.keeps)) capture.progress.replays.set(source, replay);
+    }
+  }
+
+  ended(source: string): void {
+    const replay = this.#replays.get(source);
+    if (replay) replay.hasEnded = true;
+    this.heldBack(source, false);
+    this.review();
+  }
+
+  heldBack(source: string, isHeld: boolean): void {
+    for (const { progress } of this.captures) progress.noteHeldBack(source, isHeld);
+  }
+
+  /** Notes what a batch says is missing, whether or not it has Records. */
+  noteLosses(source: string, records: readonly RoutedRecord[], given?: SourceBatch): void {
+    const causes = (["overflow", "gaps"] as const).filter((cause) => given?.[cause]);
+    for (const { progress, keeps } of this.captures) {
+      progress.noteBatch(source, records, causes);
+      for (const { record } of given?.dead ?? []) {
+        // Intake checks a plugin's Records, and this is the batch as the plugin gave it.
+        const isKept = typeof record?.channel?.topic === "string" && keeps(record.channel.topic);
+        if (isKept && typeof record.time === "bigint") progress.noteDead(record.time);
+      }
+    }
+  }
+
+  /** Resolves when no File is being written. */
+  written(): Promise<void> | undefined {
+    if (!this.#isWriting) return undefined;
+    return this.changed.until(() => !this.#isWriting, this.site.deadline);
+  }
+
+  get #isWriting(): boolean {
+    return this.windows.some(({ state }) => state === "writing");
+  }
+
+  async see(source: string, records: readonly RoutedRecord[]): Promise<void> {
+    const replay = this.#replays.get(source);
+    // A recording can wait, and so never outruns the Files that are written from it.
+    if (replay) await this.written();
+    const nowMs = this.site.runtime.clock.monotonicMs();
+    const keeping = this.captures.filter((capture) => capture.keep(source, records, nowMs));
+    if (keeping.length > 0) this.#expect(records);
+    const waits: unknown[] = [this.#latch(records)];
+    for (const capture of this.captures) {
+      const heard = records.filter(({ channel }) => capture.triggers.listensTo(channel.topic));
+      await capture.triggers.find(heard, (firing) => waits.push(capture.fire(firing).armed));
+      capture.ring?.trimToSize();
+      if (capture.ring?.isBehind) waits.push(capture.ring.spilled);
+    }
+    if (replay) [replay.judgedTime, replay.time] = [replay.time, records.at(-1)?.time];
+    if (source === UPLOADER_SOURCE) this.#noteUploads(records);
+    void this.site.journal.flush();
+    this.review();
+    this.#sweepSoon();
+    await within(this.site.deadline, Promise.all(waits));
+  }
+
+  passed(records: readonly RoutedRecord[], stored: Promise<boolean>): void {
+    this.#unpassed.get(records)?.(stored);
+    this.#unpassed.delete(records);
+    if (this.#isWriting) this.site.shipper.hurry();
+  }
+
+  review(): void {
+    for (const window of this.windows) window.review();
+    this.changed.notify();
+  }
+
+  async close(): Promise<void> {
+    const { runtime, reports, writes, journal, shipper, deadline } = this.site;
+    this.isClosed = true;
+    this.#closing.abort();
+    runtime.clock.clearTimeout(this.#sweep?.timer);
+    for (const window of this.windows) window.send("stop");
+    reports.clear();
+    this.changed.notify();
+    const spills = this.captures.map((capture) => capture.spilled());
+    await within(deadline, this.#trimming);
+    const left = [writes.take(async () => undefined), journal.flush(), ...spills];
+    shipper.hurry();
+    await within(deadline, Promise.all(left));
+  }
+
+  #expect(records: readonly RoutedRecord[]): void {
+    const stored = new Promise<boolean>((resolve) => this.#unpassed.set(records, resolve));
+    const settle = (isStored: boolean): void => {
+      this.#unstored.delete(records);
+      if (isStored) return;
+      for (const { progress, keeps } of this.captures) {
+        const lost = records.filter(({ channel }) => isLogged(channel) && keeps(channel.topic));
+        for (const record of lost) progress.noteDropped(record);
+      }
+    };
+    this.#unstored.set(records, stored.then(settle));
+  }
+
+  async #stored(span: Span, waitMs: number): Promise<boolean> {
+    const { shipper, runtime } = this.site;
+    const batches = [...this.#unstored].flatMap(([records, stored]) =>
+      records.some((record) => isWithin(span, record)) ? [stored] : [],
+    );
+    if (batches.length === 0) return true;
+    const waiting = new AbortController();
+    shipper.hurry();
+    const outcomes = [
+      Promise.all(batches).then(() => true),
+      sleep(runtime.clock, waitMs, waiting.signal).then(() => false),
+    ];
+    const isStored = await within(this.#closing.signal, Promise.race(outcomes));
+    waiting.abort();
+    return isStored === true;
+  }
+
+  #noteUploads(records: readonly RoutedRecord[]): void {
+    for (const record of records) {
+      const { outcome, local_path } = new RecordView(record).data as FileStatus;
+      if (outcome !== "uploaded") continue;
+      for (const { shelf } of this.captures) shelf.noteUploaded(local_path);
+      void this.site.journal.flush();
+    }
+  }
+
+  async #keepTrimming(): Promise<void> {
+    const { runtime, losses } = this.site;
+    const { signal } = this.#closing;
+    for (;;) {
+      await sleep(runtime.clock, TRIM_MS, signal);
+      if (signal.aborted) return;
+      for (const { shelf, windows } of this.captures) {
+        shelf.expectsFile = windows.some(({ state }) => state === "collecting");
+        await shelf.trim().catch((error) => {
+          losses.note({ cause: "disk" }, `cannot make space in ${shelf.dir}: ${messageOf(error)}`);
+        });
+      }
+    }
+  }
+
+  /** A latched message may never come again, so its batch waits until it is on disk. */
+  #latch(records: readonly RoutedRecord[]): Promise<void> | undefined {
+    const { latched, shipper, losses } = this.site;
+    const outcomes = records
+      .filter(({ channel }) => this.captures.some(({ isLatched }) => isLatched(channel.topic)))
+      .map((record) => latched.offer(record));
+    if (outcomes.every((outcome) => outcome === "known")) return undefined;
+    if (outcomes.includes("crowded")) {
+      const limit = `${LATCHED_BYTES_MAX >> 20} MiB`;
+      losses.note({ cause: "latched" }, `some latched messages are not kept: they exceed ${limit}`);
+    }
+    const save = async (): Promise<void> => {
+      const all = latched.records;
+      for (const schema of new Set(all.map(({ channel }) => channel.schema))) {
+        if (schema) await shipper.storeSchema(schema);
+      }
+      await latched.save(all);
+    };
+    return this.#latchings.take(save).catch((error) => {
+      losses.note({ cause: "disk" }, `cannot write ${latched.path}: ${messageOf(error)}`);
+    });
+  }
+
+  #sweepSoon(): void {
+    if (this.#sweep || this.isClosed) return;
+    const { keeper, runtime } = this.site;
+    const sweep = async (): Promise<void> => {
+      const nowMs = runtime.clock.monotonicMs();
+      const needed = this.captures.map((capture) => capture.release(nowMs));
+      if (nowMs < this.#inheritedUntilMs) needed.push(0);
+      // It fails only as the engine stops without its Shipper, and then the hold stays.
+      await keeper.keepFrom(Math.min(...needed)).catch(ignore);
+      this.#sweep = undefined;
+      if (needed.some(Number.isFinite)) this.#sweepSoon();
+    };
+    this.#sweep = { timer: runtime.clock.setTimeout(() => void sweep(), this.#sweepMs) };
+  }
+
+  #forgetRemoved(): void {
+    const { journal, runtime } = this.site;
+    for (const [key, value] of journal.entries) {
+      if (this.captures.some(({ entry }) => key.startsWith(`${entry.id}/`))) continue;
+      const { id, cause } = value as Partial<Trigger>;
+      if (cause) runtime.log.warn({}, `the trigger ${id} is dropped: its capture has been removed`);
+      journal.note({ [key]: null }, cause && { filtered: { removed: 1 } });
+    }
+    void journal.flush();
+  }
+}

@@ -1,0 +1,128 @@
+import { CAPTURES_SOURCE } from "../../record/capture.js";
+import { type RoutedRecord, weightOf } from "../../record/routed.js";
+import { Turns } from "../../support/mutex.js";
+import type { ServiceParts } from "../bridge/service.js";
+import { hasOrigin, type Kept, type Span, type Stream } from "./progress.js";
+
+/** About what the objects around a payload take. */
+const ITEM_BYTES = 256;
+
+/** So many batches share an fsync on their way from memory to the log. */
+const SPILL_BATCHES = 16;
+
+interface Item extends Kept {
+  readonly record: RoutedRecord;
+  readonly stream: Stream;
+}
+
+export function isWithin(span: Span, { channel, time }: RoutedRecord): boolean {
+  return time >= span.start && time <= span.end && hasOrigin(span, channel.origin);
+}
+
+/** A payload that is a view of a whole chunk would keep all of that alive. */
+function owned(record: RoutedRecord): RoutedRecord {
+  const { payload } = record;
+  const isView = payload.buffer.byteLength > payload.length + ITEM_BYTES;
+  return isView ? { ...record, payload: new Uint8Array(payload) } : record;
+}
+
+/**
+ * The Records of `keep: memory`. A trigger moves its window to the log, where it survives a
+ * crash, and where the rest of the window follows it without pushing anything out of the ring.
+ */
+export class Ring {
+  /** Resolves when all that has been spilled so far is on disk. */
+  spilled: Promise<unknown> = Promise.resolve();
+  readonly #parts: Pick<ServiceParts, "shipper" | "batchBytes">;
+  readonly #bytesMax: number;
+  readonly #dropped: (record: RoutedRecord) => void;
+  readonly #turns = new Turns();
+  /** The oldest first, from `#head` on. */
+  #items: (Item | undefined)[] = [];
+  #head = 0;
+  #bytes = 0;
+  #spilling: RoutedRecord[] = [];
+  #spillingBytes = 0;
+
+  /** `dropped` is told of each Record that the log did not take. */
+  constructor(
+    parts: Pick<ServiceParts, "shipper" | "batchBytes">,
+    bytesMax: number,
+    dropped: (record: RoutedRecord) => void,
+  ) {
+    this.#dropped = dropped;
+    this.#parts = parts;
+    this.#bytesMax = bytesMax;
+  }
+
+  /** The disk is behind, so the Source has to wait for `spilled`. */
+  get isBehind(): boolean {
+    return this.#spillingBytes > this.#bytesMax + SPILL_BATCHES * this.#parts.batchBytes;
+  }
+
+  push(record: RoutedRecord, stream: Stream, seenMs: number): void {
+    this.#items.push({ record: owned(record), stream, latest: record.time, seenMs });
+    this.#bytes += weightOf(record) + ITEM_BYTES;
+  }
+
+  /** Call it once a batch's triggers have taken their windows. */
+  trimToSize(): void {
+    this.#dropWhile(() => this.#bytes > this.#bytesMax, "overflowed");
+  }
+
+  trimStale(isStale: (stream: Stream, kept: Kept) => boolean): void {
+    this.#dropWhile((item) => isStale(item.stream, item), "released");
+  }
+
+  /** Moves what it has of the span to the log. */
+  take(span: Span): void {
+    const items = this.#items.filter((item) => item !== undefined);
+    const taken = items.flatMap(({ record }) => (isWithin(span, record) ? [record] : []));
+    this.#items = items.filter(({ record }) => !isWithin(span, record));
+    this.#head = 0;
+    for (const record of taken) this.#bytes -= weightOf(record) + ITEM_BYTES;
+    for (const record of taken) this.spill(record);
+  }
+
+  spill(record: RoutedRecord): void {
+    if (this.#spilling.length === 0) this.spilled = this.#turns.take(() => this.#store());
+    this.#spilling.push(record);
+    this.#spillingBytes += weightOf(record);
+  }
+
+  #dropWhile(isDropped: (item: Item) => boolean, mark: "overflowed" | "released"): void {
+    for (let item = this.#items[this.#head]; item && isDropped(item); ) {
+      item.stream[mark] = item.latest;
+      this.#bytes -= weightOf(item.record) + ITEM_BYTES;
+      this.#items[this.#head++] = undefined;
+      item = this.#items[this.#head];
+    }
+    if (this.#head <= this.#items.length / 2) return;
+    this.#items = this.#items.slice(this.#head);
+    this.#head = 0;
+  }
+
+  async #store(): Promise<void> {
+    const { shipper, batchBytes } = this.#parts;
+    const left = this.#spilling.reverse();
+    this.#spilling = [];
+    const names = { source: CAPTURES_SOURCE, stream: `${CAPTURES_SOURCE}/memory` };
+    const append = async (): Promise<void> => {
+      const records: RoutedRecord[] = [];
+      let bytes = 0;
+      while (left.length > 0 && bytes < batchBytes) {
+        bytes += weightOf(left.at(-1) as RoutedRecord);
+        records.push(left.pop() as RoutedRecord);
+      }
+      const batch = { ...names, records, bytes, parked: [], counts: {}, repeatable: false };
+      if (!(await shipper.append(batch))) records.forEach(this.#dropped);
+      this.#spillingBytes -= bytes;
+    };
+    while (left.length > 0) {
+      const appends: Promise<void>[] = [];
+      while (left.length > 0 && appends.length < SPILL_BATCHES) appends.push(append());
+      shipper.hurry();
+      await Promise.all(appends);
+    }
+  }
+}

@@ -1,0 +1,115 @@
+/**
+ * What the black box must not forget, kept as its Source's positions. So a capture's Record and
+ * the end of its trigger are one commit, and no crash can repeat either.
+ */
+import {
+  CAPTURES_SOURCE,
+  type CaptureCause,
+  type CaptureReport,
+  type Truncation,
+} from "../../record/capture.js";
+import { applyChanges } from "../../record/changes.js";
+import { addCounts, NO_COUNTS, type SourceCounts } from "../../record/ledger.js";
+import type { JsonValue } from "../../record/record.js";
+import type { ShipperPort } from "../shipper/port.js";
+import type { Contents } from "./extract.js";
+
+/** What a File that is whole on disk holds. */
+export interface Written extends Omit<Contents, "first_time" | "last_time"> {
+  readonly times?: readonly [string, string];
+  readonly truncated: readonly Truncation[];
+  readonly left_out: number;
+  readonly displaced: readonly string[];
+}
+
+/** Times are in decimal nanoseconds. */
+export interface Trigger {
+  readonly version: 1;
+  readonly id: string;
+  /** Counts the capture's triggers, since a robot's clock does not order them. */
+  readonly serial: number;
+  /** The same when the Record that caused it comes again. */
+  readonly key: string;
+  /** Null is every robot. */
+  readonly origin: string | null;
+  /** With a null `origin`: only these robots, which share the window. */
+  readonly origins?: readonly string[];
+  readonly time: string;
+  /** The times of the other triggers that share the window, at least a second apart. */
+  readonly shared_times?: readonly string[];
+  readonly start: string;
+  readonly end: string;
+  /** Gone once it has been reported. */
+  readonly cause?: CaptureCause;
+  readonly covered_alerts?: CaptureReport["covered_alerts"];
+  readonly alert_records?: CaptureReport["alert_records"];
+  readonly truncated?: readonly Truncation[];
+  readonly written?: Written;
+}
+
+/** Where a Condition last changed: the Record's id in two parts, and the verdict from there. */
+export type Edge = readonly [idPrefix: string, serial: number, holds: boolean];
+
+/** Ranges of triggers' serials, in order, with both ends included. */
+export type Serials = readonly (readonly [number, number])[];
+
+export type Changes = Readonly<Record<string, Trigger | Edge | Serials | null>>;
+
+export function uploadedKey(capture: string): string {
+  return `${capture}/uploaded`;
+}
+
+export function triggerKey(capture: string, id: string = ""): string {
+  return `${capture}/trigger/${id}`;
+}
+
+export function edgeKey(capture: string, condition: string, topic: string, origin: string): string {
+  return `${capture}/edge/${JSON.stringify([condition, topic, origin])}`;
+}
+
+export class Journal {
+  /** With every change so far, those on their way to the disk included. */
+  readonly entries: Map<string, unknown>;
+  readonly #shipper: ShipperPort;
+  #changes: Changes = {};
+  #counts: SourceCounts | undefined;
+  #lastStored: Promise<boolean> | undefined;
+
+  constructor(shipper: ShipperPort, positions: Record<string, JsonValue>) {
+    this.#shipper = shipper;
+    this.entries = new Map(Object.entries(positions));
+  }
+
+  /** Enters changes that a batch is about to carry. */
+  asPositions(changes: Changes): Record<string, JsonValue> {
+    const positions = JSON.parse(JSON.stringify(changes));
+    applyChanges(this.entries, positions);
+    return positions;
+  }
+
+  /** It goes to disk with the next `flush`. */
+  note(changes: Changes, counts: Partial<SourceCounts> = {}): void {
+    this.#changes = Object.assign(this.#changes, changes);
+    this.#counts = addCounts(this.#counts ?? NO_COUNTS, counts);
+  }
+
+  /** Resolves to whether all is on disk, which is false only as the engine stops. */
+  flush(): Promise<boolean> | undefined {
+    const counts = this.#counts;
+    if (!counts) return this.#lastStored;
+    const positions = this.asPositions(this.#changes);
+    [this.#changes, this.#counts] = [{}, undefined];
+    const names = { source: CAPTURES_SOURCE, stream: `${CAPTURES_SOURCE}/journal` };
+    const content = { records: [], parked: [], counts, positions, bytes: 0 };
+    this.#lastStored = this.#shipper.append({ ...names, ...content, repeatable: false });
+    return this.#lastStored;
+  }
+
+  /** The same, for a change that someone waits for. */
+  async commit(changes: Changes): Promise<boolean> {
+    this.note(changes);
+    const stored = this.flush();
+    this.#shipper.hurry();
+    return (await stored) === true;
+  }
+}

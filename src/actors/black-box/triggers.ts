@@ -1,0 +1,173 @@
+/** Finds a capture's triggers among the Records. */
+import type { CaptureEntry, ConditionTrigger } from "../../config/captures.js";
+import { blamingEntry } from "../../config/faults.js";
+import { RecordView } from "../../formats/record-view.js";
+import { incidentOf } from "../../protocols/ros/flush-event.js";
+import { ALERTS_TOPIC, type AlertPayload } from "../../record/alert.js";
+import type { AlertRecord, CaptureCause } from "../../record/capture.js";
+import type { RoutedRecord } from "../../record/routed.js";
+import { messageOf } from "../../support/errors.js";
+import { AskedCondition } from "../measurements/asked-condition.js";
+import { collectorContext } from "../measurements/collector-context.js";
+import { TimeLimit } from "../measurements/time-limit.js";
+import { topicTest } from "../measurements/topic-test.js";
+import type { Site } from "./deps.js";
+import { type Edge, edgeKey } from "./trigger-store.js";
+
+/** A Condition that takes longer holds up its Source. */
+const CONDITION_MS = 1000;
+
+/** Each robot has an instance of a Condition. Past this, the oldest starts afresh. */
+const INSTANCES_MAX = 10_000;
+
+/** What a sender says of an Alert is kept with the trigger. */
+export const REASON_LENGTH_MAX = 255;
+
+export interface Firing {
+  /** The same when its Record comes again. */
+  readonly key: string;
+  readonly origin: string;
+  readonly time: bigint;
+  readonly cause: CaptureCause;
+  readonly alert?: AlertRecord;
+}
+
+export function anyOf(topics: readonly string[]): (topic: string) => boolean {
+  return topicTest(topics.map((topic) => ({ topic })));
+}
+
+interface Instance {
+  readonly condition: AskedCondition;
+  holds: boolean;
+  /** From an earlier run, until the Records have passed it. */
+  judgedUpTo?: Edge;
+}
+
+/** Follows one Condition for each robot. */
+class RisingEdge {
+  readonly listensTo: (topic: string) => boolean;
+  readonly #judges: (topic: string) => boolean;
+  readonly #capture: string;
+  readonly #trigger: ConditionTrigger;
+  readonly #site: Site;
+  readonly #instances = new Map<string, Instance>();
+  #now: bigint | undefined;
+
+  constructor(capture: string, trigger: ConditionTrigger, site: Site) {
+    const inputs = trigger.entry.inputs.map(({ topic }) => topic);
+    const judged = trigger.topic === undefined ? inputs : [trigger.topic];
+    this.listensTo = anyOf([...inputs, ...judged]);
+    this.#judges = anyOf(judged);
+    this.#capture = capture;
+    this.#trigger = trigger;
+    this.#site = site;
+  }
+
+  async instanceFor(origin: string): Promise<Instance> {
+    const { config, runtime, journal } = this.#site;
+    const { entry } = this.#trigger;
+    const { log, clock } = runtime;
+    const now = (): bigint => this.#now ?? clock.wallNs();
+    const context = collectorContext(config, { id: entry.id, log, clock, now });
+    const plugin = await blamingEntry(config, entry, async () =>
+      entry.definition.create(entry.config, context),
+    );
+    const fault = (cause: string, error: unknown): void => noteFault(this.#site, cause, error);
+    const limit = new TimeLimit(clock, CONDITION_MS);
+    const condition = new AskedCondition(entry, plugin, limit, { fault });
+    const edge = journal.entries.get(this.#keyOf(origin)) as Edge | undefined;
+    const instance = { condition, holds: edge?.[2] ?? false, judgedUpTo: edge };
+    const [oldest] = this.#instances.size >= INSTANCES_MAX ? this.#instances.keys() : [];
+    if (oldest !== undefined) {
+      this.#instances.delete(oldest);
+      journal.note({ [this.#keyOf(oldest)]: null });
+    }
+    this.#instances.set(origin, instance);
+    return instance;
+  }
+
+  async judge(record: RoutedRecord, fire: (firing: Firing) => void): Promise<void> {
+    const { origin, topic, idPrefix } = record.channel;
+    const instance = this.#instances.get(origin) ?? (await this.instanceFor(origin));
+    const view = new RecordView(record);
+    this.#now = record.time;
+    instance.condition.receive(view);
+    const { judgedUpTo: edge } = instance;
+    if (!this.#judges(topic) || (edge?.[0] === idPrefix && record.serial <= edge[1])) return;
+    instance.judgedUpTo = undefined;
+    const holds = await instance.condition.holds(view.data);
+    if (holds === undefined || holds === instance.holds) return;
+    instance.holds = holds;
+    this.#site.journal.note({ [this.#keyOf(origin)]: [idPrefix, record.serial, holds] });
+    if (!holds) return;
+    const reason = this.#trigger.entry.id;
+    const cause = { trigger: "condition", reason } as const;
+    fire({ key: `${view.id} ${reason}`, origin, time: record.time, cause });
+  }
+
+  #keyOf(origin: string): string {
+    return edgeKey(this.#capture, this.#trigger.entry.id, this.#trigger.topic ?? "", origin);
+  }
+}
+
+function noteFault({ journal, losses }: Site, cause: string, error: unknown): void {
+  journal.note({}, { faults: { [cause]: 1 } });
+  losses.note({ cause }, messageOf(error));
+}
+
+function alertFiring(view: RecordView, types: readonly string[]): Firing | undefined {
+  const { status, alert_type: type, alert_id: id } = (view.data ?? {}) as Partial<AlertPayload>;
+  if (status !== "open" || typeof type !== "string") return undefined;
+  if (!types.includes(type) && !types.includes("*")) return undefined;
+  const alert_id = typeof id === "number" ? id : id && String(id).slice(0, REASON_LENGTH_MAX);
+  const reason = type.slice(0, REASON_LENGTH_MAX);
+  const { origin, time } = view;
+  const cause = { trigger: "alert", reason, alert_id: alert_id ?? undefined } as const;
+  const firing = { key: `${alert_id} ${reason} ${time}`, origin, time, cause };
+  if (cause.alert_id === undefined) return firing;
+  return { ...firing, alert: { alert_id: cause.alert_id, record_id: view.id } };
+}
+
+export class Triggers {
+  readonly #entry: CaptureEntry;
+  readonly #site: Site;
+  readonly #edges: readonly RisingEdge[];
+  readonly #isFlush: (topic: string) => boolean;
+
+  constructor(entry: CaptureEntry, site: Site) {
+    this.#entry = entry;
+    this.#site = site;
+    this.#edges = entry.conditions.map((trigger) => new RisingEdge(entry.id, trigger, site));
+    this.#isFlush = anyOf(entry.flush_topics);
+  }
+
+  /** A Condition that cannot be made fails the start, and not its first Record. */
+  async check(): Promise<void> {
+    for (const edge of this.#edges) await edge.instanceFor(this.#site.config.origin);
+  }
+
+  listensTo(topic: string): boolean {
+    const isAlert = topic === ALERTS_TOPIC && this.#entry.alerts.length > 0;
+    return isAlert || this.#isFlush(topic) || this.#edges.some((edge) => edge.listensTo(topic));
+  }
+
+  /** A Record that cannot be read is a fault, and costs no other. */
+  async find(records: readonly RoutedRecord[], fire: (firing: Firing) => void): Promise<void> {
+    for (const record of records) {
+      const { topic, origin } = record.channel;
+      try {
+        if (this.#isFlush(topic)) {
+          const view = new RecordView(record);
+          const cause = { trigger: "flush", incident_id: incidentOf(view) } as const;
+          fire({ key: view.id, origin, time: record.time, cause });
+        }
+        const alert =
+          topic === ALERTS_TOPIC && alertFiring(new RecordView(record), this.#entry.alerts);
+        if (alert) fire(alert);
+        for (const edge of this.#edges) if (edge.listensTo(topic)) await edge.judge(record, fire);
+      } catch (error) {
+        noteFault(this.#site, "trigger", `cannot judge a Record of ${topic}: ${messageOf(error)}`);
+      }
+    }
+  }
+}

@@ -1,0 +1,210 @@
+import type { RuleEntry } from "../../config/rule.js";
+import type { Rule, RuleAlert } from "../../plugins/api/rule.js";
+import { type Alert, nanosOf } from "../../record/alert.js";
+import type { Reading } from "../../record/reading.js";
+import type { DcRecord } from "../../record/record.js";
+import { nanosOfMs } from "../../record/time.js";
+import type { Position } from "../../storage/alerts/types.js";
+import { messageOf } from "../../support/errors.js";
+import { topicTest } from "../measurements/topic-test.js";
+import type { RobotSite } from "./deps.js";
+import { Gate, withNamespace } from "./gate.js";
+
+const MESSAGE_LENGTH_MAX = 1000;
+
+/** What an Alarm knows of its robot. */
+export interface Subject {
+  readonly id: string;
+  /** The latest reading with a pose. */
+  readonly latest: Reading | undefined;
+}
+
+/** One instance of a Rule, and what it says of its Alarm. */
+export class Voice implements RuleAlert {
+  isOpen = false;
+  readonly alarm: Alarm;
+  #rule: Rule | undefined;
+
+  constructor(alarm: Alarm) {
+    this.alarm = alarm;
+  }
+
+  get position(): Position | undefined {
+    return this.alarm.position;
+  }
+
+  open(message?: string, agoMs = 0): void {
+    if (this.isOpen || this.alarm.gate?.isOpen === false) return;
+    this.isOpen = true;
+    this.alarm.raised(message, agoMs);
+  }
+
+  resolve(agoMs = 0): void {
+    if (!this.isOpen) return;
+    this.isOpen = false;
+    this.alarm.lowered(agoMs);
+  }
+
+  /** Gives the Rule one thing that happened at `timeMs`. A Rule that throws stops no other. */
+  tell(timeMs: number, reading?: Reading, record?: DcRecord, quietMs = 0): void {
+    const { alarm } = this;
+    alarm.timeMs = timeMs;
+    // Behind a closed gate no time counts, but an open Alert still needs its Rule to resolve it.
+    if (alarm.gate?.isOpen === false && !this.isOpen) {
+      this.#rule = undefined;
+      return;
+    }
+    try {
+      this.#rule ??= alarm.newRule();
+      if (reading) this.#rule.read?.(reading, this);
+      else if (record) this.#rule.receive?.(record, this);
+      else this.#rule.silence?.(quietMs, this);
+    } catch (error) {
+      alarm.failed(error);
+    }
+    if (timeMs >= alarm.reopenMs) alarm.reopen();
+  }
+}
+
+/** One Rule's Alert for one robot: open while any instance of the Rule says so. */
+export class Alarm {
+  readonly entry: RuleEntry;
+  readonly gate: Gate | undefined;
+  readonly listensTo: (topic: string) => boolean;
+  /** The one instance of a Rule that is about the robot, and not about a topic of its odometry. */
+  readonly sole: Voice | undefined;
+  /** It judges silence, so it goes by when readings arrive and not by their own time. */
+  readonly isByArrival: boolean = false;
+  /** Of what a Rule is being told. */
+  timeMs = 0;
+  position: Position | undefined;
+  /** When the Alert in the store opened, until the Rule has come that far and taken it over. */
+  storedMs: number = Number.POSITIVE_INFINITY;
+  /** When an Alert that an operator has resolved opens anew. */
+  reopenMs: number = Number.POSITIVE_INFINITY;
+  readonly #robot: Subject;
+  readonly #site: RobotSite;
+  readonly #voices = new Set<Voice>();
+  #stored: Alert | undefined;
+  #isOpen = false;
+  #isInherited = false;
+  #openedMs = 0;
+  #message: string | undefined;
+  #lastChange = 0;
+
+  constructor(entry: RuleEntry, robot: Subject, site: RobotSite) {
+    this.entry = entry;
+    this.#robot = robot;
+    this.#site = site;
+    this.gate = entry.conditions.length > 0 ? new Gate(entry, robot.id, site) : undefined;
+    this.listensTo = topicTest(withNamespace(entry.inputs, robot.id));
+    try {
+      const { silence, receive } = this.newRule();
+      this.isByArrival = silence !== undefined;
+      if (silence || receive) this.sole = this.join();
+    } catch (error) {
+      this.failed(error);
+    }
+  }
+
+  newRule(): Rule {
+    const { id, definition, config } = this.entry;
+    return definition.create(config, { id, robot: this.#robot.id, log: this.#site.runtime.log });
+  }
+
+  failed(error: unknown): void {
+    this.#site.faults.fault("rule", `the Rule "${this.entry.id}" failed: ${messageOf(error)}`);
+  }
+
+  join(): Voice {
+    const voice = new Voice(this);
+    voice.isOpen = this.#isInherited;
+    this.#voices.add(voice);
+    return voice;
+  }
+
+  /** An Alert that only this one held is left to the others. */
+  leave(voice: Voice): void {
+    this.#voices.delete(voice);
+    if (this.#isOpen && !this.#isHeld()) this.#handToAll();
+  }
+
+  raised(message: string | undefined, agoMs: number): void {
+    if (this.#isOpen) return;
+    const { latest } = this.#robot;
+    this.#isOpen = true;
+    this.#message = message === undefined ? undefined : String(message);
+    this.position = latest && { x: latest.x, y: latest.y };
+    this.#recordOpening(this.timeMs - (agoMs || 0));
+  }
+
+  lowered(agoMs: number): void {
+    if (this.#isHeld()) return;
+    const timeMs = this.timeMs - (agoMs || 0);
+    const { id: robot, latest } = this.#robot;
+    this.#isOpen = false;
+    this.#isInherited = false;
+    this.reopenMs = Number.POSITIVE_INFINITY;
+    this.#lastChange = this.#site.record({
+      action: "recover",
+      robot,
+      type: this.entry.id,
+      time: nanosOfMs(timeMs),
+      position: latest && { x: latest.x, y: latest.y },
+      clockWentBack: timeMs <= this.#openedMs,
+    });
+  }
+
+  reopen(): void {
+    if (this.gate?.isOpen === false) return;
+    this.reopenMs = Number.POSITIVE_INFINITY;
+    this.#recordOpening(this.timeMs);
+  }
+
+  /** `alert` was the unresolved one when the store had every change up to that number. */
+  compare(alert: Alert | undefined, lastChange: number): void {
+    if (this.#lastChange > lastChange) return;
+    if (alert && !this.#isOpen) {
+      this.#stored = alert;
+      this.storedMs = Number(nanosOf(alert.created_at)) / 1e6;
+    }
+    if (alert) return;
+    this.storedMs = Number.POSITIVE_INFINITY;
+    if (!this.#isOpen) return;
+    this.reopenMs = Math.min(this.reopenMs, this.timeMs + this.entry.settings.reopen_after);
+  }
+
+  /** Takes over the Alert that the store has. */
+  inherit(): void {
+    const { pos_x: x, pos_y: y, message } = this.#stored as Alert;
+    this.position = x === null || y === null ? undefined : { x, y };
+    this.#message = message ?? undefined;
+    this.#openedMs = this.storedMs;
+    this.storedMs = Number.POSITIVE_INFINITY;
+    this.#isOpen = true;
+    this.#handToAll();
+  }
+
+  #isHeld(): boolean {
+    return [...this.#voices].some((voice) => voice.isOpen);
+  }
+
+  #handToAll(): void {
+    this.#isInherited = true;
+    for (const voice of this.#voices) voice.isOpen = true;
+  }
+
+  #recordOpening(timeMs: number): void {
+    const { id: type, settings } = this.entry;
+    this.#openedMs = timeMs;
+    this.#lastChange = this.#site.record({
+      action: "open",
+      robot: this.#robot.id,
+      type,
+      time: nanosOfMs(timeMs),
+      position: this.position,
+      severity: settings.severity,
+      message: this.#message?.slice(0, MESSAGE_LENGTH_MAX).replaceAll("\0", "").toWellFormed(),
+    });
+  }
+}

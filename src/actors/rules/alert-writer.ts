@@ -1,0 +1,73 @@
+import type { AlertChange, FleetStore } from "../../storage/alerts/types.js";
+import { ConfigError } from "../../support/errors.js";
+import { Turns } from "../../support/mutex.js";
+import { OutageLog } from "../../support/outage-log.js";
+import { insist } from "../../support/retry.js";
+import { within } from "../connection.js";
+import type { Runtime } from "../runtime.js";
+
+/** A transaction holds up the process, or a lock, for as long as it takes. */
+const CHANGES_PER_CALL_MAX = 1000;
+
+/** The way to the store. It keeps the Rules' transitions in order, and outlasts any outage. */
+export class Journal {
+  readonly store: FleetStore;
+  /** How many transitions have been queued. */
+  count = 0;
+  readonly #runtime: Runtime;
+  readonly #deadline: AbortSignal;
+  readonly #outage: OutageLog;
+  readonly #turns = new Turns();
+  readonly #pending: AlertChange[] = [];
+  readonly #onStored: () => void;
+
+  constructor(store: FleetStore, runtime: Runtime, deadline: AbortSignal, onStored: () => void) {
+    this.store = store;
+    this.#runtime = runtime;
+    this.#deadline = deadline;
+    this.#outage = new OutageLog(runtime.log, runtime.clock, `keep Alerts in ${store.name}`);
+    this.#onStored = onStored;
+  }
+
+  get isBehind(): boolean {
+    return this.#pending.length > 0;
+  }
+
+  record(change: AlertChange): number {
+    this.#pending.push(change);
+    return ++this.count;
+  }
+
+  /** Resolves when all that has been queued is in the store. After a rejection it stays queued. */
+  flush(signal: AbortSignal = this.#deadline): Promise<void> {
+    return this.#turns.take(async () => {
+      while (this.#pending.length > 0) {
+        const changes = this.#pending.slice(0, CHANGES_PER_CALL_MAX);
+        await this.insist((store) => store.apply(changes), signal);
+        this.#pending.splice(0, changes.length);
+        this.#onStored();
+      }
+    });
+  }
+
+  /** Repeats the call until it works. Once the signal has aborted, a failure is final. */
+  insist<Value>(
+    call: (store: FleetStore) => Promise<Value>,
+    signal: AbortSignal = this.#deadline,
+  ): Promise<Value> {
+    return insist(() => this.#byDeadline(call(this.store)), {
+      outage: this.#outage,
+      clock: this.#runtime.clock,
+      signal,
+      isFinal: (error) => this.#deadline.aborted || error instanceof ConfigError,
+    });
+  }
+
+  async #byDeadline<Value>(work: Promise<Value>): Promise<Value> {
+    // Wrapped, since the store's answer can be undefined too.
+    const answering = work.then((value) => ({ value }));
+    const answer = await within(this.#deadline, answering);
+    if (!answer) throw new Error("the engine stopped before it answered");
+    return answer.value;
+  }
+}

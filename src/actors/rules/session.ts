@@ -1,0 +1,184 @@
+import type { WatchSettings } from "../../config/rule-engine.js";
+import type { SourceBatch } from "../../plugins/api/source.js";
+import type { RoutedRecord } from "../../record/routed.js";
+import type { FleetStore } from "../../storage/alerts/types.js";
+import { sleep } from "../../support/clock.js";
+import type { ServiceParts } from "../bridge/service.js";
+import { Publisher } from "./alert-publisher.js";
+import { Journal } from "./alert-writer.js";
+import { Channels } from "./channels.js";
+import { type Case, Judge } from "./evaluator.js";
+import { Faults } from "./faults.js";
+import { Heartbeats } from "./heartbeats.js";
+import { Lockstep } from "./replay-barrier.js";
+import { Roster } from "./robot-registry.js";
+import { Timelines } from "./timelines.js";
+
+const TICK_MS = 250;
+const HEARTBEATS_MS = 250;
+
+/** How soon it learns of an Alert that was resolved by hand and published by another process. */
+const REFRESH_MS = 5000;
+
+const ignore = (): void => undefined;
+
+/** All that the Rules hold from one `configure` to the next `cleanup`. */
+export class Session {
+  readonly journal: Journal;
+  readonly publisher: Publisher;
+  readonly lockstep: Lockstep;
+  readonly traits: Map<string, Case["traits"]> = new Map();
+  readonly #parts: ServiceParts;
+  readonly #settings: WatchSettings;
+  readonly #roster: Roster;
+  readonly #faults: Faults;
+  readonly #channels: Channels;
+  readonly #timelines: Timelines;
+  readonly #judge: Judge;
+  readonly #heartbeats: Heartbeats;
+  #stop = new AbortController();
+  #chores: Promise<unknown> | undefined;
+  /** The batches that wait for the store. Their Sources cannot be heard meanwhile. */
+  #held = 0;
+  /** The Sources that have given live readings, and those of them that wait for room in the log. */
+  readonly #live = new Set<string>();
+  readonly #waiting = new Set<string>();
+
+  constructor(parts: ServiceParts, settings: WatchSettings, store: FleetStore) {
+    const { config, runtime, deadline } = parts;
+    const { clock } = runtime;
+    const faults = new Faults(runtime);
+    const journal = new Journal(store, runtime, deadline, () => this.publisher.wake());
+    const record = journal.record.bind(journal);
+    const roster = new Roster(settings, { runtime, faults, record, config });
+    const resolvedByHand = (): void => void this.#judge.refresh(this.#stop.signal).catch(ignore);
+    this.#parts = parts;
+    this.#settings = settings;
+    this.journal = journal;
+    this.#roster = roster;
+    this.#faults = faults;
+    this.publisher = new Publisher({ journal, faults, clock, resolvedByHand });
+    this.lockstep = new Lockstep(this.publisher, deadline);
+    this.#channels = new Channels(config, settings, faults);
+    this.#timelines = new Timelines(roster, clock);
+    this.#judge = new Judge({
+      roster,
+      journal,
+      channels: this.#channels,
+      timelines: this.#timelines,
+    });
+    this.#heartbeats = new Heartbeats(settings.robots, clock);
+  }
+
+  see(
+    source: string,
+    records: readonly RoutedRecord[],
+    given?: SourceBatch,
+  ): Promise<void> | undefined {
+    const { rule_sources, heartbeat_sources } = this.#settings;
+    const isJudged = rule_sources?.includes(source) ?? true;
+    const isRegistered = heartbeat_sources?.includes(source) ?? true;
+    const traits = this.traits.get(source) ?? {};
+    const { readings: handed, share } = given ?? {};
+    const isDecoded = !handed && (isJudged || isRegistered);
+    const decoded = isDecoded ? this.#channels.readingsOf(records) : undefined;
+    const readings = handed ?? decoded;
+    const isLive = !share && !traits.recorded;
+    if (readings && isRegistered) {
+      // Where the Rules get the reading too, they count a robot that is refused.
+      this.#heartbeats.note(readings, isLive, isJudged ? undefined : this.#faults);
+    }
+    if (readings && isJudged && isLive) this.#live.add(source);
+    const batch = { source, traits, records, ...(isJudged && { decoded, handed, share }) };
+    return this.#judge.concerns(batch) ? this.#hold(batch) : undefined;
+  }
+
+  heldBack(source: string, isHeld: boolean): void {
+    if (isHeld && this.#live.has(source)) this.#waiting.add(source);
+    else this.#waiting.delete(source);
+  }
+
+  activate(): void {
+    this.#waiting.clear();
+    const { rule_sources } = this.#settings;
+    const feeding = this.#parts.config.sources.filter(
+      ({ id }) => rule_sources?.includes(id) ?? true,
+    );
+    const kinds = feeding.map(({ id }) => {
+      const { recorded, shared } = this.traits.get(id) ?? {};
+      return shared ? "shared" : recorded ? "recorded" : "live";
+    });
+    if (rule_sources?.length !== 0) this.#timelines.begin(kinds);
+    this.#stop = new AbortController();
+    const { signal } = this.#stop;
+    this.#chores = Promise.all([
+      this.#register(signal).catch(ignore),
+      this.#repeat(TICK_MS, signal, () => this.#tick(signal)),
+      this.#repeat(HEARTBEATS_MS, signal, () => this.#beat(signal)),
+      this.#repeat(REFRESH_MS, signal, () => this.#refresh(signal)),
+    ]);
+  }
+
+  async deactivate(): Promise<void> {
+    this.#stop.abort();
+    await this.#chores;
+  }
+
+  /** Resolves when the store and `/dc/alerts` have all that the Records so far have led to. */
+  async settled(stopped: AbortSignal): Promise<void> {
+    const { journal } = this;
+    await this.#beat(stopped, true);
+    await journal.flush(stopped);
+    if (this.#settings.publishes) return this.publisher.caughtUp(stopped);
+    for (;;) {
+      const events = await journal.insist((store) => store.claimEvents(), stopped);
+      if (events.length === 0) return;
+      const serials = events.map(({ serial }) => serial);
+      await journal.insist((store) => store.settleEvents(serials), stopped);
+    }
+  }
+
+  async #hold(batch: Case): Promise<void> {
+    const judge = (): Promise<boolean> => {
+      this.#held++;
+      return this.#judge.take(batch).finally(() => this.#held--);
+    };
+    await (batch.traits.recorded ? this.lockstep.take(batch.records, judge) : judge());
+  }
+
+  /** The journal has logged a failure, and the next round makes up for it. */
+  async #repeat(
+    intervalMs: number,
+    signal: AbortSignal,
+    chore: () => Promise<void>,
+  ): Promise<void> {
+    while (!signal.aborted) {
+      await sleep(this.#parts.runtime.clock, intervalMs, signal);
+      await chore().catch(ignore);
+    }
+  }
+
+  async #register(signal: AbortSignal): Promise<void> {
+    const beats = this.#settings.robots.map(({ id, model }) => ({ robot: id, model }));
+    if (beats.length > 0) await this.journal.insist((store) => store.heartbeat(beats), signal);
+  }
+
+  async #tick(signal: AbortSignal): Promise<void> {
+    if (this.#held > 0 || this.#waiting.size > 0 || signal.aborted) this.#timelines.skipLive();
+    else this.#timelines.live().sweep();
+    if (!this.journal.isBehind) return;
+    await this.journal.flush(signal);
+    this.#timelines.skipLive();
+  }
+
+  async #beat(signal: AbortSignal, isFinal = false): Promise<void> {
+    const beats = this.#heartbeats.take(isFinal);
+    if (beats.length === 0) return;
+    const { clock } = this.#parts.runtime;
+    await this.journal.insist((store) => store.heartbeat(beats, clock.wallNs()), signal);
+  }
+
+  async #refresh(signal: AbortSignal): Promise<void> {
+    if (this.#roster.robots.size > 0 && !signal.aborted) await this.#judge.refresh(signal);
+  }
+}

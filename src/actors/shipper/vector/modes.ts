@@ -1,0 +1,68 @@
+import { forwardServerOf } from "../../../config/shipper.js";
+import { type Rendering, renderVector } from "../../../config/vector/render.js";
+import { addressText } from "../../../plugins/api/endpoint.js";
+import { SupervisedProcess } from "../../processes/supervised.js";
+import type { Shipping, ShippingParts } from "../port.js";
+import { PortWatch, refusalAt } from "./port-watch.js";
+import { binaryOf, configPathOf, validateWithVector, writeConfigFile } from "./program.js";
+import { hostRelay } from "./relay.js";
+
+async function launch(
+  { config, runtime, deadline, abandoned }: ShippingParts,
+  rendering: Rendering,
+  watch: PortWatch,
+): Promise<SupervisedProcess> {
+  await validateWithVector(config, rendering, abandoned);
+  const address = forwardServerOf(config.shipper);
+  // Whatever has the port would pass for our Vector, and be given the Records.
+  if ((await refusalAt(address, runtime.clock, deadline)) === undefined) {
+    const remedy = "stop that program, choose another address, or set managed: false to use it";
+    throw new Error(`Vector cannot listen on ${addressText(address)}, which is in use: ${remedy}`);
+  }
+  return new SupervisedProcess(
+    {
+      name: "Vector",
+      command: binaryOf(config),
+      args: ["--config", configPathOf(config)],
+      silenceMs: config.shipper.heartbeat_timeout,
+      probe: (_, answered) => watch.isAccepting && queueMicrotask(answered),
+      exited(cause): boolean {
+        watch.ended(cause);
+        return false;
+      },
+    },
+    runtime,
+  );
+}
+
+/** For `mode: vector`, and for `mode: external` with an address, which needs no rendering. */
+export async function openForwardShipping(parts: ShippingParts): Promise<Shipping> {
+  const { config } = parts;
+  const rendering = config.shipper.mode === "vector" ? await renderVector(config) : undefined;
+  const isNeeded = rendering?.isNeeded ?? true;
+  const isManaged = isNeeded && rendering !== undefined && config.shipper.vector.managed;
+  const watch = new PortWatch(parts);
+  // First, since it locks the data folder. A Vector of our own is not in an outage while it starts.
+  const relay = await hostRelay(
+    isNeeded ? { ...parts, refusing: (cause) => watch.refusing("log", cause) } : parts,
+    rendering,
+    isManaged ? watch.seen : Promise.resolve(),
+  );
+  let vector: SupervisedProcess | undefined;
+  const stop = async (): Promise<void> => {
+    watch.stop();
+    await relay.stop().finally(() => vector?.stop(parts.deadline));
+  };
+  try {
+    if (rendering) await writeConfigFile(config, rendering);
+    if (isManaged) vector = await launch(parts, rendering, watch);
+  } catch (error) {
+    await stop();
+    throw error;
+  }
+  for (const warning of rendering?.warnings ?? []) parts.runtime.log.warn({}, warning);
+  if (!isNeeded)
+    parts.runtime.log.info({}, "no Destination needs Vector, so nothing is sent to it");
+  else void watch.run(rendering ? "Vector" : "the Shipper");
+  return { ...relay, stop };
+}

@@ -1,0 +1,121 @@
+import type { BigIntStats } from "node:fs";
+import type { IntendedFile, Intent, Target } from "../../../storage/intents/intent.js";
+import type { Progress, TargetState } from "../../../storage/intents/progress.js";
+import { FileRefusal, type Located, locate, versionOf } from "../roots.js";
+import type { Site } from "./deps.js";
+import type { Store } from "./store.js";
+
+/** One File on its way to one Destination. */
+export interface Errand {
+  readonly file: IntendedFile;
+  readonly fileIndex: number;
+  readonly target: Target;
+  /** Undefined when the configuration no longer has it. */
+  readonly store: Store | undefined;
+  state: TargetState;
+}
+
+export interface Found extends Located {
+  readonly store: Store;
+}
+
+export const OVERWRITTEN: TargetState = {
+  outcome: "failed",
+  cause: "overwritten",
+  error: "a newer File took its name before it was sent",
+  kept: false,
+};
+
+/** A claimed intent, with its progress. */
+export class Errands {
+  readonly name: string;
+  readonly intent: Intent;
+  readonly all: readonly Errand[];
+  readonly deleting: Set<number>;
+  complete: boolean;
+  readonly #site: Site;
+  #saved: string;
+
+  constructor(name: string, intent: Intent, progress: Progress | undefined, site: Site) {
+    const storeOf = (id: string): Store | undefined =>
+      site.stores.find(({ destination }) =>
+        [destination.id, destination.renamed_from].includes(id),
+      );
+    this.name = name;
+    this.intent = intent;
+    this.all = intent.files
+      .flatMap((file, fileIndex) => file.targets.map((target) => ({ file, fileIndex, target })))
+      .map((errand, index) => ({
+        ...errand,
+        store: storeOf(errand.target.destination),
+        state: progress?.targets[index] ?? {},
+      }));
+    this.deleting = new Set(progress?.deleting);
+    this.complete = progress?.complete ?? false;
+    this.#site = site;
+    this.#saved = JSON.stringify(this.#progress());
+  }
+
+  /** Those that have no outcome yet. */
+  get open(): Errand[] {
+    return this.all.filter(({ state }) => state.outcome === undefined);
+  }
+
+  /** The errands of each File. */
+  byFile(): [Errand, ...Errand[]][] {
+    const files: Errand[][] = this.intent.files.map(() => []);
+    for (const errand of this.all) files[errand.fileIndex]?.push(errand);
+    return files.filter((errands): errands is [Errand, ...Errand[]] => errands.length > 0);
+  }
+
+  /** Throws `FileRefusal`. */
+  async locate({ file, target, store }: Errand): Promise<Found> {
+    if (target.refusal) throw new FileRefusal(target.refusal.cause, target.refusal.error);
+    if (!store) {
+      const lack = `the configuration has no Files Destination "${target.destination}"`;
+      throw new FileRefusal("unknown_destination", lack);
+    }
+    const { plan } = this.#site;
+    const locating = { plan, destination: store.destination, topic: this.intent.record.topic };
+    return { ...(await locate(file.path, locating)), store };
+  }
+
+  /** Throws `FileRefusal`. */
+  keyOf({ target }: Errand, { store, below }: Found): string {
+    return store.keyFor(target.key ?? `${this.intent.record.origin}/${below}`);
+  }
+
+  /**
+   * Whether the File on disk is another Record's, and so not this intent's to send or to delete.
+   * Any other change is taken for a writer that had not finished.
+   */
+  async isSuperseded(
+    { version, finished, place }: IntendedFile,
+    now: BigIntStats,
+  ): Promise<boolean> {
+    if (version === undefined || version === versionOf(now)) return false;
+    if (finished) return true;
+    const { backlog, queue } = this.#site;
+    const newest = (await backlog.sharing(place, this.name)).findLast((name) => name > this.name);
+    const intent = newest ? await queue.read(newest).catch(() => undefined) : undefined;
+    return intent?.files.some((file) => file.place === place && file.version !== version) === true;
+  }
+
+  /** Writes only news, and never rejects: a full disk must not keep the Files from leaving it. */
+  async save(): Promise<void> {
+    const progress = this.#progress();
+    const text = JSON.stringify(progress);
+    if (text === this.#saved) return;
+    try {
+      await this.#site.queue.saveProgress(this.name, progress);
+      this.#saved = text;
+    } catch {
+      // The next call tries again.
+    }
+  }
+
+  #progress(): Progress {
+    const targets = this.all.map(({ state }) => state);
+    return { version: 1, targets, complete: this.complete, deleting: [...this.deleting] };
+  }
+}

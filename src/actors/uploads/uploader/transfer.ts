@@ -1,0 +1,352 @@
+/** One File to one Destination: choosing its key, sending it, and making sure of what is there. */
+import { createHash } from "node:crypto";
+import { posix } from "node:path";
+import type { S3Fault } from "../../../protocols/s3/fault.js";
+import {
+  RemoteObject,
+  type Span,
+  type Stored,
+  type StoredObject,
+  type StoredPart,
+} from "../../../protocols/s3/objects.js";
+import type { Multipart } from "../../../storage/intents/progress.js";
+import { fewAtOnce } from "../../../support/concurrency.js";
+import type { FilesPlan } from "../plan.js";
+import type { WriteKind } from "./conditional-writes.js";
+import { contentTypeOf } from "./content-type.js";
+import type { LocalFile, Meter } from "./local-file.js";
+import { KEY_BYTES_MAX, type Store } from "./store.js";
+
+const PARTS_MAX = 10_000;
+const PARTS_AT_ONCE = 4;
+
+/** MinIO's limit for one part of a key. */
+const NAME_BYTES_MAX = 255;
+const HASH_DIGITS = 16;
+
+/** After these, S3 wants a multipart upload begun anew. */
+const SPOILT = /^(InvalidPart|XMinioInvalidUploadID|MalformedUploadID|ConditionalRequestConflict)$/;
+
+/** What an object with the File's bytes looks like. */
+interface Expectation {
+  readonly size: number;
+  /** Absent for a File that goes whole. */
+  readonly partBytes?: number;
+  /** The ETag that the local bytes come to, by S3's rule. */
+  readonly expected: string;
+}
+
+/** What was sent, and what the server made of it. */
+export interface Receipt extends Expectation {
+  readonly key: string;
+  /** Absent where the key had an object already, which is not known to be the File. */
+  readonly answered?: Stored;
+}
+
+interface TransferRequest {
+  readonly file: LocalFile;
+  readonly store: Store;
+  readonly key: string;
+  readonly signal: AbortSignal;
+  readonly sizes: Pick<FilesPlan, "multipart_threshold" | "part_size">;
+  /** What an earlier attempt has begun. */
+  readonly unfinished: Multipart | undefined;
+  /** An earlier attempt has left an object that failed its verification. */
+  readonly hasMismatched: boolean;
+  /** Makes a multipart upload's id durable, before any part goes. */
+  began(multipart: Multipart): Promise<void>;
+  /** The bytes go to this key from here on, and are counted from 0. */
+  chose(key: string): void;
+  sent(bytes: number): void;
+}
+
+interface Transfer extends TransferRequest {
+  /** Whether `key` is the one that was asked for, or is made of the File's hash. */
+  readonly keyKind: "given" | "content";
+}
+
+/** `a/map.pgm` becomes `a/map.<hash>.pgm`. A retry and another robot come to the same key. */
+export function contentKeyOf(key: string, sha256: string): string {
+  const name = posix.basename(key);
+  const folder = key.slice(0, -name.length);
+  const [extension = ""] = /(?<=.)(\.[a-z]\w{0,7})?\.\w{1,8}$/i.exec(name) ?? [];
+  const ending = `.${sha256.slice(0, HASH_DIGITS)}${extension}`;
+  const room = Math.min(NAME_BYTES_MAX, KEY_BYTES_MAX - Buffer.byteLength(folder)) - ending.length;
+  const stem = [...name.slice(0, name.length - extension.length)];
+  while (stem.length > 0 && Buffer.byteLength(stem.join("")) > room) stem.pop();
+  return folder + stem.join("") + ending;
+}
+
+function etagOfParts(md5s: readonly Buffer[]): string {
+  return `${createHash("md5").update(Buffer.concat(md5s)).digest("hex")}-${md5s.length}`;
+}
+
+function meterOf({ store, sent }: Transfer): Meter {
+  return { throttle: store.throttle, sent };
+}
+
+/** Resolves to the ETag that the parts come to. */
+async function eachPart(
+  transfer: Transfer,
+  partBytes: number,
+  work: (span: Span, index: number) => Promise<void>,
+): Promise<string> {
+  const { file, store, signal } = transfer;
+  const indexes = Array.from({ length: Math.ceil(file.size / partBytes) }, (_, index) => index);
+  const md5s: Buffer[] = [];
+  // On a metered link, parts side by side only mean that more is lost when it fails.
+  await fewAtOnce(indexes, store.throttle.isLimited ? 1 : PARTS_AT_ONCE, async (index) => {
+    const start = index * partBytes;
+    const length = Math.min(partBytes, file.size - start);
+    const span = await file.span(start, length, meterOf(transfer), signal);
+    await file.assertUnchanged();
+    md5s[index] = span.md5;
+    await work(span, index);
+  });
+  return etagOfParts(md5s);
+}
+
+function kindOf({ file, sizes }: Transfer): WriteKind {
+  return file.size > 0 && file.size >= sizes.multipart_threshold ? "multipart" : "put";
+}
+
+function partBytesOf({ file, sizes }: Transfer): number {
+  return Math.max(sizes.part_size, Math.ceil(file.size / PARTS_MAX));
+}
+
+async function expectationOf(transfer: Transfer): Promise<Expectation> {
+  const { file, signal } = transfer;
+  const { size } = file;
+  if (kindOf(transfer) === "put") return { size, expected: await file.hash("md5", signal) };
+  const partBytes = partBytesOf(transfer);
+  return { size, partBytes, expected: await eachPart(transfer, partBytes, async () => undefined) };
+}
+
+/** Undefined when the key has another object, or one that cannot be told from another. */
+async function commit(
+  { store }: Transfer,
+  kind: WriteKind,
+  expected: string,
+  write: (ifAbsent: boolean) => Promise<Stored>,
+): Promise<Stored | undefined> {
+  if (store.destination.overwrite) return write(false);
+  try {
+    return await store.conditions.write(kind, write);
+  } catch (error) {
+    const { isKeyTaken, etag } = error as S3Fault;
+    if (!isKeyTaken) throw error;
+    return etag === expected ? { etag, isOpaque: false } : undefined;
+  }
+}
+
+async function sendParts(
+  transfer: Transfer,
+  remote: RemoteObject,
+  { id, part_bytes: partBytes }: Multipart,
+  finished: ReadonlyMap<number, StoredPart>,
+): Promise<Receipt> {
+  const { file, store, key, sent } = transfer;
+  const parts: Stored[] = [];
+  // The File is unchanged, and the server has checked each part. The verification judges the whole.
+  const expected = await eachPart(transfer, partBytes, async (span, index) => {
+    const stored = finished.get(index + 1);
+    const isThere = stored?.size === span.length;
+    if (isThere) sent(span.length);
+    parts[index] = isThere
+      ? { etag: stored.etag, isOpaque: false }
+      : await remote.putPart(id, index + 1, span);
+    store.answered();
+  });
+  await file.assertUnchanged();
+  const receipt = { key, size: file.size, partBytes, expected };
+  // The parts may have taken hours, and the store may ignore the condition.
+  if (!store.destination.overwrite && typeof (await remote.head()) === "object") {
+    await remote.abandon(id);
+    return receipt;
+  }
+  const etags = parts.map(({ etag }) => etag);
+  let isCompleted = false;
+  const answered = await commit(transfer, "multipart", expected, async (ifAbsent) => {
+    const { etag, isOpaque } = await remote.complete(id, etags, ifAbsent);
+    isCompleted = true;
+    return { etag, isOpaque: isOpaque || parts.some((part) => part.isOpaque) };
+  });
+  if (!isCompleted) await remote.abandon(id);
+  return { ...receipt, answered };
+}
+
+/** Undefined when the server has let the upload expire, or has finished it already. */
+async function resume(
+  transfer: Transfer,
+  remote: RemoteObject,
+  unfinished: Multipart,
+): Promise<Receipt | undefined> {
+  try {
+    return await sendParts(transfer, remote, unfinished, await remote.parts(unfinished.id));
+  } catch (error) {
+    const { code, status } = error as S3Fault;
+    const isSpoilt = SPOILT.test(code);
+    if (isSpoilt) await remote.abandon(unfinished.id);
+    if (isSpoilt || (status === 404 && code !== "NoSuchBucket")) return undefined;
+    throw error;
+  }
+}
+
+async function sendMultipart(transfer: Transfer, remote: RemoteObject): Promise<Receipt> {
+  const { file, key, unfinished } = transfer;
+  const resumed = unfinished && (await resume(transfer, remote, unfinished));
+  if (resumed) return resumed;
+  const id = await remote.begin(contentTypeOf(key));
+  const multipart = { id, key, part_bytes: partBytesOf(transfer), fingerprint: file.fingerprint };
+  await transfer.began(multipart);
+  return sendParts(transfer, remote, multipart, new Map());
+}
+
+async function sendWhole(transfer: Transfer, remote: RemoteObject): Promise<Receipt> {
+  const { file, key, signal } = transfer;
+  const span = await file.span(0, file.size, meterOf(transfer), signal);
+  await file.assertUnchanged();
+  const expected = span.md5.toString("hex");
+  const answered = await commit(transfer, "put", expected, (ifAbsent) =>
+    remote.put(span, contentTypeOf(key), { ifAbsent }),
+  );
+  return { key, size: file.size, expected, answered };
+}
+
+/** Undefined unless the object that was found under the key is the File. */
+async function recognise(
+  transfer: Transfer,
+  remote: RemoteObject,
+  found: StoredObject,
+): Promise<Receipt | undefined> {
+  const { file, store, key, signal } = transfer;
+  if (found.size !== file.size) return undefined;
+  const receipt = { key, ...(await expectationOf(transfer)) };
+  const isSame = await holds(store, remote, found, receipt, signal).catch((error) => {
+    // Under SSE-KMS, a key that may look at an object may still be unable to decrypt it.
+    if (!(error as S3Fault).isForbidden) throw error;
+    return isContentKey(transfer);
+  });
+  return isSame ? { ...receipt, answered: { etag: found.etag, isOpaque: true } } : undefined;
+}
+
+/** Such a key is made of the File's hash, so an object under it is the File. */
+function isContentKey({ keyKind, hasMismatched }: Transfer): boolean {
+  return keyKind === "content" && !hasMismatched;
+}
+
+/** Undefined when the key has an object that must stay, or may have one. */
+async function sendToKey(transfer: Transfer): Promise<Receipt | undefined> {
+  const { store, key, keyKind, signal, unfinished } = transfer;
+  const { overwrite } = store.destination;
+  const remote = new RemoteObject(store.bucket, key, signal);
+  const kind = unfinished ? "multipart" : kindOf(transfer);
+  transfer.chose(key);
+  const found = overwrite && kind === "put" ? "absent" : await remote.head();
+  if (typeof found === "object") {
+    // It may have arrived just before a kill, or a lost answer.
+    const same = await recognise(transfer, remote, found);
+    if (same || !overwrite) {
+      if (unfinished) await remote.abandon(unfinished.id);
+      return same;
+    }
+  }
+  const needsCondition = found === "hidden" && !overwrite && keyKind === "given";
+  if (needsCondition && !(await store.conditions.areHonoured(kind, key, signal))) return undefined;
+  const receipt = await (kind === "put" ? sendWhole : sendMultipart)(transfer, remote);
+  if (receipt.answered) return receipt;
+  const winner = await remote.head();
+  if (typeof winner === "object") return recognise(transfer, remote, winner);
+  const answered = { etag: receipt.expected, isOpaque: false };
+  return winner === "hidden" && isContentKey(transfer) ? { ...receipt, answered } : undefined;
+}
+
+async function sendToFreeKey(request: TransferRequest): Promise<Receipt> {
+  const { file, store, key, signal } = request;
+  let { unfinished } = request;
+  const contentKey = async (): Promise<string> => {
+    const sha256 = await file.hash("sha256", signal);
+    await file.assertUnchanged();
+    return contentKeyOf(key, sha256);
+  };
+  const isResumable = unfinished?.fingerprint === file.fingerprint;
+  const ownKey = isResumable && unfinished?.key !== key ? await contentKey() : undefined;
+  if (unfinished && !(isResumable && [key, ownKey].includes(unfinished.key))) {
+    await new RemoteObject(store.bucket, unfinished.key, signal).abandon(unfinished.id);
+    unfinished = undefined;
+  }
+  // An upload that was begun under the content key has found the given key taken.
+  if (!unfinished || unfinished.key === key) {
+    const receipt = await sendToKey({ ...request, keyKind: "given", unfinished });
+    if (receipt) return receipt;
+    unfinished = undefined;
+  }
+  const own = { ...request, key: ownKey ?? (await contentKey()), unfinished };
+  const receipt = await sendToKey({ ...own, keyKind: "content" });
+  return receipt ?? { key: own.key, size: file.size, expected: "" };
+}
+
+/** Throws `FileChanged` if the File has, whatever else went wrong because of it. */
+export async function send(request: TransferRequest): Promise<Receipt> {
+  try {
+    return await request.store.inOrder(request.key, () => sendToFreeKey(request));
+  } finally {
+    await request.file.assertUnchanged();
+  }
+}
+
+/** What the object's own bytes come to, by the same rule as `expected`. */
+async function readBack(
+  remote: RemoteObject,
+  { partBytes }: Receipt,
+  pay: (bytes: number) => Promise<void>,
+): Promise<string> {
+  const md5s: Buffer[] = [];
+  let hash = createHash("md5");
+  let filled = 0;
+  await remote.read(async (piece) => {
+    await pay(piece.length);
+    for (let rest = piece; rest.length > 0; ) {
+      const taken = rest.subarray(0, (partBytes ?? Number.POSITIVE_INFINITY) - filled);
+      hash.update(taken);
+      filled += taken.length;
+      rest = rest.subarray(taken.length);
+      if (filled !== partBytes) continue;
+      md5s.push(hash.digest());
+      [hash, filled] = [createHash("md5"), 0];
+    }
+  });
+  if (partBytes === undefined) return hash.digest("hex");
+  return etagOfParts(filled > 0 ? [...md5s, hash.digest()] : md5s);
+}
+
+async function holds(
+  store: Store,
+  remote: RemoteObject,
+  found: StoredObject,
+  receipt: Receipt,
+  signal: AbortSignal,
+): Promise<boolean> {
+  const { size, expected, answered } = receipt;
+  if (found.size !== size) return false;
+  if (found.etag.toLowerCase() === expected) return true;
+  // The server has checked each Content-MD5, and this is still the object that it made of them.
+  if (found.etag === answered?.etag && (found.isOpaque || answered.isOpaque)) return true;
+  const pay = (bytes: number): Promise<void> => store.throttle.pay(bytes, signal);
+  return (await readBack(remote, receipt, pay)) === expected;
+}
+
+/** Whether the key holds the bytes that were read. A size alone never says so. */
+export async function verify(
+  store: Store,
+  receipt: Receipt,
+  signal: AbortSignal,
+): Promise<boolean> {
+  const { key, expected, answered } = receipt;
+  if (!answered) return false;
+  const remote = new RemoteObject(store.bucket, key, signal);
+  const found = await remote.head();
+  // For a key that may only write, there is only the answer: the server has checked Content-MD5.
+  if (found === "hidden") return answered.isOpaque || answered.etag.toLowerCase() === expected;
+  return found !== "absent" && holds(store, remote, found, receipt, signal);
+}

@@ -1,8 +1,0 @@
-import { isMapping } from "../mapping.js";
-
-/** No pipeline has any of these at its top. */
-const TELLING_KEYS = ["robots", "drive_rate_hz", "detector"];
-
-export function isFleetFile(value: unknown): value is Record<string, unknown> {
-  return isMapping(value) && TELLING_KEYS.some((key) => Object.hasOwn(value, key));
-}

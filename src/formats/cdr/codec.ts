@@ -1,0 +1,58 @@
+import { RECORD_BYTES_MAX, type Schema } from "../../record/record.js";
+import { BadRecordError } from "../../support/errors.js";
+import { fieldPathsOf, typeAt } from "../msg/field-paths.js";
+import { messageTypeOf, type Struct, structsOf } from "../msg/message-type.js";
+import type { Codec } from "../payload.js";
+import { compileJson } from "./compile-json.js";
+import { compileDecode, compileSelect } from "./compile-values.js";
+import { Cursor } from "./cursor.js";
+import { explain } from "./explain.js";
+import { type JsonText, type JsonWriter, jsonStringOf } from "./json-text.js";
+
+type Reader<T> = (bytes: Uint8Array, out?: JsonText) => T;
+
+/** Throws `BadRecordError` for a schema that cannot be used. Each reader is compiled on first use. */
+export function cdrCodec(schema: Schema): Codec {
+  const root = messageTypeOf(schema);
+  let decode: Reader<unknown> | undefined;
+  let json: Reader<void> | undefined;
+  const writeJson: JsonWriter = (bytes, out) => {
+    json ??= readerOf(root, compileJson(root));
+    json(bytes, out);
+  };
+  return {
+    decode(bytes: Uint8Array): unknown {
+      decode ??= readerOf(root, compileDecode(root));
+      return decode(bytes);
+    },
+    json: (bytes) => jsonStringOf(writeJson, bytes),
+    writeJson,
+    select: (paths) => readerOf(root, compileSelect(root, paths)),
+    typeAt: (path) => typeAt(root, path),
+    fieldPaths: () => fieldPathsOf(root),
+  };
+}
+
+function readerOf<T>(root: Struct, compiled: (cursor: Cursor, out: JsonText) => T): Reader<T> {
+  const hasWstring = [...structsOf(root)].some(({ fields }) =>
+    fields.some(({ type }) => type === "wstring"),
+  );
+  const read = (bytes: Uint8Array, wideBytes: number, out?: JsonText): T => {
+    const written = out?.length ?? 0;
+    if (bytes.length > RECORD_BYTES_MAX) {
+      throw new BadRecordError(`a Record holds at most ${RECORD_BYTES_MAX / 2 ** 20} MiB`);
+    }
+    try {
+      const cursor = Cursor.over(bytes, wideBytes);
+      const result = compiled(cursor, out as JsonText);
+      cursor.finish();
+      return result;
+    } catch (error) {
+      if (out) out.length = written;
+      // Nothing in a message says which width its wstrings have.
+      if (hasWstring && wideBytes === 4) return read(bytes, 2, out);
+      throw explain(root, bytes, error);
+    }
+  };
+  return (bytes, out) => read(bytes, 4, out);
+}

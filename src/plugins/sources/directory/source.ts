@@ -1,0 +1,22 @@
+import { stat } from "node:fs/promises";
+import { OptionError } from "../../../support/errors.js";
+import { defineSource } from "../../api/source.js";
+import { directoryConfig } from "./config.js";
+import { Shipment } from "./scanner.js";
+
+export const directorySource = defineSource({
+  kind: "directory",
+  description: "Makes a Record for each finished file in a folder, so that it is uploaded.",
+  config: directoryConfig,
+  topics: ({ topic }) => [topic],
+  create: (config, context) => ({
+    resumes: true,
+    async configure() {
+      const path = context.resolvePath(config.path);
+      // One that cannot be seen yet is waited for.
+      const stats = await stat(path).catch(() => undefined);
+      if (stats && !stats.isDirectory()) throw new OptionError(["path"], `${path} is not a folder`);
+    },
+    read: (signal) => new Shipment(config, context).batches(signal),
+  }),
+});

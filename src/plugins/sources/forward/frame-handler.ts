@@ -1,0 +1,94 @@
+import {
+  HELLO_TAG,
+  RECORDS_TAG,
+  readHello,
+  readPlace,
+  writeWelcome,
+} from "../../../protocols/forward/extension.js";
+import { readFrame } from "../../../protocols/forward/frame.js";
+import { HANDSHAKE_BYTES_MAX, ServerHandshake } from "../../../protocols/forward/handshake.js";
+import { BodyReader } from "../../../protocols/forward/raw-records.js";
+import type { PeerArrival, PlainArrival, Sender } from "./arrivals.js";
+import type { ForwardSourceConfig } from "./config.js";
+import type { PlainRecords } from "./plain-records.js";
+
+const HEARTBEAT = 0xc0;
+const ORIGIN_LENGTH_MAX = 255;
+
+export interface Party extends Sender {
+  readonly address: string;
+  send(bytes: Uint8Array): void;
+}
+
+/** What one connection's frames mean, from the handshake on. It does no I/O of its own. */
+export class Conversation {
+  /** Set once the sender has shown itself to be a dc-engine. */
+  peer: { readonly heartbeatMs: number; readonly bodies: BodyReader } | undefined;
+  /** Whether it has sent any Records. Until then it is answered even under backpressure. */
+  hasBegun = false;
+  readonly #config: ForwardSourceConfig;
+  readonly #plain: PlainRecords;
+  readonly #party: Party;
+  #handshake: ServerHandshake | undefined;
+  #origin: string | undefined;
+
+  constructor(config: ForwardSourceConfig, plain: PlainRecords, party: Party) {
+    this.#config = config;
+    this.#plain = plain;
+    this.#party = party;
+    this.#origin = this.#ruleFor(party.address);
+    if (config.shared_key === undefined) return;
+    this.#handshake = new ServerHandshake(config.shared_key, config.users);
+    party.send(this.#handshake.helo());
+  }
+
+  get isShakingHands(): boolean {
+    return this.#handshake !== undefined;
+  }
+
+  get frameBytesMax(): number {
+    return this.#handshake ? HANDSHAKE_BYTES_MAX : this.#config.max_frame_size;
+  }
+
+  /** Throws when the frame ends the connection. */
+  hear(bytes: Buffer): PlainArrival | PeerArrival | undefined {
+    if (bytes[0] === HEARTBEAT) return undefined;
+    if (this.#handshake) return this.#shakeHands(this.#handshake, bytes);
+    const frame = readFrame(bytes, this.#config.max_frame_size, this.peer !== undefined);
+    const { tag, chunk, dc } = frame;
+    // With no version in common, a hello is a frame without entries, as it is to any other server.
+    const hello = tag === HELLO_TAG && !this.hasBegun && readHello(dc);
+    if (hello && chunk) return this.#greet(hello.heartbeatMs, chunk);
+    this.hasBegun = true;
+    const sender = this.#party;
+    const size = Math.max(bytes.length, frame.entries.length);
+    if (!this.peer) {
+      return { sender, chunk, bytes: size, items: this.#plain.itemsOf(frame, this.#origin) };
+    }
+    // A peer that tired of waiting for the welcome sends plain frames. It repeats them as ours.
+    if (tag !== RECORDS_TAG || !dc) return undefined;
+    const records = this.peer.bodies.read(frame.entries);
+    return { sender, chunk, bytes: size, ...readPlace(dc), records };
+  }
+
+  #shakeHands(handshake: ServerHandshake, ping: Buffer): undefined {
+    const { pong, hostname, refusal } = handshake.answer(ping);
+    this.#party.send(pong);
+    if (refusal) throw new Error(refusal);
+    this.#handshake = undefined;
+    this.#origin =
+      this.#ruleFor(hostname) ??
+      this.#origin ??
+      (hostname.slice(0, ORIGIN_LENGTH_MAX) || undefined);
+  }
+
+  #greet(heartbeatMs: number, chunk: Uint8Array): undefined {
+    this.peer = { heartbeatMs, bodies: new BodyReader() };
+    this.#party.send(writeWelcome(chunk, this.#config.max_frame_size));
+  }
+
+  #ruleFor(name: string): string | undefined {
+    const { origins } = this.#config;
+    return Object.hasOwn(origins, name) ? origins[name] : undefined;
+  }
+}

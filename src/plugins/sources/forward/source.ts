@@ -1,0 +1,46 @@
+import type { SecureContextOptions } from "node:tls";
+import type { z } from "zod";
+import {
+  defineSource,
+  type Source,
+  type SourceContext,
+  type SourceDefinition,
+} from "../../api/source.js";
+import { readTlsFiles } from "../../api/tls.js";
+import { type ForwardSourceConfig, forwardSourceConfig } from "./config.js";
+import { ForwardServer } from "./server.js";
+
+function create(config: ForwardSourceConfig, context: SourceContext): Source {
+  let tls: SecureContextOptions | undefined;
+  let server: ForwardServer | undefined;
+  const close = async (): Promise<void> => {
+    await server?.close();
+    server = undefined;
+  };
+  return {
+    async configure(): Promise<void> {
+      tls = config.tls && (await readTlsFiles(config.tls, context));
+    },
+    open(): Promise<void> {
+      server = new ForwardServer(config, context, { tls });
+      return server.open();
+    },
+    read: (signal) => (server as ForwardServer).batches(signal),
+    live: false,
+    unreported: () => ({ faults: server?.refusals.unreported }),
+    // It follows the last commit, so every acknowledgement has been written by then.
+    disconnect: close,
+    close,
+  };
+}
+
+export const forwardSource: SourceDefinition<
+  "forward",
+  ForwardSourceConfig,
+  z.input<typeof forwardSourceConfig>
+> = defineSource({
+  kind: "forward",
+  description: "A Fluent Forward server, which acknowledges after fsync.",
+  config: forwardSourceConfig,
+  create,
+});

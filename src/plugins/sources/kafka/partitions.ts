@@ -1,0 +1,159 @@
+import type { Holder } from "../../../protocols/kafka/membership.js";
+import type { GroupOffset, GroupOffsets, Topic } from "../../../protocols/kafka/topic.js";
+import type { JsonValue } from "../../../record/record.js";
+import { compare, noteOf, PartitionLog, type Position, positionOf } from "./position.js";
+
+/** One partition, for as long as no other member can have had it. */
+export interface Holding {
+  readonly partition: number;
+  fetched: Position;
+  /** What may be committed. */
+  safe: Position;
+  /** The offset is -1 while the group has none. */
+  committed: GroupOffset;
+  /** False while the log may have changed behind `fetched`. */
+  isValidated: boolean;
+  /** Every malformed message from here on is in the dead-letter topic. */
+  parkedFrom: number;
+  /** When its last batch was given. */
+  givenMs: number;
+  /** When a fetch last brought messages of it. */
+  servedMs: number;
+}
+
+/** What the data folder keeps of a partition. Version 0.1 kept the first two. */
+type Saved = [committed: number, next: number, note?: string, topicName?: string];
+
+interface HoldingsSite {
+  readonly topic: Topic;
+  readonly groupId: string;
+  readonly start: "earliest" | "latest";
+  /** Whether reading goes on where the data folder's log ends. */
+  readonly resumesFromLog: boolean;
+  readonly topicHash: string;
+  readonly signal: AbortSignal;
+  positions(): Readonly<Record<string, JsonValue>>;
+  changed(): void;
+}
+
+/** The partitions that a member has been given, and how far it is in each. */
+export class Holdings implements Holder {
+  /** Those that have gone, until the reader has said so. */
+  readonly released: number[] = [];
+  readonly #site: HoldingsSite;
+  #held = new Map<number, Holding>();
+
+  constructor(site: HoldingsSite) {
+    this.#site = site;
+  }
+
+  get all(): Holding[] {
+    return [...this.#held.values()];
+  }
+
+  holds(holding: Holding): boolean {
+    return this.#held.get(holding.partition) === holding;
+  }
+
+  /** The entry of a batch's `positions`. */
+  saved({ partition, committed }: Holding, position: Position): Record<string, JsonValue> {
+    const { resumesFromLog, topic } = this.#site;
+    const from = resumesFromLog ? committed.offset : position.offset;
+    const saved = [from, position.offset, noteOf(position), topic.name];
+    return { [this.#keyOf(partition)]: saved };
+  }
+
+  async assigned(partitions: readonly number[], isUnbroken: boolean): Promise<void> {
+    const { topic, groupId, start, signal, changed } = this.#site;
+    this.release(({ partition }) => !isUnbroken || !partitions.includes(partition));
+    const gained = partitions.filter((partition) => !this.#held.has(partition));
+    if (gained.length === 0) return;
+    const offsets = await topic.offsetsOf(groupId, gained, signal);
+    const starts = await topic.bounds(gained, this.#wasRecreated() ? "earliest" : start, signal);
+    const gain = async (partition: number): Promise<Holding> => {
+      const committed = offsets.get(partition) ?? { offset: -1 };
+      const position = await this.#startOf(partition, committed, starts.get(partition) as number);
+      return {
+        partition,
+        committed,
+        fetched: position,
+        safe: position,
+        isValidated: false,
+        parkedFrom: position.offset,
+        givenMs: Number.NEGATIVE_INFINITY,
+        servedMs: 0,
+      };
+    };
+    for (const one of await Promise.all(gained.map(gain))) this.#held.set(one.partition, one);
+    changed();
+  }
+
+  release(isGone: (holding: Holding) => boolean): void {
+    for (const { partition } of this.all.filter(isGone)) {
+      this.#held.delete(partition);
+      this.released.push(partition);
+    }
+    this.#site.changed();
+  }
+
+  /** A new group's start is committed too, or a restart at `latest` would skip what came since. */
+  uncommitted(): GroupOffsets {
+    const moved = new Map<number, GroupOffset>();
+    for (const { partition, safe, committed } of this.all) {
+      const due = { offset: safe.offset, note: noteOf(safe) };
+      if (due.offset !== committed.offset || due.note !== committed.note) moved.set(partition, due);
+    }
+    return moved;
+  }
+
+  committed(offsets: GroupOffsets): void {
+    for (const holding of this.all) {
+      holding.committed = offsets.get(holding.partition) ?? holding.committed;
+    }
+  }
+
+  confirmed(): void {
+    this.#site.changed();
+  }
+
+  #keyOf(partition: number): string {
+    return `${this.#site.groupId} ${this.#site.topicHash}.${partition}`;
+  }
+
+  /** Deleting a topic deletes its groups' offsets, but all of its successor's messages are new. */
+  #wasRecreated(): boolean {
+    const { topic, topicHash, positions } = this.#site;
+    return (Object.values(positions()) as Saved[]).some(
+      ([, next, note, name]) => name === topic.name && positionOf(next, note)?.topic !== topicHash,
+    );
+  }
+
+  async #startOf(partition: number, committed: GroupOffset, start: number): Promise<Position> {
+    const { topic, topicHash, resumesFromLog, signal, positions } = this.#site;
+    const log = new PartitionLog(topic, partition, signal);
+    const saved = positions()[this.#keyOf(partition)] as Saved | undefined;
+    const [committedThen, next, note] = saved ?? [0, 0];
+    const [own, group] = [positionOf(next, note), positionOf(committed.offset, committed.note)];
+    const blank = { offset: 0, topic: topicHash, epoch: -1, baseEpoch: 0, generation: 0 };
+    // A member can commit for a deleted topic before it learns of the new one.
+    if (group && group.topic !== topicHash) return (resumesFromLog && own) || blank;
+    const isOwnLater = own && (!group || compare(own, group) > 0);
+    if (group && !isOwnLater) return group;
+    // A broker that is restored from a backup has the group's offset of that time too, so only the
+    // data folder's position shows the loss.
+    const generation = own ? (await log.validated(own)).generation : 0;
+    const isReplaced = generation > (own?.generation ?? 0);
+    // A crash came between the log's fsync and the commit. An offset before the one that the group
+    // had at that time was set by an operator, and is followed.
+    const isLogAhead =
+      resumesFromLog && !isReplaced && committed.offset >= committedThen && committed.offset < next;
+    if (own && isLogAhead) return own;
+    if (group && group.generation === generation) return group;
+    if (group) return { ...(await log.validated(group)), generation };
+    if (isReplaced && committed.offset < 0) return { ...blank, generation };
+    const offset = isLogAhead ? next : committed.offset < 0 ? start : committed.offset;
+    const found = await log.completed({ ...(own ?? blank), generation, offset });
+    const followsOldVersion = !own && (committed.offset >= 0 || saved !== undefined);
+    return followsOldVersion ? { ...found, baseEpoch: Math.max(0, found.epoch) } : found;
+  }
+}

@@ -1,0 +1,194 @@
+/**
+ * The body of a frame between dc-engines: MessagePack values, one after another.
+ *
+ *   nil                                            forgets the schemas and channels so far
+ *   {schema: {name, encoding, text, typeHash}}     the connection's next schema
+ *   {channel: {topic, encoding, origin, …}}        its next channel, with a schema by number
+ *   [channel, serial, time, attributes, payload]   a Record
+ */
+import { z } from "zod";
+import { Cursor, Packer, packValue } from "../../formats/msgpack/index.js";
+import type { Channel, RawRecord, Schema } from "../../record/record.js";
+import type { RoutedChannel, RoutedRecord } from "../../record/routed.js";
+import { schemaId } from "../../record/schema-id.js";
+
+/** With more definitions than this in force, a sender must forget them before it adds one. */
+const DEFINED_BYTES_MAX: number = 2 * 1024 * 1024;
+
+/** About what a definition takes in memory beyond its text, so that tiny ones are bounded too. */
+const DEFINITION_BYTES = 256;
+
+/** The reader makes an object of each at once. */
+const BODY_RECORDS_MAX = 4096;
+
+/** Each Record may bring a nil, a schema and a channel. */
+const BODY_VALUES_MAX: number = 4 * BODY_RECORDS_MAX;
+
+interface Body {
+  readonly bytes: Buffer;
+  readonly count: number;
+}
+
+const definitionSchema = z.union([
+  z.object({
+    schema: z.object({
+      name: z.string(),
+      encoding: z.string(),
+      text: z.string().nullable(),
+      typeHash: z.string().optional(),
+    }),
+  }),
+  z.object({
+    channel: z.object({
+      topic: z.string(),
+      encoding: z.string(),
+      origin: z.string().max(1024),
+      idPrefix: z.string().max(1024),
+      schema: z.int().optional(),
+      // Pairs, since an object would lose a key named `__proto__`.
+      attrs: z.array(z.tuple([z.string(), z.string()])).optional(),
+      attrNames: z.array(z.string()).optional(),
+    }),
+  }),
+]);
+
+const definitionSizes = new WeakMap<Channel, number>();
+
+function definitionBytesOf(channel: Channel): number {
+  let bytes = definitionSizes.get(channel);
+  if (bytes === undefined) {
+    const { schema, topic, encoding, origin, idPrefix, attrs = {}, attrNames } = channel;
+    const parts = [schema, topic, encoding, origin, idPrefix, Object.entries(attrs), attrNames];
+    bytes = packValue(parts).length + DEFINITION_BYTES;
+    definitionSizes.set(channel, bytes);
+  }
+  return bytes;
+}
+
+function rowBytesOf({ payload, attrValues = [] }: RawRecord): number {
+  let bytes = payload.length + 40;
+  for (const value of attrValues) bytes += 3 * (value?.length ?? 0) + 5;
+  return bytes;
+}
+
+/** The most that a body with only this Record takes. */
+export function bodyBytesOf(record: RawRecord): number {
+  return rowBytesOf(record) + definitionBytesOf(record.channel);
+}
+
+/** One for each connection, whose bodies must all be sent, in order. */
+export class BodyWriter {
+  readonly #schemas = new Map<string, number>();
+  readonly #channels = new Map<RoutedChannel, number>();
+  #definedBytes = 0;
+
+  /** As many of the Records from `first` on as fit in the size, and at least one. */
+  write(records: readonly RoutedRecord[], first: number, bytesMax: number): Body {
+    const packer = new Packer();
+    let count = 0;
+    for (const record of records.slice(first, first + BODY_RECORDS_MAX)) {
+      const known = this.#channels.get(record.channel);
+      const bytes = known === undefined ? bodyBytesOf(record) : rowBytesOf(record);
+      if (count > 0 && packer.length + bytes > bytesMax) break;
+      const number = known ?? this.#define(record.channel, packer);
+      packer.arrayOf(5);
+      packer.value(number);
+      packer.value(record.serial);
+      packer.value(record.time);
+      packer.value(record.attrValues);
+      packer.value(record.payload);
+      count++;
+    }
+    return { bytes: packer.copy(), count };
+  }
+
+  #define(channel: RoutedChannel, packer: Packer): number {
+    if (this.#definedBytes > DEFINED_BYTES_MAX) {
+      packer.value(null);
+      this.#schemas.clear();
+      this.#channels.clear();
+      this.#definedBytes = 0;
+    }
+    const add = (definition: object): void => {
+      const before = packer.length;
+      packer.value(definition);
+      this.#definedBytes += packer.length - before + DEFINITION_BYTES;
+    };
+    const { topic, encoding, origin, idPrefix, attrNames } = channel;
+    const id = channel.schema && schemaId(channel.schema);
+    if (id !== undefined && !this.#schemas.has(id)) {
+      this.#schemas.set(id, this.#schemas.size);
+      add({ schema: channel.schema });
+    }
+    const schema = id && this.#schemas.get(id);
+    const attrs = channel.attrs && Object.entries(channel.attrs);
+    add({ channel: { topic, encoding, origin, idPrefix, schema, attrs, attrNames } });
+    this.#channels.set(channel, this.#channels.size);
+    return this.#channels.size - 1;
+  }
+}
+
+/** The other end of a `BodyWriter`. */
+export class BodyReader {
+  #schemas: Schema[] = [];
+  #channels: Channel[] = [];
+  #definedBytes = 0;
+  #lastWasSchema = false;
+
+  /** The body's values must be whole. The payloads are views of it. */
+  read(body: Buffer): RawRecord[] {
+    const cursor = new Cursor(body);
+    const records: RawRecord[] = [];
+    for (let values = 1; !cursor.done; values++) {
+      if (values > BODY_VALUES_MAX) throw new Error(`it has more than ${BODY_VALUES_MAX} values`);
+      if (cursor.kind === "array") records.push(this.#record(cursor));
+      else this.#define(cursor);
+    }
+    return records;
+  }
+
+  #record(cursor: Cursor): RawRecord {
+    const channel = cursor.enter("array") === 5 && this.#channels[Number(cursor.number())];
+    if (!channel) throw new Error("a Record names no known channel");
+    const serial = Number(cursor.number());
+    const given = cursor.number();
+    if (!Number.isInteger(Number(given))) throw new Error(`${given} is not a time in nanoseconds`);
+    const time = BigInt(given);
+    const attrValues = cursor.kind === "array" ? attributesAt(cursor, channel) : void cursor.skip();
+    return { channel, time, payload: cursor.bytes(), serial, attrValues };
+  }
+
+  #define(cursor: Cursor): void {
+    const start = cursor.at;
+    const value = cursor.value();
+    if (value === null) {
+      [this.#schemas, this.#channels, this.#definedBytes] = [[], [], 0];
+      return;
+    }
+    const { data } = definitionSchema.safeParse(value);
+    if (!data) throw new Error(`byte ${start} of its body starts no schema, channel or Record`);
+    // The writer forgets before a schema and its channel, and never between them.
+    const followsSchema = "channel" in data && this.#lastWasSchema;
+    if (this.#definedBytes > DEFINED_BYTES_MAX && !followsSchema) {
+      throw new Error(`its definitions pass ${DEFINED_BYTES_MAX} bytes`);
+    }
+    this.#definedBytes += cursor.at - start + DEFINITION_BYTES;
+    this.#lastWasSchema = "schema" in data;
+    if ("schema" in data) this.#schemas.push(data.schema);
+    else {
+      const { schema: number, attrs, ...names } = data.channel;
+      const schema = number === undefined ? undefined : this.#schemas[number];
+      if (number !== undefined && !schema) throw new Error("a channel names no known schema");
+      this.#channels.push({ ...names, schema, attrs: attrs && Object.fromEntries(attrs) });
+    }
+  }
+}
+
+function attributesAt(cursor: Cursor, { attrNames = [] }: Channel): (string | null)[] {
+  const values: (string | null)[] = [];
+  for (let left = cursor.enter("array"); left > 0; left--) {
+    const value = cursor.kind === "bytes" ? cursor.text() : void cursor.skip();
+    if (values.length < attrNames.length) values.push(value ?? null);
+  }
+  return values;
+}

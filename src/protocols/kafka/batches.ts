@@ -1,0 +1,166 @@
+/** Reads Kafka's record batches, format 2. kafkajs takes many times as long, and knows only gzip. */
+import { messageOf } from "../../support/errors.js";
+import { crc32c } from "./checksum.js";
+import { inflate } from "./compression.js";
+import { Cursor } from "./cursor.js";
+
+/** The offset and length, which the length does not count. */
+const PREFIX_BYTES = 12;
+const HEADER_BYTES = 61;
+const CHECKED_FROM = 21;
+
+const [CODEC_BITS, BROKER_TIME, TRANSACTIONAL, CONTROL] = [0x07, 0x08, 0x10, 0x20];
+
+/** What is inflated of one answer. The rest is fetched again. */
+const INFLATED_BYTES_ENOUGH: number = 2 * 1024 * 1024;
+
+export interface KafkaMessage {
+  readonly offset: number;
+  readonly timeMs: number;
+  readonly hasKey: boolean;
+  /** Null for a tombstone. */
+  readonly value: Uint8Array | null;
+  /** Only where they are asked for. */
+  readonly labels?: Labels;
+  /** Set for a batch that cannot be read, whose bytes are then the value. */
+  readonly fault?: string;
+}
+
+interface Labels {
+  readonly key: string | null;
+  readonly headers: ReadonlyMap<string, string>;
+}
+
+export interface Aborted {
+  readonly producer: number;
+  readonly firstOffset: number;
+}
+
+interface Wanted {
+  /** A batch may begin before it. */
+  readonly offset: number;
+  readonly aborted: readonly Aborted[];
+  readonly withLabels: boolean;
+}
+
+interface Header {
+  readonly firstOffset: number;
+  readonly lastOffset: number;
+  readonly attributes: number;
+  readonly firstTimeMs: number;
+  readonly lastTimeMs: number;
+  readonly producer: number;
+  readonly count: number;
+}
+
+function headerOf(batch: Buffer): Header {
+  const cursor = new Cursor(batch);
+  const firstOffset = cursor.int64();
+  cursor.at = CHECKED_FROM - 4;
+  // The damage may lie on the way here, so this is an outage and nothing is skipped.
+  if (cursor.int32() >>> 0 !== crc32c(batch.subarray(CHECKED_FROM))) {
+    throw new Error(`the batch at offset ${firstOffset} fails its checksum`);
+  }
+  const [attributes, lastOffset] = [cursor.int16(), firstOffset + cursor.int32()];
+  if (firstOffset < 0 || lastOffset < firstOffset || !Number.isSafeInteger(lastOffset)) {
+    throw new Error(`a batch claims the offsets ${firstOffset} to ${lastOffset}`);
+  }
+  const [firstTimeMs, lastTimeMs, producer] = [cursor.int64(), cursor.int64(), cursor.int64()];
+  const count = batch.readInt32BE(HEADER_BYTES - 4);
+  return { firstOffset, lastOffset, attributes, firstTimeMs, lastTimeMs, producer, count };
+}
+
+function textAt(cursor: Cursor): string | null {
+  const length = cursor.varint();
+  return length < 0 ? null : cursor.take(length).toString();
+}
+
+function labelsAt(cursor: Cursor, keyAt: number): Labels {
+  const headers = new Map<string, string>();
+  for (let count = cursor.varint(); count > 0; count--) {
+    headers.set(textAt(cursor) ?? "", textAt(cursor) ?? "");
+  }
+  cursor.at = keyAt;
+  return { key: textAt(cursor), headers };
+}
+
+function readRecords(body: Buffer, header: Header, wanted: Wanted, into: KafkaMessage[]): void {
+  const cursor = new Cursor(body);
+  const { buffer, byteOffset } = body;
+  for (let left = header.count, previous = header.firstOffset - 1; left > 0; left--) {
+    const end = cursor.varint() + cursor.at;
+    cursor.skip(1);
+    const ownTimeMs = header.firstTimeMs + cursor.varint();
+    const offset = header.firstOffset + cursor.varint();
+    // It is the Record's serial and what is committed, so a wrong one would cost other messages.
+    if (offset <= previous || offset > header.lastOffset) {
+      throw new Error(`a message in it claims the offset ${offset}`);
+    }
+    previous = offset;
+    const keyAt = cursor.at;
+    const keyBytes = cursor.varint();
+    if (keyBytes > 0) cursor.skip(keyBytes);
+    const size = cursor.varint();
+    const value = size < 0 ? null : new Uint8Array(buffer, byteOffset + cursor.skip(size), size);
+    const labels = wanted.withLabels ? labelsAt(cursor, keyAt) : undefined;
+    const timeMs = header.attributes & BROKER_TIME ? header.lastTimeMs : ownTimeMs;
+    if (offset >= wanted.offset)
+      into.push({ offset, timeMs, hasKey: keyBytes >= 0, value, labels });
+    cursor.skip(end - cursor.at);
+  }
+}
+
+/** Tells, batch by batch, which hold no messages: markers, and the transactions that were aborted. */
+function skipper(aborted: readonly Aborted[]): (header: Header) => boolean {
+  const coming = aborted.toSorted((left, right) => right.firstOffset - left.firstOffset);
+  const aborting = new Set<number>();
+  return ({ attributes, lastOffset, producer }) => {
+    while ((coming.at(-1)?.firstOffset ?? Number.POSITIVE_INFINITY) <= lastOffset) {
+      aborting.add((coming.pop() as Aborted).producer);
+    }
+    if (attributes & CONTROL) aborting.delete(producer);
+    return (
+      (attributes & CONTROL) > 0 || ((attributes & TRANSACTIONAL) > 0 && aborting.has(producer))
+    );
+  };
+}
+
+export interface Batches {
+  readonly messages: KafkaMessage[];
+  /** The offset to fetch next. */
+  readonly next: number;
+  /** The leader epoch under which they were written. Undefined if there is no whole batch. */
+  readonly epoch: number | undefined;
+}
+
+/** Reads a partition's bytes, whose last batch may be cut, as far as they have one leader epoch. */
+export async function readBatches(bytes: Buffer, wanted: Wanted): Promise<Batches> {
+  let epoch: number | undefined;
+  const messages: KafkaMessage[] = [];
+  const isSkipped = skipper(wanted.aborted);
+  let [at, next, inflated] = [0, wanted.offset, 0];
+  while (at + PREFIX_BYTES <= bytes.length && inflated < INFLATED_BYTES_ENOUGH) {
+    const end = at + PREFIX_BYTES + bytes.readUInt32BE(at + 8);
+    if (end > bytes.length) break;
+    const batch = bytes.subarray(at, end);
+    if (batch[16] === 2 && batch.length < HEADER_BYTES) throw new Error("a batch has no header");
+    if (batch[16] !== 2) throw new Error("its messages have the format of Kafka before 0.11");
+    epoch ??= batch.readInt32BE(PREFIX_BYTES);
+    if (epoch !== batch.readInt32BE(PREFIX_BYTES)) break;
+    const header = headerOf(batch);
+    [at, next] = [end, Math.max(next, header.lastOffset + 1)];
+    if (isSkipped(header)) continue;
+    try {
+      const codec = header.attributes & CODEC_BITS;
+      const stored = batch.subarray(HEADER_BYTES);
+      const body = codec === 0 ? stored : await inflate(codec, stored);
+      inflated += body.length;
+      readRecords(body, header, wanted, messages);
+    } catch (error) {
+      const fault = `the batch that ends here cannot be read: ${messageOf(error)}`;
+      const { lastOffset: offset, lastTimeMs: timeMs } = header;
+      messages.push({ offset, timeMs, hasKey: true, value: batch, fault });
+    }
+  }
+  return { messages, next, epoch };
+}

@@ -1,0 +1,157 @@
+import { connect as connectTcp, isIP, type Socket } from "node:net";
+import { connect as connectTls, type SecureContextOptions } from "node:tls";
+import kafkajs, { type ISocketFactoryArgs, type Kafka, type SASLOptions } from "kafkajs";
+import { type Clock, sleep } from "../../support/clock.js";
+import { patiently } from "../../support/deadline.js";
+import { messageOf } from "../../support/errors.js";
+import type { Logger } from "../../support/logger.js";
+import { KafkaFault } from "./fault.js";
+import { type Cluster, repair, type Seed } from "./internals.js";
+
+/** Keeps a NAT from forgetting an idle connection. */
+const KEEP_ALIVE_MS = 60_000;
+
+/** The longest delay that Node's timers take, with room for the sums that kafkajs makes. */
+const NEVER_MS: number = 2 ** 28;
+
+/** The waits for a passing fault to pass. If it stays, it is an outage. */
+const WAITS_MS = [50, 100, 200, 400, 800, 1600, 3200];
+
+interface ClientSettings {
+  readonly seed: Seed;
+  readonly clientId: string;
+  readonly tls?: SecureContextOptions;
+  readonly sasl?: {
+    readonly mechanism: "plain" | "scram-sha-256" | "scram-sha-512";
+    readonly username: string;
+    readonly password: string;
+  };
+  readonly timeoutMs: number;
+  readonly clock: Clock;
+  readonly log: Logger;
+}
+
+/**
+ * A kafkajs client whose sockets and timeouts are ours: it has no timer while it is idle, never
+ * retries, and can be closed at any moment. Make a new one after a failure.
+ */
+export class KafkaClient {
+  /** Makes producers, consumers and admins. Their calls go through `call`. */
+  readonly kafka: Kafka;
+  readonly #makeCluster: (options: object) => Cluster;
+  readonly #settings: ClientSettings;
+  readonly #sockets = new Set<Socket>();
+  #closedSocketsBytes = 0;
+  #closed = false;
+
+  constructor(settings: ClientSettings) {
+    const { seed, clientId, sasl, log } = settings;
+    this.#settings = settings;
+    this.kafka = new kafkajs.Kafka({
+      brokers: [],
+      clientId,
+      sasl: sasl && ({ ...sasl } as SASLOptions),
+      socketFactory: (options) => this.#open(options),
+      // Its retries wait on timers that nothing can cancel, and its timeout polls all the time.
+      retry: { retries: 0 },
+      enforceRequestTimeout: false,
+      connectionTimeout: NEVER_MS,
+      logLevel: kafkajs.logLevel.INFO,
+      // The other fields can hold the bytes of a login.
+      logCreator:
+        () =>
+        ({ namespace, log: { message, broker, error } }): void => {
+          const text = `kafkajs: ${messageOf(message)}${error ? `: ${messageOf(error)}` : ""}`;
+          log.debug({ namespace, broker }, this.#redact(text));
+        },
+    });
+    this.#makeCluster = repair(this.kafka, seed);
+  }
+
+  /** For single requests. It creates no topic by itself, and sees no open transaction. */
+  cluster(): Cluster {
+    return this.#makeCluster({ allowAutoTopicCreation: false, isolationLevel: 1 });
+  }
+
+  get bytesWritten(): number {
+    let bytes = this.#closedSocketsBytes;
+    for (const socket of this.#sockets) bytes += socket.bytesWritten;
+    return bytes;
+  }
+
+  /** Fails with a `KafkaFault` about the subject. After a timeout, only `close` ends the work. */
+  async call<Result>(
+    subject: string,
+    signal: AbortSignal,
+    work: () => Promise<Result>,
+  ): Promise<Result> {
+    try {
+      return await patiently(this.#settings, signal, work);
+    } catch (error) {
+      throw new KafkaFault(subject, error, (text) => this.#redact(text));
+    }
+  }
+
+  /** Repeats a call while the cluster is creating a topic, or moving a leader or a coordinator. */
+  async callWithRetries<Result>(
+    subject: string,
+    signal: AbortSignal,
+    work: () => Promise<Result>,
+    afterFault?: (fault: KafkaFault) => Promise<void>,
+  ): Promise<Result> {
+    for (const waitMs of WAITS_MS) {
+      try {
+        return await this.call(subject, signal, work);
+      } catch (error) {
+        if (!(error as KafkaFault).isPassing) throw error;
+        await afterFault?.(error as KafkaFault);
+      }
+      await sleep(this.#settings.clock, waitMs, signal);
+    }
+    return this.call(subject, signal, work);
+  }
+
+  /** With the broker's own replication. A topic that exists is left as it is. */
+  async ensureTopic(topic: string, numPartitions: number, signal: AbortSignal): Promise<void> {
+    const subject = `the topic ${topic}`;
+    const admin = this.kafka.admin();
+    const isNew = await this.call(subject, signal, async () => {
+      await admin.connect();
+      if ((await admin.listTopics()).includes(topic)) return false;
+      await admin.createTopics({ topics: [{ topic, numPartitions }], waitForLeaders: false });
+      return true;
+    });
+    // A request that only some of the new partitions take is repeated whole, and so doubled.
+    if (isNew) await this.callWithRetries(subject, signal, () => admin.fetchTopicOffsets(topic));
+    await this.call(subject, signal, () => admin.disconnect());
+  }
+
+  /** The `disconnect` of kafkajs would wait for answers that may never come. */
+  async close(): Promise<void> {
+    this.#closed = true;
+    const closing = [...this.#sockets].map((socket) => {
+      // Only on an error does kafkajs fail its requests and clear its timers.
+      socket.destroy(new Error("the client was closed"));
+      return new Promise((resolve) => socket.once("close", resolve));
+    });
+    await Promise.all(closing);
+  }
+
+  #open({ host, port, onConnect }: ISocketFactoryArgs): Socket {
+    if (this.#closed) throw new Error("the client was closed");
+    const { tls } = this.#settings;
+    const socket = tls
+      ? connectTls({ ...tls, host, port, servername: isIP(host) ? undefined : host }, onConnect)
+      : connectTcp({ host, port }, onConnect);
+    this.#sockets.add(socket.setNoDelay(true).setKeepAlive(true, KEEP_ALIVE_MS));
+    return socket.once("close", () => {
+      this.#closedSocketsBytes += socket.bytesWritten ?? 0;
+      this.#sockets.delete(socket);
+    });
+  }
+
+  #redact(text: string): string {
+    const password = this.#settings.sasl?.password;
+    return password ? text.replaceAll(password, "***") : text;
+  }
+}

@@ -1,0 +1,136 @@
+import { messageOf } from "../../support/errors.js";
+import { Declaration } from "./codes.js";
+import * as encode from "./encode.js";
+import { Exchanges, tokenChanges, unlessAborted } from "./exchanges.js";
+import { newSessionId } from "./identity.js";
+import { intersects } from "./key-expr.js";
+import { KeyRoutes } from "./key-routes.js";
+import { NetworkDecoder } from "./network-decoder.js";
+import {
+  type Answer,
+  type Message,
+  type OnSample,
+  type OnToken,
+  PROBE,
+  type Query,
+  type SessionOptions,
+  type Undeclare,
+  type ZenohSession,
+} from "./session.js";
+import { TcpLink } from "./tcp-link.js";
+
+/** Our own Zenoh client: the part of the protocol that a client of one router needs. */
+export class TcpSession implements ZenohSession {
+  readonly id: string = newSessionId();
+  readonly #link: TcpLink;
+  readonly #silenceMs: number;
+  readonly #exchanges: Exchanges;
+  readonly #subscribers = new KeyRoutes<OnSample>();
+  readonly #queryables = new KeyRoutes<Answer>();
+  readonly #watchers = new KeyRoutes<OnToken>();
+  readonly #tokens = new Set<string>();
+  /** Declarations, interests and queries share it, so an id names one thing. */
+  #lastId = 0;
+
+  static async open(address: string, options: SessionOptions): Promise<TcpSession> {
+    const session = new TcpSession(address, options);
+    const link = session.#link;
+    await unlessAborted(options.signal, (reason) => link.fail(reason), link.opened);
+    return session;
+  }
+
+  private constructor(address: string, options: SessionOptions) {
+    const decoder = new NetworkDecoder(
+      {
+        sample: (sample): void => {
+          for (const onSample of this.#subscribers.match(sample.key)) onSample(sample);
+        },
+        token: tokenChanges((key, alive) => {
+          for (const onToken of this.#watchers.match(key)) onToken(key, alive);
+        }, this.#tokens),
+        request: (id, query): void => void this.#answer(id, query),
+        reply: (id, sample): void => this.#exchanges.get(id)?.onReply?.(sample),
+        replyError: (id, text): void => void this.#exchanges.get(id)?.errors.push(text),
+        final: (id): void => this.#exchanges.get(id)?.finish(),
+      },
+      options.messageBytesMax,
+    );
+    this.#link = new TcpLink(address, this.id, options, {
+      message: (reader, cut): void => decoder.decode(reader, cut),
+      probe: (): void => void this.sync(),
+    });
+    this.#silenceMs = options.silenceMs;
+    this.#exchanges = new Exchanges(options.clock, this.ended);
+  }
+
+  get ended(): AbortSignal {
+    return this.#link.ended;
+  }
+
+  subscribe(keyExpr: string, onSample: OnSample): Undeclare {
+    return this.#route(this.#subscribers, Declaration.subscriber, keyExpr, onSample);
+  }
+
+  serve(keyExpr: string, answer: Answer): Undeclare {
+    return this.#route(this.#queryables, Declaration.queryable, keyExpr, answer);
+  }
+
+  declareToken(key: string): Undeclare {
+    return this.#route(new KeyRoutes<null>(), Declaration.token, key, null);
+  }
+
+  publish(message: Message, blocking: boolean = false): Promise<void> {
+    this.#link.send(encode.push(message, this.id, blocking));
+    return this.#link.room();
+  }
+
+  query(query: Query, timeoutMs: number, onReply?: OnSample): Promise<string[]> {
+    const id = ++this.#lastId;
+    this.#link.send(encode.request(id, query, timeoutMs));
+    return this.#exchanges.begin(id, timeoutMs, onReply);
+  }
+
+  async watchTokens(keyExpr: string, onToken: OnToken): Promise<void> {
+    const id = ++this.#lastId;
+    this.#watchers.add(id, keyExpr, onToken);
+    for (const key of this.#tokens) if (intersects(keyExpr, key)) onToken(key, true);
+    this.#link.send(encode.tokenInterest(id, keyExpr));
+    await this.#exchanges.begin(id, this.#silenceMs);
+  }
+
+  async sync(): Promise<void> {
+    await this.query(PROBE, this.#silenceMs);
+  }
+
+  close(): Promise<void> {
+    return this.#link.close();
+  }
+
+  #route<Handler>(
+    routes: KeyRoutes<Handler>,
+    kind: number,
+    key: string,
+    handler: Handler,
+  ): Undeclare {
+    const id = ++this.#lastId;
+    routes.add(id, key, handler);
+    this.#link.send(encode.declare(kind, id, key));
+    return () => {
+      if (routes.remove(id)) this.#link.send(encode.undeclare(kind, id));
+    };
+  }
+
+  async #answer(id: number, query: Query): Promise<void> {
+    for (const answer of this.#queryables.match(query.key)) {
+      try {
+        for (const message of await answer(query)) {
+          this.#link.send(encode.reply(id, message, this.id));
+          await this.#link.room();
+        }
+      } catch (error) {
+        this.#link.send(encode.errorReply(id, query.key, messageOf(error)));
+      }
+    }
+    this.#link.send(encode.responseFinal(id));
+  }
+}

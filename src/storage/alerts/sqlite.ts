@@ -1,0 +1,195 @@
+import { existsSync } from "node:fs";
+import { dirname } from "node:path";
+import Database, { type Statement } from "better-sqlite3";
+import { type Clock, sleep } from "../../support/clock.js";
+import { ConfigError, codeOf, messageOf } from "../../support/errors.js";
+import { makeDirDurably, systemDisk } from "../disk.js";
+import {
+  inodeAt,
+  openDurableSqlite,
+  openSqliteToRead,
+  type Sqlite,
+  STORE_PAGE_BYTES,
+} from "../sqlite.js";
+import {
+  alertColumns,
+  checkFormat,
+  createIndexes,
+  createOwnTables,
+  createTable,
+  robotColumns,
+  type Types,
+} from "./layout.js";
+import { type Dialect, type EventRow, type FleetDatabase, rows, type Work } from "./sql.js";
+import { fleetTableName, hasFleet } from "./sqlite-tables.js";
+
+/** The disk is bounded: a resolved Alert goes once this many have been opened after it. */
+export const ALERTS_KEPT = 100_000;
+
+/** Another process holds the lock for one batch at a time. We wait for it without blocking. */
+const BUSY_MS_MAX = 10_000;
+const BUSY_RETRY_MS = 5;
+
+const TYPES: Types = {
+  serial: "INTEGER PRIMARY KEY AUTOINCREMENT",
+  now: "(strftime('%Y-%m-%dT%H:%M:%f000Z'))",
+};
+
+function dialectOf(database: Sqlite): Dialect {
+  const alerts = fleetTableName(database, "alerts");
+  return {
+    robots: fleetTableName(database, "robots"),
+    alerts,
+    timeType: "TEXT",
+    timeText: (column) => column,
+    elements: "json_each($1)",
+    // One engine holds a data folder, and one transaction its database.
+    *lockAlerts(): Work<void> {},
+    claimEvents: (_, limit) =>
+      rows<EventRow>("SELECT * FROM _dc_alert_events, _dc_fleet ORDER BY serial LIMIT $1", limit),
+    trimAlerts: (newest) =>
+      rows(`DELETE FROM ${alerts} WHERE id <= $1 AND status = 'resolved'`, newest - ALERTS_KEPT),
+  };
+}
+
+function* createTables(sql: Dialect): Work<void> {
+  yield* createTable(sql.robots, robotColumns(sql, TYPES));
+  yield* createTable(sql.alerts, alertColumns(sql, TYPES));
+  yield* createOwnTables(sql, TYPES);
+  yield* createIndexes(sql);
+}
+
+class Connection {
+  readonly database: Sqlite;
+  readonly inode: bigint | undefined;
+  readonly #statements = new Map<string, Statement>();
+  /** The Destination can rename our tables, which changes the schema's version. */
+  #known: { readonly version: unknown; readonly dialect: Dialect } | undefined;
+
+  constructor(database: Sqlite) {
+    this.database = database;
+    this.inode = inodeAt(database.name);
+  }
+
+  run<Result>(mode: "read" | "write", work: (sql: Dialect) => Work<Result>): Result {
+    const { database } = this;
+    if (!this.#known && !hasFleet(database)) {
+      const create = (): unknown =>
+        hasFleet(database) || this.#drive(createTables(dialectOf(database)));
+      database.transaction(create).immediate();
+    }
+    const transaction = database.transaction(() => this.#drive(work(this.#dialect())));
+    return mode === "write" ? transaction.immediate() : transaction();
+  }
+
+  #dialect(): Dialect {
+    const version = this.#prepared("PRAGMA schema_version").pluck().get();
+    if (!this.#known || this.#known.version !== version) {
+      this.#drive(checkFormat(this.database.name));
+      this.#known = { version, dialect: dialectOf(this.database) };
+    }
+    return this.#known.dialect;
+  }
+
+  #drive<Result>(work: Work<Result>): Result {
+    let step = work.next();
+    while (!step.done) {
+      const statement = this.#prepared(step.value.text);
+      const named = Object.fromEntries(step.value.values.map((value, at) => [at + 1, value]));
+      if (!statement.reader) statement.run(named);
+      step = work.next(statement.reader ? statement.all(named) : []);
+    }
+    return step.value;
+  }
+
+  #prepared(text: string): Statement {
+    const statement = this.#statements.get(text) ?? this.database.prepare(text);
+    this.#statements.set(text, statement);
+    return statement;
+  }
+}
+
+function openToWrite(path: string): Sqlite {
+  const database = openDurableSqlite(path, STORE_PAGE_BYTES);
+  database.pragma("busy_timeout = 0");
+  return database;
+}
+
+/** Holds the file for one call only, since on a full disk a reader locks the engine out. */
+function visit<Result>(
+  path: string,
+  mode: "read" | "write",
+  work: (sql: Dialect) => Work<Result>,
+): Result {
+  let database: Sqlite | undefined;
+  try {
+    if (existsSync(path))
+      database = mode === "read" ? openSqliteToRead(path, 0) : openToWrite(path);
+    if (!database || !hasFleet(database)) {
+      database?.close();
+      database = new Database(":memory:");
+    }
+    return new Connection(database).run(mode, work);
+  } finally {
+    database?.close();
+  }
+}
+
+interface SqliteOptions {
+  readonly path: string;
+  readonly clock: Clock;
+  /** If false, a store that is missing reads as an empty one. */
+  readonly create: boolean;
+}
+
+export class SqliteFleetDatabase implements FleetDatabase {
+  readonly name: string;
+  readonly #options: SqliteOptions;
+  readonly #closed = new AbortController();
+  #connection: Connection | undefined;
+
+  constructor(options: SqliteOptions) {
+    this.name = options.path;
+    this.#options = options;
+  }
+
+  async run<Result>(mode: "read" | "write", work: (sql: Dialect) => Work<Result>): Promise<Result> {
+    const { path, clock, create } = this.#options;
+    // SQLite would go on writing to a file that no longer has a name.
+    if (this.#connection?.inode !== inodeAt(path)) this.#disconnect();
+    if (create && !this.#connection) await makeDirDurably(systemDisk, dirname(path));
+    const deadlineMs = clock.monotonicMs() + BUSY_MS_MAX;
+    for (;;) {
+      if (this.#closed.signal.aborted) throw new Error(`${path}: the fleet store is closed`);
+      try {
+        return this.#attempt(mode, work);
+      } catch (error) {
+        const code = codeOf(error) ?? "";
+        if (code === "SQLITE_NOTADB") throw new ConfigError(`${path} is not a SQLite database`);
+        if (!code.startsWith("SQLITE_")) throw error;
+        if (!code.startsWith("SQLITE_BUSY") || clock.monotonicMs() > deadlineMs) {
+          this.#disconnect();
+          throw new Error(`${path}: ${messageOf(error)}`, { cause: error });
+        }
+      }
+      await sleep(clock, BUSY_RETRY_MS, this.#closed.signal);
+    }
+  }
+
+  async close(): Promise<void> {
+    this.#closed.abort();
+    this.#disconnect();
+  }
+
+  #attempt<Result>(mode: "read" | "write", work: (sql: Dialect) => Work<Result>): Result {
+    const { path, create } = this.#options;
+    if (!create) return visit(path, mode, work);
+    this.#connection ??= new Connection(openToWrite(path));
+    return this.#connection.run(mode, work);
+  }
+
+  #disconnect(): void {
+    this.#connection?.database.close();
+    this.#connection = undefined;
+  }
+}

@@ -1,0 +1,131 @@
+import { randomUUID } from "node:crypto";
+import { type Alert, type NextStatus, nanosOf, type Robot } from "../../record/alert.js";
+import { Turns } from "../../support/mutex.js";
+import { AlertTable } from "./alerts.js";
+import { heartbeat, listRobots } from "./robots.js";
+import { type Dialect, type FleetDatabase, rows, type Work } from "./sql.js";
+import type { AlertChange, AlertEvent, AlertFilter, FleetStore, Heartbeat } from "./types.js";
+
+const EVENTS_PER_CLAIM = 1000;
+
+function idPrefixOf(storeId: string | undefined): string {
+  return `alert-${storeId}`;
+}
+
+/** The fleet store on either database. `next` is the Alert statechart's verdict. */
+export class SqlFleetStore implements FleetStore {
+  readonly #database: FleetDatabase;
+  readonly #next: NextStatus;
+  readonly #turns = new Turns();
+  readonly #engine: string = randomUUID();
+  /** Serials that `claimEvents` has returned, and that are not settled. */
+  readonly #handedOut = new Set<number>();
+  #storeId: string | undefined;
+
+  constructor(database: FleetDatabase, next: NextStatus) {
+    this.#database = database;
+    this.#next = next;
+  }
+
+  get name(): string {
+    return this.#database.name;
+  }
+
+  async heartbeat(beats: readonly Heartbeat[], now?: bigint): Promise<void> {
+    if (beats.length > 0) await this.#run("write", (sql) => heartbeat(sql, beats, now));
+  }
+
+  robots(): Promise<Robot[]> {
+    return this.#run("read", listRobots);
+  }
+
+  async apply(changes: readonly AlertChange[]): Promise<(Alert | undefined)[]> {
+    return changes.length === 0 ? [] : this.#onAlerts("write", (table) => table.apply(changes));
+  }
+
+  acknowledge(id: number, time: bigint): Promise<Alert> {
+    return this.#onAlerts("write", (table) => table.act(id, "acknowledge", time));
+  }
+
+  resolve(id: number, time: bigint): Promise<Alert> {
+    return this.#onAlerts("write", (table) => table.act(id, "resolve", time));
+  }
+
+  linkFile(id: number, file: string): Promise<boolean> {
+    return this.#onAlerts("write", (table) => table.linkFile(id, file));
+  }
+
+  alert(id: number): Promise<Alert | undefined> {
+    return this.#onAlerts("read", (table) => table.get(id));
+  }
+
+  alerts(filter: AlertFilter = {}): Promise<Alert[]> {
+    return this.#onAlerts("read", (table) => table.list(filter));
+  }
+
+  expiredAlerts(): Promise<number> {
+    return this.#onAlerts("read", (table) => table.expired());
+  }
+
+  claimEvents(limit: number = EVENTS_PER_CLAIM): Promise<AlertEvent[]> {
+    return this.#turns.take(async () => {
+      const claimed = await this.#database.run("read", (sql) =>
+        sql.claimEvents(this.#engine, limit + this.#handedOut.size),
+      );
+      // A store that was made anew counts from 1 again.
+      const storeId = claimed[0]?.store_id ?? this.#storeId;
+      if (storeId !== this.#storeId) this.releaseEvents();
+      this.#storeId = storeId;
+      const events = claimed
+        .filter(({ serial }) => !this.#handedOut.has(Number(serial)))
+        .slice(0, limit)
+        .map(({ serial, time, payload }) => ({
+          idPrefix: idPrefixOf(storeId),
+          serial: Number(serial),
+          time: nanosOf(time),
+          payload: JSON.parse(payload),
+        }));
+      for (const { serial } of events) this.#handedOut.add(serial);
+      return events;
+    });
+  }
+
+  async eventIdPrefix(): Promise<string> {
+    const [fleet] = await this.#run("read", () =>
+      rows<{ store_id: string }>("SELECT store_id FROM _dc_fleet"),
+    );
+    return idPrefixOf(fleet?.store_id);
+  }
+
+  async settleEvents(serials: readonly number[]): Promise<void> {
+    if (serials.length === 0) return;
+    await this.#run("write", (sql) =>
+      rows(
+        `DELETE FROM _dc_alert_events WHERE $2 IN (SELECT store_id FROM _dc_fleet)
+         AND serial IN (SELECT CAST(value ->> 0 AS BIGINT) FROM ${sql.elements})`,
+        JSON.stringify(serials.map((serial) => [serial])),
+        this.#storeId ?? "",
+      ),
+    );
+    for (const serial of serials) this.#handedOut.delete(serial);
+  }
+
+  releaseEvents(): void {
+    this.#handedOut.clear();
+  }
+
+  close(): Promise<void> {
+    return this.#database.close();
+  }
+
+  #run<Result>(mode: "read" | "write", work: (sql: Dialect) => Work<Result>): Promise<Result> {
+    return this.#turns.take(() => this.#database.run(mode, work));
+  }
+
+  #onAlerts<Result>(
+    mode: "read" | "write",
+    work: (table: AlertTable) => Work<Result>,
+  ): Promise<Result> {
+    return this.#run(mode, (sql) => work(new AlertTable(sql, this.#next)));
+  }
+}

@@ -1,0 +1,50 @@
+/** How long a Destination's oldest pending Record has waited, as the log on disk tells. */
+
+import { countOf } from "../../record/counts.js";
+import type { Status } from "../../record/ledger.js";
+import { DataFolder, type Machine } from "../data-folder.js";
+import type { Lane } from "../log/lane.js";
+import { scanSegment } from "../log/scan.js";
+import type { Account } from "./destination-state.js";
+
+/** The folder's age when the lane's oldest pending Record was committed. */
+async function oldestPending(folder: DataFolder, account: Account, lane: Lane): Promise<number> {
+  const { consumed, offset } = account.cursor(lane.id);
+  const segment = lane.segments.find((_, index) => lane.holds(index, account.key, consumed));
+  for await (const { header } of segment ? scanSegment(folder.machine.disk, segment, offset) : []) {
+    if (countOf(header.after, account.key) > consumed) return header.commit.ageMs;
+  }
+  return Number.POSITIVE_INFINITY;
+}
+
+/** By Destination: since when, on the monotonic clock, its oldest Record has waited. */
+export async function readWaits(dir: string, machine: Machine): Promise<Map<string, number>> {
+  const folder = await DataFolder.read(dir, machine);
+  const { ageMs, monotonicMs } = folder.moment();
+  const waits = new Map<string, number>();
+  for (const account of folder.books.accounts) {
+    const ages = folder.books.lanes.map((lane) => oldestPending(folder, account, lane));
+    const oldest = Math.min(...(await Promise.all(ages)));
+    if (Number.isFinite(oldest)) waits.set(account.id, monotonicMs - (ageMs - oldest));
+  }
+  return waits;
+}
+
+/** Adds `oldest_age_s` to each Destination that has a backlog. */
+export async function withBacklogAges(
+  status: Status,
+  dir: string,
+  machine: Machine,
+): Promise<Status> {
+  const entries = Object.entries(status.destinations);
+  if (entries.every(([, { pending }]) => pending === 0)) return status;
+  // The engine may free a segment under the reader, and the counts matter more than the age.
+  const waits = await readWaits(dir, machine).catch(() => undefined);
+  const nowMs = machine.clock.monotonicMs();
+  const aged = entries.map(([id, counts]) => {
+    const sinceMs = counts.pending > 0 ? waits?.get(id) : undefined;
+    if (sinceMs === undefined) return [id, counts];
+    return [id, { ...counts, oldest_age_s: Math.max(0, Math.round((nowMs - sinceMs) / 1000)) }];
+  });
+  return { ...status, destinations: Object.fromEntries(aged) };
+}

@@ -1,0 +1,58 @@
+import { Wakeup } from "./notifier.js";
+
+export interface InboxLimits {
+  readonly items: number;
+  readonly bytes: number;
+}
+
+/** A bounded queue between a producer that cannot wait and a reader that takes batches. */
+export class Inbox<Item> {
+  readonly #limits: InboxLimits;
+  readonly #arrival = new Wakeup();
+  readonly #items: Item[] = [];
+  readonly #sizes: number[] = [];
+  #bytes = 0;
+
+  constructor(limits: InboxLimits) {
+    this.#limits = limits;
+  }
+
+  get length(): number {
+    return this.#items.length;
+  }
+
+  /** False when there is no room. An empty queue takes an item of any size. */
+  offer(item: Item, bytes: number): boolean {
+    const full = this.length >= this.#limits.items || this.#bytes + bytes > this.#limits.bytes;
+    if (full && this.length > 0) return false;
+    this.#items.push(item);
+    this.#sizes.push(bytes);
+    this.#bytes += bytes;
+    if (this.length === 1) this.#arrival.notify();
+    return true;
+  }
+
+  /** Removes the oldest items that fit the limits; at least one, unless the queue is empty. */
+  take(bytesMax: number, itemsMax: number = this.length): Item[] {
+    let count = 0;
+    let bytes = 0;
+    for (const size of this.#sizes) {
+      if (count > 0 && (count >= itemsMax || bytes + size > bytesMax)) break;
+      count++;
+      bytes += size;
+    }
+    this.#bytes -= bytes;
+    this.#sizes.splice(0, count);
+    return this.#items.splice(0, count);
+  }
+
+  /** Resolves when an item is there, at `wake`, or when the signal aborts. */
+  async arrival(signal?: AbortSignal): Promise<void> {
+    if (this.length === 0) await this.#arrival.wait(signal);
+  }
+
+  /** Ends a wait for `arrival` without an item, as when the producer has failed. */
+  wake(): void {
+    this.#arrival.notify();
+  }
+}
