@@ -83,13 +83,13 @@ export class ConfiguredEngine implements Engine {
   }
 
   async #start(): Promise<void> {
-    const parts = { config: this.#config, runtime: this.#runtime, tap: this.#tap };
-    const supervisor = new Supervisor(parts.config, parts.runtime, parts.tap);
+    const deps = { config: this.#config, runtime: this.#runtime, tap: this.#tap };
+    const supervisor = new Supervisor(deps.config, deps.runtime, deps.tap);
     this.#supervisor = supervisor;
     try {
       await supervisor.start(async () => {
         const { EngineConsole } = await import("./console/serve.js");
-        this.#console = new EngineConsole({ ...parts, supervisor });
+        this.#console = new EngineConsole({ ...deps, supervisor });
         return this.#console;
       });
     } catch (error) {

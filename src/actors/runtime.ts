@@ -1,19 +1,19 @@
 import type { InspectionEvent, Observer } from "xstate";
-import type { Machine } from "../storage/data-folder.js";
+import type { Platform } from "../storage/data-folder.js";
 import { systemDisk } from "../storage/disk.js";
 import { systemClock } from "../support/clock.js";
 import { type Randomness, readBootId, systemRandomness } from "../support/environment.js";
 import type { Logger } from "../support/logger.js";
-import { Roster } from "./inspector/actor-registry.js";
+import { ActorRegistry } from "./inspector/actor-registry.js";
 
 /** All that the running parts take from the world, so that a test can replace it. */
-export interface Runtime extends Machine {
+export interface Runtime extends Platform {
   readonly random: Randomness;
   readonly log: Logger;
   /** Sees every statechart. */
   readonly inspect?: Observer<InspectionEvent> | ((event: InspectionEvent) => void);
   /** Lets the console attach to the statecharts while they run. */
-  readonly roster?: Roster;
+  readonly registry?: ActorRegistry;
   /** Where in the actor tree the part that has this runtime is, such as `bridge/robot`. */
   readonly place?: string;
   /** Told when a child finds that nobody reads standard output any more. */
@@ -22,6 +22,6 @@ export interface Runtime extends Machine {
 
 export async function systemRuntime(log: Logger): Promise<Runtime> {
   const bootId = await readBootId();
-  const roster = new Roster();
-  return { disk: systemDisk, clock: systemClock, random: systemRandomness, bootId, log, roster };
+  const registry = new ActorRegistry();
+  return { disk: systemDisk, clock: systemClock, random: systemRandomness, bootId, log, registry };
 }

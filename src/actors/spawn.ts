@@ -21,10 +21,10 @@ export function runtimeAt(
 export function spawn<Machine extends AnyStateMachine>(
   machine: Machine,
   { name, input }: Spawning<Machine>,
-  { clock, inspect, place, roster }: Pick<Runtime, "clock" | "inspect" | "place" | "roster">,
+  { clock, inspect, place, registry }: Pick<Runtime, "clock" | "inspect" | "place" | "registry">,
 ): Actor<Machine> {
   const id = place === undefined ? name : `${place}/${name}`;
   const actor = createActor(machine, { id, input, clock, inspect } as never);
-  roster?.add(actor, id);
+  registry?.add(actor, id);
   return actor;
 }

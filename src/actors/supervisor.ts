@@ -15,18 +15,18 @@ import { ReadinessGate } from "./readiness.js";
 import type { Runtime } from "./runtime.js";
 import { withFiles } from "./shipper/commands.js";
 import { batchBytesOf } from "./shipper/commit/disk-quota.js";
-import type { BridgeRequest, Readiness, Shipping, ShippingParts } from "./shipper/port.js";
+import type { BridgeRequest, Readiness, ShipperDeps, Shipping } from "./shipper/port.js";
 import { runtimeAt } from "./spawn.js";
 import { StopDeadline } from "./stop-deadline.js";
 
-async function openShipping(parts: ShippingParts): Promise<Shipping> {
-  const { mode } = parts.config.shipper;
-  if (shipsOverForward(parts.config.shipper)) {
-    return (await import("./shipper/vector/modes.js")).openForwardShipping(parts);
+async function openShipping(deps: ShipperDeps): Promise<Shipping> {
+  const { mode } = deps.config.shipper;
+  if (shipsOverForward(deps.config.shipper)) {
+    return (await import("./shipper/vector/modes.js")).openForwardShipping(deps);
   }
-  if (mode === "inline") return (await import("./shipper/host.js")).hostShipper(parts);
+  if (mode === "inline") return (await import("./shipper/host.js")).hostShipper(deps);
   const { openChild, openExternal } = await import("./shipper/remote/modes.js");
-  return mode === "child" ? openChild(parts) : openExternal(parts);
+  return mode === "child" ? openChild(deps) : openExternal(deps);
 }
 
 interface ConsolePort {
@@ -155,7 +155,7 @@ export class Supervisor {
     const runtime = runtimeAt(this.#runtime, "bridge");
     const datasets = datasetsById(config.datasets);
     const datasetCheck = new DatasetCheck(config, datasets, runtime.log);
-    const parts = {
+    const deps = {
       config,
       runtime,
       datasets,
@@ -166,7 +166,7 @@ export class Supervisor {
       batchBytes: batchBytesOf(config.shipper),
       deadline: this.#deadline.signal,
     };
-    this.bridge = new Bridge(parts, await loadServices(parts));
+    this.bridge = new Bridge(deps, await loadServices(deps));
     await shipper.nameSources(this.bridge.nodes.map(({ id }) => id));
     if (config.lifecycle.autostart) await this.bridge.manager.command("startup");
   }

@@ -1,12 +1,12 @@
 import { basename } from "node:path";
 import type { Command } from "commander";
-import { type Tally, totalOf } from "../record/counts.js";
+import { type Counts, totalOf } from "../record/counts.js";
 import type { Survey } from "../storage/log/survey.js";
 import { askFolder } from "./folder.js";
 import { type DataOptions, withDataOptions } from "./options.js";
 import { countText, print, printJson, printTable, reportUnreadable, timeText } from "./output.js";
 
-function linesOf({ lanes }: Survey, pick: (lane: Survey["lanes"][number]) => Tally): string[][] {
+function linesOf({ lanes }: Survey, pick: (lane: Survey["lanes"][number]) => Counts): string[][] {
   return lanes.flatMap((lane) =>
     Object.entries(pick(lane)).map(([id, count]) => [String(count), id, lane.lane]),
   );

@@ -25,7 +25,7 @@ async function list(folder: DataFolder, filter: LetterFilter, json?: boolean): P
   let count = 0;
   for (const letter of lettersMatching(folder, filter)) {
     const { id, role, topic, time, cause, reason, payload } = letter;
-    const owner = ownerIdOf(folder.books, letter);
+    const owner = ownerIdOf(folder.ledger, letter);
     if (json) {
       const { origin, encoding, schema } = await folder.channels.read(letter.channel);
       const about = { id, origin, topic, time, [role]: owner, cause, reason };

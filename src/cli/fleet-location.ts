@@ -42,8 +42,8 @@ async function configuredServers(path: string): Promise<Servers> {
   const named = isFleetFile(file.value) ? fleetServers({ postgres, questdb }, file) : {};
   if (!named.postgres && store === undefined) return named;
   const own = named.postgres ? {} : { store };
-  const { watch, resolvePath } = await parseConfig({ fleet: own }, file.provenance);
-  return { ...named, postgres: named.postgres ?? watch?.postgres, resolvePath };
+  const { ruleEngine, resolvePath } = await parseConfig({ fleet: own }, file.provenance);
+  return { ...named, postgres: named.postgres ?? ruleEngine?.postgres, resolvePath };
 }
 
 async function notedPostgres(dataDir: string): Promise<PostgresConfig | undefined> {

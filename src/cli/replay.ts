@@ -3,7 +3,7 @@ import { join } from "node:path";
 import type { Command } from "commander";
 import type { Runtime } from "../actors/runtime.js";
 import type { Config } from "../config/model.js";
-import type { WatchSettings } from "../config/rule-engine.js";
+import type { RuleEngineSettings } from "../config/rule-engine.js";
 import type { ConfiguredEngine } from "../engine.js";
 import type { SourceContext } from "../plugins/api/source.js";
 import { SQLITE_FILE_NAME } from "../plugins/destinations/sqlite/file-name.js";
@@ -55,8 +55,8 @@ async function prepare(paths: string[], options: ReplayOptions): Promise<Replay>
   };
   const config = await withConsole(await parseConfigObject(keys, options), options);
   // The table of Records holds what the recordings do, and nothing besides.
-  const watch = { ...(config.watch as WatchSettings), publishes: false };
-  return { config: { ...config, watch }, source: () => source };
+  const ruleEngine = { ...(config.ruleEngine as RuleEngineSettings), publishes: false };
+  return { config: { ...config, ruleEngine }, source: () => source };
 }
 
 /** What they read went with the store. It must be forgotten on disk before a new store is made. */
@@ -65,7 +65,7 @@ async function forgetEarlierReplays(dir: string, runtime: Runtime): Promise<void
   if (!(await isDataFolder(runtime.disk, dir))) return;
   const { FolderWriter } = await import("../storage/folder-writer.js");
   const writer = await FolderWriter.open(dir, runtime);
-  writer.books.source(ID).positions.clear();
+  writer.ledger.source(ID).positions.clear();
   await writer.close();
 }
 
@@ -110,8 +110,8 @@ function take(counts: Map<string, number>, topic: string, wanted: number): numbe
 }
 
 async function summarise(source: McapSource, store: string, options: ReplayOptions): Promise<void> {
-  const letters = await readFolder(options, ({ books, deadLetters }) =>
-    deadLetters.byTopic(books.accountNamed(ID)?.key ?? ID, source.idPrefixes()),
+  const letters = await readFolder(options, ({ ledger, deadLetters }) =>
+    deadLetters.byTopic(ledger.destinationNamed(ID)?.key ?? ID, source.idPrefixes()),
   );
   const earlier = source.counts().reduce((total, row) => total + row.earlier, 0);
   // What this run has read is there. Of the rest, a retention or the user may have removed some.

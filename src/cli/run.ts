@@ -44,7 +44,7 @@ async function run(file: string, options: RunFileOptions, onReady?: () => void):
   const runtime = await runtimeOf(options);
   const { log } = runtime;
   const engine = new ConfiguredEngine(config, runtime);
-  if (options.role && config.watch && !config.watch.postgres) {
+  if (options.role && config.ruleEngine && !config.ruleEngine.postgres) {
     log.warn({}, "the file names no postgres, so each process has robots and Alerts of its own");
   }
   fitHeapTo(config);

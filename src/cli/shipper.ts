@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import type { Runtime } from "../actors/runtime.js";
-import type { ShipperBriefing } from "../actors/shipper/remote/modes.js";
+import type { ChildShipperConfig } from "../actors/shipper/remote/modes.js";
 import type { Config } from "../config/model.js";
 import { ConfigError } from "../support/errors.js";
 import {
@@ -27,7 +27,7 @@ async function serve(config: Config, runtime: Runtime, parentEpoch?: string): Pr
   await stop().finally(withdraw);
 }
 
-async function serveBriefed(briefing: ShipperBriefing, runtime: Runtime): Promise<void> {
+async function serveBriefed(briefing: ChildShipperConfig, runtime: Runtime): Promise<void> {
   const { parseConfig } = await import("../config/parse.js");
   const { input, baseDir, dataDir, parentEpoch } = briefing;
   const config = await parseConfig(input, { baseDir, locate: () => undefined }, { dataDir });

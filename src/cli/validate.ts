@@ -27,7 +27,7 @@ async function validateFile(file: string, options: ConfigOptions): Promise<void>
   const config = await loadForCli(file, options);
   const { validate } = await import("../actors/validation.js");
   await validate(config, await runtimeOf(options));
-  const { robots = [], rules = [] } = config.watch ?? {};
+  const { robots = [], rules = [] } = config.ruleEngine ?? {};
   const captures = config.captures?.entries ?? [];
   const destinations = [...config.destinations, ...(config.files?.destinations ?? [])];
   const lists = { ...config, robots, rules, captures, destinations };

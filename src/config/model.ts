@@ -12,7 +12,7 @@ import type { GateSettings } from "./gate.js";
 import type { GroupingKeys } from "./group.js";
 import type { LifecycleSettings } from "./lifecycle.js";
 import type { SamplingKeys } from "./measurement.js";
-import type { WatchSettings } from "./rule-engine.js";
+import type { RuleEngineSettings } from "./rule-engine.js";
 import type { ConfigKeys } from "./schema.js";
 import type { ShipperSettings } from "./shipper.js";
 
@@ -97,7 +97,7 @@ export interface Config extends Pick<Provenance, "locate" | "givenPath"> {
   readonly destinations: readonly DestinationEntry[];
   readonly files?: FileSettings;
   readonly captures?: CaptureSettings;
-  readonly watch?: WatchSettings;
+  readonly ruleEngine?: RuleEngineSettings;
   /** What it was parsed from, so that another process can parse it again. */
   readonly raw: { readonly input: Readonly<Record<string, unknown>>; readonly baseDir: string };
   resolvePath(path: string): string;

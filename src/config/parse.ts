@@ -10,7 +10,7 @@ import { filesOf } from "./files.js";
 import { idFaults } from "./id-faults.js";
 import type { Config, Provenance } from "./model.js";
 import { loadCatalogue } from "./plugins.js";
-import { watchOf } from "./rule-engine.js";
+import { ruleEngineOf } from "./rule-engine.js";
 import { type ConfigKeys, configKeys } from "./schema.js";
 import { lanesOf } from "./shipper.js";
 
@@ -61,7 +61,7 @@ export async function parseConfig(
   const services = {
     files: await filesOf(parsing),
     captures: await capturesOf(parsing),
-    watch: await watchOf(parsing),
+    ruleEngine: await ruleEngineOf(parsing),
   };
   refuse(provenance, [...faults, ...idFaults(keys)]);
   const raw = { input: input as Record<string, unknown>, baseDir: provenance.baseDir };

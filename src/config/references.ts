@@ -6,8 +6,8 @@ import type { Fault } from "./faults.js";
 import type { Config, KeyPath, PlacedInput } from "./model.js";
 import type { Supply } from "./section.js";
 
-function suppliesOf({ files, captures, watch }: Config): Supply[] {
-  return [files, captures, watch].filter((section) => section !== undefined);
+function suppliesOf({ files, captures, ruleEngine }: Config): Supply[] {
+  return [files, captures, ruleEngine].filter((section) => section !== undefined);
 }
 
 /** Several Measurements may list one Condition, whose input is still one. */

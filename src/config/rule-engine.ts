@@ -62,7 +62,7 @@ const fleetKeys = z.strictObject({
 });
 
 /** Its keys at the top of a configuration. */
-export const watchSections = {
+export const ruleEngineSections = {
   rules: z
     .array(ruleKeys)
     .optional()
@@ -77,7 +77,7 @@ export interface ListedRobot extends Omit<FleetKeys["robots"][number], "rules"> 
   readonly rules: readonly RuleEntry[];
 }
 
-export interface WatchSettings extends Supply, Omit<FleetKeys, "robots" | "store"> {
+export interface RuleEngineSettings extends Supply, Omit<FleetKeys, "robots" | "store"> {
   /** As they are for a robot that is not listed. */
   readonly rules: readonly RuleEntry[];
   readonly robots: readonly ListedRobot[];
@@ -146,7 +146,7 @@ function inputsOf(rules: readonly RuleEntry[], robots: readonly ListedRobot[]): 
 }
 
 /** Undefined when the configuration has no use for it. */
-export async function watchOf(parsing: Sectioning): Promise<WatchSettings | undefined> {
+export async function ruleEngineOf(parsing: Sectioning): Promise<RuleEngineSettings | undefined> {
   const { keys, faults } = parsing;
   if (!keys.fleet && !keys.rules?.length) return undefined;
   const fleet = keys.fleet ?? fleetKeys.parse({});

@@ -9,7 +9,7 @@ import { fileSections } from "./files.js";
 import { gateKeys } from "./gate.js";
 import { entryId } from "./id.js";
 import { lifecycleKeys } from "./lifecycle.js";
-import { watchSections } from "./rule-engine.js";
+import { ruleEngineSections } from "./rule-engine.js";
 import { refuseIdleLanes, shipperKeys } from "./shipper.js";
 
 export const sourceKeys = z.strictObject({
@@ -97,7 +97,7 @@ export const configKeys = z.strictObject({
     .describe("Where Records go. Without the key, the Datasets go to the embedded SQLite."),
   ...fileSections,
   ...captureSections,
-  ...watchSections,
+  ...ruleEngineSections,
 });
 
 export type ConfigKeys = z.output<typeof configKeys>;

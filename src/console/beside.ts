@@ -13,7 +13,7 @@ import type { Status } from "../record/ledger.js";
 import type { FleetStore } from "../storage/alerts/types.js";
 import { maskOf } from "../support/redact.js";
 import { type Handler, type Listening, listen, pathOf } from "./http/listener.js";
-import { Refusal } from "./http/reply.js";
+import { HttpError } from "./http/reply.js";
 import { Sections } from "./sections.js";
 import { CONSOLE_SOCKET } from "./serve.js";
 
@@ -50,7 +50,7 @@ function relay(socket: Socket, { token }: ConsoleSettings): Handler {
         const { connection: _, "keep-alive": __, ...kept } = reply.headers;
         pipeline(reply, response.writeHead(reply.statusCode ?? 502, kept)).then(resolve, reject);
       });
-      passed.on("error", () => reject(new Refusal(503, "the engine has gone")));
+      passed.on("error", () => reject(new HttpError(503, "the engine has gone")));
       response.on("close", () => socket.destroy());
       request.pipe(passed);
     });
@@ -73,9 +73,9 @@ export async function serveFolder(settings: ConsoleSettings, folder: Folder): Pr
       cause: "no engine is running",
     };
   const mask = maskOf([settings, config?.raw.input]);
-  const parts = { dataDir, config, isLive: false, runtime, status, storePath, mask };
-  const viewParts = async (): Promise<typeof parts & { store: FleetStore }> => ({
-    ...parts,
+  const deps = { dataDir, config, isLive: false, runtime, status, storePath, mask };
+  const viewParts = async (): Promise<typeof deps & { store: FleetStore }> => ({
+    ...deps,
     store: await folder.openStore(),
   });
   let onDisk: Sections | undefined;
@@ -88,7 +88,7 @@ export async function serveFolder(settings: ConsoleSettings, folder: Folder): Pr
       return relay(socket, settings)(request, response);
     }
     if (pathOf(request) === "/api/events") endWhenEngineStarts(dataDir, response);
-    onDisk ??= new Sections({ ...parts, readiness, viewParts });
+    onDisk ??= new Sections({ ...deps, readiness, viewParts });
     return onDisk.handle(request, response);
   };
   const { url, close } = await listen(settings, { readiness, handle });

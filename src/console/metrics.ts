@@ -5,7 +5,7 @@ import type { Handler } from "./http/listener.js";
 import { headersFor } from "./http/reply.js";
 import { BacklogAges } from "./pipeline/backlog-age.js";
 import { lossesOf } from "./pipeline/losses.js";
-import type { SectionParts } from "./sections.js";
+import type { SectionDeps } from "./sections.js";
 
 type Labels = Readonly<Record<string, string>>;
 
@@ -84,11 +84,11 @@ async function sendMetrics(response: ServerResponse, readings: Readings): Promis
   response.writeHead(200, headersFor(registry.contentType)).end(text);
 }
 
-export function metricsHandler(parts: SectionParts): Handler {
-  const ages = new BacklogAges(parts.dataDir, parts.runtime);
+export function metricsHandler(deps: SectionDeps): Handler {
+  const ages = new BacklogAges(deps.dataDir, deps.runtime);
   return async (_request, response) => {
-    const status = await parts.status();
-    const { ready } = await parts.readiness();
+    const status = await deps.status();
+    const { ready } = await deps.readiness();
     await sendMetrics(response, { status, ready, backlogAgesMs: await ages.of(status) });
   };
 }

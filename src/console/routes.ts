@@ -9,7 +9,7 @@ import type { About, GetRoutes, PostRoutes } from "./api.js";
 import { type Stream, sendEvents } from "./http/events.js";
 import { type Handler, pathOf, requireGet } from "./http/listener.js";
 import { sendPageFile } from "./http/page-files.js";
-import { markAsDownload, Refusal, sendJson } from "./http/reply.js";
+import { HttpError, markAsDownload, sendJson } from "./http/reply.js";
 import { eventsQuery, queryOf, type StreamName } from "./http/requests.js";
 
 /** Each holds at most one update of each of its streams. */
@@ -61,7 +61,7 @@ function routesOf(content: Content): Map<string, Route> {
   let clients = 0;
   const events: Route = async ({ request, response }) => {
     const { streams: names, topic = "" } = queryOf(request, eventsQuery);
-    if (clients >= EVENT_CLIENTS_MAX) throw new Refusal(503, "too many event streams are open");
+    if (clients >= EVENT_CLIENTS_MAX) throw new HttpError(503, "too many event streams are open");
     const streams = names.flatMap((name): Stream[] => {
       const stream = makers[name]?.(topic);
       return stream ? [{ name, ...stream }] : [];
@@ -97,13 +97,13 @@ export function handlerOf(content: Content): Handler {
     const route = routes.get(`${request.method} ${pattern}`);
     if (!route) {
       const other = ["GET", "POST"].find((method) => routes.has(`${method} ${pattern}`));
-      throw other ? new Refusal(405, `use ${other}`) : new Refusal(404, "no such route");
+      throw other ? new HttpError(405, `use ${other}`) : new HttpError(404, "no such route");
     }
     try {
       const reply = await route({ request, response, id });
       if (reply !== undefined) sendJson(response, 200, reply);
     } catch (error) {
-      throw error instanceof Refusal ? error : new Refusal(503, content.mask(messageOf(error)));
+      throw error instanceof HttpError ? error : new HttpError(503, content.mask(messageOf(error)));
     }
   };
 }

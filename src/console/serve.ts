@@ -11,7 +11,7 @@ import type { RoutedRecord } from "../record/routed.js";
 import { requireToken } from "./http/guard.js";
 import { type Listening, listen, pathOf, serverOf, servesOnlyProbes } from "./http/listener.js";
 import { Sections } from "./sections.js";
-import type { ViewParts } from "./views.js";
+import type { ViewDeps } from "./views.js";
 
 /** In the data folder. `dc-engine console` passes requests on to it. */
 export const CONSOLE_SOCKET = "console.sock";
@@ -92,13 +92,13 @@ export class EngineConsole {
     return status;
   }
 
-  async #viewParts(): Promise<ViewParts> {
+  async #viewParts(): Promise<ViewDeps> {
     const { config, runtime, tap } = this.#subject;
     const { maskOf } = await import("../support/redact.js");
     const { openFleetStore } = await import("../plugins/fleet-store.js");
-    const { shipper, watch, resolvePath } = config;
+    const { shipper, ruleEngine, resolvePath } = config;
     const dataDir = shipper.data_dir;
-    const servers = { postgres: watch?.postgres, resolvePath, clock: runtime.clock };
+    const servers = { postgres: ruleEngine?.postgres, resolvePath, clock: runtime.clock };
     return {
       config,
       isLive: true,

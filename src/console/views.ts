@@ -1,8 +1,8 @@
 /** Joins the four views to their routes. It is loaded when someone first asks for one. */
 import type { Observable } from "rxjs";
-import { Roster } from "../actors/inspector/actor-registry.js";
+import { ActorRegistry } from "../actors/inspector/actor-registry.js";
 import { gatherActors } from "../actors/inspector/gather.js";
-import { Journal } from "../actors/inspector/inspector-log.js";
+import { InspectorLog } from "../actors/inspector/inspector-log.js";
 import { recordActors } from "../actors/inspector/recorder.js";
 import { commandFolder } from "../actors/shipper/commands.js";
 import type { RoutedRecord } from "../record/routed.js";
@@ -19,7 +19,7 @@ import { RobotsView } from "./fleet/robots.js";
 import type { Handler } from "./http/listener.js";
 import { bodyOf, queryOf, retryBody, seriesQuery, topicQuery } from "./http/requests.js";
 import { readDeadLetters } from "./pipeline/dead-letters.js";
-import { type PipelineParts, PipelineView } from "./pipeline/view.js";
+import { type PipelineDeps, PipelineView } from "./pipeline/view.js";
 import { changesOf, Recent } from "./recent.js";
 import { type Content, handlerOf } from "./routes.js";
 
@@ -28,7 +28,7 @@ const SAMPLE_MS = 250;
 const SAMPLE_MS_MAX = 1000;
 const MS_PER_ROBOT = 10;
 
-export interface ViewParts extends PipelineParts {
+export interface ViewDeps extends PipelineDeps {
   /** The views close it. */
   readonly store: FleetStore;
   /** The SQLite file with the Records' history. */
@@ -38,35 +38,35 @@ export interface ViewParts extends PipelineParts {
 
 export class Views {
   readonly handle: Handler;
-  readonly #parts: ViewParts;
+  readonly #deps: ViewDeps;
   readonly #closed = new AbortController();
-  readonly #journal = new Journal();
+  readonly #inspectorLog = new InspectorLog();
   readonly #live: LiveTopics;
   readonly #data: TopicsView;
   readonly #robots: RobotsView;
   readonly #alerts: AlertsView;
   readonly #running: Promise<unknown>;
 
-  constructor(parts: ViewParts) {
-    const { runtime, dataDir, mask, storePath } = parts;
+  constructor(deps: ViewDeps) {
+    const { runtime, dataDir, mask, storePath } = deps;
     const { clock } = runtime;
     const history = new History(storePath, clock);
-    const ofAlerts = { clock, roster: new Roster() };
+    const ofAlerts = { clock, registry: new ActorRegistry() };
     const fleet = {
-      ...parts,
+      ...deps,
       history,
       signal: this.#closed.signal,
       actors: new AlertActors(ofAlerts),
     };
-    const [journal, { signal }] = [this.#journal, this.#closed];
-    this.#parts = parts;
+    const [inspectorLog, { signal }] = [this.#inspectorLog, this.#closed];
+    this.#deps = deps;
     this.#live = new LiveTopics(clock);
     this.#data = new TopicsView(this.#live, history, clock);
     this.#robots = new RobotsView(fleet);
     this.#alerts = new AlertsView({ ...fleet, robots: this.#robots, data: this.#data });
-    const stopRecording = recordActors({ process: "engine", journal, mask, runtime });
-    recordActors({ process: "alerts", journal, mask, runtime: ofAlerts });
-    const gathering = gatherActors({ dataDir, journal, clock, signal });
+    const stopRecording = recordActors({ process: "engine", inspectorLog, mask, runtime });
+    recordActors({ process: "alerts", inspectorLog, mask, runtime: ofAlerts });
+    const gathering = gatherActors({ dataDir, inspectorLog, clock, signal });
     this.#running = Promise.all([gathering, this.#sample()]).finally(stopRecording);
     this.handle = handlerOf(this.#content());
   }
@@ -74,7 +74,7 @@ export class Views {
   async close(): Promise<void> {
     this.#closed.abort();
     await this.#running;
-    await this.#parts.store.close();
+    await this.#deps.store.close();
   }
 
   get #fleetMs(): number {
@@ -82,7 +82,7 @@ export class Views {
   }
 
   async #sample(): Promise<void> {
-    const { tap, runtime } = this.#parts;
+    const { tap, runtime } = this.#deps;
     const { signal } = this.#closed;
     const subscription = tap?.subscribe((records) => this.#live.see(records));
     while (subscription && !signal.aborted) {
@@ -94,10 +94,15 @@ export class Views {
   }
 
   #content(): Content {
-    const { config, isLive, dataDir, runtime, mask } = this.#parts;
+    const { config, isLive, dataDir, runtime, mask } = this.#deps;
     const { clock } = runtime;
-    const [data, robots, alerts, journal] = [this.#data, this.#robots, this.#alerts, this.#journal];
-    const pipelineView = new PipelineView(this.#parts);
+    const [data, robots, alerts, inspectorLog] = [
+      this.#data,
+      this.#robots,
+      this.#alerts,
+      this.#inspectorLog,
+    ];
+    const pipelineView = new PipelineView(this.#deps);
     const pipeline = new Recent(clock, 400, () => pipelineView.read());
     const letters = new Recent(clock, 400, () => readDeadLetters(dataDir, runtime, mask));
     const fleetMs = (): number => this.#fleetMs;
@@ -109,9 +114,9 @@ export class Views {
       mask,
       // Reading the Alerts brings their actors up to date.
       inspector: {
-        read: () => alerts.list().then(() => journal.read()),
-        follow(): ReturnType<Journal["follow"]> {
-          const next = journal.follow();
+        read: () => alerts.list().then(() => inspectorLog.read()),
+        follow(): ReturnType<InspectorLog["follow"]> {
+          const next = inspectorLog.follow();
           return () => {
             void alerts.list();
             return next();

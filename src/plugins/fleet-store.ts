@@ -48,14 +48,14 @@ function publicUrl({ url, resolvePath, ...keys }: Server): URL {
 }
 
 async function postgresDatabase(server: Server, clock: Clock): Promise<FleetDatabase> {
-  const [{ PostgresFleetDatabase }, { Session }] = await Promise.all([
+  const [{ PostgresFleetDatabase }, { PostgresSession }] = await Promise.all([
     import("../storage/alerts/postgres.js"),
     import("./destinations/postgres/session.js"),
   ]);
   const { host, pathname } = publicUrl(server);
   return new PostgresFleetDatabase({
     name: `PostgreSQL at ${host}${pathname}`,
-    connect: (signal) => Session.open(server, signal),
+    connect: (signal) => PostgresSession.open(server, signal),
     next: nextAlertStatus,
     clock,
   });

@@ -1,5 +1,5 @@
 /** The vocabulary of Files: what is said of them on `/dc/files`, and in `status`. */
-import type { Tally } from "./counts.js";
+import type { Counts } from "./counts.js";
 
 export const FILES_TOPIC = "/dc/files";
 
@@ -65,7 +65,7 @@ export interface GroupComplete extends StatusBase {
 /** Each counts `file_status` Records: one for each File and Destination. */
 export interface FileCounts extends Readonly<Record<FileOutcome, number>> {
   readonly uploaded_bytes: number;
-  readonly causes: Readonly<Record<"refused" | "failed" | "shed", Tally>>;
+  readonly causes: Readonly<Record<"refused" | "failed" | "shed", Counts>>;
 }
 
 export interface ActiveUpload {

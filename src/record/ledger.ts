@@ -1,4 +1,4 @@
-import { plus, type Tally, totalOf } from "./counts.js";
+import { type Counts, plus, totalOf } from "./counts.js";
 import type { FilesStatus } from "./files.js";
 
 /** The Source under which `engine.emit()` is counted. */
@@ -10,12 +10,12 @@ export const GRAPH_SOURCE = "ros_graph";
 /** What became of a Source's Records. `received` is their sum, so it cannot fail to balance. */
 export interface SourceCounts {
   readonly accepted: number;
-  readonly filtered: Tally;
+  readonly filtered: Counts;
   readonly overflow: number;
-  readonly dead: Tally;
+  readonly dead: Counts;
   readonly gaps: number;
   /** What went wrong and cost no Record that had been received, such as a sample that threw. */
-  readonly faults?: Tally;
+  readonly faults?: Counts;
 }
 
 export const NO_COUNTS: SourceCounts = {
@@ -79,7 +79,7 @@ export interface DestinationStatus extends NodeHealth {
   readonly evicted: number;
   /** Delivered, and since removed by the Destination's own retention. */
   readonly expired: number;
-  readonly causes: { readonly dead: Tally; readonly evicted: Tally };
+  readonly causes: { readonly dead: Counts; readonly evicted: Counts };
   /** How long its oldest pending Record has waited. Only the `status` command looks it up. */
   readonly oldest_age_s?: number;
   /** Set when the configuration no longer has it. */

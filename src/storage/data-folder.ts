@@ -6,8 +6,8 @@ import type { Clock } from "../support/clock.js";
 import { DeadLetters } from "./dead-letters.js";
 import type { Disk } from "./disk.js";
 import { checkDataFolder } from "./folder.js";
-import { StateSlots } from "./ledger/checkpoint-files.js";
-import { Books } from "./ledger/ledger-state.js";
+import { CheckpointFiles } from "./ledger/checkpoint-files.js";
+import { LedgerState } from "./ledger/ledger-state.js";
 import type { Moment } from "./log/block.js";
 import { ChannelReader } from "./log/channel-text.js";
 import { Lane } from "./log/lane.js";
@@ -16,7 +16,7 @@ import { recover } from "./log/recovery.js";
 import { type Survey, surveyLog } from "./log/survey.js";
 import { SchemaStore } from "./schemas.js";
 
-export interface Machine {
+export interface Platform {
   readonly disk: Disk;
   readonly clock: Clock;
   readonly bootId: string;
@@ -25,9 +25,9 @@ export interface Machine {
 /** What a data folder holds. Reading it needs no lock; `FolderWriter` is what changes it. */
 export class DataFolder {
   readonly dir: string;
-  readonly machine: Machine;
-  readonly books: Books;
-  readonly slots: StateSlots;
+  readonly platform: Platform;
+  readonly ledger: LedgerState;
+  readonly slots: CheckpointFiles;
   readonly schemas: SchemaStore;
   readonly channels: ChannelReader;
   readonly deadLetters: DeadLetters;
@@ -35,18 +35,18 @@ export class DataFolder {
   rebuilt = false;
   #ageAtBootMs = 0;
 
-  constructor(dir: string, machine: Machine) {
+  constructor(dir: string, machine: Platform) {
     this.dir = dir;
-    this.machine = machine;
-    this.books = new Books((id) => new Lane(machine.disk, dir, id));
-    this.slots = new StateSlots(machine.disk, dir);
+    this.platform = machine;
+    this.ledger = new LedgerState((id) => new Lane(machine.disk, dir, id));
+    this.slots = new CheckpointFiles(machine.disk, dir);
     this.schemas = new SchemaStore(machine.disk, dir);
     this.channels = new ChannelReader(this.schemas);
     this.deadLetters = new DeadLetters(dir);
   }
 
   /** For a look from outside. */
-  static async read(dir: string, machine: Machine): Promise<DataFolder> {
+  static async read(dir: string, machine: Platform): Promise<DataFolder> {
     await checkDataFolder(machine.disk, dir);
     const folder = new DataFolder(dir, machine);
     await folder.load(false);
@@ -54,45 +54,45 @@ export class DataFolder {
   }
 
   async load(writer: boolean): Promise<void> {
-    const { books } = this;
-    const { disk, clock, bootId } = this.machine;
+    const { ledger } = this;
+    const { disk, clock, bootId } = this.platform;
     const checkpoint = await this.slots.read();
-    if (checkpoint !== undefined) books.restore(checkpoint);
-    await recover(disk, this.dir, books, writer);
-    this.rebuilt = checkpoint === undefined && books.commit > 0;
+    if (checkpoint !== undefined) ledger.restore(checkpoint);
+    await recover(disk, this.dir, ledger, writer);
+    this.rebuilt = checkpoint === undefined && ledger.commit > 0;
     if (this.rebuilt) this.#assumeFreedWasDelivered();
     // The time between two boots cannot be known, since a robot's clock may start in 1970.
-    const { boot, monotonicMs = 0, ageMs = 0 } = books.moment ?? {};
+    const { boot, monotonicMs = 0, ageMs = 0 } = ledger.moment ?? {};
     const now = clock.monotonicMs();
     this.#ageAtBootMs = ageMs - (boot === bootId ? Math.min(monotonicMs, now) : now);
   }
 
   #assumeFreedWasDelivered(): void {
-    for (const account of this.books.accounts) {
-      account.requeued = {};
-      for (const lane of this.books.lanes) {
-        const count = countOf(lane.after(-1), account.key);
-        account.settle({ lane: lane.id, first: 0, count }, {});
+    for (const state of this.ledger.destinations) {
+      state.requeued = {};
+      for (const lane of this.ledger.lanes) {
+        const count = countOf(lane.after(-1), state.key);
+        state.settle({ lane: lane.id, first: 0, count }, {});
       }
     }
   }
 
   moment(): Moment {
-    const monotonicMs = Math.round(this.machine.clock.monotonicMs());
+    const monotonicMs = Math.round(this.platform.clock.monotonicMs());
     const ageMs = Math.round(this.#ageAtBootMs + monotonicMs);
-    return { boot: this.machine.bootId, monotonicMs, ageMs };
+    return { boot: this.platform.bootId, monotonicMs, ageMs };
   }
 
   readRun(lane: Lane, wanted: Wanted): Promise<Run> {
-    return readRun({ ...wanted, disk: this.machine.disk, channels: this.channels }, lane);
+    return readRun({ ...wanted, disk: this.platform.disk, channels: this.channels }, lane);
   }
 
   survey(): Promise<Survey> {
-    return surveyLog(this.machine.disk, this.books, this.schemas);
+    return surveyLog(this.platform.disk, this.ledger, this.schemas);
   }
 
   status(): Status {
-    return { running: false, ...this.books.status(), dead_letters: this.deadLetters.counts() };
+    return { running: false, ...this.ledger.status(), dead_letters: this.deadLetters.counts() };
   }
 
   /** Gives a channel that had no definition the stored one that fits, if there is just one. */

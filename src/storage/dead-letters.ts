@@ -4,7 +4,7 @@ import type { Status } from "../record/ledger.js";
 import { idOf, type ParkedRecord, type RoutedRecord } from "../record/routed.js";
 import { codeOf, messageOf } from "../support/errors.js";
 import { FORMAT_VERSION } from "./folder.js";
-import type { Books } from "./ledger/ledger-state.js";
+import type { LedgerState } from "./ledger/ledger-state.js";
 import { type ChannelReader, channelText } from "./log/channel-text.js";
 import { BUSY_TIMEOUT_MS, openDurableSqlite, openSqliteToRead, type Sqlite } from "./sqlite.js";
 import { type SpaceLimits, SqliteSpace } from "./sqlite-space.js";
@@ -187,11 +187,11 @@ export class DeadLetters {
    * Undoes what a crash left half done. On a full disk the file cannot be opened, and the backlog
    * must still drain, so that is then done when it next opens.
    */
-  recover({ ticket, commit, accounts, lanes }: Books): void {
-    const cursors = accounts.flatMap((account) =>
+  recover({ ticket, commit, destinations, lanes }: LedgerState): void {
+    const cursors = destinations.flatMap((state) =>
       lanes
-        .filter((lane) => account.pendingIn(lane) > 0)
-        .map(({ id }) => [account.key, id, account.cursor(id).consumed] as const),
+        .filter((lane) => state.pendingIn(lane) > 0)
+        .map(({ id }) => [state.key, id, state.cursor(id).consumed] as const),
     );
     this.#start = { ticket, commit, cursors };
     this.#isWriter = true;

@@ -2,12 +2,12 @@ import { join } from "node:path";
 import { countOf } from "../record/counts.js";
 import type { Schema } from "../record/record.js";
 import { forEachStretch, type RoutedRecord } from "../record/routed.js";
-import { Turns } from "../support/mutex.js";
-import { DataFolder, type Machine } from "./data-folder.js";
+import { Mutex } from "../support/mutex.js";
+import { DataFolder, type Platform } from "./data-folder.js";
 import type { Disk } from "./disk.js";
 import { isDataFolder, makeDataFolder, markDataFolder } from "./folder.js";
-import type { Account } from "./ledger/destination-state.js";
-import type { Books } from "./ledger/ledger-state.js";
+import type { DestinationState } from "./ledger/destination-state.js";
+import type { LedgerState } from "./ledger/ledger-state.js";
 import { type Change, encodeCommit } from "./log/commit.js";
 import type { Lane, Segment } from "./log/lane.js";
 import { lockFolder } from "./writer-lock.js";
@@ -47,25 +47,25 @@ async function takeFolder(disk: Disk, dir: string): Promise<FolderLock> {
 /** The one writer of a data folder: commits, checkpoints, and the freeing of segments. */
 export class FolderWriter {
   readonly folder: DataFolder;
-  readonly books: Books;
-  readonly #logTurns = new Turns();
-  readonly #checkpointTurns = new Turns();
+  readonly ledger: LedgerState;
+  readonly #logMutex = new Mutex();
+  readonly #checkpointMutex = new Mutex();
   readonly #commitMemory: Buffer = Buffer.allocUnsafeSlow(COMMIT_BYTES_KEPT);
   #lock: FolderLock;
   #saved = "";
 
   private constructor(folder: DataFolder, lock: FolderLock) {
     this.folder = folder;
-    this.books = folder.books;
+    this.ledger = folder.ledger;
     this.#lock = lock;
   }
 
-  static async open(dir: string, machine: Machine): Promise<FolderWriter> {
+  static async open(dir: string, machine: Platform): Promise<FolderWriter> {
     const lock = await takeFolder(machine.disk, dir);
     const folder = new DataFolder(dir, machine);
     try {
       await folder.load(true);
-      folder.deadLetters.recover(folder.books);
+      folder.deadLetters.recover(folder.ledger);
       return new FolderWriter(folder, lock);
     } catch (error) {
       folder.deadLetters.close();
@@ -76,7 +76,7 @@ export class FolderWriter {
 
   /** Precedes each write of Records, so it also restores what an operator has deleted meanwhile. */
   storeSchemas(schemas: Iterable<Schema | undefined>): Promise<void> {
-    return this.#logTurns.take(async () => {
+    return this.#logMutex.runExclusive(async () => {
       if (this.#saved === "" || !this.#lock.isIntact()) await this.checkpoint();
       await this.folder.schemas.restoreDeleted();
       for (const schema of schemas) if (schema) await this.folder.schemas.put(schema);
@@ -95,11 +95,11 @@ export class FolderWriter {
    */
   async commit(changes: readonly Change[], segmentBytes: (lane: string) => number): Promise<void> {
     await this.storeSchemasOf(changes.map((change) => change.records));
-    await this.#logTurns.take(async () => {
+    await this.#logMutex.runExclusive(async () => {
       const moment = this.folder.moment();
-      const { commit, writes } = encodeCommit(this.books, changes, moment, this.#commitMemory);
+      const { commit, writes } = encodeCommit(this.ledger, changes, moment, this.#commitMemory);
       // A failed commit has left its number free, and recovery must not take the two for one.
-      if (writes.length > 0) for (const lane of this.books.lanes) await lane.cutAbandoned();
+      if (writes.length > 0) for (const lane of this.ledger.lanes) await lane.cutAbandoned();
       const results = await Promise.allSettled(
         writes.map(({ lane, bytes }) => lane.write(bytes, segmentBytes(lane.id))),
       );
@@ -110,25 +110,25 @@ export class FolderWriter {
         throw failure.reason;
       }
       for (const { lane, bytes } of writes) {
-        for (const account of this.books.accounts) {
-          if (account.pendingIn(lane) === 0) account.seek(lane.id, lane.end);
+        for (const state of this.ledger.destinations) {
+          if (state.pendingIn(lane) === 0) state.seek(lane.id, lane.end);
         }
         lane.advance(bytes.length);
       }
-      this.books.apply(commit);
+      this.ledger.apply(commit);
     });
   }
 
   /** Makes the books durable as they are now. It writes nothing if they have not changed. */
   checkpoint(): Promise<void> {
-    return this.#checkpointTurns.take(async () => {
-      if (JSON.stringify(this.books) !== this.#saved || !this.#lock.isIntact()) await this.#save();
+    return this.#checkpointMutex.runExclusive(async () => {
+      if (JSON.stringify(this.ledger) !== this.#saved || !this.#lock.isIntact()) await this.#save();
     });
   }
 
   /** Fills both slots, so that either can be lost, and that neither has to grow on a full disk. */
   checkpointBoth(): Promise<void> {
-    return this.#checkpointTurns.take(async () => {
+    return this.#checkpointMutex.runExclusive(async () => {
       await this.#save();
       await this.#save();
     });
@@ -139,27 +139,27 @@ export class FolderWriter {
       // An operator may delete the data folder to free the disk.
       this.#saved = "";
       this.#lock.release();
-      this.#lock = await takeFolder(this.folder.machine.disk, this.folder.dir);
+      this.#lock = await takeFolder(this.folder.platform.disk, this.folder.dir);
     }
-    this.books.moment = this.folder.moment();
-    const json = JSON.stringify(this.books);
+    this.ledger.moment = this.folder.moment();
+    const json = JSON.stringify(this.ledger);
     await this.folder.slots.write(json);
     this.#saved = json;
   }
 
   /** The segments that have Records which the Destination has yet to get, oldest first. */
-  backlogOf(account: Account, lane: Lane): Segment[] {
-    const { consumed } = account.cursor(lane.id);
-    return lane.segments.filter((_, index) => lane.holds(index, account.key, consumed));
+  backlogOf(state: DestinationState, lane: Lane): Segment[] {
+    const { consumed } = state.cursor(lane.id);
+    return lane.segments.filter((_, index) => lane.holds(index, state.key, consumed));
   }
 
   #delivered(lane: Lane): Segment[] {
-    const pending = new Set(this.books.accounts.flatMap((one) => this.backlogOf(one, lane)));
+    const pending = new Set(this.ledger.destinations.flatMap((one) => this.backlogOf(one, lane)));
     return lane.segments.filter((segment) => !pending.has(segment));
   }
 
   #isHeld(lane: Lane, segment: Segment): boolean {
-    const holds = [...this.books.holds.values()];
+    const holds = [...this.ledger.holds.values()];
     return holds.some((hold) => hold.lane === lane.id && hold.offset < segment.end);
   }
 
@@ -169,7 +169,7 @@ export class FolderWriter {
   }
 
   /** The segments that no cursor and no hold needs. `active` includes the one being written. */
-  spent(lane: Lane, { active }: { active: boolean }): Segment[] {
+  unneeded(lane: Lane, { active }: { active: boolean }): Segment[] {
     return this.#delivered(lane).filter(
       (segment) => (active || segment !== lane.activeSegment) && !this.#isHeld(lane, segment),
     );
@@ -177,11 +177,11 @@ export class FolderWriter {
 
   /** Frees the spent segments. The one being written stays, unless its room is needed. */
   async free(lane: Lane, which: { active: boolean }): Promise<void> {
-    const candidates = this.spent(lane, which).map((segment) => ({ segment, end: segment.end }));
+    const candidates = this.unneeded(lane, which).map((segment) => ({ segment, end: segment.end }));
     if (candidates.length === 0) return;
     // With older cursors, a crash would make the missing segments look like damage.
     await this.checkpoint();
-    await this.#logTurns.take(async () => {
+    await this.#logMutex.runExclusive(async () => {
       for (const { segment, end } of candidates) if (segment.end === end) await lane.free(segment);
     });
   }
@@ -190,23 +190,23 @@ export class FolderWriter {
   yieldHolds(lane: Lane): boolean {
     const [segment] = this.onlyHeld(lane);
     if (!segment) return false;
-    for (const [name, hold] of this.books.holds) {
+    for (const [name, hold] of this.ledger.holds) {
       if (hold.lane !== lane.id || hold.offset >= segment.end) continue;
-      this.books.holds.set(name, { ...hold, offset: segment.end });
+      this.ledger.holds.set(name, { ...hold, offset: segment.end });
     }
     return true;
   }
 
   /** Moves the Destination's cursor past the oldest segment of its backlog. */
-  evictOldest(account: Account, lane: Lane, cause: string): void {
-    const index = lane.segments.indexOf(this.backlogOf(account, lane)[0] as Segment);
-    account.evictUpTo(lane.id, countOf(lane.after(index), account.key), cause);
+  evictOldest(state: DestinationState, lane: Lane, cause: string): void {
+    const index = lane.segments.indexOf(this.backlogOf(state, lane)[0] as Segment);
+    state.evictUpTo(lane.id, countOf(lane.after(index), state.key), cause);
   }
 
   async close(): Promise<void> {
     try {
       await this.checkpointBoth();
-      for (const lane of this.books.lanes) await this.free(lane, { active: true });
+      for (const lane of this.ledger.lanes) await this.free(lane, { active: true });
     } finally {
       await this.release();
     }
@@ -214,8 +214,8 @@ export class FolderWriter {
 
   /** Lets go of the folder without a checkpoint. */
   async release(): Promise<void> {
-    const { lanes } = this.books;
-    await this.#logTurns.take(() => Promise.allSettled(lanes.map((lane) => lane.close())));
+    const { lanes } = this.ledger;
+    await this.#logMutex.runExclusive(() => Promise.allSettled(lanes.map((lane) => lane.close())));
     this.folder.deadLetters.close();
     this.#lock.release();
   }

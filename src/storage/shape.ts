@@ -31,7 +31,7 @@ export function objectOf(keys: Readonly<Record<string, Shape>>): Shape {
     isObject(value) && wanted.every(([key, fits]) => fits((value as Record<string, unknown>)[key]));
 }
 
-export const isTally: Shape = namedOf(isCount);
+export const isCounts: Shape = namedOf(isCount);
 
 export const isSourceCounts: Shape = objectOf({ filtered: isObject, dead: isObject });
 

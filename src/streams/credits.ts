@@ -1,5 +1,5 @@
 import { lastValueFrom, mergeMap, Observable } from "rxjs";
-import { Wakeup } from "../support/notifier.js";
+import { Notifier } from "../support/notifier.js";
 
 interface Credited<Batch> {
   readonly batch: Batch;
@@ -16,7 +16,7 @@ function credited<Batch extends { readonly bytes: number }>(
   windowBytes: number,
 ): Observable<Credited<Batch>> {
   return new Observable((subscriber) => {
-    const released = new Wakeup();
+    const released = new Notifier();
     let credit = windowBytes;
     const pull = async (): Promise<void> => {
       for await (const batch of batches) {

@@ -1,19 +1,19 @@
-import { Wakeup } from "./notifier.js";
+import { Notifier } from "./notifier.js";
 
-export interface InboxLimits {
+export interface QueueLimits {
   readonly items: number;
   readonly bytes: number;
 }
 
 /** A bounded queue between a producer that cannot wait and a reader that takes batches. */
-export class Inbox<Item> {
-  readonly #limits: InboxLimits;
-  readonly #arrival = new Wakeup();
+export class BoundedQueue<Item> {
+  readonly #limits: QueueLimits;
+  readonly #arrival = new Notifier();
   readonly #items: Item[] = [];
   readonly #sizes: number[] = [];
   #bytes = 0;
 
-  constructor(limits: InboxLimits) {
+  constructor(limits: QueueLimits) {
     this.#limits = limits;
   }
 

@@ -1,5 +1,5 @@
 /** Starts no more work after a failure, and lets what has begun end before it throws. */
-export async function fewAtOnce<Item>(
+export async function forEachLimit<Item>(
   items: readonly Item[],
   atOnce: number,
   work: (item: Item) => Promise<void>,

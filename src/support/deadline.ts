@@ -1,6 +1,6 @@
 import type { Clock } from "./clock.js";
 
-interface Patience {
+interface IdleTimeout {
   readonly clock: Clock;
   readonly timeoutMs: number;
 }
@@ -9,8 +9,8 @@ interface Patience {
  * Waits for a client library's call, and rejects when the signal aborts or the call has gone
  * `timeoutMs` without `progressed`. The call is then left behind: the caller closes what it uses.
  */
-export async function patiently<Result>(
-  { clock, timeoutMs }: Patience,
+export async function withIdleTimeout<Result>(
+  { clock, timeoutMs }: IdleTimeout,
   signal: AbortSignal,
   call: (progressed: () => void) => Promise<Result>,
 ): Promise<Result> {

@@ -8,7 +8,7 @@ const REPEAT_MS = 60_000;
 const KINDS_MAX = 32;
 
 /** Logs each kind of loss when it first happens, and then at most once a minute. */
-export class LossLog {
+export class LogLimiter {
   readonly #log: Logger;
   readonly #clock: Clock;
   readonly #logged = new Set<string>();
@@ -20,7 +20,7 @@ export class LossLog {
   }
 
   /** `fields` tell one kind from another. */
-  note(fields: Readonly<Record<string, string>>, message: string): void {
+  warn(fields: Readonly<Record<string, string>>, message: string): void {
     const now = this.#clock.monotonicMs();
     if (now - this.#sinceMs >= REPEAT_MS) this.#logged.clear();
     if (this.#logged.size === 0) this.#sinceMs = now;

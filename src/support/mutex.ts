@@ -1,8 +1,8 @@
 /** Runs tasks one after another, whether or not the one before has failed. */
-export class Turns {
+export class Mutex {
   #last: Promise<unknown> = Promise.resolve();
 
-  take<Value>(task: () => Promise<Value>): Promise<Value> {
+  runExclusive<Value>(task: () => Promise<Value>): Promise<Value> {
     const result = this.#last.then(task);
     this.#last = result.catch(() => undefined);
     return result;

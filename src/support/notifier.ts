@@ -1,17 +1,17 @@
 /** Lets tasks sleep until something has changed. They check their own condition afterwards. */
-export class Wakeup {
-  readonly #sleepers = new Set<() => void>();
+export class Notifier {
+  readonly #waiters = new Set<() => void>();
 
   /** Resolves at the next `notify`, or when the signal aborts. */
   wait(signal?: AbortSignal): Promise<void> {
     return new Promise((resolve) => {
       if (signal?.aborted) return resolve();
       const wake = (): void => {
-        this.#sleepers.delete(wake);
+        this.#waiters.delete(wake);
         signal?.removeEventListener("abort", wake);
         resolve();
       };
-      this.#sleepers.add(wake);
+      this.#waiters.add(wake);
       signal?.addEventListener("abort", wake);
     });
   }
@@ -22,6 +22,6 @@ export class Wakeup {
   }
 
   notify(): void {
-    for (const wake of this.#sleepers) wake();
+    for (const wake of this.#waiters) wake();
   }
 }

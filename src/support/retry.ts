@@ -19,7 +19,7 @@ export function backoffMs(
 
 const BACKOFF = { min_backoff: 50, max_backoff: 2000 };
 
-interface Insisting {
+interface RetryOptions {
   readonly outage: OutageLog;
   readonly clock: Clock;
   /** It ends a wait, and the next failure is final. */
@@ -28,9 +28,9 @@ interface Insisting {
 }
 
 /** Repeats one call until it works. What holds a connection has the connection machine instead. */
-export async function insist<Value>(
+export async function retry<Value>(
   call: () => Promise<Value>,
-  { outage, clock, signal, isFinal }: Insisting,
+  { outage, clock, signal, isFinal }: RetryOptions,
 ): Promise<Value> {
   for (let failures = 0; ; failures++) {
     try {

@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { defineSource } from "../../src/plugins/api/source.js";
 import { systemDisk } from "../../src/storage/disk.js";
 import { systemClock } from "../../src/support/clock.js";
-import { Wakeup } from "../../src/support/notifier.js";
+import { Notifier } from "../../src/support/notifier.js";
 import { range, until } from "../support/basics.js";
 import { scratch } from "../support/files.js";
 import { writeMcap } from "../support/recordings.js";
@@ -98,7 +98,7 @@ test("400 robots that alert at once are all covered, through a restart", async (
 
 /** A Source that yields the batches that the test gives it. */
 function manualSource(traits = {}) {
-  const [batches, arrived] = [[], new Wakeup()];
+  const [batches, arrived] = [[], new Notifier()];
   async function* read(signal) {
     while (!signal.aborted) {
       await arrived.until(() => batches.length > 0, signal);

@@ -76,7 +76,7 @@ async function fullDisk({ world, traffic, watch }, ms, meanwhile = undefined) {
     );
     const before = traffic.frames.length;
     await meanwhile?.();
-    for (const mend of mends) mend();
+    for (const repair of mends) repair();
     await Promise.all([sleep(ms), watch.drained(stores, "a full disk drains")]);
     await robot.command("query", "SELECT count(*) FROM records");
     const frames = traffic.frames.slice(before);

@@ -4,9 +4,9 @@ import { createInspector } from "@statelyai/inspect";
 import { expect, onTestFinished, test } from "vitest";
 import { and, createMachine, not } from "xstate";
 import { mermaidOf, statechartsPage } from "../../scripts/statecharts.js";
-import { Roster } from "../../src/actors/inspector/actor-registry.js";
+import { ActorRegistry } from "../../src/actors/inspector/actor-registry.js";
 import { chartOf } from "../../src/actors/inspector/chart.js";
-import { Journal } from "../../src/actors/inspector/inspector-log.js";
+import { InspectorLog } from "../../src/actors/inspector/inspector-log.js";
 import { recordActors } from "../../src/actors/inspector/recorder.js";
 import { spawn } from "../../src/actors/spawn.js";
 import { readTrace } from "../../src/console/trace-file.js";
@@ -100,12 +100,15 @@ test("history is bounded, heartbeats push out no change, and ended actors go wit
     initial: "on",
     states: { on: { on: { beat: {}, end: "off" } }, off: { type: "final" } },
   });
-  const [runtime, journal] = [{ clock: systemClock, roster: new Roster() }, new Journal()];
-  onTestFinished(recordActors({ process: "p", journal, mask: String, runtime }));
-  const next = journal.follow();
+  const [runtime, inspectorLog] = [
+    { clock: systemClock, registry: new ActorRegistry() },
+    new InspectorLog(),
+  ];
+  onTestFinished(recordActors({ process: "p", inspectorLog, mask: String, runtime }));
+  const next = inspectorLog.follow();
   const lasting = spawn(machine, { name: "lasting" }, runtime).start();
   for (const _ of range(3000)) lasting.send({ type: "beat" });
-  expect(journal.read().timeline.map(({ event }) => event)).toEqual([
+  expect(inspectorLog.read().timeline.map(({ event }) => event)).toEqual([
     "init",
     ...Array(500).fill("beat"),
   ]);
@@ -116,18 +119,18 @@ test("history is bounded, heartbeats push out no change, and ended actors go wit
     spawn(machine, { name: `job ${n}` }, runtime)
       .start()
       .send({ type: "end" });
-  expect(journal.read().timeline).toHaveLength(2000);
-  expect(journal.read().actors.length).toBeLessThan(1000);
+  expect(inspectorLog.read().timeline).toHaveLength(2000);
+  expect(inspectorLog.read().actors.length).toBeLessThan(1000);
   expect(next().removed).toEqual([ended]);
 });
 
 test("nothing is observed until a view is asked for, whatever /ready and /metrics are asked", async () => {
-  const roster = new Roster();
-  const watch = roster.watch.bind(roster);
+  const registry = new ActorRegistry();
+  const watch = registry.watch.bind(registry);
   let watchers = 0;
-  roster.watch = (listener) => ++watchers && watch(listener);
+  registry.watch = (listener) => ++watchers && watch(listener);
   const keys = configFor(scratch(), [memoryStore()], { console: { listen: 0 } });
-  const { consoleUrl } = await started(keys, { roster });
+  const { consoleUrl } = await started(keys, { registry });
   for (const path of ["/health", "/ready", "/metrics"])
     expect((await ask(consoleUrl, path)).status).toBe(200);
   expect(watchers).toBe(0);

@@ -28,7 +28,7 @@ function draftingStore({ adding = () => {}, writing = () => {}, recordSize = 1 }
           batch.records.map(({ data }) => data.n),
           batch,
         ),
-      beginDraft() {
+      beginBatch() {
         const values = [];
         const add = (records) => {
           for (const { data } of records) adding(data.n);

@@ -6,7 +6,7 @@ import { encoderFor } from "../../src/formats/cdr/encoder.js";
 import { openDefinitions } from "../../src/formats/msg/definitions.js";
 import { BadRecordError, defineSource } from "../../src/index.js";
 import { systemDisk } from "../../src/storage/disk.js";
-import { Wakeup } from "../../src/support/notifier.js";
+import { Notifier } from "../../src/support/notifier.js";
 import { numbersIn, readMcap } from "../blackbox/support.js";
 import { range, until } from "../support/basics.js";
 import { scratch } from "../support/files.js";
@@ -22,7 +22,7 @@ import {
 
 /** A live Source that gives what the test pushes. */
 function sensor(traits = { live: true }) {
-  const [batches, pushed] = [[], new Wakeup()];
+  const [batches, pushed] = [[], new Notifier()];
   async function* read(signal) {
     for (;;) {
       await pushed.until(() => batches.length > 0, signal);
@@ -52,7 +52,7 @@ function sensor(traits = { live: true }) {
 async function robot({ shipper, traits, runtime, ...rest } = {}) {
   const local = memoryStore("local", { batching: { bytes: 1, ageMs: 0 } });
   const [dir, uplink, source] = [scratch(), memoryStore("uplink"), sensor(traits)];
-  local.grown = new Wakeup();
+  local.grown = new Notifier();
   local.before = () => void setImmediate(() => local.grown.notify());
   uplink.down = true;
   const { plugins, sources } = source;

@@ -23,28 +23,35 @@ const load = (text, options) => loadConfigFile(fleetFolder(text).file, options);
 const ids = (entries) => entries.map(({ id }) => id);
 
 test("a file that names no server is one Source and SQLite, with the default Rules", async () => {
-  const { sources, destinations, watch } = await load(ROBOTS);
-  expect([ids(sources), ids(destinations), watch.postgres]).toEqual([
+  const { sources, destinations, ruleEngine } = await load(ROBOTS);
+  expect([ids(sources), ids(destinations), ruleEngine.postgres]).toEqual([
     ["producer"],
     ["sqlite"],
     undefined,
   ]);
-  expect(ids(watch.rules)).toEqual(["stuck_robot", "silent_robot", "velocity_spike", "pose_jump"]);
+  expect(ids(ruleEngine.rules)).toEqual([
+    "stuck_robot",
+    "silent_robot",
+    "velocity_spike",
+    "pose_jump",
+  ]);
 });
 
 test.each([
   ["as typed", FULL],
   ["with a BOM and CRLF", `\ufeff${FULL.replaceAll("\n", "\r\n")}`],
 ])("a file with every server, %s, has all roles and the variance detector", async (_, text) => {
-  const { sources, destinations, watch } = await load(text);
+  const { sources, destinations, ruleEngine } = await load(text);
   expect(sources.map(({ id, config }) => [id, config.group])).toEqual([
     ["producer", undefined],
     ["storage", "questdb_writer"],
     ["detection", "anomaly_detector"],
   ]);
   expect(ids(destinations)).toEqual(["kafka", "questdb"]);
-  expect(watch.postgres).toMatchObject({ host: "localhost", password: "007" });
-  expect(watch.rules.find(({ id }) => id === "stuck_robot").definition.kind).toBe("stuck_variance");
+  expect(ruleEngine.postgres).toMatchObject({ host: "localhost", password: "007" });
+  expect(ruleEngine.rules.find(({ id }) => id === "stuck_robot").definition.kind).toBe(
+    "stuck_variance",
+  );
 });
 
 test.each([
@@ -52,8 +59,12 @@ test.each([
   ["storage", ["questdb"], 0],
   ["detection", ["questdb"], 4],
 ])("the role %s has only its own parts", async (role, outs, rules) => {
-  const { sources, destinations, watch } = await load(FULL, { roles: [role] });
-  expect([ids(sources), ids(destinations), watch?.rules.length]).toEqual([[role], outs, rules]);
+  const { sources, destinations, ruleEngine } = await load(FULL, { roles: [role] });
+  expect([ids(sources), ids(destinations), ruleEngine?.rules.length]).toEqual([
+    [role],
+    outs,
+    rules,
+  ]);
 });
 
 test("the environment comes first, and a host alone names its server", async () => {

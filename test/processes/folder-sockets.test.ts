@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test } from "vitest";
 import { askControl, serveControl } from "../../src/protocols/local/control.js";
 import { connectIn, listenIn } from "../../src/protocols/local/folder-socket.js";
-import { Link } from "../../src/protocols/local/rpc.js";
+import { RpcChannel } from "../../src/protocols/local/rpc.js";
 import { scratch } from "../support/files.js";
 
 test("a question that is given up while it connects is never asked", async () => {
@@ -23,9 +23,9 @@ test("a question that is given up while it waits for its answer has none", async
 test("a result that cannot cross a link fails its call, and no other", async () => {
   const dir = scratch();
   const handle = async ({ n }) => n ?? (() => {});
-  const listener = await listenIn(dir, "link.sock", (socket) => new Link(socket, handle));
+  const listener = await listenIn(dir, "link.sock", (socket) => new RpcChannel(socket, handle));
   onTestFinished(() => listener.close());
-  const link = new Link(await connectIn(dir, "link.sock"), handle);
+  const link = new RpcChannel(await connectIn(dir, "link.sock"), handle);
   await expect(link.call({})).rejects.toThrow("could not be cloned");
   expect(await link.call({ n: 7 })).toBe(7);
 });

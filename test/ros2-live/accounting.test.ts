@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { from, lastValueFrom, toArray } from "rxjs";
 import { describe, expect, it } from "vitest";
-import { Intake } from "../../src/plugins/sources/ros2-live/intake.js";
+import { SampleIntake } from "../../src/plugins/sources/ros2-live/intake.js";
 import { LateJoin } from "../../src/plugins/sources/ros2-live/late-join.js";
 import { RateLimit } from "../../src/plugins/sources/ros2-live/selection.js";
 import {
@@ -122,7 +122,7 @@ describe("the state of publishers", () => {
   });
 
   it("is bounded, in memory and on disk, and spares a publisher that is active", () => {
-    const intake = new Intake({ items: 1, bytes: 1 }, sourceContext());
+    const intake = new SampleIntake({ items: 1, bytes: 1 }, sourceContext());
     const books = new Books();
     for (let publisher = 1; publisher < 3 * PUBLISHERS_MAX; publisher++) {
       intake.accept(arrival(1, { publisher }));
@@ -156,7 +156,7 @@ describe("the books", () => {
     const run = (steps) => {
       const books = new Books();
       const context = sourceContext({ batchBytes: 100, positions: () => ({ ...books.positions }) });
-      const start = () => new Intake({ items: 4, bytes: 200 }, context);
+      const start = () => new SampleIntake({ items: 4, bytes: 200 }, context);
       const published = [0, 0, 0];
       // By publisher: the first sample seen by a run that got to commit it.
       let firsts = new Map();
@@ -202,7 +202,7 @@ describe("the books", () => {
   });
 
   it("show the losses that no batch has carried yet", () => {
-    const intake = new Intake({ items: 2, bytes: 200 }, sourceContext({ batchBytes: 1 }));
+    const intake = new SampleIntake({ items: 2, bytes: 200 }, sourceContext({ batchBytes: 1 }));
     for (const sample of [arrival(1), arrival(2, { size: 99 }), arrival(4), arrival(5)])
       intake.accept(sample);
     expect(intake.queue.untaken()).toEqual({ gaps: 1, overflow: 1, filtered: { max_size: 1 } });
@@ -211,7 +211,7 @@ describe("the books", () => {
   });
 
   it("hold a copy of the payload, since the network's buffer is reused", () => {
-    const intake = new Intake({ items: 1, bytes: 1 }, sourceContext());
+    const intake = new SampleIntake({ items: 1, bytes: 1 }, sourceContext());
     const sample = arrival(1);
     intake.accept(sample);
     sample.payload.fill(9);
@@ -220,7 +220,7 @@ describe("the books", () => {
 
   it("log ten gaps in a window, then the sum of the rest", () => {
     const context = sourceContext({ clock: { monotonicMs: () => 0 } });
-    const intake = new Intake({ items: 1000, bytes: 1000 }, context);
+    const intake = new SampleIntake({ items: 1000, bytes: 1000 }, context);
     for (let sequence = 0; sequence <= 300; sequence += 3) intake.accept(arrival(sequence));
     intake.losses.flush();
     expect(context.lines.map(({ lost }) => lost)).toEqual([...Array(10).fill(2), 180]);
@@ -229,7 +229,7 @@ describe("the books", () => {
 
 describe("LateJoin", () => {
   function setUp(limits = { items: 100, bytes: 100 }) {
-    const intake = new Intake({ items: 100, bytes: 100 }, sourceContext());
+    const intake = new SampleIntake({ items: 100, bytes: 100 }, sourceContext());
     const [lateJoin, books, queries] = [new LateJoin(intake, limits), new Books(), []];
     const fetch = () => new Promise((resolve) => queries.push(resolve));
     const accept = (...samples) => {

@@ -8,12 +8,15 @@ import { alertsIn, driving, during, handFed, nanos, readingOf, START_S, visit } 
 
 /** An engine on partitions that are named after the first letter of their robots' ids. */
 async function consumer(keys = {}, dir = scratch()) {
-  const { send, plugin, entry } = handFed({ shared: true });
+  const { send, plugin, entry } = handFed({ partitioned: true });
   const base = { shipper: { data_dir: dir }, plugins: [plugin], sources: [entry], fleet: {} };
   const engine = await started({ ...base, ...keys });
   const shareOf = (id) => ({ id, has: (robot) => robot[0] === id });
   const read = (id, upTo, samples = []) =>
-    send({ readings: samples.map(readingOf), share: { ...shareOf(id), readUpTo: nanos(upTo) } });
+    send({
+      readings: samples.map(readingOf),
+      partition: { ...shareOf(id), readUpTo: nanos(upTo) },
+    });
   /** A batch a second, with a reading of each of the robots. */
   const follow = (id, from, to, robots = []) =>
     Promise.all(
@@ -25,7 +28,7 @@ async function consumer(keys = {}, dir = scratch()) {
         ),
       ),
     );
-  const release = (id) => send({ share: { ...shareOf(id), isReleased: true } });
+  const release = (id) => send({ partition: { ...shareOf(id), isReleased: true } });
   return { engine, dir, read, follow, release, alerts: () => alertsIn(dir) };
 }
 

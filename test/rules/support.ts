@@ -3,7 +3,7 @@ import { openDefinitions } from "../../src/formats/msg/definitions.js";
 import { defineSource } from "../../src/index.js";
 import { openFleetStore } from "../../src/plugins/fleet-store.js";
 import { builtInRules } from "../../src/plugins/rules/built-in.js";
-import { Wakeup } from "../../src/support/notifier.js";
+import { Notifier } from "../../src/support/notifier.js";
 import { range } from "../support/basics.js";
 
 export const START_S = 1_700_000_000;
@@ -93,7 +93,7 @@ export const emitAll = (engine, records) =>
 
 /** A Source that gives what `send` is given. That resolves when the batch is on disk. */
 export function handFed(traits = {}, kind = "hand") {
-  const [queue, wakeup] = [[], new Wakeup()];
+  const [queue, wakeup] = [[], new Notifier()];
   async function* read(signal) {
     while (!signal.aborted) {
       if (queue.length > 0) yield queue.shift();

@@ -7,7 +7,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { postgresConfig } from "../../src/plugins/destinations/postgres/config.js";
-import { Session } from "../../src/plugins/destinations/postgres/session.js";
+import { PostgresSession } from "../../src/plugins/destinations/postgres/session.js";
 import { openFleetStore } from "../../src/plugins/fleet-store.js";
 import { settled } from "../destinations/engine.js";
 import { opening } from "../fleet-store/contract.js";
@@ -89,7 +89,7 @@ const IS_SECURE = "SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()";
 async function connect(keys) {
   const server = { ...postgresConfig.parse(keys), resolvePath: file };
   try {
-    const session = await Session.open(server, new AbortController().signal);
+    const session = await PostgresSession.open(server, new AbortController().signal);
     const [{ ssl }] = await session.query(IS_SECURE, []).finally(() => session.close());
     return ssl ? "tls" : "plain";
   } catch (error) {

@@ -14,7 +14,7 @@ import * as questdb from "./questdb-rig.js";
 import { newBucket } from "./s3-rig.js";
 
 const COUNT = 16_806;
-const patiently = (check) => vi.waitFor(check, { timeout: 180_000, interval: 100 });
+const withIdleTimeout = (check) => vi.waitFor(check, { timeout: 180_000, interval: 100 });
 
 /** The Husky's drive, or where that is absent as many messages over the same 395 s. */
 async function recordingIn(dir) {
@@ -69,7 +69,7 @@ test("a recording goes from a robot to four stores while every process and serve
   });
 
   const reaches = (id, count) =>
-    patiently(async () => {
+    withIdleTimeout(async () => {
       const status = await server.status();
       expectBalanced(status);
       expect(status.destinations[id].delivered).toBeGreaterThanOrEqual(count);

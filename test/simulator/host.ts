@@ -1,6 +1,6 @@
 import { Subject } from "rxjs";
 import { Supervisor } from "../../src/actors/supervisor.js";
-import { Wakeup } from "../../src/support/notifier.js";
+import { Notifier } from "../../src/support/notifier.js";
 import { MemoryDisk } from "../support/memory-disk.js";
 import { diskOf } from "./process-disk.js";
 
@@ -17,7 +17,7 @@ class Life {
   sockets = new Set();
   /** The batches that the live Source has yet to give. */
   sensed = [];
-  sensing = new Wakeup();
+  sensing = new Notifier();
 
   constructor(host) {
     const { world } = host;

@@ -1,7 +1,7 @@
 /** What was given to the engine, and what of it was acknowledged. It knows nothing of the log. */
 import { CdrWriter } from "@foxglove/cdr";
 import { defineSource } from "../../src/plugins/api/source.js";
-import { Wakeup } from "../../src/support/notifier.js";
+import { Notifier } from "../../src/support/notifier.js";
 import { running } from "./timeline.js";
 
 const TOPICS = ["/a", "/b", "/dc/alerts", "/maps"];
@@ -24,7 +24,7 @@ export class Model {
   /** What the Source `feed` reads, as from a file that grows. */
   batches = [];
   acknowledgedBatches = 0;
-  #grown = new Wakeup();
+  #grown = new Notifier();
   #tick = 0;
 
   constructor(world) {
@@ -127,7 +127,7 @@ export class Model {
   }
 
   async *#read(context, signal) {
-    const grown = new Wakeup();
+    const grown = new Notifier();
     this.#grown = grown;
     let { next = 0 } = context.positions();
     if (next < this.acknowledgedBatches) {

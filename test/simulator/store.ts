@@ -21,7 +21,7 @@ export class Store {
       kind: id,
       create: () => ({
         write: (batch) => this.#write(batch, running),
-        beginDraft: hasDrafts ? () => this.#draft() : undefined,
+        beginBatch: hasDrafts ? () => this.#draft() : undefined,
       }),
     });
   }

@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from "vitest";
 import { systemRuntime } from "../../src/actors/runtime.js";
-import { Room } from "../../src/actors/shipper/commit/disk-quota.js";
+import { DiskQuota } from "../../src/actors/shipper/commit/disk-quota.js";
 import { FolderWriter } from "../../src/storage/folder-writer.js";
 import { SILENT_LOG } from "../../src/support/logger.js";
 import { scratch } from "../support/files.js";
@@ -18,7 +18,7 @@ const lanes = [{ id: "default", max_size: 16_384, when_full: "block", priority: 
 test("a hold keeps segments across a restart, and yields at the size limit", async () => {
   const [dir, runtime] = [scratch(), await systemRuntime(SILENT_LOG)];
   const first = await FolderWriter.open(dir, runtime);
-  first.books.holds.set("capture", { lane: "default", offset: 0 });
+  first.ledger.holds.set("capture", { lane: "default", offset: 0 });
   for (let serial = 0; serial < 4; serial++) {
     const records = [{ channel, serial, time: 0n, payload: Buffer.alloc(3000) }];
     await first.commit([{ repeatable: false, records }], () => 4096);
@@ -27,12 +27,12 @@ test("a hold keeps segments across a restart, and yields at the size limit", asy
 
   const writer = await FolderWriter.open(dir, runtime);
   onTestFinished(() => writer.close());
-  const lane = writer.books.lane("default");
+  const lane = writer.ledger.lane("default");
   const starts = lane.segments.map(({ start }) => start);
   expect(starts).toHaveLength(4);
-  const room = new Room(writer, { lanes, min_free: 0 }, runtime);
+  const quota = new DiskQuota(writer, { lanes, min_free: 0 }, runtime);
   const demand = { lane, bytes: 4000, destinations: new Set(), mayEvict: () => false };
-  expect(await room.make(demand)).toBeUndefined();
+  expect(await quota.reserve(demand)).toBeUndefined();
   expect(lane.segments.map(({ start }) => start)).toEqual(starts.slice(1));
-  expect(writer.books.holds.get("capture").offset).toBe(starts[1]);
+  expect(writer.ledger.holds.get("capture").offset).toBe(starts[1]);
 });

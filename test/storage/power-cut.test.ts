@@ -2,8 +2,8 @@ import { expect, test } from "vitest";
 import { DataFolder } from "../../src/storage/data-folder.js";
 import { makeDirDurably } from "../../src/storage/disk.js";
 import { FolderWriter } from "../../src/storage/folder-writer.js";
-import { StateSlots } from "../../src/storage/ledger/checkpoint-files.js";
-import { Books } from "../../src/storage/ledger/ledger-state.js";
+import { CheckpointFiles } from "../../src/storage/ledger/checkpoint-files.js";
+import { LedgerState } from "../../src/storage/ledger/ledger-state.js";
 import { Lane } from "../../src/storage/log/lane.js";
 import { systemClock } from "../../src/support/clock.js";
 import { range, until } from "../support/basics.js";
@@ -14,7 +14,7 @@ import { configFor, emitEach, ledger, memoryStore, started } from "../support/ri
 /** With this as its chance, a power cut loses all that was not synced. */
 const LOSE_ALL = () => 0;
 
-const checkpoint = (commit) => JSON.stringify({ ...new Books().toJSON(), commit });
+const checkpoint = (commit) => JSON.stringify({ ...new LedgerState().toJSON(), commit });
 
 /** The disk as one process has it. After `kill` that can do nothing more, and the cache stays. */
 function processOn(disk) {
@@ -76,24 +76,24 @@ test("freeing the empty segment of a failed commit spares the retry's, which has
 
 test("a checkpoint that only the cache has is made durable before the other is overwritten", async () => {
   const disk = new MemoryDisk();
-  const killed = new StateSlots(disk, "/data");
+  const killed = new CheckpointFiles(disk, "/data");
   await killed.write(checkpoint(1));
   failOnce(disk, "sync", "state.0", "EIO");
   await expect(killed.write(checkpoint(2))).rejects.toThrow("EIO");
-  const slots = new StateSlots(disk, "/data");
+  const slots = new CheckpointFiles(disk, "/data");
   expect(await slots.read()).toBe(checkpoint(2));
   failOnce(disk, "sync", "state.1", "EIO");
   await expect(slots.write(checkpoint(3))).rejects.toThrow("EIO");
   const next = disk.cutPower(LOSE_ALL);
   await next.remove("/data/state.1");
-  expect(await new StateSlots(next, "/data").read()).toBe(checkpoint(2));
+  expect(await new CheckpointFiles(next, "/data").read()).toBe(checkpoint(2));
 });
 
 test("a checkpoint's file that a killed process has made gets its entry in the folder", async () => {
   const disk = new MemoryDisk();
   failOnce(disk, "syncDir", "/data", "ENODEV");
-  await expect(new StateSlots(disk, "/data").write(checkpoint(1))).rejects.toThrow("ENODEV");
-  const slots = new StateSlots(disk, "/data");
+  await expect(new CheckpointFiles(disk, "/data").write(checkpoint(1))).rejects.toThrow("ENODEV");
+  const slots = new CheckpointFiles(disk, "/data");
   await slots.read();
   failOnce(disk, "create", "state.0", "ENODEV");
   await expect(slots.write(checkpoint(2))).rejects.toThrow("ENODEV");

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { pump } from "../../src/streams/credits.js";
-import { Inbox } from "../../src/support/bounded-queue.js";
+import { BoundedQueue } from "../../src/support/bounded-queue.js";
 
 test("batches go in order, and never more than one past the window", async () => {
   const sizes = fc.array(fc.integer({ min: 1, max: 50 }));
@@ -41,7 +41,7 @@ test("a handler that fails closes the source", async () => {
 });
 
 test("an inbox refuses past either limit, but takes any one item when it is empty", () => {
-  const inbox = new Inbox({ items: 3, bytes: 10 });
+  const inbox = new BoundedQueue({ items: 3, bytes: 10 });
   expect([inbox.offer("huge", 99), inbox.offer("a", 1), inbox.take(1)]).toEqual([
     true,
     false,

@@ -4,8 +4,8 @@ import { CAPTURES_FOLDER } from "../../record/capture.js";
 import { type Disk, makeDirDurably, unlessMissing, withFile } from "../../storage/disk.js";
 import { diskShareBytes } from "../../storage/disk-share.js";
 import { sleep } from "../../support/clock.js";
-import { Turns } from "../../support/mutex.js";
-import type { Site } from "./deps.js";
+import { Mutex } from "../../support/mutex.js";
+import type { BlackBoxDeps } from "./deps.js";
 import { type Serials, uploadedKey } from "./trigger-store.js";
 
 /** While a File is written, it leaves the log half of the space above `min_free`, up to this. */
@@ -51,25 +51,25 @@ export function captureId(capture: string, serial: number, time: bigint, hash: s
  * One capture's folder, which it keeps within `folder_size` and its share of the disk. It touches
  * no file that it did not name.
  */
-export class Shelf {
+export class CaptureDirectory {
   readonly dir: string;
   /** A window is open, so the space for its File is made now: its Records need that space first. */
   expectsFile = false;
   readonly #disk: Disk;
   readonly #entry: CaptureEntry;
-  readonly #site: Site;
-  readonly #turns = new Turns();
+  readonly #deps: BlackBoxDeps;
+  readonly #mutex = new Mutex();
   /** Oldest first. Others may have deleted some, so it is listed again before any is removed. */
   #files: StoredFile[] | undefined;
   #partBytes = 0;
   #removed: string[] = [];
   #fullSinceMs: number | undefined;
 
-  constructor(entry: CaptureEntry, site: Site) {
-    this.#disk = site.files.disk;
+  constructor(entry: CaptureEntry, deps: BlackBoxDeps) {
+    this.#disk = deps.files.disk;
     this.#entry = entry;
-    this.#site = site;
-    this.dir = join(site.files.dir, CAPTURES_FOLDER, entry.id);
+    this.#deps = deps;
+    this.dir = join(deps.files.dir, CAPTURES_FOLDER, entry.id);
   }
 
   pathOf(id: string): string {
@@ -96,7 +96,7 @@ export class Shelf {
     signal: AbortSignal,
     write: (willWrite: (position: number, bytes: number) => Promise<void>) => Promise<Value>,
   ): Promise<Value> {
-    const { clock } = this.#site.runtime;
+    const { clock } = this.#deps.runtime;
     let reserve = Math.max(0, Math.min(this.#spareBytes() / 2, RESERVE_BYTES_MAX));
     const willWrite = async (position: number, bytes: number): Promise<void> => {
       const beganMs = clock.monotonicMs();
@@ -108,7 +108,7 @@ export class Shelf {
         const waitedMs = clock.monotonicMs() - beganMs;
         if (left >= (waitedMs < SPACE_WAIT_MS ? reserve : 0)) break;
         if (waitedMs >= SPACE_WAIT_MS) {
-          const { min_free } = this.#site.config.shipper;
+          const { min_free } = this.#deps.config.shipper;
           throw new Error(`the disk is down to min_free (${min_free} bytes)`);
         }
         if (waitedMs < halvings * RESERVE_WAIT_MS) continue;
@@ -124,7 +124,7 @@ export class Shelf {
 
   /** Gives a File its name. It can be repeated after a crash, even if the File has gone since. */
   place(id: string): Promise<void> {
-    return this.#turns.take(async () => {
+    return this.#mutex.runExclusive(async () => {
       await unlessMissing(this.#disk.rename(this.partOf(id), this.pathOf(id)));
       this.#files = undefined;
       await this.#disk.syncDir(this.dir);
@@ -133,7 +133,7 @@ export class Shelf {
 
   /** Removes Files until the folder is within its limits, with `comingBytes` more to be written. */
   trim(comingBytes: number = 0): Promise<void> {
-    return this.#turns.take(async () => {
+    return this.#mutex.runExclusive(async () => {
       this.#files ??= await this.#measure();
       if (this.#excess(this.#files, comingBytes).length === 0) return;
       const files = await this.#measure();
@@ -153,11 +153,11 @@ export class Shelf {
     const [, , serial] = FILE_NAME.exec(basename(path)) ?? [];
     if (serial === undefined || dirname(path) !== this.dir) return;
     const uploaded = withSerial(this.#uploaded, Number(serial));
-    this.#site.journal.note({ [uploadedKey(this.#entry.id)]: uploaded });
+    this.#deps.triggerStore.note({ [uploadedKey(this.#entry.id)]: uploaded });
   }
 
   get #uploaded(): Serials {
-    return (this.#site.journal.entries.get(uploadedKey(this.#entry.id)) ?? []) as Serials;
+    return (this.#deps.triggerStore.entries.get(uploadedKey(this.#entry.id)) ?? []) as Serials;
   }
 
   #isUploaded({ serial }: StoredFile): boolean {
@@ -165,7 +165,7 @@ export class Shelf {
   }
 
   #spareBytes(): number {
-    const { files, config } = this.#site;
+    const { files, config } = this.#deps;
     return this.#disk.freeBytes(files.dir) - config.shipper.min_free;
   }
 
@@ -174,7 +174,7 @@ export class Shelf {
     comingBytes: number,
   ): { file: StoredFile; cause: string }[] {
     const { folder_size } = this.#entry;
-    const { batchBytes, runtime } = this.#site;
+    const { batchBytes, runtime } = this.#deps;
     const nowMs = runtime.clock.monotonicMs();
     const spare = this.#spareBytes();
     this.#fullSinceMs = spare < batchBytes ? (this.#fullSinceMs ?? nowMs) : undefined;
@@ -201,12 +201,15 @@ export class Shelf {
   }
 
   async #remove(file: StoredFile, cause: string): Promise<void> {
-    const { journal, runtime } = this.#site;
+    const { triggerStore, runtime } = this.#deps;
     const isUploaded = this.#isUploaded(file);
     await this.#disk.remove(this.pathOf(file.id));
     this.#removed = [...this.#removed, file.id].slice(-LISTED_MAX);
-    journal.note({}, { faults: { [isUploaded ? "removed_uploaded" : `removed_${cause}`]: 1 } });
-    void journal.flush();
+    triggerStore.note(
+      {},
+      { faults: { [isUploaded ? "removed_uploaded" : `removed_${cause}`]: 1 } },
+    );
+    void triggerStore.flush();
     const message = `removed ${file.id} for ${cause}; it was ${isUploaded ? "" : "not "}uploaded`;
     runtime.log[isUploaded ? "info" : "warn"]({ capture: this.#entry.id }, message);
   }

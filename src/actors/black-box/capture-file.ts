@@ -2,8 +2,8 @@ import type { CaptureEntry } from "../../config/captures.js";
 import { TIME_MAX } from "../../formats/recordings/recording.js";
 import type { Truncation } from "../../record/capture.js";
 import type { RoutedChannel } from "../../record/routed.js";
-import type { Shelf } from "./capture-directory.js";
-import type { Site } from "./deps.js";
+import type { CaptureDirectory } from "./capture-directory.js";
+import type { BlackBoxDeps } from "./deps.js";
 import { Extract, type Extraction, type McapFile, writeMcap } from "./extract.js";
 import { GRACE_MS, hasOrigin, type Progress, type Span } from "./progress.js";
 import type { Trigger, Written } from "./trigger-store.js";
@@ -11,9 +11,9 @@ import type { Trigger, Written } from "./trigger-store.js";
 /** What a window needs of its capture. */
 export interface Capturing {
   readonly entry: CaptureEntry;
-  readonly site: Site;
+  readonly deps: BlackBoxDeps;
   readonly progress: Progress;
-  readonly shelf: Shelf;
+  readonly directory: CaptureDirectory;
   keeps(topic: string): boolean;
   isLatched(topic: string): boolean;
 }
@@ -34,11 +34,11 @@ function isHeld({ entry, progress }: Capturing, span: Span): boolean {
 }
 
 async function extractionOf(capturing: Capturing, span: Span): Promise<Extraction> {
-  const { keeper, latched } = capturing.site;
+  const { pin, latched } = capturing.deps;
   const isOwn = ({ origin }: RoutedChannel): boolean => hasOrigin(span, origin);
   return {
     ...span,
-    part: { from: isHeld(capturing, span) ? keeper.from : {}, to: await keeper.ends() },
+    part: { from: isHeld(capturing, span) ? pin.from : {}, to: await pin.ends() },
     isWanted: (channel) => isOwn(channel) && capturing.keeps(channel.topic),
     latched: latched
       .between(span.start, span.end)
@@ -46,11 +46,11 @@ async function extractionOf(capturing: Capturing, span: Span): Promise<Extractio
   };
 }
 
-function targetOf({ entry, shelf, isLatched }: Capturing, trigger: Trigger): McapFile {
+function targetOf({ entry, directory, isLatched }: Capturing, trigger: Trigger): McapFile {
   const { id, time, start, end, cause } = trigger;
   const said = Object.entries({ id, capture: entry.id, ...cause, time, start, end });
   return {
-    path: shelf.partOf(id),
+    path: directory.partOf(id),
     metadata: Object.fromEntries(
       said.flatMap(([key, value]) => (value === undefined ? [] : [[key, String(value)]])),
     ),
@@ -60,7 +60,7 @@ function targetOf({ entry, shelf, isLatched }: Capturing, trigger: Trigger): Mca
 
 /** Why the span may lack its beginning, where the log's first message of it is at `firstTime`. */
 async function lossAtStart(
-  { entry, site, progress }: Capturing,
+  { entry, deps, progress }: Capturing,
   span: Span,
   extraction: Extraction,
   firstTime: bigint | undefined,
@@ -75,7 +75,7 @@ async function lossAtStart(
   if (firstTime === span.start) return [];
   const earlier = { ...extraction, start: -TIME_MAX, end: span.start, latched: [] };
   const hasEarlier =
-    entry.keep === "log" && (await new Extract(site.files, earlier).firstTime()) !== undefined;
+    entry.keep === "log" && (await new Extract(deps.files, earlier).firstTime()) !== undefined;
   return hasEarlier ? [] : ["late_start"];
 }
 
@@ -103,13 +103,13 @@ function inOrder(causes: readonly Truncation[]): Truncation[] {
 
 /** What a window's File is already known to lack. */
 export async function lossesSoFar(capturing: Capturing, trigger: Trigger): Promise<Truncation[]> {
-  const { site, progress } = capturing;
+  const { deps, progress } = capturing;
   const span = spanOf(trigger);
-  const now = progress.recordedNow(span.origin) ?? site.runtime.clock.wallNs();
-  if (!(await site.stored(span, GRACE_MS)))
+  const now = progress.recordedNow(span.origin) ?? deps.runtime.clock.wallNs();
+  if (!(await deps.stored(span, GRACE_MS)))
     return inOrder([...(trigger.truncated ?? []), "backpressure"]);
   if (span.start >= now) return inOrder(trigger.truncated ?? []);
-  const extract = new Extract(site.files, {
+  const extract = new Extract(deps.files, {
     ...(await extractionOf(capturing, span)),
     latched: [],
   });
@@ -122,19 +122,22 @@ export async function writeWindow(
   trigger: Trigger,
   signal: AbortSignal,
 ): Promise<Written> {
-  const { entry, site, shelf } = capturing;
+  const { entry, deps, directory } = capturing;
   const { SizeCap } = await import("./size-cap.js");
   const extraction = await extractionOf(capturing, spanOf(trigger));
-  const extract = new Extract(site.files, { ...extraction, signal });
+  const extract = new Extract(deps.files, { ...extraction, signal });
   const times = [trigger.time, ...(trigger.shared_times ?? [])].map(BigInt);
   const cap = new SizeCap(Math.min(entry.max_size, entry.folder_size), times);
-  const { first_time, last_time, ...counts } = await shelf.writing(signal, async (willWrite) => {
-    const target = { ...targetOf(capturing, trigger), willWrite };
-    const whole = await writeMcap(site.files, target, cap.weighing(extract.messages()));
-    if (cap.leftOut === 0) return whole;
-    return writeMcap(site.files, target, cap.nearest(extract.messages()));
-  });
-  await site.files.disk.syncDir(shelf.dir);
+  const { first_time, last_time, ...counts } = await directory.writing(
+    signal,
+    async (willWrite) => {
+      const target = { ...targetOf(capturing, trigger), willWrite };
+      const whole = await writeMcap(deps.files, target, cap.weighing(extract.messages()));
+      if (cap.leftOut === 0) return whole;
+      return writeMcap(deps.files, target, cap.nearest(extract.messages()));
+    },
+  );
+  await deps.files.disk.syncDir(directory.dir);
   const truncated = await lossesOf(capturing, trigger, extract, first_time);
   if (cap.leftOut > 0) truncated.push("max_size");
   return {
@@ -142,6 +145,6 @@ export async function writeWindow(
     times: first_time === undefined ? undefined : [String(first_time), String(last_time)],
     truncated: inOrder(truncated),
     left_out: cap.leftOut,
-    displaced: shelf.takeRemoved(),
+    displaced: directory.takeRemoved(),
   };
 }

@@ -3,14 +3,14 @@ import type { CaptureEntry } from "../../config/captures.js";
 import { TIME_MAX } from "../../formats/recordings/recording.js";
 import type { AlertRecord, TriggeredCapture, Truncation } from "../../record/capture.js";
 import { isLogged, type RoutedRecord } from "../../record/routed.js";
-import { captureId, Shelf } from "./capture-directory.js";
+import { CaptureDirectory, captureId } from "./capture-directory.js";
 import { spanOf } from "./capture-file.js";
-import type { Site } from "./deps.js";
+import type { BlackBoxDeps } from "./deps.js";
 import { hasOrigin, nanoseconds, Progress } from "./progress.js";
 import { isWithin, Ring } from "./ring.js";
 import { type Changes, type Trigger, triggerKey } from "./trigger-store.js";
 import { anyOf, type Firing, Triggers } from "./triggers.js";
-import { Window, type WindowOwner } from "./window.js";
+import { OpenWindow, type WindowOwner } from "./window.js";
 
 /** Each File takes a pass over the log. So with this many waiting, robots share their windows. */
 const OWN_WINDOWS_MAX = 64;
@@ -36,33 +36,33 @@ function clamped(value: bigint, least: bigint, most: bigint): bigint {
 /** One entry of `captures`: it keeps its topics, and opens a window for each trigger. */
 export class Capture implements WindowOwner {
   readonly entry: CaptureEntry;
-  readonly site: Site;
+  readonly deps: BlackBoxDeps;
   readonly progress: Progress;
-  readonly shelf: Shelf;
+  readonly directory: CaptureDirectory;
   readonly triggers: Triggers;
   readonly ring: Ring | undefined;
   readonly keeps: (topic: string) => boolean;
   readonly isLatched: (topic: string) => boolean;
-  #windows: Window[] = [];
+  #windows: OpenWindow[] = [];
   /** Oldest first. Those that have been reported have no `cause`. */
   #known: Trigger[];
 
-  constructor(entry: CaptureEntry, site: Site) {
+  constructor(entry: CaptureEntry, deps: BlackBoxDeps) {
     this.entry = entry;
-    this.site = site;
-    this.progress = new Progress(site.runtime.clock, entry.before, entry.alerts.length > 0);
-    this.shelf = new Shelf(entry, site);
-    this.triggers = new Triggers(entry, site);
+    this.deps = deps;
+    this.progress = new Progress(deps.runtime.clock, entry.before, entry.alerts.length > 0);
+    this.directory = new CaptureDirectory(entry, deps);
+    this.triggers = new Triggers(entry, deps);
     const dropped = (record: RoutedRecord): void => this.progress.noteDropped(record);
-    this.ring = entry.keep === "memory" ? new Ring(site, entry.memory_size, dropped) : undefined;
+    this.ring = entry.keep === "memory" ? new Ring(deps, entry.memory_size, dropped) : undefined;
     this.keeps = anyOf(entry.topics);
     this.isLatched = anyOf(entry.latched);
-    this.#known = [...site.journal.entries]
+    this.#known = [...deps.triggerStore.entries]
       .flatMap(([key, value]) => (key.startsWith(triggerKey(entry.id)) ? [value as Trigger] : []))
       .sort((left, right) => left.serial - right.serial);
   }
 
-  get windows(): readonly Window[] {
+  get windows(): readonly OpenWindow[] {
     if (this.#windows.length > 0) this.#windows = this.#windows.filter(({ isOver }) => !isOver);
     return this.#windows;
   }
@@ -74,7 +74,7 @@ export class Capture implements WindowOwner {
     for (const trigger of this.#known.filter(({ id, cause }) => cause && !own.has(id))) {
       const truncated: Truncation[] = [...(trigger.truncated ?? [])];
       if (!isExact && !truncated.includes("restart")) truncated.push("restart");
-      this.#windows.push(new Window(this, { ...trigger, truncated }, this.entry.after, true));
+      this.#windows.push(new OpenWindow(this, { ...trigger, truncated }, this.entry.after, true));
     }
   }
 
@@ -85,7 +85,7 @@ export class Capture implements WindowOwner {
     for (const record of records) {
       if (!this.keeps(record.channel.topic)) continue;
       hasKept = true;
-      const stream = this.progress.note(source, record, this.site.keeper.enter(), nowMs);
+      const stream = this.progress.note(source, record, this.deps.pin.enter(), nowMs);
       if (!this.ring || isLogged(record.channel)) continue;
       if (open.some((span) => isWithin(span, record))) this.ring.spill(record);
       else this.ring.push(record, stream, nowMs);
@@ -95,7 +95,7 @@ export class Capture implements WindowOwner {
 
   /** A trigger that is live, such as a button during a replay, means the Records' present. */
   fire({ key, origin: robot, time, ...why }: Firing): Triggering {
-    const origin = this.progress.originFor(robot, this.site.config.origin);
+    const origin = this.progress.originFor(robot, this.deps.config.origin);
     const present = this.progress.isLive(time) ? this.progress.recordedNow(origin) : undefined;
     return this.open({ key: `${key} ${robot}`, time: present ?? time, ...why }, origin);
   }
@@ -104,13 +104,13 @@ export class Capture implements WindowOwner {
     { key: text, time, cause, alert }: Omit<Firing, "origin">,
     origin: string | null,
   ): Triggering {
-    const { entry, site } = this;
+    const { entry, deps } = this;
     const key = createHash("sha256").update(text).digest("hex").slice(0, 16);
     const repeated = this.#known.find((trigger) => trigger.key === key);
     if (repeated) return { trigger: repeated };
     const cooling = this.#cooling(time, origin);
     if (cooling) {
-      site.journal.note({}, { filtered: { cooldown: 1 } });
+      deps.triggerStore.note({}, { filtered: { cooldown: 1 } });
       const armed = alert && this.#cover(alert, time, origin);
       return { trigger: cooling, ignored: "cooldown", armed };
     }
@@ -128,8 +128,8 @@ export class Capture implements WindowOwner {
     const last = this.windows[WINDOWS_MAX - 1];
     if (last) {
       const message = `a trigger is ignored: ${WINDOWS_MAX} windows are waiting`;
-      site.journal.note({}, { overflow: 1 });
-      site.losses.note({ capture: entry.id }, message);
+      deps.triggerStore.note({}, { overflow: 1 });
+      deps.losses.warn({ capture: entry.id }, message);
       const armed = alert && this.#cover(alert, time, origin);
       return { trigger: last.trigger, ignored: "busy", armed };
     }
@@ -175,27 +175,27 @@ export class Capture implements WindowOwner {
   }
 
   #begin(trigger: Trigger): Triggering {
-    const { entry, site } = this;
+    const { entry, deps } = this;
     const [time, end] = [BigInt(trigger.time), BigInt(trigger.end)];
     this.#known.push(trigger);
-    const now = this.progress.recordedNow(trigger.origin) ?? site.runtime.clock.wallNs();
+    const now = this.progress.recordedNow(trigger.origin) ?? deps.runtime.clock.wallNs();
     const leftMs = Number(clamped(end - now, 0n, end - time)) / 1e6;
-    const window = new Window(this, trigger, leftMs, false);
+    const window = new OpenWindow(this, trigger, leftMs, false);
     this.#windows.push(window);
-    const armed = site.journal.commit({ [triggerKey(entry.id, trigger.id)]: trigger });
+    const armed = deps.triggerStore.commit({ [triggerKey(entry.id, trigger.id)]: trigger });
     this.ring?.take(window.span);
     return { trigger, armed };
   }
 
-  #shareable(time: bigint, origin: string | null, isBusy: boolean): Window | undefined {
+  #shareable(time: bigint, origin: string | null, isBusy: boolean): OpenWindow | undefined {
     if (this.entry.cooldown !== undefined && !isBusy) return undefined;
     const open = this.windows.filter((window) => window.canShare(time));
     const own = open.findLast(({ span }) => hasOrigin(span, origin));
     return own ?? open.findLast(({ span }) => isBusy && origin !== null && span.origins);
   }
 
-  #share(window: Window, other: Trigger): Triggering {
-    this.site.journal.note({}, { filtered: { shared: 1 } });
+  #share(window: OpenWindow, other: Trigger): Triggering {
+    this.deps.triggerStore.note({}, { filtered: { shared: 1 } });
     const armed = window.share(other);
     const { trigger } = window;
     this.#known = this.#known.map((known) => (known.id === trigger.id ? trigger : known));

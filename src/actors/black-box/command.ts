@@ -46,7 +46,7 @@ export async function triggerByCommand(
   request: unknown,
 ): Promise<TriggeredCapture[] | string> {
   const { id, time, origin = null, reason, json } = checked(request);
-  const { runtime, journal } = recorder.site;
+  const { runtime, triggerStore } = recorder.deps;
   const ids = recorder.captures.map(({ entry }) => entry.id);
   const captures = recorder.captures.filter(({ entry }) => entry.id === (id ?? entry.id));
   if (id !== undefined && captures.length === 0) {
@@ -62,7 +62,7 @@ export async function triggerByCommand(
     const at = time ?? capture.progress.recordedNow(origin) ?? runtime.clock.wallNs();
     return { capture, ...capture.open({ key: runtime.random.epoch(), time: at, cause }, origin) };
   });
-  void journal.flush();
+  void triggerStore.flush();
   recorder.review();
   const armed = await Promise.all(triggerings.map((triggering) => triggering.armed));
   await Promise.all(captures.map((capture) => capture.spilled()));
@@ -70,7 +70,7 @@ export async function triggerByCommand(
   const answers: TriggeredCapture[] = [];
   for (const { capture, trigger, ignored } of triggerings) {
     const truncated = ignored ? [] : await lossesSoFar(capture, trigger);
-    const path = capture.shelf.pathOf(trigger.id);
+    const path = capture.directory.pathOf(trigger.id);
     answers.push({
       ...windowOf(capture.entry.id, trigger),
       path,

@@ -2,7 +2,7 @@ import { dirname } from "node:path";
 import { TIME_MAX } from "../../formats/recordings/recording.js";
 import { type Selection, topicFilter } from "../../formats/recordings/selection.js";
 import type { RoutedChannel } from "../../record/routed.js";
-import { DataFolder, type Machine } from "../../storage/data-folder.js";
+import { DataFolder, type Platform } from "../../storage/data-folder.js";
 import { Latched } from "../../storage/latched.js";
 import type { LogMark } from "../../storage/ledger/holds.js";
 import { logFilesIn } from "../../storage/log/range.js";
@@ -33,14 +33,14 @@ async function earliestTime(extract: Extract): Promise<bigint | undefined> {
   return earliest;
 }
 
-async function laneEnds(machine: Machine, dir: string): Promise<LogMark> {
-  const { books } = await DataFolder.read(dir, machine);
-  return Object.fromEntries(books.lanes.map(({ id, end }) => [id, end]));
+async function laneEnds(machine: Platform, dir: string): Promise<LogMark> {
+  const { ledger } = await DataFolder.read(dir, machine);
+  return Object.fromEntries(ledger.lanes.map(({ id, end }) => [id, end]));
 }
 
 /** Writes a range of the log as MCAP. An engine may be writing to the folder meanwhile. */
 export async function exportLog(
-  machine: Machine,
+  machine: Platform,
   dir: string,
   options: ExportOptions,
 ): Promise<Exported> {

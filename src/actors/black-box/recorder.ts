@@ -9,19 +9,19 @@ import { LATCHED_BYTES_MAX, Latched } from "../../storage/latched.js";
 import { logFilesIn } from "../../storage/log/range.js";
 import { sleep } from "../../support/clock.js";
 import { messageOf } from "../../support/errors.js";
-import { LossLog } from "../../support/log-limiter.js";
-import { Turns } from "../../support/mutex.js";
-import { Wakeup } from "../../support/notifier.js";
-import type { ServiceParts } from "../bridge/service.js";
+import { LogLimiter } from "../../support/log-limiter.js";
+import { Mutex } from "../../support/mutex.js";
+import { Notifier } from "../../support/notifier.js";
+import type { ServiceDeps } from "../bridge/service.js";
 import { within } from "../connection.js";
 import { Capture } from "./capture.js";
-import type { Site } from "./deps.js";
+import type { BlackBoxDeps } from "./deps.js";
 import { GRACE_MS, type Replay, type Span } from "./progress.js";
-import type { Reports } from "./reports.js";
-import { Keeper } from "./retention-pin.js";
+import type { CaptureReports } from "./reports.js";
+import { RetentionPin } from "./retention-pin.js";
 import { isWithin } from "./ring.js";
-import { Journal, type Trigger } from "./trigger-store.js";
-import type { Window } from "./window.js";
+import { type Trigger, TriggerStore } from "./trigger-store.js";
+import type { OpenWindow } from "./window.js";
 
 /** The hold moves on in steps of this share of the shortest `before`, but at most once a second. */
 const SWEEPS_PER_WINDOW = 16;
@@ -35,9 +35,9 @@ const ignore = (): void => undefined;
 /** The captures of an engine, from its `configure` to its `cleanup`. */
 export class Recorder {
   readonly captures: readonly Capture[];
-  readonly site: Site;
+  readonly deps: BlackBoxDeps;
   /** A window or a recording has got on. */
-  readonly changed = new Wakeup();
+  readonly changed = new Notifier();
   isClosed = false;
   readonly #replays = new Map<string, Replay>();
   /** The batches that it has seen, until the Shipper has them, and until they are on disk. */
@@ -45,37 +45,40 @@ export class Recorder {
   readonly #unstored = new Map<readonly RoutedRecord[], Promise<void>>();
   readonly #closing = new AbortController();
   #trimming: Promise<void> | undefined;
-  readonly #latchings = new Turns();
+  readonly #latchings = new Mutex();
   readonly #sweepMs: number;
   /** Until then, a trigger may want what an earlier run held. */
   readonly #inheritedUntilMs: number;
   #sweep: { readonly timer: unknown } | undefined;
 
-  private constructor(entries: readonly CaptureEntry[], shared: Omit<Site, "stored" | "changed">) {
-    const stored: Site["stored"] = (span, waitMs) => this.#stored(span, waitMs);
+  private constructor(
+    entries: readonly CaptureEntry[],
+    shared: Omit<BlackBoxDeps, "stored" | "changed">,
+  ) {
+    const stored: BlackBoxDeps["stored"] = (span, waitMs) => this.#stored(span, waitMs);
     // Every window that waits for the log listens to it.
     setMaxListeners(0, this.#closing.signal);
-    this.site = { ...shared, stored, changed: () => this.changed.notify() };
-    this.captures = entries.map((entry) => new Capture(entry, this.site));
+    this.deps = { ...shared, stored, changed: () => this.changed.notify() };
+    this.captures = entries.map((entry) => new Capture(entry, this.deps));
     const befores = entries.map(({ before }) => before);
     this.#sweepMs = Math.max(SWEEP_MS_MIN, Math.min(...befores) / SWEEPS_PER_WINDOW);
     this.#inheritedUntilMs = shared.runtime.clock.monotonicMs() + Math.max(...befores) + GRACE_MS;
   }
 
-  static async open(parts: ServiceParts, reports: Reports): Promise<Recorder> {
-    const { config, shipper, runtime } = parts;
+  static async open(deps: ServiceDeps, reports: CaptureReports): Promise<Recorder> {
+    const { config, shipper, runtime } = deps;
     const files = logFilesIn(runtime.disk, config.shipper.data_dir);
     const recorder = new Recorder(config.captures?.entries ?? [], {
-      ...parts,
+      ...deps,
       files,
       reports,
-      writes: new Turns(),
-      journal: new Journal(shipper, await shipper.positionsOf(CAPTURES_SOURCE)),
-      keeper: await Keeper.open(shipper),
+      writes: new Mutex(),
+      triggerStore: new TriggerStore(shipper, await shipper.positionsOf(CAPTURES_SOURCE)),
+      pin: await RetentionPin.open(shipper),
       latched: await Latched.read(files),
-      losses: new LossLog(runtime.log, runtime.clock),
+      losses: new LogLimiter(runtime.log, runtime.clock),
     });
-    const { latched } = recorder.site;
+    const { latched } = recorder.deps;
     if (latched.wasDamaged) {
       runtime.log.warn(
         {},
@@ -88,7 +91,7 @@ export class Recorder {
     return recorder;
   }
 
-  get windows(): Window[] {
+  get windows(): OpenWindow[] {
     return this.captures.flatMap((capture) => capture.windows);
   }
 
@@ -127,7 +130,7 @@ export class Recorder {
   /** Resolves when no File is being written. */
   written(): Promise<void> | undefined {
     if (!this.#isWriting) return undefined;
-    return this.changed.until(() => !this.#isWriting, this.site.deadline);
+    return this.changed.until(() => !this.#isWriting, this.deps.deadline);
   }
 
   get #isWriting(): boolean {
@@ -138,7 +141,7 @@ export class Recorder {
     const replay = this.#replays.get(source);
     // A recording can wait, and so never outruns the Files that are written from it.
     if (replay) await this.written();
-    const nowMs = this.site.runtime.clock.monotonicMs();
+    const nowMs = this.deps.runtime.clock.monotonicMs();
     const keeping = this.captures.filter((capture) => capture.keep(source, records, nowMs));
     if (keeping.length > 0) this.#expect(records);
     const waits: unknown[] = [this.#latch(records)];
@@ -150,16 +153,16 @@ export class Recorder {
     }
     if (replay) [replay.judgedTime, replay.time] = [replay.time, records.at(-1)?.time];
     if (source === UPLOADER_SOURCE) this.#noteUploads(records);
-    void this.site.journal.flush();
+    void this.deps.triggerStore.flush();
     this.review();
     this.#sweepSoon();
-    await within(this.site.deadline, Promise.all(waits));
+    await within(this.deps.deadline, Promise.all(waits));
   }
 
   passed(records: readonly RoutedRecord[], stored: Promise<boolean>): void {
     this.#unpassed.get(records)?.(stored);
     this.#unpassed.delete(records);
-    if (this.#isWriting) this.site.shipper.hurry();
+    if (this.#isWriting) this.deps.shipper.flush();
   }
 
   review(): void {
@@ -168,7 +171,7 @@ export class Recorder {
   }
 
   async close(): Promise<void> {
-    const { runtime, reports, writes, journal, shipper, deadline } = this.site;
+    const { runtime, reports, writes, triggerStore, shipper, deadline } = this.deps;
     this.isClosed = true;
     this.#closing.abort();
     runtime.clock.clearTimeout(this.#sweep?.timer);
@@ -177,8 +180,8 @@ export class Recorder {
     this.changed.notify();
     const spills = this.captures.map((capture) => capture.spilled());
     await within(deadline, this.#trimming);
-    const left = [writes.take(async () => undefined), journal.flush(), ...spills];
-    shipper.hurry();
+    const left = [writes.runExclusive(async () => undefined), triggerStore.flush(), ...spills];
+    shipper.flush();
     await within(deadline, Promise.all(left));
   }
 
@@ -196,13 +199,13 @@ export class Recorder {
   }
 
   async #stored(span: Span, waitMs: number): Promise<boolean> {
-    const { shipper, runtime } = this.site;
+    const { shipper, runtime } = this.deps;
     const batches = [...this.#unstored].flatMap(([records, stored]) =>
       records.some((record) => isWithin(span, record)) ? [stored] : [],
     );
     if (batches.length === 0) return true;
     const waiting = new AbortController();
-    shipper.hurry();
+    shipper.flush();
     const outcomes = [
       Promise.all(batches).then(() => true),
       sleep(runtime.clock, waitMs, waiting.signal).then(() => false),
@@ -216,21 +219,24 @@ export class Recorder {
     for (const record of records) {
       const { outcome, local_path } = new RecordView(record).data as FileStatus;
       if (outcome !== "uploaded") continue;
-      for (const { shelf } of this.captures) shelf.noteUploaded(local_path);
-      void this.site.journal.flush();
+      for (const { directory } of this.captures) directory.noteUploaded(local_path);
+      void this.deps.triggerStore.flush();
     }
   }
 
   async #keepTrimming(): Promise<void> {
-    const { runtime, losses } = this.site;
+    const { runtime, losses } = this.deps;
     const { signal } = this.#closing;
     for (;;) {
       await sleep(runtime.clock, TRIM_MS, signal);
       if (signal.aborted) return;
-      for (const { shelf, windows } of this.captures) {
-        shelf.expectsFile = windows.some(({ state }) => state === "collecting");
-        await shelf.trim().catch((error) => {
-          losses.note({ cause: "disk" }, `cannot make space in ${shelf.dir}: ${messageOf(error)}`);
+      for (const { directory, windows } of this.captures) {
+        directory.expectsFile = windows.some(({ state }) => state === "collecting");
+        await directory.trim().catch((error) => {
+          losses.warn(
+            { cause: "disk" },
+            `cannot make space in ${directory.dir}: ${messageOf(error)}`,
+          );
         });
       }
     }
@@ -238,14 +244,14 @@ export class Recorder {
 
   /** A latched message may never come again, so its batch waits until it is on disk. */
   #latch(records: readonly RoutedRecord[]): Promise<void> | undefined {
-    const { latched, shipper, losses } = this.site;
+    const { latched, shipper, losses } = this.deps;
     const outcomes = records
       .filter(({ channel }) => this.captures.some(({ isLatched }) => isLatched(channel.topic)))
       .map((record) => latched.offer(record));
     if (outcomes.every((outcome) => outcome === "known")) return undefined;
     if (outcomes.includes("crowded")) {
       const limit = `${LATCHED_BYTES_MAX >> 20} MiB`;
-      losses.note({ cause: "latched" }, `some latched messages are not kept: they exceed ${limit}`);
+      losses.warn({ cause: "latched" }, `some latched messages are not kept: they exceed ${limit}`);
     }
     const save = async (): Promise<void> => {
       const all = latched.records;
@@ -254,20 +260,20 @@ export class Recorder {
       }
       await latched.save(all);
     };
-    return this.#latchings.take(save).catch((error) => {
-      losses.note({ cause: "disk" }, `cannot write ${latched.path}: ${messageOf(error)}`);
+    return this.#latchings.runExclusive(save).catch((error) => {
+      losses.warn({ cause: "disk" }, `cannot write ${latched.path}: ${messageOf(error)}`);
     });
   }
 
   #sweepSoon(): void {
     if (this.#sweep || this.isClosed) return;
-    const { keeper, runtime } = this.site;
+    const { pin, runtime } = this.deps;
     const sweep = async (): Promise<void> => {
       const nowMs = runtime.clock.monotonicMs();
       const needed = this.captures.map((capture) => capture.release(nowMs));
       if (nowMs < this.#inheritedUntilMs) needed.push(0);
       // It fails only as the engine stops without its Shipper, and then the hold stays.
-      await keeper.keepFrom(Math.min(...needed)).catch(ignore);
+      await pin.keepFrom(Math.min(...needed)).catch(ignore);
       this.#sweep = undefined;
       if (needed.some(Number.isFinite)) this.#sweepSoon();
     };
@@ -275,13 +281,13 @@ export class Recorder {
   }
 
   #forgetRemoved(): void {
-    const { journal, runtime } = this.site;
-    for (const [key, value] of journal.entries) {
+    const { triggerStore, runtime } = this.deps;
+    for (const [key, value] of triggerStore.entries) {
       if (this.captures.some(({ entry }) => key.startsWith(`${entry.id}/`))) continue;
       const { id, cause } = value as Partial<Trigger>;
       if (cause) runtime.log.warn({}, `the trigger ${id} is dropped: its capture has been removed`);
-      journal.note({ [key]: null }, cause && { filtered: { removed: 1 } });
+      triggerStore.note({ [key]: null }, cause && { filtered: { removed: 1 } });
     }
-    void journal.flush();
+    void triggerStore.flush();
   }
 }

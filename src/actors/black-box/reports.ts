@@ -1,10 +1,10 @@
 import type { NewRecord, Source, SourceBatch } from "../../plugins/api/source.js";
-import { Wakeup } from "../../support/notifier.js";
+import { Notifier } from "../../support/notifier.js";
 
 /** The black box's own Source. It has at most one Record for each window that is open. */
-export class Reports {
+export class CaptureReports {
   readonly #waiting = new Set<SourceBatch>();
-  readonly #arrived = new Wakeup();
+  readonly #arrived = new Notifier();
 
   /** Resolves when the Record and the positions are on disk. */
   send(record: NewRecord, positions: SourceBatch["positions"]): Promise<void> {

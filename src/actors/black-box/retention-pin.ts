@@ -6,7 +6,7 @@ import type { ShipperPort } from "../shipper/port.js";
  * Holds the log. The Bridge knows Record times and the Shipper offsets, so they meet in epochs:
  * whatever the Bridge sees during an epoch lies past that epoch's mark.
  */
-export class Keeper {
+export class RetentionPin {
   /** What it has asked to be kept. A lane that needed the room has less. */
   from: LogMark;
   readonly #shipper: ShipperPort;
@@ -21,8 +21,8 @@ export class Keeper {
     this.#marks.set(0, held);
   }
 
-  static async open(shipper: ShipperPort): Promise<Keeper> {
-    return new Keeper(shipper, (await shipper.holdLog(CAPTURES_SOURCE, {})).held);
+  static async open(shipper: ShipperPort): Promise<RetentionPin> {
+    return new RetentionPin(shipper, (await shipper.holdLog(CAPTURES_SOURCE, {})).held);
   }
 
   /** The epoch of a Record that is seen now. */

@@ -1,7 +1,7 @@
 import { CAPTURES_SOURCE } from "../../record/capture.js";
 import { type RoutedRecord, weightOf } from "../../record/routed.js";
-import { Turns } from "../../support/mutex.js";
-import type { ServiceParts } from "../bridge/service.js";
+import { Mutex } from "../../support/mutex.js";
+import type { ServiceDeps } from "../bridge/service.js";
 import { hasOrigin, type Kept, type Span, type Stream } from "./progress.js";
 
 /** About what the objects around a payload take. */
@@ -33,10 +33,10 @@ function owned(record: RoutedRecord): RoutedRecord {
 export class Ring {
   /** Resolves when all that has been spilled so far is on disk. */
   spilled: Promise<unknown> = Promise.resolve();
-  readonly #parts: Pick<ServiceParts, "shipper" | "batchBytes">;
+  readonly #deps: Pick<ServiceDeps, "shipper" | "batchBytes">;
   readonly #bytesMax: number;
   readonly #dropped: (record: RoutedRecord) => void;
-  readonly #turns = new Turns();
+  readonly #mutex = new Mutex();
   /** The oldest first, from `#head` on. */
   #items: (Item | undefined)[] = [];
   #head = 0;
@@ -46,18 +46,18 @@ export class Ring {
 
   /** `dropped` is told of each Record that the log did not take. */
   constructor(
-    parts: Pick<ServiceParts, "shipper" | "batchBytes">,
+    deps: Pick<ServiceDeps, "shipper" | "batchBytes">,
     bytesMax: number,
     dropped: (record: RoutedRecord) => void,
   ) {
     this.#dropped = dropped;
-    this.#parts = parts;
+    this.#deps = deps;
     this.#bytesMax = bytesMax;
   }
 
   /** The disk is behind, so the Source has to wait for `spilled`. */
   get isBehind(): boolean {
-    return this.#spillingBytes > this.#bytesMax + SPILL_BATCHES * this.#parts.batchBytes;
+    return this.#spillingBytes > this.#bytesMax + SPILL_BATCHES * this.#deps.batchBytes;
   }
 
   push(record: RoutedRecord, stream: Stream, seenMs: number): void {
@@ -85,7 +85,7 @@ export class Ring {
   }
 
   spill(record: RoutedRecord): void {
-    if (this.#spilling.length === 0) this.spilled = this.#turns.take(() => this.#store());
+    if (this.#spilling.length === 0) this.spilled = this.#mutex.runExclusive(() => this.#store());
     this.#spilling.push(record);
     this.#spillingBytes += weightOf(record);
   }
@@ -103,7 +103,7 @@ export class Ring {
   }
 
   async #store(): Promise<void> {
-    const { shipper, batchBytes } = this.#parts;
+    const { shipper, batchBytes } = this.#deps;
     const left = this.#spilling.reverse();
     this.#spilling = [];
     const names = { source: CAPTURES_SOURCE, stream: `${CAPTURES_SOURCE}/memory` };
@@ -121,7 +121,7 @@ export class Ring {
     while (left.length > 0) {
       const appends: Promise<void>[] = [];
       while (left.length > 0 && appends.length < SPILL_BATCHES) appends.push(append());
-      shipper.hurry();
+      shipper.flush();
       await Promise.all(appends);
     }
   }

@@ -6,12 +6,12 @@ import { CAPTURES_SOURCE, CAPTURES_TOPIC } from "../../record/capture.js";
 import type { Channel } from "../../record/record.js";
 import type { Claim, RoutedRecord } from "../../record/routed.js";
 import { matchesTopic } from "../../record/topic.js";
-import type { BridgeService, ServiceParts, SourceTraits } from "../bridge/service.js";
+import type { BridgeService, ServiceDeps, SourceTraits } from "../bridge/service.js";
 import { ManagedNode } from "../managed-node.js";
 import { runtimeAt } from "../spawn.js";
 import { triggerByCommand } from "./command.js";
 import { Recorder } from "./recorder.js";
-import { Reports } from "./reports.js";
+import { CaptureReports } from "./reports.js";
 
 /** Keeps the captures' topics, and writes the window around each trigger as an MCAP File. */
 export class BlackBox implements BridgeService {
@@ -20,21 +20,21 @@ export class BlackBox implements BridgeService {
   readonly answers: BridgeService["answers"] = {
     capture: async (request: unknown) => triggerByCommand(this.#running(), request),
   };
-  readonly #parts: ServiceParts;
+  readonly #deps: ServiceDeps;
   #recorder: Recorder | undefined;
 
-  constructor(given: ServiceParts) {
-    const parts = { ...given, runtime: runtimeAt(given.runtime, "black-box") };
-    const reports = new Reports();
+  constructor(given: ServiceDeps) {
+    const deps = { ...given, runtime: runtimeAt(given.runtime, "black-box") };
+    const reports = new CaptureReports();
     const close = async (): Promise<void> => {
       const recorder = this.#recorder;
       this.#recorder = undefined;
       await recorder?.close();
     };
-    this.#parts = parts;
-    this.lifecycle = new ManagedNode(parts.runtime, {
+    this.#deps = deps;
+    this.lifecycle = new ManagedNode(deps.runtime, {
       configure: async () => {
-        this.#recorder = await Recorder.open(parts, reports);
+        this.#recorder = await Recorder.open(deps, reports);
         this.#warnIfNotUploaded();
       },
       activate: () => {
@@ -52,7 +52,7 @@ export class BlackBox implements BridgeService {
 
   claim(source: string, { topic }: Channel): Claim | undefined {
     if (source === CAPTURES_SOURCE) return undefined;
-    const entries = this.#parts.config.captures?.entries ?? [];
+    const entries = this.#deps.config.captures?.entries ?? [];
     const has = (patterns: readonly string[]): boolean =>
       patterns.some((pattern) => matchesTopic(pattern, topic));
     if (entries.some(({ topics, keep }) => keep === "log" && has(topics))) return "logged";
@@ -91,7 +91,7 @@ export class BlackBox implements BridgeService {
   async settled(stopped: AbortSignal): Promise<void> {
     const recorder = this.#recorder;
     // Without Sources, Records can still come from `emit`.
-    const haveEnded = this.#parts.config.sources.length > 0;
+    const haveEnded = this.#deps.config.sources.length > 0;
     await recorder?.changed.until(() => {
       if (haveEnded) for (const window of recorder.windows) window.send("closed");
       return recorder.windows.length === 0;
@@ -104,7 +104,7 @@ export class BlackBox implements BridgeService {
   }
 
   #warnIfNotUploaded(): void {
-    const { config, runtime } = this.#parts;
+    const { config, runtime } = this.#deps;
     const inputs = config.files?.destinations.flatMap((destination) => destination.inputs);
     if (!inputs || inputs.some((input) => matchesTopic(input, CAPTURES_TOPIC))) return;
     const remedy = `add ${CAPTURES_TOPIC} to the inputs of a Destination that receives files`;

@@ -67,7 +67,7 @@ export function edgeKey(capture: string, condition: string, topic: string, origi
   return `${capture}/edge/${JSON.stringify([condition, topic, origin])}`;
 }
 
-export class Journal {
+export class TriggerStore {
   /** With every change so far, those on their way to the disk included. */
   readonly entries: Map<string, unknown>;
   readonly #shipper: ShipperPort;
@@ -109,7 +109,7 @@ export class Journal {
   async commit(changes: Changes): Promise<boolean> {
     this.note(changes);
     const stored = this.flush();
-    this.#shipper.hurry();
+    this.#shipper.flush();
     return (await stored) === true;
   }
 }

@@ -11,7 +11,7 @@ import { AskedCondition } from "../measurements/asked-condition.js";
 import { collectorContext } from "../measurements/collector-context.js";
 import { TimeLimit } from "../measurements/time-limit.js";
 import { topicTest } from "../measurements/topic-test.js";
-import type { Site } from "./deps.js";
+import type { BlackBoxDeps } from "./deps.js";
 import { type Edge, edgeKey } from "./trigger-store.js";
 
 /** A Condition that takes longer holds up its Source. */
@@ -49,22 +49,22 @@ class RisingEdge {
   readonly #judges: (topic: string) => boolean;
   readonly #capture: string;
   readonly #trigger: ConditionTrigger;
-  readonly #site: Site;
+  readonly #deps: BlackBoxDeps;
   readonly #instances = new Map<string, Instance>();
   #now: bigint | undefined;
 
-  constructor(capture: string, trigger: ConditionTrigger, site: Site) {
+  constructor(capture: string, trigger: ConditionTrigger, deps: BlackBoxDeps) {
     const inputs = trigger.entry.inputs.map(({ topic }) => topic);
     const judged = trigger.topic === undefined ? inputs : [trigger.topic];
     this.listensTo = anyOf([...inputs, ...judged]);
     this.#judges = anyOf(judged);
     this.#capture = capture;
     this.#trigger = trigger;
-    this.#site = site;
+    this.#deps = deps;
   }
 
   async instanceFor(origin: string): Promise<Instance> {
-    const { config, runtime, journal } = this.#site;
+    const { config, runtime, triggerStore } = this.#deps;
     const { entry } = this.#trigger;
     const { log, clock } = runtime;
     const now = (): bigint => this.#now ?? clock.wallNs();
@@ -72,15 +72,15 @@ class RisingEdge {
     const plugin = await blamingEntry(config, entry, async () =>
       entry.definition.create(entry.config, context),
     );
-    const fault = (cause: string, error: unknown): void => noteFault(this.#site, cause, error);
+    const fault = (cause: string, error: unknown): void => noteFault(this.#deps, cause, error);
     const limit = new TimeLimit(clock, CONDITION_MS);
     const condition = new AskedCondition(entry, plugin, limit, { fault });
-    const edge = journal.entries.get(this.#keyOf(origin)) as Edge | undefined;
+    const edge = triggerStore.entries.get(this.#keyOf(origin)) as Edge | undefined;
     const instance = { condition, holds: edge?.[2] ?? false, judgedUpTo: edge };
     const [oldest] = this.#instances.size >= INSTANCES_MAX ? this.#instances.keys() : [];
     if (oldest !== undefined) {
       this.#instances.delete(oldest);
-      journal.note({ [this.#keyOf(oldest)]: null });
+      triggerStore.note({ [this.#keyOf(oldest)]: null });
     }
     this.#instances.set(origin, instance);
     return instance;
@@ -98,7 +98,7 @@ class RisingEdge {
     const holds = await instance.condition.holds(view.data);
     if (holds === undefined || holds === instance.holds) return;
     instance.holds = holds;
-    this.#site.journal.note({ [this.#keyOf(origin)]: [idPrefix, record.serial, holds] });
+    this.#deps.triggerStore.note({ [this.#keyOf(origin)]: [idPrefix, record.serial, holds] });
     if (!holds) return;
     const reason = this.#trigger.entry.id;
     const cause = { trigger: "condition", reason } as const;
@@ -110,9 +110,9 @@ class RisingEdge {
   }
 }
 
-function noteFault({ journal, losses }: Site, cause: string, error: unknown): void {
-  journal.note({}, { faults: { [cause]: 1 } });
-  losses.note({ cause }, messageOf(error));
+function noteFault({ triggerStore, losses }: BlackBoxDeps, cause: string, error: unknown): void {
+  triggerStore.note({}, { faults: { [cause]: 1 } });
+  losses.warn({ cause }, messageOf(error));
 }
 
 function alertFiring(view: RecordView, types: readonly string[]): Firing | undefined {
@@ -130,20 +130,20 @@ function alertFiring(view: RecordView, types: readonly string[]): Firing | undef
 
 export class Triggers {
   readonly #entry: CaptureEntry;
-  readonly #site: Site;
+  readonly #deps: BlackBoxDeps;
   readonly #edges: readonly RisingEdge[];
   readonly #isFlush: (topic: string) => boolean;
 
-  constructor(entry: CaptureEntry, site: Site) {
+  constructor(entry: CaptureEntry, deps: BlackBoxDeps) {
     this.#entry = entry;
-    this.#site = site;
-    this.#edges = entry.conditions.map((trigger) => new RisingEdge(entry.id, trigger, site));
+    this.#deps = deps;
+    this.#edges = entry.conditions.map((trigger) => new RisingEdge(entry.id, trigger, deps));
     this.#isFlush = anyOf(entry.flush_topics);
   }
 
   /** A Condition that cannot be made fails the start, and not its first Record. */
   async check(): Promise<void> {
-    for (const edge of this.#edges) await edge.instanceFor(this.#site.config.origin);
+    for (const edge of this.#edges) await edge.instanceFor(this.#deps.config.origin);
   }
 
   listensTo(topic: string): boolean {
@@ -166,7 +166,7 @@ export class Triggers {
         if (alert) fire(alert);
         for (const edge of this.#edges) if (edge.listensTo(topic)) await edge.judge(record, fire);
       } catch (error) {
-        noteFault(this.#site, "trigger", `cannot judge a Record of ${topic}: ${messageOf(error)}`);
+        noteFault(this.#deps, "trigger", `cannot judge a Record of ${topic}: ${messageOf(error)}`);
       }
     }
   }

@@ -39,7 +39,7 @@ function isNear(one: bigint, other: bigint, distance: bigint): boolean {
 const NOTHING = { messages: 0, latched: 0, topics: [], bytes: 0, left_out: 0, displaced: [] };
 
 /** One trigger that has not been reported yet. */
-export class Window {
+export class OpenWindow {
   trigger: Trigger;
   span: Span;
   /** An earlier run's. */
@@ -51,7 +51,7 @@ export class Window {
 
   /** `leftMs` is what remains of the window, should its Records go by the clock. */
   constructor(owner: WindowOwner, trigger: Trigger, leftMs: number, isResumed: boolean) {
-    const { runtime, changed } = owner.site;
+    const { runtime, changed } = owner.deps;
     this.trigger = trigger;
     this.span = spanOf(trigger);
     this.isResumed = isResumed;
@@ -77,7 +77,7 @@ export class Window {
   /** Closes it if its Records have all come, and otherwise looks again when they may have. */
   review(): void {
     if (this.state !== "collecting") return;
-    const { clock } = this.#owner.site.runtime;
+    const { clock } = this.#owner.deps.runtime;
     const leftMs = this.#owner.progress.overAtMs(this.span, this.#dueMs) - clock.monotonicMs();
     clock.clearTimeout(this.#timer);
     if (this.trigger.written) this.send("closed");
@@ -121,7 +121,7 @@ export class Window {
   }
 
   send(type: "closed" | "stop"): void {
-    this.#owner.site.runtime.clock.clearTimeout(this.#timer);
+    this.#owner.deps.runtime.clock.clearTimeout(this.#timer);
     if (!this.isOver) this.#actor.send({ type });
   }
 
@@ -155,31 +155,31 @@ export class Window {
 
   /** Resolves to whether the change is on disk. */
   #amend(change: Partial<Trigger>): Promise<boolean> {
-    const { site, entry } = this.#owner;
+    const { deps, entry } = this.#owner;
     this.trigger = { ...this.trigger, ...change };
-    return site.journal.commit({ [triggerKey(entry.id, this.trigger.id)]: this.trigger });
+    return deps.triggerStore.commit({ [triggerKey(entry.id, this.trigger.id)]: this.trigger });
   }
 
   async #write(signal: AbortSignal): Promise<void> {
     const owner = this.#owner;
-    const { site, shelf } = owner;
+    const { deps, directory } = owner;
     await owner.spilled();
     // A recording's window is exact. No other waits for a Source whose lane stays full.
     const waitMs = owner.progress.replays.size > 0 ? Number.POSITIVE_INFINITY : GRACE_MS;
-    if (!(await site.stored(this.span, waitMs))) this.#truncate(["backpressure"]);
-    await site.writes.take(async () => {
+    if (!(await deps.stored(this.span, waitMs))) this.#truncate(["backpressure"]);
+    await deps.writes.runExclusive(async () => {
       signal.throwIfAborted();
-      await shelf.prepare(owner.isWritten);
+      await directory.prepare(owner.isWritten);
       const written = this.trigger.written ?? (await writeWindow(owner, this.trigger, signal));
       signal.throwIfAborted();
       // Once the File has its name it may be uploaded, so no restart may write it again.
       if (!(await this.#amend({ written }))) throw new Error("the engine has stopped");
-      await shelf.place(this.trigger.id);
+      await directory.place(this.trigger.id);
     });
   }
 
   #reportOf(error: string | undefined): CaptureReport {
-    const { entry, shelf } = this.#owner;
+    const { entry, directory } = this.#owner;
     const { id, written, cause = { trigger: "command" }, truncated = [] } = this.trigger;
     const { origins, covered_alerts, alert_records } = this.trigger;
     const head = {
@@ -194,11 +194,11 @@ export class Window {
     }
     const { times, ...contents } = written;
     const edges = times && { first_time: BigInt(times[0]), last_time: BigInt(times[1]) };
-    return { ...head, ...contents, ...edges, local_paths: { mcap: shelf.pathOf(id) } };
+    return { ...head, ...contents, ...edges, local_paths: { mcap: directory.pathOf(id) } };
   }
 
   #report(error: string | undefined): Promise<void> {
-    const { reports, runtime, journal } = this.#owner.site;
+    const { reports, runtime, triggerStore } = this.#owner.deps;
     const { log } = runtime;
     const data = this.#reportOf(error);
     const { capture, id, time, messages, truncated } = data;
@@ -208,6 +208,6 @@ export class Window {
       log.warn({ capture }, `${id} may lack some of its window: ${truncated.join(", ")}`);
     }
     const record = { topic: CAPTURES_TOPIC, data, time, origin: this.trigger.origin ?? undefined };
-    return reports.send(record, journal.asPositions(this.#owner.retire(this.trigger)));
+    return reports.send(record, triggerStore.asPositions(this.#owner.retire(this.trigger)));
   }
 }

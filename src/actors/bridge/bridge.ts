@@ -8,7 +8,7 @@ import {
   type Status,
   sourceStatus,
 } from "../../record/ledger.js";
-import { Wakeup } from "../../support/notifier.js";
+import { Notifier } from "../../support/notifier.js";
 import { absentInputs } from "../measurements/absent-inputs.js";
 import { Collection } from "../measurements/collection.js";
 import type { Bond } from "./bonds.js";
@@ -16,7 +16,7 @@ import { Emitter } from "./emitter.js";
 import { Feed } from "./feed.js";
 import { LifecycleManager } from "./lifecycle-manager.js";
 import type { Services } from "./load-services.js";
-import type { BridgeService, ServiceParts } from "./service.js";
+import type { BridgeService, ServiceDeps } from "./service.js";
 import { SourceNode } from "./source-node.js";
 
 /** Takes the Records of the collecting nodes and of `emit`, routes them, and hands them on. */
@@ -30,15 +30,15 @@ export class Bridge {
   readonly #collection: Collection;
   readonly #serviceList: readonly BridgeService[];
   readonly #canEnd: boolean;
-  readonly #endings = new Wakeup();
+  readonly #endings = new Notifier();
 
-  constructor(given: ServiceParts, named: Services) {
+  constructor(given: ServiceDeps, named: Services) {
     const { config, runtime, datasetCheck, deadline } = given;
     const services: BridgeService[] = Object.values(named);
-    const parts = { ...given, services, feed: new Feed(config.collectors) };
+    const deps = { ...given, services, feed: new Feed(config.collectors) };
     const ended = (): void => this.#endings.notify();
-    const nodeOf = (entry: SourceEntry): SourceNode => new SourceNode(entry, parts, ended);
-    this.#collection = new Collection(config, runtime, parts.feed);
+    const nodeOf = (entry: SourceEntry): SourceNode => new SourceNode(entry, deps, ended);
+    this.#collection = new Collection(config, runtime, deps.feed);
     this.sources = config.sources.map(nodeOf);
     const collectors = this.#collection.entries.map(nodeOf);
     const own = services.flatMap(({ entries = [] }) => entries).map(nodeOf);
@@ -46,7 +46,7 @@ export class Bridge {
     this.#serviceList = services;
     this.nodes = [...this.sources, ...collectors, ...own];
     this.#canEnd = this.sources.length > 0 || collectors.length === 0;
-    this.emitter = new Emitter(parts);
+    this.emitter = new Emitter(deps);
     // A listener is up before what feeds it and down after it, so it misses no Record.
     const inOrder = [
       ...services.toReversed(),
@@ -61,7 +61,7 @@ export class Bridge {
       configured(): void {
         datasetCheck.conclude();
         // It is no error here, since a program can emit any topic.
-        for (const fault of absentInputs(config, parts.feed.recordings)) {
+        for (const fault of absentInputs(config, deps.feed.recordings)) {
           runtime.log.warn({}, describeFault(config, fault));
         }
       },

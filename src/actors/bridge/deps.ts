@@ -3,10 +3,10 @@ import type { RoutedRecord } from "../../record/routed.js";
 import type { Runtime } from "../runtime.js";
 import type { ShipperPort } from "../shipper/port.js";
 import type { Feed } from "./feed.js";
-import type { RouterParts } from "./router.js";
+import type { RouterDeps } from "./router.js";
 
 /** What every Source of one engine shares. */
-export interface BridgeParts extends RouterParts {
+export interface BridgeDeps extends RouterDeps {
   readonly shipper: ShipperPort;
   readonly runtime: Runtime;
   readonly batchBytes: number;

@@ -1,15 +1,15 @@
 import type { NewRecord } from "../../plugins/api/source.js";
 import { EMIT_SOURCE } from "../../record/ledger.js";
 import { isLogged, type RoutedRecord, weightOf } from "../../record/routed.js";
-import { Inbox, type InboxLimits } from "../../support/bounded-queue.js";
-import type { BridgeParts } from "./deps.js";
+import { BoundedQueue, type QueueLimits } from "../../support/bounded-queue.js";
+import type { BridgeDeps } from "./deps.js";
 import { type BatchContent, contentOf } from "./intake.js";
 import { Router } from "./router.js";
 import { passBatch, showBatch } from "./service.js";
 import { ValuePacker } from "./values.js";
 
 /** A caller that awaits never comes near this. It bounds one that does not. */
-export const EMITS_WAITING_MAX: InboxLimits = { items: 262_144, bytes: 256 * 1024 * 1024 };
+export const EMITS_WAITING_MAX: QueueLimits = { items: 262_144, bytes: 256 * 1024 * 1024 };
 
 interface Emission {
   readonly record: RoutedRecord;
@@ -19,19 +19,19 @@ interface Emission {
 
 /** `engine.emit()`. What comes during one fsync shares the next. */
 export class Emitter {
-  readonly #parts: BridgeParts;
+  readonly #deps: BridgeDeps;
   readonly #router: Router;
   readonly #packer: ValuePacker;
   /** By lane, so that a full lane holds up no other. */
-  readonly #inboxes = new Map<string, Inbox<Emission>>();
+  readonly #inboxes = new Map<string, BoundedQueue<Emission>>();
   readonly #senders = new Map<string, Promise<void>>();
   #overflow = 0;
   #inFlight = 0;
 
-  constructor(parts: BridgeParts) {
-    this.#parts = parts;
-    this.#router = new Router(EMIT_SOURCE, parts.runtime.random.epoch(), parts);
-    this.#packer = new ValuePacker(parts.runtime.clock);
+  constructor(deps: BridgeDeps) {
+    this.#deps = deps;
+    this.#router = new Router(EMIT_SOURCE, deps.runtime.random.epoch(), deps);
+    this.#packer = new ValuePacker(deps.runtime.clock);
   }
 
   get inFlight(): number {
@@ -42,7 +42,7 @@ export class Emitter {
     return new Promise((resolve, reject) => {
       const record = this.#router.route(this.#packer.pack(given));
       const lane = isLogged(record.channel) ? record.channel.lane : "";
-      const inbox = this.#inboxes.get(lane) ?? new Inbox(EMITS_WAITING_MAX);
+      const inbox = this.#inboxes.get(lane) ?? new BoundedQueue(EMITS_WAITING_MAX);
       this.#inboxes.set(lane, inbox);
       if (!inbox.offer({ record, resolve, reject }, weightOf(record))) {
         this.#overflow++;
@@ -51,8 +51,8 @@ export class Emitter {
       }
       this.#inFlight++;
       this.#keepSending(lane, () => this.#sendBatch(lane, inbox));
-      this.#parts.tap.next([record]);
-      void this.#parts.feed.pass(EMIT_SOURCE, [record]);
+      this.#deps.tap.next([record]);
+      void this.#deps.feed.pass(EMIT_SOURCE, [record]);
     });
   }
 
@@ -71,8 +71,8 @@ export class Emitter {
     this.#senders.set(stream, sender);
   }
 
-  #sendBatch(lane: string, inbox: Inbox<Emission>): Promise<void> | undefined {
-    const emissions = inbox.take(this.#parts.batchBytes);
+  #sendBatch(lane: string, inbox: BoundedQueue<Emission>): Promise<void> | undefined {
+    const emissions = inbox.take(this.#deps.batchBytes);
     if (emissions.length === 0) return undefined;
     const answer = (error?: Error): void => {
       this.#inFlight -= emissions.length;
@@ -83,10 +83,10 @@ export class Emitter {
   }
 
   async #store(lane: string, records: readonly RoutedRecord[]): Promise<void> {
-    const showing = showBatch(this.#parts.services, EMIT_SOURCE, records);
+    const showing = showBatch(this.#deps.services, EMIT_SOURCE, records);
     if (showing) await showing;
     const stored = this.#append(lane, contentOf(records));
-    passBatch(this.#parts.services, records, stored);
+    passBatch(this.#deps.services, records, stored);
     if (!(await stored)) throw new Error("the engine stopped with no room for the Record");
   }
 
@@ -98,10 +98,10 @@ export class Emitter {
   }
 
   #append(stream: string, content: BatchContent): Promise<boolean> {
-    const { shipper } = this.#parts;
+    const { shipper } = this.#deps;
     const names = { source: EMIT_SOURCE, stream: `${EMIT_SOURCE}/${stream}` };
     const stored = shipper.append({ ...content, ...names, repeatable: false });
-    shipper.hurry();
+    shipper.flush();
     return stored;
   }
 }

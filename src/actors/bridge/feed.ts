@@ -1,7 +1,7 @@
 import type { CollectorEntry } from "../../config/model.js";
 import type { RoutedRecord } from "../../record/routed.js";
 import { matchesTopic } from "../../record/topic.js";
-import { Turns } from "../../support/mutex.js";
+import { Mutex } from "../../support/mutex.js";
 
 /** One batch of a recording, and what those before a listener have made of it. */
 export interface Round {
@@ -31,7 +31,7 @@ export class Feed {
   readonly #collectors: readonly CollectorEntry[];
   readonly #listeners = new Map<string, Listener>();
   readonly #ended = new Set<string>();
-  readonly #rounds = new Turns();
+  readonly #rounds = new Mutex();
   #turn: { readonly id: string; readonly derived: RoutedRecord[]; source: string } | undefined;
 
   /** Each collector comes after those that feed it. */
@@ -88,7 +88,7 @@ export class Feed {
   }
 
   #round(source: string, records: readonly RoutedRecord[] | undefined): Promise<void> {
-    return this.#rounds.take(async () => {
+    return this.#rounds.runExclusive(async () => {
       if (!records) this.#ended.add(source);
       const derived: RoutedRecord[] = [];
       for (const { id } of this.#collectors) {

@@ -1,5 +1,5 @@
 import type { NewRecord, SourceBatch } from "../../plugins/api/source.js";
-import { plus, tallyOf } from "../../record/counts.js";
+import { countsOf, plus } from "../../record/counts.js";
 import type { SourceCounts } from "../../record/ledger.js";
 import type { RawRecord } from "../../record/record.js";
 import {
@@ -35,7 +35,7 @@ export function contentOf(
   const counts = {
     accepted: all.length - unrouted,
     filtered: unrouted > 0 || filtered ? plus(filtered ?? {}, { unrouted }) : undefined,
-    dead: parked.length > 0 ? tallyOf(parked.map((letter) => letter.cause)) : undefined,
+    dead: parked.length > 0 ? countsOf(parked.map((letter) => letter.cause)) : undefined,
     overflow,
     gaps,
     ...(faults && { faults }),

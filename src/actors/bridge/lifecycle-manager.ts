@@ -6,7 +6,7 @@ import { lifecycleManagerMachine, type ManagerInput } from "../../machines/lifec
 import { LIFECYCLE_COMMANDS, type LifecycleCommand } from "../../record/lifecycle.js";
 import { didYouMean } from "../../support/did-you-mean.js";
 import { ConfigError, messageOf } from "../../support/errors.js";
-import { Turns } from "../../support/mutex.js";
+import { Mutex } from "../../support/mutex.js";
 import { withoutPasswords } from "../../support/outage-log.js";
 import { within } from "../connection.js";
 import type { ManagedNode } from "../managed-node.js";
@@ -38,7 +38,7 @@ interface Managed {
 export class LifecycleManager {
   readonly finalized: Promise<unknown>;
   readonly #actor: Actor<typeof lifecycleManagerMachine>;
-  readonly #commands = new Turns();
+  readonly #commands = new Mutex();
 
   constructor(
     managed: Managed,
@@ -93,7 +93,7 @@ export class LifecycleManager {
       const hint = didYouMean(String(command), LIFECYCLE_COMMANDS);
       throw new ConfigError(`unknown lifecycle command ${JSON.stringify(command)}${hint}`);
     }
-    await this.#commands.take(async () => {
+    await this.#commands.runExclusive(async () => {
       const before = await this.#settled();
       if (before.value === GOALS[command]) return;
       if (before.status !== "active") throw new Error(`cannot ${command}: the nodes are shut down`);

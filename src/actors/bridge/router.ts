@@ -12,7 +12,7 @@ import { matchesTopic } from "../../record/topic.js";
 import type { DatasetCheck } from "./dataset-check.js";
 import type { BridgeService } from "./service.js";
 
-export interface RouterParts {
+export interface RouterDeps {
   readonly config: Config;
   readonly datasets: ReadonlyMap<string, Dataset>;
   readonly datasetCheck: DatasetCheck;
@@ -24,17 +24,17 @@ export interface RouterParts {
 /** Gives one Source's Records their ids, lanes and routes. */
 export class Router {
   readonly #source: string;
-  readonly #parts: RouterParts;
+  readonly #deps: RouterDeps;
   readonly #epoch: string;
   readonly #positioned = new WeakMap<Channel, RoutedChannel>();
   readonly #counted = new WeakMap<Channel, RoutedChannel>();
   #counter = 0;
 
   /** The epoch starts the ids of Records that have no position of their own. */
-  constructor(source: string, epoch: string, parts: RouterParts) {
+  constructor(source: string, epoch: string, deps: RouterDeps) {
     this.#source = source;
     this.#epoch = epoch;
-    this.#parts = parts;
+    this.#deps = deps;
   }
 
   route({ channel, time, payload, serial, attrValues }: RawRecord): RoutedRecord {
@@ -50,7 +50,7 @@ export class Router {
   }
 
   #routeChannel(channel: Channel, idPrefix: string): RoutedChannel {
-    const { config, datasets, datasetCheck, keys, services } = this.#parts;
+    const { config, datasets, datasetCheck, keys, services } = this.#deps;
     const takes = (pattern: string): boolean => matchesTopic(pattern, channel.topic);
     const routes = config.destinations.flatMap(({ id, inputs }): Route[] => {
       const plain = inputs.some((input) => input.startsWith("/") && takes(input));

@@ -2,11 +2,11 @@ import type { SourceEntry } from "../../config/model.js";
 import type { Source, SourceBatch } from "../../plugins/api/source.js";
 import type { Claim, RoutedChannel, RoutedRecord } from "../../record/routed.js";
 import type { ManagedNode } from "../managed-node.js";
-import type { BridgeParts } from "./deps.js";
+import type { BridgeDeps } from "./deps.js";
 
-export type ServiceParts = Omit<BridgeParts, "feed" | "services">;
+export type ServiceDeps = Omit<BridgeDeps, "feed" | "services">;
 
-export interface SourceTraits extends Pick<Source, "recorded" | "shared"> {
+export interface SourceTraits extends Pick<Source, "recorded" | "partitioned"> {
   /** Those that it has announced. */
   readonly topics: ReadonlySet<string>;
 }

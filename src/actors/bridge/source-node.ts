@@ -6,7 +6,7 @@ import { addCounts, NO_COUNTS, type NodeHealth, type SourceCounts } from "../../
 import type { JsonValue, Schema } from "../../record/record.js";
 import type { RoutedBatch, RoutedRecord } from "../../record/routed.js";
 import { pump } from "../../streams/credits.js";
-import { LossLog } from "../../support/log-limiter.js";
+import { LogLimiter } from "../../support/log-limiter.js";
 import { OutageLog } from "../../support/outage-log.js";
 import { Connection, within } from "../connection.js";
 import { ManagedNode } from "../managed-node.js";
@@ -15,7 +15,7 @@ import { runtimeAt } from "../spawn.js";
 import type { Bond } from "./bonds.js";
 import { Confirmations } from "./confirmations.js";
 import { createSource } from "./create-source.js";
-import type { BridgeParts } from "./deps.js";
+import type { BridgeDeps } from "./deps.js";
 import { Intake } from "./intake.js";
 import { Router } from "./router.js";
 import { passBatch, showBatch } from "./service.js";
@@ -41,11 +41,11 @@ export class SourceNode {
   progress = 0;
   /** Set once it has ended by itself, until it is configured again. A pause is no end. */
   outcome: { readonly failure?: string } | undefined;
-  readonly #parts: BridgeParts;
+  readonly #deps: BridgeDeps;
   readonly #onEnd: () => void;
   readonly #runtime: Runtime;
   readonly #intake: Intake;
-  readonly #losses: LossLog;
+  readonly #losses: LogLimiter;
   readonly #confirmations: Confirmations;
   readonly #unacknowledged = new Set<RoutedBatch>();
   #positions = new Map<string, JsonValue>();
@@ -54,16 +54,16 @@ export class SourceNode {
   #stop = new AbortController();
   #lastStored: Promise<unknown> | undefined;
 
-  constructor(entry: SourceEntry, parts: BridgeParts, onEnd: () => void) {
-    const { clock, random } = parts.runtime;
+  constructor(entry: SourceEntry, deps: BridgeDeps, onEnd: () => void) {
+    const { clock, random } = deps.runtime;
     this.id = entry.id;
-    this.#parts = parts;
+    this.#deps = deps;
     this.#onEnd = onEnd;
-    this.#runtime = runtimeAt(parts.runtime, entry.id, { source: entry.id });
-    this.#confirmations = new Confirmations(parts.shipper, parts.deadline);
-    this.#intake = new Intake(new Router(entry.id, random.epoch(), parts), clock);
-    this.#losses = new LossLog(this.#runtime.log, clock);
-    const close = (): Promise<void> => within(parts.deadline, this.#close());
+    this.#runtime = runtimeAt(deps.runtime, entry.id, { source: entry.id });
+    this.#confirmations = new Confirmations(deps.shipper, deps.deadline);
+    this.#intake = new Intake(new Router(entry.id, random.epoch(), deps), clock);
+    this.#losses = new LogLimiter(this.#runtime.log, clock);
+    const close = (): Promise<void> => within(deps.deadline, this.#close());
     this.lifecycle = new ManagedNode(this.#runtime, {
       configure: () => this.#configure(entry),
       activate: () => (this.outcome ? undefined : this.#activate(this.#source as Source)),
@@ -92,7 +92,7 @@ export class SourceNode {
 
   /** Resolves when all that it has given so far is on disk. */
   async committed(): Promise<void> {
-    this.#parts.shipper.hurry();
+    this.#deps.shipper.flush();
     await this.#lastStored;
   }
 
@@ -103,7 +103,7 @@ export class SourceNode {
   }
 
   async #configure(entry: SourceEntry): Promise<void> {
-    const { config, shipper, datasetCheck, feed, services } = this.#parts;
+    const { config, shipper, datasetCheck, feed, services } = this.#deps;
     const { log } = this.#runtime;
     this.#positions = new Map(Object.entries(await shipper.positionsOf(this.id)));
     this.outcome = undefined;
@@ -126,9 +126,10 @@ export class SourceNode {
         this.progress = share;
       },
     });
-    const { recorded, shared } = this.#source;
+    const { recorded, partitioned } = this.#source;
     if (recorded) feed.addRecording(this.id, topics);
-    for (const service of services) service.configured?.(this.id, { recorded, shared, topics });
+    for (const service of services)
+      service.configured?.(this.id, { recorded, partitioned, topics });
     // So that dead letters can be retried with them. A Record's commit stores its own in any case.
     for (const schema of announced) await shipper.storeSchema(schema).catch(() => undefined);
   }
@@ -155,7 +156,7 @@ export class SourceNode {
       disconnect: () => source.disconnect?.(),
       backoff: source.connect && (source.reconnect ?? DEFAULT_RECONNECT),
       outage,
-      deadline: this.#parts.deadline,
+      deadline: this.#deps.deadline,
     });
     this.#stop = stop;
     this.#connection = connection;
@@ -163,7 +164,7 @@ export class SourceNode {
       if (signal.aborted) return;
       if (!well) {
         await this.lifecycle.fail(new Error(outage.cause));
-        for (const service of this.#parts.services) await service.ended?.(this.id);
+        for (const service of this.#deps.services) await service.ended?.(this.id);
       }
       this.outcome = { failure: well ? undefined : outage.cause };
       this.#onEnd();
@@ -181,14 +182,14 @@ export class SourceNode {
       const { filtered = {}, faults = {}, overflow, gaps } = content.counts;
       if (overflow || gaps || totalOf(filtered) || totalOf(faults)) {
         const names = { source: this.id, stream: this.id, repeatable: false };
-        this.#lastStored = this.#parts.shipper.append({ ...content, ...names });
+        this.#lastStored = this.#deps.shipper.append({ ...content, ...names });
         await this.committed();
       }
     }
   }
 
   async #work(source: Source, signal: AbortSignal): Promise<void> {
-    const { shipper, batchBytes, services } = this.#parts;
+    const { shipper, batchBytes, services } = this.#deps;
     try {
       await pump(this.#batches(source, signal), WINDOW_BATCHES * batchBytes, async (taken) => {
         const { acknowledge, delivered, shown, ...batch } = taken;
@@ -196,7 +197,7 @@ export class SourceNode {
         passBatch(services, shown, stored);
         this.#lastStored = stored;
         this.#unacknowledged.add(batch);
-        if (acknowledge || delivered) shipper.hurry();
+        if (acknowledge || delivered) shipper.flush();
         const isStored = await stored;
         this.#unacknowledged.delete(batch);
         if (!isStored) return;
@@ -210,7 +211,7 @@ export class SourceNode {
   }
 
   async *#batches(source: Source, signal: AbortSignal): AsyncGenerator<TakenBatch> {
-    const { shipper, deadline, tap, feed, services } = this.#parts;
+    const { shipper, deadline, tap, feed, services } = this.#deps;
     const { resumes = false, live = !resumes && source.unreported !== undefined } = source;
     try {
       for await (const given of source.read(signal)) {
@@ -231,7 +232,7 @@ export class SourceNode {
         applyChanges(this.#positions, batch.positions);
         for (const { record, cause, reason } of batch.parked) {
           if (cause !== "invalid") continue;
-          this.#losses.note({ topic: record.channel.topic, cause }, `parked: ${reason}`);
+          this.#losses.warn({ topic: record.channel.topic, cause }, `parked: ${reason}`);
         }
         this.#connection?.worked();
         for (const service of services) service.heldBack?.(this.id, true);
@@ -243,7 +244,7 @@ export class SourceNode {
       await feed.end(this.id);
       for (const service of services) await service.ended?.(this.id);
     } finally {
-      shipper.hurry();
+      shipper.flush();
     }
   }
 }

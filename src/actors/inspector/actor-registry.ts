@@ -1,6 +1,6 @@
 import type { AnyActor } from "xstate";
 
-type RosterListener = (actor: AnyActor, name: string) => void;
+type RegistryListener = (actor: AnyActor, name: string) => void;
 
 const SWEEP_SIZE_MIN = 64;
 
@@ -8,8 +8,8 @@ const SWEEP_SIZE_MIN = 64;
  * The statecharts that run in one runtime, so that an inspector can attach to them later. It does
  * not observe them, and does not keep them alive.
  */
-export class Roster {
-  readonly #listeners = new Set<RosterListener>();
+export class ActorRegistry {
+  readonly #listeners = new Set<RegistryListener>();
   #entries: (readonly [WeakRef<AnyActor>, string])[] = [];
   #sweepSize = SWEEP_SIZE_MIN;
 
@@ -20,7 +20,7 @@ export class Roster {
   }
 
   /** Tells of those that run now, and of each new one until the returned function is called. */
-  watch(listener: RosterListener): () => void {
+  watch(listener: RegistryListener): () => void {
     this.#sweep();
     for (const [reference, name] of this.#entries) {
       const actor = reference.deref();

@@ -1,8 +1,8 @@
 import { connectIn } from "../../protocols/local/folder-socket.js";
-import { Link } from "../../protocols/local/rpc.js";
+import { RpcChannel } from "../../protocols/local/rpc.js";
 import type { InspectorUpdate } from "../../record/trace.js";
 import { type Clock, sleep } from "../../support/clock.js";
-import type { Journal } from "./inspector-log.js";
+import type { InspectorLog } from "./inspector-log.js";
 import { offeredSockets } from "./offer.js";
 
 const ASK_EVERY_MS = 250;
@@ -10,7 +10,7 @@ const LOOK_EVERY_MS = 1000;
 
 interface Gathering {
   readonly dataDir: string;
-  readonly journal: Journal;
+  readonly inspectorLog: InspectorLog;
   readonly clock: Clock;
   readonly signal: AbortSignal;
 }
@@ -18,17 +18,17 @@ interface Gathering {
 /** Copies one process's steps until it has gone, and then shows its actors as stopped. */
 async function copyFrom(
   name: string,
-  { dataDir, journal, clock, signal }: Gathering,
+  { dataDir, inspectorLog, clock, signal }: Gathering,
 ): Promise<void> {
   const socket = await connectIn(dataDir, name);
-  const link = new Link<object, object>(socket, async () => undefined);
+  const link = new RpcChannel<object, object>(socket, async () => undefined);
   const hangUp = (): unknown => socket.destroy();
   const running = new Set<string>();
   signal.addEventListener("abort", hangUp);
   try {
     while (!signal.aborted) {
       const update = (await link.call({})) as InspectorUpdate | undefined;
-      if (update) journal.merge(update);
+      if (update) inspectorLog.merge(update);
       for (const { id, status } of update?.actors ?? []) {
         if (status === "active") running.add(id);
         else running.delete(id);
@@ -39,8 +39,8 @@ async function copyFrom(
     signal.removeEventListener("abort", hangUp);
     hangUp();
     for (const id of running) {
-      const actor = journal.actor(id);
-      if (actor) journal.setActor({ ...actor, status: "stopped" });
+      const actor = inspectorLog.actor(id);
+      if (actor) inspectorLog.setActor({ ...actor, status: "stopped" });
     }
   }
 }

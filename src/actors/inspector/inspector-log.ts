@@ -14,7 +14,7 @@ const STAYS_MAX = 500;
 const SWEEP_EVERY = 256;
 
 /** The inspector's bounded history. */
-export class Journal {
+export class InspectorLog {
   readonly #charts = new Map<string, Chart>();
   readonly #actors = new Map<string, InspectedActor>();
   readonly #changes: TimelineEntry[] = [];

@@ -2,7 +2,7 @@ import { readdir, rm } from "node:fs/promises";
 import type { Socket } from "node:net";
 import { join } from "node:path";
 import { connectIn, listenIn } from "../../protocols/local/folder-socket.js";
-import { Link } from "../../protocols/local/rpc.js";
+import { RpcChannel } from "../../protocols/local/rpc.js";
 import { codeOf, messageOf } from "../../support/errors.js";
 import type { Runtime } from "../runtime.js";
 
@@ -34,16 +34,16 @@ async function removeAbandoned(dataDir: string): Promise<void> {
 /** Every call is answered with what is new. The first starts the recording. */
 function serve(socket: Socket, offer: Offer, runtime: Runtime): void {
   const begin = async (): Promise<() => unknown> => {
-    const { Journal } = await import("./inspector-log.js");
+    const { InspectorLog } = await import("./inspector-log.js");
     const { recordActors } = await import("./recorder.js");
     const { maskOf } = await import("../../support/redact.js");
-    const journal = new Journal();
+    const inspectorLog = new InspectorLog();
     const mask = maskOf(offer.settings);
-    void link.closed.then(recordActors({ process: offer.process, journal, mask, runtime }));
-    return journal.follow();
+    void link.closed.then(recordActors({ process: offer.process, inspectorLog, mask, runtime }));
+    return inspectorLog.follow();
   };
   let following: Promise<() => unknown> | undefined;
-  const link = new Link<object, object>(socket, async () => {
+  const link = new RpcChannel<object, object>(socket, async () => {
     following ??= begin();
     return (await following)();
   });

@@ -12,15 +12,15 @@ import type { ActorState, InspectedActor } from "../../record/trace.js";
 import type { Mask } from "../../support/redact.js";
 import type { Runtime } from "../runtime.js";
 import { chartOf, triggerOf, triggerText } from "./chart.js";
-import type { Journal } from "./inspector-log.js";
+import type { InspectorLog } from "./inspector-log.js";
 import { presentable } from "./presentable.js";
 
-interface RecorderParts {
+interface RecorderDeps {
   /** The root of its actors' paths, such as `engine`. */
   readonly process: string;
-  readonly journal: Journal;
+  readonly inspectorLog: InspectorLog;
   readonly mask: Mask;
-  readonly runtime: Pick<Runtime, "roster" | "clock">;
+  readonly runtime: Pick<Runtime, "registry" | "clock">;
 }
 
 function valueText(value: StateValue | undefined): string {
@@ -41,31 +41,26 @@ function stateOf(snapshot: AnyMachineSnapshot, mask: Mask): ActorState {
 }
 
 /** Writes one actor's steps to the journal, and returns the way to stop. */
-function follow(
-  actor: AnyActor,
-  name: string,
-  parts: RecorderParts,
-  ended: () => void,
-): () => void {
-  const { journal, mask, runtime } = parts;
+function follow(actor: AnyActor, name: string, deps: RecorderDeps, ended: () => void): () => void {
+  const { inspectorLog, mask, runtime } = deps;
   const first: AnyMachineSnapshot = actor.getSnapshot();
   const { chart, transitionIds } = chartOf(first.machine);
   let known: InspectedActor = {
     id: `${process.pid}-${actor.sessionId}`,
-    path: [parts.process, ...name.split("/")],
+    path: [deps.process, ...name.split("/")],
     chart: chart.id,
     ...stateOf(first, mask),
   };
   let taken: AnyTransitionDefinition[] = [];
-  journal.addChart(chart);
-  journal.setActor(known);
+  inspectorLog.addChart(chart);
+  inspectorLog.setActor(known);
   const step = (snapshot: AnyMachineSnapshot, { type, ...rest }: AnyEventObject): void => {
     const state = stateOf(snapshot, mask);
     const isFirst = type === "xstate.init";
     const before = known;
     known = { ...known, ...state };
-    journal.setActor(known);
-    journal.append({
+    inspectorLog.setActor(known);
+    inspectorLog.append({
       time_ms: Number(runtime.clock.wallNs() / 1000n) / 1000,
       actor: known.id,
       event: triggerText(triggerOf(type, taken[0]?.source)),
@@ -90,12 +85,12 @@ function follow(
 }
 
 /** Records the runtime's statecharts, those that already run included, until it is stopped. */
-export function recordActors(parts: RecorderParts): () => void {
+export function recordActors(deps: RecorderDeps): () => void {
   const following = new Map<AnyActor, () => void>();
-  const stopWatching = parts.runtime.roster?.watch((actor, name) => {
+  const stopWatching = deps.runtime.registry?.watch((actor, name) => {
     following.set(
       actor,
-      follow(actor, name, parts, () => following.delete(actor)),
+      follow(actor, name, deps, () => following.delete(actor)),
     );
   });
   return () => {

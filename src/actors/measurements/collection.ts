@@ -4,7 +4,7 @@ import type { Feed } from "../bridge/feed.js";
 import { ManagedNode } from "../managed-node.js";
 import type { Runtime } from "../runtime.js";
 import { runtimeAt } from "../spawn.js";
-import { type CollectorSite, CollectorSource } from "./collector-source.js";
+import { type CollectorDeps, CollectorSource } from "./collector-source.js";
 import { type Enrichment, NO_ENRICHMENT, newEnrichment } from "./enrichment.js";
 import type { GraphOutlet } from "./graph-outlet.js";
 import { GroupRunner } from "./group-runner.js";
@@ -20,7 +20,7 @@ export class Collection {
   readonly lifecycle: ManagedNode;
   readonly #config: Config;
   readonly #runtime: Runtime;
-  readonly #site: CollectorSite;
+  readonly #deps: CollectorDeps;
   readonly #sources = new Map<string, CollectorSource>();
   #enrichment: Enrichment = NO_ENRICHMENT;
   #outlet: GraphOutlet | undefined;
@@ -28,7 +28,7 @@ export class Collection {
   constructor(config: Config, runtime: Runtime, feed: Feed) {
     this.#config = config;
     this.#runtime = runtime;
-    this.#site = { feed, live: new LiveTimeline(runtime.clock) };
+    this.#deps = { feed, live: new LiveTimeline(runtime.clock) };
     this.entries = config.collectors.map((entry): SourceEntry => {
       const create = (_: unknown, context: SourceContext): Promise<CollectorSource> =>
         this.#create(entry, context);
@@ -58,12 +58,12 @@ export class Collection {
     const config = this.#config;
     const outbox = new Outbox(entry.output, context, this.#outlet?.mirrorOf(entry));
     const runtime = runtimeAt(this.#runtime, entry.id);
-    const site = { config, context, outbox, runtime, enrichment: this.#enrichment };
+    const deps = { config, context, outbox, runtime, enrichment: this.#enrichment };
     const collector =
       entry.role === "group"
         ? new GroupRunner(entry, config, context, outbox)
-        : await MeasurementRunner.create(entry, site);
-    const source = new CollectorSource(entry, collector, outbox, this.#site);
+        : await MeasurementRunner.create(entry, deps);
+    const source = new CollectorSource(entry, collector, outbox, this.#deps);
     this.#sources.set(entry.id, source);
     return source;
   }

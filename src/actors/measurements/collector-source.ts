@@ -2,8 +2,8 @@ import type { CollectorEntry } from "../../config/model.js";
 import { RecordView } from "../../formats/record-view.js";
 import type { Source, SourceBatch } from "../../plugins/api/source.js";
 import { type RoutedRecord, weightOf } from "../../record/routed.js";
-import { Inbox } from "../../support/bounded-queue.js";
-import { Wakeup } from "../../support/notifier.js";
+import { BoundedQueue } from "../../support/bounded-queue.js";
+import { Notifier } from "../../support/notifier.js";
 import type { Feed, Round } from "../bridge/feed.js";
 import type { Collector } from "./collector.js";
 import { type Outbox, QUEUE_MAX } from "./outbox.js";
@@ -11,7 +11,7 @@ import { RecordedTimeline } from "./recorded-timeline.js";
 import type { Timeline } from "./timeline.js";
 import { topicTest } from "./topic-test.js";
 
-export interface CollectorSite {
+export interface CollectorDeps {
   readonly feed: Feed;
   readonly live: Timeline;
 }
@@ -35,22 +35,22 @@ export class CollectorSource implements Source {
   readonly #entry: CollectorEntry;
   readonly #collector: Collector;
   readonly #outbox: Outbox;
-  readonly #site: CollectorSite;
+  readonly #deps: CollectorDeps;
   readonly #listensTo: (topic: string) => boolean;
-  readonly #inbox = new Inbox<RoutedRecord>(QUEUE_MAX);
-  readonly #handedOver = new Wakeup();
+  readonly #inbox = new BoundedQueue<RoutedRecord>(QUEUE_MAX);
+  readonly #handedOver = new Notifier();
   /** It outlasts a pause, so that a recording goes on where it was. */
   #recorded: RecordedTimeline | undefined;
   #isOpen = false;
   #receiving: Promise<void> | undefined;
   #isHandingOver = false;
 
-  constructor(entry: CollectorEntry, collector: Collector, outbox: Outbox, site: CollectorSite) {
+  constructor(entry: CollectorEntry, collector: Collector, outbox: Outbox, deps: CollectorDeps) {
     this.heartbeat = collector.heartbeat;
     this.#entry = entry;
     this.#collector = collector;
     this.#outbox = outbox;
-    this.#site = site;
+    this.#deps = deps;
     this.#listensTo = topicTest(entry.inputs);
   }
 
@@ -59,7 +59,7 @@ export class CollectorSource implements Source {
   }
 
   open(): void {
-    const { feed, live } = this.#site;
+    const { feed, live } = this.#deps;
     const recordings = feed.recordingsOf(this.#entry.id);
     this.#isOpen = true;
     if (this.#entry.inputs.length > 0) {
@@ -106,7 +106,7 @@ export class CollectorSource implements Source {
   async disconnect(): Promise<void> {
     if (!this.#isOpen) return;
     this.#isOpen = false;
-    this.#site.feed.leave(this.#entry.id);
+    this.#deps.feed.leave(this.#entry.id);
     this.#handedOver.notify();
     await this.#receiving;
     if (!this.#recorded) await this.#collector.stop();

@@ -70,8 +70,8 @@ export class IncidentBuffer {
       postRollMs: keys.post_roll_duration_sec * 1000,
       cooldownMs: keys.cooldown_sec * 1000,
     };
-    const site = { ...runtime, clock: this.#clock };
-    this.#actor = spawn(incidentMachine, { name: "incident", input }, site).start();
+    const deps = { ...runtime, clock: this.#clock };
+    this.#actor = spawn(incidentMachine, { name: "incident", input }, deps).start();
   }
 
   /** Throws `BadRecordError` for a value that cannot be stored. */

@@ -15,13 +15,13 @@ import { Gating } from "./gating.js";
 import { IncidentBuffer, settleCrashedBuffer } from "./incident-buffer.js";
 import type { Outbox } from "./outbox.js";
 import { sampleCheckOf } from "./sample-check.js";
-import { SamplePath, type SamplePathParts } from "./sample-path.js";
+import { SamplePath, type SamplePathDeps } from "./sample-path.js";
 import { shaper } from "./shaping.js";
 import { TimeLimit, TimeoutError } from "./time-limit.js";
 import type { Cancel, Timeline } from "./timeline.js";
 import { topicTest } from "./topic-test.js";
 
-interface Site {
+interface RunnerDeps {
   readonly config: Config;
   readonly context: PluginContext;
   readonly enrichment: Enrichment;
@@ -34,7 +34,7 @@ export class MeasurementRunner implements Collector {
   readonly heartbeat: Collector["heartbeat"];
   readonly #entry: MeasurementEntry;
   readonly #plugin: Measurement;
-  readonly #parts: SamplePathParts;
+  readonly #deps: SamplePathDeps;
   readonly #path: SamplePath;
   readonly #listensTo: (topic: string) => boolean;
   readonly #isFlush: (topic: string) => boolean;
@@ -51,7 +51,7 @@ export class MeasurementRunner implements Collector {
   private constructor(
     entry: MeasurementEntry,
     plugin: Measurement,
-    given: SamplePathParts,
+    given: SamplePathDeps,
     newLimit: () => TimeLimit,
     runtime: Runtime,
   ) {
@@ -62,16 +62,16 @@ export class MeasurementRunner implements Collector {
     this.heartbeat = plugin.heartbeat?.bind(plugin);
     this.#entry = entry;
     this.#plugin = plugin;
-    this.#parts = parts;
+    this.#deps = parts;
     this.#path = new SamplePath(parts);
     this.#listensTo = topicTest(entry.ownInputs);
     this.#sampleLimit = newLimit();
     this.#receiveLimit = newLimit();
   }
 
-  static async create(entry: MeasurementEntry, site: Site): Promise<MeasurementRunner> {
-    const { log, clock } = site.context;
-    const { config, outbox } = site;
+  static async create(entry: MeasurementEntry, deps: RunnerDeps): Promise<MeasurementRunner> {
+    const { log, clock } = deps.context;
+    const { config, outbox } = deps;
     let runner: MeasurementRunner | undefined;
     const now = (): bigint => (runner ? runner.#timeline?.now() : undefined) ?? clock.wallNs();
     const contextOf = (id: string): CollectorContext =>
@@ -87,24 +87,24 @@ export class MeasurementRunner implements Collector {
       );
       conditions.set(asked.id, new AskedCondition(asked, condition, newLimit(), outbox));
     }
-    const check = await sampleCheckOf(entry, site.context);
-    const shape = shaper(entry, site.enrichment);
+    const check = await sampleCheckOf(entry, deps.context);
+    const shape = shaper(entry, deps.enrichment);
     const plugin = await entry.definition.create(entry.config, contextOf(entry.id));
     if (!plugin?.sample && !plugin?.receive) {
       throw new Error(`the kind "${entry.definition.kind}" has neither sample nor receive`);
     }
     const parts = { gating: new Gating(entry.settings), conditions, check, shape, outbox };
-    runner = new MeasurementRunner(entry, plugin, parts, newLimit, site.runtime);
+    runner = new MeasurementRunner(entry, plugin, parts, newLimit, deps.runtime);
     return runner;
   }
 
   start(timeline: Timeline): void {
     const { settings } = this.#entry;
     this.#timeline = timeline;
-    if (!this.#hasStarted) settleCrashedBuffer(this.#parts.outbox, this.#parts.discard);
+    if (!this.#hasStarted) settleCrashedBuffer(this.#deps.outbox, this.#deps.discard);
     this.#hasStarted = true;
     if (settings.buffer_duration_sec > 0) {
-      this.#path.buffer = new IncidentBuffer(settings, this.#parts.outbox, timeline, this.#runtime);
+      this.#path.buffer = new IncidentBuffer(settings, this.#deps.outbox, timeline, this.#runtime);
     }
     if (!this.#plugin.sample) return;
     const { polling_interval, init_collect } = settings;
@@ -114,7 +114,7 @@ export class MeasurementRunner implements Collector {
   }
 
   receive(record: DcRecord): Promise<void> | undefined {
-    for (const condition of this.#parts.conditions.values()) condition.receive(record);
+    for (const condition of this.#deps.conditions.values()) condition.receive(record);
     if (this.#isFlush(record.topic)) this.#path.buffer?.flush(incidentOf(record));
     if (!this.#plugin.receive || !this.#listensTo(record.topic)) return undefined;
     let isCurrent = true;
@@ -123,8 +123,8 @@ export class MeasurementRunner implements Collector {
       if (isCurrent) this.#path.offer(sample, record);
       else if (this.#timeline) this.#path.offer(sample, { time: this.#timeline.now() });
       else {
-        this.#parts.outbox.filter("inactive");
-        this.#parts.discard?.(sample);
+        this.#deps.outbox.filter("inactive");
+        this.#deps.discard?.(sample);
       }
     };
     const done = (): Promise<void> | undefined => {
@@ -155,7 +155,7 @@ export class MeasurementRunner implements Collector {
   }
 
   async #tick(time: bigint, missed: number): Promise<void> {
-    const { gating, outbox } = this.#parts;
+    const { gating, outbox } = this.#deps;
     if (gating.isSpent) return this.#cancelTicks?.();
     const skipped = missed + Number(this.#isSampling);
     if (skipped > 0) outbox.fault("overrun", "it cannot keep its polling_interval", skipped);
@@ -165,7 +165,7 @@ export class MeasurementRunner implements Collector {
       const result = this.#sampleLimit.call((signal) => this.#plugin.sample?.(signal));
       const sample = result instanceof Promise ? await result : result;
       if (this.#timeline) this.#path.offer(sample, { time });
-      else this.#parts.discard?.(sample);
+      else this.#deps.discard?.(sample);
       if (this.#path.pending) await this.#path.pending;
     } catch (error) {
       this.#failed(error);
@@ -174,6 +174,6 @@ export class MeasurementRunner implements Collector {
   }
 
   #failed(error: unknown): void {
-    this.#parts.outbox.fault(error instanceof TimeoutError ? "timeout" : "error", error);
+    this.#deps.outbox.fault(error instanceof TimeoutError ? "timeout" : "error", error);
   }
 }

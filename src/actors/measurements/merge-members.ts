@@ -23,7 +23,7 @@ function newTree(): Tree {
   return Object.create(null);
 }
 
-class Merger {
+class MemberMerger {
   readonly #options: MergeOptions;
   /** The objects that were made here, which a dotted key may add to. */
   readonly #trees = new WeakSet<object>();
@@ -84,7 +84,7 @@ class Merger {
 
 /** `members` are pairs of a key and a decoded payload. The Group's `own` keys keep their names. */
 export function mergeMembers(members: Entries, own: Tree, options: MergeOptions): Tree {
-  const merger = new Merger(options);
+  const merger = new MemberMerger(options);
   const tree = Object.assign(newTree(), own);
   if (options.nested) merger.nest(tree, merger.keptOf(members, ""));
   else for (const [key, value] of members) merger.flatten(tree, key, value);

@@ -1,19 +1,19 @@
 import type { SourceBatch, SourceContext } from "../../plugins/api/source.js";
 import type { JsonValue, RawRecord } from "../../record/record.js";
 import { weightOf } from "../../record/routed.js";
-import { Inbox, type InboxLimits } from "../../support/bounded-queue.js";
+import { BoundedQueue, type QueueLimits } from "../../support/bounded-queue.js";
 import { messageOf } from "../../support/errors.js";
-import { LossLog } from "../../support/log-limiter.js";
+import { LogLimiter } from "../../support/log-limiter.js";
 import { ValuePacker } from "../bridge/values.js";
 
 /** What can wait to go into a Measurement or a Group, and as much to come out of it. */
-export const QUEUE_MAX: InboxLimits = { items: 65_536, bytes: 32 * 1024 * 1024 };
+export const QUEUE_MAX: QueueLimits = { items: 65_536, bytes: 32 * 1024 * 1024 };
 
 /** A recording waits from here on, well before anything overflows. */
 const BACKLOG_ITEMS = 1024;
 const BACKLOG_BYTES: number = QUEUE_MAX.bytes / 8;
 
-type Counts = Pick<SourceBatch, "filtered" | "overflow" | "faults" | "positions">;
+type LossCounts = Pick<SourceBatch, "filtered" | "overflow" | "faults" | "positions">;
 
 /** Returns false when the Record could not be published on the graph. */
 export type Mirror = (record: RawRecord, incident: string) => boolean;
@@ -26,8 +26,8 @@ export class Outbox {
   readonly #mirror: Mirror | undefined;
   readonly #batchBytes: number;
   readonly #packer: ValuePacker;
-  readonly #losses: LossLog;
-  readonly #records = new Inbox<RawRecord>(QUEUE_MAX);
+  readonly #losses: LogLimiter;
+  readonly #records = new BoundedQueue<RawRecord>(QUEUE_MAX);
   readonly #filtered = new Map<string, number>();
   readonly #faults = new Map<string, number>();
   readonly #positions = new Map<string, JsonValue>();
@@ -41,7 +41,7 @@ export class Outbox {
     this.#mirror = mirror;
     this.#batchBytes = batchBytes;
     this.#packer = new ValuePacker(clock);
-    this.#losses = new LossLog(log, clock);
+    this.#losses = new LogLimiter(log, clock);
   }
 
   get isEmpty(): boolean {
@@ -73,13 +73,13 @@ export class Outbox {
 
   fault(cause: string, error: unknown, count = 1): void {
     this.#faults.set(cause, (this.#faults.get(cause) ?? 0) + count);
-    this.#losses.note({ cause }, messageOf(error));
+    this.#losses.warn({ cause }, messageOf(error));
     this.#records.wake();
   }
 
   overflow(reason = "Records come faster than they can be taken"): void {
     this.#overflow++;
-    this.#losses.note({ cause: "overflow" }, reason);
+    this.#losses.warn({ cause: "overflow" }, reason);
     this.#records.wake();
   }
 
@@ -94,7 +94,7 @@ export class Outbox {
     this.#overflow += this.#records.take(Number.POSITIVE_INFINITY).length;
   }
 
-  counts(): Counts {
+  counts(): LossCounts {
     return {
       filtered: this.#filtered.size > 0 ? Object.fromEntries(this.#filtered) : undefined,
       faults: this.#faults.size > 0 ? Object.fromEntries(this.#faults) : undefined,

@@ -14,7 +14,7 @@ export interface Taken {
   readonly origin?: string;
 }
 
-export interface SamplePathParts {
+export interface SamplePathDeps {
   readonly gating: Gating;
   readonly conditions: ReadonlyMap<string, AskedCondition>;
   readonly check: SampleCheck | undefined;
@@ -30,12 +30,12 @@ const NO_VERDICTS: ReadonlyMap<string, boolean> = new Map();
 export class SamplePath {
   /** While it is set, it takes the samples in place of the outbox. */
   buffer: IncidentBuffer | undefined;
-  readonly #parts: SamplePathParts;
+  readonly #deps: SamplePathDeps;
   #last: Promise<void> = Promise.resolve();
   #waiting = 0;
 
-  constructor(parts: SamplePathParts) {
-    this.#parts = parts;
+  constructor(deps: SamplePathDeps) {
+    this.#deps = deps;
   }
 
   /** Resolves when the samples so far have their verdicts. Undefined when they have. */
@@ -44,7 +44,7 @@ export class SamplePath {
   }
 
   offer(given: unknown, taken: Taken): void {
-    const { gating, outbox, discard } = this.#parts;
+    const { gating, outbox, discard } = this.#deps;
     try {
       const sample = asSample(plainOf(given));
       if (!sample || Object.values(sample).every((value) => value === undefined)) return;
@@ -64,7 +64,7 @@ export class SamplePath {
 
   /** Every Condition is asked, even when one has settled it: some compare with the last sample. */
   async #ask(sample: Sample, taken: Taken): Promise<void> {
-    const { gating, conditions, outbox, discard } = this.#parts;
+    const { gating, conditions, outbox, discard } = this.#deps;
     const verdicts = new Map<string, boolean>();
     for (const id of gating.asked) {
       const verdict = await conditions.get(id)?.holds(sample);
@@ -80,7 +80,7 @@ export class SamplePath {
   }
 
   #pass(sample: Sample, taken: Taken, verdicts: ReadonlyMap<string, boolean>): void {
-    const { gating, check, shape, outbox, discard } = this.#parts;
+    const { gating, check, shape, outbox, discard } = this.#deps;
     const cause = gating.judge(verdicts);
     if (cause !== undefined) {
       outbox.filter(cause);

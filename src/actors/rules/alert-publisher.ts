@@ -3,8 +3,8 @@ import { ALERTS_TOPIC } from "../../record/alert.js";
 import type { RawRecord } from "../../record/record.js";
 import type { AlertEvent } from "../../storage/alerts/types.js";
 import type { Clock } from "../../support/clock.js";
-import { Wakeup } from "../../support/notifier.js";
-import type { Journal } from "./alert-writer.js";
+import { Notifier } from "../../support/notifier.js";
+import type { AlertWriter } from "./alert-writer.js";
 import type { Faults } from "./faults.js";
 
 /** How soon a transition that another process made is a Record. */
@@ -13,8 +13,8 @@ const POLL_MS = 250;
 /** A transition that is older when it is published belongs to a backlog. */
 const LATE_NS = 60_000_000_000n;
 
-interface PublisherParts {
-  readonly journal: Journal;
+interface PublisherDeps {
+  readonly writer: AlertWriter;
   readonly faults: Faults;
   readonly clock: Clock;
   /** Told when an operator has resolved an Alert. */
@@ -22,25 +22,25 @@ interface PublisherParts {
 }
 
 /** The Source of `/dc/alerts`. It moves the store's outbox into the log. */
-export class Publisher implements Source {
+export class AlertPublisher implements Source {
   /** One Destination's full backlog must not keep an Alert from the others. */
   readonly live = true;
-  readonly #parts: PublisherParts;
-  readonly #wakeup = new Wakeup();
-  readonly #rounds = new Wakeup();
+  readonly #deps: PublisherDeps;
+  readonly #notifier = new Notifier();
+  readonly #rounds = new Notifier();
   /** How often it has been woken, and how many of those times it has caught up with. */
   #calls = 0;
   #answered = 0;
   #isReading = false;
   #settling: Promise<unknown> = Promise.resolve();
 
-  constructor(parts: PublisherParts) {
-    this.#parts = parts;
+  constructor(deps: PublisherDeps) {
+    this.#deps = deps;
   }
 
   wake(): void {
     this.#calls++;
-    this.#wakeup.notify();
+    this.#notifier.notify();
   }
 
   /** Resolves when every transition in the store has been handed to the Bridge. */
@@ -55,12 +55,12 @@ export class Publisher implements Source {
   }
 
   async *read(signal: AbortSignal): AsyncGenerator<SourceBatch> {
-    const { journal, faults } = this.#parts;
-    journal.store.releaseEvents();
+    const { writer, faults } = this.#deps;
+    writer.store.releaseEvents();
     try {
       for (;;) {
         const [calls, isLast] = [this.#calls, signal.aborted];
-        const events = await journal.insist((store) => store.claimEvents(), signal);
+        const events = await writer.retry((store) => store.claimEvents(), signal);
         const counts = faults.take();
         if (counts) yield { records: [], faults: counts };
         if (events.length > 0) {
@@ -79,7 +79,7 @@ export class Publisher implements Source {
   }
 
   unreported(): Pick<SourceBatch, "faults"> {
-    return { faults: this.#parts.faults.peek() };
+    return { faults: this.#deps.faults.peek() };
   }
 
   async close(): Promise<void> {
@@ -87,14 +87,14 @@ export class Publisher implements Source {
   }
 
   async #rest(signal: AbortSignal): Promise<void> {
-    const { clock } = this.#parts;
-    const timer = clock.setTimeout(() => this.#wakeup.notify(), POLL_MS);
-    await this.#wakeup.wait(signal);
+    const { clock } = this.#deps;
+    const timer = clock.setTimeout(() => this.#notifier.notify(), POLL_MS);
+    await this.#notifier.wait(signal);
     clock.clearTimeout(timer);
   }
 
   #batchOf(events: readonly AlertEvent[], signal: AbortSignal): SourceBatch {
-    const { journal, clock, resolvedByHand } = this.#parts;
+    const { writer, clock, resolvedByHand } = this.#deps;
     if (events.some(({ payload }) => payload.event === "resolved")) resolvedByHand();
     const now = clock.wallNs();
     const records = events.map(({ idPrefix, serial, time, payload }): RawRecord => {
@@ -105,7 +105,7 @@ export class Publisher implements Source {
     const serials = events.map(({ serial }) => serial);
     const acknowledge = (): void => {
       // What is not settled is published again by the next run, under the same ids.
-      const settling = journal.insist((store) => store.settleEvents(serials), signal);
+      const settling = writer.retry((store) => store.settleEvents(serials), signal);
       this.#settling = Promise.allSettled([this.#settling, settling]).then(() => undefined);
     };
     return { records, acknowledge };

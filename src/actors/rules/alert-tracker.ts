@@ -7,7 +7,7 @@ import { nanosOfMs } from "../../record/time.js";
 import type { Position } from "../../storage/alerts/types.js";
 import { messageOf } from "../../support/errors.js";
 import { topicTest } from "../measurements/topic-test.js";
-import type { RobotSite } from "./deps.js";
+import type { RobotDeps } from "./deps.js";
 import { Gate, withNamespace } from "./gate.js";
 
 const MESSAGE_LENGTH_MAX = 1000;
@@ -20,59 +20,59 @@ export interface Subject {
 }
 
 /** One instance of a Rule, and what it says of its Alarm. */
-export class Voice implements RuleAlert {
+export class RuleInstance implements RuleAlert {
   isOpen = false;
-  readonly alarm: Alarm;
+  readonly tracker: AlertTracker;
   #rule: Rule | undefined;
 
-  constructor(alarm: Alarm) {
-    this.alarm = alarm;
+  constructor(tracker: AlertTracker) {
+    this.tracker = tracker;
   }
 
   get position(): Position | undefined {
-    return this.alarm.position;
+    return this.tracker.position;
   }
 
   open(message?: string, agoMs = 0): void {
-    if (this.isOpen || this.alarm.gate?.isOpen === false) return;
+    if (this.isOpen || this.tracker.gate?.isOpen === false) return;
     this.isOpen = true;
-    this.alarm.raised(message, agoMs);
+    this.tracker.raised(message, agoMs);
   }
 
   resolve(agoMs = 0): void {
     if (!this.isOpen) return;
     this.isOpen = false;
-    this.alarm.lowered(agoMs);
+    this.tracker.lowered(agoMs);
   }
 
   /** Gives the Rule one thing that happened at `timeMs`. A Rule that throws stops no other. */
   tell(timeMs: number, reading?: Reading, record?: DcRecord, quietMs = 0): void {
-    const { alarm } = this;
-    alarm.timeMs = timeMs;
+    const { tracker } = this;
+    tracker.timeMs = timeMs;
     // Behind a closed gate no time counts, but an open Alert still needs its Rule to resolve it.
-    if (alarm.gate?.isOpen === false && !this.isOpen) {
+    if (tracker.gate?.isOpen === false && !this.isOpen) {
       this.#rule = undefined;
       return;
     }
     try {
-      this.#rule ??= alarm.newRule();
+      this.#rule ??= tracker.newRule();
       if (reading) this.#rule.read?.(reading, this);
       else if (record) this.#rule.receive?.(record, this);
       else this.#rule.silence?.(quietMs, this);
     } catch (error) {
-      alarm.failed(error);
+      tracker.failed(error);
     }
-    if (timeMs >= alarm.reopenMs) alarm.reopen();
+    if (timeMs >= tracker.reopenMs) tracker.reopen();
   }
 }
 
 /** One Rule's Alert for one robot: open while any instance of the Rule says so. */
-export class Alarm {
+export class AlertTracker {
   readonly entry: RuleEntry;
   readonly gate: Gate | undefined;
   readonly listensTo: (topic: string) => boolean;
   /** The one instance of a Rule that is about the robot, and not about a topic of its odometry. */
-  readonly sole: Voice | undefined;
+  readonly sole: RuleInstance | undefined;
   /** It judges silence, so it goes by when readings arrive and not by their own time. */
   readonly isByArrival: boolean = false;
   /** Of what a Rule is being told. */
@@ -83,8 +83,8 @@ export class Alarm {
   /** When an Alert that an operator has resolved opens anew. */
   reopenMs: number = Number.POSITIVE_INFINITY;
   readonly #robot: Subject;
-  readonly #site: RobotSite;
-  readonly #voices = new Set<Voice>();
+  readonly #deps: RobotDeps;
+  readonly #instances = new Set<RuleInstance>();
   #stored: Alert | undefined;
   #isOpen = false;
   #isInherited = false;
@@ -92,11 +92,11 @@ export class Alarm {
   #message: string | undefined;
   #lastChange = 0;
 
-  constructor(entry: RuleEntry, robot: Subject, site: RobotSite) {
+  constructor(entry: RuleEntry, robot: Subject, deps: RobotDeps) {
     this.entry = entry;
     this.#robot = robot;
-    this.#site = site;
-    this.gate = entry.conditions.length > 0 ? new Gate(entry, robot.id, site) : undefined;
+    this.#deps = deps;
+    this.gate = entry.conditions.length > 0 ? new Gate(entry, robot.id, deps) : undefined;
     this.listensTo = topicTest(withNamespace(entry.inputs, robot.id));
     try {
       const { silence, receive } = this.newRule();
@@ -109,23 +109,23 @@ export class Alarm {
 
   newRule(): Rule {
     const { id, definition, config } = this.entry;
-    return definition.create(config, { id, robot: this.#robot.id, log: this.#site.runtime.log });
+    return definition.create(config, { id, robot: this.#robot.id, log: this.#deps.runtime.log });
   }
 
   failed(error: unknown): void {
-    this.#site.faults.fault("rule", `the Rule "${this.entry.id}" failed: ${messageOf(error)}`);
+    this.#deps.faults.fault("rule", `the Rule "${this.entry.id}" failed: ${messageOf(error)}`);
   }
 
-  join(): Voice {
-    const voice = new Voice(this);
-    voice.isOpen = this.#isInherited;
-    this.#voices.add(voice);
-    return voice;
+  join(): RuleInstance {
+    const instance = new RuleInstance(this);
+    instance.isOpen = this.#isInherited;
+    this.#instances.add(instance);
+    return instance;
   }
 
   /** An Alert that only this one held is left to the others. */
-  leave(voice: Voice): void {
-    this.#voices.delete(voice);
+  leave(instance: RuleInstance): void {
+    this.#instances.delete(instance);
     if (this.#isOpen && !this.#isHeld()) this.#handToAll();
   }
 
@@ -145,7 +145,7 @@ export class Alarm {
     this.#isOpen = false;
     this.#isInherited = false;
     this.reopenMs = Number.POSITIVE_INFINITY;
-    this.#lastChange = this.#site.record({
+    this.#lastChange = this.#deps.record({
       action: "recover",
       robot,
       type: this.entry.id,
@@ -186,18 +186,18 @@ export class Alarm {
   }
 
   #isHeld(): boolean {
-    return [...this.#voices].some((voice) => voice.isOpen);
+    return [...this.#instances].some((instance) => instance.isOpen);
   }
 
   #handToAll(): void {
     this.#isInherited = true;
-    for (const voice of this.#voices) voice.isOpen = true;
+    for (const instance of this.#instances) instance.isOpen = true;
   }
 
   #recordOpening(timeMs: number): void {
     const { id: type, settings } = this.entry;
     this.#openedMs = timeMs;
-    this.#lastChange = this.#site.record({
+    this.#lastChange = this.#deps.record({
       action: "open",
       robot: this.#robot.id,
       type,

@@ -1,8 +1,8 @@
 import type { AlertChange, FleetStore } from "../../storage/alerts/types.js";
 import { ConfigError } from "../../support/errors.js";
-import { Turns } from "../../support/mutex.js";
+import { Mutex } from "../../support/mutex.js";
 import { OutageLog } from "../../support/outage-log.js";
-import { insist } from "../../support/retry.js";
+import { retry } from "../../support/retry.js";
 import { within } from "../connection.js";
 import type { Runtime } from "../runtime.js";
 
@@ -10,14 +10,14 @@ import type { Runtime } from "../runtime.js";
 const CHANGES_PER_CALL_MAX = 1000;
 
 /** The way to the store. It keeps the Rules' transitions in order, and outlasts any outage. */
-export class Journal {
+export class AlertWriter {
   readonly store: FleetStore;
   /** How many transitions have been queued. */
   count = 0;
   readonly #runtime: Runtime;
   readonly #deadline: AbortSignal;
   readonly #outage: OutageLog;
-  readonly #turns = new Turns();
+  readonly #mutex = new Mutex();
   readonly #pending: AlertChange[] = [];
   readonly #onStored: () => void;
 
@@ -40,10 +40,10 @@ export class Journal {
 
   /** Resolves when all that has been queued is in the store. After a rejection it stays queued. */
   flush(signal: AbortSignal = this.#deadline): Promise<void> {
-    return this.#turns.take(async () => {
+    return this.#mutex.runExclusive(async () => {
       while (this.#pending.length > 0) {
         const changes = this.#pending.slice(0, CHANGES_PER_CALL_MAX);
-        await this.insist((store) => store.apply(changes), signal);
+        await this.retry((store) => store.apply(changes), signal);
         this.#pending.splice(0, changes.length);
         this.#onStored();
       }
@@ -51,11 +51,11 @@ export class Journal {
   }
 
   /** Repeats the call until it works. Once the signal has aborted, a failure is final. */
-  insist<Value>(
+  retry<Value>(
     call: (store: FleetStore) => Promise<Value>,
     signal: AbortSignal = this.#deadline,
   ): Promise<Value> {
-    return insist(() => this.#byDeadline(call(this.store)), {
+    return retry(() => this.#byDeadline(call(this.store)), {
       outage: this.#outage,
       clock: this.#runtime.clock,
       signal,

@@ -1,5 +1,5 @@
 import type { Config } from "../../config/model.js";
-import type { WatchSettings } from "../../config/rule-engine.js";
+import type { RuleEngineSettings } from "../../config/rule-engine.js";
 import type { Reading } from "../../record/reading.js";
 import type { RoutedChannel, RoutedRecord } from "../../record/routed.js";
 import { matchesTopic } from "../../record/topic.js";
@@ -24,16 +24,16 @@ export interface ChannelUse {
 const ROBOT_ODOMETRY = /^\/(?![^/]*_(?:controller|cont)\/)[^/]+\/odom$/;
 
 /** Decides, once for each channel, whose it is and what the Rules want of it. */
-export class Channels {
+export class RuleChannels {
   readonly #uses = new WeakMap<RoutedChannel, ChannelUse>();
-  readonly #settings: WatchSettings;
+  readonly #settings: RuleEngineSettings;
   readonly #faults: Faults;
   readonly #listed: ReadonlySet<string>;
   readonly #inputs: readonly string[];
   /** The engine's own origin, unless that names a robot. */
   readonly #host: string | undefined;
 
-  constructor(config: Config, settings: WatchSettings, faults: Faults) {
+  constructor(config: Config, settings: RuleEngineSettings, faults: Faults) {
     this.#settings = settings;
     this.#faults = faults;
     this.#listed = new Set(settings.robots.map(({ id }) => id));

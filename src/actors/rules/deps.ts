@@ -4,7 +4,7 @@ import type { Runtime } from "../runtime.js";
 import type { Faults } from "./faults.js";
 
 /** What the watched robots share. */
-export interface RobotSite {
+export interface RobotDeps {
   readonly runtime: Runtime;
   readonly faults: Faults;
   readonly config: Config;

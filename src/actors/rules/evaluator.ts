@@ -1,100 +1,100 @@
 import { RecordView } from "../../formats/record-view.js";
-import type { Share, Source } from "../../plugins/api/source.js";
+import type { PartitionAssignment, Source } from "../../plugins/api/source.js";
 import type { Reading } from "../../record/reading.js";
 import type { RoutedRecord } from "../../record/routed.js";
-import { Turns } from "../../support/mutex.js";
-import type { Journal } from "./alert-writer.js";
-import type { Channels, ChannelUse } from "./channels.js";
+import { Mutex } from "../../support/mutex.js";
+import type { AlertWriter } from "./alert-writer.js";
+import type { ChannelUse, RuleChannels } from "./channels.js";
 import type { Robot } from "./robot.js";
-import type { Roster } from "./robot-registry.js";
+import type { RobotRegistry } from "./robot-registry.js";
 import type { Timelines } from "./timelines.js";
 
 /** A share can have a thousand robots, and a batch every few milliseconds. */
 const SWEEP_MS = 250;
 
-export interface Case {
+export interface RuleInput {
   readonly source: string;
-  readonly traits: Pick<Source, "recorded" | "shared">;
+  readonly traits: Pick<Source, "recorded" | "partitioned">;
   readonly records: readonly RoutedRecord[];
   /** Each at the index of its Record. */
   readonly decoded?: readonly (Reading | undefined)[];
   /** Those that the Source has parsed itself. */
   readonly handed?: readonly Reading[];
-  readonly share?: Share;
+  readonly partition?: PartitionAssignment;
 }
 
-interface JudgeParts {
-  readonly roster: Roster;
+interface EvaluatorDeps {
+  readonly registry: RobotRegistry;
   readonly timelines: Timelines;
-  readonly channels: Channels;
-  readonly journal: Journal;
+  readonly channels: RuleChannels;
+  readonly writer: AlertWriter;
 }
 
 /** Puts batches before the Rules, one at a time and in order. */
-export class Judge {
-  readonly #parts: JudgeParts;
-  readonly #turns = new Turns();
+export class RuleEvaluator {
+  readonly #deps: EvaluatorDeps;
+  readonly #mutex = new Mutex();
   #isLoaded = false;
 
-  constructor(parts: JudgeParts) {
-    this.#parts = parts;
+  constructor(deps: EvaluatorDeps) {
+    this.#deps = deps;
   }
 
-  concerns({ records, decoded, handed, share, traits }: Case): boolean {
-    const { channels, timelines } = this.#parts;
-    if (decoded || handed?.length || share) return true;
+  concerns({ records, decoded, handed, partition, traits }: RuleInput): boolean {
+    const { channels, timelines } = this.#deps;
+    if (decoded || handed?.length || partition) return true;
     if (traits.recorded && timelines.followsRecordings) return true;
     return channels.hasInputs && records.some(({ channel }) => isHeard(channels.useOf(channel)));
   }
 
   /** Resolves when the batch's transitions are in the store, to whether there were any. */
-  async take(batch: Case): Promise<boolean> {
-    const { journal } = this.#parts;
-    const before = journal.count;
-    await this.#turns.take(() => this.#judge(batch));
-    if (journal.isBehind) await journal.flush();
-    return journal.count > before;
+  async take(batch: RuleInput): Promise<boolean> {
+    const { writer } = this.#deps;
+    const before = writer.count;
+    await this.#mutex.runExclusive(() => this.#evaluate(batch));
+    if (writer.isBehind) await writer.flush();
+    return writer.count > before;
   }
 
   /** Learns what operators and other processes have done to the Alerts. */
   async refresh(signal?: AbortSignal): Promise<void> {
-    const { journal, roster } = this.#parts;
-    const lastChange = journal.count;
-    await journal.flush(signal);
-    const alerts = await journal.insist((store) => store.alerts({ status: "unresolved" }), signal);
-    roster.compare(alerts, lastChange);
+    const { writer, registry } = this.#deps;
+    const lastChange = writer.count;
+    await writer.flush(signal);
+    const alerts = await writer.retry((store) => store.alerts({ status: "unresolved" }), signal);
+    registry.compare(alerts, lastChange);
     this.#isLoaded = true;
   }
 
-  async #judge(batch: Case): Promise<void> {
-    const { timelines, journal } = this.#parts;
-    const { source, share, handed, records, decoded, traits } = batch;
-    const isTakeover = share && !share.isReleased && !timelines.holds(source, share);
+  async #evaluate(batch: RuleInput): Promise<void> {
+    const { timelines, writer } = this.#deps;
+    const { source, partition, handed, records, decoded, traits } = batch;
+    const isTakeover = partition && !partition.isReleased && !timelines.holds(source, partition);
     if (isTakeover || !this.#isLoaded) await this.refresh();
     if (isTakeover) {
-      timelines.takeOver(source, share, await journal.insist((store) => store.robots()));
+      timelines.takeOver(source, partition, await writer.retry((store) => store.robots()));
     }
-    const given = share ? timelines.ofShare(source, share) : timelines.live();
+    const given = partition ? timelines.ofPartition(source, partition) : timelines.live();
     if (!given) return;
-    if (decoded || traits.recorded || this.#parts.channels.hasInputs) {
-      await this.#judgeRecords(records, decoded, traits.recorded ? undefined : given);
+    if (decoded || traits.recorded || this.#deps.channels.hasInputs) {
+      await this.#evaluateRecords(records, decoded, traits.recorded ? undefined : given);
     }
     for (const reading of handed ?? []) {
-      const robot = this.#parts.roster.robotOf(reading.robot);
+      const robot = this.#deps.registry.robotOf(reading.robot);
       if (robot?.isGated) await robot.askGates(reading);
       robot?.read(reading, given);
     }
-    if (share?.isReleased) timelines.release(source, share);
-    else if (share) given.sweep(SWEEP_MS);
+    if (partition?.isReleased) timelines.release(source, partition);
+    else if (partition) given.sweep(SWEEP_MS);
   }
 
   /** Without a timeline, each Record goes by that of its file. */
-  async #judgeRecords(
-    records: Case["records"],
-    decoded: Case["decoded"],
+  async #evaluateRecords(
+    records: RuleInput["records"],
+    decoded: RuleInput["decoded"],
     given: Robot["timeline"],
   ): Promise<void> {
-    const { roster, channels, timelines } = this.#parts;
+    const { registry, channels, timelines } = this.#deps;
     const lastTimes = new Map<string, bigint>();
     for (let index = 0; index < records.length; index++) {
       const record = records[index] as RoutedRecord;
@@ -111,7 +111,7 @@ export class Judge {
         const view = new RecordView(record);
         await this.#listenerOf(view, use, channel.encoding)?.receive(view, timeline);
       }
-      const robot = reading && roster.robotOf(reading.robot);
+      const robot = reading && registry.robotOf(reading.robot);
       if (!robot) continue;
       if (robot.isGated) await robot.askGates(reading);
       robot.read(reading, timeline, channel);
@@ -120,12 +120,12 @@ export class Judge {
   }
 
   #listenerOf(view: RecordView, use: ChannelUse, encoding: string): Robot | undefined {
-    const { roster } = this.#parts;
+    const { registry } = this.#deps;
     const named = use.isInput && encoding !== "cdr" ? robotIdOf(view) : undefined;
-    if (named !== undefined) return roster.robotOf(named);
-    const known = use.namespace === undefined ? undefined : roster.robots.get(use.namespace);
+    if (named !== undefined) return registry.robotOf(named);
+    const known = use.namespace === undefined ? undefined : registry.robots.get(use.namespace);
     if (known) return known;
-    return use.isInput || use.robot === use.namespace ? roster.robotOf(use.robot) : undefined;
+    return use.isInput || use.robot === use.namespace ? registry.robotOf(use.robot) : undefined;
   }
 }
 

@@ -5,7 +5,7 @@ import { CAPTURES_FOLDER, CAPTURES_SOURCE, type CaptureReport } from "../../reco
 import { type FileStatus, UPLOADER_SOURCE } from "../../record/files.js";
 import type { RoutedRecord } from "../../record/routed.js";
 import type { FleetStore } from "../../storage/alerts/types.js";
-import type { Journal } from "./alert-writer.js";
+import type { AlertWriter } from "./alert-writer.js";
 
 /** An upload can come a restart later, so its Alert is looked for among this many of the newest. */
 const ALERTS_SEARCHED_MAX = 10_000;
@@ -52,12 +52,12 @@ export function isAboutFiles(source: string): boolean {
 export async function linkFiles(
   source: string,
   records: readonly RoutedRecord[],
-  journal: Journal,
+  writer: AlertWriter,
 ): Promise<void> {
   const linkings = records.flatMap((record) => {
     const { data } = new RecordView(record);
     if (source === CAPTURES_SOURCE) return ofCapture(data as CaptureReport);
     return ofUpload(data as FileStatus);
   });
-  for (const linking of linkings) await journal.insist(linking);
+  for (const linking of linkings) await writer.retry(linking);
 }

@@ -5,7 +5,7 @@ import { messageOf } from "../../support/errors.js";
 import { AskedCondition } from "../measurements/asked-condition.js";
 import { collectorContext } from "../measurements/collector-context.js";
 import { TimeLimit } from "../measurements/time-limit.js";
-import type { RobotSite } from "./deps.js";
+import type { RobotDeps } from "./deps.js";
 
 /** The robot's readings wait for each answer. */
 const ANSWER_MS_MAX = 1000;
@@ -27,9 +27,9 @@ export class Gate {
   readonly #created: Promise<void>;
   #timeMs = 0;
 
-  constructor(entry: RuleEntry, robot: string, site: RobotSite) {
+  constructor(entry: RuleEntry, robot: string, deps: RobotDeps) {
     this.#entry = entry;
-    this.#created = this.#create(robot, site);
+    this.#created = this.#create(robot, deps);
   }
 
   async receive(record: DcRecord): Promise<void> {
@@ -52,7 +52,7 @@ export class Gate {
       !if_none.some((id) => verdicts.get(id));
   }
 
-  async #create(robot: string, { runtime, config, faults }: RobotSite): Promise<void> {
+  async #create(robot: string, { runtime, config, faults }: RobotDeps): Promise<void> {
     const { clock, log } = runtime;
     const now = (): bigint => BigInt(Math.round(this.#timeMs * 1e6));
     for (const entry of this.#entry.conditions) {

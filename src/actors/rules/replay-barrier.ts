@@ -1,19 +1,19 @@
-import { Wakeup } from "../../support/notifier.js";
-import type { Publisher } from "./alert-publisher.js";
+import { Notifier } from "../../support/notifier.js";
+import type { AlertPublisher } from "./alert-publisher.js";
 
 /**
  * Puts a recording's Alerts between the batch that caused them and the next, whatever the pace. A
  * capture that one triggers then finds the same Records each time.
  */
-export class Lockstep {
-  readonly #publisher: Publisher;
+export class ReplayBarrier {
+  readonly #publisher: AlertPublisher;
   readonly #deadline: AbortSignal;
   /** The batches that have been judged, and are still on their way through the other services. */
   readonly #passing = new Set<unknown>();
-  readonly #passed = new Wakeup();
+  readonly #passed = new Notifier();
   #publishing: Promise<void> | undefined;
 
-  constructor(publisher: Publisher, deadline: AbortSignal) {
+  constructor(publisher: AlertPublisher, deadline: AbortSignal) {
     this.#publisher = publisher;
     this.#deadline = deadline;
   }

@@ -1,22 +1,22 @@
 import type { RuleEntry } from "../../config/rule.js";
-import type { WatchSettings } from "../../config/rule-engine.js";
+import type { RuleEngineSettings } from "../../config/rule-engine.js";
 import type { Alert } from "../../record/alert.js";
 import { admits } from "./admission.js";
-import type { RobotSite } from "./deps.js";
+import type { RobotDeps } from "./deps.js";
 import { Robot } from "./robot.js";
 import type { Timeline } from "./timeline.js";
 
 /** The robots that this engine watches, and the store's unresolved Alerts as it last saw them. */
-export class Roster {
+export class RobotRegistry {
   readonly robots: Map<string, Robot> = new Map();
-  readonly #site: RobotSite;
+  readonly #deps: RobotDeps;
   readonly #rules: readonly RuleEntry[];
   readonly #listed: ReadonlyMap<string, readonly RuleEntry[]>;
   /** By type and robot. A type has no slash. */
   #unresolved = new Map<string, Alert>();
 
-  constructor({ rules, robots }: WatchSettings, site: RobotSite) {
-    this.#site = site;
+  constructor({ rules, robots }: RuleEngineSettings, deps: RobotDeps) {
+    this.#deps = deps;
     this.#rules = rules;
     this.#listed = new Map(robots.map((robot) => [robot.id, robot.rules]));
   }
@@ -49,16 +49,16 @@ export class Roster {
     for (const robot of this.robots.values()) this.#compare(robot, lastChange);
   }
 
-  #compare({ id, alarms }: Robot, lastChange: number): void {
-    for (const alarm of alarms) {
-      alarm.compare(this.#unresolved.get(`${alarm.entry.id}/${id}`), lastChange);
+  #compare({ id, trackers }: Robot, lastChange: number): void {
+    for (const tracker of trackers) {
+      tracker.compare(this.#unresolved.get(`${tracker.entry.id}/${id}`), lastChange);
     }
   }
 
   #admit(id: string): Robot | undefined {
     const others = this.#listed.has(id) ? 0 : this.robots.size;
-    if (!admits(id, others, this.#site.faults)) return undefined;
-    const robot = new Robot(id, this.#listed.get(id) ?? this.#rules, this.#site);
+    if (!admits(id, others, this.#deps.faults)) return undefined;
+    const robot = new Robot(id, this.#listed.get(id) ?? this.#rules, this.#deps);
     this.robots.set(id, robot);
     this.#compare(robot, 0);
     return robot;

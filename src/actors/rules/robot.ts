@@ -4,11 +4,11 @@ import type { DcRecord } from "../../record/record.js";
 import type { RoutedChannel } from "../../record/routed.js";
 import { millisOf } from "../../record/time.js";
 import type { Clock } from "../../support/clock.js";
-import { Alarm, type Subject, type Voice } from "./alert-tracker.js";
-import type { RobotSite } from "./deps.js";
+import { AlertTracker, type RuleInstance, type Subject } from "./alert-tracker.js";
+import type { RobotDeps } from "./deps.js";
 import { hasPose } from "./odometry.js";
 import type { Timeline } from "./timeline.js";
-import { Tracks } from "./tracks.js";
+import { OdometryStreams } from "./tracks.js";
 
 /** A live reading whose time is this near the clock's is of the present. */
 const FRESH_MS = 5000;
@@ -19,23 +19,23 @@ const SKEW_MS_MAX = 60_000;
 /** One robot, and its instances of the Rules. */
 export class Robot implements Subject {
   readonly id: string;
-  readonly alarms: readonly Alarm[];
+  readonly trackers: readonly AlertTracker[];
   readonly isGated: boolean;
   latest: Reading | undefined;
   timeline: Timeline | undefined;
-  readonly #soles: readonly Voice[];
-  readonly #tracks: Tracks;
+  readonly #soles: readonly RuleInstance[];
+  readonly #tracks: OdometryStreams;
   readonly #clock: Clock;
   #heardMs = 0;
 
-  constructor(id: string, rules: readonly RuleEntry[], site: RobotSite) {
+  constructor(id: string, rules: readonly RuleEntry[], deps: RobotDeps) {
     this.id = id;
-    this.#clock = site.runtime.clock;
+    this.#clock = deps.runtime.clock;
     const enabled = rules.filter(({ settings }) => settings.enabled);
-    this.alarms = enabled.map((entry) => new Alarm(entry, this, site));
-    this.isGated = this.alarms.some(({ gate }) => gate);
-    this.#soles = this.alarms.flatMap(({ sole }) => sole ?? []);
-    this.#tracks = new Tracks(this.alarms.filter(({ sole }) => !sole));
+    this.trackers = enabled.map((entry) => new AlertTracker(entry, this, deps));
+    this.isGated = this.trackers.some(({ gate }) => gate);
+    this.#soles = this.trackers.flatMap(({ sole }) => sole ?? []);
+    this.#tracks = new OdometryStreams(this.trackers.filter(({ sole }) => !sole));
   }
 
   /** Its silence counts from now. */
@@ -50,15 +50,15 @@ export class Robot implements Subject {
 
   judgeSilence(): void {
     const { elapsedMs, wallMs } = this.timeline as Timeline;
-    for (const voice of this.#soles) {
-      if (!voice.alarm.isByArrival) continue;
-      voice.tell(wallMs, undefined, undefined, elapsedMs - this.#heardMs);
+    for (const instance of this.#soles) {
+      if (!instance.tracker.isByArrival) continue;
+      instance.tell(wallMs, undefined, undefined, elapsedMs - this.#heardMs);
     }
   }
 
   /** For a robot that `isGated`, this comes before `read`. */
   async askGates(reading: Reading): Promise<void> {
-    for (const { gate, entry } of this.alarms) {
+    for (const { gate, entry } of this.trackers) {
       if (entry.inputs.length === 0) await gate?.ask(reading, reading.timeMs);
     }
   }
@@ -68,41 +68,43 @@ export class Robot implements Subject {
     // So a recording's Alerts do not depend on where its batches end.
     if (timeline.kind === "recorded" && this.timeline === timeline) this.judgeSilence();
     this.expectIn(timeline);
-    for (const alarm of this.alarms) {
-      if (alarm.storedMs !== Infinity && this.#isPast(alarm, timeMs, timeline)) alarm.inherit();
+    for (const tracker of this.trackers) {
+      if (tracker.storedMs !== Infinity && this.#isPast(tracker, timeMs, timeline))
+        tracker.inherit();
     }
     const isUsable = hasPose(reading);
     if (isUsable) {
       const track = this.#tracks.follow(reading, channel, timeline.kind === "recorded");
       this.latest = reading;
-      for (const voice of track.voices) voice.tell(timeMs, reading);
+      for (const instance of track.instances) instance.tell(timeMs, reading);
     }
-    for (const voice of this.#soles) {
-      if (voice.alarm.isByArrival) voice.tell(timeline.wallMs || timeMs, reading);
-      else if (isUsable) voice.tell(timeMs, reading);
+    for (const instance of this.#soles) {
+      if (instance.tracker.isByArrival) instance.tell(timeline.wallMs || timeMs, reading);
+      else if (isUsable) instance.tell(timeMs, reading);
     }
   }
 
   /** Takes a Record that a Rule or a Condition may listen to. */
   async receive(record: DcRecord, timeline: Timeline): Promise<void> {
     const timeMs = Number(record.time) / 1e6;
-    for (const alarm of this.alarms) {
-      await alarm.gate?.receive(record);
+    for (const tracker of this.trackers) {
+      await tracker.gate?.receive(record);
       // No reading may come to ask the gate, as when a robot docks and falls silent.
-      if (alarm.isByArrival && this.latest) await alarm.gate?.ask(this.latest, timeMs);
-      if (!alarm.listensTo(record.topic)) continue;
-      if (alarm.storedMs !== Infinity && this.#isPast(alarm, timeMs, timeline)) alarm.inherit();
+      if (tracker.isByArrival && this.latest) await tracker.gate?.ask(this.latest, timeMs);
+      if (!tracker.listensTo(record.topic)) continue;
+      if (tracker.storedMs !== Infinity && this.#isPast(tracker, timeMs, timeline))
+        tracker.inherit();
       try {
-        await alarm.gate?.ask(record.data, timeMs);
+        await tracker.gate?.ask(record.data, timeMs);
       } catch (error) {
-        alarm.failed(error);
+        tracker.failed(error);
       }
-      alarm.sole?.tell(timeMs, undefined, record);
+      tracker.sole?.tell(timeMs, undefined, record);
     }
   }
 
   /** Whether this comes after the stored Alert's opening, and is not history being read again. */
-  #isPast({ storedMs, isByArrival }: Alarm, timeMs: number, timeline: Timeline): boolean {
+  #isPast({ storedMs, isByArrival }: AlertTracker, timeMs: number, timeline: Timeline): boolean {
     if (timeMs >= storedMs) return true;
     const { kind, sinceMs } = timeline;
     if (isByArrival && (kind === "live" || sinceMs >= storedMs)) return true;

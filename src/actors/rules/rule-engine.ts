@@ -1,33 +1,33 @@
 import type { SourceEntry } from "../../config/model.js";
-import { ALERTS_SOURCE, type WatchSettings } from "../../config/rule-engine.js";
+import { ALERTS_SOURCE, type RuleEngineSettings } from "../../config/rule-engine.js";
 import type { Source, SourceBatch } from "../../plugins/api/source.js";
 import { openFleetStore } from "../../plugins/fleet-store.js";
 import type { Claim, RoutedChannel, RoutedRecord } from "../../record/routed.js";
 import type { FleetStore } from "../../storage/alerts/types.js";
-import type { BridgeService, ServiceParts } from "../bridge/service.js";
+import type { BridgeService, ServiceDeps } from "../bridge/service.js";
 import { within } from "../connection.js";
 import { ManagedNode } from "../managed-node.js";
 import { runtimeAt } from "../spawn.js";
-import { Channels } from "./channels.js";
+import { RuleChannels } from "./channels.js";
 import { Faults } from "./faults.js";
 import { isAboutFiles, linkFiles } from "./file-links.js";
-import { Session } from "./session.js";
+import { RuleSession } from "./session.js";
 
 /** Runs the Rules over the Records of every Source, and keeps the fleet's store up to date. */
-export class Watch implements BridgeService {
+export class RuleEngine implements BridgeService {
   readonly lifecycle: ManagedNode;
   readonly entries: readonly SourceEntry[];
-  readonly #settings: WatchSettings;
+  readonly #settings: RuleEngineSettings;
   /** For `claim`, which `emit` can ask while there is no session. */
-  readonly #channels: Channels;
-  #session: Session | undefined;
+  readonly #channels: RuleChannels;
+  #session: RuleSession | undefined;
 
-  constructor(parts: ServiceParts) {
-    const { config, runtime, deadline } = parts;
-    const settings = config.watch as WatchSettings;
+  constructor(deps: ServiceDeps) {
+    const { config, runtime, deadline } = deps;
+    const settings = config.ruleEngine as RuleEngineSettings;
     this.#settings = settings;
-    this.#channels = new Channels(config, settings, new Faults(runtime));
-    const create = (): Source => (this.#session as Session).publisher;
+    this.#channels = new RuleChannels(config, settings, new Faults(runtime));
+    const create = (): Source => (this.#session as RuleSession).publisher;
     const definition = { role: "source", kind: "alerts", create } as const;
     const entry = { id: ALERTS_SOURCE, path: ["rules"], definition, config: undefined };
     this.entries = settings.publishes ? [entry] : [];
@@ -35,7 +35,7 @@ export class Watch implements BridgeService {
       const session = this.#session;
       this.#session = undefined;
       await session?.deactivate();
-      await within(deadline, session?.journal.store.close());
+      await within(deadline, session?.writer.store.close());
     };
     this.lifecycle = new ManagedNode(runtimeAt(runtime, "rules"), {
       configure: async () => {
@@ -45,7 +45,7 @@ export class Watch implements BridgeService {
           resolvePath: config.resolvePath,
           clock: runtime.clock,
         });
-        this.#session = new Session(parts, settings, store);
+        this.#session = new RuleSession(deps, settings, store);
       },
       activate: () => this.#session?.activate(),
       deactivate: () => this.#session?.deactivate(),
@@ -57,11 +57,14 @@ export class Watch implements BridgeService {
 
   /** Undefined while the nodes are not configured. */
   get store(): FleetStore | undefined {
-    return this.#session?.journal.store;
+    return this.#session?.writer.store;
   }
 
-  configured(source: string, { recorded, shared }: Pick<Source, "recorded" | "shared">): void {
-    this.#session?.traits.set(source, { recorded, shared });
+  configured(
+    source: string,
+    { recorded, partitioned }: Pick<Source, "recorded" | "partitioned">,
+  ): void {
+    this.#session?.traits.set(source, { recorded, partitioned });
   }
 
   claim(source: string, channel: RoutedChannel): Claim | undefined {
@@ -71,7 +74,7 @@ export class Watch implements BridgeService {
     const isRegistered = heartbeat_sources?.includes(source) ?? true;
     // A shared Source parses the readings of its Records itself.
     const hasReadings =
-      this.#session?.traits.get(source)?.shared || this.#channels.mayHaveReadings(channel);
+      this.#session?.traits.get(source)?.partitioned || this.#channels.mayHaveReadings(channel);
     if (hasReadings && (isJudged || isRegistered)) return "seen";
     return isJudged && this.#channels.isListenedTo(channel) ? "seen" : undefined;
   }
@@ -86,18 +89,18 @@ export class Watch implements BridgeService {
     given?: SourceBatch,
   ): Promise<void> | undefined {
     const session = this.#session;
-    if (session && isAboutFiles(source)) return linkFiles(source, records, session.journal);
-    const turn = source === ALERTS_SOURCE ? session?.lockstep.turnOfAlerts() : undefined;
+    if (session && isAboutFiles(source)) return linkFiles(source, records, session.writer);
+    const turn = source === ALERTS_SOURCE ? session?.barrier.turnOfAlerts() : undefined;
     const see = (): Promise<void> | undefined => session?.see(source, records, given);
     return turn ? turn.then(see) : see();
   }
 
   passed(records: readonly RoutedRecord[]): void {
-    this.#session?.lockstep.passed(records);
+    this.#session?.barrier.passed(records);
   }
 
   ended(): Promise<void> | undefined {
-    return this.#session?.lockstep.published();
+    return this.#session?.barrier.published();
   }
 
   async settled(stopped: AbortSignal): Promise<void> {

@@ -1,17 +1,17 @@
-import type { WatchSettings } from "../../config/rule-engine.js";
+import type { RuleEngineSettings } from "../../config/rule-engine.js";
 import type { SourceBatch } from "../../plugins/api/source.js";
 import type { RoutedRecord } from "../../record/routed.js";
 import type { FleetStore } from "../../storage/alerts/types.js";
 import { sleep } from "../../support/clock.js";
-import type { ServiceParts } from "../bridge/service.js";
-import { Publisher } from "./alert-publisher.js";
-import { Journal } from "./alert-writer.js";
-import { Channels } from "./channels.js";
-import { type Case, Judge } from "./evaluator.js";
+import type { ServiceDeps } from "../bridge/service.js";
+import { AlertPublisher } from "./alert-publisher.js";
+import { AlertWriter } from "./alert-writer.js";
+import { RuleChannels } from "./channels.js";
+import { RuleEvaluator, type RuleInput } from "./evaluator.js";
 import { Faults } from "./faults.js";
 import { Heartbeats } from "./heartbeats.js";
-import { Lockstep } from "./replay-barrier.js";
-import { Roster } from "./robot-registry.js";
+import { ReplayBarrier } from "./replay-barrier.js";
+import { RobotRegistry } from "./robot-registry.js";
 import { Timelines } from "./timelines.js";
 
 const TICK_MS = 250;
@@ -23,18 +23,18 @@ const REFRESH_MS = 5000;
 const ignore = (): void => undefined;
 
 /** All that the Rules hold from one `configure` to the next `cleanup`. */
-export class Session {
-  readonly journal: Journal;
-  readonly publisher: Publisher;
-  readonly lockstep: Lockstep;
-  readonly traits: Map<string, Case["traits"]> = new Map();
-  readonly #parts: ServiceParts;
-  readonly #settings: WatchSettings;
-  readonly #roster: Roster;
+export class RuleSession {
+  readonly writer: AlertWriter;
+  readonly publisher: AlertPublisher;
+  readonly barrier: ReplayBarrier;
+  readonly traits: Map<string, RuleInput["traits"]> = new Map();
+  readonly #deps: ServiceDeps;
+  readonly #settings: RuleEngineSettings;
+  readonly #registry: RobotRegistry;
   readonly #faults: Faults;
-  readonly #channels: Channels;
+  readonly #channels: RuleChannels;
   readonly #timelines: Timelines;
-  readonly #judge: Judge;
+  readonly #evaluator: RuleEvaluator;
   readonly #heartbeats: Heartbeats;
   #stop = new AbortController();
   #chores: Promise<unknown> | undefined;
@@ -44,26 +44,27 @@ export class Session {
   readonly #live = new Set<string>();
   readonly #waiting = new Set<string>();
 
-  constructor(parts: ServiceParts, settings: WatchSettings, store: FleetStore) {
-    const { config, runtime, deadline } = parts;
+  constructor(deps: ServiceDeps, settings: RuleEngineSettings, store: FleetStore) {
+    const { config, runtime, deadline } = deps;
     const { clock } = runtime;
     const faults = new Faults(runtime);
-    const journal = new Journal(store, runtime, deadline, () => this.publisher.wake());
-    const record = journal.record.bind(journal);
-    const roster = new Roster(settings, { runtime, faults, record, config });
-    const resolvedByHand = (): void => void this.#judge.refresh(this.#stop.signal).catch(ignore);
-    this.#parts = parts;
+    const writer = new AlertWriter(store, runtime, deadline, () => this.publisher.wake());
+    const record = writer.record.bind(writer);
+    const registry = new RobotRegistry(settings, { runtime, faults, record, config });
+    const resolvedByHand = (): void =>
+      void this.#evaluator.refresh(this.#stop.signal).catch(ignore);
+    this.#deps = deps;
     this.#settings = settings;
-    this.journal = journal;
-    this.#roster = roster;
+    this.writer = writer;
+    this.#registry = registry;
     this.#faults = faults;
-    this.publisher = new Publisher({ journal, faults, clock, resolvedByHand });
-    this.lockstep = new Lockstep(this.publisher, deadline);
-    this.#channels = new Channels(config, settings, faults);
-    this.#timelines = new Timelines(roster, clock);
-    this.#judge = new Judge({
-      roster,
-      journal,
+    this.publisher = new AlertPublisher({ writer, faults, clock, resolvedByHand });
+    this.barrier = new ReplayBarrier(this.publisher, deadline);
+    this.#channels = new RuleChannels(config, settings, faults);
+    this.#timelines = new Timelines(registry, clock);
+    this.#evaluator = new RuleEvaluator({
+      registry,
+      writer,
       channels: this.#channels,
       timelines: this.#timelines,
     });
@@ -79,18 +80,18 @@ export class Session {
     const isJudged = rule_sources?.includes(source) ?? true;
     const isRegistered = heartbeat_sources?.includes(source) ?? true;
     const traits = this.traits.get(source) ?? {};
-    const { readings: handed, share } = given ?? {};
+    const { readings: handed, partition } = given ?? {};
     const isDecoded = !handed && (isJudged || isRegistered);
     const decoded = isDecoded ? this.#channels.readingsOf(records) : undefined;
     const readings = handed ?? decoded;
-    const isLive = !share && !traits.recorded;
+    const isLive = !partition && !traits.recorded;
     if (readings && isRegistered) {
       // Where the Rules get the reading too, they count a robot that is refused.
       this.#heartbeats.note(readings, isLive, isJudged ? undefined : this.#faults);
     }
     if (readings && isJudged && isLive) this.#live.add(source);
-    const batch = { source, traits, records, ...(isJudged && { decoded, handed, share }) };
-    return this.#judge.concerns(batch) ? this.#hold(batch) : undefined;
+    const batch = { source, traits, records, ...(isJudged && { decoded, handed, partition }) };
+    return this.#evaluator.concerns(batch) ? this.#hold(batch) : undefined;
   }
 
   heldBack(source: string, isHeld: boolean): void {
@@ -101,12 +102,12 @@ export class Session {
   activate(): void {
     this.#waiting.clear();
     const { rule_sources } = this.#settings;
-    const feeding = this.#parts.config.sources.filter(
+    const feeding = this.#deps.config.sources.filter(
       ({ id }) => rule_sources?.includes(id) ?? true,
     );
     const kinds = feeding.map(({ id }) => {
-      const { recorded, shared } = this.traits.get(id) ?? {};
-      return shared ? "shared" : recorded ? "recorded" : "live";
+      const { recorded, partitioned } = this.traits.get(id) ?? {};
+      return partitioned ? "partitioned" : recorded ? "recorded" : "live";
     });
     if (rule_sources?.length !== 0) this.#timelines.begin(kinds);
     this.#stop = new AbortController();
@@ -126,24 +127,24 @@ export class Session {
 
   /** Resolves when the store and `/dc/alerts` have all that the Records so far have led to. */
   async settled(stopped: AbortSignal): Promise<void> {
-    const { journal } = this;
+    const { writer } = this;
     await this.#beat(stopped, true);
-    await journal.flush(stopped);
+    await writer.flush(stopped);
     if (this.#settings.publishes) return this.publisher.caughtUp(stopped);
     for (;;) {
-      const events = await journal.insist((store) => store.claimEvents(), stopped);
+      const events = await writer.retry((store) => store.claimEvents(), stopped);
       if (events.length === 0) return;
       const serials = events.map(({ serial }) => serial);
-      await journal.insist((store) => store.settleEvents(serials), stopped);
+      await writer.retry((store) => store.settleEvents(serials), stopped);
     }
   }
 
-  async #hold(batch: Case): Promise<void> {
+  async #hold(batch: RuleInput): Promise<void> {
     const judge = (): Promise<boolean> => {
       this.#held++;
-      return this.#judge.take(batch).finally(() => this.#held--);
+      return this.#evaluator.take(batch).finally(() => this.#held--);
     };
-    await (batch.traits.recorded ? this.lockstep.take(batch.records, judge) : judge());
+    await (batch.traits.recorded ? this.barrier.take(batch.records, judge) : judge());
   }
 
   /** The journal has logged a failure, and the next round makes up for it. */
@@ -153,32 +154,32 @@ export class Session {
     chore: () => Promise<void>,
   ): Promise<void> {
     while (!signal.aborted) {
-      await sleep(this.#parts.runtime.clock, intervalMs, signal);
+      await sleep(this.#deps.runtime.clock, intervalMs, signal);
       await chore().catch(ignore);
     }
   }
 
   async #register(signal: AbortSignal): Promise<void> {
     const beats = this.#settings.robots.map(({ id, model }) => ({ robot: id, model }));
-    if (beats.length > 0) await this.journal.insist((store) => store.heartbeat(beats), signal);
+    if (beats.length > 0) await this.writer.retry((store) => store.heartbeat(beats), signal);
   }
 
   async #tick(signal: AbortSignal): Promise<void> {
     if (this.#held > 0 || this.#waiting.size > 0 || signal.aborted) this.#timelines.skipLive();
     else this.#timelines.live().sweep();
-    if (!this.journal.isBehind) return;
-    await this.journal.flush(signal);
+    if (!this.writer.isBehind) return;
+    await this.writer.flush(signal);
     this.#timelines.skipLive();
   }
 
   async #beat(signal: AbortSignal, isFinal = false): Promise<void> {
     const beats = this.#heartbeats.take(isFinal);
     if (beats.length === 0) return;
-    const { clock } = this.#parts.runtime;
-    await this.journal.insist((store) => store.heartbeat(beats, clock.wallNs()), signal);
+    const { clock } = this.#deps.runtime;
+    await this.writer.retry((store) => store.heartbeat(beats, clock.wallNs()), signal);
   }
 
   async #refresh(signal: AbortSignal): Promise<void> {
-    if (this.#roster.robots.size > 0 && !signal.aborted) await this.#judge.refresh(signal);
+    if (this.#registry.robots.size > 0 && !signal.aborted) await this.#evaluator.refresh(signal);
   }
 }

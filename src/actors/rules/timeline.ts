@@ -5,7 +5,7 @@ const STEP_MS_MAX = 2000;
 
 /** The time by which silence is judged: the clock's, a recording's, or how far a share is read. */
 export class Timeline {
-  readonly kind: "live" | "recorded" | "shared";
+  readonly kind: "live" | "recorded" | "partitioned";
   /** Those that were last heard in it, or are expected in it. */
   readonly robots: Set<Robot> = new Set();
   /** How long the engine has been able to hear. */

@@ -1,7 +1,7 @@
-import type { Share } from "../../plugins/api/source.js";
+import type { PartitionAssignment } from "../../plugins/api/source.js";
 import type { Robot as RegisteredRobot } from "../../record/alert.js";
 import type { Clock } from "../../support/clock.js";
-import type { Roster } from "./robot-registry.js";
+import type { RobotRegistry } from "./robot-registry.js";
 import { Timeline } from "./timeline.js";
 
 /** A robot that reported this shortly before a takeover is missed afterwards, listed or not. */
@@ -9,16 +9,16 @@ const RECENT_MS = 60_000;
 
 /** The timelines of one engine, and in which of them each listed robot is expected. */
 export class Timelines {
-  readonly #roster: Roster;
+  readonly #registry: RobotRegistry;
   readonly #clock: Clock;
   readonly #live = new Timeline("live");
   /** By the prefix of their Records' ids. Each ends with its file, so that end is no silence. */
   readonly #files = new Map<string, Timeline>();
-  readonly #shares = new Map<string, Timeline>();
+  readonly #partitions = new Map<string, Timeline>();
   #expectsInFile = false;
 
-  constructor(roster: Roster, clock: Clock) {
-    this.#roster = roster;
+  constructor(registry: RobotRegistry, clock: Clock) {
+    this.#registry = registry;
     this.#clock = clock;
   }
 
@@ -30,10 +30,10 @@ export class Timelines {
   /** `kinds` are those of the Sources that feed the Rules. */
   begin(kinds: readonly Timeline["kind"][]): void {
     this.#live.skip();
-    if (kinds.includes("shared")) return;
+    if (kinds.includes("partitioned")) return;
     const isLive = kinds.length === 0 || kinds.includes("live");
-    if (isLive) this.#roster.expect(this.#roster.listed, this.live());
-    else this.#expectsInFile = [...this.#roster.listed].length > 0;
+    if (isLive) this.#registry.expect(this.#registry.listed, this.live());
+    else this.#expectsInFile = [...this.#registry.listed].length > 0;
   }
 
   live(): Timeline {
@@ -51,36 +51,40 @@ export class Timelines {
     if (!timeline) {
       timeline = new Timeline("recorded");
       this.#files.set(idPrefix, timeline);
-      if (this.#expectsInFile) this.#roster.expect(this.#roster.listed, timeline);
+      if (this.#expectsInFile) this.#registry.expect(this.#registry.listed, timeline);
     }
     timeline.advance(Number(time) / 1e6);
     return timeline;
   }
 
-  holds(source: string, share: Share): boolean {
-    return this.#shares.has(`${source}/${share.id}`);
+  holds(source: string, partition: PartitionAssignment): boolean {
+    return this.#partitions.has(`${source}/${partition.id}`);
   }
 
-  takeOver(source: string, share: Share, registered: readonly RegisteredRobot[]): void {
-    const timeline = new Timeline("shared");
-    this.#shares.set(`${source}/${share.id}`, timeline);
+  takeOver(
+    source: string,
+    partition: PartitionAssignment,
+    registered: readonly RegisteredRobot[],
+  ): void {
+    const timeline = new Timeline("partitioned");
+    this.#partitions.set(`${source}/${partition.id}`, timeline);
     const sinceMs = Number(this.#clock.wallNs()) / 1e6 - RECENT_MS;
     const recent = registered.filter(({ last_seen }) => Date.parse(last_seen ?? "") > sinceMs);
-    const ids = [...this.#roster.listed, ...recent.map((robot) => robot.robot_id)];
-    const own = ids.filter((id) => share.has(id));
-    this.#roster.expect(own, timeline);
+    const ids = [...this.#registry.listed, ...recent.map((robot) => robot.robot_id)];
+    const own = ids.filter((id) => partition.has(id));
+    this.#registry.expect(own, timeline);
   }
 
   /** Undefined for a share that is not held. */
-  ofShare(source: string, { id, readUpTo }: Share): Timeline | undefined {
-    const timeline = this.#shares.get(`${source}/${id}`);
+  ofPartition(source: string, { id, readUpTo }: PartitionAssignment): Timeline | undefined {
+    const timeline = this.#partitions.get(`${source}/${id}`);
     if (readUpTo !== undefined) timeline?.advance(Number(readUpTo) / 1e6);
     return timeline;
   }
 
-  release(source: string, share: Share): void {
-    const key = `${source}/${share.id}`;
-    this.#roster.release(this.#shares.get(key) as Timeline);
-    this.#shares.delete(key);
+  release(source: string, partition: PartitionAssignment): void {
+    const key = `${source}/${partition.id}`;
+    this.#registry.release(this.#partitions.get(key) as Timeline);
+    this.#partitions.delete(key);
   }
 }

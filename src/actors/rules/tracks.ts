@@ -1,6 +1,6 @@
 import type { Reading } from "../../record/reading.js";
 import type { RoutedChannel } from "../../record/routed.js";
-import type { Alarm, Voice } from "./alert-tracker.js";
+import type { AlertTracker, RuleInstance } from "./alert-tracker.js";
 
 /** A topic that has been silent this long, while another of the robot's was not, is forgotten. */
 const IDLE_MS = 60_000;
@@ -14,7 +14,7 @@ interface Track {
   /** Undefined for the readings that a Source hands over. */
   channel: RoutedChannel | undefined;
   last: Reading;
-  readonly voices: readonly Voice[];
+  readonly instances: readonly RuleInstance[];
 }
 
 function continues({ last }: Track, next: Reading): boolean {
@@ -24,15 +24,15 @@ function continues({ last }: Track, next: Reading): boolean {
 }
 
 /** The streams of one robot's odometry. Two of them never agree, so each is judged alone. */
-export class Tracks {
-  readonly #alarms: readonly Alarm[];
+export class OdometryStreams {
+  readonly #trackers: readonly AlertTracker[];
   #tracks: Track[] = [];
   /** Only a file's first reading can continue another file. */
   #begun: WeakSet<RoutedChannel> | undefined;
 
   /** Each track has an instance of these Alarms' Rules. */
-  constructor(alarms: readonly Alarm[]) {
-    this.#alarms = alarms;
+  constructor(trackers: readonly AlertTracker[]) {
+    this.#trackers = trackers;
   }
 
   /** The track that the reading goes on. */
@@ -63,7 +63,11 @@ export class Tracks {
   }
 
   #add(last: Reading): Track {
-    const track = { channel: undefined, last, voices: this.#alarms.map((alarm) => alarm.join()) };
+    const track = {
+      channel: undefined,
+      last,
+      instances: this.#trackers.map((tracker) => tracker.join()),
+    };
     this.#tracks.push(track);
     return track;
   }
@@ -75,6 +79,6 @@ export class Tracks {
     );
     if (!idle) return;
     this.#tracks = this.#tracks.filter((track) => track !== idle);
-    for (const voice of idle.voices) voice.alarm.leave(voice);
+    for (const instance of idle.instances) instance.tracker.leave(instance);
   }
 }

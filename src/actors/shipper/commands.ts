@@ -8,7 +8,7 @@ import type { Survey } from "../../storage/log/survey.js";
 import { didYouMean } from "../../support/did-you-mean.js";
 import { ConfigError } from "../../support/errors.js";
 import type { Runtime } from "../runtime.js";
-import { Room } from "./commit/disk-quota.js";
+import { DiskQuota } from "./commit/disk-quota.js";
 import { type LetterFilter, type RetryResult, requeue } from "./commit/requeue.js";
 
 export type Command =
@@ -39,26 +39,30 @@ export const commandSchema: z.ZodType<Request> = z.discriminatedUnion("command",
 ]);
 
 async function forget(writer: FolderWriter, id: string): Promise<Results["forget"]> {
-  const { books } = writer;
-  const account = books.accountNamed(id);
-  if (!account) {
-    const hint = didYouMean(id, Object.keys(books.status().destinations));
+  const { ledger } = writer;
+  const state = ledger.destinationNamed(id);
+  if (!state) {
+    const hint = didYouMean(id, Object.keys(ledger.status().destinations));
     throw new ConfigError(`${writer.folder.dir} has no Destination "${id}"${hint}`);
   }
   let forgotten = 0;
-  for (const { id: lane, routed } of books.lanes) {
-    forgotten += account.evictUpTo(lane, countOf(routed, account.key), "forgotten");
+  for (const { id: lane, routed } of ledger.lanes) {
+    forgotten += state.evictUpTo(lane, countOf(routed, state.key), "forgotten");
   }
-  if (account.standing === "removed") account.standing = "forgotten";
+  if (state.standing === "removed") state.standing = "forgotten";
   await writer.checkpoint();
-  for (const lane of books.lanes) await writer.free(lane, { active: true });
+  for (const lane of ledger.lanes) await writer.free(lane, { active: true });
   return { forgotten };
 }
 
 /** Carries a command out in the process that holds the folder. */
-export async function execute(writer: FolderWriter, room: Room, asked: Command): Promise<unknown> {
+export async function execute(
+  writer: FolderWriter,
+  quota: DiskQuota,
+  asked: Command,
+): Promise<unknown> {
   if (asked.command === "forget") return forget(writer, asked.destination);
-  if (asked.command === "retry") return requeue(writer, room, asked);
+  if (asked.command === "retry") return requeue(writer, quota, asked);
   return inspect(writer.folder, asked.command);
 }
 
@@ -72,8 +76,8 @@ async function executeAlone(dir: string, asked: Command, runtime: Runtime): Prom
     return inspect(folder, asked.command).finally(() => folder.deadLetters.close());
   }
   const writer = await FolderWriter.open(dir, runtime);
-  const room = new Room(writer, { lanes: [], min_free: 0 }, runtime);
-  return execute(writer, room, asked).finally(() => writer.close());
+  const quota = new DiskQuota(writer, { lanes: [], min_free: 0 }, runtime);
+  return execute(writer, quota, asked).finally(() => writer.close());
 }
 
 /** What the folder says, without asking the process that holds it. */

@@ -6,19 +6,19 @@ import { shareDataFolder } from "../../storage/folder.js";
 import { codeOf, messageOf } from "../../support/errors.js";
 import { windDown } from "../managed-node.js";
 import { commandSchema } from "./commands.js";
-import type { BridgeRequest, Shipping, ShippingParts } from "./port.js";
+import type { BridgeRequest, ShipperDeps, Shipping } from "./port.js";
 import { Shipper } from "./shipper.js";
 
 interface HostedShipper extends Shipping {
   readonly shipper: Shipper;
 }
 
-async function answer(shipper: Shipper, parts: ShippingParts, request: unknown): Promise<unknown> {
+async function answer(shipper: Shipper, deps: ShipperDeps, request: unknown): Promise<unknown> {
   const asked = commandSchema.parse(request);
-  if (asked.command === "bridge") return parts.askBridge(asked.request as BridgeRequest);
+  if (asked.command === "bridge") return deps.askBridge(asked.request as BridgeRequest);
   if (asked.command !== "status") return shipper.command(asked);
   const status = shipper.status();
-  const asking = parts.askBridge({ ask: "sources", committed: status.sources });
+  const asking = deps.askBridge({ ask: "sources", committed: status.sources });
   const sources = (await asking.catch(() => status.sources)) as Status["sources"];
   // So that a crash does not take back a delivery that has been shown. The disk may be full.
   await shipper.checkpoint().catch(() => undefined);
@@ -27,18 +27,16 @@ async function answer(shipper: Shipper, parts: ShippingParts, request: unknown):
 
 async function answerGroup(
   shipper: Shipper,
-  parts: ShippingParts,
+  deps: ShipperDeps,
   request: unknown,
 ): Promise<unknown> {
   const asked = commandSchema.parse(request);
   const name = asked.command === "bridge" ? asked.request.ask : asked.command;
-  if (["status", "survey", "ready"].includes(name)) return answer(shipper, parts, request);
-  throw new Error(
-    `the group may only read ${parts.config.shipper.data_dir}: run this as its owner`,
-  );
+  if (["status", "survey", "ready"].includes(name)) return answer(shipper, deps, request);
+  throw new Error(`the group may only read ${deps.config.shipper.data_dir}: run this as its owner`);
 }
 
-async function share({ config, runtime }: ShippingParts): Promise<void> {
+async function share({ config, runtime }: ShipperDeps): Promise<void> {
   const { data_dir: dir, group } = config.shipper;
   if (group === undefined) return;
   const about = (message: string): string =>
@@ -54,9 +52,9 @@ async function share({ config, runtime }: ShippingParts): Promise<void> {
 }
 
 /** Runs a Shipper in this process, with its Destinations and the folder's control socket. */
-export async function hostShipper(parts: ShippingParts): Promise<HostedShipper> {
-  const { config, runtime } = parts;
-  const shipper = await Shipper.open(parts);
+export async function hostShipper(deps: ShipperDeps): Promise<HostedShipper> {
+  const { config, runtime } = deps;
+  const shipper = await Shipper.open(deps);
   const nodes = shipper.destinations.map((node) => node.lifecycle);
   const servers: (() => Promise<void>)[] = [];
   const stop = async (): Promise<void> => {
@@ -67,7 +65,7 @@ export async function hostShipper(parts: ShippingParts): Promise<HostedShipper> 
     await shipper.close();
   };
   try {
-    await share(parts);
+    await share(deps);
     for (const node of nodes) await node.go("configure");
     for (const node of nodes) await node.go("activate");
   } catch (error) {
@@ -76,19 +74,19 @@ export async function hostShipper(parts: ShippingParts): Promise<HostedShipper> 
   }
   try {
     const dir = config.shipper.data_dir;
-    servers.push(await serveControl(dir, (ask) => answer(shipper, parts, ask)));
+    servers.push(await serveControl(dir, (ask) => answer(shipper, deps, ask)));
     if (closedModeOf(dir) === SHARED_MODE) {
-      servers.push(await serveControl(dir, (ask) => answerGroup(shipper, parts, ask), true));
+      servers.push(await serveControl(dir, (ask) => answerGroup(shipper, deps, ask), true));
     }
   } catch (error) {
     const outcome = "until it stops, commands can only read the data folder";
     runtime.log.warn({}, `cannot serve the control socket: ${messageOf(error)}; ${outcome}`);
   }
-  parts.refusing(undefined);
+  deps.refusing(undefined);
   return {
     shipper,
     append: (batch) => shipper.append(batch),
-    hurry: () => shipper.hurry(),
+    flush: () => shipper.flush(),
     confirmed: (keys, signal) => shipper.confirmed(keys, signal),
     positionsOf: (source) => shipper.positionsOf(source),
     storeSchema: (schema) => shipper.storeSchema(schema),

@@ -4,7 +4,7 @@ import type { Status } from "../../record/ledger.js";
 import type { LifecycleCommand } from "../../record/lifecycle.js";
 import type { JsonValue, Schema } from "../../record/record.js";
 import type { RoutedBatch } from "../../record/routed.js";
-import type { Holding, LogMark } from "../../storage/ledger/holds.js";
+import type { HoldState, LogMark } from "../../storage/ledger/holds.js";
 import type { Runtime } from "../runtime.js";
 
 /** What the Sources need. */
@@ -12,13 +12,13 @@ export interface ShipperPort {
   /** Resolves to true after fsync, and to false when its Records were given up for lack of space. */
   append(batch: RoutedBatch): Promise<boolean>;
   /** Someone waits for what has been appended. */
-  hurry(): void;
+  flush(): void;
   /** Resolves to true when these Destinations are past all that the log has now. */
   confirmed(keys: readonly string[], signal: AbortSignal): Promise<boolean>;
   positionsOf(source: string): Promise<Record<string, JsonValue>>;
   storeSchema(schema: Schema): Promise<void>;
   /** Keeps the log from the mark on, until a lane needs the room or the Source is removed. */
-  holdLog(source: string, mark: LogMark): Promise<Holding>;
+  holdLog(source: string, mark: LogMark): Promise<HoldState>;
   /** By Destination id: its name in a Route. */
   destinationKeys(): Promise<Record<string, string>>;
 }
@@ -52,7 +52,7 @@ export interface Readiness {
   readonly cause?: string;
 }
 
-export interface ShippingParts {
+export interface ShipperDeps {
   readonly config: Config;
   readonly runtime: Runtime;
   /** Aborts when a stop has taken too long. */

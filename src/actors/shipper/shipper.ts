@@ -5,48 +5,50 @@ import type { Status } from "../../record/ledger.js";
 import type { JsonValue, Schema } from "../../record/record.js";
 import type { Hop, RoutedBatch } from "../../record/routed.js";
 import { FolderWriter } from "../../storage/folder-writer.js";
-import type { Account } from "../../storage/ledger/destination-state.js";
-import { type Holding, keepHoldsOf, type LogMark, moveHolds } from "../../storage/ledger/holds.js";
+import type { DestinationState } from "../../storage/ledger/destination-state.js";
+import {
+  type HoldState,
+  keepHoldsOf,
+  type LogMark,
+  moveHolds,
+} from "../../storage/ledger/holds.js";
 import type { ChannelReader } from "../../storage/log/channel-text.js";
-import { Turns } from "../../support/mutex.js";
-import { Wakeup } from "../../support/notifier.js";
+import { Mutex } from "../../support/mutex.js";
+import { Notifier } from "../../support/notifier.js";
 import { type Command, execute } from "./commands.js";
-import { Upkeep } from "./commit/checkpointer.js";
+import { Checkpointer } from "./commit/checkpointer.js";
 import { Committer } from "./commit/committer.js";
-import { batchBytesOf, Room } from "./commit/disk-quota.js";
-import { DestinationNode, type DestinationSite } from "./deliver/destination-node.js";
-import type { ShipperPort, ShippingParts } from "./port.js";
+import { batchBytesOf, DiskQuota } from "./commit/disk-quota.js";
+import { type DestinationDeps, DestinationNode } from "./deliver/destination-node.js";
+import type { ShipperDeps, ShipperPort } from "./port.js";
 
 /** Owns the log, acknowledges after fsync, and delivers. */
 export class Shipper implements ShipperPort {
   readonly destinations: readonly DestinationNode[];
   readonly #writer: FolderWriter;
-  readonly #room: Room;
+  readonly #quota: DiskQuota;
   readonly #committer: Committer;
-  readonly #upkeep: Upkeep;
+  readonly #checkpointer: Checkpointer;
   readonly #deadline: AbortSignal;
   readonly #laneIds: readonly string[];
-  readonly #progress = new Wakeup();
-  readonly #commands = new Turns();
+  readonly #progress = new Notifier();
+  readonly #commands = new Mutex();
   #awaiters = 0;
 
-  private constructor(
-    writer: FolderWriter,
-    { config, deadline, runtime, refusing }: ShippingParts,
-  ) {
+  private constructor(writer: FolderWriter, { config, deadline, runtime, refusing }: ShipperDeps) {
     const datasets = datasetsById(config.datasets);
     const settings = config.shipper;
-    const isWorking = (account: Account): boolean => this.#nodeOf(account)?.working ?? false;
-    const room = new Room(writer, settings, runtime, {
+    const isWorking = (state: DestinationState): boolean => this.#nodeOf(state)?.working ?? false;
+    const quota = new DiskQuota(writer, settings, runtime, {
       isWorking,
       reusableBytes: () => this.destinations.reduce((sum, node) => sum + node.reusableBytes, 0),
     });
     this.#writer = writer;
-    this.#room = room;
+    this.#quota = quota;
     this.#deadline = deadline;
     this.#laneIds = [...settings.lanes.map(({ id }) => id), CAPTURES_LANE];
-    this.#upkeep = new Upkeep(writer, settings, runtime);
-    this.#committer = new Committer(writer, room, runtime, {
+    this.#checkpointer = new Checkpointer(writer, settings, runtime);
+    this.#committer = new Committer(writer, quota, runtime, {
       intervalMs: settings.commit_interval,
       batchBytes: batchBytesOf(settings),
       isWorking,
@@ -55,19 +57,19 @@ export class Shipper implements ShipperPort {
     });
     const changed = (): void => this.#changed();
     const isAwaited = (): boolean => this.#awaiters > 0;
-    const site: DestinationSite = { config, writer, room, datasets, deadline, changed, isAwaited };
+    const deps: DestinationDeps = { config, writer, quota, datasets, deadline, changed, isAwaited };
     this.destinations = config.destinations.map((entry) => {
-      const account = writer.books.accountNamed(entry.id) as Account;
-      return new DestinationNode(entry, account, site, runtime);
+      const state = writer.ledger.destinationNamed(entry.id) as DestinationState;
+      return new DestinationNode(entry, state, deps, runtime);
     });
-    this.#upkeep.changed();
+    this.#checkpointer.changed();
   }
 
-  static async open(parts: ShippingParts): Promise<Shipper> {
-    const { config, runtime } = parts;
+  static async open(deps: ShipperDeps): Promise<Shipper> {
+    const { config, runtime } = deps;
     const writer = await FolderWriter.open(config.shipper.data_dir, runtime);
     try {
-      writer.books.nameDestinations(config.destinations);
+      writer.ledger.nameDestinations(config.destinations);
       // The log names Destinations by key, so the keys go to disk first.
       await writer.checkpointBoth();
     } catch (error) {
@@ -78,24 +80,24 @@ export class Shipper implements ShipperPort {
       const outcome = "the Ledger is rebuilt from the log, and some Records may be sent again";
       runtime.log.error({ dir: writer.folder.dir }, `both checkpoints are lost; ${outcome}`);
     }
-    for (const [id, { removed, pending }] of Object.entries(writer.books.status().destinations)) {
+    for (const [id, { removed, pending }] of Object.entries(writer.ledger.status().destinations)) {
       if (!removed || pending === 0) continue;
       const remedy = `take them over with renamed_from, or drop them with: buffer forget ${id}`;
       runtime.log.warn({ destination: id }, `removed, with ${pending} Records pending; ${remedy}`);
     }
-    return new Shipper(writer, parts);
+    return new Shipper(writer, deps);
   }
 
   append(batch: RoutedBatch): Promise<boolean> {
     return this.#committer.append(batch);
   }
 
-  hurry(): void {
-    this.#committer.hurry();
+  flush(): void {
+    this.#committer.flush();
   }
 
   async positionsOf(source: string): Promise<Record<string, JsonValue>> {
-    return Object.fromEntries(this.#writer.books.source(source).positions);
+    return Object.fromEntries(this.#writer.ledger.source(source).positions);
   }
 
   storeSchema(schema: Schema): Promise<void> {
@@ -107,23 +109,23 @@ export class Shipper implements ShipperPort {
   }
 
   async nameSources(ids: readonly string[]): Promise<void> {
-    this.#writer.books.nameSources(ids);
-    keepHoldsOf(this.#writer.books, ids);
-    this.#upkeep.changed();
+    this.#writer.ledger.nameSources(ids);
+    keepHoldsOf(this.#writer.ledger, ids);
+    this.#checkpointer.changed();
   }
 
-  async holdLog(source: string, mark: LogMark): Promise<Holding> {
-    const { books } = this.#writer;
-    const holdsBefore = books.holds.size;
-    const holding = moveHolds(books, source, this.#laneIds, mark);
-    this.#upkeep.changed();
+  async holdLog(source: string, mark: LogMark): Promise<HoldState> {
+    const { ledger } = this.#writer;
+    const holdsBefore = ledger.holds.size;
+    const holding = moveHolds(ledger, source, this.#laneIds, mark);
+    this.#checkpointer.changed();
     // A move that a crash takes back only keeps more. On a full disk, the upkeep tries again.
-    if (books.holds.size > holdsBefore) await this.#writer.checkpoint().catch(() => undefined);
+    if (ledger.holds.size > holdsBefore) await this.#writer.checkpoint().catch(() => undefined);
     return holding;
   }
 
   hasStored(hop: Hop): boolean {
-    return this.#writer.books.hasStored(hop);
+    return this.#writer.ledger.hasStored(hop);
   }
 
   /** The Bridge of the streams that start so has left: none of them waits for room in vain. */
@@ -132,17 +134,17 @@ export class Shipper implements ShipperPort {
   }
 
   async destinationKeys(): Promise<Record<string, string>> {
-    return Object.fromEntries(this.destinations.map(({ account }) => [account.id, account.key]));
+    return Object.fromEntries(this.destinations.map(({ state }) => [state.id, state.key]));
   }
 
   status(): Status {
     const { destinations, lanes, ...rest } = this.#writer.folder.status();
     const { blocked, diskFault } = this.#committer;
     const healthy = this.destinations.map((node) => {
-      return [node.account.id, { ...destinations[node.account.id], ...node.health() }];
+      return [node.state.id, { ...destinations[node.state.id], ...node.health() }];
     });
     const laneStatus = Object.entries(lanes).map(([id, lane]) => {
-      const skipping = this.#room.whySkipped(this.#writer.books.lane(id));
+      const skipping = this.#quota.whySkipped(this.#writer.ledger.lane(id));
       return [id, { ...lane, blocked: diskFault ?? blocked.get(id) ?? skipping }];
     });
     return {
@@ -158,15 +160,15 @@ export class Shipper implements ShipperPort {
   }
 
   command(asked: Command): Promise<unknown> {
-    const work = (): Promise<unknown> => execute(this.#writer, this.#room, asked);
-    return this.#commands.take(work).finally(() => this.#committed());
+    const work = (): Promise<unknown> => execute(this.#writer, this.#quota, asked);
+    return this.#commands.runExclusive(work).finally(() => this.#committed());
   }
 
   /** Resolves when no configured Destination has a Record pending, or the signal aborts. */
   async delivered(signal: AbortSignal): Promise<void> {
-    const { books } = this.#writer;
-    const caughtUp = ({ account }: DestinationNode): boolean =>
-      books.lanes.every((lane) => account.pendingIn(lane) === 0);
+    const { ledger } = this.#writer;
+    const caughtUp = ({ state }: DestinationNode): boolean =>
+      ledger.lanes.every((lane) => state.pendingIn(lane) === 0);
     this.#awaiters++;
     for (const node of this.destinations) node.recordsArrived();
     await this.#progress.until(() => this.destinations.every(caughtUp), signal);
@@ -174,11 +176,11 @@ export class Shipper implements ShipperPort {
   }
 
   async confirmed(keys: readonly string[], signal: AbortSignal): Promise<boolean> {
-    const nodes = this.destinations.filter(({ account }) => keys.includes(account.key));
-    const marks = nodes.flatMap(({ account }) =>
-      this.#writer.books.lanes.map(({ id, routed }) => {
-        const end = countOf(routed, account.key);
-        return (): boolean => account.cursor(id).consumed >= end;
+    const nodes = this.destinations.filter(({ state }) => keys.includes(state.key));
+    const marks = nodes.flatMap(({ state }) =>
+      this.#writer.ledger.lanes.map(({ id, routed }) => {
+        const end = countOf(routed, state.key);
+        return (): boolean => state.cursor(id).consumed >= end;
       }),
     );
     const arePassed = (): boolean => marks.every((isPassed) => isPassed());
@@ -198,12 +200,12 @@ export class Shipper implements ShipperPort {
   }
 
   async close(): Promise<void> {
-    await this.#upkeep.close();
+    await this.#checkpointer.close();
     await this.#writer.close();
   }
 
-  #nodeOf(account: Account): DestinationNode | undefined {
-    return this.destinations.find((node) => node.account === account);
+  #nodeOf(state: DestinationState): DestinationNode | undefined {
+    return this.destinations.find((node) => node.state === state);
   }
 
   #committed(): void {
@@ -212,7 +214,7 @@ export class Shipper implements ShipperPort {
   }
 
   #changed(): void {
-    this.#upkeep.changed();
+    this.#checkpointer.changed();
     this.#committer.reconsider();
     this.#progress.notify();
   }

@@ -13,10 +13,10 @@ import { isIntentName, type NewIntent, stampNow } from "../../storage/intents/in
 import { IntentQueue } from "../../storage/intents/queue.js";
 import { sleep } from "../../support/clock.js";
 import { messageOf } from "../../support/errors.js";
-import { LossLog } from "../../support/log-limiter.js";
+import { LogLimiter } from "../../support/log-limiter.js";
 import { OutageLog } from "../../support/outage-log.js";
-import { insist } from "../../support/retry.js";
-import type { BridgeService, ServiceParts } from "../bridge/service.js";
+import { retry } from "../../support/retry.js";
+import type { BridgeService, ServiceDeps } from "../bridge/service.js";
 import { ManagedNode } from "../managed-node.js";
 import { type CustomKey, customKeysOf } from "../measurements/enrichment.js";
 import { superviseOwnChild } from "../processes/own-child.js";
@@ -47,25 +47,25 @@ function dataOf({ channel, payload }: RoutedRecord): unknown {
 export class FilesService implements BridgeService {
   readonly lifecycle: ManagedNode;
   readonly entries: readonly SourceEntry[];
-  readonly #parts: ServiceParts;
+  readonly #deps: ServiceDeps;
   readonly #runtime: Runtime;
   readonly #plan: FilesPlan;
   readonly #queue: IntentQueue;
   readonly #outage: OutageLog;
-  readonly #losses: LossLog;
+  readonly #losses: LogLimiter;
   readonly #listings = new WeakMap<Channel, readonly FilesDestination[]>();
   #customKeys: readonly CustomKey[] = [];
   #uploader: SupervisedProcess | undefined;
 
-  constructor(parts: ServiceParts) {
-    const runtime = runtimeAt(parts.runtime, "files");
-    const plan = planOf(parts.config, parts.config.files as FileSettings);
-    this.#parts = parts;
+  constructor(deps: ServiceDeps) {
+    const runtime = runtimeAt(deps.runtime, "files");
+    const plan = planOf(deps.config, deps.config.files as FileSettings);
+    this.#deps = deps;
     this.#runtime = runtime;
     this.#plan = plan;
     this.#queue = new IntentQueue(runtime.disk, plan.dataDir);
     this.#outage = new OutageLog(runtime.log, runtime.clock, "queue Files for upload");
-    this.#losses = new LossLog(runtime.log, runtime.clock);
+    this.#losses = new LogLimiter(runtime.log, runtime.clock);
     const definition: SourceDefinition = {
       role: "source",
       kind: UPLOADER_SOURCE,
@@ -74,12 +74,12 @@ export class FilesService implements BridgeService {
     this.entries = [{ id: UPLOADER_SOURCE, path: ["uploader"], definition, config: undefined }];
     this.lifecycle = new ManagedNode(runtime, {
       configure: async () => {
-        this.#customKeys = await customKeysOf(parts.config, runtime);
+        this.#customKeys = await customKeysOf(deps.config, runtime);
         await this.#queue.open();
         await this.#readmit();
       },
       activate: () => this.#startUploader(),
-      deactivate: async () => this.#uploader?.stop(parts.deadline),
+      deactivate: async () => this.#uploader?.stop(deps.deadline),
     });
   }
 
@@ -126,7 +126,7 @@ export class FilesService implements BridgeService {
 
   /** A full disk holds the batch back, as it does in the log. */
   async #enqueue(source: string, records: readonly RoutedRecord[]): Promise<void> {
-    const { config, deadline } = this.#parts;
+    const { config, deadline } = this.#deps;
     const isFinished = config.sources.some(
       ({ id, definition }) => id === source && definition.kind === "directory",
     );
@@ -136,8 +136,8 @@ export class FilesService implements BridgeService {
       if (intent) intents.push(intent);
     }
     if (intents.length === 0) return;
-    const insisting = { outage: this.#outage, clock: this.#runtime.clock, signal: deadline };
-    await insist(() => this.#queue.add(intents), insisting).catch((error) => {
+    const retryOptions = { outage: this.#outage, clock: this.#runtime.clock, signal: deadline };
+    await retry(() => this.#queue.add(intents), retryOptions).catch((error) => {
       throw new Error(`cannot queue Files: ${messageOf(error)}`);
     });
   }
@@ -148,7 +148,7 @@ export class FilesService implements BridgeService {
     try {
       data = dataOf(record);
     } catch (error) {
-      this.#losses.note({ topic }, `cannot look for Files in a Record: ${messageOf(error)}`);
+      this.#losses.warn({ topic }, `cannot look for Files in a Record: ${messageOf(error)}`);
       return undefined;
     }
     const naming = {
@@ -170,7 +170,7 @@ export class FilesService implements BridgeService {
         name: "the Uploader",
         args: ["uploader"],
         briefing: this.#plan,
-        silenceMs: this.#parts.config.shipper.heartbeat_timeout,
+        silenceMs: this.#deps.config.shipper.heartbeat_timeout,
         exited({ failure }): boolean {
           if (failure) log.error({}, `the Uploader has failed: ${failure.message}`);
           return false;

@@ -18,7 +18,7 @@ import {
   NO_FILES,
   type StoredCounts,
 } from "../../storage/intents/status.js";
-import { Turns } from "../../support/mutex.js";
+import { Mutex } from "../../support/mutex.js";
 import { STATUS_SOCKET } from "./plan.js";
 
 /** Each status is a hop of its own, so one that is sent again after a kill is known as such. */
@@ -51,13 +51,13 @@ function withRecord(counts: StoredCounts, { channel, payload }: RawRecord): Stor
 /** The counts are positions, in one commit with the Records. A copy lets any process read them. */
 export function createStatusSource(dataDir: string, disk: Disk, context: SourceContext): Source {
   const path = join(dataDir, UPLOADS_FOLDER, COUNTS_FILE);
-  const copying = new Turns();
+  const copying = new Mutex();
   let counts = countsSchema.safeParse(context.positions().counts).data ?? NO_FILES;
   let committed = counts;
   let copied = NO_FILES;
   let server: ForwardServer | undefined;
   const copy = (): Promise<void> =>
-    copying.take(async () => {
+    copying.runExclusive(async () => {
       if (copied === committed) return;
       copied = committed;
       // The next status, or the next start, writes it again.

@@ -4,7 +4,7 @@ import type { MockMessage } from "../../fleet/mock/mock-fleet.js";
 import { Cluster } from "../../plugins/destinations/kafka/connection.js";
 import { Producer, requestFrom } from "../../plugins/destinations/kafka/producer.js";
 import { OutageLog } from "../../support/outage-log.js";
-import { insist } from "../../support/retry.js";
+import { retry } from "../../support/retry.js";
 
 const REQUEST_BYTES: number = 512 * 1024;
 
@@ -45,7 +45,7 @@ export async function kafkaOutlet(
     }
   };
   const connected = (work: Work): Promise<boolean> =>
-    insist(() => attempt(work), { outage, clock, signal });
+    retry(() => attempt(work), { outage, clock, signal });
   // The robots start once there is a broker, so that their readings are not late.
   await connected(async () => undefined);
   return {

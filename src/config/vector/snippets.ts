@@ -93,7 +93,7 @@ function inputsOf(component: Table): string[] {
   return [component.inputs ?? []].flat().map(String);
 }
 
-class Merger {
+class SnippetMerger {
   readonly filled: string[] = [];
   readonly topics: string[] = [];
   readonly merged: Table = Object.create(null);
@@ -190,7 +190,7 @@ export async function mergeSnippets(
   routes: Routes,
   faults: Fault[],
 ): Promise<Merged> {
-  const merger = new Merger(config, routes);
+  const merger = new SnippetMerger(config, routes);
   for (const [index, given] of config.shipper.vector.snippets.entries()) {
     const path = ["shipper", "vector", "snippets", index];
     const report = (message: string): unknown => faults.push({ path, message });

@@ -5,8 +5,8 @@ import { RECORDS_TABLE } from "../../plugins/destinations/sql-layout.js";
 import { isStore } from "../../plugins/destinations/sqlite/tables.js";
 import { hasTable, openSqliteToRead, type Sqlite } from "../../storage/sqlite.js";
 import type { Clock } from "../../support/clock.js";
-import { Turns } from "../../support/mutex.js";
-import { Refusal } from "../http/reply.js";
+import { Mutex } from "../../support/mutex.js";
+import { HttpError } from "../http/reply.js";
 import type { Sample } from "./sample.js";
 import { type Range, StoredTopic } from "./stored-topic.js";
 
@@ -30,7 +30,7 @@ interface Spread {
 }
 
 /** One look into the store. */
-export class Visit {
+export class StoreReader {
   readonly #database: Sqlite;
   readonly #clock: Clock;
   #sliceBeganMs: number;
@@ -117,7 +117,7 @@ export class Visit {
 export class History {
   readonly #path: string | undefined;
   readonly #clock: Clock;
-  readonly #turns = new Turns();
+  readonly #mutex = new Mutex();
   #waiting = 0;
 
   constructor(path: string | undefined, clock: Clock) {
@@ -126,18 +126,22 @@ export class History {
   }
 
   /** One at a time. Undefined while there is no store. */
-  async visit<Value>(work: (visit: Visit) => Promise<Value> | Value): Promise<Value | undefined> {
+  async visit<Value>(
+    work: (visit: StoreReader) => Promise<Value> | Value,
+  ): Promise<Value | undefined> {
     if (this.#waiting >= WAITING_MAX)
-      throw new Refusal(503, "too many requests wait for the store");
+      throw new HttpError(503, "too many requests wait for the store");
     this.#waiting++;
-    return this.#turns.take(() => this.#open(work)).finally(() => this.#waiting--);
+    return this.#mutex.runExclusive(() => this.#open(work)).finally(() => this.#waiting--);
   }
 
-  async #open<Value>(work: (visit: Visit) => Promise<Value> | Value): Promise<Value | undefined> {
+  async #open<Value>(
+    work: (visit: StoreReader) => Promise<Value> | Value,
+  ): Promise<Value | undefined> {
     if (this.#path === undefined || !existsSync(this.#path)) return undefined;
     const database = openSqliteToRead(this.#path, 50);
     try {
-      return isStore(database) ? await work(new Visit(database, this.#clock)) : undefined;
+      return isStore(database) ? await work(new StoreReader(database, this.#clock)) : undefined;
     } finally {
       database.close();
     }

@@ -1,7 +1,7 @@
 import type { RoutedRecord } from "../../record/routed.js";
 
 /** The last few of the Records that came since it was emptied. */
-export class Intake {
+export class RecentRecords {
   readonly #size: number;
   #records: RoutedRecord[] = [];
   #came = 0;

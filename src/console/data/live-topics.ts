@@ -6,7 +6,7 @@
 import type { RoutedChannel, RoutedRecord } from "../../record/routed.js";
 import type { Clock } from "../../support/clock.js";
 import { Rate } from "../rate.js";
-import { Intake } from "./intake.js";
+import { RecentRecords } from "./intake.js";
 import { DECODED_BYTES_MAX, type Sample, sampleOf } from "./sample.js";
 
 /** Topics and origins are the senders' to choose. This is enough for 1,000 robots with several. */
@@ -25,9 +25,9 @@ const WATCH_INTAKE = 64;
 const FLEET_INTAKE_MAX = 4096;
 
 /** The latest Records of a topic that someone looks at. */
-class Watch {
+class TopicSubscription {
   readonly samples: Sample[] = [];
-  readonly intake = new Intake(WATCH_INTAKE);
+  readonly intake = new RecentRecords(WATCH_INTAKE);
   untilMs = 0;
   #bytes = 0;
 
@@ -54,14 +54,14 @@ interface LiveTopic {
   type: string | null;
   fresh?: RoutedRecord;
   last?: Sample;
-  watch?: Watch;
+  watch?: TopicSubscription;
 }
 
 interface Sender {
   readonly topic: LiveTopic;
   fresh?: RoutedRecord;
   /** Only while it speaks for several robots. */
-  intake?: Intake;
+  intake?: RecentRecords;
 }
 
 export class LiveTopics {
@@ -70,7 +70,7 @@ export class LiveTopics {
   readonly #clock: Clock;
   readonly #byChannel = new WeakMap<RoutedChannel, Sender | null>();
   readonly #senders: Sender[] = [];
-  readonly #watches = new Map<string, Watch>();
+  readonly #watches = new Map<string, TopicSubscription>();
 
   constructor(clock: Clock) {
     this.#clock = clock;
@@ -106,7 +106,7 @@ export class LiveTopics {
     }
     // Twice as many as there are robots, so that it also finds those that it does not know yet.
     const share = Math.ceil(Math.min(FLEET_INTAKE_MAX, Math.max(64, 2 * robots)) / fleets.length);
-    for (const sender of fleets) sender.intake = new Intake(share);
+    for (const sender of fleets) sender.intake = new RecentRecords(share);
     for (const topic of this.topics.values()) {
       if (!topic.fresh) continue;
       topic.last = sampleOf(topic.fresh, LAST_BYTES_MAX);
@@ -124,7 +124,7 @@ export class LiveTopics {
   /** The topic's latest Records, oldest first. Asking makes more of them be kept for a while. */
   recent(name: string): readonly Sample[] {
     const last = this.topics.get(name)?.last;
-    const watch = this.#watches.get(name) ?? new Watch();
+    const watch = this.#watches.get(name) ?? new TopicSubscription();
     watch.untilMs = this.#clock.monotonicMs() + WATCH_MS;
     this.#setWatch(name, watch);
     const [oldest = name] = this.#watches.keys();
@@ -132,7 +132,7 @@ export class LiveTopics {
     return watch.samples.length === 0 && last ? [last] : watch.samples;
   }
 
-  #setWatch(name: string, watch: Watch | undefined): void {
+  #setWatch(name: string, watch: TopicSubscription | undefined): void {
     this.#watches.delete(name);
     if (watch) this.#watches.set(name, watch);
     const topic = this.topics.get(name);

@@ -8,10 +8,10 @@ const ACTORS_MAX = 200;
 
 /** An Alert's state is in the fleet store. These actors follow it there, for the inspector. */
 export class AlertActors {
-  readonly #runtime: Pick<Runtime, "clock" | "roster">;
+  readonly #runtime: Pick<Runtime, "clock" | "registry">;
   readonly #actors = new Map<number, Actor<typeof alertMachine>>();
 
-  constructor(runtime: Pick<Runtime, "clock" | "roster">) {
+  constructor(runtime: Pick<Runtime, "clock" | "registry">) {
     this.#runtime = runtime;
   }
 

@@ -3,12 +3,12 @@ import type { Alert as AlertRow } from "../../record/alert.js";
 import { AlertRefusal } from "../../storage/alerts/types.js";
 import type { Alert, AlertDetail, AlertList } from "../api.js";
 import type { TopicsView } from "../data/view.js";
-import { Refusal } from "../http/reply.js";
+import { HttpError } from "../http/reply.js";
 import type { AlertActors } from "./alert-actors.js";
 import { type CaptureFile, findCapture } from "./capture-file.js";
-import type { FleetParts, RobotsView } from "./robots.js";
+import type { FleetDeps, RobotsView } from "./robots.js";
 import { seriesAround } from "./series-around.js";
-import { Watched } from "./watched.js";
+import { PolledRows } from "./watched.js";
 
 const UNRESOLVED_MAX = 5000;
 const RESOLVED_MAX = 100;
@@ -16,7 +16,7 @@ const RESOLVED_MAX = 100;
 /** An Alert's plots reach this far to either side of its opening. */
 const AROUND_MS = 60_000;
 
-export interface AlertParts extends FleetParts {
+export interface AlertDeps extends FleetDeps {
   readonly dataDir: string;
   readonly robots: RobotsView;
   readonly data: TopicsView;
@@ -45,17 +45,17 @@ function alertOf(row: AlertRow): Alert {
 
 function numberOf(id: string): number {
   if (/^\d{1,15}$/.test(id)) return Number(id);
-  throw new Refusal(404, "there is no such Alert: an id is a whole number");
+  throw new HttpError(404, "there is no such Alert: an id is a whole number");
 }
 
 export class AlertsView {
-  readonly #parts: AlertParts;
-  readonly #rows: Watched<AlertRow>;
+  readonly #deps: AlertDeps;
+  readonly #rows: PolledRows<AlertRow>;
 
-  constructor(parts: AlertParts) {
-    const { store, runtime, mask, actors } = parts;
-    this.#parts = parts;
-    this.#rows = new Watched(runtime.clock, mask, async () => {
+  constructor(deps: AlertDeps) {
+    const { store, runtime, mask, actors } = deps;
+    this.#deps = deps;
+    this.#rows = new PolledRows(runtime.clock, mask, async () => {
       const unresolved = await store.alerts({ status: "unresolved", limit: UNRESOLVED_MAX });
       const resolved = await store.alerts({ status: "resolved", limit: RESOLVED_MAX });
       // One that was resolved between the two reads is in both.
@@ -72,12 +72,12 @@ export class AlertsView {
   }
 
   async change(id: string, action: "acknowledge" | "resolve"): Promise<Alert> {
-    const { store, runtime } = this.#parts;
+    const { store, runtime } = this.#deps;
     try {
       return alertOf(await store[action](numberOf(id), runtime.clock.wallNs()));
     } catch (error) {
       if (!(error instanceof AlertRefusal)) throw error;
-      throw new Refusal(error.reason === "unknown" ? 404 : 409, error.message);
+      throw new HttpError(error.reason === "unknown" ? 404 : 409, error.message);
     } finally {
       this.#rows.forget();
     }
@@ -87,9 +87,9 @@ export class AlertsView {
     const row = await this.#row(id);
     const alert = alertOf(row);
     const window = { from_ms: alert.created_ms - AROUND_MS, to_ms: alert.created_ms + AROUND_MS };
-    const track = await this.#parts.robots.trackOf(alert.robot_id);
-    const series = await seriesAround({ alert, window, track }, this.#parts);
-    const file = row.file === null ? undefined : await findCapture(this.#parts.dataDir, row.file);
+    const track = await this.#deps.robots.trackOf(alert.robot_id);
+    const series = await seriesAround({ alert, window, track }, this.#deps);
+    const file = row.file === null ? undefined : await findCapture(this.#deps.dataDir, row.file);
     const url = file ? `/api/alerts/${alert.id}/capture` : null;
     return {
       alert,
@@ -102,14 +102,14 @@ export class AlertsView {
 
   async capture(id: string): Promise<CaptureFile> {
     const { file } = await this.#row(id);
-    const found = file === null ? undefined : await findCapture(this.#parts.dataDir, file);
-    if (!found) throw new Refusal(404, `Alert ${id} has no capture in this data folder`);
+    const found = file === null ? undefined : await findCapture(this.#deps.dataDir, file);
+    if (!found) throw new HttpError(404, `Alert ${id} has no capture in this data folder`);
     return found;
   }
 
   async #row(id: string): Promise<AlertRow> {
-    const row = await this.#parts.store.alert(numberOf(id));
-    if (!row) throw new Refusal(404, `there is no Alert ${id}`);
+    const row = await this.#deps.store.alert(numberOf(id));
+    if (!row) throw new HttpError(404, `there is no Alert ${id}`);
     return row;
   }
 }

@@ -1,14 +1,14 @@
-import { Channels } from "../../actors/rules/channels.js";
+import { RuleChannels } from "../../actors/rules/channels.js";
 import { Faults } from "../../actors/rules/faults.js";
 import type { Runtime } from "../../actors/runtime.js";
 import type { Config } from "../../config/model.js";
-import type { WatchSettings } from "../../config/rule-engine.js";
+import type { RuleEngineSettings } from "../../config/rule-engine.js";
 import type { RoutedChannel } from "../../record/routed.js";
 
 /** The robot whose odometry it is, where the message does not say. */
 export type OwnerOf = (topic: string, origin: string) => string;
 
-const NO_FLEET: WatchSettings = { rules: [], robots: [], publishes: false };
+const NO_FLEET: RuleEngineSettings = { rules: [], robots: [], publishes: false };
 
 const CACHED_MAX = 16_384;
 
@@ -24,7 +24,7 @@ export function owners(
       return isNamed || isRegistered(namespace) ? namespace : origin;
     };
   }
-  const channels = new Channels(config, config.watch ?? NO_FLEET, new Faults(runtime));
+  const channels = new RuleChannels(config, config.ruleEngine ?? NO_FLEET, new Faults(runtime));
   const known = new Map<string, string>();
   return (topic, origin) => {
     const key = JSON.stringify([topic, origin]);

@@ -9,10 +9,10 @@ import type { FleetUpdate, Robot } from "../api.js";
 import type { History } from "../data/history.js";
 import { colorOf } from "./color.js";
 import { owners } from "./owners.js";
-import { type Track, Tracks, trailPointsFor } from "./tracks.js";
-import { Watched } from "./watched.js";
+import { RobotTracks, type Track, trailPointsFor } from "./tracks.js";
+import { PolledRows } from "./watched.js";
 
-export interface FleetParts {
+export interface FleetDeps {
   /** A data folder alone has none. */
   readonly config?: Config;
   readonly store: FleetStore;
@@ -30,21 +30,21 @@ interface Told {
 
 /** The registry's robots, with the poses that pass the engine or lie in its store. */
 export class RobotsView {
-  readonly #parts: FleetParts;
-  readonly #rows: Watched<RobotRow>;
-  readonly #live: Tracks;
-  readonly #stored: Tracks;
+  readonly #deps: FleetDeps;
+  readonly #rows: PolledRows<RobotRow>;
+  readonly #live: RobotTracks;
+  readonly #stored: RobotTracks;
   readonly #listed: ReadonlyMap<string, { readonly model?: string; readonly color?: string }>;
   #registered: ReadonlyMap<string, RobotRow> = new Map();
   #recalled: Promise<unknown> | undefined;
 
-  constructor(parts: FleetParts) {
-    this.#parts = parts;
-    this.#rows = new Watched(parts.runtime.clock, parts.mask, () => parts.store.robots());
-    this.#listed = new Map(parts.config?.watch?.robots.map((robot) => [robot.id, robot]));
-    const ownerOf = owners(parts, (id) => this.#registered.has(id));
-    this.#live = new Tracks(ownerOf);
-    this.#stored = new Tracks(ownerOf);
+  constructor(deps: FleetDeps) {
+    this.#deps = deps;
+    this.#rows = new PolledRows(deps.runtime.clock, deps.mask, () => deps.store.robots());
+    this.#listed = new Map(deps.config?.ruleEngine?.robots.map((robot) => [robot.id, robot]));
+    const ownerOf = owners(deps, (id) => this.#registered.has(id));
+    this.#live = new RobotTracks(ownerOf);
+    this.#stored = new RobotTracks(ownerOf);
   }
 
   get size(): number {
@@ -67,7 +67,7 @@ export class RobotsView {
     let isFirst = true;
     return async () => {
       const error = await this.#refresh();
-      const now_ms = Math.round(millisOf(this.#parts.runtime.clock.wallNs()));
+      const now_ms = Math.round(millisOf(this.#deps.runtime.clock.wallNs()));
       const known = [this.#listed, this.#registered, this.#live.byRobot, this.#stored.byRobot];
       const ids = new Set(known.flatMap((robots) => [...robots.keys()]));
       // Another track's trail does not go on from the one that the client has.
@@ -94,7 +94,7 @@ export class RobotsView {
   async #refresh(): Promise<string | undefined> {
     const { rows, error } = await this.#rows.get();
     this.#registered = new Map(rows.map((row) => [row.robot_id, row]));
-    this.#recalled ??= this.#parts.history
+    this.#recalled ??= this.#deps.history
       .visit((visit) => this.#stored.recall(visit, rows.length))
       .catch(() => {
         // The map does without the past until the store can be read.

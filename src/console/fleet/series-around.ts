@@ -9,7 +9,7 @@ import { messageOf } from "../../support/errors.js";
 import type { Alert, AlertDetail, Series } from "../api.js";
 import type { Point } from "../data/downsample.js";
 import { seriesOf } from "../data/view.js";
-import type { AlertParts } from "./alerts.js";
+import type { AlertDeps } from "./alerts.js";
 import { type OdometryForm, ROW_FORM } from "./odometry.js";
 import type { Track } from "./tracks.js";
 
@@ -23,7 +23,7 @@ interface Around {
 }
 
 type Place = Pick<Track, "topic" | "origin" | "form">;
-type Parts = Pick<AlertParts, "config" | "data" | "signal" | "runtime" | "mask">;
+type SeriesDeps = Pick<AlertDeps, "config" | "data" | "signal" | "runtime" | "mask">;
 
 /** A time, and then the fields of `plotted`. */
 type Moment = readonly number[];
@@ -52,17 +52,20 @@ function readingTables(config: Config | undefined): string[] {
     .map(({ id }) => id);
 }
 
-async function inQuestdb({ alert, window }: Around, parts: Parts): Promise<Series[]> {
-  const tables = readingTables(parts.config);
-  const entry = parts.config?.destinations.find(
+async function inQuestdb({ alert, window }: Around, deps: SeriesDeps): Promise<Series[]> {
+  const tables = readingTables(deps.config);
+  const entry = deps.config?.destinations.find(
     ({ definition, inputs }) =>
       definition.kind === "questdb" && tables.some((table) => inputs.includes(table)),
   );
   const topic = tables.find((table) => entry?.inputs.includes(table));
   if (!entry || topic === undefined) return [];
-  const { Server, sqlText } = await import("../../plugins/destinations/questdb/server.js");
+  const { QuestdbServer, sqlText } = await import("../../plugins/destinations/questdb/server.js");
   const { tableName } = await import("../../plugins/destinations/questdb/layout.js");
-  const server = new Server({ ...(entry.config as QuestdbConfig), timeout: QUESTDB_TIMEOUT_MS });
+  const server = new QuestdbServer({
+    ...(entry.config as QuestdbConfig),
+    timeout: QUESTDB_TIMEOUT_MS,
+  });
   const time = quoteName(entry.shape.time_key);
   const [from, to] = [window.from_ms, window.to_ms].map((ms) =>
     sqlText(new Date(ms).toISOString()),
@@ -72,10 +75,10 @@ async function inQuestdb({ alert, window }: Around, parts: Parts): Promise<Serie
     WHERE robot_id = ${sqlText(alert.robot_id)} AND ${time} BETWEEN ${from} AND ${to}
     LIMIT ${QUESTDB_ROWS_MAX}`;
   try {
-    const rows = await server.query<number[]>(sql, { signal: parts.signal });
+    const rows = await server.query<number[]>(sql, { signal: deps.signal });
     return seriesOfMoments({ topic, form: ROW_FORM }, rows, rows.length < QUESTDB_ROWS_MAX);
   } catch (error) {
-    parts.runtime.log.warn({}, `cannot plot Alert ${alert.id}: ${parts.mask(messageOf(error))}`);
+    deps.runtime.log.warn({}, `cannot plot Alert ${alert.id}: ${deps.mask(messageOf(error))}`);
     return [];
   } finally {
     server.close();
@@ -91,19 +94,19 @@ function remembered({ track, window }: Around): Series[] {
 }
 
 /** Of the places that have some of the window, the first that reaches furthest back. */
-async function motion(around: Around, parts: Parts): Promise<Series[]> {
+async function motion(around: Around, deps: SeriesDeps): Promise<Series[]> {
   const { alert, window, track } = around;
-  const tables = readingTables(parts.config).map((topic): Place => {
+  const tables = readingTables(deps.config).map((topic): Place => {
     return { topic, origin: alert.robot_id, form: ROW_FORM };
   });
   const found: Series[][] = [];
   for (const { topic, origin, form } of track ? [track, ...tables] : tables) {
     const reading = plotted(form).map((field) =>
-      parts.data.series({ topic, origin, field, ...window }),
+      deps.data.series({ topic, origin, field, ...window }),
     );
     found.push(await Promise.all(reading));
   }
-  found.push(await inQuestdb(around, parts), remembered(around));
+  found.push(await inQuestdb(around, deps), remembered(around));
   const startOf = (series: Series[]): number => series[0]?.times_ms[0] ?? Number.POSITIVE_INFINITY;
   return found.reduce((best, series) => (startOf(series) < startOf(best) - 1000 ? series : best));
 }
@@ -111,11 +114,11 @@ async function motion(around: Around, parts: Parts): Promise<Series[]> {
 /** For a Rule with a `field`, as `threshold` has. */
 async function watched(
   { alert, window, track }: Around,
-  { config, data }: Parts,
+  { config, data }: SeriesDeps,
 ): Promise<Series[]> {
   const robot = alert.robot_id;
   const { rules = [] } =
-    config?.watch?.robots.find(({ id }) => id === robot) ?? config?.watch ?? {};
+    config?.ruleEngine?.robots.find(({ id }) => id === robot) ?? config?.ruleEngine ?? {};
   const keys = rules.find(({ id }) => id === alert.alert_type)?.config;
   const { field, topic: input = track?.topic } = (keys ?? {}) as Record<string, unknown>;
   if (typeof field !== "string" || typeof input !== "string") return [];
@@ -131,7 +134,7 @@ async function watched(
   return [await data.series({ topic, origin, field: stepsOf(field).join("."), ...window })];
 }
 
-export async function seriesAround(around: Around, parts: Parts): Promise<Series[]> {
-  const all = [...(await watched(around, parts)), ...(await motion(around, parts))];
+export async function seriesAround(around: Around, deps: SeriesDeps): Promise<Series[]> {
+  const all = [...(await watched(around, deps)), ...(await motion(around, deps))];
   return all.filter(({ values }) => values.length > 0);
 }

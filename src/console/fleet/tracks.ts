@@ -2,7 +2,7 @@ import { isOdometry } from "../../actors/rules/odometry.js";
 import { ROBOT_ID_LENGTH_MAX } from "../../record/reading.js";
 import type { RoutedChannel, RoutedRecord } from "../../record/routed.js";
 import type { Pose } from "../api.js";
-import type { Visit } from "../data/history.js";
+import type { StoreReader } from "../data/history.js";
 import { dataOf, type Sample, sampleOf } from "../data/sample.js";
 import { ALL_TIME } from "../data/stored-topic.js";
 import { type Odometry, type OdometryForm, odometryOf } from "./odometry.js";
@@ -75,7 +75,7 @@ function advance(track: Track, { x, y, heading, speed }: Odometry, timeMs: numbe
 }
 
 /** Each robot's pose and trail, from samples of its odometry. */
-export class Tracks {
+export class RobotTracks {
   readonly byRobot = new Map<string, Track>();
   readonly #ownerOf: OwnerOf;
   readonly #others = new WeakSet<RoutedChannel>();
@@ -100,7 +100,7 @@ export class Tracks {
   }
 
   /** Each robot's whole way, as far as the store has it; of a crowd on one topic, its end. */
-  async recall(visit: Visit, robots: number): Promise<void> {
+  async recall(visit: StoreReader, robots: number): Promise<void> {
     const lasts: Sample[] = [];
     for await (const last of visit.lastRecords()) if (odometryOf(dataOf(last))) lasts.push(last);
     const rows = Math.ceil(TRAIL_POINTS_IN_ALL / Math.max(4, lasts.length));

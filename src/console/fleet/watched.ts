@@ -9,7 +9,7 @@ const KEEP_MS = 900;
 const PATIENCE_MS = 1000;
 
 /** Rows of the fleet store. In an outage it keeps the last ones, and says what is wrong. */
-export class Watched<Row> {
+export class PolledRows<Row> {
   readonly #recent: Recent<void>;
   readonly #clock: Clock;
   #known: { readonly rows: readonly Row[]; readonly error?: string } = { rows: [] };

@@ -5,7 +5,7 @@ import { isIP } from "node:net";
 import { hostname } from "node:os";
 import type { ConsoleSettings } from "../../config/console.js";
 import { isLoopback } from "../../plugins/api/endpoint.js";
-import { Refusal } from "./reply.js";
+import { HttpError } from "./reply.js";
 
 function firstLabel(name: string): string | undefined {
   return name.toLowerCase().split(".")[0];
@@ -31,17 +31,17 @@ function isData(path: string): boolean {
 
 /** Throws a `Refusal`. The page's own files are public, so that it can ask for the token. */
 export function guard(request: IncomingMessage, path: string, settings: ConsoleSettings): void {
-  const { host = "", origin, "sec-fetch-site": site } = request.headers;
+  const { host = "", origin, "sec-fetch-site": deps } = request.headers;
   if (!isOwnHost(host, settings)) {
-    throw new Refusal(403, "the Host header does not name this computer: use its IP address");
+    throw new HttpError(403, "the Host header does not name this computer: use its IP address");
   }
   if (!isData(path)) return;
   // A program such as curl sends neither header; a browser cannot leave out both.
   const isForeign =
     origin === undefined
-      ? site === "cross-site" || site === "same-site"
+      ? deps === "cross-site" || deps === "same-site"
       : origin.replace(/^https?:\/\//, "").toLowerCase() !== host.toLowerCase();
-  if (isForeign) throw new Refusal(403, "the request's Origin is not the console's own page");
+  if (isForeign) throw new HttpError(403, "the request's Origin is not the console's own page");
   requireToken(request, path, settings.token);
 }
 
@@ -53,6 +53,6 @@ export function requireToken(
   if (token === undefined || !isData(path)) return;
   const given = /^Bearer +(\S+)$/i.exec(request.headers.authorization ?? "")?.[1] ?? "";
   if (!timingSafeEqual(digestOf(given), digestOf(token))) {
-    throw new Refusal(401, given ? "the token is wrong" : "the console needs its token");
+    throw new HttpError(401, given ? "the token is wrong" : "the console needs its token");
   }
 }

@@ -7,7 +7,7 @@ import type { ConsoleSettings } from "../../config/console.js";
 import { addressText, isLoopback } from "../../plugins/api/endpoint.js";
 import { messageOf } from "../../support/errors.js";
 import { guard } from "./guard.js";
-import { Refusal, sendJson } from "./reply.js";
+import { HttpError, sendJson } from "./reply.js";
 
 const CONNECTIONS_MAX = 256;
 
@@ -16,7 +16,7 @@ const SILENCE_MS = 60_000;
 
 export type Handler = (request: IncomingMessage, response: ServerResponse) => Promise<void>;
 
-interface Site {
+interface ListenerDeps {
   readiness(): Promise<Readiness> | Readiness;
   /** Serves every other route. */
   readonly handle: Handler;
@@ -32,7 +32,7 @@ export function pathOf(request: IncomingMessage): string {
 }
 
 export function requireGet({ method }: IncomingMessage): void {
-  if (method !== "GET" && method !== "HEAD") throw new Refusal(405, "use GET");
+  if (method !== "GET" && method !== "HEAD") throw new HttpError(405, "use GET");
 }
 
 export function servesOnlyProbes({ listen, token }: ConsoleSettings): boolean {
@@ -44,7 +44,7 @@ export function serverOf(handle: Handler): Server {
   const server = createServer({ requestTimeout: 10_000 }, (request, response) => {
     handle(request, response).catch((error) => {
       if (response.headersSent) return void response.destroy();
-      sendJson(response, error instanceof Refusal ? error.status : 500, {
+      sendJson(response, error instanceof HttpError ? error.status : 500, {
         error: messageOf(error),
       });
     });
@@ -53,20 +53,20 @@ export function serverOf(handle: Handler): Server {
   return server.setTimeout(SILENCE_MS);
 }
 
-export async function listen(settings: ConsoleSettings, site: Site): Promise<Listening> {
+export async function listen(settings: ConsoleSettings, deps: ListenerDeps): Promise<Listening> {
   const server = serverOf(async (request, response) => {
     const path = pathOf(request);
     if (path === "/health" || path === "/ready") {
       requireGet(request);
       if (path === "/health") return sendJson(response, 200, { healthy: true });
-      const answer = await site.readiness();
+      const answer = await deps.readiness();
       return sendJson(response, answer.ready ? 200 : 503, answer);
     }
     if (servesOnlyProbes(settings)) {
-      throw new Refusal(404, "no such route: off loopback, the console needs console.token");
+      throw new HttpError(404, "no such route: off loopback, the console needs console.token");
     }
     guard(request, path, settings);
-    return site.handle(request, response);
+    return deps.handle(request, response);
   });
   await once(server.listen(settings.listen), "listening").catch((error) => {
     const key = settings.announce ? "--listen" : "console.listen";

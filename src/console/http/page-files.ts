@@ -3,7 +3,7 @@ import type { ServerResponse } from "node:http";
 import { createRequire } from "node:module";
 import { extname, join } from "node:path";
 import { unlessMissing } from "../../storage/disk.js";
-import { headersFor, Refusal } from "./reply.js";
+import { HttpError, headersFor } from "./reply.js";
 
 /** From the package's root, since this module also lies in the CLI's bundle. */
 const PAGE_DIR: string = join(
@@ -26,7 +26,10 @@ export async function sendPageFile(path: string, response: ServerResponse): Prom
   const type = TYPES[extname(name)];
   const names = type && (await unlessMissing(readdir(PAGE_DIR)));
   if (!type || !names?.includes(name)) {
-    throw new Refusal(404, path === "/" ? "the page is not built: npm run build" : "no such route");
+    throw new HttpError(
+      404,
+      path === "/" ? "the page is not built: npm run build" : "no such route",
+    );
   }
   const content = await readFile(join(PAGE_DIR, name));
   response.writeHead(200, headersFor(type)).end(content);

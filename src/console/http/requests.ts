@@ -1,7 +1,7 @@
 import type { IncomingMessage } from "node:http";
 import { z } from "zod";
 import type { Events, RetryRequest, SeriesQuery } from "../api.js";
-import { Refusal } from "./reply.js";
+import { HttpError } from "./reply.js";
 
 const BODY_BYTES_MAX: number = 256 * 1024;
 
@@ -49,7 +49,7 @@ function checked<Value>(schema: z.ZodType<Value>, given: unknown): Value {
   const { data, error } = schema.safeParse(given);
   if (!error) return data;
   const [issue] = error.issues;
-  throw new Refusal(400, [issue?.path.join("."), issue?.message].filter(Boolean).join(": "));
+  throw new HttpError(400, [issue?.path.join("."), issue?.message].filter(Boolean).join(": "));
 }
 
 export function queryOf<Value>({ url = "" }: IncomingMessage, schema: z.ZodType<Value>): Value {
@@ -69,13 +69,13 @@ export async function bodyOf<Value>(
   }
   if (bytes > BODY_BYTES_MAX) {
     request.resume();
-    throw new Refusal(413, `a body has at most ${BODY_BYTES_MAX} bytes`);
+    throw new HttpError(413, `a body has at most ${BODY_BYTES_MAX} bytes`);
   }
   let value: unknown;
   try {
     value = JSON.parse(Buffer.concat(chunks).toString());
   } catch {
-    throw new Refusal(400, "the body is not JSON");
+    throw new HttpError(400, "the body is not JSON");
   }
   return checked(schema, value);
 }

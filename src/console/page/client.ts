@@ -4,7 +4,7 @@ import type { ApiError } from "../api.js";
 
 const TOKEN_KEY = "dc-engine-token";
 
-export class Refusal extends Error {
+export class RequestError extends Error {
   constructor(
     readonly status: number,
     message: string,
@@ -30,7 +30,7 @@ export async function request(path: string, init: RequestInit = {}): Promise<Res
   });
   if (response.ok) return response;
   const body: Partial<ApiError> = await response.json().catch(() => ({}));
-  throw new Refusal(response.status, body.error ?? `The server answered ${response.status}.`);
+  throw new RequestError(response.status, body.error ?? `The server answered ${response.status}.`);
 }
 
 export async function post<Reply>(path: string, body: object = {}): Promise<Reply> {

@@ -1,6 +1,6 @@
 /** Keeps one event stream open, for what is shown, and opens it again when it breaks. */
 import { useEffect, useReducer, useState } from "preact/hooks";
-import { Refusal } from "./client.js";
+import { RequestError } from "./client.js";
 import { readEvents } from "./events.js";
 import { apply, type Known, NOTHING_KNOWN } from "./state.js";
 
@@ -43,7 +43,7 @@ export function useLive(query: string): Live {
         take(event);
       }).catch((thrown: unknown) => thrown);
       if (stop.signal.aborted) return;
-      const refusal = error instanceof Refusal ? error : undefined;
+      const refusal = error instanceof RequestError ? error : undefined;
       if (refusal?.status === 401) return setLink({ state: "locked" });
       setLink((last) => ({
         state: "lost",

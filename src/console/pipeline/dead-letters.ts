@@ -32,14 +32,14 @@ export async function readDeadLetters(
   // The checkpoint names the Destinations, so the log need not be read.
   const folder = new DataFolder(dir, runtime);
   const checkpoint = await folder.slots.read();
-  if (checkpoint !== undefined) folder.books.restore(checkpoint);
+  if (checkpoint !== undefined) folder.ledger.restore(checkpoint);
   try {
     const letters: DeadLetter[] = [];
     for (const letter of folder.deadLetters.newest(LETTERS_MAX, PAYLOAD_BYTES)) {
       const { id, topic, cause } = letter;
       letters.push({
         id,
-        from: ownerIdOf(folder.books, letter),
+        from: ownerIdOf(folder.ledger, letter),
         topic,
         time_ms: millisOf(letter.time),
         cause,

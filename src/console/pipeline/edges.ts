@@ -18,7 +18,7 @@ interface Supplier {
 }
 
 function suppliersOf(nodes: readonly CountedNode[], config: Config): Supplier[] {
-  const services = [config.watch, config.captures, config.files];
+  const services = [config.ruleEngine, config.captures, config.files];
   const outputs = new Map([
     ...services.flatMap((service) => Object.entries(service?.outputs ?? {})),
     ...config.collectors.map(({ id, output }) => [id, output] as const),
@@ -69,8 +69,8 @@ function innerEdges(nodes: readonly CountedNode[], config: Config): PipelineEdge
   ];
 }
 
-function feedsRules({ watch }: Config, node: string): boolean {
-  return watch?.rule_sources?.some((id) => node === `source:${id}`) ?? true;
+function feedsRules({ ruleEngine }: Config, node: string): boolean {
+  return ruleEngine?.rule_sources?.some((id) => node === `source:${id}`) ?? true;
 }
 
 /** Without a configuration there is only what the Ledger says: all meets at the Shipper. */

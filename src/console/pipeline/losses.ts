@@ -1,4 +1,4 @@
-import type { Tally } from "../../record/counts.js";
+import type { Counts } from "../../record/counts.js";
 import type { Status } from "../../record/ledger.js";
 import type { Loss } from "../api.js";
 
@@ -7,7 +7,7 @@ type Role = "source" | "destination";
 function linesOf(
   role: Role,
   node: string,
-  fates: Partial<Record<Loss["fate"], Tally>>,
+  fates: Partial<Record<Loss["fate"], Counts>>,
 ): (Loss & { role: Role })[] {
   return Object.entries(fates).flatMap(([fate, tally]) =>
     Object.entries(tally ?? {})

@@ -99,9 +99,9 @@ function shipperNode({ status, config, isLive, agesMs, rateOf }: Measured): Coun
 
 function ruleNodes({ config }: Measured, sources: readonly CountedNode[]): CountedNode[] {
   // The Rules run for as long as the Source of their Alerts does.
-  const alerts = sources.find(({ name }) => Object.hasOwn(config?.watch?.outputs ?? {}, name));
+  const alerts = sources.find(({ name }) => Object.hasOwn(config?.ruleEngine?.outputs ?? {}, name));
   const isOn = alerts !== undefined && alerts.health !== "idle";
-  return (config?.watch?.rules ?? []).map(({ id, definition }) =>
+  return (config?.ruleEngine?.rules ?? []).map(({ id, definition }) =>
     nodeOf("rule", id, {
       ...standing({ state: isOn ? "active" : "inactive" }, false),
       kind: definition.kind,

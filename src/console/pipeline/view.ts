@@ -11,7 +11,7 @@ import { edgesOf, SHIPPER_NODE } from "./edges.js";
 import { lossesOf } from "./losses.js";
 import { nodesOf } from "./nodes.js";
 
-export interface PipelineParts {
+export interface PipelineDeps {
   readonly dataDir: string;
   /** A data folder alone has none. */
   readonly config?: Config;
@@ -80,18 +80,18 @@ function uploadsOf(files: FilesStatus): Pipeline["uploads"] {
 
 /** Turns the Ledger, read again and again, into a graph with rates. */
 export class PipelineView {
-  readonly #parts: PipelineParts;
+  readonly #deps: PipelineDeps;
   readonly #ages: BacklogAges;
   readonly #rates = new Map<string, Rate>();
 
-  constructor(parts: PipelineParts) {
-    this.#parts = parts;
-    this.#ages = new BacklogAges(parts.dataDir, parts.runtime);
+  constructor(deps: PipelineDeps) {
+    this.#deps = deps;
+    this.#ages = new BacklogAges(deps.dataDir, deps.runtime);
   }
 
   async read(): Promise<Pipeline> {
-    const { config, isLive, runtime, mask } = this.#parts;
-    const status = masked(await this.#parts.status(), mask);
+    const { config, isLive, runtime, mask } = this.#deps;
+    const status = masked(await this.#deps.status(), mask);
     const nowMs = runtime.clock.monotonicMs();
     const rateOf = (name: string, count: number): number | null => {
       const rate = this.#rates.get(name) ?? new Rate();

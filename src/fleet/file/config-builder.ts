@@ -8,7 +8,7 @@ import type { Fleet } from "./load.js";
 type List = "sources" | "datasets" | "destinations" | "rules" | "plugins";
 
 /** A fleet file's own pipeline sections, and what is added to them, with the keys it came from. */
-export class Draft {
+export class ConfigBuilder {
   readonly value: Record<string, unknown>;
   /** At the keys of the fleet file. */
   readonly faults: Fault[] = [];

@@ -7,7 +7,7 @@ import { builtInSources } from "../../plugins/built-in.js";
 import { matchesTopic } from "../../record/topic.js";
 import { ODOMETRY_TYPE } from "../sources/names.js";
 import { robotOdometry } from "../sources/robot-odometry.js";
-import type { Draft } from "./config-builder.js";
+import type { ConfigBuilder } from "./config-builder.js";
 import type { Fleet } from "./load.js";
 import type { Role } from "./roles.js";
 
@@ -20,7 +20,7 @@ export function clusterOf({ bootstrap, client_id, tls, sasl, timeout }: KafkaKey
   return { brokers: bootstrap.map(addressText), client_id, tls, sasl, timeout: `${timeout}ms` };
 }
 
-export async function addProducer(draft: Draft, fleet: Fleet): Promise<void> {
+export async function addProducer(builder: ConfigBuilder, fleet: Fleet): Promise<void> {
   const { robots, producer, pipeline } = fleet;
   const { recordings, pace } = producer;
   const others = robots
@@ -32,24 +32,24 @@ export async function addProducer(draft: Draft, fleet: Fleet): Promise<void> {
     ? { paths: recordings, topics, pace, msg_dirs }
     : { topics: topics.map((name) => ({ name, type: ODOMETRY_TYPE })), msg_dirs };
   const inner = (await builtInSources[recordings ? "mcap" : "ros2_live"]()) as SourceDefinition;
-  const path = draft.addSource("producer", robotOdometry(inner, robots), config, ["producer"]);
-  draft.trace([...path, "config", "paths"], ["producer", "recordings"]);
-  draft.trace([...path, "config", "msg_dirs"], ["ros", "msg_dirs"]);
+  const path = builder.addSource("producer", robotOdometry(inner, robots), config, ["producer"]);
+  builder.trace([...path, "config", "paths"], ["producer", "recordings"]);
+  builder.trace([...path, "config", "msg_dirs"], ["ros", "msg_dirs"]);
   for (const [index, topic] of others.entries()) {
     const robot = robots.findIndex(({ odom_topic }) => odom_topic === topic);
-    draft.trace([...path, "config", "topics", index + 1], ["robots", robot, "odom_topic"]);
+    builder.trace([...path, "config", "topics", index + 1], ["robots", robot, "odom_topic"]);
   }
 }
 
 /** A Condition, or a Rule with a topic, may listen to the readings, and needs them as Records. */
-function mayListen(draft: Draft): boolean {
+function mayListen(builder: ConfigBuilder): boolean {
   const hasTopic = (rule: unknown): boolean =>
     isMapping(rule) && isMapping(rule.config) && "topic" in rule.config;
-  return draft.value.conditions !== undefined || (draft.listed("rules") ?? []).some(hasTopic);
+  return builder.value.conditions !== undefined || (builder.listed("rules") ?? []).some(hasTopic);
 }
 
 export async function addConsumers(
-  draft: Draft,
+  builder: ConfigBuilder,
   kafka: KafkaKeys,
   roles: ReadonlySet<Role>,
 ): Promise<void> {
@@ -64,7 +64,7 @@ export async function addConsumers(
     session_timeout: `${session_timeout}ms`,
   };
   const add = (id: Role, config: object): unknown =>
-    draft.addSource(id, kafkaReadings, { ...shared, ...config }, ["kafka"]);
+    builder.addSource(id, kafkaReadings, { ...shared, ...config }, ["kafka"]);
   const stores = roles.has("storage");
   if (stores) {
     add("storage", {
@@ -77,6 +77,6 @@ export async function addConsumers(
   add("detection", {
     group: kafka.detection_group,
     ...(!stores && { dead_letter_topic: dlq_topic, defers_to: kafka.storage_group }),
-    keeps_records: !stores && mayListen(draft),
+    keeps_records: !stores && mayListen(builder),
   });
 }

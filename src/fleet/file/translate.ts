@@ -6,7 +6,7 @@ import type { Translated } from "../../config/origins.js";
 import { DEFAULT_RULES } from "../../config/rule-engine.js";
 import type { SourceDefinition } from "../../plugins/api/source.js";
 import { READINGS_TOPIC } from "../sources/names.js";
-import { Draft } from "./config-builder.js";
+import { ConfigBuilder } from "./config-builder.js";
 import type { Fleet } from "./load.js";
 import { questdbServerOf } from "./questdb.js";
 import { ROLES, type Role } from "./roles.js";
@@ -39,7 +39,7 @@ interface Feeds {
 
 /** In every role, since the file's own Destinations may name them. Returns their ids. */
 function addTables(
-  draft: Draft,
+  builder: ConfigBuilder,
   fleet: Fleet,
   { stored }: Feeds,
   standIn?: StandIn,
@@ -53,20 +53,21 @@ function addTables(
     alerts_table: alertsTable(alerts_table),
   };
   for (const [key, table] of Object.entries(tables)) {
-    const path = draft.add("datasets", table, questdb ? ["questdb", key] : ["datasets"]);
-    if (questdb) draft.trace([...path, "id"], ["questdb", key]);
+    const path = builder.add("datasets", table, questdb ? ["questdb", key] : ["datasets"]);
+    if (questdb) builder.trace([...path, "id"], ["questdb", key]);
   }
   return [odom_table, alerts_table];
 }
 
 function addStore(
-  draft: Draft,
+  builder: ConfigBuilder,
   { questdb }: Fleet,
   { stored }: Feeds,
   [odom_table, alerts_table]: [string, string],
 ): void {
   const inputs = stored.length > 0 ? [odom_table, alerts_table] : [alerts_table];
-  if (!questdb) return void draft.add("destinations", { id: "sqlite", kind: "sqlite", inputs }, []);
+  if (!questdb)
+    return void builder.add("destinations", { id: "sqlite", kind: "sqlite", inputs }, []);
   const keys = inputs.map((id) => [id, id === odom_table ? ["robot_id"] : ALERT_KEYS]);
   const config = {
     ...questdbServerOf(questdb),
@@ -74,13 +75,17 @@ function addStore(
     time_key: "timestamp",
   };
   const entry = { id: "questdb", kind: "questdb", inputs, config };
-  draft.trace(
-    [...draft.add("destinations", entry, ["questdb"]), "config", "url"],
+  builder.trace(
+    [...builder.add("destinations", entry, ["questdb"]), "config", "url"],
     ["questdb", "host"],
   );
 }
 
-function addBus(draft: Draft, { producer }: Fleet, kafka: NonNullable<Fleet["kafka"]>): void {
+function addBus(
+  builder: ConfigBuilder,
+  { producer }: Fleet,
+  kafka: NonNullable<Fleet["kafka"]>,
+): void {
   const { odom_topic: topic, partitions } = kafka;
   const config = {
     ...clusterOf(kafka),
@@ -89,28 +94,28 @@ function addBus(draft: Draft, { producer }: Fleet, kafka: NonNullable<Fleet["kaf
     value: "reading",
     stamp: producer.stamp,
   };
-  draft.add("datasets", allOf("produced", "producer"), ["datasets"]);
-  draft.add("destinations", { id: "kafka", kind: "kafka", inputs: ["produced"], config }, [
+  builder.add("datasets", allOf("produced", "producer"), ["datasets"]);
+  builder.add("destinations", { id: "kafka", kind: "kafka", inputs: ["produced"], config }, [
     "kafka",
   ]);
 }
 
-function addRules(draft: Draft, { detector }: Fleet): void {
+function addRules(builder: ConfigBuilder, { detector }: Fleet): void {
   if (!detector) return;
-  draft.value.rules ??= DEFAULT_RULES.filter(({ id }) => id !== STUCK);
-  draft.add("rules", { id: STUCK, kind: "stuck_variance", config: detector }, ["detector"]);
+  builder.value.rules ??= DEFAULT_RULES.filter(({ id }) => id !== STUCK);
+  builder.add("rules", { id: STUCK, kind: "stuck_variance", config: detector }, ["detector"]);
 }
 
-function addWatch(draft: Draft, fleet: Fleet, { stored, judged }: Feeds): void {
+function addWatch(builder: ConfigBuilder, fleet: Fleet, { stored, judged }: Feeds): void {
   const { postgres, pipeline } = fleet;
   const judges = judged.length > 0;
-  if (judges) addRules(draft, fleet);
-  else draft.value.rules = [];
+  if (judges) addRules(builder, fleet);
+  else builder.value.rules = [];
   if (pipeline.fleet !== undefined) {
     const message = "a fleet file has robots and postgres in place of this section";
-    draft.faults.push({ path: ["fleet"], message });
+    builder.faults.push({ path: ["fleet"], message });
   }
-  draft.value.fleet = {
+  builder.value.fleet = {
     robots: fleet.robots.map(({ id, model, color, rules }) => {
       return { id, model, color, rules: judges ? rules : undefined };
     }),
@@ -118,16 +123,17 @@ function addWatch(draft: Draft, fleet: Fleet, { stored, judged }: Feeds): void {
     rule_sources: judged,
     heartbeat_sources: stored,
   };
-  draft.trace(["fleet", "robots"], ["robots"]);
-  draft.trace(["fleet", "store"], ["postgres"]);
+  builder.trace(["fleet", "robots"], ["robots"]);
+  builder.trace(["fleet", "store"], ["postgres"]);
 }
 
 /** Without the key `destinations` a file's own Datasets go to SQLite, as they do in a pipeline. */
-function keepOwnDatasets(draft: Draft): void {
-  const inputs = draft.listed("datasets")?.map((dataset) => isMapping(dataset) && dataset.id) ?? [];
-  if (draft.value.destinations !== undefined || inputs.length === 0) return;
+function keepOwnDatasets(builder: ConfigBuilder): void {
+  const inputs =
+    builder.listed("datasets")?.map((dataset) => isMapping(dataset) && dataset.id) ?? [];
+  if (builder.value.destinations !== undefined || inputs.length === 0) return;
   if (!inputs.every((id) => typeof id === "string")) return;
-  draft.add("destinations", { id: "local", kind: "sqlite", inputs }, ["datasets"]);
+  builder.add("destinations", { id: "local", kind: "sqlite", inputs }, ["datasets"]);
 }
 
 /** Throws a `ConfigError` for what only a fleet file can get wrong. `parseConfig` finds the rest. */
@@ -138,31 +144,31 @@ export async function translateFleet(
   const { kafka, written } = fleet;
   const { standIn } = options;
   const roles = new Set(options.roles ?? ROLES);
-  const draft = new Draft(fleet);
+  const builder = new ConfigBuilder(fleet);
   if (!kafka && roles.size < ROLES.length) {
     const message = "--role needs Kafka between the roles: add kafka, or set KAFKA_BOOTSTRAP";
     refuse(written.provenance, [{ path: [], message }]);
   }
-  keepOwnDatasets(draft);
-  if (standIn) draft.addSource(standIn.id, standIn.definition, undefined, []);
-  else if (roles.has("producer")) await addProducer(draft, fleet);
+  keepOwnDatasets(builder);
+  if (standIn) builder.addSource(standIn.id, standIn.definition, undefined, []);
+  else if (roles.has("producer")) await addProducer(builder, fleet);
   const feed = (role: Role): string[] => {
     if (kafka) return roles.has(role) ? [role] : [];
     return [standIn?.id ?? "producer"];
   };
   const feeds = { stored: feed("storage"), judged: feed("detection") };
   if (kafka) {
-    if (roles.has("producer")) addBus(draft, fleet, kafka);
-    await addConsumers(draft, kafka, roles);
-    const { shipper = {} } = draft.value;
-    if (isMapping(shipper)) draft.value.shipper = { retry: RETRY, ...shipper };
+    if (roles.has("producer")) addBus(builder, fleet, kafka);
+    await addConsumers(builder, kafka, roles);
+    const { shipper = {} } = builder.value;
+    if (isMapping(shipper)) builder.value.shipper = { retry: RETRY, ...shipper };
   }
-  const tables = addTables(draft, fleet, feeds, standIn);
+  const tables = addTables(builder, fleet, feeds, standIn);
   if (roles.has("storage") || roles.has("detection")) {
-    addStore(draft, fleet, feeds, tables);
-    addWatch(draft, fleet, feeds);
+    addStore(builder, fleet, feeds, tables);
+    addWatch(builder, fleet, feeds);
   } else {
-    draft.value.rules = undefined;
+    builder.value.rules = undefined;
   }
-  return draft.finish();
+  return builder.finish();
 }

@@ -26,6 +26,6 @@ export const kafkaReadings: SourceDefinition<
       defersTo: options.defers_to,
       skipsMalformed: options.dead_letter_topic === undefined,
     });
-    return { ...source, shared: true };
+    return { ...source, partitioned: true };
   },
 });

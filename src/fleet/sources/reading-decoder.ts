@@ -1,5 +1,5 @@
 import { ReadingParser } from "../../formats/json/reading.js";
-import { Channels, type Decoder, type Part } from "../../plugins/sources/kafka/decoder.js";
+import { type Decoder, KafkaChannels, type Part } from "../../plugins/sources/kafka/decoder.js";
 import type { KafkaMessage } from "../../protocols/kafka/batches.js";
 import { partitionOf } from "../../protocols/kafka/partitioner.js";
 import type { Reading } from "../../record/reading.js";
@@ -21,7 +21,7 @@ export class ReadingDecoder implements Decoder {
   readonly #keepsRecords: boolean;
   readonly #log: Logger;
   readonly #parser = new ReadingParser();
-  readonly #channels = new Channels();
+  readonly #channels = new KafkaChannels();
   readonly #homes = new Map<string, number>();
   #partitionCount = 1;
   #holdsAll = false;
@@ -35,7 +35,7 @@ export class ReadingDecoder implements Decoder {
   }
 
   decode(parts: readonly Part[], partitionCount: number): void {
-    const firsts = new Map(parts.toReversed().map((part) => [part.holding.partition, part]));
+    const firsts = new Map(parts.toReversed().map((part) => [part.assigned.partition, part]));
     this.#partitionCount = partitionCount;
     this.#holdsAll = firsts.size === partitionCount;
     if (this.#homes.size > HOMES_MAX) this.#homes.clear();
@@ -49,7 +49,7 @@ export class ReadingDecoder implements Decoder {
     for (const reading of unkeyed.sort((left, right) => left.timeMs - right.timeMs)) {
       const home = this.#homes.get(reading.robot) ?? partitionOf(reading.robot, partitionCount);
       const part = firsts.get(home) ?? (parts[0] as Part);
-      this.#homes.set(reading.robot, part.holding.partition);
+      this.#homes.set(reading.robot, part.assigned.partition);
       part.readings?.push(reading);
     }
   }
@@ -63,8 +63,8 @@ export class ReadingDecoder implements Decoder {
   }
 
   #decodePart(part: Part, unkeyed: Reading[] | undefined): void {
-    const { holding, idPrefix, messages, records, malformed } = part;
-    const { partition } = holding;
+    const { assigned, idPrefix, messages, records, malformed } = part;
+    const { partition } = assigned;
     const channels = this.#channels.of(part);
     const readings: Reading[] = [];
     const byRobot = new Map<Channel, RawRecord[]>();

@@ -5,7 +5,7 @@ import { messageTypeOf, type Struct, structsOf } from "../msg/message-type.js";
 import type { Codec } from "../payload.js";
 import { compileJson } from "./compile-json.js";
 import { compileDecode, compileSelect } from "./compile-values.js";
-import { Cursor } from "./cursor.js";
+import { CdrCursor } from "./cursor.js";
 import { explain } from "./explain.js";
 import { type JsonText, type JsonWriter, jsonStringOf } from "./json-text.js";
 
@@ -33,7 +33,7 @@ export function cdrCodec(schema: Schema): Codec {
   };
 }
 
-function readerOf<T>(root: Struct, compiled: (cursor: Cursor, out: JsonText) => T): Reader<T> {
+function readerOf<T>(root: Struct, compiled: (cursor: CdrCursor, out: JsonText) => T): Reader<T> {
   const hasWstring = [...structsOf(root)].some(({ fields }) =>
     fields.some(({ type }) => type === "wstring"),
   );
@@ -43,7 +43,7 @@ function readerOf<T>(root: Struct, compiled: (cursor: Cursor, out: JsonText) => 
       throw new BadRecordError(`a Record holds at most ${RECORD_BYTES_MAX / 2 ** 20} MiB`);
     }
     try {
-      const cursor = Cursor.over(bytes, wideBytes);
+      const cursor = CdrCursor.over(bytes, wideBytes);
       const result = compiled(cursor, out as JsonText);
       cursor.finish();
       return result;

@@ -1,5 +1,5 @@
 import { type Field, isByteArray, type Struct } from "../msg/message-type.js";
-import type { Cursor } from "./cursor.js";
+import type { CdrCursor } from "./cursor.js";
 import { type JsonText, pieceOf } from "./json-text.js";
 import {
   align,
@@ -12,7 +12,7 @@ import {
 } from "./program.js";
 
 /** Goes from CDR to the bytes of the JSON, with no object or string in between. */
-export function compileJson(root: Struct): (cursor: Cursor, out: JsonText) => void {
+export function compileJson(root: Struct): (cursor: CdrCursor, out: JsonText) => void {
   const program = new Program();
   return program.link(struct(program, root));
 }

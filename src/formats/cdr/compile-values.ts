@@ -1,7 +1,7 @@
 import { typeAt } from "../msg/field-paths.js";
 import { bytesMinOf, type Field, isByteArray, type Struct } from "../msg/message-type.js";
 import { isIndex, type Path, valueAt } from "../payload-value.js";
-import type { Cursor } from "./cursor.js";
+import type { CdrCursor } from "./cursor.js";
 import { align, isScalar, literal, openArray, Program, readScalar, withCursor } from "./program.js";
 
 /** What is wanted of a value: all of it, none of it, or some of its fields. */
@@ -10,13 +10,16 @@ type Wanted = "all" | "none" | Map<string, Wanted>;
 /** A covariance is read quicker as an array literal than in a loop. This bounds a program's size. */
 const UNROLLED_ITEMS_MAX = 256;
 
-export function compileDecode(root: Struct): (cursor: Cursor) => unknown {
+export function compileDecode(root: Struct): (cursor: CdrCursor) => unknown {
   const compiler = new ValueCompiler();
   return compiler.program.link(compiler.struct(root, "all"));
 }
 
 /** Builds a value with only the fields on the paths, and picks from that. */
-export function compileSelect(root: Struct, paths: readonly Path[]): (cursor: Cursor) => unknown[] {
+export function compileSelect(
+  root: Struct,
+  paths: readonly Path[],
+): (cursor: CdrCursor) => unknown[] {
   let wanted: Wanted = "none";
   const picks: string[] = [];
   for (const [index, path] of paths.entries()) {

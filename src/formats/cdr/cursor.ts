@@ -16,7 +16,7 @@ const SHORT_STRING_BYTES = 48;
  * Compiled decoders read numbers through `view` unchecked, and may so see what an earlier message
  * left in the scratch buffer. `at` only grows and `finish` checks it, so that is never returned.
  */
-export class Cursor {
+export class CdrCursor {
   readonly bytes: Buffer;
   readonly view: DataView;
   at = 0;
@@ -32,9 +32,9 @@ export class Cursor {
   }
 
   /** Valid until the next call, since small messages share one cursor. */
-  static over(message: Uint8Array, wideBytes: number): Cursor {
+  static over(message: Uint8Array, wideBytes: number): CdrCursor {
     const end = message.length;
-    const cursor = end <= SCRATCH_BYTES ? scratch : new Cursor(bufferOf(message));
+    const cursor = end <= SCRATCH_BYTES ? scratch : new CdrCursor(bufferOf(message));
     if (cursor === scratch) cursor.bytes.set(message);
     const representation = end < HEADER_BYTES ? -1 : cursor.view.getUint16(0);
     if (representation !== 0 && representation !== 1) throw headerFault(representation);
@@ -136,7 +136,7 @@ export class Cursor {
   }
 }
 
-const scratch: Cursor = new Cursor(Buffer.alloc(SCRATCH_BYTES));
+const scratch: CdrCursor = new CdrCursor(Buffer.alloc(SCRATCH_BYTES));
 const utf16 = new TextDecoder("utf-16le", { ignoreBOM: true });
 
 /** Frame ids and joint names repeat in every message, and comparing is quicker than decoding. */

@@ -7,17 +7,17 @@ import {
   type Struct,
 } from "../msg/message-type.js";
 import { badValue, ValueFault } from "../payload-value.js";
-import { Cursor } from "./cursor.js";
+import { CdrCursor } from "./cursor.js";
 
 /**
  * Walks a message that a compiled decoder gave up on, and names the field and the byte at fault.
  * The decoders thus keep no track of where they are. `error` is what the decoder threw.
  */
 export function explain(root: Struct, message: Uint8Array, error: unknown): BadRecordError {
-  let cursor: Cursor | undefined;
+  let cursor: CdrCursor | undefined;
   let fault = error;
   try {
-    cursor = Cursor.over(message, 4);
+    cursor = CdrCursor.over(message, 4);
     walkStruct(cursor, root);
     cursor.finish();
   } catch (found) {
@@ -28,7 +28,7 @@ export function explain(root: Struct, message: Uint8Array, error: unknown): BadR
   return bad;
 }
 
-function walkStruct(cursor: Cursor, { fields }: Struct): void {
+function walkStruct(cursor: CdrCursor, { fields }: Struct): void {
   if (fields.length === 0) cursor.take(1);
   for (const field of fields) {
     try {
@@ -40,7 +40,7 @@ function walkStruct(cursor: Cursor, { fields }: Struct): void {
   }
 }
 
-function walkArray(cursor: Cursor, field: Field, array: NonNullable<Field["array"]>): void {
+function walkArray(cursor: CdrCursor, field: Field, array: NonNullable<Field["array"]>): void {
   const count = array.kind === "fixed" ? array.length : cursor.count(array.length);
   cursor.admit(count, bytesMinOf(field.type), itemDecodedBytes(field));
   if (isByteArray(field)) {
@@ -56,7 +56,7 @@ function walkArray(cursor: Cursor, field: Field, array: NonNullable<Field["array
   }
 }
 
-function walkItem(cursor: Cursor, { type, stringBound }: Field): void {
+function walkItem(cursor: CdrCursor, { type, stringBound }: Field): void {
   if (typeof type !== "string") walkStruct(cursor, type);
   else if (type === "string") cursor.skipString(stringBound);
   else if (type === "wstring") cursor.wstring(stringBound);

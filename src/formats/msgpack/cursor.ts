@@ -10,7 +10,7 @@ KINDS.fill("bytes", 0xd9, 0xdc).fill("array", 0xdc, 0xde).fill("map", 0xde, 0xe0
 KINDS[0xc0] = "nil";
 
 /** Walks values that a `Scanner` has passed, and builds none. Text and binary are both `bytes`. */
-export class Cursor {
+export class MsgpackCursor {
   at = 0;
   readonly source: Buffer;
   /** Reading these from a Buffer is a call into the runtime. */

@@ -3,14 +3,14 @@
  * payload but its values, so the next one needs only a comparison where it had keys to check.
  */
 import { pieceOf } from "../cdr/json-text.js";
-import { Cursor } from "./cursor.js";
+import { MsgpackCursor } from "./cursor.js";
 
-export interface Skeleton {
+export interface PayloadTemplate {
   /**
    * A bone is what lies before a value. It is here as its size when packed, its size as JSON and the
    * value's depth, then the words of both forms. The last has the closing braces, and no value.
    */
-  readonly bones: Int32Array;
+  readonly segments: Int32Array;
 }
 
 export const BONE_HEAD_WORDS = 3;
@@ -27,13 +27,13 @@ const SKELETONS_MAX = 256;
 const MISSES_BEFORE_LEARNING = 64;
 
 /** The payload must be a whole one, whose keys are all different and none a number. */
-function skeletonOf(payload: Buffer): Skeleton | undefined {
-  const cursor = new Cursor(payload);
-  const bones: number[] = [];
-  let [boneStart, json, isAscii] = [0, "", true];
-  const addBone = (end: number, depth: number): void => {
-    const [packed, text] = [pieceOf(payload.subarray(boneStart, end)), pieceOf(json)];
-    bones.push(packed.size, text.size, depth, ...packed.words, ...text.words);
+function skeletonOf(payload: Buffer): PayloadTemplate | undefined {
+  const cursor = new MsgpackCursor(payload);
+  const segments: number[] = [];
+  let [segmentStart, json, isAscii] = [0, "", true];
+  const addSegment = (end: number, depth: number): void => {
+    const [packed, text] = [pieceOf(payload.subarray(segmentStart, end)), pieceOf(json)];
+    segments.push(packed.size, text.size, depth, ...packed.words, ...text.words);
     isAscii &&= text.isAscii;
   };
   const walk = (depth: number): void => {
@@ -47,23 +47,23 @@ function skeletonOf(payload: Buffer): Skeleton | undefined {
       json += "}";
       return;
     }
-    addBone(start, depth);
+    addSegment(start, depth);
     cursor.at = start;
     cursor.skip();
-    [boneStart, json] = [cursor.at, ""];
+    [segmentStart, json] = [cursor.at, ""];
   };
   walk(0);
-  addBone(boneStart, NO_VALUE);
+  addSegment(segmentStart, NO_VALUE);
   // Bones are copied past `JsonText`, which has to know of any other text.
-  return isAscii ? { bones: Int32Array.from(bones) } : undefined;
+  return isAscii ? { segments: Int32Array.from(segments) } : undefined;
 }
 
 /** The skeletons in use, by the first bytes of their payloads. */
-export class Skeletons {
-  readonly #byStart = new Map<number, Skeleton | undefined>();
+export class PayloadTemplates {
+  readonly #byStart = new Map<number, PayloadTemplate | undefined>();
   #misses = 0;
 
-  likelyFor(view: DataView, start: number, end: number): Skeleton | undefined {
+  likelyFor(view: DataView, start: number, end: number): PayloadTemplate | undefined {
     const size = end - start;
     if (size < 4 || size > PAYLOAD_BYTES_MAX) return undefined;
     return this.#byStart.get(view.getInt32(start) >> 1);

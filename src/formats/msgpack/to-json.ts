@@ -5,8 +5,8 @@ import { CONTAINER_BYTES, DECODED_BYTES_MAX, VALUE_BYTES } from "../payload-valu
 import {
   BONE_HEAD_WORDS,
   NO_VALUE,
-  type Skeleton,
-  Skeletons,
+  type PayloadTemplate,
+  PayloadTemplates,
   startsWith,
 } from "./payload-template.js";
 import { unpackValue } from "./unpack.js";
@@ -49,7 +49,7 @@ function mix(hash: number, byte: number): number {
  * is damaged, and whatever an object would change: a repeated key, or one that is a number.
  */
 class Transcoder {
-  readonly #skeletons = new Skeletons();
+  readonly #templates = new PayloadTemplates();
   #text = new JsonText(0);
   readonly #keyHashes = new Int32Array(NESTING_MAX * KEYS_COMPARED_MAX);
   /** All the memory that the payload lies in, since the next one mostly lies there too. */
@@ -69,37 +69,37 @@ class Transcoder {
     this.#text = text;
     this.#end = end;
     this.#decodedBytes = 0;
-    const skeleton = this.#skeletons.likelyFor(this.#view, byteOffset, end);
-    let isWhole = skeleton !== undefined && this.#along(skeleton, byteOffset) === end;
+    const template = this.#templates.likelyFor(this.#view, byteOffset, end);
+    let isWhole = template !== undefined && this.#along(template, byteOffset) === end;
     if (!isWhole) {
       text.length = written;
       isWhole = this.#value(byteOffset, 0) === end;
-      if (isWhole) this.#skeletons.missed(this.#bytes, byteOffset, end);
+      if (isWhole) this.#templates.missed(this.#bytes, byteOffset, end);
       else text.length = written;
     }
     if (this.#bytes.length > KEPT_BYTES_MAX) this.#use(NOTHING);
     return isWhole;
   }
 
-  #along({ bones }: Skeleton, start: number): number {
+  #along({ segments }: PayloadTemplate, start: number): number {
     const text = this.#text;
     const source = this.#view;
     const end = this.#end;
     const last = Math.min(end, this.#bytes.length - 3);
     let at = start;
-    for (let bone = 0; ; ) {
-      const packedSize = bones[bone] as number;
-      const jsonSize = bones[bone + 1] as number;
-      const depth = bones[bone + 2] as number;
-      bone += BONE_HEAD_WORDS;
+    for (let segment = 0; ; ) {
+      const packedSize = segments[segment] as number;
+      const jsonSize = segments[segment + 1] as number;
+      const depth = segments[segment + 2] as number;
+      segment += BONE_HEAD_WORDS;
       if (packedSize > 0 && at + packedSize > last) return UNUSUAL;
-      if (!startsWith(source, at, bones, bone, packedSize)) return UNUSUAL;
+      if (!startsWith(source, at, segments, segment, packedSize)) return UNUSUAL;
       at += packedSize;
-      bone += (packedSize + 3) >> 2;
+      segment += (packedSize + 3) >> 2;
       const to = text.reserve(jsonSize + 3);
       const { view } = text;
       for (let done = 0; done < jsonSize; done += 4) {
-        view.setInt32(to + done, bones[bone++] as number, true);
+        view.setInt32(to + done, segments[segment++] as number, true);
       }
       text.length = to + jsonSize;
       if (depth === NO_VALUE) return at;

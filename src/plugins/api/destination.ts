@@ -44,7 +44,7 @@ export type BatchCalls = Omit<DestinationBatch, "records">;
  * `BadRecordError` and has stored nothing, they come again through `check` and `write`.
  * @internal
  */
-export interface Draft {
+export interface EncodedBatch {
   /** About how much memory it takes. */
   readonly size: number;
   add(records: readonly DcRecord[]): void;
@@ -69,7 +69,7 @@ export interface Destination {
    * later ones have been begun.
    * @internal
    */
-  beginDraft?(): Draft;
+  beginBatch?(): EncodedBatch;
   /**
    * Free space inside its file on the data folder's disk, which it cannot give back to the disk.
    * @internal

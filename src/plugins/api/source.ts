@@ -22,7 +22,7 @@ export interface DeadRecord {
 }
 
 /** A part of a fleet's readings that one process works on at a time, such as a Kafka partition. */
-export interface Share {
+export interface PartitionAssignment {
   readonly id: string;
   /** Nanoseconds since 1970: all that arrived before has been read, with this batch. */
   readonly readUpTo?: bigint;
@@ -55,7 +55,7 @@ export interface SourceBatch {
   /** Called, in the batches' order, once the Destinations that take its Records have them. */
   delivered?(): void;
   /** Where its Records are from. The Rules then judge silence by it, and not by the clock. @internal */
-  readonly share?: Share;
+  readonly partition?: PartitionAssignment;
   /** What its messages say of their robots, where it has parsed them anyway. @internal */
   readonly readings?: readonly Reading[];
 }
@@ -90,7 +90,7 @@ export interface Source {
    */
   readonly live?: boolean;
   /** Set when its batches have a `share`. No robot looks silent before the first of them. @internal */
-  readonly shared?: boolean;
+  readonly partitioned?: boolean;
   /** The waits between attempts to `connect`. */
   readonly reconnect?: Backoff;
   /** Checks local input without reaching the network. Throwing fails `validate` and `start`. */

@@ -1,15 +1,15 @@
 import type { DcRecord } from "../../record/record.js";
 import { BadRecordError, messageOf } from "../../support/errors.js";
-import type { BatchCalls, DestinationBatch, Draft } from "../api/destination.js";
+import type { BatchCalls, DestinationBatch, EncodedBatch } from "../api/destination.js";
 
 /** What a draft is made in. */
-export type DraftMemory = Omit<Draft, "write">;
+export type BatchEncoder = Omit<EncodedBatch, "write">;
 
 /** Makes a `beginDraft` that uses two memories in turn: one is being written, and one is the next. */
-export function draftsOf<Memory extends DraftMemory>(
+export function encodedBatchesOf<Memory extends BatchEncoder>(
   make: () => Memory,
   write: (memory: Memory, batch: BatchCalls) => Promise<void>,
-): () => Draft {
+): () => EncodedBatch {
   const both: Memory[] = [];
   let turn = 0;
   return () => {
@@ -30,7 +30,7 @@ export function draftsOf<Memory extends DraftMemory>(
 
 /** Has the Records in the memory while `work` runs. One that cannot be added is a `BadRecordError`. */
 export async function withRecordsIn<Result>(
-  memory: DraftMemory,
+  memory: BatchEncoder,
   records: readonly DcRecord[],
   work: () => Promise<Result>,
 ): Promise<Result> {
@@ -42,7 +42,7 @@ export async function withRecordsIn<Result>(
   }
 }
 
-function addOrRefuse(memory: DraftMemory, records: readonly DcRecord[]): void {
+function addOrRefuse(memory: BatchEncoder, records: readonly DcRecord[]): void {
   try {
     memory.add(records);
   } catch (error) {
@@ -51,6 +51,6 @@ function addOrRefuse(memory: DraftMemory, records: readonly DcRecord[]): void {
 }
 
 /** The `write` of a Destination whose drafts need no other. */
-export function writeAsDraft(draft: Draft, batch: DestinationBatch): Promise<void> {
+export function encodeAndWrite(draft: EncodedBatch, batch: DestinationBatch): Promise<void> {
   return withRecordsIn(draft, batch.records, () => draft.write(batch));
 }

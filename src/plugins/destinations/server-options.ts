@@ -8,14 +8,14 @@ export const serverTimeout: typeof timeout = timeout.describe(
 
 /** `protocols` matches the scheme with its colon. */
 export function serverUrl(protocols: RegExp, example: string): z.ZodType<string, string> {
-  const isSound = (text: string): boolean => {
+  const isIntact = (text: string): boolean => {
     const url = URL.parse(text);
     if (!url || !protocols.test(url.protocol) || url.hash !== "") return false;
     // `user:12/34@host` parses, with a part of the password for a port.
     return url.username !== "" || !/^[^/]*\/\/[^/?]*:\d*[/?].*[^/]@[^/?]+[:/]/.test(text);
   };
   const message = `not a URL like ${example}: in a password, write / ? # as %2F %3F %23`;
-  return z.string().trim().refine(isSound, message);
+  return z.string().trim().refine(isIntact, message);
 }
 
 /** A secret from a file or a variable often ends in a line break. */

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { Reading } from "../../record/reading.js";
 import { defineRule, type Rule, type RuleAlert } from "../api/rule.js";
-import { Calm, resolveAfter } from "./quiet-period.js";
+import { QuietPeriod, resolveAfter } from "./quiet-period.js";
 
 const config = z.strictObject({
   distance: z
@@ -22,14 +22,14 @@ function residualOf(from: Reading, to: Reading): number {
 
 class PoseJump implements Rule {
   readonly #limitM: number;
-  readonly #calm: Calm;
+  readonly #quietPeriod: QuietPeriod;
   #previous: Reading | undefined;
   /** The first of several readings with the previous one's stamp. Either may be the true one. */
   #twin: Reading | undefined;
 
   constructor({ distance, resolve_after }: Limits) {
     this.#limitM = distance;
-    this.#calm = new Calm(resolve_after);
+    this.#quietPeriod = new QuietPeriod(resolve_after);
   }
 
   read(reading: Reading, alert: RuleAlert): void {
@@ -43,7 +43,7 @@ class PoseJump implements Rule {
     this.#previous = reading;
     const isJump = residual > this.#limitM;
     const fault = isJump ? `its pose jumped by ${residual.toFixed(2)} m` : undefined;
-    this.#calm.judge(reading.stampMs, fault, alert);
+    this.#quietPeriod.judge(reading.stampMs, fault, alert);
   }
 }
 

@@ -8,7 +8,7 @@ export const resolveAfter: z.ZodType<number, string | number | undefined> = dura
   .describe("It resolves when the readings have been ordinary for this long.");
 
 /** Resolves the Alert of a passing fault, once the robot has been seen without it for a while. */
-export class Calm {
+export class QuietPeriod {
   readonly #limitMs: number;
   readonly #cadence = new Cadence();
   #calmMs = 0;

@@ -2,7 +2,7 @@ import { z } from "zod";
 import type { Reading } from "../../record/reading.js";
 import { defineRule, type Rule, type RuleAlert } from "../api/rule.js";
 import { median } from "./cadence.js";
-import { Calm, resolveAfter } from "./quiet-period.js";
+import { QuietPeriod, resolveAfter } from "./quiet-period.js";
 
 /** Odd, so that the median is one of them. */
 const SAMPLES = 5;
@@ -21,20 +21,20 @@ type Limits = z.output<typeof config>;
 
 class VelocitySpike implements Rule {
   readonly #limits: Limits;
-  readonly #calm: Calm;
+  readonly #quietPeriod: QuietPeriod;
   readonly #speeds: number[] = [];
   #count = 0;
   #stampMs = Number.NEGATIVE_INFINITY;
 
   constructor(limits: Limits) {
     this.#limits = limits;
-    this.#calm = new Calm(limits.resolve_after);
+    this.#quietPeriod = new QuietPeriod(limits.resolve_after);
   }
 
   read({ speed, stampMs }: Reading, alert: RuleAlert): void {
     if (stampMs < this.#stampMs) this.#count = 0;
     this.#stampMs = stampMs;
-    this.#calm.judge(stampMs, this.#faultOf(speed), alert);
+    this.#quietPeriod.judge(stampMs, this.#faultOf(speed), alert);
     this.#speeds[this.#count++ % SAMPLES] = speed;
   }
 

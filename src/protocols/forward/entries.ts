@@ -1,4 +1,4 @@
-import { Cursor } from "../../formats/msgpack/index.js";
+import { MsgpackCursor } from "../../formats/msgpack/index.js";
 import { BadRecordError, messageOf } from "../../support/errors.js";
 import type { Frame } from "./frame.js";
 
@@ -34,7 +34,7 @@ function eventTimeAt(source: Buffer, at: number): bigint {
   return last.ns + BigInt(source.readUInt32BE(at + 4));
 }
 
-function readTime(cursor: Cursor): bigint | undefined {
+function readTime(cursor: MsgpackCursor): bigint | undefined {
   const { source, at, kind } = cursor;
   if (kind === "number") {
     const seconds = Number(cursor.number());
@@ -52,7 +52,7 @@ function readTime(cursor: Cursor): bigint | undefined {
   throw new Error("its time is neither seconds nor an EventTime");
 }
 
-function readEntry(cursor: Cursor, frame: Frame, end: number): Entry {
+function readEntry(cursor: MsgpackCursor, frame: Frame, end: number): Entry {
   if (!frame.isMessage) cursor.enter("array");
   const hasMetadata = cursor.kind === "array";
   if (hasMetadata && cursor.enter("array") !== 2) throw new Error("it has no [time, metadata]");
@@ -63,7 +63,7 @@ function readEntry(cursor: Cursor, frame: Frame, end: number): Entry {
 
 /** One at a time, since a frame of tiny entries would take far more memory as objects. */
 export function* entriesOf(frame: Frame): Generator<Entry> {
-  const cursor = new Cursor(frame.entries);
+  const cursor = new MsgpackCursor(frame.entries);
   for (const end of frame.ends) {
     const start = cursor.at;
     let entry: Entry;

@@ -1,6 +1,6 @@
 /** The frames of Fluent Forward v1: `[tag, time, record, option]` and `[tag, entries, option]`. */
 import { gunzipSync, gzipSync } from "node:zlib";
-import { Cursor, Packer } from "../../formats/msgpack/index.js";
+import { MsgpackCursor, Packer } from "../../formats/msgpack/index.js";
 import { type ScanLimits, Scanner } from "../../formats/msgpack/scanner.js";
 import { RECORD_BYTES_MAX } from "../../record/record.js";
 import { codeOf, messageOf } from "../../support/errors.js";
@@ -63,7 +63,7 @@ function checkWhole(entries: Buffer): void {
 }
 
 /** Steps over `count` entries, or all that are left. Mere garbage must not pass for bad Records. */
-function entryEnds(cursor: Cursor, count?: number): number[] {
+function entryEnds(cursor: MsgpackCursor, count?: number): number[] {
   const start = cursor.at;
   const ends: number[] = [];
   for (let index = 0; count === undefined ? !cursor.done : index < count; index++) {
@@ -77,7 +77,7 @@ function entryEnds(cursor: Cursor, count?: number): number[] {
   return ends;
 }
 
-function readOptions(cursor: Cursor): FrameOptions {
+function readOptions(cursor: MsgpackCursor): FrameOptions {
   const options: FrameOptions = {};
   const count = cursor.done || cursor.kind === "nil" ? 0 : cursor.enter("map");
   for (let left = count; left > 0; left--) {
@@ -97,7 +97,7 @@ function readOptions(cursor: Cursor): FrameOptions {
  * What a dc-engine packs is not entries, and `BodyReader` checks it.
  */
 export function readFrame(bytes: Buffer, inflatedMax: number, isPeer: boolean = false): Frame {
-  const cursor = new Cursor(bytes);
+  const cursor = new MsgpackCursor(bytes);
   const length = cursor.kind === "array" ? cursor.enter("array") : 0;
   if (length < 2 || length > 4 || cursor.kind !== "bytes") {
     throw new Error("it is not an array of two to four values that starts with a Tag");
@@ -110,7 +110,7 @@ export function readFrame(bytes: Buffer, inflatedMax: number, isPeer: boolean = 
     // Metrics and traces have formats of their own, and are never read.
     if (options.signal) return { tag, entries: NOTHING, ends: [], isMessage: false, ...options };
     checkWhole(entries);
-    const ends = isPeer ? [] : entryEnds(new Cursor(entries));
+    const ends = isPeer ? [] : entryEnds(new MsgpackCursor(entries));
     return { tag, entries, ends, isMessage: false, ...options };
   }
   const isMessage = (cursor.kind as string) !== "array";

@@ -1,6 +1,6 @@
 /** HELO, PING and PONG: each side shows that it knows the key, without sending it. */
 import { createHash, randomBytes, timingSafeEqual } from "node:crypto";
-import { Cursor, packValue } from "../../formats/msgpack/index.js";
+import { MsgpackCursor, packValue } from "../../formats/msgpack/index.js";
 import { quoted } from "../../formats/payload-value.js";
 
 /** All that a stranger can make a server hold. */
@@ -23,14 +23,14 @@ function matches(given: Buffer, expected: string): boolean {
   return given.length === expected.length && timingSafeEqual(given, Buffer.from(expected));
 }
 
-function enterMessage(frame: Buffer, name: string, length: number): Cursor {
-  const cursor = new Cursor(frame);
+function enterMessage(frame: Buffer, name: string, length: number): MsgpackCursor {
+  const cursor = new MsgpackCursor(frame);
   const fits = cursor.kind === "array" && cursor.enter("array") === length;
   if (fits && (cursor.kind as string) === "bytes" && cursor.text() === name) return cursor;
   throw new Error(`the shared-key handshake needs a ${name}, and something else came`);
 }
 
-function bytesOrEmpty(cursor: Cursor): Buffer {
+function bytesOrEmpty(cursor: MsgpackCursor): Buffer {
   if (cursor.kind === "bytes") return cursor.bytes();
   cursor.skip();
   return Buffer.alloc(0);

@@ -7,7 +7,7 @@
  *   [channel, serial, time, attributes, payload]   a Record
  */
 import { z } from "zod";
-import { Cursor, Packer, packValue } from "../../formats/msgpack/index.js";
+import { MsgpackCursor, Packer, packValue } from "../../formats/msgpack/index.js";
 import type { Channel, RawRecord, Schema } from "../../record/record.js";
 import type { RoutedChannel, RoutedRecord } from "../../record/routed.js";
 import { schemaId } from "../../record/schema-id.js";
@@ -137,7 +137,7 @@ export class BodyReader {
 
   /** The body's values must be whole. The payloads are views of it. */
   read(body: Buffer): RawRecord[] {
-    const cursor = new Cursor(body);
+    const cursor = new MsgpackCursor(body);
     const records: RawRecord[] = [];
     for (let values = 1; !cursor.done; values++) {
       if (values > BODY_VALUES_MAX) throw new Error(`it has more than ${BODY_VALUES_MAX} values`);
@@ -147,7 +147,7 @@ export class BodyReader {
     return records;
   }
 
-  #record(cursor: Cursor): RawRecord {
+  #record(cursor: MsgpackCursor): RawRecord {
     const channel = cursor.enter("array") === 5 && this.#channels[Number(cursor.number())];
     if (!channel) throw new Error("a Record names no known channel");
     const serial = Number(cursor.number());
@@ -158,7 +158,7 @@ export class BodyReader {
     return { channel, time, payload: cursor.bytes(), serial, attrValues };
   }
 
-  #define(cursor: Cursor): void {
+  #define(cursor: MsgpackCursor): void {
     const start = cursor.at;
     const value = cursor.value();
     if (value === null) {
@@ -184,7 +184,7 @@ export class BodyReader {
   }
 }
 
-function attributesAt(cursor: Cursor, { attrNames = [] }: Channel): (string | null)[] {
+function attributesAt(cursor: MsgpackCursor, { attrNames = [] }: Channel): (string | null)[] {
   const values: (string | null)[] = [];
   for (let left = cursor.enter("array"); left > 0; left--) {
     const value = cursor.kind === "bytes" ? cursor.text() : void cursor.skip();

@@ -2,7 +2,7 @@
 import { messageOf } from "../../support/errors.js";
 import { crc32c } from "./checksum.js";
 import { inflate } from "./compression.js";
-import { Cursor } from "./cursor.js";
+import { KafkaCursor } from "./cursor.js";
 
 /** The offset and length, which the length does not count. */
 const PREFIX_BYTES = 12;
@@ -54,7 +54,7 @@ interface Header {
 }
 
 function headerOf(batch: Buffer): Header {
-  const cursor = new Cursor(batch);
+  const cursor = new KafkaCursor(batch);
   const firstOffset = cursor.int64();
   cursor.at = CHECKED_FROM - 4;
   // The damage may lie on the way here, so this is an outage and nothing is skipped.
@@ -70,12 +70,12 @@ function headerOf(batch: Buffer): Header {
   return { firstOffset, lastOffset, attributes, firstTimeMs, lastTimeMs, producer, count };
 }
 
-function textAt(cursor: Cursor): string | null {
+function textAt(cursor: KafkaCursor): string | null {
   const length = cursor.varint();
   return length < 0 ? null : cursor.take(length).toString();
 }
 
-function labelsAt(cursor: Cursor, keyAt: number): Labels {
+function labelsAt(cursor: KafkaCursor, keyAt: number): Labels {
   const headers = new Map<string, string>();
   for (let count = cursor.varint(); count > 0; count--) {
     headers.set(textAt(cursor) ?? "", textAt(cursor) ?? "");
@@ -85,7 +85,7 @@ function labelsAt(cursor: Cursor, keyAt: number): Labels {
 }
 
 function readRecords(body: Buffer, header: Header, wanted: Wanted, into: KafkaMessage[]): void {
-  const cursor = new Cursor(body);
+  const cursor = new KafkaCursor(body);
   const { buffer, byteOffset } = body;
   for (let left = header.count, previous = header.firstOffset - 1; left > 0; left--) {
     const end = cursor.varint() + cursor.at;

@@ -2,7 +2,7 @@ import { connect as connectTcp, isIP, type Socket } from "node:net";
 import { connect as connectTls, type SecureContextOptions } from "node:tls";
 import kafkajs, { type ISocketFactoryArgs, type Kafka, type SASLOptions } from "kafkajs";
 import { type Clock, sleep } from "../../support/clock.js";
-import { patiently } from "../../support/deadline.js";
+import { withIdleTimeout } from "../../support/deadline.js";
 import { messageOf } from "../../support/errors.js";
 import type { Logger } from "../../support/logger.js";
 import { KafkaFault } from "./fault.js";
@@ -86,7 +86,7 @@ export class KafkaClient {
     work: () => Promise<Result>,
   ): Promise<Result> {
     try {
-      return await patiently(this.#settings, signal, work);
+      return await withIdleTimeout(this.#settings, signal, work);
     } catch (error) {
       throw new KafkaFault(subject, error, (text) => this.#redact(text));
     }

@@ -3,7 +3,7 @@ import { gunzipSync } from "node:zlib";
 import { decompressZstd } from "../../formats/recordings/mcap/compression.js";
 import { decodeLz4Start } from "../../formats/recordings/mcap/cut-frames.js";
 import { RECORD_BYTES_MAX } from "../../record/record.js";
-import { Cursor } from "./cursor.js";
+import { KafkaCursor } from "./cursor.js";
 
 /** Past this a batch is refused, so that a small one cannot fill the memory. */
 const INFLATED_BYTES_MAX = RECORD_BYTES_MAX;
@@ -24,7 +24,7 @@ function unsnappyBlock(block: Buffer, room: number): Buffer {
 
 function unsnappy(data: Buffer): Buffer {
   if (!data.subarray(0, 8).equals(SNAPPY_FRAME)) return unsnappyBlock(data, INFLATED_BYTES_MAX);
-  const cursor = new Cursor(data.subarray(16));
+  const cursor = new KafkaCursor(data.subarray(16));
   const blocks: Buffer[] = [];
   for (let room = INFLATED_BYTES_MAX; cursor.at < cursor.bytes.length; ) {
     const block = unsnappyBlock(cursor.take(cursor.int32()), room);

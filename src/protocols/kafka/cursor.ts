@@ -1,5 +1,5 @@
 /** Reads the types of Kafka's protocol. Reading past the end throws a RangeError. */
-export class Cursor {
+export class KafkaCursor {
   readonly bytes: Buffer;
   at = 0;
 

@@ -1,6 +1,6 @@
 /** The requests that kafkajs lacks, or decodes too slowly. They go through its connections. */
 import type { Aborted } from "./batches.js";
-import { Cursor, integers, shortText } from "./cursor.js";
+import { integers, KafkaCursor, shortText } from "./cursor.js";
 import type { RawRequest } from "./internals.js";
 
 const READ_COMMITTED = 1;
@@ -34,16 +34,16 @@ export interface FetchedPartition {
 function rawRequest<Answer>(
   api: Omit<RawRequest<Answer>["request"], "encode">,
   parts: readonly Buffer[],
-  parse: (cursor: Cursor) => Answer,
+  parse: (cursor: KafkaCursor) => Answer,
 ): RawRequest<Answer> {
   const buffer = Buffer.concat(parts);
   return {
     request: { ...api, encode: () => ({ buf: buffer, buffer }) },
-    response: { decode: (bytes) => bytes, parse: (bytes) => parse(new Cursor(bytes)) },
+    response: { decode: (bytes) => bytes, parse: (bytes) => parse(new KafkaCursor(bytes)) },
   };
 }
 
-function fetchedAt(cursor: Cursor): FetchedPartition {
+function fetchedAt(cursor: KafkaCursor): FetchedPartition {
   const [partition, errorCode] = [cursor.int32(), cursor.int16()];
   const [highWatermark, lastStable] = [cursor.int64(), cursor.int64()];
   cursor.skip(8);

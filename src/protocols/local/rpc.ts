@@ -15,10 +15,10 @@ interface Caller {
   reject(error: Error): void;
 }
 
-export class LinkClosedError extends Error {}
+export class RpcClosedError extends Error {}
 
 /** Callers bound what they have in flight, so it needs no flow control of its own. */
-export class Link<Outgoing extends object, Incoming extends object> {
+export class RpcChannel<Outgoing extends object, Incoming extends object> {
   readonly closed: Promise<void>;
   readonly #socket: Socket;
   readonly #handle: (call: Incoming) => Promise<unknown>;
@@ -41,7 +41,7 @@ export class Link<Outgoing extends object, Incoming extends object> {
     });
     this.closed = new Promise((resolve) => socket.on("close", resolve)).then(() => {
       for (const { reject } of this.#callers.values())
-        reject(new LinkClosedError("the link closed"));
+        reject(new RpcClosedError("the link closed"));
     });
   }
 
@@ -51,7 +51,7 @@ export class Link<Outgoing extends object, Incoming extends object> {
 
   call(call: Outgoing): Promise<unknown> {
     return new Promise((resolve, reject) => {
-      if (!this.open) throw new LinkClosedError("the link closed");
+      if (!this.open) throw new RpcClosedError("the link closed");
       this.#send({ id: ++this.#lastId, call });
       this.#callers.set(this.#lastId, { resolve, reject });
     });

@@ -2,7 +2,7 @@ import type { IncomingMessage } from "node:http";
 import { ListObjectsV2Command, S3Client } from "@aws-sdk/client-s3";
 import { NodeHttpHandler } from "@smithy/node-http-handler";
 import type { Clock } from "../../support/clock.js";
-import { patiently } from "../../support/deadline.js";
+import { withIdleTimeout } from "../../support/deadline.js";
 import type { Logger } from "../../support/logger.js";
 import { proxyAgent, proxyFor } from "../http/proxy.js";
 import { S3Fault } from "./fault.js";
@@ -142,7 +142,7 @@ export class Bucket {
     const options = { abortSignal: failed.signal };
     const patience = { clock: this.#clock, timeoutMs: this.#settings.timeout };
     try {
-      return await patiently(patience, signal, (progressed) =>
+      return await withIdleTimeout(patience, signal, (progressed) =>
         send({ client, options, progressed }),
       );
     } catch (error) {

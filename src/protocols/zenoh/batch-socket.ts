@@ -61,9 +61,9 @@ export class BatchSocket {
     });
   }
 
-  write(parts: Parts): void {
+  write(deps: Parts): void {
     if (!this.#socket.writable) return;
-    const batch = join([0, 0, ...parts]);
+    const batch = join([0, 0, ...deps]);
     batch.writeUInt16LE(batch.length - LENGTH_BYTES);
     // What is written in one turn of the event loop leaves in one system call.
     if (!this.#socket.writableCorked) {

@@ -21,11 +21,11 @@ const NO_CONSOLIDATION = 1;
 const COMPLETE = 1;
 const NO_ENCODING = 0;
 
-export function join(parts: Parts): Buffer {
+export function join(deps: Parts): Buffer {
   const sizeOf = (part: Parts[number]): number => (typeof part === "number" ? 1 : part.length);
-  const bytes = Buffer.allocUnsafe(parts.reduce((sum: number, part) => sum + sizeOf(part), 0));
+  const bytes = Buffer.allocUnsafe(deps.reduce((sum: number, part) => sum + sizeOf(part), 0));
   let at = 0;
-  for (const part of parts) {
+  for (const part of deps) {
     if (typeof part === "number") bytes[at] = part;
     else bytes.set(part, at);
     at += sizeOf(part);

@@ -72,8 +72,8 @@ export class TcpLink {
   }
 
   /** Everything goes on one reliable channel, so the router handles it in order. */
-  send(parts: Parts): void {
-    const message = join(parts);
+  send(deps: Parts): void {
+    const message = join(deps);
     const room = this.#batchBytes - FRAMING_BYTES_MAX;
     if (message.length <= room) {
       this.#socket.write([Transport.frame | Flag.reliable, ...this.#nextNumber(), message]);

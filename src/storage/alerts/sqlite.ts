@@ -59,7 +59,7 @@ function* createTables(sql: Dialect): Work<void> {
   yield* createIndexes(sql);
 }
 
-class Connection {
+class SqliteFleetConnection {
   readonly database: Sqlite;
   readonly inode: bigint | undefined;
   readonly #statements = new Map<string, Statement>();
@@ -129,7 +129,7 @@ function visit<Result>(
       database?.close();
       database = new Database(":memory:");
     }
-    return new Connection(database).run(mode, work);
+    return new SqliteFleetConnection(database).run(mode, work);
   } finally {
     database?.close();
   }
@@ -146,7 +146,7 @@ export class SqliteFleetDatabase implements FleetDatabase {
   readonly name: string;
   readonly #options: SqliteOptions;
   readonly #closed = new AbortController();
-  #connection: Connection | undefined;
+  #connection: SqliteFleetConnection | undefined;
 
   constructor(options: SqliteOptions) {
     this.name = options.path;
@@ -184,7 +184,7 @@ export class SqliteFleetDatabase implements FleetDatabase {
   #attempt<Result>(mode: "read" | "write", work: (sql: Dialect) => Work<Result>): Result {
     const { path, create } = this.#options;
     if (!create) return visit(path, mode, work);
-    this.#connection ??= new Connection(openToWrite(path));
+    this.#connection ??= new SqliteFleetConnection(openToWrite(path));
     return this.#connection.run(mode, work);
   }
 

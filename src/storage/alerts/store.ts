@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { type Alert, type NextStatus, nanosOf, type Robot } from "../../record/alert.js";
-import { Turns } from "../../support/mutex.js";
+import { Mutex } from "../../support/mutex.js";
 import { AlertTable } from "./alerts.js";
 import { heartbeat, listRobots } from "./robots.js";
 import { type Dialect, type FleetDatabase, rows, type Work } from "./sql.js";
@@ -16,7 +16,7 @@ function idPrefixOf(storeId: string | undefined): string {
 export class SqlFleetStore implements FleetStore {
   readonly #database: FleetDatabase;
   readonly #next: NextStatus;
-  readonly #turns = new Turns();
+  readonly #mutex = new Mutex();
   readonly #engine: string = randomUUID();
   /** Serials that `claimEvents` has returned, and that are not settled. */
   readonly #handedOut = new Set<number>();
@@ -68,7 +68,7 @@ export class SqlFleetStore implements FleetStore {
   }
 
   claimEvents(limit: number = EVENTS_PER_CLAIM): Promise<AlertEvent[]> {
-    return this.#turns.take(async () => {
+    return this.#mutex.runExclusive(async () => {
       const claimed = await this.#database.run("read", (sql) =>
         sql.claimEvents(this.#engine, limit + this.#handedOut.size),
       );
@@ -119,7 +119,7 @@ export class SqlFleetStore implements FleetStore {
   }
 
   #run<Result>(mode: "read" | "write", work: (sql: Dialect) => Work<Result>): Promise<Result> {
-    return this.#turns.take(() => this.#database.run(mode, work));
+    return this.#mutex.runExclusive(() => this.#database.run(mode, work));
   }
 
   #onAlerts<Result>(

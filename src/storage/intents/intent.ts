@@ -9,7 +9,7 @@
  */
 import { createHash } from "node:crypto";
 import { z } from "zod";
-import type { Machine } from "../data-folder.js";
+import type { Platform } from "../data-folder.js";
 
 export const INTENT_VERSION = 1;
 
@@ -71,7 +71,7 @@ export interface NewIntent {
   readonly bytes: number;
 }
 
-export function stampNow({ clock, bootId }: Pick<Machine, "clock" | "bootId">): Stamp {
+export function stampNow({ clock, bootId }: Pick<Platform, "clock" | "bootId">): Stamp {
   const wall_ms = Number(clock.wallNs() / 1_000_000n);
   return { boot: bootId, monotonic_ms: Math.round(clock.monotonicMs()), wall_ms };
 }

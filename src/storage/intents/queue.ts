@@ -10,7 +10,7 @@ import { join } from "node:path";
 import type { z } from "zod";
 import { parseJson, stringifyJson } from "../../formats/json/json.js";
 import { codeOf, messageOf } from "../../support/errors.js";
-import { Turns } from "../../support/mutex.js";
+import { Mutex } from "../../support/mutex.js";
 import {
   type Disk,
   makeDirDurably,
@@ -66,7 +66,7 @@ export class IntentQueue {
   readonly dir: string;
   readonly queueDir: string;
   readonly #disk: Disk;
-  readonly #adding = new Turns();
+  readonly #adding = new Mutex();
   /** The keys of the latest intents, the oldest first. Undefined until the first `add`. */
   #known: Set<string> | undefined;
   #order = 0;
@@ -80,7 +80,7 @@ export class IntentQueue {
 
   /** For the Bridge's start: makes the folders, and removes what a killed process has left. */
   open(): Promise<void> {
-    return this.#adding.take(() => this.#opened().then(() => this.#tidy()));
+    return this.#adding.runExclusive(() => this.#opened().then(() => this.#tidy()));
   }
 
   async makeFolders(): Promise<void> {
@@ -91,7 +91,7 @@ export class IntentQueue {
 
   /** Resolves when all are durable. `orderOf` places one that was queued earlier, elsewhere. */
   add(intents: readonly NewIntent[], orderOf?: (intent: Intent) => number): Promise<void> {
-    return this.#adding.take(async () => {
+    return this.#adding.runExclusive(async () => {
       const known = await this.#opened();
       const fresh = new Map(intents.map((one) => [keyOf(one.intent), one]));
       for (const key of fresh.keys()) if (known.has(key)) fresh.delete(key);

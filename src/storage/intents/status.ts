@@ -5,7 +5,7 @@ import { connectIn } from "../../protocols/local/folder-socket.js";
 import { plus } from "../../record/counts.js";
 import type { FileCounts, FileStatus, FilesStatus } from "../../record/files.js";
 import { codeOf } from "../../support/errors.js";
-import type { Machine } from "../data-folder.js";
+import type { Platform } from "../data-folder.js";
 import { unlessMissing } from "../disk.js";
 import { ageMsOf, isIntentName, readName, stampNow, stampSchema } from "./intent.js";
 import { IntentQueue, readChecked } from "./queue.js";
@@ -90,7 +90,7 @@ export async function isLiveSocket(dir: string, name: string): Promise<boolean> 
 
 async function activityIn(
   dir: string,
-  machine: Machine,
+  machine: Platform,
 ): Promise<Pick<FilesStatus, "uploader_running" | "active" | "errors">> {
   const { disk } = machine;
   const entries = (await unlessMissing(disk.list(dir))) ?? [];
@@ -118,9 +118,9 @@ interface Measured {
 }
 
 /** A long queue is slow to list, and the console asks each second. */
-const measured = new WeakMap<Machine, Measured>();
+const measured = new WeakMap<Platform, Measured>();
 
-async function sizeOf(queue: IntentQueue, machine: Machine): Promise<QueueSize> {
+async function sizeOf(queue: IntentQueue, machine: Platform): Promise<QueueSize> {
   const beganMs = machine.clock.monotonicMs();
   const last = measured.get(machine);
   if (last?.dir === queue.dir && beganMs < last.untilMs) return last.size;
@@ -144,7 +144,7 @@ async function sizeOf(queue: IntentQueue, machine: Machine): Promise<QueueSize> 
 /** Undefined for a data folder that has never had a Files Destination. */
 export async function readFilesStatus(
   dataDir: string,
-  machine: Machine,
+  machine: Platform,
 ): Promise<FilesStatus | undefined> {
   const { disk } = machine;
   const queue = new IntentQueue(disk, dataDir);

@@ -2,30 +2,36 @@
 
 import { countOf } from "../../record/counts.js";
 import type { Status } from "../../record/ledger.js";
-import { DataFolder, type Machine } from "../data-folder.js";
+import { DataFolder, type Platform } from "../data-folder.js";
 import type { Lane } from "../log/lane.js";
 import { scanSegment } from "../log/scan.js";
-import type { Account } from "./destination-state.js";
+import type { DestinationState } from "./destination-state.js";
 
 /** The folder's age when the lane's oldest pending Record was committed. */
-async function oldestPending(folder: DataFolder, account: Account, lane: Lane): Promise<number> {
-  const { consumed, offset } = account.cursor(lane.id);
-  const segment = lane.segments.find((_, index) => lane.holds(index, account.key, consumed));
-  for await (const { header } of segment ? scanSegment(folder.machine.disk, segment, offset) : []) {
-    if (countOf(header.after, account.key) > consumed) return header.commit.ageMs;
+async function oldestPending(
+  folder: DataFolder,
+  state: DestinationState,
+  lane: Lane,
+): Promise<number> {
+  const { consumed, offset } = state.cursor(lane.id);
+  const segment = lane.segments.find((_, index) => lane.holds(index, state.key, consumed));
+  for await (const { header } of segment
+    ? scanSegment(folder.platform.disk, segment, offset)
+    : []) {
+    if (countOf(header.after, state.key) > consumed) return header.commit.ageMs;
   }
   return Number.POSITIVE_INFINITY;
 }
 
 /** By Destination: since when, on the monotonic clock, its oldest Record has waited. */
-export async function readWaits(dir: string, machine: Machine): Promise<Map<string, number>> {
+export async function readWaits(dir: string, machine: Platform): Promise<Map<string, number>> {
   const folder = await DataFolder.read(dir, machine);
   const { ageMs, monotonicMs } = folder.moment();
   const waits = new Map<string, number>();
-  for (const account of folder.books.accounts) {
-    const ages = folder.books.lanes.map((lane) => oldestPending(folder, account, lane));
+  for (const state of folder.ledger.destinations) {
+    const ages = folder.ledger.lanes.map((lane) => oldestPending(folder, state, lane));
     const oldest = Math.min(...(await Promise.all(ages)));
-    if (Number.isFinite(oldest)) waits.set(account.id, monotonicMs - (ageMs - oldest));
+    if (Number.isFinite(oldest)) waits.set(state.id, monotonicMs - (ageMs - oldest));
   }
   return waits;
 }
@@ -34,7 +40,7 @@ export async function readWaits(dir: string, machine: Machine): Promise<Map<stri
 export async function withBacklogAges(
   status: Status,
   dir: string,
-  machine: Machine,
+  machine: Platform,
 ): Promise<Status> {
   const entries = Object.entries(status.destinations);
   if (entries.every(([, { pending }]) => pending === 0)) return status;

@@ -38,7 +38,7 @@ function encodeSlot({ generation, json }: Slot, roomBytes: number): Buffer {
   return bytes;
 }
 
-export class StateSlots {
+export class CheckpointFiles {
   readonly #disk: Disk;
   readonly #dir: string;
   /** Undefined where there is no file. */

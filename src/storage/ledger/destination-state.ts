@@ -1,4 +1,4 @@
-import { countOf, plus, type Tally, totalOf } from "../../record/counts.js";
+import { type Counts, countOf, plus, totalOf } from "../../record/counts.js";
 import type { DestinationStatus } from "../../record/ledger.js";
 import type { JsonValue } from "../../record/record.js";
 import type { ByName } from "../log/block.js";
@@ -23,37 +23,37 @@ interface Remembered extends Span {
   readonly note: JsonValue;
 }
 
-export interface StoredAccount {
+export interface StoredDestinationState {
   readonly id: string;
   readonly standing: "configured" | "removed" | "forgotten";
   readonly delivered: number;
   readonly expired: number;
-  readonly dead: Tally;
-  readonly requeued: Tally;
-  readonly evicted: Tally;
-  readonly skipped?: Tally;
+  readonly dead: Counts;
+  readonly requeued: Counts;
+  readonly evicted: Counts;
+  readonly skipped?: Counts;
   readonly cursors: ByName<Cursor>;
   readonly remembered?: Remembered;
 }
 
 /** A Destination's cursors and counts. They only ever move together, so they always balance. */
-export class Account {
+export class DestinationState {
   /** Its name in the log. It stays when the Destination is renamed. */
   readonly key: string;
   id: string;
-  standing: StoredAccount["standing"];
+  standing: StoredDestinationState["standing"];
   expired: number;
   /** Dead letters that were routed a second time, by their cause. */
-  requeued: Tally;
+  requeued: Counts;
   /** Live Records that passed it by while its backlog was full, by cause. No lane has them for it. */
-  skipped: Tally;
+  skipped: Counts;
   remembered: Remembered | undefined;
   #delivered: number;
-  #dead: Tally;
-  #evicted: Tally;
+  #dead: Counts;
+  #evicted: Counts;
   readonly #cursors: Map<string, Cursor>;
 
-  constructor(key: string, stored: Partial<StoredAccount> = {}) {
+  constructor(key: string, stored: Partial<StoredDestinationState> = {}) {
     this.key = key;
     this.id = stored.id ?? key;
     this.standing = stored.standing ?? "configured";
@@ -82,7 +82,7 @@ export class Account {
   }
 
   /** The span was written, but for those that are dead. */
-  settle({ lane, first, count }: Span, dead: Tally): void {
+  settle({ lane, first, count }: Span, dead: Counts): void {
     // Records that were evicted during their write have arrived after all.
     let overtaken = Math.min(count, this.cursor(lane).consumed - first);
     for (const [cause, evicted] of Object.entries(this.#evicted)) {
@@ -135,7 +135,7 @@ export class Account {
     };
   }
 
-  toJSON(): StoredAccount {
+  toJSON(): StoredDestinationState {
     const { id, standing, expired, requeued, skipped, remembered } = this;
     const counts = { delivered: this.#delivered, dead: this.#dead, evicted: this.#evicted };
     const cursors = Object.fromEntries(this.#cursors);

@@ -1,12 +1,12 @@
 /** Holds belong to a Source, which has one in each lane. They are named `<Source>/<lane>`. */
 
 import type { ByName } from "../log/block.js";
-import type { Books } from "./ledger-state.js";
+import type { LedgerState } from "./ledger-state.js";
 
 /** A place in the log: an offset in each lane. */
 export type LogMark = ByName<number>;
 
-export interface Holding {
+export interface HoldState {
   /** Where the holds are. One that has yielded is past where it was asked to be. */
   readonly held: LogMark;
   /** Whatever is appended from now on lies past this. */
@@ -15,19 +15,19 @@ export interface Holding {
 
 /** Moves the holds up to the mark, and never back. A new one begins at its lane's end. */
 export function moveHolds(
-  books: Books,
+  ledger: LedgerState,
   source: string,
   lanes: readonly string[],
   mark: LogMark,
-): Holding {
+): HoldState {
   const asked = new Map(Object.entries(mark));
   const held = new Map<string, number>();
   const ends = new Map<string, number>();
-  for (const lane of new Set([...lanes, ...books.lanes.map(({ id }) => id)])) {
+  for (const lane of new Set([...lanes, ...ledger.lanes.map(({ id }) => id)])) {
     const name = `${source}/${lane}`;
-    const { end } = books.lane(lane);
-    const offset = Math.max(books.holds.get(name)?.offset ?? end, asked.get(lane) ?? 0);
-    books.holds.set(name, { lane, offset });
+    const { end } = ledger.lane(lane);
+    const offset = Math.max(ledger.holds.get(name)?.offset ?? end, asked.get(lane) ?? 0);
+    ledger.holds.set(name, { lane, offset });
     held.set(lane, offset);
     ends.set(lane, end);
   }
@@ -35,8 +35,8 @@ export function moveHolds(
 }
 
 /** Lets go of the holds of every other Source. */
-export function keepHoldsOf(books: Books, sources: readonly string[]): void {
-  for (const name of books.holds.keys()) {
-    if (!sources.some((source) => name.startsWith(`${source}/`))) books.holds.delete(name);
+export function keepHoldsOf(ledger: LedgerState, sources: readonly string[]): void {
+  for (const name of ledger.holds.keys()) {
+    if (!sources.some((source) => name.startsWith(`${source}/`))) ledger.holds.delete(name);
   }
 }

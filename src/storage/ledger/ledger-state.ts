@@ -1,5 +1,5 @@
 import { applyChanges } from "../../record/changes.js";
-import type { Tally } from "../../record/counts.js";
+import type { Counts } from "../../record/counts.js";
 import {
   EMIT_SOURCE,
   NO_COUNTS,
@@ -15,16 +15,16 @@ import type { ByName, Commit, Moment } from "../log/block.js";
 import type { Lane } from "../log/lane.js";
 import {
   isCount,
+  isCounts,
   isObject,
   isSourceCounts,
-  isTally,
   isText,
   namedOf,
   objectOf,
   optional,
   type Shape,
 } from "../shape.js";
-import { Account, type StoredAccount } from "./destination-state.js";
+import { DestinationState, type StoredDestinationState } from "./destination-state.js";
 
 /** The last `Hop` of each stream is kept as a position under this name, which is no Source's. */
 export const HOPS = "~hops";
@@ -35,14 +35,14 @@ interface Hold {
   readonly offset: number;
 }
 
-interface SourceBook {
+interface SourceState {
   counts: SourceCounts;
   configured: boolean;
   readonly positions: Map<string, JsonValue>;
   readonly origins: Map<string, OriginStatus>;
 }
 
-interface StoredSource extends Pick<SourceBook, "counts" | "configured"> {
+interface StoredSource extends Pick<SourceState, "counts" | "configured"> {
   readonly positions: ByName<JsonValue>;
   readonly origins: ByName<OriginStatus>;
 }
@@ -51,9 +51,9 @@ interface Checkpoint {
   readonly commit: number;
   readonly ticket: number;
   readonly moment?: Moment;
-  readonly lanes: ByName<{ readonly end: number; readonly routed: Tally }>;
+  readonly lanes: ByName<{ readonly end: number; readonly routed: Counts }>;
   readonly sources: ByName<StoredSource>;
-  readonly accounts: ByName<StoredAccount>;
+  readonly accounts: ByName<StoredDestinationState>;
   readonly holds: ByName<Hold>;
 }
 
@@ -61,7 +61,7 @@ export const isCheckpoint: Shape = objectOf({
   commit: isCount,
   ticket: isCount,
   moment: optional(isObject),
-  lanes: namedOf(objectOf({ end: isCount, routed: isTally })),
+  lanes: namedOf(objectOf({ end: isCount, routed: isCounts })),
   sources: namedOf(objectOf({ counts: isSourceCounts, positions: isObject, origins: isObject })),
   accounts: namedOf(
     objectOf({
@@ -69,7 +69,7 @@ export const isCheckpoint: Shape = objectOf({
       dead: isObject,
       requeued: isObject,
       evicted: isObject,
-      skipped: optional(isTally),
+      skipped: optional(isCounts),
       cursors: namedOf(objectOf({ consumed: isCount, offset: isCount })),
     }),
   ),
@@ -95,14 +95,14 @@ function kept<Value>(values: Map<string, Value>, name: string, make: () => Value
 }
 
 /** The Ledger, the positions and the cursors: the last checkpoint with every commit since. */
-export class Books {
+export class LedgerState {
   commit = 0;
   ticket = 0;
   moment: Moment | undefined;
   readonly holds = new Map<string, Hold>();
   readonly #lanes = new Map<string, Lane>();
-  readonly #sources = new Map<string, SourceBook>();
-  readonly #accounts = new Map<string, Account>();
+  readonly #sources = new Map<string, SourceState>();
+  readonly #destinations = new Map<string, DestinationState>();
   readonly #makeLane: (id: string) => Lane;
 
   constructor(makeLane: (id: string) => Lane) {
@@ -113,24 +113,24 @@ export class Books {
     return [...this.#lanes.values()];
   }
 
-  get accounts(): Account[] {
-    return [...this.#accounts.values()];
+  get destinations(): DestinationState[] {
+    return [...this.#destinations.values()];
   }
 
   lane(id: string): Lane {
     return kept(this.#lanes, id, () => this.#makeLane(id));
   }
 
-  account(key: string): Account {
-    return kept(this.#accounts, key, () => new Account(key));
+  destination(key: string): DestinationState {
+    return kept(this.#destinations, key, () => new DestinationState(key));
   }
 
-  accountNamed(id: string): Account | undefined {
-    return this.accounts.find((account) => account.id === id);
+  destinationNamed(id: string): DestinationState | undefined {
+    return this.destinations.find((state) => state.id === id);
   }
 
-  source(id: string): SourceBook {
-    const fresh = (): SourceBook => ({
+  source(id: string): SourceState {
+    const fresh = (): SourceState => ({
       counts: NO_COUNTS,
       configured: true,
       positions: new Map(),
@@ -145,12 +145,13 @@ export class Books {
     this.moment = { boot: commit.boot, monotonicMs: commit.monotonicMs, ageMs: commit.ageMs };
     for (const [id, routed] of Object.entries(commit.routed)) {
       this.lane(id).routed = routed;
-      for (const key of Object.keys(routed)) this.account(key);
+      for (const key of Object.keys(routed)) this.destination(key);
     }
     for (const [id, counts] of Object.entries(commit.sources)) this.source(id).counts = counts;
-    for (const [key, tally] of Object.entries(commit.requeued)) this.account(key).requeued = tally;
+    for (const [key, tally] of Object.entries(commit.requeued))
+      this.destination(key).requeued = tally;
     for (const [key, tally] of Object.entries(commit.skipped ?? {})) {
-      this.account(key).skipped = tally;
+      this.destination(key).skipped = tally;
     }
     for (const [id, moved] of Object.entries(commit.positions)) {
       applyChanges(this.source(id).positions, moved);
@@ -166,48 +167,48 @@ export class Books {
 
   nameSources(ids: readonly string[]): void {
     for (const id of ids) this.source(id);
-    for (const [id, book] of this.#sources)
-      book.configured = id === EMIT_SOURCE || ids.includes(id);
+    for (const [id, source] of this.#sources)
+      source.configured = id === EMIT_SOURCE || ids.includes(id);
   }
 
   /** A new Destination has had no Records, so it starts from now. */
   nameDestinations(destinations: readonly DestinationName[]): void {
-    for (const account of this.accounts) {
-      if (account.standing === "configured") account.standing = "removed";
+    for (const state of this.destinations) {
+      if (state.standing === "configured") state.standing = "removed";
     }
-    for (const name of destinations) this.#accountFor(name).standing = "configured";
+    for (const name of destinations) this.#stateFor(name).standing = "configured";
   }
 
-  #accountFor({ id, renamed_from }: DestinationName): Account {
-    const own = this.accountNamed(id);
-    const former = renamed_from === undefined ? undefined : this.accountNamed(renamed_from);
-    const backlog = (account: Account): number => account.status(this.lanes).pending;
+  #stateFor({ id, renamed_from }: DestinationName): DestinationState {
+    const own = this.destinationNamed(id);
+    const former = renamed_from === undefined ? undefined : this.destinationNamed(renamed_from);
+    const backlog = (state: DestinationState): number => state.status(this.lanes).pending;
     if (own && (!former || backlog(former) === 0)) return own;
     if (own && backlog(own) > 0) {
       const remedy = `remove renamed_from until "${id}" has caught up, or forget one's backlog`;
       throw new ConfigError(`both "${id}" and "${renamed_from}" have a backlog; ${remedy}`);
     }
     // "~" is in no id, so this name is free.
-    const spare = `${id}~${this.#accounts.size}`;
+    const spare = `${id}~${this.#destinations.size}`;
     if (own) own.id = `${own.key}~former`;
-    const account = former ?? this.account(this.#accounts.has(id) ? spare : id);
-    account.id = id;
-    return account;
+    const state = former ?? this.destination(this.#destinations.has(id) ? spare : id);
+    state.id = id;
+    return state;
   }
 
   status(): Pick<Status, "sources" | "destinations" | "lanes"> {
     const sources = new Map(
-      [...this.#sources].filter(([id, book]) => book.configured && id !== HOPS),
+      [...this.#sources].filter(([id, source]) => source.configured && id !== HOPS),
     );
-    const destinations = this.accounts.flatMap((account) => {
-      const status = account.status(this.lanes);
-      const unfinished = account.standing === "removed" && status.delivered < status.routed;
-      const shown = account.standing === "configured" || unfinished || status.pending > 0;
-      return shown ? [[account.id, status] as const] : [];
+    const destinations = this.destinations.flatMap((state) => {
+      const status = state.status(this.lanes);
+      const unfinished = state.standing === "removed" && status.delivered < status.routed;
+      const shown = state.standing === "configured" || unfinished || status.pending > 0;
+      return shown ? [[state.id, status] as const] : [];
     });
     return {
-      sources: byName(sources, (book) =>
-        sourceStatus(book.counts, Object.fromEntries(book.origins)),
+      sources: byName(sources, (source) =>
+        sourceStatus(source.counts, Object.fromEntries(source.origins)),
       ),
       destinations: Object.fromEntries(destinations),
       lanes: byName(this.#lanes, (lane) => ({ bytes: lane.bytes, segments: lane.segments.length })),
@@ -223,15 +224,15 @@ export class Books {
       Object.assign(this.lane(id), { end, routed });
     }
     for (const [name, hold] of Object.entries(checkpoint.holds)) this.holds.set(name, hold);
-    for (const [id, book] of Object.entries(checkpoint.sources)) {
+    for (const [id, source] of Object.entries(checkpoint.sources)) {
       this.#sources.set(id, {
-        ...book,
-        positions: new Map(Object.entries(book.positions)),
-        origins: new Map(Object.entries(book.origins)),
+        ...source,
+        positions: new Map(Object.entries(source.positions)),
+        origins: new Map(Object.entries(source.origins)),
       });
     }
     for (const [key, stored] of Object.entries(checkpoint.accounts)) {
-      this.#accounts.set(key, new Account(key, stored));
+      this.#destinations.set(key, new DestinationState(key, stored));
     }
   }
 
@@ -241,12 +242,12 @@ export class Books {
       ticket: this.ticket,
       moment: this.moment,
       lanes: byName(this.#lanes, ({ end, routed }) => ({ end, routed })),
-      sources: byName(this.#sources, (book) => ({
-        ...book,
-        positions: Object.fromEntries(book.positions),
-        origins: Object.fromEntries(book.origins),
+      sources: byName(this.#sources, (source) => ({
+        ...source,
+        positions: Object.fromEntries(source.positions),
+        origins: Object.fromEntries(source.origins),
       })),
-      accounts: byName(this.#accounts, (account) => account.toJSON()),
+      accounts: byName(this.#destinations, (state) => state.toJSON()),
       holds: Object.fromEntries(this.holds),
     };
   }

@@ -9,15 +9,15 @@
  * The header has its own checksum, so that a torn body can still be counted.
  */
 import { crc32 } from "node:zlib";
-import type { Tally } from "../../record/counts.js";
+import type { Counts } from "../../record/counts.js";
 import type { OriginStatus, SourceCounts } from "../../record/ledger.js";
 import type { JsonValue } from "../../record/record.js";
 import { FORMAT_VERSION } from "../folder.js";
 import {
   isCount,
+  isCounts,
   isObject,
   isSourceCounts,
-  isTally,
   namedOf,
   objectOf,
   optional,
@@ -46,16 +46,16 @@ export interface Commit extends Moment {
   /** Its Records will be read again if it is taken back. */
   readonly repeatable: boolean;
   /** By lane, then by Destination. */
-  readonly routed: ByName<Tally>;
+  readonly routed: ByName<Counts>;
   readonly sources: ByName<SourceCounts>;
   /** By Source: the keys that changed. */
   readonly positions: ByName<ByName<JsonValue>>;
   /** By Source: the origins that changed. */
   readonly origins: ByName<ByName<OriginStatus>>;
   /** Dead letters put back into the log: by Destination, then by cause. */
-  readonly requeued: ByName<Tally>;
+  readonly requeued: ByName<Counts>;
   /** Live Records that passed a full backlog by: by Destination, then by cause. */
-  readonly skipped?: ByName<Tally>;
+  readonly skipped?: ByName<Counts>;
   /** The last batch of dead letters that was put back. */
   readonly ticket: number;
 }
@@ -63,8 +63,8 @@ export interface Commit extends Moment {
 export interface BlockHeader {
   readonly commit: Commit;
   /** How many Records the lane had for each Destination before this block, and has with it. */
-  readonly before: Tally;
-  readonly after: Tally;
+  readonly before: Counts;
+  readonly after: Counts;
   readonly records: number;
   /** The earliest and the latest Record time, in decimal nanoseconds. */
   readonly times: readonly [string, string];
@@ -77,15 +77,15 @@ const isHeader: Shape = objectOf({
     number: isCount,
     blocks: isCount,
     ticket: isCount,
-    routed: namedOf(isTally),
+    routed: namedOf(isCounts),
     requeued: namedOf(isObject),
-    skipped: optional(namedOf(isTally)),
+    skipped: optional(namedOf(isCounts)),
     sources: namedOf(isSourceCounts),
     positions: namedOf(isObject),
     origins: namedOf(isObject),
   }),
-  before: isTally,
-  after: isTally,
+  before: isCounts,
+  after: isCounts,
   records: isCount,
   times: (times) => Array.isArray(times) && isTime(times[0]) && isTime(times[1]),
 });

@@ -1,8 +1,8 @@
-import { plus, type Tally } from "../../record/counts.js";
+import { type Counts, plus } from "../../record/counts.js";
 import { addCounts, type OriginStatus, type SourceCounts } from "../../record/ledger.js";
 import type { JsonValue } from "../../record/record.js";
 import { forEachStretch, type Hop, type RoutedRecord, weightOf } from "../../record/routed.js";
-import { type Books, byName, HOPS } from "../ledger/ledger-state.js";
+import { byName, HOPS, type LedgerState } from "../ledger/ledger-state.js";
 import { type BlockHeader, type ByName, type Commit, type Moment, NewBlock } from "./block.js";
 import { Body } from "./body.js";
 import type { Lane } from "./lane.js";
@@ -26,12 +26,12 @@ export interface Change {
   readonly positions?: ByName<JsonValue>;
   readonly hop?: Hop;
   /** Live Records that pass a full backlog by: by Destination, then by cause. */
-  readonly skipped?: ReadonlyMap<string, Tally>;
+  readonly skipped?: ReadonlyMap<string, Counts>;
   /** For dead letters that go back into the log. */
   readonly requeue?: {
     readonly ticket: number;
     readonly destination?: string;
-    readonly causes?: Tally;
+    readonly causes?: Counts;
   };
 }
 
@@ -40,7 +40,7 @@ interface EncodedCommit {
   readonly writes: readonly { readonly lane: Lane; readonly bytes: Buffer }[];
 }
 
-type Draft = Omit<BlockHeader, "commit"> & { readonly body: Body };
+type BlockPlan = Omit<BlockHeader, "commit"> & { readonly body: Body };
 
 function splitIntoBlocks(changes: readonly Change[]): Map<string, RoutedRecord[][]> {
   const lanes = new Map<string, { blocks: RoutedRecord[][]; room: number }>();
@@ -63,7 +63,7 @@ function splitIntoBlocks(changes: readonly Change[]): Map<string, RoutedRecord[]
   return new Map([...lanes].map(([id, { blocks }]) => [id, blocks]));
 }
 
-function draftBlock(records: readonly RoutedRecord[], before: Tally): Draft {
+function planBlock(records: readonly RoutedRecord[], before: Counts): BlockPlan {
   let earliest = records[0]?.time ?? 0n;
   let latest = earliest;
   for (const { time } of records) {
@@ -82,27 +82,30 @@ function draftBlock(records: readonly RoutedRecord[], before: Tally): Draft {
 }
 
 function ledgerAfter(
-  books: Books,
+  ledger: LedgerState,
   changes: readonly Change[],
 ): Pick<Commit, "sources" | "positions" | "requeued" | "skipped" | "ticket"> {
   const sources = new Map<string, SourceCounts>();
   const positions = new Map<string, ByName<JsonValue>>();
-  const requeued = new Map<string, Tally>();
-  const skipped = new Map<string, Tally>();
-  let { ticket } = books;
+  const requeued = new Map<string, Counts>();
+  const skipped = new Map<string, Counts>();
+  let { ticket } = ledger;
   for (const { source, counts = {}, positions: moved, hop, requeue, skipped: more } of changes) {
     if (source !== undefined) {
-      sources.set(source, addCounts(sources.get(source) ?? books.source(source).counts, counts));
+      sources.set(source, addCounts(sources.get(source) ?? ledger.source(source).counts, counts));
       if (moved) positions.set(source, { ...positions.get(source), ...moved });
     }
     if (hop)
       positions.set(HOPS, { ...positions.get(HOPS), [hop.stream]: [hop.epoch, hop.sequence] });
     if (requeue?.destination !== undefined && requeue.causes) {
       const key = requeue.destination;
-      requeued.set(key, plus(requeued.get(key) ?? books.account(key).requeued, requeue.causes));
+      requeued.set(
+        key,
+        plus(requeued.get(key) ?? ledger.destination(key).requeued, requeue.causes),
+      );
     }
     for (const [key, causes] of more ?? []) {
-      skipped.set(key, plus(skipped.get(key) ?? books.account(key).skipped, causes));
+      skipped.set(key, plus(skipped.get(key) ?? ledger.destination(key).skipped, causes));
     }
     ticket = requeue?.ticket ?? ticket;
   }
@@ -115,12 +118,12 @@ function ledgerAfter(
   };
 }
 
-function originsAfter(books: Books, changes: readonly Change[]): Commit["origins"] {
+function originsAfter(ledger: LedgerState, changes: readonly Change[]): Commit["origins"] {
   const sources = new Map<string, Map<string, { accepted: number; time: bigint }>>();
   for (const { source, records, counts } of changes) {
     // What the black box brings from memory has been counted, under the Source that it came from.
     if (source === undefined || records.length === 0 || !counts?.accepted) continue;
-    const known = books.source(source).origins;
+    const known = ledger.source(source).origins;
     const seen = sources.get(source) ?? new Map();
     sources.set(source, seen);
     let room = ORIGINS_MAX - known.size;
@@ -153,35 +156,35 @@ function laidOut(blocks: readonly NewBlock[], lane: Lane, room: Buffer): Buffer 
 
 /** The bytes that follow the end of each lane, in `memory` where it has room. The books stay. */
 export function encodeCommit(
-  books: Books,
+  ledger: LedgerState,
   changes: readonly Change[],
   moment: Moment,
   memory: Buffer,
 ): EncodedCommit {
   const lanes = [...splitIntoBlocks(changes)].map(([id, blocks]) => {
-    const lane = books.lane(id);
+    const lane = ledger.lane(id);
     let { routed } = lane;
-    const drafts = blocks.map((records) => {
-      const draft = draftBlock(records, routed);
-      routed = draft.after;
-      return draft;
+    const plans = blocks.map((records) => {
+      const plan = planBlock(records, routed);
+      routed = plan.after;
+      return plan;
     });
-    return { lane, drafts, routed };
+    return { lane, plans, routed };
   });
   const commit: Commit = {
-    number: books.commit + 1,
-    blocks: lanes.reduce((count, { drafts }) => count + drafts.length, 0),
+    number: ledger.commit + 1,
+    blocks: lanes.reduce((count, { plans }) => count + plans.length, 0),
     repeatable: changes.every(({ repeatable, hop }) => repeatable || hop !== undefined),
     ...moment,
     routed: Object.fromEntries(lanes.map(({ lane, routed }) => [lane.id, routed])),
-    ...ledgerAfter(books, changes),
-    origins: originsAfter(books, changes),
+    ...ledgerAfter(ledger, changes),
+    origins: originsAfter(ledger, changes),
   };
   const origins = Object.values(commit.origins).flatMap((seen) => Object.keys(seen));
   const repeated = origins.length > REPEATED_ORIGINS_MAX ? { ...commit, origins: {} } : commit;
   let room = memory;
-  const writes = lanes.map(({ lane, drafts }) => {
-    const blocks = drafts.map(
+  const writes = lanes.map(({ lane, plans }) => {
+    const blocks = plans.map(
       ({ body, ...header }, index) =>
         new NewBlock({ commit: index === 0 ? commit : repeated, ...header }, body),
     );

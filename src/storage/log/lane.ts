@@ -9,7 +9,7 @@
  * - Any segment can be freed, so there may be holes between them.
  */
 import { join } from "node:path";
-import { countOf, type Tally } from "../../record/counts.js";
+import { type Counts, countOf } from "../../record/counts.js";
 import { codeOf } from "../../support/errors.js";
 import { type Disk, type DiskFile, makeDirDurably, unlessMissing, withFile } from "../disk.js";
 import { type Extent, readPastBadSectors, type SegmentFile, scanSegment } from "./scan.js";
@@ -17,7 +17,7 @@ import { type Extent, readPastBadSectors, type SegmentFile, scanSegment } from "
 export interface Segment extends SegmentFile {
   end: number;
   /** How many Records the lane had for each Destination before this segment. */
-  before: Tally;
+  before: Counts;
 }
 
 /** Oldest first. Others keep things in a folder called `log` too, and those have none. */
@@ -42,7 +42,7 @@ export class Lane {
   /** Where the next block goes. All that lies before it is durable. */
   end = 0;
   /** How many Records it has ever had for each Destination. */
-  routed: Tally = {};
+  routed: Counts = {};
   readonly #disk: Disk;
   readonly #dir: string;
   #active: ActiveSegment | undefined;
@@ -64,7 +64,7 @@ export class Lane {
   }
 
   /** The counts at the end of the segment with this index. */
-  after(index: number): Tally {
+  after(index: number): Counts {
     return this.segments[index + 1]?.before ?? this.routed;
   }
 

@@ -44,9 +44,9 @@ async function readSegment(
     const own = all?.filter(({ channel }) =>
       channel.routes.some((route) => route.destination === key),
     );
-    const isSound = body && own && before + own.length <= countOf(block.header.after, key);
-    if (run && (!isSound || before > next)) break;
-    const records = isSound ? own.slice(Math.max(0, next - before)) : [];
+    const isIntact = body && own && before + own.length <= countOf(block.header.after, key);
+    if (run && (!isIntact || before > next)) break;
+    const records = isIntact ? own.slice(Math.max(0, next - before)) : [];
     if (!body || records.length === 0) continue;
     const first = run?.first ?? Math.max(next, before);
     run = { first, count: (run?.count ?? 0) + records.length, nextOffset: block.end };

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { type Disk, unlessMissing } from "../disk.js";
-import type { Books } from "../ledger/ledger-state.js";
+import type { LedgerState } from "../ledger/ledger-state.js";
 import type { Commit } from "./block.js";
 import { type Lane, type Segment, segmentNames } from "./lane.js";
 import { type Extent, scanSegment } from "./scan.js";
@@ -49,16 +49,16 @@ async function* commitsPastCheckpoint(disk: Disk, lanes: Lane[]): AsyncGenerator
  * Only the last commit can have been cut short. If its Source will read it again, it is taken
  * back whole. Any other keeps what is intact, and the running counts show what is not.
  */
-async function applyCommits(disk: Disk, books: Books): Promise<Tail> {
+async function applyCommits(disk: Disk, ledger: LedgerState): Promise<Tail> {
   const failed: Found[] = [];
   let last: Found[] = [];
-  for await (const blocks of commitsPastCheckpoint(disk, books.lanes)) {
-    if ((blocks[0]?.commit.number ?? 0) <= (last[0]?.commit.number ?? books.commit)) {
+  for await (const blocks of commitsPastCheckpoint(disk, ledger.lanes)) {
+    if ((blocks[0]?.commit.number ?? 0) <= (last[0]?.commit.number ?? ledger.commit)) {
       // A commit that failed and could not be cut off. Its number has gone to another.
       for (const block of blocks) failed.push(block);
       continue;
     }
-    if (last[0]) books.apply(last[0].commit);
+    if (last[0]) ledger.apply(last[0].commit);
     last = blocks;
   }
   const commit = last[0]?.commit;
@@ -66,7 +66,7 @@ async function applyCommits(disk: Disk, books: Books): Promise<Tail> {
   if (commit?.repeatable && intact < commit.blocks) {
     return { last: [], unwanted: [...failed, ...last] };
   }
-  if (commit) books.apply(commit);
+  if (commit) ledger.apply(commit);
   return { last, unwanted: failed };
 }
 
@@ -74,20 +74,20 @@ async function applyCommits(disk: Disk, books: Books): Promise<Tail> {
 export async function recover(
   disk: Disk,
   dataDir: string,
-  books: Books,
+  ledger: LedgerState,
   writer: boolean,
 ): Promise<void> {
   const logDir = join(dataDir, "log");
   for (const name of (await unlessMissing(disk.list(logDir))) ?? []) {
     if (name.startsWith(".")) continue;
-    if ((await segmentNames(disk, join(logDir, name))).length > 0) books.lane(name);
+    if ((await segmentNames(disk, join(logDir, name))).length > 0) ledger.lane(name);
   }
-  for (const lane of books.lanes) await lane.findSegments();
-  const { last, unwanted } = await applyCommits(disk, books);
+  for (const lane of ledger.lanes) await lane.findSegments();
+  const { last, unwanted } = await applyCommits(disk, ledger);
   if (writer) {
     for (const { segment, start } of unwanted) segment.end = Math.min(segment.end, start);
   }
-  for (const lane of books.lanes) {
+  for (const lane of ledger.lanes) {
     const recent = lane.segments.filter((segment) => segment.end >= lane.end);
     const own = last.filter(({ segment }) => recent.includes(segment));
     if (writer) await lane.makeDurable(recent, own);

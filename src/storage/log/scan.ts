@@ -51,7 +51,7 @@ export async function readPastBadSectors(
   }
 }
 
-class Window {
+class ReadBuffer {
   readonly #file: DiskFile;
   readonly #segment: Extent;
   #start = 0;
@@ -113,7 +113,7 @@ export async function* scanSegment(
   const file = from < end ? await unlessMissing(disk.open(path, "r")) : undefined;
   if (!file) return;
   try {
-    const window = new Window(file, { start, end });
+    const window = new ReadBuffer(file, { start, end });
     for (let offset = Math.max(from, start); offset < end; ) {
       const block = await window.blockAt(offset);
       if (block) yield block;

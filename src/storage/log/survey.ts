@@ -1,6 +1,6 @@
-import { countOf, type Tally } from "../../record/counts.js";
+import { type Counts, countOf } from "../../record/counts.js";
 import { type Disk, unlessMissing } from "../disk.js";
-import type { Books } from "../ledger/ledger-state.js";
+import type { LedgerState } from "../ledger/ledger-state.js";
 import type { SchemaStore } from "../schemas.js";
 import { decodeBody } from "./body.js";
 import { ChannelReader } from "./channel-text.js";
@@ -28,9 +28,9 @@ interface LaneSurvey {
   readonly lane: string;
   readonly segments: readonly SegmentSurvey[];
   /** By Destination. */
-  readonly pending: Tally;
+  readonly pending: Counts;
   /** By Destination: pending Records that cannot be read, and will count as `dead`. */
-  readonly lost: Tally;
+  readonly lost: Counts;
 }
 
 export interface Survey {
@@ -43,7 +43,7 @@ class Holes {
   readonly #reached = new Map<string, number>();
   readonly #holes = new Map<string, Extent[]>();
 
-  pass(before: Tally, after: Tally): void {
+  pass(before: Counts, after: Counts): void {
     for (const [key, reached] of Object.entries(after)) {
       const hole = { start: this.#reached.get(key) ?? 0, end: countOf(before, key) };
       if (hole.end > hole.start) this.#holes.set(key, [...(this.#holes.get(key) ?? []), hole]);
@@ -88,7 +88,7 @@ async function surveySegment(
 
 async function surveyLane(
   disk: Disk,
-  books: Books,
+  ledger: LedgerState,
   lane: Lane,
   channels: ChannelReader,
 ): Promise<Survey> {
@@ -103,12 +103,10 @@ async function surveyLane(
     if (file) found.push(survey);
   }
   holes.pass(routed, routed);
-  const byDestination = (count: (key: string, consumed: number) => number): Tally =>
+  const byDestination = (count: (key: string, consumed: number) => number): Counts =>
     Object.fromEntries(
-      books.accounts
-        .map(
-          (account) => [account.id, count(account.key, account.cursor(lane.id).consumed)] as const,
-        )
+      ledger.destinations
+        .map((state) => [state.id, count(state.key, state.cursor(lane.id).consumed)] as const)
         .filter(([, records]) => records > 0),
     );
   const survey: LaneSurvey = {
@@ -121,10 +119,14 @@ async function surveyLane(
 }
 
 /** Reads every block and schema, and checks it against its checksum. */
-export async function surveyLog(disk: Disk, books: Books, schemas: SchemaStore): Promise<Survey> {
+export async function surveyLog(
+  disk: Disk,
+  ledger: LedgerState,
+  schemas: SchemaStore,
+): Promise<Survey> {
   const surveys: Survey[] = [];
   const channels = new ChannelReader(schemas);
-  for (const lane of books.lanes) surveys.push(await surveyLane(disk, books, lane, channels));
+  for (const lane of ledger.lanes) surveys.push(await surveyLane(disk, ledger, lane, channels));
   const damage = surveys.flatMap((survey) => survey.damage);
   for (const id of await schemas.ids()) {
     if (await schemas.get(id)) continue;

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { gzipSync } from "node:zlib";
-import { Cursor, msgpackToJson, packValue } from "../../../src/formats/msgpack/index.js";
+import { MsgpackCursor, msgpackToJson, packValue } from "../../../src/formats/msgpack/index.js";
 import { entriesOf, writeEntry } from "../../../src/protocols/forward/entries.js";
 import { readHello, readPlace } from "../../../src/protocols/forward/extension.js";
 import { readFrame, writeAcks, writeFrame } from "../../../src/protocols/forward/frame.js";
@@ -78,7 +78,7 @@ export const forwardPeer: Target = () => {
   });
   const body = new BodyWriter().write(records, 0, BYTES_MAX).bytes;
   const values = [];
-  for (const cursor = new Cursor(body); !cursor.done; ) values.push(cursor.value());
+  for (const cursor = new MsgpackCursor(body); !cursor.done; ) values.push(cursor.value());
   return (random) => {
     const changed = random.below(values.length);
     const pack = (value, at) => (at === changed ? packMutated(random, value) : packValue(value));

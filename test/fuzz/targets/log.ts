@@ -17,8 +17,8 @@ const SLOT_PREFIX_BYTES = 20;
 export async function logFiles(dir: string): Promise<Map<string, Buffer>> {
   const disk = new MemoryDisk();
   const writer = await FolderWriter.open(dir, { disk, clock, bootId: "boot" });
-  writer.books.nameDestinations([{ id: "d" }]);
-  writer.books.holds.set("hold", { lane: "a", offset: 0 });
+  writer.ledger.nameDestinations([{ id: "d" }]);
+  writer.ledger.holds.set("hold", { lane: "a", offset: 0 });
   const channels = ["a", "b"].map((lane) => ({
     ...{ topic: "/t", encoding: "cdr", origin: "o", idPrefix: lane, attrNames: ["x"], lane },
     schema: { name: "p/msg/A", encoding: "ros2msg", text: "int8 a" },
@@ -107,8 +107,8 @@ export async function readLog(dir: string, files: Map<string, Buffer>) {
   const folder = await DataFolder.read(dir, { disk, clock, bootId: "boot" });
   const { damage } = await folder.survey();
   const records = [];
-  for (const account of folder.books.accounts) {
-    for (const lane of folder.books.lanes) {
+  for (const account of folder.ledger.destinations) {
+    for (const lane of folder.ledger.lanes) {
       while (account.pendingIn(lane) > 0) {
         const from = account.cursor(lane.id);
         const take = (block) => records.push(...block) > 0;
@@ -121,7 +121,7 @@ export async function readLog(dir: string, files: Map<string, Buffer>) {
       }
     }
   }
-  return { records, damage, status: folder.books.status() };
+  return { records, damage, status: folder.ledger.status() };
 }
 
 export const log: Target = async (dir) => {

@@ -14,7 +14,7 @@ const BUSY_MS = 10_000;
 type Settings = Pick<ShipperSettings, "dead_letters" | "min_free">;
 
 /** Soon after any change: a checkpoint, the freeing of segments, and the dead letters' retention. */
-export class Upkeep {
+export class Checkpointer {
   readonly #writer: FolderWriter;
   readonly #settings: Settings;
   readonly #runtime: Runtime;
@@ -63,8 +63,8 @@ export class Upkeep {
     const now = this.#runtime.clock.monotonicMs();
     const { firstMs = 0, lastMs = Number.NEGATIVE_INFINITY } = this.#changes ?? {};
     const leftMs = Math.min(lastMs + QUIET_MS, firstMs + BUSY_MS) - now;
-    const canFree = writer.books.lanes.some(
-      (lane) => writer.spent(lane, { active: false }).length > 0,
+    const canFree = writer.ledger.lanes.some(
+      (lane) => writer.unneeded(lane, { active: false }).length > 0,
     );
     if (leftMs > 0 && !canFree) {
       this.#schedule(leftMs);
@@ -96,7 +96,7 @@ export class Upkeep {
       const hasMore = folder.deadLetters.expire(folder.moment().ageMs - max_age, {
         maxBytes: max_size,
         minFreeBytes: min_free,
-        freeBytes: () => folder.machine.disk.freeBytes(folder.dir),
+        freeBytes: () => folder.platform.disk.freeBytes(folder.dir),
       });
       this.#lettersOutage.worked();
       return hasMore;
@@ -110,7 +110,7 @@ export class Upkeep {
     const writer = this.#writer;
     try {
       await writer.checkpoint();
-      for (const lane of writer.books.lanes) await writer.free(lane, { active: false });
+      for (const lane of writer.ledger.lanes) await writer.free(lane, { active: false });
       this.#outage.worked();
     } catch (error) {
       this.#outage.failed(error);

@@ -1,4 +1,4 @@
-import { plus, type Tally, totalOf } from "../../../record/counts.js";
+import { type Counts, plus, totalOf } from "../../../record/counts.js";
 import {
   forEachStretch,
   type RoutedBatch,
@@ -30,12 +30,12 @@ function lanePartsOf(records: readonly RoutedRecord[]): Map<string, LanePart> {
 }
 
 /** A batch that waits for its commit. */
-export class Waiting {
+export class PendingBatch {
   readonly serial: number;
   readonly acknowledge: (stored: boolean) => void;
   lanes: ReadonlyMap<string, LanePart>;
   batch: RoutedBatch & Pick<Change, "skipped">;
-  shed = false;
+  isDropped = false;
 
   constructor(serial: number, batch: RoutedBatch, acknowledge: (stored: boolean) => void) {
     this.serial = serial;
@@ -60,7 +60,7 @@ export class Waiting {
       channels.set(given, channel);
       return routes.length > 0 || isLaneHeld ? { ...record, channel } : [];
     });
-    const skipped = new Map<string, Tally>(this.batch.skipped);
+    const skipped = new Map<string, Counts>(this.batch.skipped);
     skipped.set(destination, plus(skipped.get(destination) ?? {}, { [cause]: count }));
     this.batch = { ...this.batch, records, skipped };
     this.lanes = lanePartsOf(records);
@@ -82,20 +82,20 @@ export class Waiting {
       positions: repeatable ? undefined : positions,
     };
     this.lanes = new Map();
-    this.shed = true;
+    this.isDropped = true;
   }
 }
 
 /** The batches that wait, oldest first. Each Source's credits bound it. */
 export class CommitQueue {
-  #entries: Waiting[] = [];
+  #entries: PendingBatch[] = [];
   /** Streams that gave up a batch. What follows it must not move their position either. */
   readonly #cutOff = new Set<string>();
   #serial = 0;
   #dueUpTo = 0;
   #undueBytes = 0;
 
-  get entries(): readonly Waiting[] {
+  get entries(): readonly PendingBatch[] {
     return this.#entries;
   }
 
@@ -107,7 +107,7 @@ export class CommitQueue {
   /** Resolves to whether its Records were stored. */
   add(batch: RoutedBatch): Promise<boolean> {
     return new Promise((acknowledge) => {
-      const entry = new Waiting(++this.#serial, batch, acknowledge);
+      const entry = new PendingBatch(++this.#serial, batch, acknowledge);
       if (this.#cutOff.has(batch.stream)) entry.giveUp();
       this.#entries.push(entry);
       this.#undueBytes += batch.bytes;
@@ -119,7 +119,7 @@ export class CommitQueue {
     this.#undueBytes = 0;
   }
 
-  isDue(entry: Waiting | undefined): boolean {
+  isDue(entry: PendingBatch | undefined): boolean {
     return entry !== undefined && entry.serial <= this.#dueUpTo;
   }
 
@@ -129,7 +129,7 @@ export class CommitQueue {
     for (const entry of this.#entries) if (entry.batch.stream === stream) entry.giveUp();
   }
 
-  remove(entries: readonly Waiting[]): void {
+  remove(entries: readonly PendingBatch[]): void {
     const gone = new Set(entries);
     this.#entries = this.#entries.filter((entry) => !gone.has(entry));
     if (this.#entries.length === 0) this.#undueBytes = 0;

@@ -1,12 +1,12 @@
 import type { RoutedBatch } from "../../../record/routed.js";
 import type { FolderWriter } from "../../../storage/folder-writer.js";
-import type { Account } from "../../../storage/ledger/destination-state.js";
+import type { DestinationState } from "../../../storage/ledger/destination-state.js";
 import { sleep } from "../../../support/clock.js";
-import { Wakeup } from "../../../support/notifier.js";
+import { Notifier } from "../../../support/notifier.js";
 import { OutageLog } from "../../../support/outage-log.js";
 import type { Runtime } from "../../runtime.js";
-import { CommitQueue, type Waiting } from "./commit-queue.js";
-import type { Room, Shortage } from "./disk-quota.js";
+import { CommitQueue, type PendingBatch } from "./commit-queue.js";
+import type { DiskQuota, Shortage } from "./disk-quota.js";
 
 /** Nothing says when a disk has room again, or works again. */
 const RETRY_MS = 1000;
@@ -19,7 +19,7 @@ interface CommitterOptions {
   /** With this much waiting, the commit comes at once. */
   readonly batchBytes: number;
   /** Whether the Destination is taking Records, so that to wait for it will make room. */
-  isWorking(account: Account): boolean;
+  isWorking(state: DestinationState): boolean;
   committed(): void;
   /** Told why Records are not taken, or undefined when they are. */
   refusing(cause: string | undefined): void;
@@ -30,13 +30,13 @@ export class Committer {
   /** By lane: why it has no room. */
   readonly blocked = new Map<string, string>();
   readonly #writer: FolderWriter;
-  readonly #room: Room;
+  readonly #quota: DiskQuota;
   readonly #runtime: Runtime;
   readonly #options: CommitterOptions;
   readonly #queue = new CommitQueue();
-  readonly #changed = new Wakeup();
+  readonly #changed = new Notifier();
   readonly #diskOutage: OutageLog;
-  readonly #roomOutage: OutageLog;
+  readonly #spaceOutage: OutageLog;
   readonly #stopping = new AbortController();
   readonly #running: Promise<void>;
   #deadline: AbortSignal | undefined;
@@ -49,13 +49,13 @@ export class Committer {
   /** Since when live Records have found the disk at `min_free`. */
   #diskFullSinceMs: number | undefined;
 
-  constructor(writer: FolderWriter, room: Room, runtime: Runtime, options: CommitterOptions) {
+  constructor(writer: FolderWriter, quota: DiskQuota, runtime: Runtime, options: CommitterOptions) {
     this.#writer = writer;
-    this.#room = room;
+    this.#quota = quota;
     this.#runtime = runtime;
     this.#options = options;
     this.#diskOutage = new OutageLog(runtime.log, runtime.clock, "write to the log");
-    this.#roomOutage = new OutageLog(runtime.log, runtime.clock, "take Records");
+    this.#spaceOutage = new OutageLog(runtime.log, runtime.clock, "take Records");
     this.#running = this.#run();
   }
 
@@ -68,13 +68,13 @@ export class Committer {
     if (this.#closed) return Promise.resolve(false);
     const stored = this.#queue.add(batch);
     const { intervalMs, batchBytes } = this.#options;
-    if (this.#queue.undueBytes >= batchBytes || this.#isReleased(batch)) this.hurry();
-    else this.#timer ??= this.#runtime.clock.setTimeout(() => this.hurry(), intervalMs);
+    if (this.#queue.undueBytes >= batchBytes || this.#isReleased(batch)) this.flush();
+    else this.#timer ??= this.#runtime.clock.setTimeout(() => this.flush(), intervalMs);
     return stored;
   }
 
   /** Someone waits for what has been appended, so it gets the next fsync. */
-  hurry(): void {
+  flush(): void {
     if (this.#timer !== undefined) this.#runtime.clock.clearTimeout(this.#timer);
     this.#timer = undefined;
     this.#queue.makeDue();
@@ -98,7 +98,7 @@ export class Committer {
   /** The same as a stop, for the streams that start so. */
   release(streamPrefix: string): void {
     if (this.#released !== "") this.#released = streamPrefix;
-    this.hurry();
+    this.flush();
   }
 
   async close(): Promise<void> {
@@ -112,7 +112,7 @@ export class Committer {
   }
 
   #report(): void {
-    this.#options.refusing(this.#diskOutage.cause ?? this.#roomOutage.cause);
+    this.#options.refusing(this.#diskOutage.cause ?? this.#spaceOutage.cause);
   }
 
   async #run(): Promise<void> {
@@ -133,8 +133,8 @@ export class Committer {
   }
 
   /** A commit is repeatable or it is not, so it takes the batches that are like its first. */
-  async #admit(): Promise<Waiting[]> {
-    const taken: Waiting[] = [];
+  async #admit(): Promise<PendingBatch[]> {
+    const taken: PendingBatch[] = [];
     const staged = new Map<string, number>();
     const passedOver = new Set<string>();
     const blocked = new Map<string, string>();
@@ -148,20 +148,20 @@ export class Committer {
     this.blocked.clear();
     for (const [lane, why] of blocked) this.blocked.set(lane, why);
     // To give a batch up ends its wait, but makes no room.
-    if (blocked.size === 0 && !taken.some(({ shed }) => shed)) this.#roomOutage.worked();
+    if (blocked.size === 0 && !taken.some(({ isDropped }) => isDropped)) this.#spaceOutage.worked();
     this.#report();
     return taken;
   }
 
   async #fits(
-    entry: Waiting,
+    entry: PendingBatch,
     staged: Map<string, number>,
     blocked: Map<string, string>,
   ): Promise<boolean> {
     const totalOf = (id: string): number =>
       (entry.lanes.get(id)?.bytes ?? 0) + (staged.get(id) ?? 0);
     const lanes = [...entry.lanes.keys()];
-    if (lanes.some((id) => staged.has(id) && totalOf(id) > this.#room.segmentBytes(id))) {
+    if (lanes.some((id) => staged.has(id) && totalOf(id) > this.#quota.segmentBytes(id))) {
       return false;
     }
     for (const id of lanes) {
@@ -171,7 +171,7 @@ export class Committer {
         this.#queue.giveUpStream(entry.batch.stream);
         return true;
       }
-      if (!shortage.isDraining) this.#roomOutage.failed(shortage.reason);
+      if (!shortage.isDraining) this.#spaceOutage.failed(shortage.reason);
       blocked.set(id, shortage.reason);
       if (!this.#hasWaitedEnough(entry)) return false;
       entry.giveUp();
@@ -185,41 +185,41 @@ export class Committer {
   }
 
   /** Live Records pass a full backlog by, so they are short of space only on a full disk. */
-  async #reserve(entry: Waiting, id: string, bytes: number): Promise<Shortage | undefined> {
-    const { books } = this.#writer;
+  async #reserve(entry: PendingBatch, id: string, bytes: number): Promise<Shortage | undefined> {
+    const { ledger } = this.#writer;
     const { repeatable, live } = entry.batch;
-    const lane = books.lane(id);
+    const lane = ledger.lane(id);
     const destinations = entry.lanes.get(id)?.destinations ?? new Set();
     // A Source that can wait loses nothing by it, so it never evicts what is being delivered.
-    const mayEvict = (account: Account): boolean =>
-      live || !repeatable || !this.#options.isWorking(account);
-    const shortage = await this.#room
-      .make({ lane, bytes, destinations, mayEvict })
+    const mayEvict = (state: DestinationState): boolean =>
+      live || !repeatable || !this.#options.isWorking(state);
+    const shortage = await this.#quota
+      .reserve({ lane, bytes, destinations, mayEvict })
       .catch((error): Shortage => {
         return { reason: String(error), isDiskFull: true, full: new Map(), isDraining: false };
       });
     if (!live || shortage?.isDiskFull) return shortage;
-    const isHeld = [...books.holds.values()].some((hold) => hold.lane === id);
-    for (const [{ key }, cause] of this.#room.skip(lane, shortage?.full)) {
+    const isHeld = [...ledger.holds.values()].some((hold) => hold.lane === id);
+    for (const [{ key }, cause] of this.#quota.skip(lane, shortage?.full)) {
       if (destinations.has(key)) entry.skip(id, key, cause, isHeld);
     }
     return undefined;
   }
 
   /** On a full disk live Records are dropped, so that their Source and the Rules go on. */
-  #hasWaitedEnough({ batch }: Waiting): boolean {
+  #hasWaitedEnough({ batch }: PendingBatch): boolean {
     if (!batch.live || batch.retained) return false;
     const nowMs = this.#runtime.clock.monotonicMs();
     this.#diskFullSinceMs ??= nowMs;
     return nowMs - this.#diskFullSinceMs >= LIVE_WAIT_MS;
   }
 
-  async #commit(taken: readonly Waiting[]): Promise<void> {
+  async #commit(taken: readonly PendingBatch[]): Promise<void> {
     const writer = this.#writer;
     const batches = taken.map((entry) => entry.batch);
     const written = await this.#persist(async () => {
       await this.#park(batches);
-      await writer.commit(batches, this.#room.segmentBytes);
+      await writer.commit(batches, this.#quota.segmentBytes);
     });
     if (!written) {
       for (const { stream } of batches) this.#queue.giveUpStream(stream);
@@ -228,18 +228,18 @@ export class Committer {
     this.#queue.remove(taken);
     const hasBlocks = batches.some((batch) => batch.records.length > 0);
     const durable = hasBlocks || (await this.#persist(() => writer.checkpoint()));
-    for (const entry of taken) entry.acknowledge(durable && !entry.shed);
+    for (const entry of taken) entry.acknowledge(durable && !entry.isDropped);
     this.#options.committed();
   }
 
   async #park(batches: readonly RoutedBatch[]): Promise<void> {
-    const { folder, books } = this.#writer;
+    const { folder, ledger } = this.#writer;
     const letters = batches.flatMap(({ source, parked }) =>
       parked.map((letter) => ({ ...letter, role: "source", owner: source }) as const),
     );
     if (letters.length === 0) return;
     await this.#writer.storeSchemasOf([letters.map((letter) => letter.record)]);
-    const counted = letters.map((letter) => ({ ...letter, sequence: books.commit + 1 }));
+    const counted = letters.map((letter) => ({ ...letter, sequence: ledger.commit + 1 }));
     folder.deadLetters.park(counted, folder.moment().ageMs);
   }
 

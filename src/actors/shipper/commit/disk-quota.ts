@@ -9,9 +9,9 @@ import type { LaneSettings, ShipperSettings } from "../../../config/shipper.js";
 import { CAPTURES_LANE } from "../../../record/capture.js";
 import { diskShareBytes } from "../../../storage/disk-share.js";
 import type { FolderWriter } from "../../../storage/folder-writer.js";
-import type { Account } from "../../../storage/ledger/destination-state.js";
+import type { DestinationState } from "../../../storage/ledger/destination-state.js";
 import type { Lane, Segment } from "../../../storage/log/lane.js";
-import { LossLog } from "../../../support/log-limiter.js";
+import { LogLimiter } from "../../../support/log-limiter.js";
 import type { Runtime } from "../../runtime.js";
 
 /** Space is freed, and Records are evicted, a segment at a time. */
@@ -45,7 +45,7 @@ export type FullCause = "max_size" | "min_free";
 /** What the running Destinations say of themselves. */
 export interface DestinationProbe {
   /** Whether the Destination is taking Records, so that to wait for it will free space. */
-  isWorking(account: Account): boolean;
+  isWorking(state: DestinationState): boolean;
   /** Free space inside their files, which they cannot give back to the disk. */
   reusableBytes(): number;
 }
@@ -59,7 +59,7 @@ export interface Demand {
   /** The keys of the Destinations that they are routed to. */
   readonly destinations: ReadonlySet<string>;
   /** Whether `drop_oldest` may evict that Destination's Records for them. */
-  mayEvict(account: Account): boolean;
+  mayEvict(state: DestinationState): boolean;
 }
 
 /** Why a demand does not fit. */
@@ -68,7 +68,7 @@ export interface Shortage {
   /** The disk is at `min_free`, so the Records cannot be written for anyone. */
   readonly isDiskFull: boolean;
   /** The demand's Destinations whose backlog is at its limit. */
-  readonly full: ReadonlyMap<Account, FullCause>;
+  readonly full: ReadonlyMap<DestinationState, FullCause>;
   /** Deliveries that are under way will end the shortage. */
   readonly isDraining: boolean;
 }
@@ -78,11 +78,11 @@ function bytesOf(segments: readonly Segment[]): number {
 }
 
 /** Keeps each backlog within `max_size`, and the disk within `min_free`. */
-export class Room {
+export class DiskQuota {
   readonly #writer: FolderWriter;
   readonly #limits: Limits;
   readonly #probe: DestinationProbe;
-  readonly #losses: LossLog;
+  readonly #losses: LogLimiter;
   /** By lane: the Destinations that live Records pass by, since their backlog is full. */
   readonly #skipped = new Map<Lane, Shortage["full"]>();
   #reading: { readonly commit: number; readonly spareBytes: number } | undefined;
@@ -91,7 +91,7 @@ export class Room {
     this.#writer = writer;
     this.#limits = limits;
     this.#probe = probe;
-    this.#losses = new LossLog(runtime.log, runtime.clock);
+    this.#losses = new LogLimiter(runtime.log, runtime.clock);
   }
 
   settingsOf(lane: string): Pick<LaneSettings, "max_size" | "when_full" | "priority"> {
@@ -105,7 +105,7 @@ export class Room {
   };
 
   /** Frees and evicts what the settings allow. Resolves to undefined once the Records fit. */
-  async make(demand: Demand): Promise<Shortage | undefined> {
+  async reserve(demand: Demand): Promise<Shortage | undefined> {
     const writer = this.#writer;
     const { lane, bytes, destinations } = demand;
     for (;;) {
@@ -114,23 +114,23 @@ export class Room {
       if (!isDiskFull && !this.#limitPassed(lane, lane.bytes, bytes)) return undefined;
       this.#reading = undefined;
       const freeable = { active: isDiskFull };
-      if (writer.spent(lane, freeable).length > 0) await writer.free(lane, freeable);
+      if (writer.unneeded(lane, freeable).length > 0) await writer.free(lane, freeable);
       else if (this.#limitHolds(lane, bytes)) continue;
       else if (isDiskFull && (await this.#takeFromHolds(missingBytes))) continue;
       else if (!this.#evictFor(demand, missingBytes)) {
-        const full = this.#fullAmong(this.#accountsOf(destinations), lane, bytes);
+        const full = this.#fullAmong(this.#statesOf(destinations), lane, bytes);
         return isDiskFull || full.size > 0 ? this.#shortage(lane, full, isDiskFull) : undefined;
       }
     }
   }
 
   /** The Destinations that live Records must pass by, given those that are `full` now. */
-  skip(lane: Lane, full: Shortage["full"] | undefined): ReadonlyMap<Account, FullCause> {
+  skip(lane: Lane, full: Shortage["full"] | undefined): ReadonlyMap<DestinationState, FullCause> {
     const skipped = new Map([...this.#stillSkipped(lane), ...(full ?? [])]);
     this.#skipped.set(lane, skipped);
     for (const [{ id }, cause] of skipped) {
       const message = "its backlog is full, so it loses new live Records; status counts them";
-      this.#losses.note({ lane: lane.id, destination: id, cause }, message);
+      this.#losses.warn({ lane: lane.id, destination: id, cause }, message);
     }
     return skipped;
   }
@@ -147,16 +147,16 @@ export class Room {
    * so it must not take what a store or a capture has left free for a moment.
    */
   #stillSkipped(lane: Lane): Shortage["full"] {
-    const skipped = [...(this.#skipped.get(lane) ?? [])].filter(([account]) => {
-      const backlog = this.#probe.isWorking(account) ? [] : this.#writer.backlogOf(account, lane);
+    const skipped = [...(this.#skipped.get(lane) ?? [])].filter(([state]) => {
+      const backlog = this.#probe.isWorking(state) ? [] : this.#writer.backlogOf(state, lane);
       const bytes = Math.max(this.segmentBytes(lane.id), bytesOf(backlog) / 8);
-      return this.#fullAmong([account], lane, bytes).size > 0;
+      return this.#fullAmong([state], lane, bytes).size > 0;
     });
     return new Map(skipped);
   }
 
-  #accountsOf(keys: ReadonlySet<string>): Account[] {
-    return this.#writer.books.accounts.filter(({ key }) => keys.has(key));
+  #statesOf(keys: ReadonlySet<string>): DestinationState[] {
+    return this.#writer.ledger.destinations.filter(({ key }) => keys.has(key));
   }
 
   /** The limit that one consumer of the lane would pass with so many more bytes, if any. */
@@ -168,13 +168,17 @@ export class Room {
     return ownBytes + bytes > share ? "min_free" : undefined;
   }
 
-  #fullAmong(accounts: Iterable<Account>, lane: Lane, bytes: number): Map<Account, FullCause> {
-    const full = new Map<Account, FullCause>();
-    for (const account of accounts) {
-      const backlog = this.#writer.backlogOf(account, lane);
+  #fullAmong(
+    accounts: Iterable<DestinationState>,
+    lane: Lane,
+    bytes: number,
+  ): Map<DestinationState, FullCause> {
+    const full = new Map<DestinationState, FullCause>();
+    for (const state of accounts) {
+      const backlog = this.#writer.backlogOf(state, lane);
       const cause = this.#limitPassed(lane, bytesOf(backlog), bytes);
-      const keepsUp = backlog.length <= IN_TRANSIT_SEGMENTS && this.#probe.isWorking(account);
-      if (cause === "max_size" || (cause && !keepsUp)) full.set(account, cause);
+      const keepsUp = backlog.length <= IN_TRANSIT_SEGMENTS && this.#probe.isWorking(state);
+      if (cause === "max_size" || (cause && !keepsUp)) full.set(state, cause);
     }
     return full;
   }
@@ -191,9 +195,9 @@ export class Room {
   /** The disk is shared, so what is merely held in any lane goes before a Record has to wait. */
   async #takeFromHolds(missingBytes: number): Promise<boolean> {
     const writer = this.#writer;
-    const { lanes } = writer.books;
+    const { lanes } = writer.ledger;
     if (lanes.reduce((sum, { bytes }) => sum + bytes, 0) < missingBytes) return false;
-    const isSpent = (lane: Lane): boolean => writer.spent(lane, { active: true }).length > 0;
+    const isSpent = (lane: Lane): boolean => writer.unneeded(lane, { active: true }).length > 0;
     const giving = lanes.find(isSpent) ?? lanes.find((lane) => writer.yieldHolds(lane));
     if (giving) await writer.free(giving, { active: true });
     return giving !== undefined;
@@ -203,13 +207,13 @@ export class Room {
   #evictFor({ lane, bytes, destinations, mayEvict }: Demand, missingBytes: number): boolean {
     if (this.settingsOf(lane.id).when_full !== "drop_oldest") return false;
     const candidates =
-      missingBytes > 0 ? this.#writer.books.accounts : this.#accountsOf(destinations);
-    for (const [account, cause] of this.#fullAmong(candidates.filter(mayEvict), lane, bytes)) {
+      missingBytes > 0 ? this.#writer.ledger.destinations : this.#statesOf(destinations);
+    for (const [state, cause] of this.#fullAmong(candidates.filter(mayEvict), lane, bytes)) {
       // When other programs have filled the disk, to give up the whole lane would gain nothing.
       if (lane.bytes < missingBytes) return false;
-      this.#writer.evictOldest(account, lane, cause);
+      this.#writer.evictOldest(state, lane, cause);
       const message = "the log is full, so the oldest Records are evicted; status counts them";
-      this.#losses.note({ lane: lane.id, destination: account.id, cause }, message);
+      this.#losses.warn({ lane: lane.id, destination: state.id, cause }, message);
       return true;
     }
     return false;
@@ -217,13 +221,13 @@ export class Room {
 
   /** The free space above `min_free`. The batches of one commit share a look at the disk. */
   #spareBytes(lane: string): number {
-    const { books, machine, dir } = this.#writer.folder;
+    const { ledger, platform, dir } = this.#writer.folder;
     const { min_free } = this.#limits;
-    if (this.#reading?.commit !== books.commit) {
+    if (this.#reading?.commit !== ledger.commit) {
       // A store that cannot shrink would else keep the disk at `min_free` for good.
       const reusable = Math.min(this.#probe.reusableBytes(), min_free / 2);
-      const spareBytes = machine.disk.freeBytes(dir) + reusable - min_free;
-      this.#reading = { commit: books.commit, spareBytes };
+      const spareBytes = platform.disk.freeBytes(dir) + reusable - min_free;
+      this.#reading = { commit: ledger.commit, spareBytes };
     }
     // An Alert must reach its pager from a full disk too, and its lane is small.
     return this.#reading.spareBytes + (lane === "alerts" ? min_free / 4 : 0);
@@ -231,8 +235,8 @@ export class Room {
 
   #shortage(lane: Lane, full: Shortage["full"], isDiskFull: boolean): Shortage {
     const writer = this.#writer;
-    const isBehind = (account: Account): boolean => writer.backlogOf(account, lane).length > 0;
-    const awaited = isDiskFull ? writer.books.accounts.filter(isBehind) : [...full.keys()];
+    const isBehind = (state: DestinationState): boolean => writer.backlogOf(state, lane).length > 0;
+    const awaited = isDiskFull ? writer.ledger.destinations.filter(isBehind) : [...full.keys()];
     const working = awaited.map(this.#probe.isWorking);
     const evicts = this.settingsOf(lane.id).when_full === "drop_oldest";
     const isDraining = working.includes(true) && (evicts || !working.includes(false));

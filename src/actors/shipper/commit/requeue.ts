@@ -1,11 +1,11 @@
-import { plus, type Tally } from "../../../record/counts.js";
+import { type Counts, plus } from "../../../record/counts.js";
 import { type RoutedChannel, weightOf } from "../../../record/routed.js";
 import { matchesTopic } from "../../../record/topic.js";
 import { type Letter, recordOf } from "../../../storage/dead-letters.js";
 import type { FolderWriter } from "../../../storage/folder-writer.js";
-import type { Books } from "../../../storage/ledger/ledger-state.js";
+import type { LedgerState } from "../../../storage/ledger/ledger-state.js";
 import type { Change } from "../../../storage/log/commit.js";
-import type { Room } from "./disk-quota.js";
+import type { DiskQuota } from "./disk-quota.js";
 
 /** Every part that is given must match. */
 export interface LetterFilter {
@@ -19,36 +19,40 @@ export interface LetterFilter {
 export interface RetryResult {
   readonly requeued: number;
   /** The letters that stay parked, by why. */
-  readonly left: Tally;
+  readonly left: Counts;
 }
 
 const COMMIT_BYTES: number = 1024 * 1024;
 
-export function ownerIdOf(books: Books, { role, owner }: Letter): string {
-  return role === "source" ? owner : books.account(owner).id;
+export function ownerIdOf(ledger: LedgerState, { role, owner }: Letter): string {
+  return role === "source" ? owner : ledger.destination(owner).id;
 }
 
 export function* lettersMatching(
-  { books, deadLetters }: FolderWriter["folder"],
+  { ledger, deadLetters }: FolderWriter["folder"],
   { ids, owner, topic }: LetterFilter,
 ): Generator<Letter> {
   const wanted = new Set(ids);
   for (const letter of deadLetters.letters()) {
     if (wanted.size > 0 && !wanted.has(letter.id)) continue;
-    if (owner !== undefined && ownerIdOf(books, letter) !== owner) continue;
+    if (owner !== undefined && ownerIdOf(ledger, letter) !== owner) continue;
     if (topic === undefined || matchesTopic(topic, letter.topic)) yield letter;
   }
 }
 
-function obstacleTo(books: Books, letter: Letter, channel: RoutedChannel): string | undefined {
+function obstacleTo(
+  ledger: LedgerState,
+  letter: Letter,
+  channel: RoutedChannel,
+): string | undefined {
   if (channel.routes.length === 0) return "no Destination can take it";
   if (channel.schema?.text === null)
     return `there is still no definition of ${channel.schema.name}`;
   if (letter.role === "source")
-    return letter.sequence > books.commit ? "not counted yet" : undefined;
-  const account = books.account(letter.owner);
-  if (account.standing !== "configured") return `"${account.id}" is not in the configuration`;
-  return letter.sequence >= account.cursor(letter.lane).consumed ? "still pending" : undefined;
+    return letter.sequence > ledger.commit ? "not counted yet" : undefined;
+  const state = ledger.destination(letter.owner);
+  if (state.standing !== "configured") return `"${state.id}" is not in the configuration`;
+  return letter.sequence >= state.cursor(letter.lane).consumed ? "still pending" : undefined;
 }
 
 /** The Ledger's side of putting the letter back: it is no longer dead. */
@@ -61,11 +65,11 @@ function entryFor({ role, owner, cause }: Letter, ticket: number): Partial<Chang
 /** The ticket ties the letters to their commit, so a crash neither loses nor doubles one. */
 async function putBack(
   writer: FolderWriter,
-  room: Room,
+  quota: DiskQuota,
   group: readonly (readonly [Letter, Change["records"]])[],
 ): Promise<void> {
-  const { books, folder } = writer;
-  const ticket = books.ticket + 1;
+  const { ledger, folder } = writer;
+  const ticket = ledger.ticket + 1;
   const changes = group.map(([letter, records]) => {
     return { ...entryFor(letter, ticket), records, repeatable: true };
   });
@@ -76,34 +80,34 @@ async function putBack(
     group.map(([letter]) => letter),
   );
   try {
-    await writer.commit(changes, room.segmentBytes);
+    await writer.commit(changes, quota.segmentBytes);
     await writer.checkpoint();
   } finally {
-    folder.deadLetters.redeem(books.ticket);
+    folder.deadLetters.redeem(ledger.ticket);
   }
 }
 
 /** Puts dead letters back at the end of their lanes, with a definition that has come since. */
 export async function requeue(
   writer: FolderWriter,
-  room: Room,
+  quota: DiskQuota,
   filter: LetterFilter,
 ): Promise<RetryResult> {
-  const { books, folder } = writer;
-  const mended = new Map<string, RoutedChannel>();
+  const { ledger, folder } = writer;
+  const repaired = new Map<string, RoutedChannel>();
   let group: [Letter, Change["records"]][] = [];
-  let [bytes, requeued, left] = [0, 0, {} as Tally];
+  let [bytes, requeued, left] = [0, 0, {} as Counts];
   for (const letter of lettersMatching(folder, filter)) {
     const record = await recordOf(letter, folder.channels);
-    const channel = mended.get(letter.channel) ?? (await folder.withDefinition(record.channel));
-    mended.set(letter.channel, channel);
+    const channel = repaired.get(letter.channel) ?? (await folder.withDefinition(record.channel));
+    repaired.set(letter.channel, channel);
     const demand = {
-      lane: books.lane(letter.lane),
+      lane: ledger.lane(letter.lane),
       bytes: bytes + weightOf(record),
       destinations: new Set(channel.routes.map(({ destination }) => destination)),
       mayEvict: () => false,
     };
-    const obstacle = obstacleTo(books, letter, channel) ?? (await room.make(demand))?.reason;
+    const obstacle = obstacleTo(ledger, letter, channel) ?? (await quota.reserve(demand))?.reason;
     if (obstacle !== undefined) {
       left = plus(left, { [obstacle]: 1 });
       continue;
@@ -111,10 +115,10 @@ export async function requeue(
     group.push([letter, [{ ...record, channel }]]);
     bytes += weightOf(record);
     requeued++;
-    if (bytes < Math.min(COMMIT_BYTES, room.segmentBytes(letter.lane))) continue;
-    await putBack(writer, room, group);
+    if (bytes < Math.min(COMMIT_BYTES, quota.segmentBytes(letter.lane))) continue;
+    await putBack(writer, quota, group);
     [group, bytes] = [[], 0];
   }
-  if (group.length > 0) await putBack(writer, room, group);
+  if (group.length > 0) await putBack(writer, quota, group);
   return { requeued, left };
 }

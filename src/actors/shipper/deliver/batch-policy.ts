@@ -12,16 +12,16 @@ const BATCH_RECORDS = 1024;
  * A draft is mostly bytes, so more fit. The Destinations share this, since their
  * batches are in memory at the same time.
  */
-const DRAFTED_RECORDS = 4096;
+const ENCODED_RECORDS = 4096;
 
 /** What a batch becomes may be far larger than it is in the log, as with long attributes. */
-const DRAFT_SIZE: number = 4 * 1024 * 1024;
+const ENCODED_BYTES: number = 4 * 1024 * 1024;
 
 /** The least time between two small writes, since each costs the store an fsync. */
 const LINGER_MS = 100;
 
 /** How large a Destination's batches are, and when the next is due. */
-export class Pace {
+export class BatchPolicy {
   /** As it lies in the log. Reading stops with the block that reaches either. */
   readonly size: { readonly bytes: number; readonly records: number };
   /** How many Records make its largest batch. */
@@ -37,7 +37,7 @@ export class Pace {
     bytesPerSecond: number | undefined,
     destinations: number,
   ) {
-    const { batching, beginDraft } = destination;
+    const { batching, beginBatch } = destination;
     this.#clock = clock;
     this.#ageMs = batching?.ageMs;
     this.#throttle = new Throttle(clock, bytesPerSecond);
@@ -46,12 +46,14 @@ export class Pace {
     this.size = batching
       ? { bytes: batching.bytes, records: Number.POSITIVE_INFINITY }
       : { bytes: Math.min(BATCH_BYTES, metered), records: BATCH_RECORDS };
-    const share = beginDraft ? Math.floor(DRAFTED_RECORDS / destinations) : 0;
+    const share = beginBatch ? Math.floor(ENCODED_RECORDS / destinations) : 0;
     this.fullRecords = Math.max(share, this.size.records);
   }
 
-  fillsDraft(records: number, loggedBytes: number, draftSize: number): boolean {
-    return records >= this.fullRecords || loggedBytes >= this.size.bytes || draftSize >= DRAFT_SIZE;
+  fillsEncodedBatch(records: number, loggedBytes: number, draftSize: number): boolean {
+    return (
+      records >= this.fullRecords || loggedBytes >= this.size.bytes || draftSize >= ENCODED_BYTES
+    );
   }
 
   get metered(): boolean {

@@ -4,29 +4,29 @@ import { builtInDestinations } from "../../../plugins/built-in.js";
 import type { Dataset } from "../../../plugins/datasets/dataset.js";
 import type { NodeHealth } from "../../../record/ledger.js";
 import type { FolderWriter } from "../../../storage/folder-writer.js";
-import type { Account } from "../../../storage/ledger/destination-state.js";
+import type { DestinationState } from "../../../storage/ledger/destination-state.js";
 import type { Lane } from "../../../storage/log/lane.js";
 import { sleep } from "../../../support/clock.js";
-import { LossLog } from "../../../support/log-limiter.js";
-import { Wakeup } from "../../../support/notifier.js";
+import { LogLimiter } from "../../../support/log-limiter.js";
+import { Notifier } from "../../../support/notifier.js";
 import { OutageLog } from "../../../support/outage-log.js";
 import { Connection } from "../../connection.js";
 import { ManagedNode } from "../../managed-node.js";
 import type { Runtime } from "../../runtime.js";
 import { runtimeAt } from "../../spawn.js";
-import type { Room } from "../commit/disk-quota.js";
-import { Pace } from "./batch-policy.js";
+import type { DiskQuota } from "../commit/disk-quota.js";
+import { BatchPolicy } from "./batch-policy.js";
 import { createDestination } from "./create-destination.js";
-import { type DeliveryParts, deliverRun } from "./delivery.js";
-import { Drafts } from "./pipelined-delivery.js";
+import { type DeliveryDeps, deliverRun } from "./delivery.js";
+import { PipelinedDelivery } from "./pipelined-delivery.js";
 
 /** A call that has taken this long is not waited for when its Records are in the way. */
 const STALLED_MS = 5000;
 
-export interface DestinationSite {
+export interface DestinationDeps {
   readonly config: Config;
   readonly writer: FolderWriter;
-  readonly room: Room;
+  readonly quota: DiskQuota;
   readonly datasets: ReadonlyMap<string, Dataset>;
   readonly deadline: AbortSignal;
   /** A cursor, a count or a Destination's health has changed. */
@@ -37,30 +37,35 @@ export interface DestinationSite {
 
 /** One Destination: its lifecycle, its connection, and its walk through the log. */
 export class DestinationNode {
-  readonly account: Account;
+  readonly state: DestinationState;
   readonly lifecycle: ManagedNode;
-  readonly #site: DestinationSite;
+  readonly #deps: DestinationDeps;
   readonly #runtime: Runtime;
   readonly #outage: OutageLog;
-  readonly #arrivals = new Wakeup();
+  readonly #arrivals = new Notifier();
   #destination: Destination | undefined;
   #connection: Connection | undefined;
   #phase: "running" | "draining" | "finishing" = "running";
   #callBeganMs: number | undefined;
   #lastLane: Lane | undefined;
 
-  constructor(entry: DestinationEntry, account: Account, site: DestinationSite, runtime: Runtime) {
-    this.account = account;
-    this.#site = site;
+  constructor(
+    entry: DestinationEntry,
+    state: DestinationState,
+    deps: DestinationDeps,
+    runtime: Runtime,
+  ) {
+    this.state = state;
+    this.#deps = deps;
     this.#runtime = runtimeAt(runtime, `shipper/${entry.id}`, { destination: entry.id });
     this.#outage = new OutageLog(this.#runtime.log, runtime.clock, "deliver");
     this.lifecycle = new ManagedNode(this.#runtime, {
       configure: async () => {
-        this.#destination = await createDestination(entry, site, this.#runtime, {
-          ageMs: () => site.writer.folder.moment().ageMs,
+        this.#destination = await createDestination(entry, deps, this.#runtime, {
+          ageMs: () => deps.writer.folder.moment().ageMs,
           reportExpired: (count) => {
-            account.expired += count;
-            site.changed();
+            state.expired += count;
+            deps.changed();
           },
         });
       },
@@ -100,13 +105,18 @@ export class DestinationNode {
   }
 
   #activate({ definition, shape, max_rate }: DestinationEntry, destination: Destination): void {
-    const { writer, datasets, deadline, config, changed } = this.#site;
-    const losses = new LossLog(this.#runtime.log, this.#runtime.clock);
-    const { account } = this;
-    const pace = new Pace(this.#runtime.clock, destination, max_rate, config.destinations.length);
+    const { writer, datasets, deadline, config, changed } = this.#deps;
+    const losses = new LogLimiter(this.#runtime.log, this.#runtime.clock);
+    const { state } = this;
+    const policy = new BatchPolicy(
+      this.#runtime.clock,
+      destination,
+      max_rate,
+      config.destinations.length,
+    );
     const isBuiltIn = Object.hasOwn(builtInDestinations, definition.kind);
-    const packing = { key: account.key, destination, isBuiltIn, shape, datasets };
-    const parts = { ...packing, writer, account, pace, losses, deadline, progressed: changed };
+    const packing = { key: state.key, destination, isBuiltIn, shape, datasets };
+    const parts = { ...packing, writer, state, policy, losses, deadline, progressed: changed };
     this.#phase = "running";
     this.#connection = new Connection(this.#runtime, {
       connect: () => this.#timed(() => destination.connect?.(deadline)),
@@ -130,66 +140,66 @@ export class DestinationNode {
     }
   }
 
-  async #work(parts: DeliveryParts): Promise<void> {
-    const { deadline, pace } = parts;
+  async #work(deps: DeliveryDeps): Promise<void> {
+    const { deadline, policy } = deps;
     const done = (): boolean => this.#phase === "finishing";
-    const drafts = new Drafts(parts);
+    const drafts = new PipelinedDelivery(deps);
     if (!this.#nextLane()) this.#connection?.worked();
     for (;;) {
       await this.#arrivals.until(() => this.#nextLane() !== undefined || done(), deadline);
       if (!this.#nextLane() || deadline.aborted) return;
-      await this.#gather(pace);
-      if (pace.owedMs() > 0) await sleep(this.#runtime.clock, pace.owedMs(), deadline);
+      await this.#gather(policy);
+      if (policy.owedMs() > 0) await sleep(this.#runtime.clock, policy.owedMs(), deadline);
       const lane = this.#nextLane();
       if (!lane || deadline.aborted) continue;
       this.#lastLane = lane;
-      pace.began();
+      policy.began();
       await this.#timed(async () => {
         const staysInLane = this.#nextLane() === lane;
-        if (!(await drafts.deliver(lane, staysInLane))) await deliverRun(parts, lane);
+        if (!(await drafts.deliver(lane, staysInLane))) await deliverRun(deps, lane);
       });
-      pace.wrote();
+      policy.wrote();
       this.#connection?.worked();
     }
   }
 
   #pendingLanes(): Lane[] {
-    return this.#site.writer.books.lanes.filter((lane) => this.account.pendingIn(lane) > 0);
+    return this.#deps.writer.ledger.lanes.filter((lane) => this.state.pendingIn(lane) > 0);
   }
 
   /** A write that has begun comes first. Lanes of equal priority take turns. */
   #nextLane(): Lane | undefined {
     const lanes = this.#pendingLanes();
     const priorityOf = (lane: Lane): number =>
-      lane.id === this.account.remembered?.lane
+      lane.id === this.state.remembered?.lane
         ? Number.POSITIVE_INFINITY
-        : this.#site.room.settingsOf(lane.id).priority;
+        : this.#deps.quota.settingsOf(lane.id).priority;
     const highest = Math.max(...lanes.map(priorityOf));
     const equals = lanes.filter((lane) => priorityOf(lane) === highest);
     return equals[(equals.indexOf(this.#lastLane as Lane) + 1) % equals.length];
   }
 
   /** Whether the lane's pending Records fill a batch, or began in an older segment. */
-  #hasBacklog(lane: Lane, pace: Pace): boolean {
-    const { offset } = this.account.cursor(lane.id);
-    const full = Math.min(pace.size.bytes, this.#site.room.segmentBytes(lane.id));
-    if (this.account.pendingIn(lane) >= pace.fullRecords) return true;
+  #hasBacklog(lane: Lane, policy: BatchPolicy): boolean {
+    const { offset } = this.state.cursor(lane.id);
+    const full = Math.min(policy.size.bytes, this.#deps.quota.segmentBytes(lane.id));
+    if (this.state.pendingIn(lane) >= policy.fullRecords) return true;
     return offset < (lane.activeSegment?.start ?? lane.end) || lane.end - offset >= full;
   }
 
   /** Lets a small batch grow, unless it is a repeat, or is waited for. */
-  async #gather(pace: Pace): Promise<void> {
+  async #gather(policy: BatchPolicy): Promise<void> {
     const { clock } = this.#runtime;
-    const { room, isAwaited } = this.#site;
+    const { quota, isAwaited } = this.#deps;
     const isDue = (): boolean =>
       this.#phase !== "running" ||
       this.#outage.cause !== undefined ||
       isAwaited() ||
-      this.#pendingLanes().some((lane) => this.#hasBacklog(lane, pace));
+      this.#pendingLanes().some((lane) => this.#hasBacklog(lane, policy));
     const isUrgent = (): boolean =>
-      this.#pendingLanes().some((lane) => room.settingsOf(lane.id).priority > 0);
+      this.#pendingLanes().some((lane) => quota.settingsOf(lane.id).priority > 0);
     const urgent = isUrgent();
-    const waitMs = pace.gatherMs(urgent);
+    const waitMs = policy.gatherMs(urgent);
     if (waitMs <= 0 || isDue()) return;
     const over = new AbortController();
     const timer = clock.setTimeout(() => over.abort(), waitMs);

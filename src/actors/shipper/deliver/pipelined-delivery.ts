@@ -1,14 +1,14 @@
-import type { Draft } from "../../../plugins/api/destination.js";
+import type { EncodedBatch } from "../../../plugins/api/destination.js";
 import type { RoutedRecord } from "../../../record/routed.js";
 import type { Cursor, Span } from "../../../storage/ledger/destination-state.js";
 import type { Lane } from "../../../storage/log/lane.js";
 import type { Run } from "../../../storage/log/reader.js";
 import { BadRecordError } from "../../../support/errors.js";
-import { batchCalls, type DeliveryParts } from "./delivery.js";
+import { batchCalls, type DeliveryDeps } from "./delivery.js";
 import { uncheckedViews } from "./prepared-record.js";
 
 interface Drafted extends Span, Run {
-  readonly draft: Draft;
+  readonly draft: EncodedBatch;
 }
 
 /**
@@ -22,24 +22,24 @@ const PAUSE_RUNS_MAX = 1024;
  * The quick way through a backlog, for a Destination that has drafts: the next batch is made while
  * one is written. It gives up at whatever is unusual, which `deliverRun` then deals with.
  */
-export class Drafts {
-  readonly #parts: DeliveryParts;
+export class PipelinedDelivery {
+  readonly #deps: DeliveryDeps;
   #ahead: Drafted | undefined;
   #pausedRuns = 0;
   #nextPauseRuns: number = PAUSE_RUNS_MIN;
 
-  constructor(parts: DeliveryParts) {
-    this.#parts = parts;
+  constructor(deps: DeliveryDeps) {
+    this.#deps = deps;
   }
 
   /** False when it has delivered nothing. `staysInLane` says that the next batch is that lane's too. */
   async deliver(lane: Lane, staysInLane: boolean): Promise<boolean> {
-    const { account, pace, destination, deadline } = this.#parts;
-    if (!destination.beginDraft || pace.metered) return false;
-    const mayDraft = !account.remembered && this.#pausedRuns-- <= 0;
+    const { state, policy, destination, deadline } = this.#deps;
+    if (!destination.beginBatch || policy.metered) return false;
+    const mayDraft = !state.remembered && this.#pausedRuns-- <= 0;
     if (!mayDraft || !this.#isNext(lane)) this.#dropAhead();
     if (!mayDraft) return false;
-    this.#ahead ??= await this.#make(lane, account.cursor(lane.id));
+    this.#ahead ??= await this.#make(lane, state.cursor(lane.id));
     deadline.throwIfAborted();
     // Else some were refused or damaged, or were evicted while they were read.
     if (!this.#isNext(lane)) return this.#pause();
@@ -52,7 +52,7 @@ export class Drafts {
     if (written.status === "fulfilled") return true;
     this.#pause();
     if (!(written.reason instanceof BadRecordError)) throw written.reason;
-    account.remembered = undefined;
+    state.remembered = undefined;
     return false;
   }
 
@@ -64,9 +64,7 @@ export class Drafts {
   }
 
   #isNext({ id }: Lane): boolean {
-    return (
-      this.#ahead?.lane === id && this.#ahead.first === this.#parts.account.cursor(id).consumed
-    );
+    return this.#ahead?.lane === id && this.#ahead.first === this.#deps.state.cursor(id).consumed;
   }
 
   #dropAhead(): void {
@@ -75,32 +73,32 @@ export class Drafts {
   }
 
   async #write({ draft, nextOffset, ...span }: Drafted): Promise<void> {
-    const { account, deadline, progressed } = this.#parts;
-    await draft.write(batchCalls(this.#parts, span));
+    const { state, deadline, progressed } = this.#deps;
+    await draft.write(batchCalls(this.#deps, span));
     deadline.throwIfAborted();
-    account.settle(span, {});
-    account.seek(span.lane, nextOffset);
+    state.settle(span, {});
+    state.seek(span.lane, nextOffset);
     this.#nextPauseRuns = PAUSE_RUNS_MIN;
     progressed();
   }
 
   /** A much smaller batch is left to grow. */
   async #makeAfter(lane: Lane, { first, count, nextOffset }: Run): Promise<Drafted | undefined> {
-    if (this.#parts.account.pendingIn(lane) < 1.25 * count) return undefined;
+    if (this.#deps.state.pendingIn(lane) < 1.25 * count) return undefined;
     return this.#make(lane, { consumed: first + count, offset: nextOffset });
   }
 
   async #make(lane: Lane, from: Cursor): Promise<Drafted | undefined> {
-    const { writer, destination, key, pace } = this.#parts;
-    const draft = destination.beginDraft?.() as Draft;
+    const { writer, destination, key, policy } = this.#deps;
+    const draft = destination.beginBatch?.() as EncodedBatch;
     let isRefused = false;
     const take = (records: readonly RoutedRecord[], { count }: Run, bytes: number): boolean => {
       try {
-        draft.add(uncheckedViews(records, this.#parts));
+        draft.add(uncheckedViews(records, this.#deps));
       } catch {
         isRefused = true;
       }
-      return isRefused || pace.fillsDraft(count, bytes, draft.size);
+      return isRefused || policy.fillsEncodedBatch(count, bytes, draft.size);
     };
     const run = await writer.folder.readRun(lane, { key, from, take });
     if (!isRefused && run.count > 0) return { ...run, lane: lane.id, draft };

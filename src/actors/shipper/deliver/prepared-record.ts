@@ -9,7 +9,7 @@ import { messageOf } from "../../../support/errors.js";
 import { withoutPasswords } from "../../../support/outage-log.js";
 
 /** A Record made ready for one Destination. */
-export interface Parcel {
+export interface PreparedRecord {
   readonly record: RoutedRecord;
   /** The Record itself, its rows, or both. */
   readonly views: readonly DcRecord[];
@@ -17,7 +17,7 @@ export interface Parcel {
   readonly parked?: ParkedRecord;
 }
 
-export interface Packing {
+export interface PrepareDeps {
   /** The Destination's name in a Route. */
   readonly key: string;
   readonly destination: Destination;
@@ -53,17 +53,17 @@ function routeOf(record: RoutedRecord, key: string): Route {
   return record.channel.routes.find((route) => route.destination === key) as Route;
 }
 
-export function rejected({ record }: Parcel, key: string, error: unknown): Parcel {
+export function rejected({ record }: PreparedRecord, key: string, error: unknown): PreparedRecord {
   return { record, views: [], parked: letterFor(record, routeOf(record, key), "rejected", error) };
 }
 
 /** The backlog of a Dataset that has been removed arrives as plain Records. */
-function takesPlain(route: Route, { datasets }: Packing): boolean {
+function takesPlain(route: Route, { datasets }: PrepareDeps): boolean {
   return route.plain || route.datasets.some((id) => !datasets.has(id));
 }
 
 /** For a draft. Throws when a row cannot be made. */
-export function uncheckedViews(records: readonly RoutedRecord[], packing: Packing): DcRecord[] {
+export function uncheckedViews(records: readonly RoutedRecord[], packing: PrepareDeps): DcRecord[] {
   const { key, shape, datasets } = packing;
   const views: DcRecord[] = [];
   for (const record of records) {
@@ -78,7 +78,7 @@ export function uncheckedViews(records: readonly RoutedRecord[], packing: Packin
 }
 
 /** Makes and checks all that the Destination will read, so that a bad Record fails no batch. */
-export function pack(record: RoutedRecord, packing: Packing): Parcel {
+export function prepare(record: RoutedRecord, packing: PrepareDeps): PreparedRecord {
   const { key, destination, isBuiltIn, shape, datasets } = packing;
   const route = routeOf(record, key);
   const views: DcRecord[] = [];

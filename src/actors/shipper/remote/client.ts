@@ -1,18 +1,18 @@
 import { BEAT_MS } from "../../../machines/supervision.js";
 import { connectIn } from "../../../protocols/local/folder-socket.js";
-import { Link, LinkClosedError } from "../../../protocols/local/rpc.js";
+import { RpcChannel, RpcClosedError } from "../../../protocols/local/rpc.js";
 import type { Status } from "../../../record/ledger.js";
 import type { JsonValue, Schema } from "../../../record/record.js";
 import type { RoutedBatch } from "../../../record/routed.js";
-import type { Holding, LogMark } from "../../../storage/ledger/holds.js";
+import type { HoldState, LogMark } from "../../../storage/ledger/holds.js";
 import { sleep } from "../../../support/clock.js";
 import { ConfigError, messageOf } from "../../../support/errors.js";
-import { Wakeup } from "../../../support/notifier.js";
+import { Notifier } from "../../../support/notifier.js";
 import type { OutageLog } from "../../../support/outage-log.js";
 import { Connection, within } from "../../connection.js";
 import { runtimeAt } from "../../spawn.js";
 import { readStatus } from "../commands.js";
-import type { BridgeRequest, Shipping, ShippingParts } from "../port.js";
+import type { BridgeRequest, ShipperDeps, Shipping } from "../port.js";
 import { LINK_SOCKET, LINK_VERSION, packAppend, type ShipperCall } from "./protocol.js";
 
 /** An attempt on a local socket costs next to nothing. */
@@ -25,7 +25,7 @@ const STATUS_MS = 2000;
 const SILENT_BEATS_MAX = 3;
 
 interface Attached {
-  readonly link: Link<ShipperCall, BridgeRequest>;
+  readonly link: RpcChannel<ShipperCall, BridgeRequest>;
   readonly keys: Record<string, string>;
   readonly sentSchemas: Set<string>;
 }
@@ -40,10 +40,10 @@ interface Unacknowledged {
  * Sources' credits allow, and are sent again when it is back.
  */
 export class RemoteShipper implements Shipping {
-  readonly #parts: ShippingParts;
+  readonly #deps: ShipperDeps;
   protected readonly epoch: string;
   readonly #window = new Map<number, Unacknowledged>();
-  readonly #attachment = new Wakeup();
+  readonly #attachment = new Notifier();
   readonly #connection: Connection;
   readonly #stopped = new AbortController();
   #attached: Attached | undefined;
@@ -52,15 +52,15 @@ export class RemoteShipper implements Shipping {
   #leaving = false;
 
   /** `outage` is told of each failure to reach the Shipper. */
-  constructor(parts: ShippingParts, outage: OutageLog) {
-    this.#parts = parts;
-    this.epoch = parts.runtime.random.epoch();
-    parts.deadline.addEventListener("abort", () => this.#giveUp());
-    this.#connection = new Connection(runtimeAt(parts.runtime, "link"), {
+  constructor(deps: ShipperDeps, outage: OutageLog) {
+    this.#deps = deps;
+    this.epoch = deps.runtime.random.epoch();
+    deps.deadline.addEventListener("abort", () => this.#giveUp());
+    this.#connection = new Connection(runtimeAt(deps.runtime, "link"), {
       connect: () =>
         this.#attach().catch((error) => {
-          if (error instanceof ConfigError) parts.failed(error);
-          parts.refusing(messageOf(error));
+          if (error instanceof ConfigError) deps.failed(error);
+          deps.refusing(messageOf(error));
           throw error;
         }),
       work: async () => {
@@ -68,7 +68,7 @@ export class RemoteShipper implements Shipping {
         if (this.#link) await this.#watch(this.#link);
         this.#attached = undefined;
         if (this.#stopped.signal.aborted) return;
-        parts.refusing("the Shipper has gone");
+        deps.refusing("the Shipper has gone");
         throw new Error("it has gone");
       },
       disconnect: () => this.#link?.close(),
@@ -81,12 +81,12 @@ export class RemoteShipper implements Shipping {
   append(batch: RoutedBatch): Promise<boolean> {
     return new Promise((acknowledge) => {
       this.#window.set(++this.#sequence, { batch, acknowledge });
-      if (this.#parts.deadline.aborted) this.#giveUp();
+      if (this.#deps.deadline.aborted) this.#giveUp();
       else this.#send(this.#sequence, batch);
     });
   }
 
-  hurry(): void {
+  flush(): void {
     this.#tell({ method: "hurry" });
   }
 
@@ -98,12 +98,12 @@ export class RemoteShipper implements Shipping {
     await this.#ask({ method: "storeSchema", schema });
   }
 
-  async holdLog(source: string, mark: LogMark): Promise<Holding> {
-    return (await this.#ask({ method: "holdLog", source, mark })) as Holding;
+  async holdLog(source: string, mark: LogMark): Promise<HoldState> {
+    return (await this.#ask({ method: "holdLog", source, mark })) as HoldState;
   }
 
   async destinationKeys(): Promise<Record<string, string>> {
-    return (await this.#whenAttached(this.#parts.deadline)).keys;
+    return (await this.#whenAttached(this.#deps.deadline)).keys;
   }
 
   async nameSources(ids: readonly string[]): Promise<void> {
@@ -112,7 +112,7 @@ export class RemoteShipper implements Shipping {
 
   /** While the Shipper is away, from its folder. */
   async status(): Promise<Status> {
-    const { config, runtime } = this.#parts;
+    const { config, runtime } = this.#deps;
     const asking = this.#attached?.link.call({ method: "status" });
     const status = await within(AbortSignal.timeout(STATUS_MS), asking).catch(() => undefined);
     return (status as Status) ?? readStatus(config.shipper.data_dir, runtime);
@@ -142,12 +142,12 @@ export class RemoteShipper implements Shipping {
   }
 
   async #attach(): Promise<void> {
-    const { config, askBridge } = this.#parts;
+    const { config, askBridge } = this.#deps;
     const dir = config.shipper.data_dir;
     const socket = await connectIn(dir, LINK_SOCKET).catch((cause) => {
       throw new Error(`no Shipper serves the data folder ${dir}`, { cause });
     });
-    const link: Attached["link"] = new Link(socket, askBridge);
+    const link: Attached["link"] = new RpcChannel(socket, askBridge);
     this.#link = link;
     if (this.#stopped.signal.aborted) return link.close();
     const idsOf = (entries: readonly { id: string }[]): string[] => entries.map(({ id }) => id);
@@ -161,14 +161,14 @@ export class RemoteShipper implements Shipping {
     })) as Attached["keys"];
     this.#attached = { link, keys, sentSchemas: new Set() };
     for (const [sequence, { batch }] of this.#window) this.#send(sequence, batch);
-    this.hurry();
+    this.flush();
     if (this.#leaving) this.beginStop();
     this.#attachment.notify();
   }
 
   /** Follows whether the Shipper takes Records, until the link closes. */
   async #watch(link: Attached["link"]): Promise<void> {
-    const { runtime, refusing } = this.#parts;
+    const { runtime, refusing } = this.#deps;
     const closed = new AbortController();
     void link.closed.then(() => closed.abort());
     let silentBeats = 0;
@@ -206,12 +206,12 @@ export class RemoteShipper implements Shipping {
   }
 
   /** Asks again after each loss of the link. */
-  async #ask(call: ShipperCall, signal: AbortSignal = this.#parts.deadline): Promise<unknown> {
+  async #ask(call: ShipperCall, signal: AbortSignal = this.#deps.deadline): Promise<unknown> {
     for (;;) {
       try {
         return await (await this.#whenAttached(signal)).link.call(call);
       } catch (error) {
-        if (!(error instanceof LinkClosedError)) throw error;
+        if (!(error instanceof RpcClosedError)) throw error;
       }
     }
   }
@@ -224,7 +224,7 @@ export class RemoteShipper implements Shipping {
       .filter(({ batch }) => !batch.repeatable)
       .reduce((count, { batch }) => count + batch.records.length, 0);
     const message = `the engine stops with ${lost} Records that the Shipper has not acknowledged`;
-    if (lost > 0) this.#parts.runtime.log.error({ unacknowledged: lost }, message);
+    if (lost > 0) this.#deps.runtime.log.error({ unacknowledged: lost }, message);
     for (const { acknowledge } of batches) acknowledge(false);
   }
 }

@@ -3,11 +3,11 @@ import type { Config } from "../../../config/model.js";
 import { SILENT_LOG } from "../../../support/logger.js";
 import { OutageLog } from "../../../support/outage-log.js";
 import { superviseOwnChild } from "../../processes/own-child.js";
-import type { Shipping, ShippingParts } from "../port.js";
+import type { ShipperDeps, Shipping } from "../port.js";
 import { RemoteShipper } from "./client.js";
 
 /** What a child Shipper parses. */
-export interface ShipperBriefing {
+export interface ChildShipperConfig {
   readonly input: unknown;
   readonly baseDir: string;
   readonly dataDir: string;
@@ -16,7 +16,7 @@ export interface ShipperBriefing {
 }
 
 /** The Shipper's part of a configuration. The rest may hold plugins that are objects. */
-function briefingOf(config: Config): Omit<ShipperBriefing, "parentEpoch"> {
+function childConfigOf(config: Config): Omit<ChildShipperConfig, "parentEpoch"> {
   const { input, baseDir } = config.raw;
   const plugins = [input.plugins ?? []].flat();
   const message =
@@ -36,27 +36,27 @@ function briefingOf(config: Config): Omit<ShipperBriefing, "parentEpoch"> {
   return { input: own, baseDir, dataDir: config.shipper.data_dir };
 }
 
-export function openExternal(parts: ShippingParts): Shipping {
-  const { log, clock } = parts.runtime;
-  return new RemoteShipper(parts, new OutageLog(log, clock, "reach the Shipper"));
+export function openExternal(deps: ShipperDeps): Shipping {
+  const { log, clock } = deps.runtime;
+  return new RemoteShipper(deps, new OutageLog(log, clock, "reach the Shipper"));
 }
 
 class ChildShipper extends RemoteShipper {
   readonly #stopChild: () => Promise<void>;
 
-  constructor(parts: ShippingParts) {
-    const { config, runtime, deadline } = parts;
-    const briefing = briefingOf(config);
+  constructor(deps: ShipperDeps) {
+    const { config, runtime, deadline } = deps;
+    const briefing = childConfigOf(config);
     // The supervision tells of the child's comings and goings, so the link need not.
-    super(parts, new OutageLog(SILENT_LOG, runtime.clock, "reach the Shipper"));
+    super(deps, new OutageLog(SILENT_LOG, runtime.clock, "reach the Shipper"));
     const child = superviseOwnChild(
       {
         name: "the Shipper",
         args: ["shipper"],
-        briefing: { ...briefing, parentEpoch: this.epoch } satisfies ShipperBriefing,
+        briefing: { ...briefing, parentEpoch: this.epoch } satisfies ChildShipperConfig,
         silenceMs: config.shipper.heartbeat_timeout,
         exited({ failure }): boolean {
-          if (failure) parts.failed(failure);
+          if (failure) deps.failed(failure);
           return false;
         },
       },
@@ -71,6 +71,6 @@ class ChildShipper extends RemoteShipper {
   }
 }
 
-export function openChild(parts: ShippingParts): Shipping {
-  return new ChildShipper(parts);
+export function openChild(deps: ShipperDeps): Shipping {
+  return new ChildShipper(deps);
 }

@@ -1,7 +1,7 @@
 import type { Config } from "../../../config/model.js";
-import type { Link } from "../../../protocols/local/rpc.js";
+import type { RpcChannel } from "../../../protocols/local/rpc.js";
 import { ConfigError } from "../../../support/errors.js";
-import { Turns } from "../../../support/mutex.js";
+import { Mutex } from "../../../support/mutex.js";
 import type { BridgeRequest } from "../port.js";
 import type { Shipper } from "../shipper.js";
 import {
@@ -12,7 +12,7 @@ import {
   unpackAppend,
 } from "./protocol.js";
 
-export type BridgeLink = Link<BridgeRequest, ShipperCall>;
+export type BridgeLink = RpcChannel<BridgeRequest, ShipperCall>;
 
 interface Stream {
   readonly sequence: number;
@@ -31,18 +31,18 @@ function checkHello({ version, destinations, lanes }: Hello, config: Config): vo
 }
 
 /** A child and its parent keep to each other, or two engines would share one folder unawares. */
-function checkKinship({ epoch, isParent }: Hello, parentEpoch: string | undefined): void {
+function checkParent({ epoch, isParent }: Hello, parentEpoch: string | undefined): void {
   if (parentEpoch === undefined ? !isParent : epoch === parentEpoch) return;
   throw new Error(`the data folder is in use by another dc-engine (pid ${process.pid})`);
 }
 
 /** Serves the one Bridge of a Shipper that is a process of its own. */
-export class ShipperEnd {
+export class ShipperServer {
   link: BridgeLink | undefined;
   readonly #shipper: Shipper;
   readonly #config: Config;
   readonly #parentEpoch: string | undefined;
-  readonly #turns = new Turns();
+  readonly #mutex = new Mutex();
   /** The last batch of each of the Bridge's streams. */
   readonly #streams = new Map<string, Stream>();
   #epoch = "";
@@ -56,7 +56,7 @@ export class ShipperEnd {
 
   /** Calls take effect in order. None holds up the next while it waits for the disk. */
   async handle(link: BridgeLink, call: ShipperCall): Promise<unknown> {
-    const { answer } = await this.#turns.take(async () => {
+    const { answer } = await this.#mutex.runExclusive(async () => {
       if (call.method === "hello") return { answer: await this.#welcome(link, call) };
       if (link !== this.link) throw new Error("this Bridge is not attached");
       if (call.method === "append") return this.#append(link, call);
@@ -75,7 +75,7 @@ export class ShipperEnd {
     if (call.method === "delivered") return this.#delivered();
     if (call.method === "confirmed") return shipper.confirmed(call.keys, this.#detached.signal);
     if (call.method === "leave") shipper.release(`${this.#epoch}/`);
-    return shipper.hurry();
+    return shipper.flush();
   }
 
   async #delivered(): Promise<void> {
@@ -83,7 +83,7 @@ export class ShipperEnd {
   }
 
   async #welcome(link: BridgeLink, hello: Hello): Promise<Record<string, string>> {
-    checkKinship(hello, this.#parentEpoch);
+    checkParent(hello, this.#parentEpoch);
     checkHello(hello, this.#config);
     if (hello.epoch !== this.#epoch) {
       if (this.link?.open) throw new Error("another Bridge is attached to that Shipper");
@@ -99,7 +99,7 @@ export class ShipperEnd {
     this.#detached = detached;
     void link.closed.then(() => {
       detached.abort();
-      this.#shipper.hurry();
+      this.#shipper.flush();
     });
     return this.#shipper.destinationKeys();
   }

@@ -1,13 +1,13 @@
 import type { Config } from "../../../config/model.js";
 import { listenIn } from "../../../protocols/local/folder-socket.js";
-import { Link } from "../../../protocols/local/rpc.js";
+import { RpcChannel } from "../../../protocols/local/rpc.js";
 import { within } from "../../connection.js";
 import type { Runtime } from "../../runtime.js";
 import { StopDeadline } from "../../stop-deadline.js";
 import { hostShipper } from "../host.js";
 import type { BridgeRequest, Readiness } from "../port.js";
 import { LINK_SOCKET } from "./protocol.js";
-import { type BridgeLink, ShipperEnd } from "./server.js";
+import { type BridgeLink, ShipperServer } from "./server.js";
 
 /** A Bridge that is frozen must not freeze `status` or `ready`. */
 const GLANCE_MS = 2000;
@@ -33,7 +33,7 @@ export async function startStandalone(
 ): Promise<() => Promise<void>> {
   const isChild = parentEpoch !== undefined;
   const deadline = new StopDeadline(runtime, config.shutdown_timeout);
-  let service: ShipperEnd | undefined;
+  let service: ShipperServer | undefined;
   let refusal: string | undefined;
   const host = await hostShipper({
     config,
@@ -49,9 +49,9 @@ export async function startStandalone(
     },
     failed: () => undefined,
   });
-  const bridge = new ShipperEnd(host.shipper, config, parentEpoch);
+  const bridge = new ShipperServer(host.shipper, config, parentEpoch);
   const listener = await listenIn(config.shipper.data_dir, LINK_SOCKET, (socket) => {
-    const link: BridgeLink = new Link(socket, async (call) =>
+    const link: BridgeLink = new RpcChannel(socket, async (call) =>
       call.method === "beat" ? refusal : bridge.handle(link, call),
     );
   }).catch(async (error) => {

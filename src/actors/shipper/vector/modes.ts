@@ -2,13 +2,13 @@ import { forwardServerOf } from "../../../config/shipper.js";
 import { type Rendering, renderVector } from "../../../config/vector/render.js";
 import { addressText } from "../../../plugins/api/endpoint.js";
 import { SupervisedProcess } from "../../processes/supervised.js";
-import type { Shipping, ShippingParts } from "../port.js";
+import type { ShipperDeps, Shipping } from "../port.js";
 import { PortWatch, refusalAt } from "./port-watch.js";
 import { binaryOf, configPathOf, validateWithVector, writeConfigFile } from "./program.js";
 import { hostRelay } from "./relay.js";
 
 async function launch(
-  { config, runtime, deadline, abandoned }: ShippingParts,
+  { config, runtime, deadline, abandoned }: ShipperDeps,
   rendering: Rendering,
   watch: PortWatch,
 ): Promise<SupervisedProcess> {
@@ -36,33 +36,32 @@ async function launch(
 }
 
 /** For `mode: vector`, and for `mode: external` with an address, which needs no rendering. */
-export async function openForwardShipping(parts: ShippingParts): Promise<Shipping> {
-  const { config } = parts;
+export async function openForwardShipping(deps: ShipperDeps): Promise<Shipping> {
+  const { config } = deps;
   const rendering = config.shipper.mode === "vector" ? await renderVector(config) : undefined;
   const isNeeded = rendering?.isNeeded ?? true;
   const isManaged = isNeeded && rendering !== undefined && config.shipper.vector.managed;
-  const watch = new PortWatch(parts);
+  const watch = new PortWatch(deps);
   // First, since it locks the data folder. A Vector of our own is not in an outage while it starts.
   const relay = await hostRelay(
-    isNeeded ? { ...parts, refusing: (cause) => watch.refusing("log", cause) } : parts,
+    isNeeded ? { ...deps, refusing: (cause) => watch.refusing("log", cause) } : deps,
     rendering,
     isManaged ? watch.seen : Promise.resolve(),
   );
   let vector: SupervisedProcess | undefined;
   const stop = async (): Promise<void> => {
     watch.stop();
-    await relay.stop().finally(() => vector?.stop(parts.deadline));
+    await relay.stop().finally(() => vector?.stop(deps.deadline));
   };
   try {
     if (rendering) await writeConfigFile(config, rendering);
-    if (isManaged) vector = await launch(parts, rendering, watch);
+    if (isManaged) vector = await launch(deps, rendering, watch);
   } catch (error) {
     await stop();
     throw error;
   }
-  for (const warning of rendering?.warnings ?? []) parts.runtime.log.warn({}, warning);
-  if (!isNeeded)
-    parts.runtime.log.info({}, "no Destination needs Vector, so nothing is sent to it");
+  for (const warning of rendering?.warnings ?? []) deps.runtime.log.warn({}, warning);
+  if (!isNeeded) deps.runtime.log.info({}, "no Destination needs Vector, so nothing is sent to it");
   else void watch.run(rendering ? "Vector" : "the Shipper");
   return { ...relay, stop };
 }

@@ -4,7 +4,7 @@ import { type Address, addressText } from "../../../plugins/api/endpoint.js";
 import { probeTcp } from "../../../plugins/measurements/computer/tcp-probe.js";
 import { type Clock, sleep } from "../../../support/clock.js";
 import { codeOf, messageOf } from "../../../support/errors.js";
-import type { ShippingParts } from "../port.js";
+import type { ShipperDeps } from "../port.js";
 
 /** While the server is away, so that a start does not wait for a whole beat. */
 const RETRY_MS = 250;
@@ -31,14 +31,14 @@ export class PortWatch {
   /** Resolves at the first connection, and rejects at a stop that comes before it. */
   readonly seen: Promise<void>;
   isAccepting = false;
-  readonly #parts: ShippingParts;
+  readonly #deps: ShipperDeps;
   readonly #stopped = new AbortController();
   #see = (): void => undefined;
   readonly #refusals: { port?: string; log?: string } = { port: "the Shipper is starting" };
 
-  constructor(parts: ShippingParts) {
+  constructor(deps: ShipperDeps) {
     const { signal } = this.#stopped;
-    this.#parts = parts;
+    this.#deps = deps;
     this.seen = new Promise((resolve, reject) => {
       this.#see = resolve;
       signal.addEventListener("abort", () => reject(new Error("Vector has not started")));
@@ -47,7 +47,7 @@ export class PortWatch {
   }
 
   async run(name: string): Promise<void> {
-    const { config, runtime } = this.#parts;
+    const { config, runtime } = this.#deps;
     const { signal } = this.#stopped;
     while (!signal.aborted) {
       const refusal = await refusalAt(forwardServerOf(config.shipper), runtime.clock, signal);
@@ -67,7 +67,7 @@ export class PortWatch {
   /** Records must get into the engine's own log, and from there to the port. */
   refusing(part: "port" | "log", cause: string | undefined): void {
     this.#refusals[part] = cause;
-    this.#parts.refusing(this.#refusals.port ?? this.#refusals.log);
+    this.#deps.refusing(this.#refusals.port ?? this.#refusals.log);
   }
 
   stop(): void {

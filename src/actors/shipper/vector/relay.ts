@@ -10,7 +10,7 @@ import { forwardDestination } from "../../../plugins/destinations/forward/destin
 import { matchesTopic } from "../../../record/topic.js";
 import { BadRecordError } from "../../../support/errors.js";
 import { hostShipper } from "../host.js";
-import type { Shipping, ShippingParts } from "../port.js";
+import type { ShipperDeps, Shipping } from "../port.js";
 
 /** Nothing is sent before `expected` resolves. `routes` has the topics that Vector takes. */
 function guarded(
@@ -61,12 +61,12 @@ function relayOf(
 
 /** Hosts the relay, and the Destinations that Vector does not deliver to. */
 export async function hostRelay(
-  parts: ShippingParts,
+  deps: ShipperDeps,
   rendering: Rendering | undefined,
   expected: Promise<void>,
 ): Promise<Shipping> {
-  const relays = rendering?.isNeeded === false ? [] : [relayOf(parts.config, rendering, expected)];
-  const routing = { ...parts.config, destinations: [...relays, ...(rendering?.own ?? [])] };
-  const hosted = await hostShipper({ ...parts, config: routing });
+  const relays = rendering?.isNeeded === false ? [] : [relayOf(deps.config, rendering, expected)];
+  const routing = { ...deps.config, destinations: [...relays, ...(rendering?.own ?? [])] };
+  const hosted = await hostShipper({ ...deps, config: routing });
   return { ...hosted, routing };
 }

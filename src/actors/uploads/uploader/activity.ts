@@ -8,13 +8,13 @@ import { ACTIVITY_FOLDER, type Activity, isLiveSocket } from "../../../storage/i
 import { sleep } from "../../../support/clock.js";
 import { messageOf } from "../../../support/errors.js";
 import type { Runtime } from "../../runtime.js";
-import type { Store } from "./store.js";
+import type { UploadStore } from "./store.js";
 
 const EVERY_MS = 500;
 
 interface Doing {
   readonly active: ReadonlySet<ActiveUpload>;
-  readonly stores: readonly Store[];
+  readonly stores: readonly UploadStore[];
 }
 
 /** Tells `status` what this Uploader is doing. Idle, it writes nothing; and nothing is synced. */

@@ -2,10 +2,10 @@ import type { Claimed, UploadSteps, Verdict } from "../../../machines/upload-int
 import { CorruptIntent } from "../../../storage/intents/queue.js";
 import { messageOf } from "../../../support/errors.js";
 import { Attempt } from "./attempt.js";
-import type { Site } from "./deps.js";
+import type { UploaderDeps } from "./deps.js";
 import { conclude, deleteSent, reportNews, type ShedCause, shedOpen } from "./settle.js";
-import { type Store, StoreAway } from "./store.js";
-import { Errands } from "./tasks.js";
+import { StoreUnavailableError, type UploadStore } from "./store.js";
+import { UploadTasks } from "./tasks.js";
 
 /** The right to send. `concurrency` of them exist. */
 export interface Slots {
@@ -14,7 +14,7 @@ export interface Slots {
 }
 
 interface Holding {
-  readonly errands: Errands;
+  readonly tasks: UploadTasks;
   readonly attempt: Attempt;
 }
 
@@ -26,17 +26,17 @@ export class Job {
   /** Resolves when the step under way has ended. */
   idle: Promise<unknown> = Promise.resolve();
   readonly #name: string;
-  readonly #site: Site;
+  readonly #deps: UploaderDeps;
   readonly #slots: Slots;
   #interrupt = new AbortController();
   #unclaim: (() => Promise<void>) | undefined;
   #holding: Holding | undefined;
   /** Where nothing but absent Destinations stopped the last attempt: those. */
-  #awaited: readonly Store[] = [];
+  #awaited: readonly UploadStore[] = [];
 
-  constructor(name: string, site: Site, slots: Slots) {
+  constructor(name: string, deps: UploaderDeps, slots: Slots) {
     this.#name = name;
-    this.#site = site;
+    this.#deps = deps;
     this.#slots = slots;
     const held = (): Holding => this.#holding as Holding;
     this.steps = {
@@ -47,7 +47,7 @@ export class Job {
           .attempt.verify()
           .finally(() => slots.give(this)),
       ),
-      shed: this.#step(() => shedOpen(held().errands, this.shedFor as ShedCause, site)),
+      shed: this.#step(() => shedOpen(held().tasks, this.shedFor as ShedCause, deps)),
       report: this.#step(() => this.#report(held()).finally(() => this.release())),
     };
   }
@@ -81,11 +81,11 @@ export class Job {
   }
 
   async #claim(): Promise<Claimed> {
-    const { queue, claims, stopped } = this.#site;
+    const { queue, claims, stopped } = this.#deps;
     const name = this.#name;
     // So that a week offline wears no flash with claims.
     if (!this.shedFor && this.awaitsStore && this.#awaited.every((store) => store.isClosed)) {
-      throw new StoreAway(this.#awaited[0]?.error);
+      throw new StoreUnavailableError(this.#awaited[0]?.error);
     }
     this.#awaited = [];
     if (!this.shedFor) await this.#slots.take(this);
@@ -94,8 +94,8 @@ export class Job {
     this.#unclaim = await claims.take(name, () => this.interrupt("its claim was lost"));
     const intent = await queue.read(name).catch((error) => this.#setAside(error));
     if (typeof intent !== "object") return this.release().then(() => intent ?? "gone");
-    const errands = new Errands(name, intent, await queue.readProgress(name), this.#site);
-    this.#holding = { errands, attempt: new Attempt(errands, this.#site, this.#interrupt.signal) };
+    const tasks = new UploadTasks(name, intent, await queue.readProgress(name), this.#deps);
+    this.#holding = { tasks, attempt: new Attempt(tasks, this.#deps, this.#interrupt.signal) };
     if (!this.shedFor) return "upload";
     this.#slots.give(this);
     return "shed";
@@ -103,38 +103,36 @@ export class Job {
 
   async #setAside(error: unknown): Promise<"corrupt"> {
     if (!(error instanceof CorruptIntent)) throw error;
-    const { queue, losses } = this.#site;
+    const { queue, losses } = this.#deps;
     await queue.remove(this.#name, "corrupt");
     const where = `set aside in ${queue.dir}/corrupt`;
-    losses.note({ intent: this.#name }, `an intent is corrupt, and ${where}: ${error.message}`);
+    losses.warn({ intent: this.#name }, `an intent is corrupt, and ${where}: ${error.message}`);
     return "corrupt";
   }
 
-  async #report({ errands, attempt }: Holding): Promise<Verdict> {
-    const site = this.#site;
-    if (!(await site.queue.has(this.#name))) return "gone";
-    await this.#assertNotOvertaken(errands);
+  async #report({ tasks, attempt }: Holding): Promise<Verdict> {
+    const deps = this.#deps;
+    if (!(await deps.queue.has(this.#name))) return "gone";
+    await this.#assertNotOvertaken(tasks);
     try {
-      await reportNews(errands, site);
-      if (errands.open.length > 0) throw this.#whyOpen(attempt);
-      await deleteSent(errands, site);
-      await reportNews(errands, site);
-      return await conclude(errands, site);
+      await reportNews(tasks, deps);
+      if (tasks.open.length > 0) throw this.#whyOpen(attempt);
+      await deleteSent(tasks, deps);
+      await reportNews(tasks, deps);
+      return await conclude(tasks, deps);
     } catch (error) {
-      await errands.save();
+      await tasks.save();
       throw error;
     }
   }
 
   /** An Uploader whose claim was taken for stale may have gone on, and deleted the File. */
-  async #assertNotOvertaken(errands: Errands): Promise<void> {
-    const missing = errands.all.filter(
-      ({ state }) => state.outcome === "missing" && !state.reported,
-    );
+  async #assertNotOvertaken(tasks: UploadTasks): Promise<void> {
+    const missing = tasks.all.filter(({ state }) => state.outcome === "missing" && !state.reported);
     if (missing.length === 0) return;
-    const deleting = (await this.#site.queue.readProgress(this.#name))?.deleting ?? [];
+    const deleting = (await this.#deps.queue.readProgress(this.#name))?.deleting ?? [];
     const isNews = (index: number): boolean =>
-      deleting.includes(index) && !errands.deleting.has(index);
+      deleting.includes(index) && !tasks.deleting.has(index);
     if (missing.some(({ fileIndex }) => isNews(fileIndex))) {
       throw new Error("another Uploader has sent it meanwhile");
     }
@@ -142,10 +140,10 @@ export class Job {
 
   #whyOpen({ errors }: Attempt): unknown {
     const causes = [...errors.values()];
-    const own = causes.find((error) => !(error instanceof StoreAway));
+    const own = causes.find((error) => !(error instanceof StoreUnavailableError));
     if (own === undefined) this.#awaited = [...errors.keys()].flatMap(({ store }) => store ?? []);
     else if (!this.#interrupt.signal.aborted) {
-      this.#site.losses.note({ intent: this.#name }, `will try again: ${messageOf(own)}`);
+      this.#deps.losses.warn({ intent: this.#name }, `will try again: ${messageOf(own)}`);
     }
     return own ?? causes[0];
   }

@@ -1,13 +1,13 @@
 import { join } from "node:path";
 import { packValue } from "../../../formats/msgpack/index.js";
 import { forwardDestinationConfig } from "../../../plugins/destinations/forward/config.js";
-import { type Delivery, Session } from "../../../plugins/destinations/forward/session.js";
+import { type Delivery, ForwardSession } from "../../../plugins/destinations/forward/session.js";
 import { RECORDS_TAG } from "../../../protocols/forward/extension.js";
 import { connectIn } from "../../../protocols/local/folder-socket.js";
 import { FILES_TOPIC } from "../../../record/files.js";
 import type { RoutedChannel } from "../../../record/routed.js";
 import { OutageLog } from "../../../support/outage-log.js";
-import { insist } from "../../../support/retry.js";
+import { retry } from "../../../support/retry.js";
 import type { Runtime } from "../../runtime.js";
 import { STATUS_SOCKET } from "../plan.js";
 import type { Report } from "./reports.js";
@@ -30,7 +30,7 @@ export class Reporter {
   readonly #stopped: AbortSignal;
   readonly #outage: OutageLog;
   readonly #waiting = new Set<Waiting>();
-  #session: Session | undefined;
+  #session: ForwardSession | undefined;
   #sending: Promise<void> | undefined;
 
   constructor(dataDir: string, runtime: Runtime, stopped: AbortSignal) {
@@ -59,9 +59,13 @@ export class Reporter {
   }
 
   async #keepSending(): Promise<void> {
-    const insisting = { outage: this.#outage, clock: this.#runtime.clock, signal: this.#stopped };
+    const retryOptions = {
+      outage: this.#outage,
+      clock: this.#runtime.clock,
+      signal: this.#stopped,
+    };
     while (this.#waiting.size > 0 && !this.#stopped.aborted) {
-      await insist(() => this.#sendWaiting(), insisting).catch(() => undefined);
+      await retry(() => this.#sendWaiting(), retryOptions).catch(() => undefined);
     }
     // Only a stop leaves any, and they are woken to find that out.
     for (const { acknowledged } of this.#waiting) acknowledged();
@@ -80,18 +84,18 @@ export class Reporter {
     }
   }
 
-  async #connected(): Promise<Session> {
+  async #connected(): Promise<ForwardSession> {
     if (this.#session) return this.#session;
     const name = join(this.#dataDir, STATUS_SOCKET);
     const given = { name, socket: await connectIn(this.#dataDir, STATUS_SOCKET) };
     const config = forwardDestinationConfig.parse({ window: 256 });
-    this.#session = new Session(config, this.#runtime.clock, { given });
+    this.#session = new ForwardSession(config, this.#runtime.clock, { given });
     await this.#session.open(true, this.#stopped);
     return this.#session;
   }
 
   /** Each is a hop of its own, named for what it says: the engine drops one that it has had. */
-  *#frames(session: Session): Generator<Delivery> {
+  *#frames(session: ForwardSession): Generator<Delivery> {
     for (const waiting of [...this.#waiting]) {
       const { id, origin, time, data } = waiting.report;
       const channel: RoutedChannel = {

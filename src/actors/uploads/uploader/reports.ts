@@ -16,7 +16,7 @@ export interface Report {
 
 type Shared = "group_name" | "robot_name" | "robot_id" | "updated_at" | "record_id";
 
-export class Reports {
+export class UploadReports {
   readonly #name: string;
   readonly #intent: Intent;
   readonly #clock: Clock;

@@ -3,7 +3,7 @@ import { dirname } from "node:path";
 import { diskShareBytes } from "../../../storage/disk-share.js";
 import { ageMsOf, readName, stampNow } from "../../../storage/intents/intent.js";
 import { sleep } from "../../../support/clock.js";
-import type { Site } from "./deps.js";
+import type { UploaderDeps } from "./deps.js";
 import type { Scheduler } from "./scheduler.js";
 
 const SWEEP_MS = 1000;
@@ -12,8 +12,8 @@ const SWEEP_MS = 1000;
 const AGAIN_MS = 50;
 
 /** Resolves to false when it has had to leave some for later. */
-async function sweep(site: Site, scheduler: Scheduler): Promise<boolean> {
-  const { backlog, plan, queue, runtime } = site;
+async function sweep(deps: UploaderDeps, scheduler: Scheduler): Promise<boolean> {
+  const { backlog, plan, queue, runtime } = deps;
   const { max_age, max_size } = plan.retention;
   let excess = backlog.bytes - max_size;
   for (const name of backlog.oldestFirst()) {
@@ -41,7 +41,7 @@ interface Placement {
 type Placements = Map<string, Placement | null>;
 
 /** An intent counts on the disk of its first File. */
-async function placementOf(name: string, { queue }: Site): Promise<Placement | null> {
+async function placementOf(name: string, { queue }: UploaderDeps): Promise<Placement | null> {
   const intent = await queue.read(name).catch(() => undefined);
   for (const { place } of intent?.files ?? []) {
     const stats = await stat(place, { bigint: true }).catch(() => undefined);
@@ -51,14 +51,18 @@ async function placementOf(name: string, { queue }: Site): Promise<Placement | n
 }
 
 /** Keeps the Files that wait within their share of each disk. Resolves as `sweep` does. */
-async function sweepDisks(site: Site, scheduler: Scheduler, known: Placements): Promise<boolean> {
-  const { backlog, plan, runtime, stopped } = site;
+async function sweepDisks(
+  deps: UploaderDeps,
+  scheduler: Scheduler,
+  known: Placements,
+): Promise<boolean> {
+  const { backlog, plan, runtime, stopped } = deps;
   const disks = new Map<bigint, { dir: string; bytes: number; names: string[] }>();
   const gone = new Set(known.keys());
   for (const name of [...backlog.oldestFirst()]) {
     const { bytes } = readName(name);
     if (bytes === 0 || stopped.aborted) continue;
-    if (!gone.delete(name)) known.set(name, await placementOf(name, site));
+    if (!gone.delete(name)) known.set(name, await placementOf(name, deps));
     const placement = known.get(name);
     if (!placement) continue;
     const disk = disks.get(placement.device) ?? { dir: "", bytes: 0, names: [] };
@@ -89,16 +93,16 @@ async function sweepDisks(site: Site, scheduler: Scheduler, known: Placements): 
 
 /** Keeps the Files that wait within `uploader.retention` and `min_free`, by shedding the oldest. */
 export async function keepRetention(
-  site: Site,
+  deps: UploaderDeps,
   scheduler: Scheduler,
   stopped: AbortSignal,
 ): Promise<void> {
   const placements: Placements = new Map();
   for (let waitMs = SWEEP_MS; ; ) {
-    await sleep(site.runtime.clock, waitMs, stopped);
+    await sleep(deps.runtime.clock, waitMs, stopped);
     if (stopped.aborted) return;
     const isDone =
-      (await sweep(site, scheduler)) && (await sweepDisks(site, scheduler, placements));
+      (await sweep(deps, scheduler)) && (await sweepDisks(deps, scheduler, placements));
     waitMs = isDone ? SWEEP_MS : AGAIN_MS;
   }
 }

@@ -1,9 +1,9 @@
 import type { Actor, SnapshotFrom } from "xstate";
 import { uploadIntentMachine } from "../../../machines/upload-intent.js";
 import { readName } from "../../../storage/intents/intent.js";
-import { Wakeup } from "../../../support/notifier.js";
+import { Notifier } from "../../../support/notifier.js";
 import { spawn } from "../../spawn.js";
-import type { Site } from "./deps.js";
+import type { UploaderDeps } from "./deps.js";
 import { Job, type Slots } from "./job.js";
 import type { ShedCause } from "./settle.js";
 
@@ -26,8 +26,8 @@ interface Live {
 
 /** Gives intents their machines, oldest first. Its work does not grow with the queue. */
 export class Scheduler {
-  readonly #site: Site;
-  readonly #changed = new Wakeup();
+  readonly #deps: UploaderDeps;
+  readonly #changed = new Notifier();
   readonly #live = new Map<string, Live>();
   /** Of the live ones: those that have or want their first slot, and those that have failed. */
   readonly #sending = new Set<string>();
@@ -37,14 +37,14 @@ export class Scheduler {
   #line = new Set<string>();
   readonly #shelf = new Set<string>();
 
-  constructor(site: Site) {
-    this.#site = site;
+  constructor(deps: UploaderDeps) {
+    this.#deps = deps;
     const holders = new Set<Job>();
-    const freed = new Wakeup();
+    const freed = new Notifier();
     this.#slots = {
       async take(job): Promise<void> {
-        while (holders.size >= site.plan.concurrency && !site.stopped.aborted) {
-          await freed.wait(site.stopped);
+        while (holders.size >= deps.plan.concurrency && !deps.stopped.aborted) {
+          await freed.wait(deps.stopped);
         }
         holders.add(job);
       },
@@ -87,7 +87,7 @@ export class Scheduler {
 
   /** Resolves after a stop, when every claim has been let go. */
   async run(): Promise<void> {
-    const { stopped } = this.#site;
+    const { stopped } = this.#deps;
     while (!stopped.aborted) {
       const name = this.#next();
       if (name === undefined) await this.#changed.wait(stopped);
@@ -102,7 +102,7 @@ export class Scheduler {
   }
 
   #next(): string | undefined {
-    const { plan, stores } = this.#site;
+    const { plan, stores } = this.#deps;
     if (this.#sending.size >= plan.concurrency || this.#live.size >= LIVE_MAX) return undefined;
     const isPointless =
       this.#live.size + this.#shelf.size >= LOOKED_AT_MAX && stores.every(({ isDown }) => isDown);
@@ -112,10 +112,10 @@ export class Scheduler {
   }
 
   #admit(name: string, shedFor?: ShedCause): void {
-    const { plan, runtime } = this.#site;
+    const { plan, runtime } = this.#deps;
     this.#line.delete(name);
     this.#shelf.delete(name);
-    const job = new Job(name, this.#site, this.#slots);
+    const job = new Job(name, this.#deps, this.#slots);
     job.shedFor = shedFor;
     const input = { steps: job.steps, backoff: plan.retry, random: runtime.random.fraction };
     const actor = spawn(
@@ -144,6 +144,6 @@ export class Scheduler {
     this.#live.delete(name);
     this.#troubled.delete(name);
     if (now.matches("shelved")) this.#shelf.add(name);
-    else this.#site.backlog.forget(name);
+    else this.#deps.backlog.forget(name);
   }
 }

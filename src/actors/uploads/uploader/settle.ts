@@ -6,24 +6,27 @@ import type { TargetState } from "../../../storage/intents/progress.js";
 import { messageOf } from "../../../support/errors.js";
 import { NO_KEY } from "../intents.js";
 import { FileRefusal, fingerprintOf, unlessAbsent } from "../roots.js";
-import type { Site } from "./deps.js";
+import type { UploaderDeps } from "./deps.js";
 import { FileChanged } from "./local-file.js";
-import { Reports } from "./reports.js";
-import { type Errand, type Errands, type Found, OVERWRITTEN } from "./tasks.js";
+import { UploadReports } from "./reports.js";
+import { type Found, OVERWRITTEN, type UploadTask, type UploadTasks } from "./tasks.js";
 
 export type ShedCause = "max_size" | "max_age" | "min_free";
 
-type OfFile = [Errand, ...Errand[]];
+type OfFile = [UploadTask, ...UploadTask[]];
 
-function isVerified({ state }: Errand): boolean {
+function isVerified({ state }: UploadTask): boolean {
   return state.fingerprint !== undefined;
 }
 
 /** The File, by the first errand that may touch it. */
-async function findAny(errands: Errands, ofFile: readonly Errand[]): Promise<Found | undefined> {
-  for (const errand of ofFile) {
+async function findAny(
+  tasks: UploadTasks,
+  ofFile: readonly UploadTask[],
+): Promise<Found | undefined> {
+  for (const task of ofFile) {
     try {
-      return await errands.locate(errand);
+      return await tasks.locate(task);
     } catch (error) {
       if (!(error instanceof FileRefusal)) throw error;
     }
@@ -32,45 +35,49 @@ async function findAny(errands: Errands, ofFile: readonly Errand[]): Promise<Fou
 }
 
 /** Reports each outcome that has not been, and the group once every File is verified. */
-export async function reportNews(errands: Errands, site: Site): Promise<void> {
-  const reports = new Reports(errands.name, errands.intent, site.runtime.clock);
-  const news = errands.all.filter(({ state }) => state.outcome !== undefined && !state.reported);
-  const wanted = errands.all.filter(({ target }) => target.refusal?.cause !== NO_KEY);
-  const isComplete = !errands.complete && wanted.length > 0 && wanted.every(isVerified);
+export async function reportNews(tasks: UploadTasks, deps: UploaderDeps): Promise<void> {
+  const reports = new UploadReports(tasks.name, tasks.intent, deps.runtime.clock);
+  const news = tasks.all.filter(({ state }) => state.outcome !== undefined && !state.reported);
+  const wanted = tasks.all.filter(({ target }) => target.refusal?.cause !== NO_KEY);
+  const isComplete = !tasks.complete && wanted.length > 0 && wanted.every(isVerified);
   const files = [...new Set(wanted.map(({ file }) => file))];
   const states = wanted.map(({ state }) => state);
   for (const { file, state } of news) {
     const { outcome = "", cause = outcome, error = "it is not on disk" } = state;
     if (outcome === "uploaded" || outcome === "deleted") continue;
-    site.losses.note({ cause }, `${outcome}: the File ${JSON.stringify(file.path)}: ${error}`);
+    deps.losses.warn({ cause }, `${outcome}: the File ${JSON.stringify(file.path)}: ${error}`);
   }
-  await site.reporter.send([
+  await deps.reporter.send([
     ...news.map(({ file, store, target, state }) =>
       reports.ofFile(file, store?.destination.id ?? target.destination, state),
     ),
     ...(isComplete ? [reports.ofGroup(files, states)] : []),
   ]);
-  for (const errand of news) errand.state = { ...errand.state, reported: true };
-  errands.complete ||= isComplete;
+  for (const task of news) task.state = { ...task.state, reported: true };
+  tasks.complete ||= isComplete;
 }
 
 /** Of the intents that share a File the newest deletes it, once the others have left the queue. */
-async function isOursToDelete(errands: Errands, { file }: Errand, site: Site): Promise<boolean> {
-  const others = await site.backlog.sharing(file.place, errands.name);
-  if (others.some((name) => name > errands.name)) return false;
+async function isOursToDelete(
+  tasks: UploadTasks,
+  { file }: UploadTask,
+  deps: UploaderDeps,
+): Promise<boolean> {
+  const others = await deps.backlog.sharing(file.place, tasks.name);
+  if (others.some((name) => name > tasks.name)) return false;
   if (others.length > 0) throw new Error(`an older intent still needs ${file.path}`);
   return true;
 }
 
-async function deleteIfUnchanged(errands: Errands, ofFile: OfFile): Promise<void> {
-  const found = await findAny(errands, ofFile);
+async function deleteIfUnchanged(tasks: UploadTasks, ofFile: OfFile): Promise<void> {
+  const found = await findAny(tasks, ofFile);
   const now = found?.stats && fingerprintOf(found.stats);
   const stale = ofFile.filter(({ state }) => now !== undefined && state.fingerprint !== now);
   if (!found || stale.length > 0) {
-    errands.deleting.delete(ofFile[0].fileIndex);
-    if (found?.stats && (await errands.isSuperseded(ofFile[0].file, found.stats))) return;
-    for (const errand of stale) errand.state = {};
-    errands.complete &&= stale.length === 0;
+    tasks.deleting.delete(ofFile[0].fileIndex);
+    if (found?.stats && (await tasks.isSuperseded(ofFile[0].file, found.stats))) return;
+    for (const task of stale) task.state = {};
+    tasks.complete &&= stale.length === 0;
     return;
   }
   let change: TargetState = { outcome: "deleted" };
@@ -79,48 +86,48 @@ async function deleteIfUnchanged(errands: Errands, ofFile: OfFile): Promise<void
   } catch (error) {
     change = { outcome: "failed", cause: "undeletable", error: messageOf(error) };
   }
-  for (const errand of ofFile) errand.state = { ...errand.state, ...change, reported: false };
+  for (const task of ofFile) task.state = { ...task.state, ...change, reported: false };
 }
 
 /** Deletes the Files that every Destination has verified, where any of those asks for it. */
-export async function deleteSent(errands: Errands, site: Site): Promise<void> {
+export async function deleteSent(tasks: UploadTasks, deps: UploaderDeps): Promise<void> {
   const due: OfFile[] = [];
-  for (const ofFile of errands.byFile()) {
+  for (const ofFile of tasks.byFile()) {
     const isSent = ofFile.every(({ state }) => state.outcome === "uploaded");
     if (!isSent || !ofFile.some(({ store }) => store?.destination.delete_when_sent)) continue;
-    if (await isOursToDelete(errands, ofFile[0], site)) due.push(ofFile);
+    if (await isOursToDelete(tasks, ofFile[0], deps)) due.push(ofFile);
   }
   if (due.length === 0) return;
   // The deletion is noted first, or a kill would make the File look missing.
-  for (const [{ fileIndex }] of due) errands.deleting.add(fileIndex);
-  await errands.save();
-  for (const ofFile of due) await deleteIfUnchanged(errands, ofFile);
-  const [changed] = errands.open;
+  for (const [{ fileIndex }] of due) tasks.deleting.add(fileIndex);
+  await tasks.save();
+  for (const ofFile of due) await deleteIfUnchanged(tasks, ofFile);
+  const [changed] = tasks.open;
   if (changed) throw new FileChanged(changed.file.path);
 }
 
-async function shedErrand(errands: Errands, errand: Errand, state: TargetState): Promise<void> {
-  errand.state = { ...state, multipart: errand.state.multipart };
+async function shedTask(tasks: UploadTasks, task: UploadTask, state: TargetState): Promise<void> {
+  task.state = { ...state, multipart: task.state.multipart };
   try {
-    const found = await errands.locate(errand);
-    errand.state.remote_path = found.store.urlOf(errands.keyOf(errand, found));
+    const found = await tasks.locate(task);
+    task.state.remote_path = found.store.urlOf(tasks.keyOf(task, found));
   } catch {
     // A path or key that would have been refused gives none.
   }
 }
 
 async function shedFile(
-  errands: Errands,
+  tasks: UploadTasks,
   open: OfFile,
   cause: ShedCause,
-  site: Site,
+  deps: UploaderDeps,
 ): Promise<void> {
-  const found = await findAny(errands, open);
+  const found = await findAny(tasks, open);
   let state: TargetState = { outcome: "missing" };
-  if (found?.stats && (await errands.isSuperseded(open[0].file, found.stats))) state = OVERWRITTEN;
+  if (found?.stats && (await tasks.isSuperseded(open[0].file, found.stats))) state = OVERWRITTEN;
   else if (!found || found.stats) {
-    const others = await site.backlog.sharing(open[0].file.place, errands.name);
-    const isOurs = found !== undefined && others.every((name) => name < errands.name);
+    const others = await deps.backlog.sharing(open[0].file.place, tasks.name);
+    const isOurs = found !== undefined && others.every((name) => name < tasks.name);
     const isDeleted =
       isOurs &&
       (await unlink(found.real).then(
@@ -134,30 +141,34 @@ async function shedFile(
     const size = found?.stats && Number(found.stats.size);
     state = { outcome: "shed", cause, error, size, kept: !isDeleted };
   }
-  for (const errand of open) await shedErrand(errands, errand, state);
+  for (const task of open) await shedTask(tasks, task, state);
 }
 
 /** Gives up all that is open, and deletes those Files unless a newer intent names them. */
-export async function shedOpen(errands: Errands, cause: ShedCause, site: Site): Promise<void> {
-  for (const ofFile of errands.byFile()) {
+export async function shedOpen(
+  tasks: UploadTasks,
+  cause: ShedCause,
+  deps: UploaderDeps,
+): Promise<void> {
+  for (const ofFile of tasks.byFile()) {
     const open = ofFile.filter(({ state }) => state.outcome === undefined);
-    if (open.length > 0) await shedFile(errands, open as OfFile, cause, site);
+    if (open.length > 0) await shedFile(tasks, open as OfFile, cause, deps);
   }
-  await errands.save();
+  await tasks.save();
 }
 
 /** Takes an intent whose every errand has been reported out of the queue. */
-export async function conclude(errands: Errands, site: Site): Promise<Verdict> {
-  for (const { store, state } of errands.all) {
+export async function conclude(tasks: UploadTasks, deps: UploaderDeps): Promise<Verdict> {
+  for (const { store, state } of tasks.all) {
     if (!state.multipart || !store || store.error !== undefined) continue;
-    await new RemoteObject(store.bucket, state.multipart.key, site.stopped).abandon(
+    await new RemoteObject(store.bucket, state.multipart.key, deps.stopped).abandon(
       state.multipart.id,
     );
   }
   const has = (outcome: string): boolean =>
-    errands.all.some(({ state }) => state.outcome === outcome);
+    tasks.all.some(({ state }) => state.outcome === outcome);
   const hasFailed = has("failed") || has("refused");
-  await site.queue.remove(errands.name, hasFailed ? "failed" : undefined);
+  await deps.queue.remove(tasks.name, hasFailed ? "failed" : undefined);
   if (hasFailed) return "failed";
   return has("shed") ? "shed" : has("missing") ? "missing" : "done";
 }

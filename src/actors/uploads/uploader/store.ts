@@ -17,10 +17,10 @@ export const KEY_BYTES_MAX = 1024;
 const FAILING_MAX = 8;
 
 /** The Destination is away, so nothing was tried or nothing got through. */
-export class StoreAway extends Error {}
+export class StoreUnavailableError extends Error {}
 
 /** One Files Destination. While it is down, one intent at a time may find out whether it still is. */
-export class Store {
+export class UploadStore {
   readonly destination: FilesDestination;
   readonly bucket: Bucket;
   readonly conditions: ConditionalWrites;
@@ -99,7 +99,7 @@ export class Store {
     signal: AbortSignal,
     work: () => Promise<Result>,
   ): Promise<Result> {
-    if (this.isClosed) throw new StoreAway(this.error);
+    if (this.isClosed) throw new StoreUnavailableError(this.error);
     const isProbe = this.isDown;
     if (isProbe) this.#isProbing = true;
     try {
@@ -129,6 +129,6 @@ export class Store {
     const { clock, random } = this.#runtime;
     if (!this.isDown) this.#failing.add(intent);
     this.#probeAtMs = clock.monotonicMs() + backoffMs(this.#backoff, 2, random.fraction());
-    return new StoreAway(fault.message);
+    return new StoreUnavailableError(fault.message);
   }
 }

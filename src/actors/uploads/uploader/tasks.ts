@@ -2,21 +2,21 @@ import type { BigIntStats } from "node:fs";
 import type { IntendedFile, Intent, Target } from "../../../storage/intents/intent.js";
 import type { Progress, TargetState } from "../../../storage/intents/progress.js";
 import { FileRefusal, type Located, locate, versionOf } from "../roots.js";
-import type { Site } from "./deps.js";
-import type { Store } from "./store.js";
+import type { UploaderDeps } from "./deps.js";
+import type { UploadStore } from "./store.js";
 
 /** One File on its way to one Destination. */
-export interface Errand {
+export interface UploadTask {
   readonly file: IntendedFile;
   readonly fileIndex: number;
   readonly target: Target;
   /** Undefined when the configuration no longer has it. */
-  readonly store: Store | undefined;
+  readonly store: UploadStore | undefined;
   state: TargetState;
 }
 
 export interface Found extends Located {
-  readonly store: Store;
+  readonly store: UploadStore;
 }
 
 export const OVERWRITTEN: TargetState = {
@@ -27,61 +27,61 @@ export const OVERWRITTEN: TargetState = {
 };
 
 /** A claimed intent, with its progress. */
-export class Errands {
+export class UploadTasks {
   readonly name: string;
   readonly intent: Intent;
-  readonly all: readonly Errand[];
+  readonly all: readonly UploadTask[];
   readonly deleting: Set<number>;
   complete: boolean;
-  readonly #site: Site;
+  readonly #deps: UploaderDeps;
   #saved: string;
 
-  constructor(name: string, intent: Intent, progress: Progress | undefined, site: Site) {
-    const storeOf = (id: string): Store | undefined =>
-      site.stores.find(({ destination }) =>
+  constructor(name: string, intent: Intent, progress: Progress | undefined, deps: UploaderDeps) {
+    const storeOf = (id: string): UploadStore | undefined =>
+      deps.stores.find(({ destination }) =>
         [destination.id, destination.renamed_from].includes(id),
       );
     this.name = name;
     this.intent = intent;
     this.all = intent.files
       .flatMap((file, fileIndex) => file.targets.map((target) => ({ file, fileIndex, target })))
-      .map((errand, index) => ({
-        ...errand,
-        store: storeOf(errand.target.destination),
+      .map((task, index) => ({
+        ...task,
+        store: storeOf(task.target.destination),
         state: progress?.targets[index] ?? {},
       }));
     this.deleting = new Set(progress?.deleting);
     this.complete = progress?.complete ?? false;
-    this.#site = site;
+    this.#deps = deps;
     this.#saved = JSON.stringify(this.#progress());
   }
 
   /** Those that have no outcome yet. */
-  get open(): Errand[] {
+  get open(): UploadTask[] {
     return this.all.filter(({ state }) => state.outcome === undefined);
   }
 
   /** The errands of each File. */
-  byFile(): [Errand, ...Errand[]][] {
-    const files: Errand[][] = this.intent.files.map(() => []);
-    for (const errand of this.all) files[errand.fileIndex]?.push(errand);
-    return files.filter((errands): errands is [Errand, ...Errand[]] => errands.length > 0);
+  byFile(): [UploadTask, ...UploadTask[]][] {
+    const files: UploadTask[][] = this.intent.files.map(() => []);
+    for (const task of this.all) files[task.fileIndex]?.push(task);
+    return files.filter((tasks): tasks is [UploadTask, ...UploadTask[]] => tasks.length > 0);
   }
 
   /** Throws `FileRefusal`. */
-  async locate({ file, target, store }: Errand): Promise<Found> {
+  async locate({ file, target, store }: UploadTask): Promise<Found> {
     if (target.refusal) throw new FileRefusal(target.refusal.cause, target.refusal.error);
     if (!store) {
       const lack = `the configuration has no Files Destination "${target.destination}"`;
       throw new FileRefusal("unknown_destination", lack);
     }
-    const { plan } = this.#site;
+    const { plan } = this.#deps;
     const locating = { plan, destination: store.destination, topic: this.intent.record.topic };
     return { ...(await locate(file.path, locating)), store };
   }
 
   /** Throws `FileRefusal`. */
-  keyOf({ target }: Errand, { store, below }: Found): string {
+  keyOf({ target }: UploadTask, { store, below }: Found): string {
     return store.keyFor(target.key ?? `${this.intent.record.origin}/${below}`);
   }
 
@@ -95,7 +95,7 @@ export class Errands {
   ): Promise<boolean> {
     if (version === undefined || version === versionOf(now)) return false;
     if (finished) return true;
-    const { backlog, queue } = this.#site;
+    const { backlog, queue } = this.#deps;
     const newest = (await backlog.sharing(place, this.name)).findLast((name) => name > this.name);
     const intent = newest ? await queue.read(newest).catch(() => undefined) : undefined;
     return intent?.files.some((file) => file.place === place && file.version !== version) === true;
@@ -107,7 +107,7 @@ export class Errands {
     const text = JSON.stringify(progress);
     if (text === this.#saved) return;
     try {
-      await this.#site.queue.saveProgress(this.name, progress);
+      await this.#deps.queue.saveProgress(this.name, progress);
       this.#saved = text;
     } catch {
       // The next call tries again.

@@ -10,12 +10,12 @@ import {
   type StoredPart,
 } from "../../../protocols/s3/objects.js";
 import type { Multipart } from "../../../storage/intents/progress.js";
-import { fewAtOnce } from "../../../support/concurrency.js";
+import { forEachLimit } from "../../../support/concurrency.js";
 import type { FilesPlan } from "../plan.js";
 import type { WriteKind } from "./conditional-writes.js";
 import { contentTypeOf } from "./content-type.js";
 import type { LocalFile, Meter } from "./local-file.js";
-import { KEY_BYTES_MAX, type Store } from "./store.js";
+import { KEY_BYTES_MAX, type UploadStore } from "./store.js";
 
 const PARTS_MAX = 10_000;
 const PARTS_AT_ONCE = 4;
@@ -45,7 +45,7 @@ export interface Receipt extends Expectation {
 
 interface TransferRequest {
   readonly file: LocalFile;
-  readonly store: Store;
+  readonly store: UploadStore;
   readonly key: string;
   readonly signal: AbortSignal;
   readonly sizes: Pick<FilesPlan, "multipart_threshold" | "part_size">;
@@ -95,7 +95,7 @@ async function eachPart(
   const indexes = Array.from({ length: Math.ceil(file.size / partBytes) }, (_, index) => index);
   const md5s: Buffer[] = [];
   // On a metered link, parts side by side only mean that more is lost when it fails.
-  await fewAtOnce(indexes, store.throttle.isLimited ? 1 : PARTS_AT_ONCE, async (index) => {
+  await forEachLimit(indexes, store.throttle.isLimited ? 1 : PARTS_AT_ONCE, async (index) => {
     const start = index * partBytes;
     const length = Math.min(partBytes, file.size - start);
     const span = await file.span(start, length, meterOf(transfer), signal);
@@ -321,7 +321,7 @@ async function readBack(
 }
 
 async function holds(
-  store: Store,
+  store: UploadStore,
   remote: RemoteObject,
   found: StoredObject,
   receipt: Receipt,
@@ -338,7 +338,7 @@ async function holds(
 
 /** Whether the key holds the bytes that were read. A size alone never says so. */
 export async function verify(
-  store: Store,
+  store: UploadStore,
   receipt: Receipt,
   signal: AbortSignal,
 ): Promise<boolean> {

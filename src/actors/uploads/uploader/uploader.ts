@@ -1,18 +1,18 @@
 import { setMaxListeners } from "node:events";
 import { isDataFolder, makeDataFolder } from "../../../storage/folder.js";
 import { IntentQueue } from "../../../storage/intents/queue.js";
-import { LossLog } from "../../../support/log-limiter.js";
+import { LogLimiter } from "../../../support/log-limiter.js";
 import type { Runtime } from "../../runtime.js";
 import type { FilesPlan } from "../plan.js";
 import { showActivity } from "./activity.js";
 import { Backlog, type BacklogListener } from "./backlog.js";
 import { Claims } from "./claims.js";
 import { followDcQueue } from "./dc-queue.js";
-import type { Site } from "./deps.js";
+import type { UploaderDeps } from "./deps.js";
 import { Reporter } from "./reporter.js";
 import { keepRetention } from "./retention.js";
 import { Scheduler } from "./scheduler.js";
-import { Store } from "./store.js";
+import { UploadStore } from "./store.js";
 
 interface Uploader {
   /** Rejects if it cannot go on. */
@@ -37,7 +37,7 @@ export async function startUploader(plan: FilesPlan, runtime: Runtime): Promise<
     came: (name) => scheduler.came(name),
     went: (name) => scheduler.went(name),
   };
-  const site: Site = {
+  const deps: UploaderDeps = {
     plan,
     runtime,
     queue,
@@ -46,28 +46,28 @@ export async function startUploader(plan: FilesPlan, runtime: Runtime): Promise<
     backlog: new Backlog(queue, runtime, listener),
     claims: new Claims(queue),
     stores: plan.destinations.map(
-      (one) => new Store(one, plan.retry, runtime, () => scheduler.wake()),
+      (one) => new UploadStore(one, plan.retry, runtime, () => scheduler.wake()),
     ),
     reporter: new Reporter(plan.dataDir, runtime, stopped),
-    losses: new LossLog(runtime.log, runtime.clock),
+    losses: new LogLimiter(runtime.log, runtime.clock),
   };
-  const scheduler: Scheduler = new Scheduler(site);
+  const scheduler: Scheduler = new Scheduler(deps);
   await queue.makeFolders();
-  await site.claims.open();
+  await deps.claims.open();
   const tasks = [
     scheduler.run(),
-    site.backlog.follow(stopped),
-    followDcQueue(site, stopped),
-    showActivity(queue.dir, site, runtime, stopped),
-    sheds && keepRetention(site, scheduler, stopped),
+    deps.backlog.follow(stopped),
+    followDcQueue(deps, stopped),
+    showActivity(queue.dir, deps, runtime, stopped),
+    sheds && keepRetention(deps, scheduler, stopped),
   ];
   return {
     ended: Promise.all(tasks).then(() => undefined),
     async stop(): Promise<void> {
       stopping.abort(new Error("the Uploader is stopping"));
       await Promise.allSettled(tasks);
-      await site.reporter.close();
-      for (const { bucket } of site.stores) bucket.disconnect();
+      await deps.reporter.close();
+      for (const { bucket } of deps.stores) bucket.disconnect();
     },
   };
 }

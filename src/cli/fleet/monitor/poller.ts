@@ -1,7 +1,7 @@
 /** One look at a fleet: the store's robots and Alerts, with QuestDB's latest readings over them. */
 import { questdbServerOf } from "../../../fleet/file/questdb.js";
 import { questdbConfig } from "../../../plugins/destinations/questdb/config.js";
-import { Server, sqlText } from "../../../plugins/destinations/questdb/server.js";
+import { QuestdbServer, sqlText } from "../../../plugins/destinations/questdb/server.js";
 import { type Alert, isOnline, isoTime, type Robot } from "../../../record/alert.js";
 import { messageOf } from "../../../support/errors.js";
 import type { FoundFleet } from "../../fleet-location.js";
@@ -31,15 +31,15 @@ function urgency({ alerts, online }: WatchedRobot): number {
   return alerts.length > 0 ? 2 : Number(!online);
 }
 
-export class Lookout {
+export class FleetPoller {
   readonly #fleet: FoundFleet;
-  readonly #questdb: Server | undefined;
+  readonly #questdb: QuestdbServer | undefined;
 
   constructor(fleet: FoundFleet) {
     this.#fleet = fleet;
     if (!fleet.questdb) return;
     const config = questdbConfig.parse({ ...questdbServerOf(fleet.questdb), timeout: "2s" });
-    this.#questdb = new Server(config);
+    this.#questdb = new QuestdbServer(config);
   }
 
   /** Throws when the store is out of reach. */

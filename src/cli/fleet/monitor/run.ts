@@ -6,7 +6,7 @@ import { printRows } from "../../operator.js";
 import { print, warn } from "../../output.js";
 import { stopSignal } from "../../running.js";
 import { frameOf } from "./frame.js";
-import { type Look, Lookout } from "./poller.js";
+import { FleetPoller, type Look } from "./poller.js";
 import { Screen } from "./screen.js";
 
 interface MonitorSettings {
@@ -38,10 +38,10 @@ export async function monitor(fleet: FoundFleet, settings: MonitorSettings): Pro
     stopping.abort();
     void fleet.store.close();
   };
-  const lookout = new Lookout(fleet);
+  const poller = new FleetPoller(fleet);
   let screen: Screen | undefined;
   try {
-    let look = await lookout.look(signal);
+    let look = await poller.look(signal);
     void stopSignal().then(stop);
     const isLive = process.stdout.isTTY && process.env.TERM !== "dumb";
     if (isLive && !settings.once && !settings.json) screen = new Screen(stop);
@@ -52,10 +52,10 @@ export async function monitor(fleet: FoundFleet, settings: MonitorSettings): Pro
       if (settings.once) return;
       before = look;
       await sleep(systemClock, settings.intervalMs, signal);
-      look = await lookout.look(signal).catch((error) => ({ ...look, trouble: messageOf(error) }));
+      look = await poller.look(signal).catch((error) => ({ ...look, trouble: messageOf(error) }));
     }
   } finally {
     screen?.close();
-    lookout.close();
+    poller.close();
   }
 }

@@ -32,7 +32,7 @@ export interface PageSpan extends Span {
   last: number;
   readonly pages: number[];
   /** A damaged page is a span of its own, so that a false row id on it hides no later row. */
-  readonly isSound: boolean;
+  readonly isIntact: boolean;
 }
 
 interface MessageRow extends Cell {
@@ -76,13 +76,13 @@ function rowsOf(
 }
 
 /** Adds a page to the last span if it goes on from there and there is room, or else to a new one. */
-function addPage(spans: PageSpan[], page: number, rows: MessageRow[], isSound: boolean): void {
+function addPage(spans: PageSpan[], page: number, rows: MessageRow[], isIntact: boolean): void {
   const [first] = rows;
   if (!first) return;
   let span = spans.at(-1);
-  if (!isSound || !span?.isSound || span.length >= SPAN_BYTES || span.last + 1 !== first.rowId) {
+  if (!isIntact || !span?.isIntact || span.length >= SPAN_BYTES || span.last + 1 !== first.rowId) {
     const times = { startTime: first.time, endTime: first.time };
-    span = { ...times, firstSerial: first.rowId, last: 0, length: 0, pages: [], isSound };
+    span = { ...times, firstSerial: first.rowId, last: 0, length: 0, pages: [], isIntact };
     spans.push(span);
   }
   span.pages.push(page);
@@ -99,14 +99,14 @@ async function findOrphans(pages: Pages, lost: readonly RowRange[]): Promise<Pag
   const anyRow: RowRange = { after: -1, last: Number.MAX_SAFE_INTEGER };
   for (let page = 2; page <= pages.count; page++) {
     if ((await pages.read(page))[0] !== PageType.tableLeaf) continue;
-    let isSound = true;
+    let isIntact = true;
     const onDamage = (): void => {
-      isSound = false;
+      isIntact = false;
     };
     const leaf = await readTreePage(pages, page).catch((error) => void damageOf(error));
     const rows = leaf ? rowsOf(pages, leaf, anyRow, onDamage) : [];
     const [first = -1, last = -1] = [rows[0]?.rowId, rows.at(-1)?.rowId];
-    if (last <= (rangeOf(lost, first)?.last ?? -1)) addPage(spans, page, rows, isSound);
+    if (last <= (rangeOf(lost, first)?.last ?? -1)) addPage(spans, page, rows, isIntact);
   }
   // A page that SQLite has freed can still hold a copy of rows that are on another.
   let taken = -1;
@@ -143,14 +143,14 @@ export async function messageSpans(
     report(branch.page, cause);
   });
   for await (const [branch, leaf] of leaves) {
-    let isSound = true;
+    let isIntact = true;
     const rows = rowsOf(pages, leaf, branch, (cause) => {
-      isSound = false;
+      isIntact = false;
       report(branch.page, cause);
     });
     // It may be an inner page that only looks like a leaf.
-    if (rows.length === 0 && !isSound) lost.push(branch);
-    addPage(spans, branch.page, rows, isSound);
+    if (rows.length === 0 && !isIntact) lost.push(branch);
+    addPage(spans, branch.page, rows, isIntact);
   }
   return lost.length === 0 ? spans : spans.concat(await findOrphans(pages, lost));
 }

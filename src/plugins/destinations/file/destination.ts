@@ -4,18 +4,18 @@ import { JsonLines } from "../../../formats/json/lines.js";
 import { systemDisk } from "../../../storage/disk.js";
 import { checkDiskShare, diskCheckMs, retainedBytesMax } from "../../../storage/disk-share.js";
 import { messageOf } from "../../../support/errors.js";
-import { Turns } from "../../../support/mutex.js";
+import { Mutex } from "../../../support/mutex.js";
 import {
   type BatchCalls,
   type Destination,
   type DestinationBatch,
   type DestinationContext,
   type DestinationDefinition,
-  type Draft,
   defineDestination,
+  type EncodedBatch,
 } from "../../api/destination.js";
 import { duration, size } from "../../api/options.js";
-import { draftsOf, writeAsDraft } from "../encoded-batch.js";
+import { encodeAndWrite, encodedBatchesOf } from "../encoded-batch.js";
 import { type FileEnd, LiveFile, statIfAny } from "./live-file.js";
 import { type Note, recover } from "./recovery.js";
 import { partSizes, removePart, rotate } from "./rotation.js";
@@ -52,13 +52,13 @@ const LIVE_SHARE: number = 1 / 4;
 const LIVE_BYTES_MIN: number = 256 * 1024;
 
 class JsonLinesFile implements Destination {
-  readonly beginDraft: () => Draft;
+  readonly beginBatch: () => EncodedBatch;
   readonly #path: string;
   readonly #rotation: NonNullable<Config["rotation"]>;
   readonly #context: DestinationContext;
   readonly #live: LiveFile;
   /** Keeps a sweep apart from a write. */
-  readonly #turns = new Turns();
+  readonly #mutex = new Mutex();
   /** Of the rotated files, when they were last listed. */
   #partBytes = 0;
   #sweepTimer: unknown;
@@ -68,9 +68,9 @@ class JsonLinesFile implements Destination {
   constructor({ path, rotation = {} }: Config, context: DestinationContext) {
     this.#path = context.resolvePath(path);
     this.#rotation = rotation;
-    this.beginDraft = draftsOf(
+    this.beginBatch = encodedBatchesOf(
       () => new JsonLines(context.shape),
-      (lines, batch) => this.#turns.take(() => this.#append(lines, batch)),
+      (lines, batch) => this.#mutex.runExclusive(() => this.#append(lines, batch)),
     );
     this.#context = context;
     this.#live = new LiveFile(this.#path);
@@ -83,13 +83,13 @@ class JsonLinesFile implements Destination {
   }
 
   write(batch: DestinationBatch): Promise<void> {
-    return writeAsDraft(this.beginDraft(), batch);
+    return encodeAndWrite(this.beginBatch(), batch);
   }
 
   close(): Promise<void> {
     this.#context.clock.clearTimeout(this.#sweepTimer);
     this.#sweepTimer = undefined;
-    return this.#turns.take(() => this.#live.close());
+    return this.#mutex.runExclusive(() => this.#live.close());
   }
 
   async #append(lines: JsonLines, batch: BatchCalls): Promise<void> {
@@ -174,7 +174,10 @@ class JsonLinesFile implements Destination {
       if (this.#sweepTimer !== undefined) this.#sweepLater(spareNow);
     };
     const { clock } = this.#context;
-    this.#sweepTimer = clock.setTimeout(() => this.#turns.take(sweep), diskCheckMs(spareBytes));
+    this.#sweepTimer = clock.setTimeout(
+      () => this.#mutex.runExclusive(sweep),
+      diskCheckMs(spareBytes),
+    );
   }
 }
 

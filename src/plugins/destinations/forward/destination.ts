@@ -17,7 +17,7 @@ import { readTlsFiles } from "../../api/tls.js";
 import { type ForwardDestinationConfig, forwardDestinationConfig } from "./config.js";
 import { Hop } from "./hop.js";
 import { PlainFrames } from "./plain-frames.js";
-import { type Delivery, Session } from "./session.js";
+import { type Delivery, ForwardSession } from "./session.js";
 import { SilenceError } from "./socket.js";
 
 /** Small enough for a slow link to finish within the timeout, and for a server to hold many. */
@@ -50,7 +50,7 @@ class Forwarder implements Destination {
   readonly #tls: SecureContextOptions | undefined;
   readonly #plain: PlainFrames;
   readonly #hop = new Hop();
-  #session: Session | undefined;
+  #session: ForwardSession | undefined;
   /** Once the server has been a dc-engine, its silence is not taken for a plain server's. */
   #wasPeer = false;
   #patience = 1;
@@ -67,7 +67,7 @@ class Forwarder implements Destination {
   }
 
   async connect(signal: AbortSignal): Promise<void> {
-    this.#session = new Session(this.#config, this.#context.clock, { tls: this.#tls });
+    this.#session = new ForwardSession(this.#config, this.#context.clock, { tls: this.#tls });
     await this.#session.open(this.#wasPeer, signal);
   }
 
@@ -90,7 +90,7 @@ class Forwarder implements Destination {
     }
     // The server may be another than the one that they were checked for.
     for (const record of batch.records) this.check(record);
-    const session = this.#session as Session;
+    const session = this.#session as ForwardSession;
     if (session.welcome) await this.#writeToPeer(batch, session, session.welcome);
     else await this.#writePlain(batch, session);
     this.#plain.settled();
@@ -103,7 +103,11 @@ class Forwarder implements Destination {
     await session?.close();
   }
 
-  async #writeToPeer(batch: DestinationBatch, session: Session, welcome: Welcome): Promise<void> {
+  async #writeToPeer(
+    batch: DestinationBatch,
+    session: ForwardSession,
+    welcome: Welcome,
+  ): Promise<void> {
     // A Record travels once, whatever rows it has: the server's own Datasets make those.
     const records = [...new Set(batch.records.map(RecordView.rawOf))];
     const place = await this.#hop.begin(batch, records);
@@ -113,7 +117,7 @@ class Forwarder implements Destination {
     this.#hop.acknowledged(place, records.length);
   }
 
-  async #writePlain(batch: DestinationBatch, session: Session): Promise<void> {
+  async #writePlain(batch: DestinationBatch, session: ForwardSession): Promise<void> {
     let frames: Delivery[];
     try {
       frames = this.#plain.framesOf(batch.records, FRAME_BYTES);

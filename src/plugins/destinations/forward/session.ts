@@ -9,7 +9,7 @@ import { BodyWriter } from "../../../protocols/forward/raw-records.js";
 import type { Clock } from "../../../support/clock.js";
 import type { DestinationBatch } from "../../api/destination.js";
 import type { ForwardDestinationConfig } from "./config.js";
-import { Link, type Transport } from "./socket.js";
+import { ForwardSocket, type Transport } from "./socket.js";
 
 /** Nothing obliges a server to acknowledge a frame without entries, so this wait is short. */
 const HELLO_WAIT_MS = 1000;
@@ -24,14 +24,14 @@ function newChunk(): string {
 }
 
 /** One connection: the handshake, the hello, and then a window of unacknowledged frames. */
-export class Session {
+export class ForwardSession {
   /** Set when the server is a dc-engine. */
   welcome: Welcome | undefined;
   /** Whether it is known what the server is. Until then it is taken for a plain one. */
   isAnswered: boolean;
   readonly bodies: BodyWriter = new BodyWriter();
   readonly #config: ForwardDestinationConfig;
-  readonly #link: Link;
+  readonly #link: ForwardSocket;
   readonly #unacknowledged = new Map<string, Delivery>();
   #handshake: ClientHandshake | undefined;
   #hasPinged = false;
@@ -42,7 +42,7 @@ export class Session {
     this.#config = config;
     this.isAnswered = !config.extensions;
     if (key) this.#handshake = new ClientHandshake({ key, username, password, hostname });
-    this.#link = new Link(config, transport, clock, (answer) => this.#hear(answer));
+    this.#link = new ForwardSocket(config, transport, clock, (answer) => this.#hear(answer));
   }
 
   get isLost(): boolean {

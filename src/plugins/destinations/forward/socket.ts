@@ -3,7 +3,7 @@ import { connect as connectTls, type SecureContextOptions } from "node:tls";
 import { Splitter } from "../../../protocols/forward/splitter.js";
 import type { Clock } from "../../../support/clock.js";
 import { messageOf } from "../../../support/errors.js";
-import { Wakeup } from "../../../support/notifier.js";
+import { Notifier } from "../../../support/notifier.js";
 import { addressText } from "../../api/endpoint.js";
 import type { ForwardDestinationConfig } from "./config.js";
 
@@ -27,11 +27,11 @@ function socketTo(config: ForwardDestinationConfig, tls?: SecureContextOptions):
 }
 
 /** A socket to a server, and the waiting for its answers. Its first fault ends it. */
-export class Link {
+export class ForwardSocket {
   readonly #name: string;
   readonly #socket: Socket;
   readonly #clock: Clock;
-  readonly #changed = new Wakeup();
+  readonly #changed = new Notifier();
   readonly #closed: Promise<unknown>;
   #fault: Error | undefined;
   #heardMs = 0;

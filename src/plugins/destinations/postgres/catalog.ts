@@ -1,5 +1,5 @@
 /** What the system catalogs say of a table. Reading them takes no privilege. */
-import type { Session } from "./session.js";
+import type { PostgresSession } from "./session.js";
 
 export interface TableColumn {
   readonly name: string;
@@ -82,14 +82,20 @@ const DESCRIBE: string = `
   FROM pg_class c WHERE c.oid = to_regclass($1)`;
 
 /** `name` is SQL, and is looked up on the search path. */
-export async function describeTable(session: Session, name: string): Promise<Table | undefined> {
+export async function describeTable(
+  session: PostgresSession,
+  name: string,
+): Promise<Table | undefined> {
   return (await session.query<Table>(DESCRIBE, [name]))[0];
 }
 
 /** A write was prepared for columns that have been changed since. */
 export class TableChangedError extends Error {}
 
-export async function haveChanged(session: Session, tables: readonly Table[]): Promise<boolean> {
+export async function haveChanged(
+  session: PostgresSession,
+  tables: readonly Table[],
+): Promise<boolean> {
   const rows = await session.query<Pick<Table, "fingerprint">>(
     `SELECT ${FINGERPRINT} AS fingerprint FROM pg_class c
      WHERE c.oid = ANY (ARRAY(SELECT to_regclass(name)::oid FROM unnest($1::text[]) AS name))`,
@@ -103,7 +109,10 @@ export async function haveChanged(session: Session, tables: readonly Table[]): P
  * The server casts our values to a column's new type, and rounds them. Call this after the write,
  * whose locks keep the tables as they are until the commit.
  */
-export async function checkUnchanged(session: Session, tables: readonly Table[]): Promise<void> {
+export async function checkUnchanged(
+  session: PostgresSession,
+  tables: readonly Table[],
+): Promise<void> {
   if (!(await haveChanged(session, tables))) return;
   throw new TableChangedError("the columns of a table were changed during the write");
 }

@@ -6,10 +6,10 @@ import {
   type DestinationBatch,
   type DestinationContext,
   type DestinationDefinition,
-  type Draft,
   defineDestination,
+  type EncodedBatch,
 } from "../../api/destination.js";
-import { draftsOf, withRecordsIn } from "../encoded-batch.js";
+import { encodedBatchesOf, withRecordsIn } from "../encoded-batch.js";
 import { Rejections } from "../rejections.js";
 import { checkTableNames } from "../sql-layout.js";
 import { checkUnchanged, haveChanged, TableChangedError } from "./catalog.js";
@@ -20,7 +20,7 @@ import { checkRecord, insertOf } from "./insert.js";
 import { LocalState } from "./local-state.js";
 import { type OwnBatch, OwnWriter } from "./own-writer.js";
 import { noteReceipt, storeReceipt, wasCommitted } from "./receipts.js";
-import { PostgresError, Session } from "./session.js";
+import { PostgresError, PostgresSession } from "./session.js";
 
 /** Bad data, a broken constraint, a limit passed, a view's check, or a trigger's `RAISE`. */
 const RECORD_FAULTS = /^(22|23|54|44|P0001)/;
@@ -34,7 +34,7 @@ function isRecordFault(error: unknown): error is Error {
 }
 
 class PostgresDestination implements Destination {
-  readonly beginDraft: (() => Draft) | undefined;
+  readonly beginBatch: (() => EncodedBatch) | undefined;
   readonly #config: PostgresConfig;
   readonly #context: DestinationContext;
   readonly #rejections = new Rejections();
@@ -43,17 +43,17 @@ class PostgresDestination implements Destination {
   readonly #checked: OwnBatch;
   readonly #local: LocalState;
   #existing: ExistingTarget | undefined;
-  #session: Session | undefined;
+  #session: PostgresSession | undefined;
 
   constructor(config: PostgresConfig, context: DestinationContext) {
     this.#local = new LocalState(context);
     this.#own = new OwnWriter(context.datasets, this.#local);
     this.#checked = this.#own.newBatch();
-    const beginDraft = draftsOf(
+    const beginBatch = encodedBatchesOf(
       () => this.#own.newBatch(),
       (own) => this.#storeDraft(own),
     );
-    this.beginDraft = config.table === undefined ? beginDraft : undefined;
+    this.beginBatch = config.table === undefined ? beginBatch : undefined;
     this.#config = config;
     this.#context = context;
   }
@@ -67,7 +67,7 @@ class PostgresDestination implements Destination {
   async connect(signal: AbortSignal): Promise<void> {
     const { table, ...keys } = this.#config;
     const server = { ...keys, resolvePath: this.#context.resolvePath };
-    this.#session = await Session.open(server, signal);
+    this.#session = await PostgresSession.open(server, signal);
     await this.#describe(this.#session);
   }
 
@@ -96,14 +96,14 @@ class PostgresDestination implements Destination {
     await session?.close();
   }
 
-  async #describe(session: Session): Promise<void> {
+  async #describe(session: PostgresSession): Promise<void> {
     const { table } = this.#config;
     if (table === undefined) this.#own.forget();
     else this.#existing = await existingTarget(session, table, this.#context.shape);
   }
 
   /** No Record is stored or parked by what a table's columns used to be. */
-  async #withCurrentColumns(session: Session, store: () => Promise<void>): Promise<void> {
+  async #withCurrentColumns(session: PostgresSession, store: () => Promise<void>): Promise<void> {
     try {
       await store();
     } catch (error) {
@@ -118,7 +118,7 @@ class PostgresDestination implements Destination {
   }
 
   async #storeExisting(
-    session: Session,
+    session: PostgresSession,
     existing: ExistingTarget,
     batch: DestinationBatch,
   ): Promise<void> {
@@ -138,7 +138,7 @@ class PostgresDestination implements Destination {
     });
   }
 
-  async #storeOwn(session: Session, { records }: DestinationBatch): Promise<void> {
+  async #storeOwn(session: PostgresSession, { records }: DestinationBatch): Promise<void> {
     const store = (): Promise<boolean> =>
       withRecordsIn(this.#checked, records, () => this.#own.store(session, this.#checked));
     for (let isStored = false; !isStored; ) isStored = await store();

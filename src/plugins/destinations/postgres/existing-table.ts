@@ -11,7 +11,7 @@ import { describeTable, type Table, type TableColumn } from "./catalog.js";
 import { exactly, UnfitRecordError } from "./exact-values.js";
 import { byteaJson, checkJson, conflictClause, type Filled, type Target } from "./insert.js";
 import type { LocalState } from "./local-state.js";
-import type { Session } from "./session.js";
+import type { PostgresSession } from "./session.js";
 
 type Value = Filled["json"];
 
@@ -26,7 +26,7 @@ export interface ExistingTarget extends Target {
 const SAMPLE_TIME = 1_700_000_000_123_456_789n;
 
 /** The name as it is written, else as SQL folds it: `CREATE TABLE Logs` makes `logs`. */
-async function findTable(session: Session, name: string): Promise<Table> {
+async function findTable(session: PostgresSession, name: string): Promise<Table> {
   const parts = name.match(/"(?:[^"]|"")+"|[^".]+/g) ?? [];
   for (const fold of [String, (part: string) => part.toLowerCase()]) {
     const quoted = parts.map((part) => (part.startsWith('"') ? part : quoteName(fold(part))));
@@ -93,7 +93,11 @@ function recordValues(table: Table, shape: JsonShape): Map<string, Value> {
 }
 
 /** A time column that can take no time would otherwise reject every Record. */
-async function checkTimeColumn(session: Session, table: Table, shape: JsonShape): Promise<void> {
+async function checkTimeColumn(
+  session: PostgresSession,
+  table: Table,
+  shape: JsonShape,
+): Promise<void> {
   const column = table.columns.find(({ name }) => name === shape.time_key);
   if (!column || column.generated) return;
   const sample = `{"t":${timeFor(column, SAMPLE_TIME, shape)}}`;
@@ -108,7 +112,7 @@ async function checkTimeColumn(session: Session, table: Table, shape: JsonShape)
 }
 
 export async function existingTarget(
-  session: Session,
+  session: PostgresSession,
   name: string,
   configured: JsonShape,
 ): Promise<ExistingTarget> {

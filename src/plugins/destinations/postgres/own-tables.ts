@@ -24,7 +24,7 @@ import { describeTable, type Table, type TableColumn } from "./catalog.js";
 import { exactly } from "./exact-values.js";
 import { byteaJson, conflictClause, type Filled, type Target } from "./insert.js";
 import type { LocalState } from "./local-state.js";
-import type { Session } from "./session.js";
+import type { PostgresSession } from "./session.js";
 
 const FORMAT = 1;
 
@@ -96,7 +96,7 @@ function columnOf(table: Table, name: string, type: string): TableColumn {
 
 /** Describes the table once `changes` have been made to it. */
 function layOut(
-  session: Session,
+  session: PostgresSession,
   name: string,
   changes: (table: Table | undefined) => string[],
 ): Promise<Table> {
@@ -126,7 +126,7 @@ function targetOf(table: Table, filled: readonly Filled[]): Target {
   return { table, filled, onConflict };
 }
 
-export async function recordsTarget(session: Session): Promise<Target> {
+export async function recordsTarget(session: PostgresSession): Promise<Target> {
   const table = await layOut(session, RECORDS_TABLE, (found) => (found ? [] : [CREATE_RECORDS]));
   const values: Filled["json"][] = [
     ...RECORD_VALUES,
@@ -208,7 +208,7 @@ function fieldValue(name: string): Filled["json"] {
 }
 
 export async function datasetTarget(
-  session: Session,
+  session: PostgresSession,
   dataset: DatasetLayout,
   local: LocalState,
 ): Promise<Target> {

@@ -7,7 +7,7 @@ import { CopyRows } from "./copy-rows.js";
 import { checkRecord, copyStatement, insertOf, type Target } from "./insert.js";
 import type { LocalState } from "./local-state.js";
 import { datasetTarget, recordsTarget } from "./own-tables.js";
-import type { Session } from "./session.js";
+import type { PostgresSession } from "./session.js";
 
 const UNIQUE_VIOLATION = "23505";
 
@@ -73,7 +73,7 @@ export class OwnWriter {
   }
 
   /** False, with nothing stored, when its rows cannot be copied. The next batch inserts them. */
-  async store(session: Session, { copied, inserted }: OwnBatch): Promise<boolean> {
+  async store(session: PostgresSession, { copied, inserted }: OwnBatch): Promise<boolean> {
     const copy = copied.size > 0 && (await this.#targetOf(session, undefined));
     if (copy && !copy.table.takesCopy) return false;
     const groups: [Target, DcRecord[]][] = [];
@@ -103,13 +103,17 @@ export class OwnWriter {
     this.#targets.clear();
   }
 
-  async #insert(session: Session, target: Target, records: readonly DcRecord[]): Promise<void> {
+  async #insert(
+    session: PostgresSession,
+    target: Target,
+    records: readonly DcRecord[],
+  ): Promise<void> {
     const { text, rows } = insertOf(target, records);
     const added = await session.change(text, [rows]);
     if (target === this.#targets.get(undefined)) this.#isRepeating = added < records.length;
   }
 
-  async #targetOf(session: Session, id: string | undefined): Promise<Target> {
+  async #targetOf(session: PostgresSession, id: string | undefined): Promise<Target> {
     let target = this.#targets.get(id);
     if (!target) {
       const dataset = this.#datasets.find((layout) => layout.id === id);

@@ -9,7 +9,7 @@
 import { randomBytes } from "node:crypto";
 import type { DestinationBatch } from "../../api/destination.js";
 import type { Table } from "./catalog.js";
-import { PostgresError, type Session } from "./session.js";
+import { PostgresError, type PostgresSession } from "./session.js";
 
 export type Receipt = { readonly version: 2; readonly key: string; readonly batch: string };
 
@@ -26,7 +26,7 @@ const LOCK = "pg_advisory_xact_lock(hashtextextended($1, 0))";
 
 const prefixOf = ({ key }: Receipt): string => `dc-engine receipt ${key} `;
 
-async function didCommit(session: Session, { txid }: TransactionNote): Promise<boolean> {
+async function didCommit(session: PostgresSession, { txid }: TransactionNote): Promise<boolean> {
   const [row] = await session
     .query<{ status: string | null }>("SELECT txid_status($1) AS status", [txid])
     .catch((error: unknown) => {
@@ -40,7 +40,7 @@ async function didCommit(session: Session, { txid }: TransactionNote): Promise<b
 }
 
 export async function wasCommitted(
-  session: Session,
+  session: PostgresSession,
   table: Table,
   { remembered }: DestinationBatch,
 ): Promise<boolean> {
@@ -63,7 +63,7 @@ export async function noteReceipt(key: string, batch: DestinationBatch): Promise
 }
 
 /** Call it in the batch's transaction. */
-export async function storeReceipt(session: Session, receipt: Receipt): Promise<void> {
+export async function storeReceipt(session: PostgresSession, receipt: Receipt): Promise<void> {
   const [row] = await session.query<{ oid: number }>(
     `SELECT ${LOCK}, coalesce((
        SELECT min(objoid) FROM ${RECEIPTS}

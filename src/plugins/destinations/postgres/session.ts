@@ -35,7 +35,7 @@ interface CopyChannel {
 }
 
 /** One connection, on which no wait outlasts the timeout or the signal. */
-export class Session {
+export class PostgresSession {
   readonly #client: pg.Client;
   readonly #timeoutMs: number;
   readonly #signal: AbortSignal;
@@ -54,11 +54,11 @@ export class Session {
     this.#signal = signal;
   }
 
-  static async open(server: Server, signal: AbortSignal): Promise<Session> {
+  static async open(server: Server, signal: AbortSignal): Promise<PostgresSession> {
     const { attempts, requiresBinding, searchPath } = connectionOf(server);
     let failure: PostgresError | undefined;
     for (const attempt of attempts) {
-      const session = new Session(clientOf(attempt), server.timeout, signal);
+      const session = new PostgresSession(clientOf(attempt), server.timeout, signal);
       if (searchPath !== undefined) {
         session.#setPath = `SELECT set_config('search_path', ${pg.escapeLiteral(searchPath)}, true)`;
       }

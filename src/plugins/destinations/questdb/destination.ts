@@ -7,17 +7,17 @@ import {
   type DestinationBatch,
   type DestinationContext,
   type DestinationDefinition,
-  type Draft,
   defineDestination,
+  type EncodedBatch,
 } from "../../api/destination.js";
-import { draftsOf, withRecordsIn } from "../encoded-batch.js";
+import { encodedBatchesOf, withRecordsIn } from "../encoded-batch.js";
 import { Rejections } from "../rejections.js";
 import { checkTableNames } from "../sql-layout.js";
 import { type QuestdbConfig, type QuestdbInput, questdbConfig } from "./config.js";
 import { type TableDataset, tableName } from "./layout.js";
 import { Lines } from "./lines.js";
-import { type Call, Server } from "./server.js";
-import { Table } from "./tables.js";
+import { type Call, QuestdbServer } from "./server.js";
+import { QuestdbTable } from "./tables.js";
 
 /**
  * Keyed rows come from many robots, out of order. QuestDB then rewrites the end of the table at
@@ -56,29 +56,29 @@ function withKeys({ keys }: QuestdbConfig, { datasets }: DestinationContext): Ta
 
 class QuestdbDestination implements Destination {
   readonly batching: Destination["batching"];
-  readonly beginDraft: (() => Draft) | undefined;
+  readonly beginBatch: (() => EncodedBatch) | undefined;
   readonly #transport: QuestdbConfig["transport"];
-  readonly #server: Server;
+  readonly #server: QuestdbServer;
   /** By Dataset. */
-  readonly #tables = new Map<string | undefined, Table>();
+  readonly #tables = new Map<string | undefined, QuestdbTable>();
   readonly #rejections = new Rejections();
   /** For the Records that come through `check` and `write`. */
   readonly #checked: Lines = this.#newLines();
 
   constructor(config: QuestdbConfig, context: DestinationContext) {
     this.batching = Object.keys(config.keys).length > 0 ? KEYED_BATCHING : undefined;
-    const beginDraft = draftsOf(
+    const beginBatch = encodedBatchesOf(
       () => this.#newLines(),
       (lines, call) => this.#sendDraft(lines, call),
     );
     // Over TCP a rejected line costs the rest of its batch, so that stays small.
-    this.beginDraft = config.transport === "tcp" ? undefined : beginDraft;
+    this.beginBatch = config.transport === "tcp" ? undefined : beginBatch;
     this.#transport = config.transport;
-    this.#server = new Server(config);
-    const site = { ...context, server: this.#server, timeoutMs: config.timeout };
-    this.#tables.set(undefined, new Table(site, tableName(config.table)));
+    this.#server = new QuestdbServer(config);
+    const deps = { ...context, server: this.#server, timeoutMs: config.timeout };
+    this.#tables.set(undefined, new QuestdbTable(deps, tableName(config.table)));
     for (const dataset of withKeys(config, context)) {
-      this.#tables.set(dataset.id, new Table(site, tableName(dataset.id), dataset));
+      this.#tables.set(dataset.id, new QuestdbTable(deps, tableName(dataset.id), dataset));
     }
   }
 
@@ -108,8 +108,8 @@ class QuestdbDestination implements Destination {
     this.#server.close();
   }
 
-  #tableOf({ dataset }: DcRecord): Table {
-    return (this.#tables.get(dataset) ?? this.#tables.get(undefined)) as Table;
+  #tableOf({ dataset }: DcRecord): QuestdbTable {
+    return (this.#tables.get(dataset) ?? this.#tables.get(undefined)) as QuestdbTable;
   }
 
   #newLines(): Lines {

@@ -1,18 +1,18 @@
 import { JsonText } from "../../../formats/cdr/json-text.js";
 import type { DcRecord } from "../../../record/record.js";
 import type { Layout } from "./layout.js";
-import type { Table } from "./tables.js";
+import type { QuestdbTable } from "./tables.js";
 
 /** Enough for most batches. Only the pages that are written to count as memory. */
 const KEPT_BYTES: number = 8 * 1024 * 1024;
 
 /** The lines of one request, for any number of tables. */
 export class Lines {
-  readonly #tableOf: (record: DcRecord) => Table;
+  readonly #tableOf: (record: DcRecord) => QuestdbTable;
   readonly #out = new JsonText(KEPT_BYTES);
-  readonly #layouts = new Map<Table, Layout>();
+  readonly #layouts = new Map<QuestdbTable, Layout>();
 
-  constructor(tableOf: (record: DcRecord) => Table) {
+  constructor(tableOf: (record: DcRecord) => QuestdbTable) {
     this.#tableOf = tableOf;
   }
 
@@ -21,7 +21,7 @@ export class Lines {
     return this.#out.bytes.subarray(0, this.#out.length);
   }
 
-  get tables(): Iterable<Table> {
+  get tables(): Iterable<QuestdbTable> {
     return this.#layouts.keys();
   }
 

@@ -21,7 +21,7 @@ function jsonOf(text: string): { dataset?: unknown[]; ddl?: string; [key: string
 }
 
 /** QuestDB's endpoints. */
-export class Server {
+export class QuestdbServer {
   readonly #config: QuestdbConfig;
   readonly #url: URL;
   /** A proxy may serve QuestDB below a path. */

@@ -5,7 +5,7 @@ import type { DestinationContext } from "../../api/destination.js";
 import { isNumeric } from "../../datasets/field-type.js";
 import { quoteName } from "../sql-layout.js";
 import { type Layout, layoutOf, type TableDataset } from "./layout.js";
-import { type Call, type Server, sqlText } from "./server.js";
+import { type Call, type QuestdbServer, sqlText } from "./server.js";
 import { keepUnits, UNITS } from "./units.js";
 
 const POLL_MS_FIRST = 2;
@@ -31,16 +31,16 @@ interface State {
 
 type ColumnRow = [name: string, type: string, designated: boolean, isKey: boolean];
 
-interface TableSite extends Pick<DestinationContext, "clock" | "log" | "shape"> {
-  readonly server: Server;
+interface TableDeps extends Pick<DestinationContext, "clock" | "log" | "shape"> {
+  readonly server: QuestdbServer;
   readonly timeoutMs: number;
 }
 
 /** One table on the server. It is made, or adopted, when its first Record comes. */
-export class Table {
+export class QuestdbTable {
   /** Follows the designated timestamp of an adopted table. */
   layout: Layout;
-  readonly #site: TableSite;
+  readonly #deps: TableDeps;
   readonly #dataset: TableDataset | undefined;
   readonly #name: string;
   /** The id of the table that `layout` has been checked against. */
@@ -52,9 +52,9 @@ export class Table {
   /** The last transaction, if it is known to be ours. Another's may have changed the columns. */
   #ownLast: number | undefined;
 
-  constructor(site: TableSite, name: string, dataset?: TableDataset) {
-    this.layout = layoutOf(name, site.shape.time_key, dataset);
-    this.#site = site;
+  constructor(deps: TableDeps, name: string, dataset?: TableDataset) {
+    this.layout = layoutOf(name, deps.shape.time_key, dataset);
+    this.#deps = deps;
     this.#dataset = dataset;
     this.#name = quoteName(name);
   }
@@ -75,7 +75,7 @@ export class Table {
     this.#adopted = JSON.stringify(await this.#columns(call));
     this.#checkedId = id;
     // A connection that wrote to a dropped table of this name would go on doing so, with a 204.
-    this.#site.server.close();
+    this.#deps.server.close();
   }
 
   /** Resolves once what has been written to the table is applied, and so can be read. */
@@ -92,7 +92,7 @@ export class Table {
   }
 
   async #state(call: Call): Promise<State | undefined> {
-    const [row] = await this.#site.server.query<[number, boolean, boolean, number, number, string]>(
+    const [row] = await this.#deps.server.query<[number, boolean, boolean, number, number, string]>(
       `SELECT t.id, t.walEnabled, w.suspended, w.writerTxn, w.sequencerTxn, w.errorMessage
        FROM tables() t LEFT JOIN wal_tables() w ON w.name = t.table_name
        WHERE to_lowercase(t.table_name) = to_lowercase(${sqlText(this.layout.table)})`.replace(
@@ -120,7 +120,7 @@ export class Table {
 
   /** Waits for what has been accepted so far. The timeout starts again at each step forward. */
   async #applied(call: Call): Promise<State> {
-    const { clock, timeoutMs } = this.#site;
+    const { clock, timeoutMs } = this.#deps;
     let [goal, reached, movedMs] = [Number.POSITIVE_INFINITY, -1, clock.monotonicMs()];
     for (let pollMs = POLL_MS_FIRST; ; pollMs = Math.min(2 * pollMs, POLL_MS_MAX)) {
       const state = await this.#state(call);
@@ -137,12 +137,12 @@ export class Table {
 
   /** The other columns are added one by one, since a statement must fit a request's header. */
   async #create(call: Call): Promise<void> {
-    const time = quoteName(this.#site.shape.time_key);
+    const time = quoteName(this.#deps.shape.time_key);
     const keys = this.layout.keys.map(quoteName);
     const columns = this.#dataset?.keys
       ? `${keys.map((key) => `${key} SYMBOL`).join(", ")}, ${time} TIMESTAMP`
       : `id VARCHAR, origin SYMBOL, topic SYMBOL, ${time} TIMESTAMP_NS`;
-    await this.#site.server.query(
+    await this.#deps.server.query(
       `CREATE TABLE IF NOT EXISTS ${this.#name} (${columns}) TIMESTAMP(${time}) ` +
         `PARTITION BY DAY WAL DEDUP UPSERT KEYS(${time}, ${keys.join(", ")})`,
       call,
@@ -152,7 +152,7 @@ export class Table {
   #columns(call: Call): Promise<ColumnRow[]> {
     const table = sqlText(this.layout.table);
     const sql = `SELECT "column", type, designated, upsertKey FROM table_columns(${table})`;
-    return this.#site.server.query<ColumnRow>(sql, call);
+    return this.#deps.server.query<ColumnRow>(sql, call);
   }
 
   async #isAsAdopted(call: Call): Promise<boolean> {
@@ -160,7 +160,7 @@ export class Table {
   }
 
   async #adopt(id: number, call: Call): Promise<void> {
-    const { server, log } = this.#site;
+    const { server, log } = this.#deps;
     const { table } = this.layout;
     const found = await this.#columns(call);
     const [time, timeType] = found.find(([, , designated]) => designated) as ColumnRow;
@@ -192,9 +192,9 @@ export class Table {
       .map((field, at) => ({ field, column: this.layout.fieldColumns[at] as string }))
       .filter(({ field }) => isNumeric(field.type));
     if (filled.length === 0) return;
-    const site = { ...this.#site, shape: RECORD_SHAPE };
-    const units = new Table(site, UNITS.id, UNITS);
-    await keepUnits({ ...site, units }, { tableId, table: this.#name, filled, present }, call);
+    const deps = { ...this.#deps, shape: RECORD_SHAPE };
+    const units = new QuestdbTable(deps, UNITS.id, UNITS);
+    await keepUnits({ ...deps, units }, { tableId, table: this.#name, filled, present }, call);
   }
 
   /** A column of the wrong type would reject every Record. */
@@ -209,7 +209,7 @@ export class Table {
 
   /** Deduplication by id would merge the rows of other writers, which have none. */
   async #refuseIfInUse(time: string, call: Call): Promise<void> {
-    const rows = await this.#site.server.query(`SELECT ${time} FROM ${this.#name} LIMIT 1`, call);
+    const rows = await this.#deps.server.query(`SELECT ${time} FROM ${this.#name} LIMIT 1`, call);
     if (rows.length === 0) return;
     throw new Error(
       `the table ${this.#name} has rows and does not deduplicate, so a retry could repeat rows: ` +

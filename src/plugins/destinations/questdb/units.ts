@@ -5,7 +5,7 @@ import { lineWriter } from "../../../formats/ilp.js";
 import type { DatasetField } from "../../../record/dataset.js";
 import { mergedUnit, unitChange, unitNote } from "../sql-layout.js";
 import { layoutOf, type TableDataset } from "./layout.js";
-import { type Call, type Server, sqlText } from "./server.js";
+import { type Call, type QuestdbServer, sqlText } from "./server.js";
 
 /** A table's id outlasts a rename, and is new after a drop. All rows have the time 0. */
 export const UNITS: TableDataset = {
@@ -32,7 +32,7 @@ export async function keepUnits(
   {
     server,
     units,
-  }: { server: Server; units: Record<"prepare" | "confirm", (call: Call) => Promise<void>> },
+  }: { server: QuestdbServer; units: Record<"prepare" | "confirm", (call: Call) => Promise<void>> },
   { tableId, table, filled, present }: Numbers,
   call: Call,
 ): Promise<void> {

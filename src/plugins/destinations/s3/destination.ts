@@ -3,7 +3,7 @@ import { z } from "zod";
 import { Bucket } from "../../../protocols/s3/bucket.js";
 import { S3Fault } from "../../../protocols/s3/fault.js";
 import { RemoteObject, type Span, spanOf } from "../../../protocols/s3/objects.js";
-import { fewAtOnce } from "../../../support/concurrency.js";
+import { forEachLimit } from "../../../support/concurrency.js";
 import { BadRecordError } from "../../../support/errors.js";
 import {
   type Destination,
@@ -75,7 +75,7 @@ class RecordObjects implements Destination {
     const [largest, ...others] = await this.#missingObjects(batch, name);
     // It goes alone, so that a refusal of its size finds nothing stored that a split would repeat.
     if (largest) await this.#putFirst(largest, batch);
-    await fewAtOnce(others, UPLOADS_AT_ONCE, (object) => this.#put(object, batch));
+    await forEachLimit(others, UPLOADS_AT_ONCE, (object) => this.#put(object, batch));
     this.#storedKeys.clear();
   }
 

@@ -6,7 +6,7 @@ import { messageOf } from "../../../support/errors.js";
 import type { DestinationContext } from "../../api/destination.js";
 import type { Retention } from "../../api/options.js";
 import type { Rows } from "./inserts.js";
-import { type Batches, Store, type StoreSettings } from "./store.js";
+import { type Batches, SqliteStore, type StoreSettings } from "./store.js";
 import type { StoreThread } from "./thread.js";
 
 const SWEEP_MS_MIN = 100;
@@ -19,10 +19,10 @@ const THREAD_KEPT_MS = 30_000;
 const BACKLOG_BATCHES = 2;
 
 /** Writes batches to the store, through a thread while there is a backlog, and sweeps it. */
-export class Connection {
+export class SqliteWriter {
   readonly #settings: StoreSettings;
   readonly #context: DestinationContext;
-  readonly #store: Store;
+  readonly #store: SqliteStore;
   readonly #inode: bigint | undefined;
   /** From its start until it is ended. It resolves to undefined if it could not start. */
   #thread: Promise<StoreThread | undefined> | undefined;
@@ -38,7 +38,7 @@ export class Connection {
     const { dataDir, datasets, minFreeBytes } = context;
     this.#settings = { path, retention, minFreeBytes, dataDir, datasets };
     this.#context = context;
-    this.#store = new Store(this.#settings, () => context.ageMs());
+    this.#store = new SqliteStore(this.#settings, () => context.ageMs());
     this.#batches = this.#store;
     this.#inode = inodeAt(path);
   }

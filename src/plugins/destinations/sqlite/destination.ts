@@ -12,9 +12,9 @@ import {
   defineDestination,
 } from "../../api/destination.js";
 import { retention } from "../../api/options.js";
-import { draftsOf, writeAsDraft } from "../encoded-batch.js";
+import { encodeAndWrite, encodedBatchesOf } from "../encoded-batch.js";
 import { checkTableNames } from "../sql-layout.js";
-import { Connection } from "./connection.js";
+import { SqliteWriter } from "./connection.js";
 import { SQLITE_FILE_NAME } from "./file-name.js";
 import { RowEncoder } from "./row-encoder.js";
 import { planStore } from "./tables.js";
@@ -71,8 +71,8 @@ function create(options: Config, context: DestinationContext): Destination {
     ? context.resolvePath(options.path)
     : join(context.dataDir, SQLITE_FILE_NAME);
   checkStore(path, context.datasets);
-  let connection: Connection | undefined;
-  const beginDraft = draftsOf(
+  let connection: SqliteWriter | undefined;
+  const beginBatch = encodedBatchesOf(
     () => new RowEncoder(context.datasets),
     ({ rows }) =>
       naming(path, () => {
@@ -81,16 +81,16 @@ function create(options: Config, context: DestinationContext): Destination {
       }),
   );
   return {
-    beginDraft,
+    beginBatch,
     reusableBytes: () => connection?.reusableBytes() ?? 0,
     async connect(): Promise<void> {
       await makeDirDurably(systemDisk, dirname(path));
       await naming(path, () => {
-        connection = new Connection(path, options.retention, context);
+        connection = new SqliteWriter(path, options.retention, context);
         connection.start();
       });
     },
-    write: (batch) => writeAsDraft(beginDraft(), batch),
+    write: (batch) => encodeAndWrite(beginBatch(), batch),
     async close(): Promise<void> {
       const open = connection;
       connection = undefined;

@@ -40,7 +40,7 @@ interface Tables {
 }
 
 /** An open store, on whichever thread writes to it. */
-export class Store implements Batches {
+export class SqliteStore implements Batches {
   readonly space: SqliteSpace;
   readonly runMs: number;
   readonly #settings: StoreSettings;

@@ -2,17 +2,17 @@
 import { type MessagePort, parentPort, workerData } from "node:worker_threads";
 import { messageOf } from "../../../support/errors.js";
 import type { Rows } from "./inserts.js";
-import { Store } from "./store.js";
+import { SqliteStore } from "./store.js";
 import type { Answer, Order } from "./thread.js";
 
 const port = parentPort as MessagePort;
-let store: Store | undefined;
+let store: SqliteStore | undefined;
 let ageMs = 0;
 
 function write(batch: Rows): Answer {
   try {
     // Only now, so that it never competes with a batch of the other thread.
-    store ??= new Store(workerData, () => ageMs);
+    store ??= new SqliteStore(workerData, () => ageMs);
     return { expired: store.write(batch) };
   } catch (error) {
     return { error: { name: (error as Error).name, message: messageOf(error) } };

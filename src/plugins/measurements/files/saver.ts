@@ -104,8 +104,8 @@ export class FileSaver {
     const { save_local_base_path, all_base_path, remote_keys, remote_prefixes } = this.#keys;
     const date = new Date(Number(this.#context.now() / 1_000_000n));
     const pathOf = (...parts: string[]): string => strftime(posix.join(...parts), date);
-    const { files: site, resolvePath } = this.#context;
-    const base = save_local_base_path ? resolvePath(pathOf(save_local_base_path)) : site.folder;
+    const { files: deps, resolvePath } = this.#context;
+    const base = save_local_base_path ? resolvePath(pathOf(save_local_base_path)) : deps.folder;
     const local_paths: Record<string, string> = {};
     const remotes = remote_keys.map((id): [string, Record<string, string>] => [id, {}]);
     try {

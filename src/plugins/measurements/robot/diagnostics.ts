@@ -37,7 +37,7 @@ function statusesOf(record: DcRecord): readonly Status[] {
  * The newest status of each component since the last tick. Many nodes share the topic, so the
  * newest message alone would miss most of them. Components keep their order from tick to tick.
  */
-class Board {
+class DiagnosticsTable {
   readonly #newest = new Map<string, Status | undefined>();
   #waiting = 0;
 
@@ -91,7 +91,7 @@ export const diagnostics = defineMeasurement({
     const [lowest, names] = [LEVELS.indexOf(config.level_threshold), new Set(config.names)];
     const isWanted = ({ name, level }: Status): boolean =>
       level >= lowest && (names.size === 0 || names.has(name));
-    const board = new Board();
+    const board = new DiagnosticsTable();
     return {
       receive(record) {
         const wanted = statusesOf(record).filter(isWanted);

@@ -15,7 +15,7 @@ interface Notes {
   wasSought?: boolean;
 }
 
-export class Finishing {
+export class CompletionDetector {
   readonly #config: DirectoryConfig;
   readonly #root: string;
   readonly #clock: Clock;

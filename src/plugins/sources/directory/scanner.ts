@@ -4,7 +4,7 @@ import { systemDisk, withFile } from "../../../storage/disk.js";
 import { sleep } from "../../../support/clock.js";
 import { messageOf } from "../../../support/errors.js";
 import type { NewRecord, SourceBatch, SourceContext } from "../../api/source.js";
-import { Finishing } from "./completion.js";
+import { CompletionDetector } from "./completion.js";
 import type { DirectoryConfig } from "./config.js";
 import { selectionOf } from "./selection.js";
 import { ENTRIES_MAX, type Folder, type FoundFile, Tree } from "./tree.js";
@@ -23,12 +23,12 @@ const THOROUGH_REST_MS_MAX = 600_000;
 
 const splitsInOrder = new Intl.Collator("en", { numeric: true });
 
-export class Shipment {
+export class DirectoryScanner {
   readonly #config: DirectoryConfig;
   readonly #context: SourceContext;
   readonly #root: string;
   readonly #tree: Tree;
-  readonly #finishing: Finishing;
+  readonly #finishing: CompletionDetector;
   /** The prints of the files that were shipped and are still there. They are the positions' keys. */
   readonly #shipped: Set<string>;
   #waiting: { path: string; folder: Folder }[] = [];
@@ -40,7 +40,7 @@ export class Shipment {
     this.#context = context;
     this.#root = context.resolvePath(config.path);
     this.#tree = new Tree(this.#root, selectionOf(config), context.clock);
-    this.#finishing = new Finishing(config, this.#root, context.clock);
+    this.#finishing = new CompletionDetector(config, this.#root, context.clock);
     this.#shipped = new Set(Object.keys(context.positions()));
   }
 

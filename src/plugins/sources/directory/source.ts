@@ -2,7 +2,7 @@ import { stat } from "node:fs/promises";
 import { OptionError } from "../../../support/errors.js";
 import { defineSource } from "../../api/source.js";
 import { directoryConfig } from "./config.js";
-import { Shipment } from "./scanner.js";
+import { DirectoryScanner } from "./scanner.js";
 
 export const directorySource = defineSource({
   kind: "directory",
@@ -17,6 +17,6 @@ export const directorySource = defineSource({
       const stats = await stat(path).catch(() => undefined);
       if (stats && !stats.isDirectory()) throw new OptionError(["path"], `${path} is not a folder`);
     },
-    read: (signal) => new Shipment(config, context).batches(signal),
+    read: (signal) => new DirectoryScanner(config, context).batches(signal),
   }),
 });

@@ -31,7 +31,7 @@ export interface PeerArrival extends Arrival, Place {
 const OVERHEAD_BYTES = 256;
 
 /** One batch in the making. */
-class Draft {
+class BatchBuilder {
   readonly records: RawRecord[] = [];
   readonly dead: DeadRecord[] = [];
   readonly filtered: Record<string, number> = {};
@@ -107,7 +107,7 @@ export class Arrivals {
 
   take(): SourceBatch {
     this.#peersTurn = this.#plain.length === 0 || (this.#peers.length > 0 && !this.#peersTurn);
-    const draft = new Draft();
+    const draft = new BatchBuilder();
     if (this.#peersTurn) {
       this.#drain(this.#peers, draft, (arrival) => this.#fillFromPeer(draft, arrival));
       return draft.toBatch(this.#hops.takeChanges(), true);
@@ -122,7 +122,7 @@ export class Arrivals {
   }
 
   /** `fill` says whether all that was left of the frame went in. */
-  #drain<A extends Arrival>(queue: A[], draft: Draft, fill: (arrival: A) => boolean): void {
+  #drain<A extends Arrival>(queue: A[], draft: BatchBuilder, fill: (arrival: A) => boolean): void {
     let done = 0;
     for (const arrival of queue) {
       if (draft.bytes >= this.#batchBytes || !fill(arrival)) break;
@@ -133,14 +133,14 @@ export class Arrivals {
     queue.splice(0, done);
   }
 
-  #fillFromPlain(draft: Draft, { items }: PlainArrival): boolean {
+  #fillFromPlain(draft: BatchBuilder, { items }: PlainArrival): boolean {
     let item = this.#heldItem ?? items.next().value;
     for (; item && draft.bytes < this.#batchBytes; item = items.next().value) draft.add(item);
     this.#heldItem = item || undefined;
     return !item;
   }
 
-  #fillFromPeer(draft: Draft, { hop, first, records }: PeerArrival): boolean {
+  #fillFromPeer(draft: BatchBuilder, { hop, first, records }: PeerArrival): boolean {
     const taken = this.#hops.next(hop);
     let index = this.#recordsDone;
     for (; index < records.length && draft.bytes < this.#batchBytes; index++) {

@@ -8,7 +8,7 @@ import type { Clock } from "../../../support/clock.js";
 import { messageOf } from "../../../support/errors.js";
 import type { PeerArrival, PlainArrival } from "./arrivals.js";
 import type { ForwardSourceConfig } from "./config.js";
-import { Conversation, type Party } from "./frame-handler.js";
+import { FrameHandler, type Party } from "./frame-handler.js";
 import type { PlainRecords } from "./plain-records.js";
 import type { Cause, Refusals } from "./refusals.js";
 
@@ -20,27 +20,27 @@ const LINGER_MS = 1000;
 
 const HEARTBEAT_MS_MIN = 50;
 
-export interface Site {
+export interface ConnectionDeps {
   readonly config: ForwardSourceConfig;
   readonly clock: Clock;
   readonly plain: PlainRecords;
   readonly refusals: Refusals;
   /** False under backpressure. The connection is then told to `proceed` when its turn comes. */
-  hasRoom(connection: Connection): boolean;
+  hasRoom(connection: ForwardConnection): boolean;
   arrived(arrival: PlainArrival | PeerArrival): void;
   /** How many bytes it holds that are in no frame yet. */
-  holds(connection: Connection, bytes: number): void;
-  gone(connection: Connection): void;
+  holds(connection: ForwardConnection, bytes: number): void;
+  gone(connection: ForwardConnection): void;
 }
 
 /** One sender's socket: reading under backpressure, timeouts, and a close that loses no answer. */
-export class Connection implements Party {
+export class ForwardConnection implements Party {
   readonly address: string;
   readonly closed: Promise<void>;
   readonly #socket: Socket;
-  readonly #site: Site;
+  readonly #deps: ConnectionDeps;
   readonly #splitter = new Splitter();
-  readonly #conversation: Conversation;
+  readonly #handler: FrameHandler;
   readonly #openedMs: number;
   /** `ended`: no more will come. `done`: all that will be taken has been. */
   #input: "open" | "ended" | "done" = "open";
@@ -49,12 +49,12 @@ export class Connection implements Party {
   #heardMs: number;
   #timer: unknown;
 
-  constructor(socket: Socket, site: Site) {
+  constructor(socket: Socket, deps: ConnectionDeps) {
     this.address = socket.remoteAddress?.replace(/^::ffff:/, "") ?? "a closed connection";
     this.#socket = socket;
-    this.#site = site;
-    this.#openedMs = this.#heardMs = site.clock.monotonicMs();
-    this.#conversation = new Conversation(site.config, site.plain, this);
+    this.#deps = deps;
+    this.#openedMs = this.#heardMs = deps.clock.monotonicMs();
+    this.#handler = new FrameHandler(deps.config, deps.plain, this);
     this.closed = new Promise((resolve) => socket.once("close", () => resolve()));
     socket.on("data", (chunk: Buffer) => this.#receive(chunk));
     socket.on("drain", () => this.proceed());
@@ -62,8 +62,8 @@ export class Connection implements Party {
     // What a reset leaves unfinished is reported when the socket closes.
     socket.on("error", () => undefined);
     socket.on("close", () => {
-      site.clock.clearTimeout(this.#timer);
-      if (this.#input === "done") site.gone(this);
+      deps.clock.clearTimeout(this.#timer);
+      if (this.#input === "done") deps.gone(this);
       else this.#inputEnded();
     });
     this.#watch();
@@ -86,10 +86,10 @@ export class Connection implements Party {
   /** Takes the whole frames that it holds while there is room, and then reads on. */
   proceed(): void {
     if (this.#input === "done") return;
-    const conversation = this.#conversation;
+    const conversation = this.#handler;
     const mustWait = (): boolean =>
       (this.#input === "open" && this.#socket.writableLength > UNREAD_BYTES_MAX) ||
-      (conversation.hasBegun && !this.#site.hasRoom(this));
+      (conversation.hasBegun && !this.#deps.hasRoom(this));
     const wasHeldBack = this.#isHeldBack;
     try {
       for (this.#isHeldBack = mustWait(); !this.#isHeldBack; this.#isHeldBack = mustWait()) {
@@ -97,20 +97,20 @@ export class Connection implements Party {
         if (!frame) break;
         const arrival = conversation.hear(frame);
         if (arrival?.chunk) this.#owed++;
-        if (arrival) this.#site.arrived(arrival);
+        if (arrival) this.#deps.arrived(arrival);
       }
     } catch (error) {
       const what = conversation.isShakingHands ? "handshake" : "frame";
       this.refuse(what, `bad ${what}: ${messageOf(error)}`);
       return;
     }
-    if (wasHeldBack) this.#heardMs = this.#site.clock.monotonicMs();
+    if (wasHeldBack) this.#heardMs = this.#deps.clock.monotonicMs();
     this.#afterFrames();
   }
 
   refuse(cause: Cause, reason: string): void {
-    this.#site.refusals.note(cause, this.address, reason);
-    if (this.#conversation.peer) this.send(writeRefusal(reason));
+    this.#deps.refusals.note(cause, this.address, reason);
+    if (this.#handler.peer) this.send(writeRefusal(reason));
     this.#finish();
   }
 
@@ -125,14 +125,14 @@ export class Connection implements Party {
     const socket = this.#socket;
     this.#input = "done";
     if (socket.destroyed || socket.writableEnded) return;
-    this.#site.clock.clearTimeout(this.#timer);
-    this.#timer = this.#site.clock.setTimeout(() => socket.destroy(), LINGER_MS);
+    this.#deps.clock.clearTimeout(this.#timer);
+    this.#timer = this.#deps.clock.setTimeout(() => socket.destroy(), LINGER_MS);
     socket.end().resume();
   }
 
   #receive(chunk: Buffer): void {
     if (this.#input !== "open") return;
-    this.#heardMs = this.#site.clock.monotonicMs();
+    this.#heardMs = this.#deps.clock.monotonicMs();
     this.#splitter.push(chunk);
     this.proceed();
   }
@@ -150,22 +150,22 @@ export class Connection implements Party {
     else this.#finish();
     if (this.#input === "done") return;
     this.#watch();
-    this.#site.holds(this, pending);
+    this.#deps.holds(this, pending);
   }
 
   #finish(): void {
     this.#input = "done";
     this.#splitter.clear();
-    this.#site.holds(this, 0);
+    this.#deps.holds(this, 0);
     this.#socket.pause();
-    if (this.#socket.closed) this.#site.gone(this);
+    if (this.#socket.closed) this.#deps.gone(this);
     else if (this.#owed === 0) this.close();
   }
 
   /** A timer runs only while one side waits for the other. */
   #watch(): void {
-    const { clock, config } = this.#site;
-    const { peer, isShakingHands } = this.#conversation;
+    const { clock, config } = this.#deps;
+    const { peer, isShakingHands } = this.#handler;
     const isBusy = (): boolean => this.#isHeldBack || this.#owed > 0 || this.#splitter.pending > 0;
     const isWanted = isShakingHands || (peer ? isBusy() : this.#splitter.pending > 0);
     if (this.#timer !== undefined || !isWanted || this.#socket.destroyed) return;
@@ -180,11 +180,11 @@ export class Connection implements Party {
   }
 
   #checkTimeout(): void {
-    const { clock, config } = this.#site;
+    const { clock, config } = this.#deps;
     const nowMs = clock.monotonicMs();
     const { pending } = this.#splitter;
     if (this.#input !== "open" || this.#isHeldBack) return;
-    if (this.#conversation.isShakingHands && nowMs - this.#openedMs >= config.timeout) {
+    if (this.#handler.isShakingHands && nowMs - this.#openedMs >= config.timeout) {
       this.refuse("handshake", `it did not finish the handshake in ${config.timeout} ms`);
     } else if (pending > 0 && nowMs - this.#heardMs >= config.timeout) {
       this.refuse("cut_short", `it went silent ${pending} bytes into a frame`);

@@ -21,7 +21,7 @@ export interface Party extends Sender {
 }
 
 /** What one connection's frames mean, from the handshake on. It does no I/O of its own. */
-export class Conversation {
+export class FrameHandler {
   /** Set once the sender has shown itself to be a dc-engine. */
   peer: { readonly heartbeatMs: number; readonly bodies: BodyReader } | undefined;
   /** Whether it has sent any Records. Until then it is answered even under backpressure. */

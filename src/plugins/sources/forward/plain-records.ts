@@ -1,5 +1,5 @@
 import { stringifyJson } from "../../../formats/json/json.js";
-import { Cursor } from "../../../formats/msgpack/index.js";
+import { MsgpackCursor } from "../../../formats/msgpack/index.js";
 import { bufferOf } from "../../../formats/payload-value.js";
 import { type Entry, entriesOf, isGroupMarker } from "../../../protocols/forward/entries.js";
 import type { Frame } from "../../../protocols/forward/frame.js";
@@ -47,7 +47,7 @@ export class PlainRecords {
 
   #withMetadata(record: RawRecord, tag: string, metadata: NonNullable<Entry["metadata"]>): Item {
     try {
-      const cursor = new Cursor(bufferOf(metadata));
+      const cursor = new MsgpackCursor(bufferOf(metadata));
       if (metadata.length > METADATA_BYTES_MAX) throw new Error(`over ${METADATA_BYTES_MAX} bytes`);
       if (cursor.kind !== "map" && cursor.kind !== "nil") throw new Error("it is not a map");
       const values = cursor.value() ?? {};

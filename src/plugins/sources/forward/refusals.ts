@@ -1,4 +1,4 @@
-import { plus, type Tally } from "../../../record/counts.js";
+import { type Counts, plus } from "../../../record/counts.js";
 import type { PluginContext } from "../../api/context.js";
 
 const REPEAT_MS = 10_000;
@@ -16,7 +16,7 @@ export class Refusals {
   readonly #context: PluginContext;
   readonly #counts = new Map<Cause, Count>();
   /** Those that no batch has carried to the Ledger yet. */
-  unreported: Tally | undefined;
+  unreported: Counts | undefined;
 
   constructor(context: PluginContext) {
     this.#context = context;
@@ -34,7 +34,7 @@ export class Refusals {
     this.#context.log.warn({ cause, sender, total }, `refused ${sender}: ${reason}`);
   }
 
-  takeUnreported(): Tally | undefined {
+  takeUnreported(): Counts | undefined {
     const { unreported } = this;
     this.unreported = undefined;
     return unreported;

@@ -2,11 +2,11 @@ import type { Socket } from "node:net";
 import { setImmediate } from "node:timers/promises";
 import type { SecureContextOptions } from "node:tls";
 import type { Clock } from "../../../support/clock.js";
-import { Wakeup } from "../../../support/notifier.js";
+import { Notifier } from "../../../support/notifier.js";
 import type { SourceBatch, SourceContext } from "../../api/source.js";
 import { Arrivals, type PeerArrival, type PlainArrival } from "./arrivals.js";
 import type { ForwardSourceConfig } from "./config.js";
-import { Connection, type Site } from "./connection.js";
+import { type ConnectionDeps, ForwardConnection } from "./connection.js";
 import { Hops } from "./hops.js";
 import { Listener } from "./listener.js";
 import { PlainRecords } from "./plain-records.js";
@@ -29,18 +29,18 @@ interface ServerOptions {
 }
 
 /** One spell of listening. It shares the room in the queue, and the memory, among the senders. */
-export class ForwardServer implements Site {
+export class ForwardServer implements ConnectionDeps {
   readonly config: ForwardSourceConfig;
   readonly clock: Clock;
   readonly plain: PlainRecords;
   readonly refusals: Refusals;
   readonly #listener: Port;
   readonly #arrivals: Arrivals;
-  readonly #changed = new Wakeup();
-  readonly #connections = new Set<Connection>();
+  readonly #changed = new Notifier();
+  readonly #connections = new Set<ForwardConnection>();
   /** Those held back, in the order of their turns. */
-  readonly #waiting = new Set<Connection>();
-  readonly #pending = new Map<Connection, number>();
+  readonly #waiting = new Set<ForwardConnection>();
+  readonly #pending = new Map<ForwardConnection, number>();
   #pendingBytes = 0;
   #isStopping = false;
 
@@ -55,7 +55,7 @@ export class ForwardServer implements Site {
     const logs = { log: context.log, refusals: this.refusals };
     const accept = (socket: Socket): void => {
       if (this.#isStopping) socket.destroy();
-      else this.#connections.add(new Connection(socket, this));
+      else this.#connections.add(new ForwardConnection(socket, this));
     };
     this.#listener = port?.(accept) ?? new Listener(config, tls, logs, accept);
   }
@@ -93,7 +93,7 @@ export class ForwardServer implements Site {
     this.refusals.flush();
   }
 
-  hasRoom(connection: Connection): boolean {
+  hasRoom(connection: ForwardConnection): boolean {
     if (this.#arrivals.isFull) this.#waiting.add(connection);
     return !this.#arrivals.isFull;
   }
@@ -104,7 +104,7 @@ export class ForwardServer implements Site {
     if (wasEmpty) this.#changed.notify();
   }
 
-  holds(connection: Connection, bytes: number): void {
+  holds(connection: ForwardConnection, bytes: number): void {
     const counted = Math.max(bytes - READ_BYTES, 0);
     this.#pendingBytes += counted - (this.#pending.get(connection) ?? 0);
     if (counted > 0) this.#pending.set(connection, counted);
@@ -116,7 +116,7 @@ export class ForwardServer implements Site {
     largest.refuse("pending", `${reason}, and its own is the largest`);
   }
 
-  gone(connection: Connection): void {
+  gone(connection: ForwardConnection): void {
     this.#connections.delete(connection);
     this.#waiting.delete(connection);
   }

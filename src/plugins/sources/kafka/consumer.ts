@@ -6,8 +6,8 @@ import { Cluster } from "../../destinations/kafka/connection.js";
 import type { KafkaSourceConfig } from "./config.js";
 import { DeadLetterTopic } from "./dead-letter-topic.js";
 import type { Decoder } from "./decoder.js";
-import { Rounds } from "./fetch-loop.js";
-import { Session } from "./session.js";
+import { FetchLoop } from "./fetch-loop.js";
+import { KafkaSession } from "./session.js";
 
 /** Short, so that a broker's return is noticed well within a session. */
 const RECONNECT = { min_backoff: 250, max_backoff: 2000 };
@@ -33,7 +33,7 @@ export async function createConsumer(
   const deadLetters =
     name === undefined ? undefined : new DeadLetterTopic({ ...settings, name }, cluster, context);
   let client: KafkaClient | undefined;
-  let session: Session | undefined;
+  let session: KafkaSession | undefined;
   let attempts = 0;
   return {
     reconnect: RECONNECT,
@@ -43,11 +43,16 @@ export async function createConsumer(
       client = connected.client;
       const topic = new Topic(config.topic, client, connected.role);
       await deadLetters?.create(topic, signal);
-      session = await Session.open(topic, seat, config, context, signal);
+      session = await KafkaSession.open(topic, seat, config, context, signal);
     },
     read(signal): AsyncIterable<SourceBatch> {
       const parts = { decoder, deadLetters, skipsMalformed, commit, followsOutage: attempts > 1 };
-      return new Rounds({ ...parts, session: session as Session, context, signal }).batches();
+      return new FetchLoop({
+        ...parts,
+        session: session as KafkaSession,
+        context,
+        signal,
+      }).batches();
     },
     async disconnect(): Promise<void> {
       await Promise.all([session?.end(), deadLetters?.close(), client?.close()]);

@@ -74,14 +74,14 @@ export class DeadLetterTopic {
 
   /** Resolves to false if the broker refuses them for good. An outage is thrown. */
   async write(topic: Topic, part: ReadPart, signal: AbortSignal): Promise<boolean> {
-    const { holding, malformed } = part;
+    const { assigned, malformed } = part;
     const next = (malformed.at(-1) as Malformed).message.offset + 1;
     const work = async (): Promise<void> => {
-      if (await this.#isLeftToOthers(topic, signal)) holding.parkedFrom = next;
+      if (await this.#isLeftToOthers(topic, signal)) assigned.parkedFrom = next;
       else await this.#write(topic, part, next, signal);
     };
     const isWritten = await this.#unlessRefused(work());
-    if (!isWritten) holding.parkedFrom = next;
+    if (!isWritten) assigned.parkedFrom = next;
     return isWritten;
   }
 
@@ -101,7 +101,7 @@ export class DeadLetterTopic {
 
   async #write(
     topic: Topic,
-    { holding: { partition, parkedFrom }, malformed, next: position }: ReadPart,
+    { assigned: { partition, parkedFrom }, malformed, next: position }: ReadPart,
     next: number,
     signal: AbortSignal,
   ): Promise<void> {

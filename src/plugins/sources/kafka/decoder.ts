@@ -1,7 +1,7 @@
 import type { KafkaMessage } from "../../../protocols/kafka/batches.js";
 import type { Reading } from "../../../record/reading.js";
 import type { Channel, RawRecord } from "../../../record/record.js";
-import type { Holding } from "./partitions.js";
+import type { AssignedPartition } from "./partitions.js";
 
 /** Robots and topics are the senders' to choose, so the cache starts afresh at this size. */
 const CHANNELS_MAX = 65_536;
@@ -13,7 +13,7 @@ export interface Malformed {
 
 /** Messages of one partition that go into one batch, and what a `Decoder` has made of them. */
 export interface Part {
-  readonly holding: Holding;
+  readonly assigned: AssignedPartition;
   /** What the ids of its Records start with. */
   readonly idPrefix: string;
   readonly messages: readonly KafkaMessage[];
@@ -33,14 +33,17 @@ export interface Decoder {
 }
 
 /** One object for each partition, id prefix and key. */
-export class Channels {
-  readonly #known = new WeakMap<Holding, { idPrefix: string; byKey: Map<string, Channel> }>();
+export class KafkaChannels {
+  readonly #known = new WeakMap<
+    AssignedPartition,
+    { idPrefix: string; byKey: Map<string, Channel> }
+  >();
 
-  of({ holding, idPrefix }: Part): Map<string, Channel> {
-    const known = this.#known.get(holding);
+  of({ assigned, idPrefix }: Part): Map<string, Channel> {
+    const known = this.#known.get(assigned);
     if (known?.idPrefix === idPrefix && known.byKey.size <= CHANNELS_MAX) return known.byKey;
     const byKey = new Map<string, Channel>();
-    this.#known.set(holding, { idPrefix, byKey });
+    this.#known.set(assigned, { idPrefix, byKey });
     return byKey;
   }
 }

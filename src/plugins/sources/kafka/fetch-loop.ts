@@ -1,10 +1,15 @@
-import type { DeadRecord, Share, SourceBatch, SourceContext } from "../../api/source.js";
+import type {
+  DeadRecord,
+  PartitionAssignment,
+  SourceBatch,
+  SourceContext,
+} from "../../api/source.js";
 import type { KafkaSourceConfig } from "./config.js";
 import type { DeadLetterTopic } from "./dead-letter-topic.js";
 import { type Decoder, type Part, timeOf } from "./decoder.js";
-import { Window } from "./in-flight.js";
+import { InFlightBatches } from "./in-flight.js";
 import { idPrefixOf, positionAfter } from "./position.js";
-import type { Fetched, Session } from "./session.js";
+import type { Fetched, KafkaSession } from "./session.js";
 
 /** An idle partition tells this often how far it has been read. */
 const TICK_MS = 700;
@@ -20,8 +25,8 @@ const GRACE_MS = 10_000;
 
 const EMPTY: SourceBatch = { records: [] };
 
-interface RoundsParts {
-  readonly session: Session;
+interface FetchLoopDeps {
+  readonly session: KafkaSession;
   readonly decoder: Decoder;
   readonly deadLetters: DeadLetterTopic | undefined;
   readonly skipsMalformed: boolean;
@@ -37,8 +42,8 @@ interface FetchedPart extends Part, Fetched {
 
 /** At least one part, and each of about `bytesMax` at most. */
 function split(fetched: Fetched, bytesMax: number): FetchedPart[] {
-  const { holding, messages, next, isAtEnd } = fetched;
-  const idPrefix = idPrefixOf(holding.partition, next);
+  const { assigned, messages, next, isAtEnd } = fetched;
+  const idPrefix = idPrefixOf(assigned.partition, next);
   const parts: FetchedPart[] = [];
   let at = 0;
   do {
@@ -63,20 +68,20 @@ function split(fetched: Fetched, bytesMax: number): FetchedPart[] {
 }
 
 /** Turns the fetches of one session into batches. */
-export class Rounds {
-  readonly #parts: RoundsParts;
-  readonly #window: Window;
+export class FetchLoop {
+  readonly #deps: FetchLoopDeps;
+  readonly #window: InFlightBatches;
   #sealedMs = Number.NEGATIVE_INFINITY;
   #trustedFromMs: number;
 
-  constructor(parts: RoundsParts) {
-    this.#parts = parts;
-    this.#window = new Window(() => parts.session.changes.notify());
-    this.#trustedFromMs = parts.context.clock.monotonicMs() + (parts.followsOutage ? GRACE_MS : 0);
+  constructor(deps: FetchLoopDeps) {
+    this.#deps = deps;
+    this.#window = new InFlightBatches(() => deps.session.changes.notify());
+    this.#trustedFromMs = deps.context.clock.monotonicMs() + (deps.followsOutage ? GRACE_MS : 0);
   }
 
   async *batches(): AsyncGenerator<SourceBatch> {
-    const { session, signal } = this.#parts;
+    const { session, signal } = this.#deps;
     try {
       while (!signal.aborted) {
         yield* this.#releases();
@@ -86,7 +91,7 @@ export class Rounds {
       }
     } catch (error) {
       if (!signal.aborted) {
-        session.holdings.release(() => true);
+        session.assignment.release(() => true);
         yield* this.#releases();
         throw error;
       }
@@ -95,25 +100,25 @@ export class Rounds {
   }
 
   async *#parting(): AsyncGenerator<SourceBatch> {
-    const { session, commit } = this.#parts;
-    const { holdings } = session;
+    const { session, commit } = this.#deps;
+    const { assignment } = session;
     if (this.#window.hasMoved) yield this.#sealed(EMPTY);
     await session.part(() => this.#window.isConfirmed);
     // From here on the group's offset is all that counts, wherever an operator moves it.
-    const saved = holdings.all.map((holding) => holdings.saved(holding, holding.fetched));
+    const saved = assignment.all.map((assigned) => assignment.saved(assigned, assigned.fetched));
     if (commit === "logged") yield { records: [], positions: Object.assign({}, ...saved) };
-    holdings.release(() => true);
+    assignment.release(() => true);
     yield* this.#releases();
   }
 
   *#releases(): Generator<SourceBatch> {
-    for (const partition of this.#parts.session.holdings.released.splice(0)) {
-      yield { records: [], share: { ...this.#shareOf(partition), isReleased: true } };
+    for (const partition of this.#deps.session.assignment.released.splice(0)) {
+      yield { records: [], partition: { ...this.#assignmentOf(partition), isReleased: true } };
     }
   }
 
   async *#round(): AsyncGenerator<SourceBatch> {
-    const { session, decoder, context, signal } = this.#parts;
+    const { session, decoder, context, signal } = this.#deps;
     const { clock } = context;
     const [askedNs, askedMs] = [clock.wallNs(), clock.monotonicMs()];
     const round = await session.fetch(decoder.withLabels, signal);
@@ -122,14 +127,14 @@ export class Rounds {
     const parts = round.flatMap((fetched) => split(fetched, context.batchBytes));
     decoder.decode(parts, session.topic.partitionCount);
     for (const part of parts) {
-      const { holding, next, readings } = part;
-      const isIdle = next === holding.fetched && !readings?.length;
-      if (isIdle && nowMs - holding.givenMs < TICK_MS) continue;
+      const { assigned, next, readings } = part;
+      const isIdle = next === assigned.fetched && !readings?.length;
+      if (isIdle && nowMs - assigned.givenMs < TICK_MS) continue;
       const batch = await this.#batchOf(part, askedNs);
-      if (!session.holdings.holds(holding)) continue;
-      holding.givenMs = nowMs;
+      if (!session.assignment.holds(assigned)) continue;
+      assigned.givenMs = nowMs;
       const isLogged = part.records.length > 0 || batch.dead !== undefined;
-      this.#window.advance(holding, next, isLogged ? part.bytes : 0);
+      this.#window.advance(assigned, next, isLogged ? part.bytes : 0);
       yield isLogged ? this.#sealed(batch) : batch;
     }
     if (this.#window.hasMoved && nowMs - this.#sealedMs > SEAL_MS) yield this.#sealed(EMPTY);
@@ -137,22 +142,25 @@ export class Rounds {
 
   /** Batches are confirmed in order, so this one answers for all before it. */
   #sealed(batch: SourceBatch): SourceBatch {
-    this.#sealedMs = this.#parts.context.clock.monotonicMs();
+    this.#sealedMs = this.#deps.context.clock.monotonicMs();
     const confirm = this.#window.seal();
-    const isLogEnough = this.#parts.commit === "logged";
+    const isLogEnough = this.#deps.commit === "logged";
     return isLogEnough ? { ...batch, acknowledge: confirm } : { ...batch, delivered: confirm };
   }
 
   async #batchOf(part: FetchedPart, askedNs: bigint): Promise<SourceBatch> {
-    const { session, deadLetters, skipsMalformed, commit, signal } = this.#parts;
-    const { holding, next, records, readings, filtered, malformed, gaps = 0 } = part;
-    const share = { ...this.#shareOf(holding.partition), readUpTo: this.#readUpTo(part, askedNs) };
+    const { session, deadLetters, skipsMalformed, commit, signal } = this.#deps;
+    const { assigned, next, records, readings, filtered, malformed, gaps = 0 } = part;
+    const partition = {
+      ...this.#assignmentOf(assigned.partition),
+      readUpTo: this.#readUpTo(part, askedNs),
+    };
     // Under `delivered` the group's offset says where to go on, and the position only serves ids.
-    const isFirst = holding.givenMs === Number.NEGATIVE_INFINITY;
-    const isSaved = commit === "logged" ? next !== holding.fetched : records.length > 0;
-    const positions = isFirst || isSaved ? session.holdings.saved(holding, next) : undefined;
+    const isFirst = assigned.givenMs === Number.NEGATIVE_INFINITY;
+    const isSaved = commit === "logged" ? next !== assigned.fetched : records.length > 0;
+    const positions = isFirst || isSaved ? session.assignment.saved(assigned, next) : undefined;
     const truncations = part.isTruncated ? { log_truncated: 1 } : undefined;
-    const batch = { records, readings, filtered, gaps, share, positions, faults: truncations };
+    const batch = { records, readings, filtered, gaps, partition, positions, faults: truncations };
     if (malformed.length === 0) return batch;
     if (skipsMalformed) return { ...batch, filtered: { ...filtered, malformed: malformed.length } };
     const isWritten = (await deadLetters?.write(session.topic, part, signal)) ?? true;
@@ -161,7 +169,7 @@ export class Rounds {
   }
 
   #deadOf({ idPrefix, malformed }: Part, nowNs: bigint): DeadRecord[] {
-    const { name } = this.#parts.session.topic;
+    const { name } = this.#deps.session.topic;
     const channel = { topic: `/${name}`, encoding: "json", idPrefix };
     return malformed.map(({ message, reason }) => {
       const payload = message.value ?? new Uint8Array();
@@ -171,15 +179,15 @@ export class Rounds {
   }
 
   #readUpTo({ messages, isAtEnd }: FetchedPart, askedNs: bigint): bigint | undefined {
-    if (this.#parts.context.clock.monotonicMs() < this.#trustedFromMs) return undefined;
+    if (this.#deps.context.clock.monotonicMs() < this.#trustedFromMs) return undefined;
     if (isAtEnd) return askedNs;
     const last = messages.at(-1);
     const timeNs = last && timeOf(last, askedNs);
     return timeNs !== undefined && timeNs > askedNs ? askedNs : timeNs;
   }
 
-  #shareOf(partition: number): Share {
-    const { session, decoder } = this.#parts;
+  #assignmentOf(partition: number): PartitionAssignment {
+    const { session, decoder } = this.#deps;
     return {
       id: `${session.topic.name}/${partition}`,
       has: (robot) => decoder.homeOf(robot) === partition,

@@ -1,4 +1,4 @@
-import type { Holding } from "./partitions.js";
+import type { AssignedPartition } from "./partitions.js";
 import type { Position } from "./position.js";
 
 /** What may be read and not confirmed. A crash repeats no more, and an outage piles up no more. */
@@ -6,10 +6,10 @@ const UNCONFIRMED_BYTES_MAX: number = 32 * 1024 * 1024;
 const UNCONFIRMED_BATCHES_MAX = 16_384;
 
 /** What has been given to the engine, and may not be committed yet. */
-export class Window {
+export class InFlightBatches {
   readonly #changed: () => void;
   /** Since the last `seal`. */
-  #moved = new Map<Holding, Position>();
+  #moved = new Map<AssignedPartition, Position>();
   #movedBytes = 0;
   #bytes = 0;
   #batches = 0;
@@ -30,9 +30,9 @@ export class Window {
     return this.#moved.size > 0;
   }
 
-  advance(holding: Holding, next: Position, bytes: number): void {
-    if (next !== holding.fetched) this.#moved.set(holding, next);
-    holding.fetched = next;
+  advance(assigned: AssignedPartition, next: Position, bytes: number): void {
+    if (next !== assigned.fetched) this.#moved.set(assigned, next);
+    assigned.fetched = next;
     this.#movedBytes += bytes;
   }
 
@@ -43,7 +43,7 @@ export class Window {
     this.#bytes += bytes;
     this.#batches++;
     return () => {
-      for (const [holding, next] of moved) holding.safe = next;
+      for (const [assigned, next] of moved) assigned.safe = next;
       this.#bytes -= bytes;
       this.#batches--;
       this.#changed();

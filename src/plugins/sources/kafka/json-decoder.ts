@@ -6,7 +6,7 @@ import { topicFault } from "../../../record/topic.js";
 import type { Clock } from "../../../support/clock.js";
 import { messageOf } from "../../../support/errors.js";
 import { nanosecondsOf } from "../../datasets/timestamp.js";
-import { Channels, type Decoder, type Part, timeOf } from "./decoder.js";
+import { type Decoder, KafkaChannels, type Part, timeOf } from "./decoder.js";
 
 const json = codecFor({ encoding: "json" });
 
@@ -45,7 +45,7 @@ export class JsonDecoder implements Decoder {
   readonly withLabels = true;
   readonly #settings: JsonSettings;
   readonly #clock: Clock;
-  readonly #channels = new Channels();
+  readonly #channels = new KafkaChannels();
 
   constructor(settings: JsonSettings, clock: Clock) {
     this.#settings = settings;

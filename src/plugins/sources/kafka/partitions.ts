@@ -4,7 +4,7 @@ import type { JsonValue } from "../../../record/record.js";
 import { compare, noteOf, PartitionLog, type Position, positionOf } from "./position.js";
 
 /** One partition, for as long as no other member can have had it. */
-export interface Holding {
+export interface AssignedPartition {
   readonly partition: number;
   fetched: Position;
   /** What may be committed. */
@@ -24,7 +24,7 @@ export interface Holding {
 /** What the data folder keeps of a partition. Version 0.1 kept the first two. */
 type Saved = [committed: number, next: number, note?: string, topicName?: string];
 
-interface HoldingsSite {
+interface PartitionDeps {
   readonly topic: Topic;
   readonly groupId: string;
   readonly start: "earliest" | "latest";
@@ -37,40 +37,43 @@ interface HoldingsSite {
 }
 
 /** The partitions that a member has been given, and how far it is in each. */
-export class Holdings implements Holder {
+export class AssignedPartitions implements Holder {
   /** Those that have gone, until the reader has said so. */
   readonly released: number[] = [];
-  readonly #site: HoldingsSite;
-  #held = new Map<number, Holding>();
+  readonly #deps: PartitionDeps;
+  #held = new Map<number, AssignedPartition>();
 
-  constructor(site: HoldingsSite) {
-    this.#site = site;
+  constructor(deps: PartitionDeps) {
+    this.#deps = deps;
   }
 
-  get all(): Holding[] {
+  get all(): AssignedPartition[] {
     return [...this.#held.values()];
   }
 
-  holds(holding: Holding): boolean {
-    return this.#held.get(holding.partition) === holding;
+  holds(assigned: AssignedPartition): boolean {
+    return this.#held.get(assigned.partition) === assigned;
   }
 
   /** The entry of a batch's `positions`. */
-  saved({ partition, committed }: Holding, position: Position): Record<string, JsonValue> {
-    const { resumesFromLog, topic } = this.#site;
+  saved(
+    { partition, committed }: AssignedPartition,
+    position: Position,
+  ): Record<string, JsonValue> {
+    const { resumesFromLog, topic } = this.#deps;
     const from = resumesFromLog ? committed.offset : position.offset;
     const saved = [from, position.offset, noteOf(position), topic.name];
     return { [this.#keyOf(partition)]: saved };
   }
 
   async assigned(partitions: readonly number[], isUnbroken: boolean): Promise<void> {
-    const { topic, groupId, start, signal, changed } = this.#site;
+    const { topic, groupId, start, signal, changed } = this.#deps;
     this.release(({ partition }) => !isUnbroken || !partitions.includes(partition));
     const gained = partitions.filter((partition) => !this.#held.has(partition));
     if (gained.length === 0) return;
     const offsets = await topic.offsetsOf(groupId, gained, signal);
     const starts = await topic.bounds(gained, this.#wasRecreated() ? "earliest" : start, signal);
-    const gain = async (partition: number): Promise<Holding> => {
+    const gain = async (partition: number): Promise<AssignedPartition> => {
       const committed = offsets.get(partition) ?? { offset: -1 };
       const position = await this.#startOf(partition, committed, starts.get(partition) as number);
       return {
@@ -88,12 +91,12 @@ export class Holdings implements Holder {
     changed();
   }
 
-  release(isGone: (holding: Holding) => boolean): void {
+  release(isGone: (assigned: AssignedPartition) => boolean): void {
     for (const { partition } of this.all.filter(isGone)) {
       this.#held.delete(partition);
       this.released.push(partition);
     }
-    this.#site.changed();
+    this.#deps.changed();
   }
 
   /** A new group's start is committed too, or a restart at `latest` would skip what came since. */
@@ -107,29 +110,29 @@ export class Holdings implements Holder {
   }
 
   committed(offsets: GroupOffsets): void {
-    for (const holding of this.all) {
-      holding.committed = offsets.get(holding.partition) ?? holding.committed;
+    for (const assigned of this.all) {
+      assigned.committed = offsets.get(assigned.partition) ?? assigned.committed;
     }
   }
 
   confirmed(): void {
-    this.#site.changed();
+    this.#deps.changed();
   }
 
   #keyOf(partition: number): string {
-    return `${this.#site.groupId} ${this.#site.topicHash}.${partition}`;
+    return `${this.#deps.groupId} ${this.#deps.topicHash}.${partition}`;
   }
 
   /** Deleting a topic deletes its groups' offsets, but all of its successor's messages are new. */
   #wasRecreated(): boolean {
-    const { topic, topicHash, positions } = this.#site;
+    const { topic, topicHash, positions } = this.#deps;
     return (Object.values(positions()) as Saved[]).some(
       ([, next, note, name]) => name === topic.name && positionOf(next, note)?.topic !== topicHash,
     );
   }
 
   async #startOf(partition: number, committed: GroupOffset, start: number): Promise<Position> {
-    const { topic, topicHash, resumesFromLog, signal, positions } = this.#site;
+    const { topic, topicHash, resumesFromLog, signal, positions } = this.#deps;
     const log = new PartitionLog(topic, partition, signal);
     const saved = positions()[this.#keyOf(partition)] as Saved | undefined;
     const [committedThen, next, note] = saved ?? [0, 0];

@@ -8,10 +8,10 @@ import {
 } from "../../../protocols/kafka/requests.js";
 import type { Topic } from "../../../protocols/kafka/topic.js";
 import { sleep } from "../../../support/clock.js";
-import { Wakeup } from "../../../support/notifier.js";
+import { Notifier } from "../../../support/notifier.js";
 import type { SourceContext } from "../../api/source.js";
 import type { KafkaSourceConfig } from "./config.js";
-import { type Holding, Holdings } from "./partitions.js";
+import { type AssignedPartition, AssignedPartitions } from "./partitions.js";
 import { PartitionLog, type Position, positionAfter } from "./position.js";
 
 /** What one round asks for: more would outlive the young generation, which costs time. */
@@ -35,7 +35,7 @@ const RECREATE_MS = 200;
 const RESTART_MS = 2000;
 
 export interface Fetched {
-  readonly holding: Holding;
+  readonly assigned: AssignedPartition;
   /** All of one leader epoch, which is that of `next`. */
   readonly messages: readonly KafkaMessage[];
   /** The holding's own `fetched`, unless it has moved. */
@@ -48,11 +48,11 @@ export interface Fetched {
 }
 
 /** One connection of a consumer: it stays in the group, whether or not anything is fetched. */
-export class Session {
+export class KafkaSession {
   readonly topic: Topic;
-  readonly holdings: Holdings;
+  readonly assignment: AssignedPartitions;
   /** Notified when partitions come or go, a heartbeat is answered, or the session fails. */
-  readonly changes: Wakeup = new Wakeup();
+  readonly changes: Notifier = new Notifier();
   readonly #context: SourceContext;
   readonly #identity: string;
   readonly #membership: Membership;
@@ -76,7 +76,7 @@ export class Session {
     this.#context = context;
     this.#identity = identity;
     this.#refreshedMs = context.clock.monotonicMs();
-    this.holdings = new Holdings({
+    this.assignment = new AssignedPartitions({
       topic,
       start,
       groupId: seat.groupId,
@@ -86,7 +86,7 @@ export class Session {
       positions: () => context.positions(),
       changed: () => this.changes.notify(),
     });
-    this.#membership = new Membership(topic, seat, this.holdings, context.clock);
+    this.#membership = new Membership(topic, seat, this.assignment, context.clock);
   }
 
   static async open(
@@ -95,10 +95,10 @@ export class Session {
     config: KafkaSourceConfig,
     context: SourceContext,
     signal: AbortSignal,
-  ): Promise<Session> {
+  ): Promise<KafkaSession> {
     await topic.client.ensureTopic(topic.name, config.partitions, signal);
     await topic.refresh(signal);
-    const session = new Session(topic, await topic.identity(signal), seat, config, context);
+    const session = new KafkaSession(topic, await topic.identity(signal), seat, config, context);
     session.#staying = session.#membership.stay(session.#ending.signal).catch((error) => {
       session.#failure = error;
       session.changes.notify();
@@ -109,12 +109,12 @@ export class Session {
   /** Whether there are partitions that it may read now. Throws once the session has failed. */
   get mayRead(): boolean {
     if (this.#failure) throw this.#failure;
-    return this.#membership.isCurrent && this.holdings.all.length > 0;
+    return this.#membership.isCurrent && this.assignment.all.length > 0;
   }
 
   /** One round over all its partitions. */
   async fetch(withLabels: boolean, signal: AbortSignal): Promise<Fetched[]> {
-    const held = new Map(this.holdings.all.map((holding) => [holding.partition, holding]));
+    const held = new Map(this.assignment.all.map((assigned) => [assigned.partition, assigned]));
     // Only the first partition with messages may exceed its limit (KIP-74), so they take turns.
     const partitions = [...held.values()]
       .sort((left, right) => left.servedMs - right.servedMs)
@@ -135,10 +135,10 @@ export class Session {
     }
     const round: Fetched[] = [];
     for (const answer of answers) {
-      const holding = held.get(answer.partition) as Holding;
+      const assigned = held.get(answer.partition) as AssignedPartition;
       const hasMoved = LEADER_MOVED.includes(answer.errorCode);
-      if (hasMoved || answeredMs - this.#endedMs > RESTART_MS) holding.isValidated = false;
-      if (!hasMoved) round.push(await this.#read(holding, answer, withLabels, signal));
+      if (hasMoved || answeredMs - this.#endedMs > RESTART_MS) assigned.isValidated = false;
+      if (!hasMoved) round.push(await this.#read(assigned, answer, withLabels, signal));
     }
     if (round.length < answers.length) {
       await sleep(clock, IDLE_MS, signal);
@@ -188,12 +188,12 @@ export class Session {
   }
 
   async #read(
-    holding: Holding,
+    assigned: AssignedPartition,
     { errorCode, end, aborted, bytes }: FetchedPartition,
     withLabels: boolean,
     signal: AbortSignal,
   ): Promise<Fetched> {
-    const { partition, fetched } = holding;
+    const { partition, fetched } = assigned;
     const { offset } = fetched;
     const { clock, log } = this.#context;
     const subject = `partition ${partition} of ${this.topic.name}`;
@@ -202,16 +202,16 @@ export class Session {
       throw new Error(`${subject} cannot be fetched: Kafka's error ${errorCode}`);
     const batches = await readBatches(bytes, { offset, aborted, withLabels });
     const { messages, epoch = fetched.epoch } = batches;
-    const nothing = { holding, messages: [], isAtEnd: false };
-    if (isOutOfRange || !holding.isValidated || epoch !== fetched.epoch) {
+    const nothing = { assigned, messages: [], isAtEnd: false };
+    if (isOutOfRange || !assigned.isValidated || epoch !== fetched.epoch) {
       const next = await new PartitionLog(this.topic, partition, signal).validated(fetched);
       // A topic that was made again looks truncated too.
       if (next !== fetched || isOutOfRange) await this.#refresh(signal);
-      holding.isValidated = true;
+      assigned.isValidated = true;
       if (next !== fetched) {
         const loss = `the broker has lost messages of ${subject} before offset ${offset}`;
         log.warn({}, `${loss}: reading on from ${next.offset}`);
-        holding.parkedFrom = Math.min(holding.parkedFrom, next.offset);
+        assigned.parkedFrom = Math.min(assigned.parkedFrom, next.offset);
         return { ...nothing, next, isTruncated: true };
       }
     }
@@ -225,8 +225,8 @@ export class Session {
     }
     const isAtEnd = batches.next >= end;
     if (batches.next === offset) return { ...nothing, next: fetched, isAtEnd };
-    holding.servedMs = clock.monotonicMs();
+    assigned.servedMs = clock.monotonicMs();
     const next = positionAfter({ ...fetched, epoch }, messages.at(-1), batches.next);
-    return { holding, messages, next, isAtEnd };
+    return { assigned, messages, next, isAtEnd };
   }
 }

@@ -39,7 +39,7 @@ interface Part {
   readonly channels: Map<RecordedChannel, Channel>;
 }
 
-interface Tally {
+interface Counts {
   count: number;
   earlier: number;
   /** The log times of the first and the last message that this run has passed. */
@@ -79,7 +79,7 @@ export interface History {
 export class FileProgress {
   readonly faults: FaultList = new FaultList();
   /** By channel id. */
-  readonly tallies: Map<number, Tally> = new Map();
+  readonly tallies: Map<number, Counts> = new Map();
   after: Mark | "end" | undefined;
   readonly #key: string;
   readonly #whole: Part;

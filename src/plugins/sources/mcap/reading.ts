@@ -12,7 +12,7 @@ import { FileProgress, type History, storedCuts } from "./progress.js";
 const BATCH_RECORDS_MAX = 2000;
 
 /** One pass over the recordings, from the stored positions on. */
-export class Reading {
+export class RecordingReader {
   /** Of the files whose turn has come. */
   readonly progress: Map<Recording, FileProgress> = new Map();
   readonly #recordings: Recordings;

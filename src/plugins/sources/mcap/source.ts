@@ -11,7 +11,7 @@ import {
 } from "../../api/source.js";
 import { channelOf } from "./channels.js";
 import { type McapConfig, type McapConfigInput, mcapConfig } from "./config.js";
-import { Reading } from "./reading.js";
+import { RecordingReader } from "./reading.js";
 
 export { type McapConfig, type McapConfigInput, mcapConfig };
 
@@ -59,7 +59,11 @@ function announce({ files }: Recordings, config: McapConfig, context: SourceCont
   }
 }
 
-function countsOf({ files }: Recordings, config: McapConfig, reading?: Reading): TopicCount[] {
+function countsOf(
+  { files }: Recordings,
+  config: McapConfig,
+  reading?: RecordingReader,
+): TopicCount[] {
   const isWanted = topicFilter(config);
   const rows = new Map<string, TopicCount>();
   for (const recording of files) {
@@ -77,7 +81,7 @@ function countsOf({ files }: Recordings, config: McapConfig, reading?: Reading):
   return [...rows].sort(([left], [right]) => (left < right ? -1 : 1)).map(([, row]) => row);
 }
 
-function spansOf(reading: Reading, topics: readonly string[]): TimeSpan[] {
+function spansOf(reading: RecordingReader, topics: readonly string[]): TimeSpan[] {
   return [...reading.progress].flatMap(([{ channels }, { tallies }]) => {
     const times = channels
       .filter(({ topic }) => topics.includes(topic))
@@ -94,7 +98,7 @@ export function createMcapSource(
   { again = false }: McapSourceOptions = {},
 ): McapSource {
   let recordings: Recordings | undefined;
-  let reading: Reading | undefined;
+  let reading: RecordingReader | undefined;
   const open = async (): Promise<Recordings> => {
     const resolved = (paths: readonly string[]): string[] =>
       paths.map((path) => context.resolvePath(path));
@@ -112,7 +116,7 @@ export function createMcapSource(
       await open();
     },
     async *read(signal: AbortSignal): AsyncGenerator<SourceBatch> {
-      reading = new Reading(recordings ?? (await open()), config, context, again);
+      reading = new RecordingReader(recordings ?? (await open()), config, context, again);
       yield* reading.batches(signal);
     },
     counts: () => (recordings ? countsOf(recordings, config, reading) : []),

@@ -1,13 +1,13 @@
 import { plus } from "../../../record/counts.js";
 import type { JsonValue, RawRecord } from "../../../record/record.js";
 import type { Mark } from "../../../streams/sequence-gaps.js";
-import { Inbox, type InboxLimits } from "../../../support/bounded-queue.js";
+import { BoundedQueue, type QueueLimits } from "../../../support/bounded-queue.js";
 import type { DeadRecord, SourceBatch } from "../../api/source.js";
 import { DROPPED_KEY, markKey, markValue, type Positions } from "./positions.js";
 
 type Filter = "max_rate_hz" | "max_size" | "not_ros";
 
-export type Counts = Pick<SourceBatch, "filtered" | "overflow" | "gaps">;
+export type LossCounts = Pick<SourceBatch, "filtered" | "overflow" | "gaps">;
 
 interface Queued {
   record: RawRecord;
@@ -30,7 +30,7 @@ interface Span {
  * and its publisher's mark always share a batch, so the books balance wherever a crash cuts.
  */
 export class BatchQueue {
-  readonly #inbox: Inbox<Queued>;
+  readonly #inbox: BoundedQueue<Queued>;
   readonly #batchBytes: number;
   readonly #spans: Span[] = [];
   /** The keys that spans before the latest leave on disk. Only they need a null to be freed. */
@@ -39,8 +39,8 @@ export class BatchQueue {
   #dropped: number;
   #droppedInBatches: number;
 
-  constructor(limits: InboxLimits, batchBytes: number, positions: Positions) {
-    this.#inbox = new Inbox(limits);
+  constructor(limits: QueueLimits, batchBytes: number, positions: Positions) {
+    this.#inbox = new BoundedQueue(limits);
     this.#batchBytes = batchBytes;
     this.#stored = new Set(Object.keys(positions));
     this.#dropped = Number(positions[DROPPED_KEY] ?? 0);
@@ -95,7 +95,7 @@ export class BatchQueue {
   }
 
   /** The counts that are waiting for their batch. */
-  untaken(): Counts {
+  untaken(): LossCounts {
     const counts = { gaps: 0, overflow: 0, filtered: {} };
     for (const { gaps, overflow, filtered } of this.#spans) {
       counts.gaps += gaps;

@@ -5,10 +5,10 @@ import {
   type Sequenced,
   sequenceGaps,
 } from "../../../streams/sequence-gaps.js";
-import type { InboxLimits } from "../../../support/bounded-queue.js";
+import type { QueueLimits } from "../../../support/bounded-queue.js";
 import type { SourceContext } from "../../api/source.js";
 import { BatchQueue } from "./batch-queue.js";
-import { LossLog } from "./loss-log.js";
+import { SampleLossLog } from "./loss-log.js";
 import { marksIn } from "./positions.js";
 import type { Stream } from "./streams.js";
 import { UsualPublishers } from "./usual-publisher.js";
@@ -23,20 +23,20 @@ export interface Arrival extends Sequenced {
 }
 
 /** Counts every sample as queued, filtered or overflow. It outlives a session, and never waits. */
-export class Intake {
+export class SampleIntake {
   readonly queue: BatchQueue;
   readonly publishers: Publishers;
-  readonly losses: LossLog;
+  readonly losses: SampleLossLog;
   readonly #context: SourceContext;
   readonly #arrivals = new Subject<Arrival>();
   readonly #usual = new UsualPublishers();
 
-  constructor(limits: InboxLimits, context: SourceContext) {
+  constructor(limits: QueueLimits, context: SourceContext) {
     const positions = context.positions();
     this.#context = context;
     this.queue = new BatchQueue(limits, context.batchBytes, positions);
     this.publishers = new Publishers(marksIn(positions), (mark) => this.queue.forget(mark));
-    this.losses = new LossLog(context);
+    this.losses = new SampleLossLog(context);
     this.#arrivals.pipe(sequenceGaps(this.publishers)).subscribe((counted) => this.#count(counted));
   }
 

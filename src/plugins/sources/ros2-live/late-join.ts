@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
-import type { InboxLimits } from "../../../support/bounded-queue.js";
-import type { Arrival, Intake } from "./intake.js";
+import type { QueueLimits } from "../../../support/bounded-queue.js";
+import type { Arrival, SampleIntake } from "./intake.js";
 
 /** Asks the caches of a topic's publishers, and resolves after the last reply. */
 export type Fetch = (topic: string) => Promise<void>;
@@ -18,15 +18,15 @@ const DIGESTS_MAX = 4096;
  * out its samples are held, then released in order, or those still on their way would be a gap.
  */
 export class LateJoin {
-  readonly #intake: Intake;
-  readonly #limits: InboxLimits;
+  readonly #intake: SampleIntake;
+  readonly #limits: QueueLimits;
   readonly #holds = new Map<string, Hold>();
   /** Samples without a number can be recognised only by their content. The oldest is first. */
   readonly #digests = new Set<string>();
   #held = 0;
   #heldBytes = 0;
 
-  constructor(intake: Intake, limits: InboxLimits) {
+  constructor(intake: SampleIntake, limits: QueueLimits) {
     this.#intake = intake;
     this.#limits = limits;
   }

@@ -6,7 +6,7 @@ const WINDOW_MS = 10_000;
 const OVERFLOWS_PER_LINE = 10_000;
 
 /** Says what was lost, at a rate that cannot make an overload worse. */
-export class LossLog {
+export class SampleLossLog {
   readonly #context: PluginContext;
   #windowEndMs: number = Number.NEGATIVE_INFINITY;
   #lines = 0;

@@ -11,9 +11,9 @@ import {
   type SourceContext,
   type SourceDefinition,
 } from "../../api/source.js";
-import type { Counts } from "./batch-queue.js";
+import type { LossCounts } from "./batch-queue.js";
 import { type Ros2LiveConfig, type Ros2LiveInput, ros2LiveConfig, storedTopic } from "./config.js";
-import { Intake } from "./intake.js";
+import { SampleIntake } from "./intake.js";
 import { LateJoin } from "./late-join.js";
 import { Schemas } from "./schemas.js";
 import { Streams } from "./streams.js";
@@ -93,7 +93,7 @@ class Ros2Live implements Source {
     if (!signal.aborted) throw session.ended.reason;
   }
 
-  unreported(): Counts {
+  unreported(): LossCounts {
     return this.#receiver?.intake.queue.untaken() ?? {};
   }
 
@@ -108,7 +108,7 @@ class Ros2Live implements Source {
     const { topics: entries, queue } = this.#config;
     const context = this.#context;
     const limits = { items: queue.max_messages, bytes: queue.max_size };
-    const intake = new Intake(limits, context);
+    const intake = new SampleIntake(limits, context);
     const streams = new Streams(entries, this.#schemas, context);
     return {
       entries,
@@ -121,7 +121,11 @@ class Ros2Live implements Source {
   }
 
   /** Runs only while connected, since an outage says nothing about which publishers are gone. */
-  async #sweep(ended: AbortSignal, subscriptions: Subscriptions, intake: Intake): Promise<void> {
+  async #sweep(
+    ended: AbortSignal,
+    subscriptions: Subscriptions,
+    intake: SampleIntake,
+  ): Promise<void> {
     for (;;) {
       await sleep(this.#context.clock, SWEEP_INTERVAL_MS, ended);
       if (ended.aborted) return;

@@ -12,7 +12,7 @@ import type { OnToken, Sample } from "../../../protocols/zenoh/session.js";
 import { isGlob } from "../../../record/topic.js";
 import type { PluginContext } from "../../api/context.js";
 import { hasRegexes, type TopicEntry } from "./config.js";
-import type { Intake } from "./intake.js";
+import type { SampleIntake } from "./intake.js";
 import type { Fetch, LateJoin } from "./late-join.js";
 import type { Schemas } from "./schemas.js";
 import { entryFor, TOPICS_MAX } from "./selection.js";
@@ -27,7 +27,7 @@ export interface Receiver {
   readonly context: PluginContext;
   readonly schemas: Schemas;
   readonly streams: Streams;
-  readonly intake: Intake;
+  readonly intake: SampleIntake;
   readonly lateJoin: LateJoin;
 }
 
