@@ -64,43 +64,47 @@ export interface Engine {
 export class ConfiguredEngine implements Engine {
   readonly #config: Config;
   readonly #runtime: Runtime;
-  readonly #tap = new Subject<readonly RoutedRecord[]>();
+  /** Every batch of Records, as it enters the Bridge. */
+  readonly #records = new Subject<readonly RoutedRecord[]>();
+  /** Aborts when `stop` is over. */
   readonly #stopped = new AbortController();
-  #starting: Promise<void> | undefined;
-  #stopping: Promise<void> | undefined;
-  #supervisor: Supervisor | undefined;
+  #supervisor: Supervisor;
   #console: EngineConsole | undefined;
+  #stopping: Promise<void> | undefined;
 
   constructor(config: Config, runtime: Runtime) {
     this.#config = config;
     this.#runtime = runtime;
+    this.#supervisor = this.#newSupervisor();
+  }
+
+  #newSupervisor(): Supervisor {
+    const deps = { config: this.#config, runtime: this.#runtime };
+    const supervisor: Supervisor = new Supervisor({
+      ...deps,
+      observer: this.#records,
+      loadConsole: async () => {
+        const { EngineConsole } = await import("./console/serve.js");
+        this.#console = new EngineConsole({ ...deps, supervisor, records: this.#records });
+        return this.#console;
+      },
+    });
+    return supervisor;
   }
 
   async start(): Promise<void> {
     if (this.#stopping) throw new Error("the engine has been stopped; create another");
-    this.#starting ??= this.#start();
-    await this.#starting;
-  }
-
-  async #start(): Promise<void> {
-    const deps = { config: this.#config, runtime: this.#runtime, tap: this.#tap };
-    const supervisor = new Supervisor(deps.config, deps.runtime, deps.tap);
-    this.#supervisor = supervisor;
-    try {
-      await supervisor.start(async () => {
-        const { EngineConsole } = await import("./console/serve.js");
-        this.#console = new EngineConsole({ ...deps, supervisor });
-        return this.#console;
-      });
-    } catch (error) {
-      this.#starting = undefined;
-      this.#supervisor = undefined;
+    const supervisor = this.#supervisor;
+    await supervisor.start().catch((error) => {
+      // A start that has failed can be tried again.
+      if (this.#supervisor === supervisor && !this.#stopping)
+        this.#supervisor = this.#newSupervisor();
       throw error;
-    }
+    });
   }
 
   emit(topic: string, data: unknown, options?: EmitOptions): Promise<void> {
-    const emitter = this.#stopping ? undefined : this.#supervisor?.bridge?.emitter;
+    const emitter = this.#stopping ? undefined : this.#supervisor.bridge?.emitter;
     if (emitter) return emitter.emit({ ...options, topic, data });
     return Promise.reject(this.#notRunning("emit"));
   }
@@ -114,25 +118,30 @@ export class ConfiguredEngine implements Engine {
       return verdicts.get(channel) === true;
     };
     const viewOf = (record: RoutedRecord): DcRecord => new RecordView(record).exposed();
-    return this.#tap.pipe(mergeMap((records) => records.filter(isWanted).map(viewOf)));
+    return this.#records.pipe(mergeMap((records) => records.filter(isWanted).map(viewOf)));
   }
 
   async capture(id?: string, options?: CaptureOptions): Promise<TriggeredCapture[]> {
-    await this.#starting;
-    if (!this.#supervisor || this.#stopping) throw this.#notRunning("capture");
-    return (await this.#supervisor.ask("capture", { ...options, id })) as TriggeredCapture[];
+    const supervisor = await this.#running("capture");
+    return (await supervisor.capture({ ...options, id })) as TriggeredCapture[];
   }
 
   async status(): Promise<Status> {
     const dir = this.#config.shipper.data_dir;
-    const live = await this.#supervisor?.status();
+    const live = this.#stopped.signal.aborted ? undefined : await this.#supervisor.status();
     return live ?? commandFolder(dir, { command: "status" }, this.#runtime);
   }
 
   async lifecycle(command: LifecycleCommand): Promise<LifecycleState> {
-    await this.#starting;
-    if (!this.#supervisor || this.#stopping) throw this.#notRunning(command);
-    return this.#supervisor.lifecycle(command);
+    return (await this.#running(command)).lifecycle(command);
+  }
+
+  /** Waits for a start that is under way. */
+  async #running(action: string): Promise<Supervisor> {
+    const supervisor = this.#supervisor;
+    if (supervisor.phase === "started") await supervisor.start();
+    if (supervisor.phase !== "started") throw this.#notRunning(action);
+    return supervisor;
   }
 
   #notRunning(action: string): Error {
@@ -146,14 +155,15 @@ export class ConfiguredEngine implements Engine {
 
   /** The share of their input that the Sources have read, from 0 to 1. */
   get progress(): number {
-    const sources = this.#supervisor?.bridge?.sources ?? [];
+    const sources = this.#supervisor.bridge?.sources ?? [];
     return sources.reduce((sum, source) => sum + source.progress / sources.length, 0);
   }
 
   async finished(): Promise<Outcome> {
-    await this.#starting;
-    if (!this.#supervisor && !this.#stopping) throw new Error("the engine has not started");
-    const { bridge, shipping } = this.#supervisor ?? {};
+    const supervisor = this.#supervisor;
+    if (supervisor.phase === "idle") throw new Error("the engine has not started");
+    await supervisor.start();
+    const { bridge, shipping } = this.#stopped.signal.aborted ? {} : supervisor;
     const sources = bridge?.sources ?? [];
     await bridge?.finished(this.#stopped.signal);
     const failed = sources.flatMap(({ id, outcome }) =>
@@ -166,20 +176,11 @@ export class ConfiguredEngine implements Engine {
   }
 
   stop(): Promise<void> {
-    this.#stopping ??= this.#stop();
-    return this.#stopping;
-  }
-
-  async #stop(): Promise<void> {
-    try {
-      this.#supervisor?.interrupt();
-      await this.#starting?.catch(() => undefined);
-      await this.#supervisor?.stop();
-    } finally {
-      this.#supervisor = undefined;
+    this.#stopping ??= this.#supervisor.stop().finally(() => {
       this.#stopped.abort();
-      this.#tap.complete();
-    }
+      this.#records.complete();
+    });
+    return this.#stopping;
   }
 }
 

@@ -1,24 +1,10 @@
 import { type Actor, toPromise } from "xstate";
 import { type ConnectionInput, connectionMachine } from "../machines/connection.js";
 import type { NodeHealth } from "../record/ledger.js";
+import { within } from "../support/deadline.js";
 import type { OutageLog } from "../support/outage-log.js";
 import type { Runtime } from "./runtime.js";
 import { spawn } from "./spawn.js";
-
-/** Settles as the work does, or resolves to undefined at the deadline and leaves the work behind. */
-export function within<Value>(
-  deadline: AbortSignal,
-  work: Promise<Value> | Value,
-): Promise<Value | undefined> {
-  return new Promise((resolve, reject) => {
-    const giveUp = (): void => resolve(undefined);
-    if (deadline.aborted) setImmediate(giveUp);
-    deadline.addEventListener("abort", giveUp);
-    Promise.resolve(work)
-      .then(resolve, reject)
-      .finally(() => deadline.removeEventListener("abort", giveUp));
-  });
-}
 
 interface ConnectionSteps extends Omit<ConnectionInput, "failed" | "random"> {
   readonly outage: OutageLog;
@@ -33,7 +19,7 @@ export class Connection {
   readonly #actor: Actor<typeof connectionMachine>;
   readonly #outage: OutageLog;
 
-  constructor(runtime: Runtime, steps: ConnectionSteps) {
+  constructor(name: string, runtime: Runtime, steps: ConnectionSteps) {
     const { deadline, outage, backoff } = steps;
     const input: ConnectionInput = {
       connect: () => within(deadline, steps.connect()),
@@ -44,9 +30,8 @@ export class Connection {
       backoff,
     };
     this.#outage = outage;
-    this.#actor = spawn(connectionMachine, { name: "connection", input }, runtime);
+    this.#actor = spawn(connectionMachine, { name, input }, runtime).actor;
     this.ended = toPromise(this.#actor).then(() => this.#actor.getSnapshot().matches("ended"));
-    this.#actor.start();
   }
 
   get running(): boolean {

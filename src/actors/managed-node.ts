@@ -7,10 +7,14 @@ import { spawn } from "./spawn.js";
 
 /** Drives one lifecycle machine, a transition at a time. */
 export class ManagedNode {
+  /** For the node's own children, such as its connection. */
+  readonly runtime: Runtime;
   readonly #actor: Actor<typeof lifecycleMachine>;
 
-  constructor(runtime: Pick<Runtime, "clock" | "inspect" | "place">, hooks: LifecycleHooks) {
-    this.#actor = spawn(lifecycleMachine, { name: "lifecycle", input: hooks }, runtime).start();
+  constructor(name: string, runtime: Runtime, hooks: LifecycleHooks) {
+    const spawned = spawn(lifecycleMachine, { name, input: hooks }, runtime);
+    this.#actor = spawned.actor;
+    this.runtime = spawned.runtime;
   }
 
   get state(): string {

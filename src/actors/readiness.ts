@@ -17,8 +17,11 @@ export class ReadinessGate {
 
   constructor(timeoutMs: number, runtime: Runtime) {
     this.#runtime = runtime;
-    this.#actor = spawn(readinessMachine, { name: "readiness", input: { timeoutMs } }, runtime);
-    this.#actor.start();
+    this.#actor = spawn(
+      readinessMachine,
+      { name: "readiness", input: { timeoutMs } },
+      runtime,
+    ).actor;
   }
 
   answer(): Readiness {

@@ -8,7 +8,6 @@ import { OutageLog } from "../support/outage-log.js";
 import { Connection } from "./connection.js";
 import type { Runtime } from "./runtime.js";
 import type { Readiness } from "./shipper/port.js";
-import { runtimeAt } from "./spawn.js";
 
 const RECONNECT = { min_backoff: 500, max_backoff: 10_000 };
 
@@ -25,7 +24,7 @@ export function joinGraph(
   const { clock, log } = runtime;
   const stop = new AbortController();
   let session: ZenohSession | undefined;
-  const connection = new Connection(runtimeAt(runtime, "ros"), {
+  const connection = new Connection("ros", runtime, {
     async connect(): Promise<void> {
       session = await openSession(ros.endpoint, { clock, signal: stop.signal });
       declare(new RosNode(session, ros.domain, name));

@@ -1,4 +1,4 @@
-import type { InspectionEvent, Observer } from "xstate";
+import type { AnyActor, InspectionEvent, Observer } from "xstate";
 import type { Platform } from "../storage/data-folder.js";
 import { systemDisk } from "../storage/disk.js";
 import { systemClock } from "../support/clock.js";
@@ -14,8 +14,8 @@ export interface Runtime extends Platform {
   readonly inspect?: Observer<InspectionEvent> | ((event: InspectionEvent) => void);
   /** Lets the console attach to the statecharts while they run. */
   readonly registry?: ActorRegistry;
-  /** Where in the actor tree the part that has this runtime is, such as `bridge/robot`. */
-  readonly place?: string;
+  /** The actor whose children are spawned with this runtime, and the ids from the root down to it. */
+  readonly parent?: { readonly actor: AnyActor; readonly path: readonly string[] };
   /** Told when a child finds that nobody reads standard output any more. */
   outputGone?(): void;
 }

@@ -1,30 +1,47 @@
 import { type Actor, type ActorOptions, type AnyStateMachine, createActor } from "xstate";
+import type { SpawnEvent } from "../machines/steps.js";
 import type { Runtime } from "./runtime.js";
 
-interface Spawning<Machine extends AnyStateMachine> {
-  /** Its place in the actor tree, under the runtime's `place`, such as `connection`. */
+interface SpawnOptions<Machine extends AnyStateMachine> {
+  /** The actor's id, such as `connection`. */
   readonly name: string;
   readonly input?: ActorOptions<Machine>["input"];
+  /** For an actor with a clock of its own. XState has one clock for each tree, so it is a root. */
+  readonly detached?: boolean;
 }
 
-/** The runtime of one part of the tree, such as a Source. What it logs names the part too. */
-export function runtimeAt(
-  runtime: Runtime,
-  name: string,
-  logKeys?: Record<string, unknown>,
-): Runtime {
-  const place = runtime.place === undefined ? name : `${runtime.place}/${name}`;
-  return { ...runtime, place, log: logKeys ? runtime.log.child(logKeys) : runtime.log };
+type TreeRuntime = Pick<Runtime, "clock" | "inspect" | "parent" | "registry">;
+
+/** An actor, and the runtime from which its own children are spawned. */
+interface Spawned<Machine extends AnyStateMachine, Given extends TreeRuntime> {
+  readonly actor: Actor<Machine>;
+  readonly runtime: Given;
 }
 
-/** Creates a statechart's actor where the inspector sees it. The caller starts it. */
-export function spawn<Machine extends AnyStateMachine>(
+/**
+ * Starts a statechart as a child of `runtime.parent`, or as a root where there is none. The parent's
+ * chart must have `CHILD_TRANSITIONS`. A child is stopped when its parent ends.
+ */
+export function spawn<Machine extends AnyStateMachine, Given extends TreeRuntime>(
   machine: Machine,
-  { name, input }: Spawning<Machine>,
-  { clock, inspect, place, registry }: Pick<Runtime, "clock" | "inspect" | "place" | "registry">,
-): Actor<Machine> {
-  const id = place === undefined ? name : `${place}/${name}`;
-  const actor = createActor(machine, { id, input, clock, inspect } as never);
-  registry?.add(actor, id);
-  return actor;
+  { name, input, detached }: SpawnOptions<Machine>,
+  runtime: Given,
+): Spawned<Machine, Given> {
+  const { clock, inspect, parent, registry } = runtime;
+  const siblings = parent?.actor.getSnapshot().children ?? {};
+  // A user's Source can have the name of a stage.
+  let id = name;
+  for (let count = 2; Object.hasOwn(siblings, id); count++) id = `${name} (${count})`;
+  let actor: Actor<Machine>;
+  if (parent && !detached) {
+    if (parent.actor.getSnapshot().status !== "active") {
+      throw new Error(`cannot start ${name}: ${parent.actor.id} has stopped`);
+    }
+    const event: SpawnEvent = { type: "spawn", id, logic: machine, input };
+    parent.actor.send(event);
+    actor = parent.actor.getSnapshot().children[id];
+  } else actor = createActor(machine, { id, input, clock, inspect } as never).start();
+  const path = [...(parent?.path ?? []), id];
+  registry?.add(actor, path);
+  return { actor, runtime: { ...runtime, parent: { actor, path } } };
 }

@@ -1,23 +1,20 @@
-import type { Subject } from "rxjs";
+import { setMaxListeners } from "node:events";
+import { type Actor, waitFor } from "xstate";
 import type { ConsoleSettings } from "../config/console.js";
-import type { Config } from "../config/model.js";
 import { shipsOverForward } from "../config/shipper.js";
-import { datasetsById } from "../plugins/datasets/dataset.js";
+import { type EngineInput, engineMachine } from "../machines/engine.js";
+import type { TriggeredCapture } from "../record/capture.js";
 import type { Status } from "../record/ledger.js";
 import type { LifecycleCommand } from "../record/lifecycle.js";
-import type { RoutedRecord } from "../record/routed.js";
 import { ConfigError } from "../support/errors.js";
 import { Bridge } from "./bridge/bridge.js";
-import { DatasetCheck } from "./bridge/dataset-check.js";
 import type { LifecycleState } from "./bridge/lifecycle-manager.js";
-import { loadServices } from "./bridge/load-services.js";
+import type { PipelineDeps } from "./bridge/pipeline.js";
 import { ReadinessGate } from "./readiness.js";
-import type { Runtime } from "./runtime.js";
+import { ShipperActor } from "./shipper/actor.js";
 import { withFiles } from "./shipper/commands.js";
-import { batchBytesOf } from "./shipper/commit/disk-quota.js";
 import type { BridgeRequest, Readiness, ShipperDeps, Shipping } from "./shipper/port.js";
-import { runtimeAt } from "./spawn.js";
-import { StopDeadline } from "./stop-deadline.js";
+import { spawn } from "./spawn.js";
 
 async function openShipping(deps: ShipperDeps): Promise<Shipping> {
   const { mode } = deps.config.shipper;
@@ -36,146 +33,165 @@ interface ConsolePort {
   close(): Promise<void>;
 }
 
-/**
- * The root of the actor tree. The Shipper starts first, then the gate opens, then the collecting
- * nodes are configured and activated. A stop goes the other way.
- */
-export class Supervisor {
-  shipping: Shipping | undefined;
-  bridge: Bridge | undefined;
-  readonly #config: Config;
-  readonly #runtime: Runtime;
-  readonly #tap: Subject<readonly RoutedRecord[]>;
-  readonly #deadline: StopDeadline;
-  readonly #gate: ReadinessGate;
-  /** How to stop each service that tells of readiness. */
-  readonly #services: (() => Promise<void>)[] = [];
-  /** Unset once it has stopped. */
-  #loadConsole: (() => Promise<ConsolePort>) | undefined;
-  #console: Promise<ConsolePort> | undefined;
+interface SupervisorDeps extends Pick<PipelineDeps, "config" | "runtime" | "observer"> {
+  loadConsole?(): Promise<ConsolePort>;
+}
 
-  constructor(config: Config, runtime: Runtime, tap: Subject<readonly RoutedRecord[]>) {
-    this.#config = config;
-    this.#runtime = runtime;
-    this.#tap = tap;
-    this.#deadline = new StopDeadline(runtime, config.shutdown_timeout);
-    this.#gate = new ReadinessGate(config.ready.timeout_s * 1000, runtime);
+/** One run of the engine: the root actor, and the steps that its chart invokes. */
+export class Supervisor {
+  bridge: Bridge | undefined;
+  readonly #deps: SupervisorDeps;
+  readonly #actor: Actor<typeof engineMachine>;
+  /** Aborts when a stop has taken too long, or is over. */
+  readonly #deadline = new AbortController();
+  #gate: ReadinessGate | undefined;
+  #shipper: ShipperActor | undefined;
+  #console: Promise<ConsolePort> | undefined;
+  #leaveRos: (() => Promise<void>) | undefined;
+
+  constructor(deps: SupervisorDeps) {
+    const input: EngineInput = {
+      openShipper: () => this.#openShipper(),
+      waitForShipper: () => this.#waitForShipper(),
+      startBridge: () => this.#startBridge(),
+      drainBridge: () => this.#drainBridge(),
+      drainShipper: () => this.#shipper?.stop(),
+      close: () => this.#close(),
+      interrupt: () => this.#gate?.stop(),
+      abortSteps: () => {
+        const message = "shutdown_timeout has passed; what is not delivered stays in the log";
+        deps.runtime.log.warn({}, message);
+        this.#deadline.abort();
+      },
+      shutdownTimeoutMs: deps.config.shutdown_timeout,
+    };
+    const { actor, runtime } = spawn(engineMachine, { name: "engine", input }, deps.runtime);
+    this.#actor = actor;
+    this.#deps = { ...deps, runtime };
+    setMaxListeners(0, this.#deadline.signal);
+  }
+
+  get shipping(): Shipping | undefined {
+    return this.#shipper?.shipping;
+  }
+
+  /** `stopping` is from the request on, and includes `stopped`. A start that fails stops too. */
+  get phase(): "idle" | "started" | "stopping" {
+    const state = this.#actor.getSnapshot();
+    return state.hasTag("stopping") ? "stopping" : state.matches("idle") ? "idle" : "started";
   }
 
   /** Resolves when Records are accepted. After a failure nothing is left open. */
-  async start(loadConsole?: () => Promise<ConsolePort>): Promise<void> {
-    this.#loadConsole = loadConsole;
-    const gate = this.#gate;
-    const abandoned = new AbortController();
-    const opening = gate.opened();
-    opening.catch((error) => abandoned.abort(error));
-    try {
-      this.shipping = await openShipping({
-        config: this.#config,
-        runtime: this.#runtime,
-        deadline: this.#deadline.signal,
-        abandoned: abandoned.signal,
-        askBridge: (request) => this.#answer(request),
-        refusing: (cause) => gate.refusing(cause),
-        failed: (error) => gate.failed(error),
-      });
-      if (this.#config.console) await (await this.#openConsole()).listen(this.#config.console);
-      await this.#serveReadyOnRos();
-      await opening;
-      await this.#collect(this.shipping);
-      gate.started();
-    } catch (error) {
-      await this.stop();
-      throw error;
+  async start(): Promise<void> {
+    if (this.phase === "idle") {
+      this.#gate = new ReadinessGate(this.#deps.config.ready.timeout_s * 1000, this.#deps.runtime);
+      this.#actor.send({ type: "start" });
     }
+    const { context } = await waitFor(this.#actor, (state) => !state.hasTag("starting"));
+    if (context.startError === undefined) return;
+    await this.stop();
+    throw context.startError;
   }
 
-  /** Makes a start give up: at once at the gate, and past it at `shutdown_timeout`. */
-  interrupt(): void {
-    this.#gate.stop();
-    this.#deadline.begin();
+  /** Drains until `shutdown_timeout`. What is left then stays in the log. */
+  async stop(): Promise<void> {
+    if (this.phase !== "stopping") this.#actor.send({ type: "stop" });
+    const { context } = await waitFor(this.#actor, (state) => state.matches("stopped"));
+    if (context.stopError !== undefined) throw context.stopError;
   }
 
   readiness(): Readiness {
-    return this.#gate.answer();
-  }
-
-  /** Asks one of the Bridge's services. */
-  async ask(name: string, request: unknown): Promise<unknown> {
-    if (!this.bridge) throw new Error(`cannot ${name}: the engine is not ready yet`);
-    const answer = this.bridge.ask(name, request);
-    if (!answer) throw new ConfigError(`cannot ${name}: the engine's configuration has none`);
-    return answer;
+    return this.#gate?.answer() ?? { ready: false, cause: "the engine has not started" };
   }
 
   async status(): Promise<Status | undefined> {
     const status = await this.shipping?.status();
     if (!status) return undefined;
     const live = { ...status, sources: this.bridge?.status(status.sources) ?? status.sources };
-    const { files, shipper } = this.#config;
-    return files ? withFiles(live, shipper.data_dir, this.#runtime) : live;
+    const { config, runtime } = this.#deps;
+    return config.files ? withFiles(live, config.shipper.data_dir, runtime) : live;
+  }
+
+  async capture(request: unknown): Promise<TriggeredCapture[] | string> {
+    const { blackBox } = this.#bridgeFor("capture").stages;
+    if (!blackBox) throw new ConfigError("cannot capture: the engine's configuration has none");
+    return blackBox.capture(request);
   }
 
   async lifecycle(command: LifecycleCommand): Promise<LifecycleState> {
-    if (!this.bridge) throw new Error(`cannot ${command}: the engine is not ready yet`);
-    return this.bridge.manager.command(command);
+    return this.#bridgeFor(command).manager.command(command);
   }
 
-  /** Drains until `shutdown_timeout`. What is left then stays in the log. */
-  async stop(): Promise<void> {
-    const { shipping, bridge } = this;
-    this.interrupt();
-    try {
-      shipping?.beginStop();
-      await bridge?.manager.command("shutdown");
-      await bridge?.emitter.drained();
-      await shipping?.stop();
-    } finally {
-      this.#deadline.end();
-      this.#loadConsole = undefined;
-      await (await this.#console)?.close();
-      for (const stop of this.#services.splice(0)) await stop();
+  #bridgeFor(action: string): Bridge {
+    if (!this.bridge) throw new Error(`cannot ${action}: the engine is not ready yet`);
+    return this.bridge;
+  }
+
+  async #openShipper(): Promise<void> {
+    const gate = this.#gate as ReadinessGate;
+    const abandoned = new AbortController();
+    gate.opened().catch((error) => abandoned.abort(error));
+    this.#shipper = new ShipperActor(this.#deps.runtime, (runtime) =>
+      openShipping({
+        config: this.#deps.config,
+        runtime,
+        deadline: this.#deadline.signal,
+        abandoned: abandoned.signal,
+        askBridge: (request) => this.#answer(request),
+        refusing: (cause) => gate.refusing(cause),
+        failed: (error) => gate.failed(error),
+      }),
+    );
+    await this.#shipper.opened();
+  }
+
+  /** The console and the ROS service come first, since they tell others why the wait goes on. */
+  async #waitForShipper(): Promise<void> {
+    const { config, runtime } = this.#deps;
+    if (config.console) await (await this.#openConsole()).listen(config.console);
+    if (config.joinsRos) {
+      const { serveReadyOnRos } = await import("./ros-presence.js");
+      this.#leaveRos = serveReadyOnRos(config, runtime, () => this.readiness());
     }
+    await this.#gate?.opened();
+  }
+
+  async #startBridge(): Promise<void> {
+    const shipper = this.shipping as Shipping;
+    const { runtime, observer } = this.#deps;
+    const config = shipper.routing ?? this.#deps.config;
+    const deadline = this.#deadline.signal;
+    this.bridge = await Bridge.create({ config, runtime, observer, shipper, deadline });
+    await shipper.nameSources(this.bridge.nodes.map(({ id }) => id));
+    if (config.lifecycle.autostart) await this.bridge.manager.command("startup");
+    this.#gate?.started();
+  }
+
+  async #drainBridge(): Promise<void> {
+    this.#shipper?.drain();
+    await this.bridge?.manager.command("shutdown");
+    await this.bridge?.emitter.drained();
+  }
+
+  async #close(): Promise<void> {
+    this.#deadline.abort();
+    await (await this.#console)?.close();
+    await this.#leaveRos?.();
   }
 
   #openConsole(): Promise<ConsolePort> {
-    if (!this.#loadConsole) throw new Error("the engine has stopped");
-    this.#console ??= this.#loadConsole();
+    const { loadConsole } = this.#deps;
+    if (!loadConsole || this.#deadline.signal.aborted) throw new Error("the engine has stopped");
+    this.#console ??= loadConsole();
     return this.#console;
   }
 
-  async #serveReadyOnRos(): Promise<void> {
-    if (!this.#config.joinsRos) return;
-    const { serveReadyOnRos } = await import("./ros-presence.js");
-    this.#services.push(serveReadyOnRos(this.#config, this.#runtime, () => this.readiness()));
-  }
-
-  async #collect(shipper: Shipping): Promise<void> {
-    const config = shipper.routing ?? this.#config;
-    const runtime = runtimeAt(this.#runtime, "bridge");
-    const datasets = datasetsById(config.datasets);
-    const datasetCheck = new DatasetCheck(config, datasets, runtime.log);
-    const deps = {
-      config,
-      runtime,
-      datasets,
-      datasetCheck,
-      shipper,
-      tap: this.#tap,
-      keys: await shipper.destinationKeys(),
-      batchBytes: batchBytesOf(config.shipper),
-      deadline: this.#deadline.signal,
-    };
-    this.bridge = new Bridge(deps, await loadServices(deps));
-    await shipper.nameSources(this.bridge.nodes.map(({ id }) => id));
-    if (config.lifecycle.autostart) await this.bridge.manager.command("startup");
-  }
-
   async #answer(request: BridgeRequest): Promise<unknown> {
-    if (request.ask === "ready") return this.#gate.answer();
+    if (request.ask === "ready") return this.readiness();
     if (request.ask === "console") return (await this.#openConsole()).offer();
     if (request.ask === "lifecycle") return this.lifecycle(request.command);
-    if (request.ask === "service") return this.ask(request.name, request.request);
+    if (request.ask === "service" && request.name === "capture")
+      return this.capture(request.request);
     if (request.ask === "sources")
       return this.bridge?.status(request.committed) ?? request.committed;
     throw new Error("this engine does not know that request");

@@ -4,7 +4,7 @@ import { shipsOverForward } from "../config/shipper.js";
 import { datasetsById } from "../plugins/datasets/dataset.js";
 import { createSource } from "./bridge/create-source.js";
 import { DatasetCheck } from "./bridge/dataset-check.js";
-import { Feed } from "./bridge/feed.js";
+import type { SourceTraits } from "./bridge/stage.js";
 import { absentInputs } from "./measurements/absent-inputs.js";
 import { Collection } from "./measurements/collection.js";
 import { customKeysOf } from "./measurements/enrichment.js";
@@ -27,22 +27,22 @@ export async function validate(config: Config, runtime: Runtime): Promise<void> 
     await createDestination(entry, { config, datasets }, runtime, folder);
   }
   await customKeysOf(config, runtime);
-  const feed = new Feed(config.collectors);
-  const collection = new Collection(config, runtime, feed);
+  const traits = new Map<string, SourceTraits>();
+  const collection = new Collection({ config, runtime, traits });
   for (const entry of [...config.sources, ...collection.entries]) {
     const topics = new Set<string>();
     const source = await createSource(entry, config, runtime, {
       positions: () => ({}),
       announce: (channel) => {
         topics.add(channel.topic);
-        datasetCheck.see(entry.id, channel);
+        datasetCheck.check(entry.id, channel);
       },
       reportUnreadable: (message) => runtime.log.warn({}, message),
       reportProgress: ignore,
     });
-    if (source.recorded) feed.addRecording(entry.id, topics);
+    traits.set(entry.id, { recorded: source.recorded, topics });
     await source.close?.();
   }
   datasetCheck.conclude();
-  refuse(config, absentInputs(config, feed.recordings));
+  refuse(config, absentInputs(config, traits));
 }

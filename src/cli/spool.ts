@@ -4,8 +4,8 @@ import { createWriteStream } from "node:fs";
 import { type FileHandle, open, unlink } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { within } from "../actors/connection.js";
 import { systemDisk } from "../storage/disk.js";
+import { within } from "../support/deadline.js";
 import { print } from "./output.js";
 
 /** Once the output has blocked for this long in all, the rest goes through a temporary file. */

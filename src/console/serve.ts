@@ -21,7 +21,7 @@ interface ConsoleSubject {
   readonly config: Config;
   readonly runtime: Runtime;
   readonly supervisor: Supervisor;
-  readonly tap: Observable<readonly RoutedRecord[]>;
+  readonly records: Observable<readonly RoutedRecord[]>;
 }
 
 function storePathOf({ destinations, shipper, resolvePath }: Config): string {
@@ -93,7 +93,7 @@ export class EngineConsole {
   }
 
   async #viewParts(): Promise<ViewDeps> {
-    const { config, runtime, tap } = this.#subject;
+    const { config, runtime, records } = this.#subject;
     const { maskOf } = await import("../support/redact.js");
     const { openFleetStore } = await import("../plugins/fleet-store.js");
     const { shipper, ruleEngine, resolvePath } = config;
@@ -103,7 +103,7 @@ export class EngineConsole {
       config,
       isLive: true,
       runtime,
-      tap,
+      records,
       dataDir,
       status: () => this.#status(),
       mask: maskOf([config.raw.input, config.console]),

@@ -33,7 +33,7 @@ export interface ViewDeps extends PipelineDeps {
   readonly store: FleetStore;
   /** The SQLite file with the Records' history. */
   readonly storePath: string;
-  readonly tap?: Observable<readonly RoutedRecord[]>;
+  readonly records?: Observable<readonly RoutedRecord[]>;
 }
 
 export class Views {
@@ -82,9 +82,9 @@ export class Views {
   }
 
   async #sample(): Promise<void> {
-    const { tap, runtime } = this.#deps;
+    const { records, runtime } = this.#deps;
     const { signal } = this.#closed;
-    const subscription = tap?.subscribe((records) => this.#live.see(records));
+    const subscription = records?.subscribe((batch) => this.#live.see(batch));
     while (subscription && !signal.aborted) {
       await sleep(runtime.clock, this.#fleetMs, signal);
       const nowMs = millisOf(runtime.clock.wallNs());

@@ -1,5 +1,6 @@
-import { assign, fromPromise, setup } from "xstate";
+import { assign, setup } from "xstate";
 import { type Backoff, backoffMs } from "../support/retry.js";
+import { step } from "./steps.js";
 
 export interface ConnectionInput {
   connect(): Promise<void> | void;
@@ -41,11 +42,7 @@ export const connectionMachine = setup({
     events: {} as ConnectionEvent,
     input: {} as ConnectionInput,
   },
-  actors: {
-    step: fromPromise<void, () => unknown>(async ({ input }) => {
-      await input();
-    }),
-  },
+  actors: { connect: step, deliver: step, disconnect: step },
   actions: {
     countFailure: assign(({ context, event }) => ({
       failures: context.failures + 1,
@@ -75,16 +72,16 @@ export const connectionMachine = setup({
     connecting: {
       entry: assign({ lost: false }),
       invoke: {
-        src: "step",
-        input: ({ context }) => context.input.connect,
+        src: "connect",
+        input: ({ context }) => ({ run: context.input.connect }),
         onDone: "connected",
         onError: { target: "disconnecting", actions: ["countFailure", "report"] },
       },
     },
     connected: {
       invoke: {
-        src: "step",
-        input: ({ context }) => context.input.work,
+        src: "deliver",
+        input: ({ context }) => ({ run: context.input.work }),
         onDone: "disconnecting",
         onError: { target: "disconnecting", actions: ["countFailure", "report"] },
       },
@@ -93,8 +90,8 @@ export const connectionMachine = setup({
     },
     disconnecting: {
       invoke: {
-        src: "step",
-        input: ({ context }) => context.input.disconnect,
+        src: "disconnect",
+        input: ({ context }) => ({ run: context.input.disconnect }),
         onDone: "disconnected",
         onError: { target: "disconnected", actions: "report" },
       },

@@ -1,6 +1,7 @@
-import { assign, fromPromise, setup } from "xstate";
+import { assign, setup } from "xstate";
 import type { LifecycleCommand } from "../record/lifecycle.js";
 import type { Transition } from "./lifecycle.js";
+import { CHILD_TRANSITIONS, type Step, step } from "./steps.js";
 
 export interface ManagerInput {
   /** Takes every node through one transition. Only those that bring nodes up may throw. */
@@ -21,7 +22,14 @@ interface ManagerContext {
   readonly error?: unknown;
 }
 
-type Step = (signal: AbortSignal) => Promise<void>;
+/** The steps that take every node through transitions. Each runs on all nodes before the next. */
+const TRANSITIONS = {
+  configureAll: ["configure"],
+  activateAll: ["activate"],
+  deactivateAll: ["deactivate"],
+  resetAll: ["deactivate", "cleanup"],
+  shutDownAll: ["deactivate", "shutdown"],
+} as const;
 
 const manager = setup({
   types: {
@@ -29,7 +37,15 @@ const manager = setup({
     events: {} as { type: LifecycleCommand },
     input: {} as ManagerInput,
   },
-  actors: { step: fromPromise<void, Step>(({ input, signal }) => input(signal)) },
+  actors: {
+    configureAll: step,
+    activateAll: step,
+    deactivateAll: step,
+    resetAll: step,
+    shutDownAll: step,
+    bondLost: step,
+    bondsAnswer: step,
+  },
   actions: {
     keepError: assign({ error: ({ event }) => ("error" in event ? event.error : undefined) }),
     giveUp: ({ context, event }) =>
@@ -39,54 +55,57 @@ const manager = setup({
   delays: { respawn: ({ context }) => context.input.respawnMs },
 });
 
-interface Stepping {
-  readonly src: "step";
-  input(args: { context: ManagerContext }): Step;
+interface Invocation<Name> {
+  readonly src: Name;
+  input(args: { context: ManagerContext }): { run: Step };
 }
 
-/** Each transition runs on all the nodes before the next begins. */
-function onAll(...transitions: Transition[]): Stepping {
+function onAll<Name extends keyof typeof TRANSITIONS>(src: Name): Invocation<Name> {
   return {
-    src: "step",
-    input:
-      ({ context }) =>
-      async () => {
-        for (const transition of transitions) await context.input.transition(transition);
+    src,
+    input: ({ context }) => ({
+      async run(): Promise<void> {
+        for (const transition of TRANSITIONS[src]) await context.input.transition(transition);
       },
+    }),
   };
 }
 
-function awaiting(change: "bondLost" | "bondsAnswer"): Stepping {
-  return { src: "step", input: ({ context }) => context.input[change] };
+function awaiting<Name extends "bondLost" | "bondsAnswer">(src: Name): Invocation<Name> {
+  return { src, input: ({ context }) => ({ run: context.input[src] }) };
 }
 
 const undo = { target: "resetting", actions: "keepError" } as const;
 const teardown = { reset: "resetting", shutdown: "shuttingDown" } as const;
 
-/** The manager of the collecting nodes, after Nav2's. */
+/** The Bridge: the manager of the collecting nodes, after Nav2's. The nodes are its children. */
 export const lifecycleManagerMachine = manager.createMachine({
   id: "lifecycleManager",
   context: ({ input }) => ({ input }),
   initial: "unconfigured",
+  on: CHILD_TRANSITIONS,
   states: {
     unconfigured: {
       on: { startup: { target: "configuring", actions: "keepError" }, shutdown: "shuttingDown" },
     },
     configuring: {
       tags: "busy",
-      invoke: { ...onAll("configure"), onDone: "activating", onError: undo },
+      invoke: { ...onAll("configureAll"), onDone: "activating", onError: undo },
     },
-    activating: { tags: "busy", invoke: { ...onAll("activate"), onDone: "active", onError: undo } },
+    activating: {
+      tags: "busy",
+      invoke: { ...onAll("activateAll"), onDone: "active", onError: undo },
+    },
     active: {
       invoke: { ...awaiting("bondLost"), onDone: "suspending" },
       on: { pause: "deactivating", ...teardown },
     },
-    deactivating: { tags: "busy", invoke: { ...onAll("deactivate"), onDone: "inactive" } },
+    deactivating: { tags: "busy", invoke: { ...onAll("deactivateAll"), onDone: "inactive" } },
     inactive: { on: { resume: "activating", startup: "activating", ...teardown } },
     suspending: {
       tags: "busy",
       invoke: {
-        ...onAll("deactivate"),
+        ...onAll("deactivateAll"),
         onDone: [
           { guard: "waitsForNodes", target: "reconnecting" },
           { target: "resetting", actions: "giveUp" },
@@ -104,18 +123,18 @@ export const lifecycleManagerMachine = manager.createMachine({
     reactivating: {
       tags: "busy",
       invoke: {
-        ...onAll("activate"),
+        ...onAll("activateAll"),
         onDone: "active",
         onError: { target: "resetting", actions: "giveUp" },
       },
     },
     resetting: {
       tags: "busy",
-      invoke: { ...onAll("deactivate", "cleanup"), onDone: "unconfigured" },
+      invoke: { ...onAll("resetAll"), onDone: "unconfigured" },
     },
     shuttingDown: {
       tags: "busy",
-      invoke: { ...onAll("deactivate", "shutdown"), onDone: "finalized" },
+      invoke: { ...onAll("shutDownAll"), onDone: "finalized" },
     },
     finalized: { type: "final" },
   },

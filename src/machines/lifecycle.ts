@@ -1,4 +1,5 @@
-import { assign, fromPromise, setup } from "xstate";
+import { assign, setup } from "xstate";
+import { CHILD_TRANSITIONS, type Step, step } from "./steps.js";
 
 export type Transition = "configure" | "activate" | "deactivate" | "cleanup" | "shutdown";
 
@@ -20,35 +21,36 @@ const lifecycle = setup({
     input: {} as LifecycleHooks,
   },
   actors: {
-    hook: fromPromise<void, Hook>(async ({ input }) => {
-      await input?.();
-    }),
+    configure: step,
+    activate: step,
+    deactivate: step,
+    cleanup: step,
+    shutdown: step,
+    recover: step,
   },
   actions: {
     keepError: assign({ error: ({ event }) => ("error" in event ? event.error : undefined) }),
   },
 });
 
-type Hook = (() => unknown) | undefined;
-
-interface BusyState {
+interface BusyState<Name> {
   readonly tags: "busy";
   readonly invoke: {
-    readonly src: "hook";
-    input(args: { context: LifecycleContext }): Hook;
+    readonly src: Name;
+    input(args: { context: LifecycleContext }): { run: Step | undefined };
     readonly onDone: string;
     readonly onError: { readonly target: string; readonly actions?: "keepError" };
   };
 }
 
-function running(hook: keyof LifecycleHooks, onDone: string): BusyState {
-  const onError: BusyState["invoke"]["onError"] =
+function running<Name extends keyof LifecycleHooks>(hook: Name, onDone: string): BusyState<Name> {
+  const onError: BusyState<Name>["invoke"]["onError"] =
     hook === "recover"
       ? { target: "finalized" }
       : { target: "errorProcessing", actions: "keepError" };
   return {
     tags: "busy",
-    invoke: { src: "hook", input: ({ context }) => context.hooks[hook], onDone, onError },
+    invoke: { src: hook, input: ({ context }) => ({ run: context.hooks[hook] }), onDone, onError },
   };
 }
 
@@ -57,6 +59,7 @@ export const lifecycleMachine = lifecycle.createMachine({
   id: "lifecycle",
   context: ({ input }) => ({ hooks: input }),
   initial: "unconfigured",
+  on: CHILD_TRANSITIONS,
   states: {
     unconfigured: {
       on: { configure: { target: "configuring", actions: "keepError" }, shutdown: "finalized" },

@@ -36,3 +36,18 @@ export async function withIdleTimeout<Result>(
     signal.removeEventListener("abort", aborted);
   }
 }
+
+/** Settles as the work does, or resolves to undefined at the deadline and leaves the work behind. */
+export function within<Value>(
+  deadline: AbortSignal,
+  work: Promise<Value> | Value,
+): Promise<Value | undefined> {
+  return new Promise((resolve, reject) => {
+    const giveUp = (): void => resolve(undefined);
+    if (deadline.aborted) setImmediate(giveUp);
+    deadline.addEventListener("abort", giveUp);
+    Promise.resolve(work)
+      .then(resolve, reject)
+      .finally(() => deadline.removeEventListener("abort", giveUp));
+  });
+}

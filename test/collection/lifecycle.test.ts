@@ -26,15 +26,15 @@ describe("the manager", () => {
           },
         ]),
       );
-    const nodes = ["a", "b"].map((id) => new ManagedNode({ place: id }, hooksOf(id)));
+    const nodes = ["a", "b"].map((id) => new ManagedNode(id, {}, hooksOf(id)));
     const runtime = { clock: manualClock(), log: { warn() {} } };
     const parts = { nodes, bonds: () => [], configured() {} };
     const manager = new LifecycleManager(
-      parts,
       { bond_timeout: 4000 },
       runtime,
       new AbortController().signal,
     );
+    manager.manage(parts);
     return { manager, taken: () => calls.splice(0).join(", "), timers: runtime.clock.timers };
   }
 

@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { createInspector } from "@statelyai/inspect";
@@ -10,7 +11,7 @@ import { InspectorLog } from "../../src/actors/inspector/inspector-log.js";
 import { recordActors } from "../../src/actors/inspector/recorder.js";
 import { spawn } from "../../src/actors/spawn.js";
 import { readTrace } from "../../src/console/trace-file.js";
-import { createEngine } from "../../src/index.js";
+import { createEngine, defineSource } from "../../src/index.js";
 import { connectionMachine } from "../../src/machines/connection.js";
 import { supervisionMachine } from "../../src/machines/supervision.js";
 import { systemClock } from "../../src/support/clock.js";
@@ -28,7 +29,7 @@ test("a chart has the machine's nested states, guards, delays and eventless tran
   expect(arrowsOf(connectionMachine)).toEqual(
     expect.arrayContaining([
       "connection: stop > ",
-      "connection.connecting: error step > connection.disconnecting",
+      "connection.connecting: error connect > connection.disconnecting",
       "connection.disconnected: always [mayRetry] > connection.waiting",
       "connection.waiting: after backoff > connection.connecting",
     ]),
@@ -106,22 +107,51 @@ test("history is bounded, heartbeats push out no change, and ended actors go wit
   ];
   onTestFinished(recordActors({ process: "p", inspectorLog, mask: String, runtime }));
   const next = inspectorLog.follow();
-  const lasting = spawn(machine, { name: "lasting" }, runtime).start();
+  const lasting = spawn(machine, { name: "lasting" }, runtime).actor;
   for (const _ of range(3000)) lasting.send({ type: "beat" });
   expect(inspectorLog.read().timeline.map(({ event }) => event)).toEqual([
     "init",
     ...Array(500).fill("beat"),
   ]);
-  spawn(machine, { name: "first" }, runtime).start().send({ type: "end" });
+  spawn(machine, { name: "first" }, runtime).actor.send({ type: "end" });
   const ended = next().actors.at(-1).id;
   expect(next()).toBeUndefined();
   for (const n of range(2000))
-    spawn(machine, { name: `job ${n}` }, runtime)
-      .start()
-      .send({ type: "end" });
+    spawn(machine, { name: `job ${n}` }, runtime).actor.send({ type: "end" });
   expect(inspectorLog.read().timeline).toHaveLength(2000);
   expect(inspectorLog.read().actors.length).toBeLessThan(1000);
   expect(next().removed).toEqual([ended]);
+});
+
+test("the actors are one tree, whose parents have their children", async () => {
+  let root;
+  const inspect = (event) => {
+    root ??= event.actorRef;
+  };
+  const source = defineSource({
+    kind: "idle",
+    create: () => ({
+      async *read(signal) {
+        await once(signal, "abort");
+        yield { records: [] };
+      },
+    }),
+  });
+  // The Source has the name of a stage.
+  const extras = { plugins: [source], sources: [{ id: "rules", kind: "idle" }], fleet: {} };
+  const engine = await started(configFor(scratch(), [memoryStore()], extras), { inspect });
+  const treeOf = (actor) =>
+    Object.entries(actor.getSnapshot().children).flatMap(([id, child]) =>
+      child.getSnapshot().machine ? [id, ...treeOf(child).map((path) => `${id}/${path}`)] : [],
+    );
+  expect(root.getSnapshot().value).toEqual({ started: { work: "running", stop: "notRequested" } });
+  expect(treeOf(root)).toEqual([
+    ...["readiness", "shipper", "shipper/memory", "shipper/memory/connection", "bridge"],
+    ...["bridge/rules", "bridge/rules (2)", "bridge/rules (2)/connection"],
+    ...["bridge/alerts", "bridge/alerts/connection"],
+  ]);
+  await engine.stop();
+  expect([root.getSnapshot().value, treeOf(root)]).toEqual(["stopped", []]);
 });
 
 test("nothing is observed until a view is asked for, whatever /ready and /metrics are asked", async () => {
@@ -153,7 +183,7 @@ test.each(["configuration", "options"])(
     await engine.start();
     await until(() => {
       const actor = sent.find(
-        ({ type, name }) => type === "@xstate.actor" && name === "shipper/memory/connection",
+        ({ type, name }) => type === "@xstate.actor" && name === "connection",
       );
       expect(Object.keys(JSON.parse(actor.definition).states)).toContain("waiting");
       const snapshots = sent.filter(

@@ -1,5 +1,6 @@
 /** For each machine: how it can be started, and what its events can carry. */
 import { vi } from "vitest";
+import { createMachine } from "xstate";
 
 export interface Walk {
   inputs: unknown[];
@@ -15,7 +16,14 @@ const spies = (...names: string[]) => Object.fromEntries(names.map((name) => [na
 const outputs = (...all: string[]) => all.map((output) => ({ output }));
 const error = new Error("it failed");
 
+const children = { spawn: [{ id: "child", logic: createMachine({}) }] };
+
 export const WALKS: Record<string, Walk> = {
+  engine: {
+    inputs: [{ ...spies("interrupt", "abortSteps"), shutdownTimeoutMs: 10 }],
+    payloads: { ...children, error: [{ error }] },
+  },
+  shipper: { inputs: [spies("beginDrain")], payloads: { ...children, error: [{ error }] } },
   alert: { inputs: [undefined] },
   capture: { inputs: [{}], payloads: { error: [{ error }] }, guarded: ["failures"] },
   connection: {
@@ -30,10 +38,10 @@ export const WALKS: Record<string, Walk> = {
     payloads: { flush: [{ releaseMs: 0 }, { releaseMs: 5 }] },
     guarded: ["releaseMs"],
   },
-  lifecycle: { inputs: [{}], payloads: { error: [{ error }] } },
+  lifecycle: { inputs: [{}], payloads: { ...children, error: [{ error }] } },
   lifecycleManager: {
     inputs: [0, 10].map((respawnMs) => ({ ...spies("gaveUp"), respawnMs })),
-    payloads: { error: [{ error }] },
+    payloads: { ...children, error: [{ error }] },
   },
   readiness: {
     inputs: [{ timeoutMs: 10 }],

@@ -35,7 +35,7 @@ class Life {
     const random = { fraction: timeline.random, epoch: () => `e${world.epochs++}` };
     this.disk = diskOf(this);
     const runtime = { disk: this.disk, clock, random, log, bootId: `boot${host.boots}` };
-    this.supervisor = new Supervisor(host.config, runtime, new Subject());
+    this.supervisor = new Supervisor({ config: host.config, runtime, observer: new Subject() });
   }
 
   sleep(delayMs) {

@@ -2,14 +2,14 @@ import type { Latched } from "../../storage/latched.js";
 import type { LogFiles } from "../../storage/log/range.js";
 import type { LogLimiter } from "../../support/log-limiter.js";
 import type { Mutex } from "../../support/mutex.js";
-import type { ServiceDeps } from "../bridge/service.js";
+import type { StageDeps } from "../bridge/stage.js";
 import type { Span } from "./progress.js";
 import type { CaptureReports } from "./reports.js";
 import type { RetentionPin } from "./retention-pin.js";
 import type { TriggerStore } from "./trigger-store.js";
 
 /** What the captures of one engine share. */
-export interface BlackBoxDeps extends ServiceDeps {
+export interface BlackBoxDeps extends StageDeps {
   readonly files: LogFiles;
   readonly triggerStore: TriggerStore;
   readonly pin: RetentionPin;

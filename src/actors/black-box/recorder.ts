@@ -1,19 +1,18 @@
 import { setMaxListeners } from "node:events";
 import type { CaptureEntry } from "../../config/captures.js";
 import { RecordView } from "../../formats/record-view.js";
-import type { SourceBatch } from "../../plugins/api/source.js";
 import { CAPTURES_SOURCE } from "../../record/capture.js";
 import { type FileStatus, UPLOADER_SOURCE } from "../../record/files.js";
 import { isLogged, type RoutedRecord } from "../../record/routed.js";
 import { LATCHED_BYTES_MAX, Latched } from "../../storage/latched.js";
 import { logFilesIn } from "../../storage/log/range.js";
 import { sleep } from "../../support/clock.js";
+import { within } from "../../support/deadline.js";
 import { messageOf } from "../../support/errors.js";
 import { LogLimiter } from "../../support/log-limiter.js";
 import { Mutex } from "../../support/mutex.js";
 import { Notifier } from "../../support/notifier.js";
-import type { ServiceDeps } from "../bridge/service.js";
-import { within } from "../connection.js";
+import type { StageBatch, StageDeps } from "../bridge/stage.js";
 import { Capture } from "./capture.js";
 import type { BlackBoxDeps } from "./deps.js";
 import { GRACE_MS, type Replay, type Span } from "./progress.js";
@@ -40,8 +39,7 @@ export class Recorder {
   readonly changed = new Notifier();
   isClosed = false;
   readonly #replays = new Map<string, Replay>();
-  /** The batches that it has seen, until the Shipper has them, and until they are on disk. */
-  readonly #unpassed = new Map<readonly RoutedRecord[], (stored: Promise<boolean>) => void>();
+  /** The batches with Records for a capture, until they are on disk. */
   readonly #unstored = new Map<readonly RoutedRecord[], Promise<void>>();
   readonly #closing = new AbortController();
   #trimming: Promise<void> | undefined;
@@ -65,7 +63,7 @@ export class Recorder {
     this.#inheritedUntilMs = shared.runtime.clock.monotonicMs() + Math.max(...befores) + GRACE_MS;
   }
 
-  static async open(deps: ServiceDeps, reports: CaptureReports): Promise<Recorder> {
+  static async open(deps: StageDeps, reports: CaptureReports): Promise<Recorder> {
     const { config, shipper, runtime } = deps;
     const files = logFilesIn(runtime.disk, config.shipper.data_dir);
     const recorder = new Recorder(config.captures?.entries ?? [], {
@@ -95,32 +93,44 @@ export class Recorder {
     return this.captures.flatMap((capture) => capture.windows);
   }
 
-  recording(source: string, topics: ReadonlySet<string>): void {
-    const replay: Replay = { hasEnded: false };
-    this.#replays.set(source, replay);
-    for (const capture of this.captures) {
-      if ([...topics].some(capture.keeps)) capture.progress.replays.set(source, replay);
+  findRecordings(): void {
+    for (const [source, { recorded, topics }] of this.deps.traits) {
+      if (!recorded || this.#replays.has(source)) continue;
+      const replay: Replay = { hasEnded: false };
+      this.#replays.set(source, replay);
+      for (const capture of this.captures) {
+        if ([...topics].some(capture.keeps)) capture.progress.replays.set(source, replay);
+      }
     }
   }
 
-  ended(source: string): void {
+  beforeAppend(batch: StageBatch): Promise<void> | undefined {
+    this.#noteLosses(batch);
+    batch.afterAppend(({ resumed }) => {
+      if (this.#isWriting) this.deps.shipper.flush();
+      this.#noteHeldBack(batch.source, true);
+      void resumed.then(() => this.#noteHeldBack(batch.source, false));
+    });
+    return batch.records.length > 0 ? this.#take(batch) : undefined;
+  }
+
+  afterLastBatch(source: string): void {
     const replay = this.#replays.get(source);
     if (replay) replay.hasEnded = true;
-    this.heldBack(source, false);
     this.review();
   }
 
-  heldBack(source: string, isHeld: boolean): void {
+  #noteHeldBack(source: string, isHeld: boolean): void {
     for (const { progress } of this.captures) progress.noteHeldBack(source, isHeld);
   }
 
   /** Notes what a batch says is missing, whether or not it has Records. */
-  noteLosses(source: string, records: readonly RoutedRecord[], given?: SourceBatch): void {
-    const causes = (["overflow", "gaps"] as const).filter((cause) => given?.[cause]);
+  #noteLosses({ source, records, given }: StageBatch): void {
+    const causes = (["overflow", "gaps"] as const).filter((cause) => given[cause]);
     for (const { progress, keeps } of this.captures) {
       progress.noteBatch(source, records, causes);
-      for (const { record } of given?.dead ?? []) {
-        // Intake checks a plugin's Records, and this is the batch as the plugin gave it.
+      for (const { record } of given.dead ?? []) {
+        // These Records are as the plugin gave them, so they may be invalid.
         const isKept = typeof record?.channel?.topic === "string" && keeps(record.channel.topic);
         if (isKept && typeof record.time === "bigint") progress.noteDead(record.time);
       }
@@ -137,13 +147,15 @@ export class Recorder {
     return this.windows.some(({ state }) => state === "writing");
   }
 
-  async see(source: string, records: readonly RoutedRecord[]): Promise<void> {
+  /** Keeps the Records for the captures, and looks for triggers among them. */
+  async #take(batch: StageBatch): Promise<void> {
+    const { source, records } = batch;
     const replay = this.#replays.get(source);
     // A recording can wait, and so never outruns the Files that are written from it.
     if (replay) await this.written();
     const nowMs = this.deps.runtime.clock.monotonicMs();
     const keeping = this.captures.filter((capture) => capture.keep(source, records, nowMs));
-    if (keeping.length > 0) this.#expect(records);
+    if (keeping.length > 0) this.#expect(batch);
     const waits: unknown[] = [this.#latch(records)];
     for (const capture of this.captures) {
       const heard = records.filter(({ channel }) => capture.triggers.listensTo(channel.topic));
@@ -157,12 +169,6 @@ export class Recorder {
     this.review();
     this.#sweepSoon();
     await within(this.deps.deadline, Promise.all(waits));
-  }
-
-  passed(records: readonly RoutedRecord[], stored: Promise<boolean>): void {
-    this.#unpassed.get(records)?.(stored);
-    this.#unpassed.delete(records);
-    if (this.#isWriting) this.deps.shipper.flush();
   }
 
   review(): void {
@@ -185,8 +191,8 @@ export class Recorder {
     await within(deadline, Promise.all(left));
   }
 
-  #expect(records: readonly RoutedRecord[]): void {
-    const stored = new Promise<boolean>((resolve) => this.#unpassed.set(records, resolve));
+  #expect({ records, afterAppend }: StageBatch): void {
+    const stored = new Promise<boolean>((resolve) => afterAppend((sent) => resolve(sent.stored)));
     const settle = (isStored: boolean): void => {
       this.#unstored.delete(records);
       if (isStored) return;

@@ -1,7 +1,7 @@
 import { CAPTURES_SOURCE } from "../../record/capture.js";
 import { type RoutedRecord, weightOf } from "../../record/routed.js";
 import { Mutex } from "../../support/mutex.js";
-import type { ServiceDeps } from "../bridge/service.js";
+import type { StageDeps } from "../bridge/stage.js";
 import { hasOrigin, type Kept, type Span, type Stream } from "./progress.js";
 
 /** About what the objects around a payload take. */
@@ -33,7 +33,7 @@ function owned(record: RoutedRecord): RoutedRecord {
 export class Ring {
   /** Resolves when all that has been spilled so far is on disk. */
   spilled: Promise<unknown> = Promise.resolve();
-  readonly #deps: Pick<ServiceDeps, "shipper" | "batchBytes">;
+  readonly #deps: Pick<StageDeps, "shipper" | "batchBytes">;
   readonly #bytesMax: number;
   readonly #dropped: (record: RoutedRecord) => void;
   readonly #mutex = new Mutex();
@@ -46,7 +46,7 @@ export class Ring {
 
   /** `dropped` is told of each Record that the log did not take. */
   constructor(
-    deps: Pick<ServiceDeps, "shipper" | "batchBytes">,
+    deps: Pick<StageDeps, "shipper" | "batchBytes">,
     bytesMax: number,
     dropped: (record: RoutedRecord) => void,
   ) {

@@ -61,8 +61,8 @@ export class OpenWindow {
       write: (signal: AbortSignal): Promise<void> => this.#write(signal),
       report: (error: string | undefined): Promise<void> => this.#report(error),
     };
-    const name = `${owner.entry.id}/${trigger.serial}`;
-    this.#actor = spawn(captureMachine, { name, input }, runtime).start();
+    const name = `${owner.entry.id} ${trigger.serial}`;
+    this.#actor = spawn(captureMachine, { name, input }, runtime).actor;
     this.#actor.subscribe(changed);
   }
 

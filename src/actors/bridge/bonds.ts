@@ -1,6 +1,6 @@
 import { type Clock, sleep } from "../../support/clock.js";
+import { within } from "../../support/deadline.js";
 import { messageOf } from "../../support/errors.js";
-import { within } from "../connection.js";
 
 const BEATS_PER_TIMEOUT = 4;
 const BEAT_MS_MAX = 1000;

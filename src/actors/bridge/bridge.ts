@@ -1,5 +1,5 @@
 import { describeFault } from "../../config/faults.js";
-import type { SourceEntry } from "../../config/model.js";
+import { datasetsById } from "../../plugins/datasets/dataset.js";
 import { totalOf } from "../../record/counts.js";
 import {
   addCounts,
@@ -9,66 +9,88 @@ import {
   sourceStatus,
 } from "../../record/ledger.js";
 import { Notifier } from "../../support/notifier.js";
+import type { BlackBox } from "../black-box/black-box.js";
 import { absentInputs } from "../measurements/absent-inputs.js";
-import { Collection } from "../measurements/collection.js";
-import type { Bond } from "./bonds.js";
+import { batchBytesOf } from "../shipper/commit/disk-quota.js";
+import { DatasetCheck } from "./dataset-check.js";
 import { Emitter } from "./emitter.js";
-import { Feed } from "./feed.js";
 import { LifecycleManager } from "./lifecycle-manager.js";
-import type { Services } from "./load-services.js";
-import type { BridgeService, ServiceDeps } from "./service.js";
-import { SourceNode } from "./source-node.js";
+import type { PipelineDeps } from "./pipeline.js";
+import { SourceNode, type SourceNodeDeps } from "./source-node.js";
+import type { SourceTraits, Stage, StageDeps, Stages } from "./stage.js";
 
-/** Takes the Records of the collecting nodes and of `emit`, routes them, and hands them on. */
+type BridgeDeps = Pick<PipelineDeps, "config" | "runtime" | "shipper" | "observer" | "deadline">;
+
+interface BridgeStages extends Stages {
+  readonly blackBox?: BlackBox;
+}
+
+/** Loads the code of the stages that the configuration needs. None opens anything yet. */
+async function loadStages(deps: StageDeps): Promise<BridgeStages> {
+  const { collectors, ruleEngine, captures, files } = deps.config;
+  return {
+    ...(collectors.length > 0 && {
+      measurements: new (await import("../measurements/collection.js")).Collection(deps),
+    }),
+    ...(ruleEngine && { rules: new (await import("../rules/rule-engine.js")).RuleEngine(deps) }),
+    ...(captures && { blackBox: new (await import("../black-box/black-box.js")).BlackBox(deps) }),
+    ...(files && { uploads: new (await import("../uploads/uploads.js")).Uploads(deps) }),
+  };
+}
+
+/** The Sources, `emit` and the stages, under one lifecycle manager. */
 export class Bridge {
   readonly sources: readonly SourceNode[];
-  /** The Sources, and then the Measurements, Groups and services' own, each after its feeders. */
+  /** The Sources, and then the stages' own, each after those that feed it. */
   readonly nodes: readonly SourceNode[];
   readonly emitter: Emitter;
   readonly manager: LifecycleManager;
-  readonly services: Services;
-  readonly #collection: Collection;
-  readonly #serviceList: readonly BridgeService[];
+  readonly stages: BridgeStages;
   readonly #canEnd: boolean;
   readonly #endings = new Notifier();
 
-  constructor(given: ServiceDeps, named: Services) {
-    const { config, runtime, datasetCheck, deadline } = given;
-    const services: BridgeService[] = Object.values(named);
-    const deps = { ...given, services, feed: new Feed(config.collectors) };
+  private constructor(manager: LifecycleManager, stages: BridgeStages, deps: SourceNodeDeps) {
+    const { config, runtime, datasetCheck, traits } = deps;
     const ended = (): void => this.#endings.notify();
-    const nodeOf = (entry: SourceEntry): SourceNode => new SourceNode(entry, deps, ended);
-    this.#collection = new Collection(config, runtime, deps.feed);
-    this.sources = config.sources.map(nodeOf);
-    const collectors = this.#collection.entries.map(nodeOf);
-    const own = services.flatMap(({ entries = [] }) => entries).map(nodeOf);
-    this.services = named;
-    this.#serviceList = services;
-    this.nodes = [...this.sources, ...collectors, ...own];
-    this.#canEnd = this.sources.length > 0 || collectors.length === 0;
+    const nodesOf = (entries: Stage["entries"]): SourceNode[] =>
+      entries.map((entry) => new SourceNode(entry, deps, ended));
+    this.sources = nodesOf(config.sources);
+    const owned = Object.values(stages).map(
+      (stage: Stage) => [stage, nodesOf(stage.entries)] as const,
+    );
+    this.nodes = [...this.sources, ...owned.flatMap(([, nodes]) => nodes)];
     this.emitter = new Emitter(deps);
-    // A listener is up before what feeds it and down after it, so it misses no Record.
-    const inOrder = [
-      ...services.toReversed(),
-      ...own.toReversed(),
-      this.#collection,
-      ...collectors.toReversed(),
-      ...this.sources,
-    ];
-    const managed = {
-      nodes: inOrder.flatMap((node) => node.lifecycle ?? []),
-      bonds: (): Bond[] => this.nodes.flatMap((node) => node.bonds()),
+    this.manager = manager;
+    this.stages = stages;
+    this.#canEnd = this.sources.length > 0 || config.collectors.length === 0;
+    // A reader is up before what feeds it and down after it, so it misses no Record.
+    const readers = owned.flatMap(([stage, nodes]) => [...nodes, stage]).toReversed();
+    manager.manage({
+      nodes: [...readers, ...this.sources].map((node) => node.lifecycle),
+      bonds: () => this.nodes.flatMap((node) => node.bonds()),
       configured(): void {
         datasetCheck.conclude();
-        // It is no error here, since a program can emit any topic.
-        for (const fault of absentInputs(config, deps.feed.recordings)) {
+        // An absent input is no error here, since a program can emit any topic.
+        for (const fault of absentInputs(config, traits)) {
           runtime.log.warn({}, describeFault(config, fault));
         }
       },
-    };
-    this.manager = new LifecycleManager(managed, config.lifecycle, runtime, deadline);
+    });
     // The answer to a `shutdown` from another process goes out before the stop that follows it.
-    void this.manager.finalized.then(() => setImmediate(ended));
+    void manager.finalized.then(() => setImmediate(ended));
+  }
+
+  static async create(given: BridgeDeps): Promise<Bridge> {
+    const { config, shipper, deadline } = given;
+    const keys = await shipper.destinationKeys();
+    const manager = new LifecycleManager(config.lifecycle, given.runtime, deadline);
+    const { runtime } = manager;
+    const traits = new Map<string, SourceTraits>();
+    const deps = { ...given, runtime, traits, batchBytes: batchBytesOf(config.shipper) };
+    const stages = await loadStages(deps);
+    const datasets = datasetsById(config.datasets);
+    const datasetCheck = new DatasetCheck(config, datasets, runtime.log);
+    return new Bridge(manager, stages, { ...deps, stages, keys, datasets, datasetCheck });
   }
 
   /**
@@ -77,24 +99,18 @@ export class Bridge {
    */
   async finished(stopped: AbortSignal): Promise<void> {
     const { sources, nodes, manager } = this;
+    const isShutDown = (): boolean => manager.state === "finalized";
+    const committed = (): unknown => Promise.all(nodes.map(({ pipeline }) => pipeline.committed()));
     await this.#endings.until(
-      () =>
-        manager.state === "finalized" || (this.#canEnd && sources.every((node) => node.outcome)),
+      () => isShutDown() || (this.#canEnd && sources.every((node) => node.outcome)),
     );
     await this.emitter.drained();
-    await this.#collection.settled();
-    await Promise.all(nodes.map((node) => node.committed()));
-    for (const service of this.#serviceList) {
-      if (manager.state === "finalized") return;
-      await service.settled?.(stopped);
-      await Promise.all(nodes.map((node) => node.committed()));
+    await committed();
+    for (const stage of Object.values(this.stages) as Stage[]) {
+      if (isShutDown()) return;
+      await stage.settled(stopped);
+      await committed();
     }
-  }
-
-  /** Undefined when the configuration has no service that answers it. */
-  ask(name: string, request: unknown): Promise<unknown> | undefined {
-    const answering = this.#serviceList.find(({ answers = {} }) => Object.hasOwn(answers, name));
-    return answering?.answers?.[name]?.(request as never);
   }
 
   /** Adds what only the Bridge knows to the committed counts. */

@@ -27,7 +27,7 @@ export class DatasetCheck {
     this.#log = log;
   }
 
-  see(source: string, channel: Channel): void {
+  check(source: string, channel: Channel): void {
     for (const [index, dataset] of this.#datasets.entries()) {
       if (!dataset.matches(source, channel.topic)) continue;
       const verdict = this.#verdicts?.get(dataset) ?? { fatal: [], fitsSome: false };

@@ -4,11 +4,11 @@ import type { LifecycleSettings } from "../../config/lifecycle.js";
 import type { Transition } from "../../machines/lifecycle.js";
 import { lifecycleManagerMachine, type ManagerInput } from "../../machines/lifecycle-manager.js";
 import { LIFECYCLE_COMMANDS, type LifecycleCommand } from "../../record/lifecycle.js";
+import { within } from "../../support/deadline.js";
 import { didYouMean } from "../../support/did-you-mean.js";
 import { ConfigError, messageOf } from "../../support/errors.js";
 import { Mutex } from "../../support/mutex.js";
 import { withoutPasswords } from "../../support/outage-log.js";
-import { within } from "../connection.js";
 import type { ManagedNode } from "../managed-node.js";
 import type { Runtime } from "../runtime.js";
 import { spawn } from "../spawn.js";
@@ -37,22 +37,21 @@ interface Managed {
 /** Runs the manager's machine over the collecting nodes, a command at a time. */
 export class LifecycleManager {
   readonly finalized: Promise<unknown>;
+  /** For the nodes, which are the children of this actor. */
+  readonly runtime: Runtime;
   readonly #actor: Actor<typeof lifecycleManagerMachine>;
   readonly #commands = new Mutex();
+  #managed: Managed = { nodes: [], bonds: () => [], configured: () => undefined };
 
-  constructor(
-    managed: Managed,
-    settings: LifecycleSettings,
-    runtime: Runtime,
-    deadline: AbortSignal,
-  ) {
+  constructor(settings: LifecycleSettings, runtime: Runtime, deadline: AbortSignal) {
+    const managed = (): Managed => this.#managed;
     const { clock, log } = runtime;
     const bonds = new Bonds(clock, settings.bond_timeout);
     const warn = (error: unknown): void => log.warn({}, messageOf(error));
     const input: ManagerInput = {
       async transition(transition: Transition): Promise<void> {
         const isUp = transition === "configure" || transition === "activate";
-        for (const node of isUp ? managed.nodes : managed.nodes.toReversed()) {
+        for (const node of isUp ? managed().nodes : managed().nodes.toReversed()) {
           // A node that is coming down minds the deadline itself, unless it never came up.
           if (isUp) await within(deadline, node.go(transition));
           else if (!node.state.match(/^(configuring|activating)$/))
@@ -60,16 +59,16 @@ export class LifecycleManager {
           // The next would come up behind the stop's back, and stay open.
           if (isUp && deadline.aborted) throw new Error("stopped before it was ready");
         }
-        if (transition === "configure") managed.configured();
+        if (transition === "configure") managed().configured();
       },
       async bondLost(signal: AbortSignal): Promise<void> {
         setMaxListeners(0, signal);
-        const why = await bonds.lost(managed.bonds(), signal);
+        const why = await bonds.lost(managed().bonds(), signal);
         log.error({}, `${withoutPasswords(why)}; the collecting nodes are deactivated`);
       },
       async bondsAnswer(signal: AbortSignal): Promise<void> {
         setMaxListeners(0, signal);
-        await bonds.answering(managed.bonds(), signal);
+        await bonds.answering(managed().bonds(), signal);
         if (!signal.aborted) log.info({}, "every heartbeat answers; the nodes are activated again");
       },
       gaveUp(error?: unknown): void {
@@ -78,9 +77,15 @@ export class LifecycleManager {
       },
       respawnMs: settings.attempt_respawn_reconnection ? settings.bond_respawn_max_duration : 0,
     };
-    this.#actor = spawn(lifecycleManagerMachine, { name: "manager", input }, runtime);
+    const spawned = spawn(lifecycleManagerMachine, { name: "bridge", input }, runtime);
+    this.#actor = spawned.actor;
+    this.runtime = spawned.runtime;
     this.finalized = toPromise(this.#actor);
-    this.#actor.start();
+  }
+
+  /** Comes before the first command. */
+  manage(managed: Managed): void {
+    this.#managed = managed;
   }
 
   get state(): string {

@@ -3,21 +3,24 @@ import type { Dataset } from "../../plugins/datasets/dataset.js";
 import { CAPTURES_LANE } from "../../record/capture.js";
 import type { Channel, RawRecord } from "../../record/record.js";
 import {
+  type ParkedRecord,
   type Route,
   type RoutedChannel,
   type RoutedRecord,
   routedChannel,
 } from "../../record/routed.js";
 import { matchesTopic } from "../../record/topic.js";
+import { messageOf } from "../../support/errors.js";
+import type { CheckedBatch } from "./check.js";
 import type { DatasetCheck } from "./dataset-check.js";
-import type { BridgeService } from "./service.js";
+import type { Stage, Stages } from "./stage.js";
 
 export interface RouterDeps {
   readonly config: Config;
   readonly datasets: ReadonlyMap<string, Dataset>;
   readonly datasetCheck: DatasetCheck;
-  readonly services: readonly BridgeService[];
-  /** By Destination id. */
+  readonly stages: Stages;
+  /** By Destination id: its name in a Route. */
   readonly keys: Readonly<Record<string, string>>;
 }
 
@@ -37,7 +40,27 @@ export class Router {
     this.#deps = deps;
   }
 
-  route({ channel, time, payload, serial, attrValues }: RawRecord): RoutedRecord {
+  routeBatch(batch: CheckedBatch): { records: RoutedRecord[]; parked: ParkedRecord[] } {
+    const records: RoutedRecord[] = [];
+    const parked: ParkedRecord[] = [];
+    const park = (record: RawRecord, cause: string, reason: string): void => {
+      // An invalid Record has no route, so that it is never retried.
+      const channel = cause === "invalid" ? this.#withoutRoutes(record.channel) : undefined;
+      parked.push({ record: this.#route(record, channel), cause, reason });
+    };
+    for (const record of batch.records) {
+      try {
+        records.push(this.#route(record));
+      } catch (error) {
+        park(record, "invalid", messageOf(error));
+      }
+    }
+    for (const { record, cause, reason } of batch.dead) park(record, cause, reason);
+    return { records, parked };
+  }
+
+  /** The routes and the lane that the Record will get. */
+  channelOf({ channel, serial }: RawRecord): RoutedChannel {
     const idPrefix = serial === undefined ? undefined : channel.idPrefix;
     const cache = idPrefix === undefined ? this.#counted : this.#positioned;
     let routed = cache.get(channel);
@@ -45,12 +68,22 @@ export class Router {
       routed = this.#routeChannel(channel, idPrefix ?? this.#epoch);
       cache.set(channel, routed);
     }
-    const place = idPrefix === undefined ? this.#counter++ : (serial as number);
-    return { channel: routed, time, payload, serial: place, attrValues };
+    return routed;
+  }
+
+  #route(record: RawRecord, channel: RoutedChannel = this.channelOf(record)): RoutedRecord {
+    const { time, payload, attrValues } = record;
+    const serial = channel.idPrefix === this.#epoch ? this.#counter++ : (record.serial as number);
+    return { channel, time, payload, serial, attrValues };
+  }
+
+  #withoutRoutes({ topic }: Channel): RoutedChannel {
+    const names = { topic, origin: this.#deps.config.origin, idPrefix: this.#epoch };
+    return routedChannel({ ...names, encoding: "unknown", lane: "default", routes: [] });
   }
 
   #routeChannel(channel: Channel, idPrefix: string): RoutedChannel {
-    const { config, datasets, datasetCheck, keys, services } = this.#deps;
+    const { config, datasets, datasetCheck, keys, stages } = this.#deps;
     const takes = (pattern: string): boolean => matchesTopic(pattern, channel.topic);
     const routes = config.destinations.flatMap(({ id, inputs }): Route[] => {
       const plain = inputs.some((input) => input.startsWith("/") && takes(input));
@@ -61,13 +94,11 @@ export class Router {
         ? [{ destination: keys[id] ?? id, plain, datasets: rows }]
         : [];
     });
-    datasetCheck.see(this.#source, channel);
+    datasetCheck.check(this.#source, channel);
     const own = config.shipper.lanes.find(({ topics }) => topics.some(takes))?.id ?? "default";
     const origin = channel.origin ?? config.origin;
     const routed = { ...channel, origin, idPrefix, lane: own, routes };
-    const claims = services.map((service) => service.claim?.(this.#source, routed));
-    const collected = config.collectors.flatMap(({ inputs }) => inputs);
-    if (collected.some(({ topic }) => takes(topic))) claims.push("seen");
+    const claims = Object.values(stages).map((stage: Stage) => stage.claim(this.#source, routed));
     const claim = claims.includes("logged") ? "logged" : claims.find(Boolean);
     const lane = own === "default" && claim && routes.length === 0 ? CAPTURES_LANE : own;
     return routedChannel({ ...routed, lane, claim });

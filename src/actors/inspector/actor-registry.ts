@@ -1,6 +1,9 @@
 import type { AnyActor } from "xstate";
 
-type RegistryListener = (actor: AnyActor, name: string) => void;
+/** The ids from the root of the tree down to an actor. */
+type Path = readonly string[];
+
+type RegistryListener = (actor: AnyActor, path: Path, isNew: boolean) => void;
 
 const SWEEP_SIZE_MIN = 64;
 
@@ -10,21 +13,21 @@ const SWEEP_SIZE_MIN = 64;
  */
 export class ActorRegistry {
   readonly #listeners = new Set<RegistryListener>();
-  #entries: (readonly [WeakRef<AnyActor>, string])[] = [];
+  #entries: (readonly [WeakRef<AnyActor>, Path])[] = [];
   #sweepSize = SWEEP_SIZE_MIN;
 
-  add(actor: AnyActor, name: string): void {
+  add(actor: AnyActor, path: Path): void {
     if (this.#entries.length >= this.#sweepSize) this.#sweep();
-    this.#entries.push([new WeakRef(actor), name]);
-    for (const listener of this.#listeners) listener(actor, name);
+    this.#entries.push([new WeakRef(actor), path]);
+    for (const listener of this.#listeners) listener(actor, path, true);
   }
 
   /** Tells of those that run now, and of each new one until the returned function is called. */
   watch(listener: RegistryListener): () => void {
     this.#sweep();
-    for (const [reference, name] of this.#entries) {
+    for (const [reference, path] of this.#entries) {
       const actor = reference.deref();
-      if (actor) listener(actor, name);
+      if (actor) listener(actor, path, false);
     }
     this.#listeners.add(listener);
     return () => this.#listeners.delete(listener);

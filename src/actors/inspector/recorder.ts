@@ -2,8 +2,8 @@ import {
   type AnyActor,
   type AnyEventObject,
   type AnyMachineSnapshot,
-  type AnyStateNode,
   type AnyTransitionDefinition,
+  getStateNodes,
   type InspectionEvent,
   isMachineSnapshot,
   type StateValue,
@@ -32,28 +32,33 @@ function valueText(value: StateValue | undefined): string {
 }
 
 function stateOf(snapshot: AnyMachineSnapshot, mask: Mask): ActorState {
+  const nodes = getStateNodes(snapshot.machine.root, snapshot.value);
   return {
-    active: (snapshot._nodes as AnyStateNode[]).map(({ id }) => id),
+    active: [...new Set(nodes.map(({ id }) => id))],
     value: valueText(snapshot.value),
     status: snapshot.status,
     context: presentable(snapshot.context, mask),
   };
 }
 
-/** Writes one actor's steps to the journal, and returns the way to stop. */
-function follow(actor: AnyActor, name: string, deps: RecorderDeps, ended: () => void): () => void {
+/** Writes one actor to the log, and returns the observer that writes its steps. */
+function follow(
+  actor: AnyActor,
+  path: readonly string[],
+  isNew: boolean,
+  deps: RecorderDeps,
+): (event: InspectionEvent) => void {
   const { inspectorLog, mask, runtime } = deps;
   const first: AnyMachineSnapshot = actor.getSnapshot();
   const { chart, transitionIds } = chartOf(first.machine);
   let known: InspectedActor = {
     id: `${process.pid}-${actor.sessionId}`,
-    path: [deps.process, ...name.split("/")],
+    // A process's root actor has the name of the process.
+    path: path[0] === deps.process ? path : [deps.process, ...path],
     chart: chart.id,
     ...stateOf(first, mask),
   };
   let taken: AnyTransitionDefinition[] = [];
-  inspectorLog.addChart(chart);
-  inspectorLog.setActor(known);
   const step = (snapshot: AnyMachineSnapshot, { type, ...rest }: AnyEventObject): void => {
     const state = stateOf(snapshot, mask);
     const isFirst = type === "xstate.init";
@@ -64,38 +69,47 @@ function follow(actor: AnyActor, name: string, deps: RecorderDeps, ended: () => 
       time_ms: Number(runtime.clock.wallNs() / 1000n) / 1000,
       actor: known.id,
       event: triggerText(triggerOf(type, taken[0]?.source)),
-      data: presentable({ ...rest, actorId: undefined, input: undefined }, mask),
+      data: presentable({ ...rest, actorId: undefined, input: undefined, logic: undefined }, mask),
       from: isFirst ? "" : before.value,
       from_active: isFirst ? [] : before.active,
       transitions: taken.flatMap((transition) => transitionIds.get(transition) ?? []),
       ...state,
     });
     taken = [];
-    if (state.status !== "active") ended();
   };
-  const observe = (seen: InspectionEvent): void => {
-    // The promises that a machine invokes are in its system too.
-    if (seen.actorRef !== actor) return;
+  inspectorLog.addChart(chart);
+  inspectorLog.setActor(known);
+  if (isNew) step(first, { type: "xstate.init" });
+  return (seen) => {
+    // XState has no other way to learn which transitions were taken, so package.json pins its version.
     if (seen.type === "@xstate.microstep") taken.push(...seen._transitions);
     if (seen.type === "@xstate.snapshot" && isMachineSnapshot(seen.snapshot)) {
       step(seen.snapshot, seen.event);
     }
   };
-  return actor.system.inspect(observe).unsubscribe;
 }
 
 /** Records the runtime's statecharts, those that already run included, until it is stopped. */
 export function recordActors(deps: RecorderDeps): () => void {
-  const following = new Map<AnyActor, () => void>();
-  const stopWatching = deps.runtime.registry?.watch((actor, name) => {
-    following.set(
-      actor,
-      follow(actor, name, deps, () => following.delete(actor)),
-    );
+  const observers = new WeakMap<object, (event: InspectionEvent) => void>();
+  /** One subscription for each tree, by its root. */
+  const subscriptions = new Map<AnyActor, { unsubscribe(): void }>();
+  const observe = (seen: InspectionEvent): void => {
+    observers.get(seen.actorRef)?.(seen);
+    if (seen.type !== "@xstate.snapshot" || seen.snapshot.status === "active") return;
+    subscriptions.get(seen.actorRef as AnyActor)?.unsubscribe();
+    subscriptions.delete(seen.actorRef as AnyActor);
+  };
+  const systems = new WeakSet<object>();
+  const stopWatching = deps.runtime.registry?.watch((actor, path, isNew) => {
+    observers.set(actor, follow(actor, path, isNew, deps));
+    // A root is registered before its children.
+    if (!systems.has(actor.system)) subscriptions.set(actor, actor.system.inspect(observe));
+    systems.add(actor.system);
   });
   return () => {
     stopWatching?.();
-    for (const stop of following.values()) stop();
-    following.clear();
+    for (const subscription of subscriptions.values()) subscription.unsubscribe();
+    subscriptions.clear();
   };
 }

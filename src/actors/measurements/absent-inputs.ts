@@ -3,13 +3,12 @@ import type { Config } from "../../config/model.js";
 import { listenedInputs, suppliedTopics } from "../../config/references.js";
 import { isGlob, matchesTopic } from "../../record/topic.js";
 import { didYouMean } from "../../support/did-you-mean.js";
+import type { StageDeps } from "../bridge/stage.js";
 
 /** The inputs that were left to a recording, which turns out not to have them. */
-export function absentInputs(
-  config: Config,
-  recordings: ReadonlyMap<string, ReadonlySet<string>>,
-): Fault[] {
-  const recorded = [...recordings.values()].flatMap((topics) => [...topics]);
+export function absentInputs(config: Config, traits: StageDeps["traits"]): Fault[] {
+  const recordings = new Map([...traits].filter(([, { recorded }]) => recorded));
+  const recorded = [...recordings.values()].flatMap(({ topics }) => [...topics]);
   const expected = [...recordings.keys()].flatMap((id) => suppliedTopics(config, id));
   const sources = config.sources.filter(({ id }) => !recordings.has(id));
   const supplied = [...recorded, ...suppliedTopics({ ...config, sources })];

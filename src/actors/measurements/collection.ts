@@ -1,10 +1,11 @@
 import type { CollectorEntry, Config, SourceEntry } from "../../config/model.js";
 import type { SourceContext } from "../../plugins/api/source.js";
-import type { Feed } from "../bridge/feed.js";
+import type { Claim, RoutedChannel } from "../../record/routed.js";
+import { matchesTopic } from "../../record/topic.js";
+import type { Stage, StageBatch, StageDeps } from "../bridge/stage.js";
 import { ManagedNode } from "../managed-node.js";
-import type { Runtime } from "../runtime.js";
-import { runtimeAt } from "../spawn.js";
 import { type CollectorDeps, CollectorSource } from "./collector-source.js";
+import { Dispatcher } from "./dispatcher.js";
 import { type Enrichment, NO_ENRICHMENT, newEnrichment } from "./enrichment.js";
 import type { GraphOutlet } from "./graph-outlet.js";
 import { GroupRunner } from "./group-runner.js";
@@ -12,23 +13,22 @@ import { MeasurementRunner } from "./measurement-runner.js";
 import { Outbox } from "./outbox.js";
 import { LiveTimeline } from "./timeline.js";
 
-/** The Measurements and Groups of one engine, and what they share. */
-export class Collection {
+/** The stage of the Measurements and Groups. */
+export class Collection implements Stage {
   /** Each as a Source, after those that feed it. */
   readonly entries: readonly SourceEntry[];
   /** Of what they share, which must be up before any of them. */
   readonly lifecycle: ManagedNode;
   readonly #config: Config;
-  readonly #runtime: Runtime;
   readonly #deps: CollectorDeps;
   readonly #sources = new Map<string, CollectorSource>();
   #enrichment: Enrichment = NO_ENRICHMENT;
   #outlet: GraphOutlet | undefined;
 
-  constructor(config: Config, runtime: Runtime, feed: Feed) {
+  constructor({ config, runtime, traits }: Pick<StageDeps, "config" | "runtime" | "traits">) {
+    const dispatcher = new Dispatcher(config.collectors, traits);
     this.#config = config;
-    this.#runtime = runtime;
-    this.#deps = { feed, live: new LiveTimeline(runtime.clock) };
+    this.#deps = { dispatcher, live: new LiveTimeline(runtime.clock) };
     this.entries = config.collectors.map((entry): SourceEntry => {
       const create = (_: unknown, context: SourceContext): Promise<CollectorSource> =>
         this.#create(entry, context);
@@ -37,19 +37,33 @@ export class Collection {
     });
     const published = config.collectors.filter(({ settings }) => settings.publish_on_graph);
     const close = (): Promise<void> | undefined => this.#outlet?.close();
-    this.lifecycle = new ManagedNode(runtimeAt(runtime, "collection"), {
+    this.lifecycle = new ManagedNode("measurements", runtime, {
       configure: async () => {
+        dispatcher.reset();
         if (config.measurements.length > 0) this.#enrichment = await newEnrichment(config, runtime);
         if (published.length === 0) return;
         const { GraphOutlet } = await import("./graph-outlet.js");
-        this.#outlet = new GraphOutlet(published, config.ros, runtime);
+        this.#outlet = new GraphOutlet(published, config.ros, this.lifecycle.runtime);
       },
       cleanup: close,
       shutdown: close,
     });
   }
 
-  /** Resolves when each has passed on all that it makes of the Records so far. */
+  claim(_: string, { topic }: RoutedChannel): Claim | undefined {
+    const inputs = this.#config.collectors.flatMap((collector) => collector.inputs);
+    return inputs.some((input) => matchesTopic(input.topic, topic)) ? "seen" : undefined;
+  }
+
+  /** What is made of a recording's Records reaches the log before their position does. */
+  beforeAppend({ source, records }: StageBatch): Promise<void> | undefined {
+    return this.#deps.dispatcher.dispatch(source, records);
+  }
+
+  afterLastBatch(source: string): Promise<void> {
+    return this.#deps.dispatcher.end(source);
+  }
+
   async settled(): Promise<void> {
     for (const { id } of this.entries) await this.#sources.get(id)?.settled();
   }
@@ -57,7 +71,7 @@ export class Collection {
   async #create(entry: CollectorEntry, context: SourceContext): Promise<CollectorSource> {
     const config = this.#config;
     const outbox = new Outbox(entry.output, context, this.#outlet?.mirrorOf(entry));
-    const runtime = runtimeAt(this.#runtime, entry.id);
+    const { runtime } = this.lifecycle;
     const deps = { config, context, outbox, runtime, enrichment: this.#enrichment };
     const collector =
       entry.role === "group"

@@ -4,15 +4,15 @@ import type { Source, SourceBatch } from "../../plugins/api/source.js";
 import { type RoutedRecord, weightOf } from "../../record/routed.js";
 import { BoundedQueue } from "../../support/bounded-queue.js";
 import { Notifier } from "../../support/notifier.js";
-import type { Feed, Round } from "../bridge/feed.js";
 import type { Collector } from "./collector.js";
+import type { Dispatcher, Round } from "./dispatcher.js";
 import { type Outbox, QUEUE_MAX } from "./outbox.js";
 import { RecordedTimeline } from "./recorded-timeline.js";
 import type { Timeline } from "./timeline.js";
 import { topicTest } from "./topic-test.js";
 
 export interface CollectorDeps {
-  readonly feed: Feed;
+  readonly dispatcher: Dispatcher;
   readonly live: Timeline;
 }
 
@@ -59,13 +59,13 @@ export class CollectorSource implements Source {
   }
 
   open(): void {
-    const { feed, live } = this.#deps;
-    const recordings = feed.recordingsOf(this.#entry.id);
+    const { dispatcher, live } = this.#deps;
+    const recordings = dispatcher.recordingsOf(this.#entry.id);
     this.#isOpen = true;
     if (this.#entry.inputs.length > 0) {
-      feed.listen(this.#entry.id, {
+      dispatcher.listen(this.#entry.id, {
         recordings,
-        hear: (records) => this.#hear(records),
+        onRecords: (records) => this.#enqueue(records),
         replay: (round) => this.#replay(round),
       });
     }
@@ -97,7 +97,7 @@ export class CollectorSource implements Source {
     return this.#outbox.counts();
   }
 
-  /** Resolves when what it has heard so far has been dealt with and handed over. */
+  /** Resolves when the Records so far have been processed, and the results handed to the Bridge. */
   async settled(): Promise<void> {
     await this.#receiving;
     await this.#emptied();
@@ -106,7 +106,7 @@ export class CollectorSource implements Source {
   async disconnect(): Promise<void> {
     if (!this.#isOpen) return;
     this.#isOpen = false;
-    this.#deps.feed.leave(this.#entry.id);
+    this.#deps.dispatcher.leave(this.#entry.id);
     this.#handedOver.notify();
     await this.#receiving;
     if (!this.#recorded) await this.#collector.stop();
@@ -119,7 +119,7 @@ export class CollectorSource implements Source {
     await this.#collector.close?.();
   }
 
-  #hear(records: readonly RoutedRecord[]): void {
+  #enqueue(records: readonly RoutedRecord[]): void {
     for (const record of records) {
       if (!this.#listensTo(record.channel.topic)) continue;
       if (!this.#inbox.offer(record, weightOf(record))) this.#outbox.overflow();

@@ -71,7 +71,7 @@ export class IncidentBuffer {
       cooldownMs: keys.cooldown_sec * 1000,
     };
     const deps = { ...runtime, clock: this.#clock };
-    this.#actor = spawn(incidentMachine, { name: "incident", input }, deps).start();
+    this.#actor = spawn(incidentMachine, { name: "incident", input, detached: true }, deps).actor;
   }
 
   /** Throws `BadRecordError` for a value that cannot be stored. */

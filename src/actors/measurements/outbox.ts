@@ -4,7 +4,7 @@ import { weightOf } from "../../record/routed.js";
 import { BoundedQueue, type QueueLimits } from "../../support/bounded-queue.js";
 import { messageOf } from "../../support/errors.js";
 import { LogLimiter } from "../../support/log-limiter.js";
-import { ValuePacker } from "../bridge/values.js";
+import { ValuePacker } from "../bridge/check.js";
 
 /** What can wait to go into a Measurement or a Group, and as much to come out of it. */
 export const QUEUE_MAX: QueueLimits = { items: 65_536, bytes: 32 * 1024 * 1024 };

@@ -65,9 +65,8 @@ export class SupervisedProcess {
       supervisionMachine,
       { name: `supervision of ${name}`, input },
       runtime,
-    );
+    ).actor;
     this.ended = toPromise(this.#actor);
-    this.#actor.start();
   }
 
   /** SIGTERM now, and SIGKILL soon after the deadline. */

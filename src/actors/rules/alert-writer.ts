@@ -1,9 +1,9 @@
 import type { AlertChange, FleetStore } from "../../storage/alerts/types.js";
+import { within } from "../../support/deadline.js";
 import { ConfigError } from "../../support/errors.js";
 import { Mutex } from "../../support/mutex.js";
 import { OutageLog } from "../../support/outage-log.js";
 import { retry } from "../../support/retry.js";
-import { within } from "../connection.js";
 import type { Runtime } from "../runtime.js";
 
 /** A transaction holds up the process, or a lock, for as long as it takes. */

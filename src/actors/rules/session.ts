@@ -1,9 +1,7 @@
 import type { RuleEngineSettings } from "../../config/rule-engine.js";
-import type { SourceBatch } from "../../plugins/api/source.js";
-import type { RoutedRecord } from "../../record/routed.js";
 import type { FleetStore } from "../../storage/alerts/types.js";
 import { sleep } from "../../support/clock.js";
-import type { ServiceDeps } from "../bridge/service.js";
+import type { StageBatch, StageDeps } from "../bridge/stage.js";
 import { AlertPublisher } from "./alert-publisher.js";
 import { AlertWriter } from "./alert-writer.js";
 import { RuleChannels } from "./channels.js";
@@ -27,8 +25,7 @@ export class RuleSession {
   readonly writer: AlertWriter;
   readonly publisher: AlertPublisher;
   readonly barrier: ReplayBarrier;
-  readonly traits: Map<string, RuleInput["traits"]> = new Map();
-  readonly #deps: ServiceDeps;
+  readonly #deps: StageDeps;
   readonly #settings: RuleEngineSettings;
   readonly #registry: RobotRegistry;
   readonly #faults: Faults;
@@ -44,7 +41,7 @@ export class RuleSession {
   readonly #live = new Set<string>();
   readonly #waiting = new Set<string>();
 
-  constructor(deps: ServiceDeps, settings: RuleEngineSettings, store: FleetStore) {
+  constructor(deps: StageDeps, settings: RuleEngineSettings, store: FleetStore) {
     const { config, runtime, deadline } = deps;
     const { clock } = runtime;
     const faults = new Faults(runtime);
@@ -71,16 +68,12 @@ export class RuleSession {
     this.#heartbeats = new Heartbeats(settings.robots, clock);
   }
 
-  see(
-    source: string,
-    records: readonly RoutedRecord[],
-    given?: SourceBatch,
-  ): Promise<void> | undefined {
+  evaluate({ source, records, given, afterAppend }: StageBatch): Promise<void> | undefined {
     const { rule_sources, heartbeat_sources } = this.#settings;
     const isJudged = rule_sources?.includes(source) ?? true;
     const isRegistered = heartbeat_sources?.includes(source) ?? true;
-    const traits = this.traits.get(source) ?? {};
-    const { readings: handed, partition } = given ?? {};
+    const traits: RuleInput["traits"] = this.#deps.traits.get(source) ?? {};
+    const { readings: handed, partition } = given;
     const isDecoded = !handed && (isJudged || isRegistered);
     const decoded = isDecoded ? this.#channels.readingsOf(records) : undefined;
     const readings = handed ?? decoded;
@@ -90,13 +83,14 @@ export class RuleSession {
       this.#heartbeats.note(readings, isLive, isJudged ? undefined : this.#faults);
     }
     if (readings && isJudged && isLive) this.#live.add(source);
+    afterAppend(({ resumed }) => {
+      this.barrier.passed(records);
+      if (!this.#live.has(source)) return;
+      this.#waiting.add(source);
+      void resumed.then(() => this.#waiting.delete(source));
+    });
     const batch = { source, traits, records, ...(isJudged && { decoded, handed, partition }) };
     return this.#evaluator.concerns(batch) ? this.#hold(batch) : undefined;
-  }
-
-  heldBack(source: string, isHeld: boolean): void {
-    if (isHeld && this.#live.has(source)) this.#waiting.add(source);
-    else this.#waiting.delete(source);
   }
 
   activate(): void {
@@ -106,7 +100,7 @@ export class RuleSession {
       ({ id }) => rule_sources?.includes(id) ?? true,
     );
     const kinds = feeding.map(({ id }) => {
-      const { recorded, partitioned } = this.traits.get(id) ?? {};
+      const { recorded, partitioned } = this.#deps.traits.get(id) ?? {};
       return partitioned ? "partitioned" : recorded ? "recorded" : "live";
     });
     if (rule_sources?.length !== 0) this.#timelines.begin(kinds);

@@ -22,7 +22,7 @@ export class AlertActors {
       if (status === "resolved" || this.#actors.has(id) || this.#actors.size >= ACTORS_MAX)
         continue;
       const name = `${robot_id} ${alert_type} #${id}`.replaceAll("/", "∕");
-      this.#actors.set(id, spawn(alertMachine, { name }, this.#runtime).start());
+      this.#actors.set(id, spawn(alertMachine, { name }, this.#runtime).actor);
     }
     for (const [id, actor] of this.#actors) {
       const alert = byId.get(id);

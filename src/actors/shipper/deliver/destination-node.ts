@@ -13,7 +13,6 @@ import { OutageLog } from "../../../support/outage-log.js";
 import { Connection } from "../../connection.js";
 import { ManagedNode } from "../../managed-node.js";
 import type { Runtime } from "../../runtime.js";
-import { runtimeAt } from "../../spawn.js";
 import type { DiskQuota } from "../commit/disk-quota.js";
 import { BatchPolicy } from "./batch-policy.js";
 import { createDestination } from "./create-destination.js";
@@ -57,25 +56,30 @@ export class DestinationNode {
   ) {
     this.state = state;
     this.#deps = deps;
-    this.#runtime = runtimeAt(runtime, `shipper/${entry.id}`, { destination: entry.id });
-    this.#outage = new OutageLog(this.#runtime.log, runtime.clock, "deliver");
-    this.lifecycle = new ManagedNode(this.#runtime, {
-      configure: async () => {
-        this.#destination = await createDestination(entry, deps, this.#runtime, {
-          ageMs: () => deps.writer.folder.moment().ageMs,
-          reportExpired: (count) => {
-            state.expired += count;
-            deps.changed();
-          },
-        });
+    const log = runtime.log.child({ destination: entry.id });
+    this.#outage = new OutageLog(log, runtime.clock, "deliver");
+    this.lifecycle = new ManagedNode(
+      entry.id,
+      { ...runtime, log },
+      {
+        configure: async () => {
+          this.#destination = await createDestination(entry, deps, this.#runtime, {
+            ageMs: () => deps.writer.folder.moment().ageMs,
+            reportExpired: (count) => {
+              state.expired += count;
+              deps.changed();
+            },
+          });
+        },
+        activate: () => this.#activate(entry, this.#destination as Destination),
+        deactivate: async () => {
+          this.#phase = "finishing";
+          this.drain();
+          await this.#connection?.ended;
+        },
       },
-      activate: () => this.#activate(entry, this.#destination as Destination),
-      deactivate: async () => {
-        this.#phase = "finishing";
-        this.drain();
-        await this.#connection?.ended;
-      },
-    });
+    );
+    this.#runtime = this.lifecycle.runtime;
   }
 
   /** Whether to wait for it will make room in the log. */
@@ -118,7 +122,7 @@ export class DestinationNode {
     const packing = { key: state.key, destination, isBuiltIn, shape, datasets };
     const parts = { ...packing, writer, state, policy, losses, deadline, progressed: changed };
     this.#phase = "running";
-    this.#connection = new Connection(this.#runtime, {
+    this.#connection = new Connection("connection", this.#runtime, {
       connect: () => this.#timed(() => destination.connect?.(deadline)),
       work: () => this.#work(parts),
       disconnect: () => {

@@ -6,11 +6,11 @@ import type { JsonValue, Schema } from "../../../record/record.js";
 import type { RoutedBatch } from "../../../record/routed.js";
 import type { HoldState, LogMark } from "../../../storage/ledger/holds.js";
 import { sleep } from "../../../support/clock.js";
+import { within } from "../../../support/deadline.js";
 import { ConfigError, messageOf } from "../../../support/errors.js";
 import { Notifier } from "../../../support/notifier.js";
 import type { OutageLog } from "../../../support/outage-log.js";
-import { Connection, within } from "../../connection.js";
-import { runtimeAt } from "../../spawn.js";
+import { Connection } from "../../connection.js";
 import { readStatus } from "../commands.js";
 import type { BridgeRequest, ShipperDeps, Shipping } from "../port.js";
 import { LINK_SOCKET, LINK_VERSION, packAppend, type ShipperCall } from "./protocol.js";
@@ -56,7 +56,7 @@ export class RemoteShipper implements Shipping {
     this.#deps = deps;
     this.epoch = deps.runtime.random.epoch();
     deps.deadline.addEventListener("abort", () => this.#giveUp());
-    this.#connection = new Connection(runtimeAt(deps.runtime, "link"), {
+    this.#connection = new Connection("link", deps.runtime, {
       connect: () =>
         this.#attach().catch((error) => {
           if (error instanceof ConfigError) deps.failed(error);

@@ -1,11 +1,12 @@
 import type { Config } from "../../../config/model.js";
 import { listenIn } from "../../../protocols/local/folder-socket.js";
 import { RpcChannel } from "../../../protocols/local/rpc.js";
-import { within } from "../../connection.js";
+import { within } from "../../../support/deadline.js";
 import type { Runtime } from "../../runtime.js";
 import { StopDeadline } from "../../stop-deadline.js";
+import { ShipperActor } from "../actor.js";
 import { hostShipper } from "../host.js";
-import type { BridgeRequest, Readiness } from "../port.js";
+import type { BridgeRequest, Readiness, ShipperDeps } from "../port.js";
 import { LINK_SOCKET } from "./protocol.js";
 import { type BridgeLink, ShipperServer } from "./server.js";
 
@@ -35,9 +36,8 @@ export async function startStandalone(
   const deadline = new StopDeadline(runtime, config.shutdown_timeout);
   let service: ShipperServer | undefined;
   let refusal: string | undefined;
-  const host = await hostShipper({
+  const deps: Omit<ShipperDeps, "runtime"> = {
     config,
-    runtime,
     deadline: deadline.signal,
     async askBridge(request): Promise<unknown> {
       if (service?.link?.open) return askOver(service.link, request);
@@ -48,14 +48,16 @@ export async function startStandalone(
       refusal = cause;
     },
     failed: () => undefined,
-  });
+  };
+  const actor = new ShipperActor(runtime, (own) => hostShipper({ ...deps, runtime: own }));
+  const host = await actor.opened();
   const bridge = new ShipperServer(host.shipper, config, parentEpoch);
   const listener = await listenIn(config.shipper.data_dir, LINK_SOCKET, (socket) => {
     const link: BridgeLink = new RpcChannel(socket, async (call) =>
       call.method === "beat" ? refusal : bridge.handle(link, call),
     );
   }).catch(async (error) => {
-    await host.stop();
+    await actor.stop();
     throw error;
   });
   service = bridge;
@@ -63,6 +65,6 @@ export async function startStandalone(
     deadline.begin();
     // The Bridge keeps what it has no answer for, and sends it to the next Shipper.
     await listener.close();
-    await host.stop().finally(() => deadline.end());
+    await actor.stop().finally(() => deadline.end());
   };
 }

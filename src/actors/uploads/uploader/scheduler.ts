@@ -118,15 +118,15 @@ export class Scheduler {
     const job = new Job(name, this.#deps, this.#slots);
     job.shedFor = shedFor;
     const input = { steps: job.steps, backoff: plan.retry, random: runtime.random.fraction };
-    const actor = spawn(
+    const { actor } = spawn(
       uploadIntentMachine,
-      { name: `intent/${readName(name).key}`, input },
+      { name: `intent ${readName(name).key}`, input },
       runtime,
     );
     const live = { job, actor };
     this.#live.set(name, live);
     actor.subscribe((snapshot) => this.#moved(name, live, snapshot));
-    actor.start();
+    this.#moved(name, live, actor.getSnapshot());
   }
 
   #moved(name: string, { job, actor }: Live, now: SnapshotFrom<typeof uploadIntentMachine>): void {

@@ -7,8 +7,6 @@ import { type ActorAt, nameOf } from "./history.js";
 
 /** A fleet can have a machine for each robot. Beyond this many, the search finds them. */
 const SHOWN_MAX = 400;
-/** The one top branch that is no process: an Alert's state is in the store. */
-const ALERTS_BRANCH = "alerts";
 
 interface Branching {
   readonly actors: readonly ActorAt[];
@@ -33,30 +31,33 @@ function Leaf({ actor, chosen }: { actor: ActorAt; chosen: boolean }): JSX.Eleme
   );
 }
 
+/** A branch without an actor of its own is a process, or an actor that the search has left out. */
 function Branches({ actors, depth, chosen }: Branching): JSX.Element {
-  const leaves = actors.filter(({ path }) => path.length <= depth + 1);
   const groups = new Map<string, ActorAt[]>();
   for (const actor of actors) {
     const name = actor.path[depth] ?? "";
-    if (actor.path.length > depth + 1) groups.set(name, [...(groups.get(name) ?? []), actor]);
+    groups.set(name, [...(groups.get(name) ?? []), actor]);
   }
   return (
     <ul>
-      {leaves.map((actor) => (
-        <li key={actor.id}>
-          <Leaf actor={actor} chosen={actor.id === chosen} />
-        </li>
-      ))}
-      {[...groups].map(([name, inner]) => (
-        <li key={`/${name}`}>
-          <details open>
-            <summary class="clip">
-              {name} {depth === 0 && name !== ALERTS_BRANCH && <span class="muted">process</span>}
-            </summary>
-            <Branches actors={inner} depth={depth + 1} chosen={chosen} />
-          </details>
-        </li>
-      ))}
+      {[...groups].map(([name, group]) => {
+        const own = group.find(({ path }) => path.length === depth + 1);
+        const children = group.filter((actor) => actor.path.length > depth + 1);
+        const row = own ? (
+          <Leaf actor={own} chosen={own.id === chosen} />
+        ) : (
+          <span class="clip">{name}</span>
+        );
+        if (children.length === 0) return <li key={name}>{row}</li>;
+        return (
+          <li key={name}>
+            <details open>
+              <summary>{row}</summary>
+              <Branches actors={children} depth={depth + 1} chosen={chosen} />
+            </details>
+          </li>
+        );
+      })}
     </ul>
   );
 }

@@ -16,13 +16,12 @@ import { messageOf } from "../../support/errors.js";
 import { LogLimiter } from "../../support/log-limiter.js";
 import { OutageLog } from "../../support/outage-log.js";
 import { retry } from "../../support/retry.js";
-import type { BridgeService, ServiceDeps } from "../bridge/service.js";
+import type { Stage, StageBatch, StageDeps } from "../bridge/stage.js";
 import { ManagedNode } from "../managed-node.js";
 import { type CustomKey, customKeysOf } from "../measurements/enrichment.js";
 import { superviseOwnChild } from "../processes/own-child.js";
 import type { SupervisedProcess } from "../processes/supervised.js";
 import type { Runtime } from "../runtime.js";
-import { runtimeAt } from "../spawn.js";
 import { intentOf } from "./intents.js";
 import { destinationsListing, type FilesPlan, planOf } from "./plan.js";
 import { readmit } from "./readmission.js";
@@ -43,11 +42,11 @@ function dataOf({ channel, payload }: RoutedRecord): unknown {
   return isWrapped ? parseJson((data as StringStamped).data) : data;
 }
 
-/** The Bridge's part in Files: it queues intents, runs the Uploader, and takes in its status. */
-export class FilesService implements BridgeService {
+/** The stage of the Files: it queues intents, runs the Uploader, and takes in its status. */
+export class Uploads implements Stage {
   readonly lifecycle: ManagedNode;
   readonly entries: readonly SourceEntry[];
-  readonly #deps: ServiceDeps;
+  readonly #deps: StageDeps;
   readonly #runtime: Runtime;
   readonly #plan: FilesPlan;
   readonly #queue: IntentQueue;
@@ -57,8 +56,8 @@ export class FilesService implements BridgeService {
   #customKeys: readonly CustomKey[] = [];
   #uploader: SupervisedProcess | undefined;
 
-  constructor(deps: ServiceDeps) {
-    const runtime = runtimeAt(deps.runtime, "files");
+  constructor(deps: StageDeps) {
+    const { runtime } = deps;
     const plan = planOf(deps.config, deps.config.files as FileSettings);
     this.#deps = deps;
     this.#runtime = runtime;
@@ -72,7 +71,7 @@ export class FilesService implements BridgeService {
       create: (_, context) => createStatusSource(plan.dataDir, runtime.disk, context),
     };
     this.entries = [{ id: UPLOADER_SOURCE, path: ["uploader"], definition, config: undefined }];
-    this.lifecycle = new ManagedNode(runtime, {
+    this.lifecycle = new ManagedNode("files", runtime, {
       configure: async () => {
         this.#customKeys = await customKeysOf(deps.config, runtime);
         await this.#queue.open();
@@ -87,12 +86,14 @@ export class FilesService implements BridgeService {
     return destinationsListing(this.#plan, topic).length > 0 ? "seen" : undefined;
   }
 
-  see(source: string, records: readonly RoutedRecord[]): Promise<void> | undefined {
+  beforeAppend({ source, records }: StageBatch): Promise<void> | undefined {
     const naming = records.filter(
       (record) => this.#listing(record.channel).length > 0 && mayNameFiles(record),
     );
     return naming.length > 0 ? this.#enqueue(source, naming) : undefined;
   }
+
+  afterLastBatch(): void {}
 
   /** An Uploader that the engine does not run may never come, so it is not waited for. */
   async settled(stopped: AbortSignal): Promise<void> {
@@ -176,7 +177,7 @@ export class FilesService implements BridgeService {
           return false;
         },
       },
-      this.#runtime,
+      this.lifecycle.runtime,
     );
   }
 }

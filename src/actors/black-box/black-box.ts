@@ -1,30 +1,25 @@
 import type { CaptureEntry } from "../../config/captures.js";
 import type { SourceEntry } from "../../config/model.js";
-import type { Source, SourceBatch } from "../../plugins/api/source.js";
+import type { Source } from "../../plugins/api/source.js";
 import { ALERTS_TOPIC } from "../../record/alert.js";
-import { CAPTURES_SOURCE, CAPTURES_TOPIC } from "../../record/capture.js";
+import { CAPTURES_SOURCE, CAPTURES_TOPIC, type TriggeredCapture } from "../../record/capture.js";
 import type { Channel } from "../../record/record.js";
-import type { Claim, RoutedRecord } from "../../record/routed.js";
+import type { Claim } from "../../record/routed.js";
 import { matchesTopic } from "../../record/topic.js";
-import type { BridgeService, ServiceDeps, SourceTraits } from "../bridge/service.js";
+import type { Stage, StageBatch, StageDeps } from "../bridge/stage.js";
 import { ManagedNode } from "../managed-node.js";
-import { runtimeAt } from "../spawn.js";
 import { triggerByCommand } from "./command.js";
 import { Recorder } from "./recorder.js";
 import { CaptureReports } from "./reports.js";
 
-/** Keeps the captures' topics, and writes the window around each trigger as an MCAP File. */
-export class BlackBox implements BridgeService {
+/** The stage that keeps the captures' topics, and writes the window around each trigger as an MCAP File. */
+export class BlackBox implements Stage {
   readonly lifecycle: ManagedNode;
   readonly entries: readonly SourceEntry[];
-  readonly answers: BridgeService["answers"] = {
-    capture: async (request: unknown) => triggerByCommand(this.#running(), request),
-  };
-  readonly #deps: ServiceDeps;
+  readonly #deps: StageDeps;
   #recorder: Recorder | undefined;
 
-  constructor(given: ServiceDeps) {
-    const deps = { ...given, runtime: runtimeAt(given.runtime, "black-box") };
+  constructor(deps: StageDeps) {
     const reports = new CaptureReports();
     const close = async (): Promise<void> => {
       const recorder = this.#recorder;
@@ -32,12 +27,13 @@ export class BlackBox implements BridgeService {
       await recorder?.close();
     };
     this.#deps = deps;
-    this.lifecycle = new ManagedNode(deps.runtime, {
+    this.lifecycle = new ManagedNode("black-box", deps.runtime, {
       configure: async () => {
-        this.#recorder = await Recorder.open(deps, reports);
+        this.#recorder = await Recorder.open({ ...deps, runtime: this.lifecycle.runtime }, reports);
         this.#warnIfNotUploaded();
       },
       activate: () => {
+        this.#running().findRecordings();
         for (const capture of this.#running().captures) capture.resume();
         this.#running().review();
       },
@@ -62,30 +58,17 @@ export class BlackBox implements BridgeService {
     return isLatched || entries.some(isRead) ? "seen" : undefined;
   }
 
-  see(
-    source: string,
-    records: readonly RoutedRecord[],
-    given?: SourceBatch,
-  ): Promise<void> | undefined {
-    if (source === CAPTURES_SOURCE) return undefined;
-    this.#recorder?.noteLosses(source, records, given);
-    return records.length > 0 ? this.#recorder?.see(source, records) : undefined;
+  beforeAppend(batch: StageBatch): Promise<void> | undefined {
+    return batch.source === CAPTURES_SOURCE ? undefined : this.#recorder?.beforeAppend(batch);
   }
 
-  heldBack(source: string, isHeld: boolean): void {
-    this.#recorder?.heldBack(source, isHeld);
+  afterLastBatch(source: string): void {
+    this.#recorder?.afterLastBatch(source);
   }
 
-  passed(records: readonly RoutedRecord[], stored: Promise<boolean>): void {
-    this.#recorder?.passed(records, stored);
-  }
-
-  configured(source: string, { recorded, topics }: SourceTraits): void {
-    if (recorded) this.#recorder?.recording(source, topics);
-  }
-
-  ended(source: string): void {
-    this.#recorder?.ended(source);
+  /** For `engine.capture()` and the `capture` command. It checks the request. */
+  async capture(request: unknown): Promise<TriggeredCapture[] | string> {
+    return triggerByCommand(this.#running(), request);
   }
 
   async settled(stopped: AbortSignal): Promise<void> {

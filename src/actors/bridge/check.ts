@@ -1,17 +1,28 @@
+/** Checks what a Source yields, and turns values into bytes. A bad Record costs no other. */
 import { packValue } from "../../formats/msgpack/index.js";
-import type { NewRecord } from "../../plugins/api/source.js";
+import type { DeadRecord, NewRecord, SourceBatch } from "../../plugins/api/source.js";
 import { type Channel, type RawRecord, RECORD_BYTES_MAX } from "../../record/record.js";
 import { topicFault } from "../../record/topic.js";
 import type { Clock } from "../../support/clock.js";
-import { BadRecordError } from "../../support/errors.js";
+import { BadRecordError, messageOf } from "../../support/errors.js";
 
 /** Topics and attribute names are the user's to choose, so the cache starts afresh at this size. */
 const CHANNELS_MAX = 4096;
 
 const ATTRIBUTE_CHARACTERS_MAX: number = 64 * 1024;
 
+/** So much of an invalid Record is kept in its dead letter. */
+const INVALID_BYTES_MAX: number = 1024 * 1024;
+
+export interface CheckedBatch extends Pick<SourceBatch, "positions"> {
+  readonly given: SourceBatch;
+  readonly records: readonly RawRecord[];
+  /** Those that the Source has parked, and those that are `invalid`. */
+  readonly dead: readonly DeadRecord[];
+}
+
 /** Why the log cannot take the Record, or undefined when it can. */
-export function recordFault({ channel, time, payload, serial }: RawRecord): string | undefined {
+function recordFault({ channel, time, payload, serial }: RawRecord): string | undefined {
   if (typeof time !== "bigint" || BigInt.asIntN(64, time) !== time) {
     return "a time is nanoseconds since 1970, as a bigint that fits 64 bits";
   }
@@ -34,6 +45,16 @@ export class ValuePacker {
 
   constructor(clock: Clock) {
     this.#clock = clock;
+  }
+
+  /** What can be kept of a Record that the log cannot take. */
+  invalid(given: Partial<NewRecord & RawRecord> | undefined, error: unknown): DeadRecord {
+    const topic = String(given?.channel?.topic ?? given?.topic).slice(0, 1024);
+    const bytes = given?.payload instanceof Uint8Array ? given.payload : new Uint8Array();
+    const channel = { topic, encoding: "unknown" };
+    const payload = bytes.slice(0, INVALID_BYTES_MAX);
+    const record = { channel, time: this.#clock.wallNs(), payload };
+    return { record, cause: "invalid", reason: messageOf(error) };
   }
 
   /** Throws `BadRecordError`. */
@@ -78,4 +99,39 @@ export class ValuePacker {
     }
     return channel;
   }
+}
+
+function checkRecord(given: NewRecord | RawRecord, packer: ValuePacker): RawRecord {
+  if (!("channel" in given)) return packer.pack(given);
+  const fault = recordFault(given);
+  if (fault) throw new BadRecordError(fault);
+  return given;
+}
+
+/** Throws when the batch's own counts or positions are wrong, which fails the Source. */
+export function checkBatch(given: SourceBatch, packer: ValuePacker): CheckedBatch {
+  const { filtered, overflow = 0, gaps = 0, faults } = given;
+  const counts = [overflow, gaps, ...Object.values(filtered ?? {}), ...Object.values(faults ?? {})];
+  if (!counts.every((count) => Number.isSafeInteger(count) && count >= 0)) {
+    throw new TypeError("a batch's counts are whole numbers, from 0");
+  }
+  // The copy cannot change while it waits, and is known to be JSON.
+  const positions = given.positions && JSON.parse(JSON.stringify(given.positions));
+  const records: RawRecord[] = [];
+  const dead: DeadRecord[] = [];
+  for (const record of given.records) {
+    try {
+      records.push(checkRecord(record, packer));
+    } catch (error) {
+      dead.push(packer.invalid(record, error));
+    }
+  }
+  for (const letter of given.dead ?? []) {
+    try {
+      dead.push({ ...letter, record: checkRecord(letter.record, packer) });
+    } catch (error) {
+      dead.push(packer.invalid(letter.record, error));
+    }
+  }
+  return { given, records, dead, positions };
 }

@@ -1,0 +1,214 @@
+/** The path of every Record from its Source to the log. `run` shows all of it. */
+import {
+  identity,
+  type MonoTypeOperatorFunction,
+  map,
+  type Observable,
+  type Observer,
+  tap,
+} from "rxjs";
+import type { SourceBatch } from "../../plugins/api/source.js";
+import { applyChanges } from "../../record/changes.js";
+import { countsOf, plus } from "../../record/counts.js";
+import type { SourceCounts } from "../../record/ledger.js";
+import type { JsonValue } from "../../record/record.js";
+import {
+  forEachStretch,
+  isLogged,
+  type ParkedRecord,
+  type RoutedBatch,
+  type RoutedRecord,
+  weightOf,
+} from "../../record/routed.js";
+import { type Credit, inFlight, readWithCredits, waitFor } from "../../streams/backpressure.js";
+import { LogLimiter } from "../../support/log-limiter.js";
+import { type CheckedBatch, checkBatch, ValuePacker } from "./check.js";
+import { Router, type RouterDeps } from "./router.js";
+import type { Appended, Stage, StageBatch, StageDeps } from "./stage.js";
+
+/** What even an empty batch costs while it waits, so that credits bound those too. */
+const BATCH_OVERHEAD_BYTES = 512;
+
+const REFUSED: Appended = { stored: Promise.resolve(false), resumed: Promise.resolve() };
+
+export interface PipelineDeps extends StageDeps, RouterDeps {
+  /** Gets every Record as it comes in, for `engine.records()` and the console. */
+  readonly observer: Pick<Observer<readonly RoutedRecord[]>, "next">;
+}
+
+/** Batches that are committed in order. */
+export interface Stream {
+  readonly name: string;
+  readonly batches: AsyncIterable<SourceBatch>;
+  /** How far the stream may be ahead of the disk. */
+  readonly windowBytes: number;
+  /** The Source can go on from its positions after a crash. */
+  readonly resumes?: boolean;
+  /** The Source cannot wait. */
+  readonly live?: boolean;
+}
+
+type Losses = Pick<SourceBatch, "filtered" | "overflow" | "gaps" | "faults">;
+
+interface Batch extends StageBatch, Pick<RoutedBatch, "parked" | "positions"> {
+  readonly credit: Credit;
+  readonly callbacks: ((appended: Appended) => void)[];
+}
+
+export interface Committed {
+  readonly batch: Batch;
+  /** False when the Records were given up for lack of space. */
+  readonly isStored: boolean;
+}
+
+/** The part of a batch that goes into the log, with the change to its Source's counts. */
+function contentOf(
+  all: readonly RoutedRecord[],
+  parked: readonly ParkedRecord[],
+  { filtered, overflow, gaps, faults }: Losses,
+): Pick<RoutedBatch, "records" | "parked" | "counts" | "bytes"> {
+  const records = all.filter(({ channel }) => isLogged(channel));
+  let bytes = BATCH_OVERHEAD_BYTES;
+  let unrouted = 0;
+  for (const { channel } of all) if (!channel.claim && channel.routes.length === 0) unrouted++;
+  for (const record of records) bytes += weightOf(record);
+  for (const { record } of parked) bytes += weightOf(record);
+  // Most batches have no losses, and each of these counts is added up several times on its way.
+  const counts = {
+    accepted: all.length - unrouted,
+    filtered: unrouted > 0 || filtered ? plus(filtered ?? {}, { unrouted }) : undefined,
+    dead: parked.length > 0 ? countsOf(parked.map((letter) => letter.cause)) : undefined,
+    overflow,
+    gaps,
+    ...(faults && { faults }),
+  };
+  return { records, parked, counts, bytes };
+}
+
+/** A batch waits for the stage. If the stage refuses it, the stages before learn of that. */
+function through(stage: Stage | undefined): MonoTypeOperatorFunction<Batch> {
+  if (!stage) return identity;
+  return waitFor((batch) =>
+    stage.beforeAppend(batch)?.catch((error) => {
+      for (const callback of batch.callbacks) callback(REFUSED);
+      throw error;
+    }),
+  );
+}
+
+/** One Source's pipeline. It outlives the Source's connections. */
+export class BridgePipeline {
+  readonly router: Router;
+  readonly packer: ValuePacker;
+  /** The Source's positions, with those of the batches that are not yet on disk. */
+  positions = new Map<string, JsonValue>();
+  readonly #source: string;
+  readonly #deps: PipelineDeps;
+  readonly #warnings: LogLimiter;
+  readonly #uncommitted = new Set<RoutedBatch>();
+  #lastStored: Promise<boolean> | undefined;
+  /** The `delivered` callbacks that wait, oldest first, and the Destinations that they wait for. */
+  readonly #undelivered: (() => void)[] = [];
+  readonly #awaitedKeys = new Set<string>();
+
+  constructor(source: string, deps: PipelineDeps) {
+    const { clock, random, log } = deps.runtime;
+    this.router = new Router(source, random.epoch(), deps);
+    this.packer = new ValuePacker(clock);
+    this.#source = source;
+    this.#deps = deps;
+    this.#warnings = new LogLimiter(log, clock);
+  }
+
+  /** One batch at a time is in the stages. Those that wait for their fsync are bounded by credits. */
+  run(stream: Stream): Observable<Committed> {
+    const { stages, observer } = this.#deps;
+    return readWithCredits(stream.batches, stream.windowBytes).pipe(
+      map(({ item, credit }) => ({ ...checkBatch(item, this.packer), credit })),
+      map((checked) => this.#route(checked, stream)),
+      tap(({ records }) => observer.next(records)),
+      through(stages.measurements),
+      through(stages.rules),
+      through(stages.blackBox),
+      through(stages.uploads),
+      inFlight((batch) => this.#append(batch, stream)),
+      tap((committed) => this.#acknowledge(committed)),
+    );
+  }
+
+  /** The Source has given its last Record, or has failed for good. */
+  async end(): Promise<void> {
+    for (const stage of Object.values(this.#deps.stages)) await stage.afterLastBatch(this.#source);
+  }
+
+  /** Commits losses that no batch will carry. */
+  async count(stream: string, losses: Losses): Promise<void> {
+    const names = { source: this.#source, stream, repeatable: false };
+    this.#lastStored = this.#deps.shipper.append({ ...contentOf([], [], losses), ...names });
+    await this.committed();
+  }
+
+  /** Resolves when all that has been appended so far is on disk. */
+  async committed(): Promise<void> {
+    this.#deps.shipper.flush();
+    await this.#lastStored;
+  }
+
+  /** The counts of the batches that wait for their commit. */
+  uncommitted(): Partial<SourceCounts>[] {
+    return Array.from(this.#uncommitted, ({ counts }) => counts);
+  }
+
+  #route(checked: CheckedBatch & { credit: Credit }, { live = false }: Stream): Batch {
+    const { given, positions, credit } = checked;
+    const { records, parked } = this.router.routeBatch(checked);
+    for (const { record, cause, reason } of parked) {
+      if (cause !== "invalid") continue;
+      this.#warnings.warn({ topic: record.channel.topic, cause }, `parked: ${reason}`);
+    }
+    const callbacks: Batch["callbacks"] = [];
+    const afterAppend: Batch["afterAppend"] = (callback) => void callbacks.push(callback);
+    const source = this.#source;
+    return { source, given, live, records, parked, positions, credit, callbacks, afterAppend };
+  }
+
+  async #append(batch: Batch, { name, resumes }: Stream): Promise<Committed> {
+    const { shipper } = this.#deps;
+    const { source, given, positions, live, credit } = batch;
+    const retained = given.acknowledge !== undefined;
+    const repeatable = resumes || (retained && positions !== undefined);
+    const content = contentOf(batch.records, batch.parked, given);
+    const routed = { ...content, source, stream: name, positions, repeatable, live, retained };
+    const stored = shipper.append(routed);
+    applyChanges(this.positions, positions);
+    this.#lastStored = stored;
+    this.#uncommitted.add(routed);
+    const appended = { stored, resumed: credit.charge(routed.bytes) };
+    for (const callback of batch.callbacks) callback(appended);
+    // Someone waits for this batch, so it gets the next fsync.
+    if (retained || given.delivered) shipper.flush();
+    const isStored = await stored;
+    this.#uncommitted.delete(routed);
+    return { batch, isStored };
+  }
+
+  #acknowledge({ batch: { given, records, credit }, isStored }: Committed): void {
+    if (isStored) given.acknowledge?.();
+    credit.release();
+    if (!isStored || !given.delivered) return;
+    forEachStretch(records, ({ routes }) => {
+      for (const { destination } of routes) this.#awaitedKeys.add(destination);
+    });
+    if (this.#undelivered.push(given.delivered.bind(given)) === 1) void this.#confirmDeliveries();
+  }
+
+  /** One question to the Shipper covers all the batches that wait when it is asked. */
+  async #confirmDeliveries(): Promise<void> {
+    const { shipper, deadline } = this.#deps;
+    while (this.#undelivered.length > 0) {
+      const count = this.#undelivered.length;
+      if (!(await shipper.confirmed([...this.#awaitedKeys], deadline))) return;
+      for (const delivered of this.#undelivered.splice(0, count)) delivered();
+    }
+  }
+}
