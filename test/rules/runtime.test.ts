@@ -98,6 +98,21 @@ describe("an Alert", () => {
     expect(await alerts()).toEqual([["a", "stuck_robot", 10, null]]);
   });
 
+  test("holds no live Source back while the store is unavailable, and is stored afterwards", async () => {
+    const { send, plugin, entry } = handFed({ live: true });
+    const { dir, published, alerts } = await watching({ plugins: [plugin], sources: [entry] });
+    const drive = (samples) => send({ records: odometryRecords("/a/odom", samples) });
+    await drive(during(0, 2));
+    const lock = new Database(join(dir, "dc.sqlite"));
+    onTestFinished(() => lock.close());
+    lock.exec("CREATE TRIGGER away BEFORE INSERT ON alerts BEGIN SELECT RAISE(FAIL, 'away'); END");
+    await drive(during(2, 12));
+    await drive(during(12, 14, { x: 1 }));
+    await until(() => expect(published("/a/odom")).toHaveLength(140));
+    lock.exec("DROP TRIGGER away");
+    await until(async () => expect(await alerts()).toEqual([["a", "stuck_robot", 10, 12.1]]));
+  });
+
   test("of a backlog has its own times, and can be kept from paging", async () => {
     const { engine, drive, published, alerts } = await watching({
       rules: undefined,

@@ -1,4 +1,5 @@
 import type { AlertChange, FleetStore } from "../../storage/alerts/types.js";
+import { sleep } from "../../support/clock.js";
 import { within } from "../../support/deadline.js";
 import { ConfigError } from "../../support/errors.js";
 import { Mutex } from "../../support/mutex.js";
@@ -8,6 +9,12 @@ import type { Runtime } from "../runtime.js";
 
 /** A transaction holds up the process, or a lock, for as long as it takes. */
 const CHANGES_PER_CALL_MAX = 1000;
+
+/** Live input cannot wait, so it waits for a slow store only this long, and only once. */
+const LIVE_WAIT_MS = 1000;
+
+/** With this many transitions queued, live input waits too, and counts what it then loses. */
+const PENDING_MAX = 100_000;
 
 /** The way to the store. It keeps the Rules' transitions in order, and outlasts any outage. */
 export class AlertWriter {
@@ -20,6 +27,8 @@ export class AlertWriter {
   readonly #mutex = new Mutex();
   readonly #pending: AlertChange[] = [];
   readonly #onStored: () => void;
+  /** A call that live input has stopped waiting for. */
+  #overdue: Promise<unknown> | undefined;
 
   constructor(store: FleetStore, runtime: Runtime, deadline: AbortSignal, onStored: () => void) {
     this.store = store;
@@ -47,6 +56,19 @@ export class AlertWriter {
         this.#pending.splice(0, changes.length);
         this.#onStored();
       }
+    });
+  }
+
+  /** For live input: makes the call and waits briefly, or does neither while one is overdue. */
+  async waitBriefly(call: () => Promise<void>): Promise<void> {
+    if (this.#pending.length >= PENDING_MAX) return call();
+    if (this.#overdue) return;
+    const answered = new AbortController();
+    const work = call().finally(() => answered.abort());
+    await Promise.race([work, sleep(this.#runtime.clock, LIVE_WAIT_MS, answered.signal)]);
+    if (answered.signal.aborted) return work;
+    this.#overdue = Promise.allSettled([work]).then(() => {
+      this.#overdue = undefined;
     });
   }
 

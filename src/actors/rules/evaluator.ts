@@ -14,6 +14,8 @@ const SWEEP_MS = 250;
 
 export interface RuleInput {
   readonly source: string;
+  /** The Source cannot wait for a store that is unavailable. */
+  readonly live: boolean;
   readonly traits: Pick<Source, "recorded" | "partitioned">;
   readonly records: readonly RoutedRecord[];
   /** Each at the index of its Record. */
@@ -52,7 +54,7 @@ export class RuleEvaluator {
     const { writer } = this.#deps;
     const before = writer.count;
     await this.#mutex.runExclusive(() => this.#evaluate(batch));
-    if (writer.isBehind) await writer.flush();
+    if (writer.isBehind) await this.#callStore(batch, () => writer.flush());
     return writer.count > before;
   }
 
@@ -66,11 +68,15 @@ export class RuleEvaluator {
     this.#isLoaded = true;
   }
 
+  #callStore({ live }: RuleInput, call: () => Promise<void>): Promise<void> {
+    return live ? this.#deps.writer.waitBriefly(call) : call();
+  }
+
   async #evaluate(batch: RuleInput): Promise<void> {
     const { timelines, writer } = this.#deps;
     const { source, partition, handed, records, decoded, traits } = batch;
     const isTakeover = partition && !partition.isReleased && !timelines.holds(source, partition);
-    if (isTakeover || !this.#isLoaded) await this.refresh();
+    if (isTakeover || !this.#isLoaded) await this.#callStore(batch, () => this.refresh());
     if (isTakeover) {
       timelines.takeOver(source, partition, await writer.retry((store) => store.robots()));
     }

@@ -68,7 +68,7 @@ export class RuleSession {
     this.#heartbeats = new Heartbeats(settings.robots, clock);
   }
 
-  evaluate({ source, records, given, afterAppend }: StageBatch): Promise<void> | undefined {
+  evaluate({ source, records, given, live, afterAppend }: StageBatch): Promise<void> | undefined {
     const { rule_sources, heartbeat_sources } = this.#settings;
     const isJudged = rule_sources?.includes(source) ?? true;
     const isRegistered = heartbeat_sources?.includes(source) ?? true;
@@ -89,7 +89,13 @@ export class RuleSession {
       this.#waiting.add(source);
       void resumed.then(() => this.#waiting.delete(source));
     });
-    const batch = { source, traits, records, ...(isJudged && { decoded, handed, partition }) };
+    const batch = {
+      live,
+      source,
+      traits,
+      records,
+      ...(isJudged && { decoded, handed, partition }),
+    };
     return this.#evaluator.concerns(batch) ? this.#hold(batch) : undefined;
   }
 
