@@ -12,7 +12,7 @@ const DC = `dc_bridge:\n  ros__parameters:\n    destinations: [db]\n    db:`;
 const DC_KEYS = ["type: postgres", "inputs: [/a]", "user: u", "database: d", "table: t"];
 
 const ofDestination = ({ destinations }) => destinations[0].config.password;
-const ofFleet = ({ watch }) => watch.postgres.password;
+const ofFleet = ({ ruleEngine }) => ruleEngine.postgres.password;
 
 /** Where a password can stand, and how to read it back. */
 const FORMS = {

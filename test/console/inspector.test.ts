@@ -148,7 +148,7 @@ test("the actors are one tree, whose parents have their children", async () => {
   expect(treeOf(root)).toEqual([
     ...["readiness", "shipper", "shipper/memory", "shipper/memory/connection", "bridge"],
     ...["bridge/rules", "bridge/rules (2)", "bridge/rules (2)/connection"],
-    ...["bridge/alerts", "bridge/alerts/connection"],
+    ...["bridge/dc_alerts", "bridge/dc_alerts/connection"],
   ]);
   await engine.stop();
   expect([root.getSnapshot().value, treeOf(root)]).toEqual(["stopped", []]);

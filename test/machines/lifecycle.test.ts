@@ -10,7 +10,7 @@ function node(failing = []) {
   };
   return {
     calls,
-    node: new ManagedNode({}, Object.fromEntries(names.map((name) => [name, hook(name)]))),
+    node: new ManagedNode("node", {}, Object.fromEntries(names.map((name) => [name, hook(name)]))),
   };
 }
 

@@ -151,9 +151,12 @@ test("a failed commit is cut off for good before another takes its number", asyn
   failOnce(disk, "sync", ".log", "EIO");
   await expect(commit("first")).rejects.toThrow("EIO");
   await commit("second");
-  const { books } = await DataFolder.read(dir, { ...machine, disk: disk.cutPower(LOSE_ALL) });
+  const { ledger: state } = await DataFolder.read(dir, {
+    ...machine,
+    disk: disk.cutPower(LOSE_ALL),
+  });
   await writer.release();
-  expect([books.lane("first").routed, books.lane("second").routed]).toEqual([{}, { store: 1 }]);
+  expect([state.lane("first").routed, state.lane("second").routed]).toEqual([{}, { store: 1 }]);
 });
 
 test("a read that fails once costs no Record", async () => {
