@@ -1,6 +1,7 @@
 import {
   chmodSync,
   closeSync,
+  existsSync,
   fdatasync,
   fstatSync,
   ftruncate,
@@ -128,6 +129,8 @@ export const systemDisk: Disk = {
   rename,
   remove: (path): Promise<void> => rm(path, { force: true }),
   freeBytes(dir): number {
+    // A folder that has been deleted is made anew, on the disk of the folder above it.
+    if (!existsSync(dir) && dir !== dirname(dir)) return systemDisk.freeBytes(dirname(dir));
     const { bavail, bsize } = statfsSync(dir);
     return bavail * bsize;
   },

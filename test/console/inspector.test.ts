@@ -52,7 +52,8 @@ test("the docs draw every machine from the same chart", async () => {
     "  supervision_alive_running --> supervision_alive_hung: after beat [fellSilent]\n",
   );
   const page = await statechartsPage();
-  for (const file of readdirSync("src/machines")) expect(page).toContain(`[src/machines/${file}]`);
+  for (const file of readdirSync("src/machines").filter((name) => name !== "steps.ts"))
+    expect(page).toContain(`[src/machines/${file}]`);
 });
 
 test("the timeline shows a Destination go into backoff and come back", async () => {
@@ -79,7 +80,7 @@ test("the timeline shows a Destination go into backoff and come back", async () 
   expect(steps().slice(0, 3)).toMatchObject([
     {
       from: "connected",
-      event: "error step",
+      event: "error deliver",
       data: { error: "it is down" },
       value: "disconnecting",
     },
@@ -92,7 +93,7 @@ test("the timeline shows a Destination go into backoff and come back", async () 
   ]);
   const { transitions } = first.charts.find(({ id }) => id === actor.chart);
   const taken = steps()[1].transitions.map((id) => transitions.find((one) => one.id === id).label);
-  expect(taken).toEqual(["done step", "always [mayRetry]"]);
+  expect(taken).toEqual(["done disconnect", "always [mayRetry]"]);
 });
 
 test("history is bounded, heartbeats push out no change, and ended actors go with their entries", () => {

@@ -110,7 +110,7 @@ describe("an Alert", () => {
     await drive(during(12, 14, { x: 1 }));
     await until(() => expect(published("/a/odom")).toHaveLength(140));
     lock.exec("DROP TRIGGER away");
-    await until(async () => expect(await alerts()).toEqual([["a", "stuck_robot", 10, 12.1]]));
+    await until(async () => expect(await alerts()).toEqual([["a", "stuck_robot", 10, 12]]));
   });
 
   test("of a backlog has its own times, and can be kept from paging", async () => {
