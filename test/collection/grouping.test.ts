@@ -1,8 +1,7 @@
 import fc from "fast-check";
 import { Subject } from "rxjs";
 import { describe, expect, it } from "vitest";
-import { keyFilter } from "../../src/actors/measurements/key-filter.js";
-import { mergeMembers } from "../../src/actors/measurements/merge-members.js";
+import { keyFilter, mergeMembers } from "../../src/actors/measurements/merge-members.js";
 import { synchronize } from "../../src/streams/synchronize.js";
 
 const scenario = fc.integer({ min: 1, max: 4 }).chain((inputs) =>

@@ -1,6 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { RecordedTimeline } from "../../src/actors/measurements/recorded-timeline.js";
-import { LiveTimeline } from "../../src/actors/measurements/timeline.js";
+import { LiveTimeline, RecordedTimeline } from "../../src/actors/measurements/timeline.js";
 import { range } from "../support/basics.js";
 import { MS, manualClock } from "./support.js";
 

@@ -5,9 +5,8 @@ import { isObject } from "../../plugins/measurements/json-sample.js";
 import { GROUP_KEY_ATTRIBUTE } from "../../record/attributes.js";
 import type { DcRecord } from "../../record/record.js";
 import { type Stamped, type Synchronized, synchronize } from "../../streams/synchronize.js";
-import type { Collector } from "./collector.js";
-import { keyFilter } from "./key-filter.js";
-import { type MergeOptions, mergeMembers } from "./merge-members.js";
+import type { Collector } from "./collector-source.js";
+import { keyFilter, type MergeOptions, mergeMembers } from "./merge-members.js";
 import type { Outbox } from "./outbox.js";
 import type { Timeline } from "./timeline.js";
 

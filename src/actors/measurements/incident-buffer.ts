@@ -6,11 +6,56 @@ import type { JsonValue } from "../../record/record.js";
 import type { Clock } from "../../support/clock.js";
 import type { Runtime } from "../runtime.js";
 import { spawn } from "../spawn.js";
-import { type Held, HeldSamples } from "./held-samples.js";
 import { type Outbox, QUEUE_MAX } from "./outbox.js";
-import { RecordedTimeline } from "./recorded-timeline.js";
-import type { Taken } from "./sample-path.js";
-import type { Cancel, Timeline } from "./timeline.js";
+import { type Cancel, RecordedTimeline, type Timeline } from "./timeline.js";
+
+export interface Taken {
+  readonly time: bigint;
+  readonly origin?: string;
+}
+
+/** A sample that waits. It is packed, so its size is known and its plugin cannot change it. */
+interface Held {
+  readonly packed: Uint8Array;
+  readonly time: bigint;
+  readonly origin?: string;
+  /** When it was taken, by a clock that is not set. */
+  readonly atMs: number;
+  /** Its key in the Source's positions, if it has Files. */
+  readonly filesKey?: string;
+  /** Undoes what was made for it, such as its Files. */
+  readonly discard?: () => void;
+}
+
+/** A queue that knows its size. */
+class HeldSamples {
+  #items: (Held | undefined)[] = [];
+  #head = 0;
+  bytes = 0;
+
+  get length(): number {
+    return this.#items.length - this.#head;
+  }
+
+  get oldest(): Held | undefined {
+    return this.#items[this.#head];
+  }
+
+  push(held: Held): void {
+    this.#items.push(held);
+    this.bytes += held.packed.length;
+  }
+
+  /** `Array.shift` would copy a long queue each time. */
+  shift(): Held | undefined {
+    const held = this.oldest;
+    if (!held) return undefined;
+    this.#items[this.#head++] = undefined;
+    this.bytes -= held.packed.length;
+    if (this.#head >= this.length) [this.#items, this.#head] = [this.#items.slice(this.#head), 0];
+    return held;
+  }
+}
 
 /** Half of the outbox, so that a whole window fits beside what waits there. */
 const HELD_MAX = { items: QUEUE_MAX.items / 2, bytes: QUEUE_MAX.bytes / 2 };

@@ -5,21 +5,41 @@ import type { PluginContext } from "../../plugins/api/context.js";
 import type { CollectorContext, Measurement } from "../../plugins/api/measurement.js";
 import { incidentOf } from "../../protocols/ros/flush-event.js";
 import type { DcRecord } from "../../record/record.js";
+import { messageOf } from "../../support/errors.js";
 import type { Runtime } from "../runtime.js";
 import { AskedCondition } from "./asked-condition.js";
-import type { Collector } from "./collector.js";
 import { collectorContext } from "./collector-context.js";
-import { Discards } from "./discards.js";
-import type { Enrichment } from "./enrichment.js";
-import { Gating } from "./gating.js";
+import type { Collector } from "./collector-source.js";
+import { type Enrichment, shaper } from "./enrichment.js";
 import { IncidentBuffer, settleCrashedBuffer } from "./incident-buffer.js";
 import type { Outbox } from "./outbox.js";
 import { sampleCheckOf } from "./sample-check.js";
-import { SamplePath, type SamplePathDeps } from "./sample-path.js";
-import { shaper } from "./shaping.js";
+import { Gating, SamplePath, type SamplePathDeps } from "./sample-path.js";
 import { TimeLimit, TimeoutError } from "./time-limit.js";
 import type { Cancel, Timeline } from "./timeline.js";
 import { topicTest } from "./topic-test.js";
+
+/** Tells a plugin of its samples that are not published. */
+class Discards {
+  /** Undefined for a plugin that does not care. It never throws. */
+  readonly discard: ((sample: unknown) => void) | undefined;
+  readonly #running = new Set<Promise<unknown>>();
+
+  constructor(plugin: Measurement, outbox: Outbox) {
+    const discard = (sample: unknown): void => {
+      if (sample === undefined || sample === null) return;
+      const running: Promise<unknown> = (async () => plugin.discard?.(sample))()
+        .catch((error) => outbox.fault("error", `cannot discard a sample: ${messageOf(error)}`))
+        .finally(() => this.#running.delete(running));
+      this.#running.add(running);
+    };
+    this.discard = plugin.discard && discard;
+  }
+
+  async done(): Promise<void> {
+    await Promise.all(this.#running);
+  }
+}
 
 interface RunnerDeps {
   readonly config: Config;
@@ -156,7 +176,7 @@ export class MeasurementRunner implements Collector {
 
   async #tick(time: bigint, missed: number): Promise<void> {
     const { gating, outbox } = this.#deps;
-    if (gating.isSpent) return this.#cancelTicks?.();
+    if (gating.isExhausted) return this.#cancelTicks?.();
     const skipped = missed + Number(this.#isSampling);
     if (skipped > 0) outbox.fault("overrun", "it cannot keep its polling_interval", skipped);
     if (this.#isSampling) return;

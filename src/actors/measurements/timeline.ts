@@ -3,7 +3,7 @@ import type { Clock } from "../../support/clock.js";
 export type Cancel = () => void;
 
 /** `missed` is how many ticks fell due before this one and never came. */
-export type Tick = (missed: number) => Promise<void> | void;
+type Tick = (missed: number) => Promise<void> | void;
 
 /** The time that a Measurement or a Group goes by. */
 export interface Timeline {
@@ -79,5 +79,108 @@ export class LiveTimeline implements Timeline {
       void beat.tick(missed);
     }
     this.#arm();
+  }
+}
+
+const NS_PER_MS = 1_000_000n;
+
+/** A silence of more ticks than this lies between two recordings, or is a clock being set. */
+const SILENT_TICKS_MAX = 10_000n;
+
+interface Alarm {
+  /** Until the first Record, a delay from it. */
+  due: bigint;
+  /** Its delay, or its interval. */
+  readonly spanNs: bigint;
+  readonly repeats: boolean;
+  readonly tick: Tick;
+}
+
+/** The time of a recording, which passes only as its Records do. */
+export class RecordedTimeline implements Timeline {
+  readonly #alarms = new Set<Alarm>();
+  readonly #rest: () => Promise<void> | undefined;
+  #now: bigint | undefined;
+  #next: Alarm | undefined;
+
+  /** `rest` is awaited after each tick, so that what ticks make cannot pile up. */
+  constructor(rest: () => Promise<void> | undefined) {
+    this.#rest = rest;
+  }
+
+  now(): bigint {
+    return this.#now ?? 0n;
+  }
+
+  after(delayMs: number, fire: () => void): Cancel {
+    const spanNs = BigInt(delayMs) * NS_PER_MS;
+    return this.#add({ due: this.now() + spanNs, spanNs, repeats: false, tick: fire });
+  }
+
+  every(intervalMs: number, atOnce: boolean, tick: Tick): Cancel {
+    const spanNs = BigInt(intervalMs) * NS_PER_MS;
+    return this.#add({ due: this.now() + (atOnce ? 0n : spanNs), spanNs, repeats: true, tick });
+  }
+
+  /** Fires what is due before that time, so a tick sees the Records that bear its own time. */
+  advanceTo(time: bigint): Promise<void> | undefined {
+    this.#bridgeJump(time);
+    if (this.#next && this.#next.due < time) return this.#fireBefore(time);
+    this.#now = time;
+    return undefined;
+  }
+
+  /** Fires each alarm once more, so that the last Records are not left unsampled. */
+  async finish(): Promise<void> {
+    if (this.#now === undefined) return;
+    for (let alarm = this.#next; alarm; alarm = this.#next) {
+      this.#alarms.delete(alarm);
+      await this.#fire(alarm);
+    }
+  }
+
+  #add(alarm: Alarm): Cancel {
+    this.#alarms.add(alarm);
+    this.#findNext();
+    return () => {
+      this.#alarms.delete(alarm);
+      this.#findNext();
+    };
+  }
+
+  #findNext(): void {
+    this.#next = undefined;
+    for (const alarm of this.#alarms) {
+      if (!this.#next || alarm.due < this.#next.due) this.#next = alarm;
+    }
+  }
+
+  /** Moves the alarms along when time begins, or steps far back. */
+  #bridgeJump(time: bigint): void {
+    if (this.#now !== undefined && time >= this.#now) return;
+    const step = time - this.now();
+    for (const alarm of this.#alarms) {
+      const isFar = alarm.due - time > alarm.spanNs * SILENT_TICKS_MAX;
+      if (this.#now === undefined || isFar) alarm.due += step;
+    }
+    this.#now = time;
+    this.#findNext();
+  }
+
+  async #fireBefore(time: bigint): Promise<void> {
+    for (let alarm = this.#next; alarm && alarm.due < time; alarm = this.#next) {
+      const { due, spanNs, repeats } = alarm;
+      if (repeats) alarm.due = (time - due) / spanNs > SILENT_TICKS_MAX ? time : due + spanNs;
+      else this.#alarms.delete(alarm);
+      await this.#fire({ ...alarm, due });
+    }
+    this.#now = time;
+  }
+
+  async #fire({ due, tick }: Alarm): Promise<void> {
+    this.#now = due;
+    this.#findNext();
+    await tick(0);
+    await this.#rest();
   }
 }
