@@ -8,7 +8,7 @@ const BEAT_MS_MAX = 1000;
 /** A node that can say whether it still works. */
 export interface Bond {
   readonly id: string;
-  /** It has answered unless it throws, hangs or gives false. */
+  /** The node has answered unless this throws, hangs or gives false. */
   heartbeat(signal: AbortSignal): unknown;
 }
 

@@ -17,7 +17,7 @@ const INVALID_BYTES_MAX: number = 1024 * 1024;
 export interface CheckedBatch extends Pick<SourceBatch, "positions"> {
   readonly given: SourceBatch;
   readonly records: readonly RawRecord[];
-  /** Those that the Source has parked, and those that are `invalid`. */
+  /** The Records that the Source has parked, and those that are `invalid`. */
   readonly dead: readonly DeadRecord[];
 }
 

@@ -28,7 +28,7 @@ export type LifecycleState = (typeof GOALS)[LifecycleCommand];
 interface Managed {
   /** In the order in which they come up. */
   readonly nodes: readonly ManagedNode[];
-  /** Those of the nodes that have a heartbeat at present. */
+  /** The bonds of the nodes that have a heartbeat at present. */
   bonds(): readonly Bond[];
   /** Follows the configuring of all. Throwing fails the startup. */
   configured(): void;

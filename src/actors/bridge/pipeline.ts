@@ -120,7 +120,7 @@ export class BridgePipeline {
     this.#warnings = new LogLimiter(log, clock);
   }
 
-  /** One batch at a time is in the stages. Those that wait for their fsync are bounded by credits. */
+  /** One batch at a time is in the stages. Credits bound the batches that wait for their fsync. */
   run(stream: Stream): Observable<Committed> {
     const { stages, observer } = this.#deps;
     return readWithCredits(stream.batches, stream.windowBytes).pipe(

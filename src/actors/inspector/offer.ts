@@ -12,7 +12,7 @@ interface Offer {
   /** The process's role, in small letters. */
   readonly process: string;
   readonly dataDir: string;
-  /** Its configuration as given, or a part of it. The secrets in it are hidden wherever they show. */
+  /** The process's configuration, or a part. The secrets in it are hidden wherever they show. */
   readonly settings: unknown;
 }
 

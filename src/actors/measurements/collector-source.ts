@@ -150,7 +150,7 @@ export class CollectorSource implements Source {
   readonly #listensTo: (topic: string) => boolean;
   readonly #inbox = new BoundedQueue<RoutedRecord>(QUEUE_MAX);
   readonly #handedOver = new Notifier();
-  /** It outlasts a pause, so that a recording goes on where it was. */
+  /** The timeline outlasts a pause, so that a recording goes on where it was. */
   #recorded: RecordedTimeline | undefined;
   #isOpen = false;
   #receiving: Promise<void> | undefined;
@@ -235,7 +235,7 @@ export class CollectorSource implements Source {
       if (!this.#listensTo(record.channel.topic)) continue;
       if (!this.#inbox.offer(record, weightOf(record))) this.#outbox.overflow();
     }
-    // It starts late, so that whoever brought the Records is not kept waiting.
+    // The collector starts in a later microtask, so that the Records' Source does not wait for it.
     if (this.#inbox.length > 0) this.#receiving ??= Promise.resolve().then(() => this.#receive());
   }
 

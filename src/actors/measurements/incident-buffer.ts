@@ -21,7 +21,7 @@ interface Held {
   readonly origin?: string;
   /** When it was taken, by a clock that is not set. */
   readonly atMs: number;
-  /** Its key in the Source's positions, if it has Files. */
+  /** The sample's key in the Source's positions, if it has Files. */
   readonly filesKey?: string;
   /** Undoes what was made for it, such as its Files. */
   readonly discard?: () => void;
@@ -96,7 +96,7 @@ export class IncidentBuffer {
   /** Between two Records of a release. */
   readonly #gapMs: number;
   readonly #window = new HeldSamples();
-  /** Those of an incident, which wait for their turn under `max_flush_rate_hz`. */
+  /** An incident's samples, which wait for their turn under `max_flush_rate_hz`. */
   readonly #released = new HeldSamples();
   #incident = "";
   #serial = 0;

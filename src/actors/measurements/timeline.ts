@@ -90,7 +90,7 @@ const SILENT_TICKS_MAX = 10_000n;
 interface Alarm {
   /** Until the first Record, a delay from it. */
   due: bigint;
-  /** Its delay, or its interval. */
+  /** The timer's delay, or its interval. */
   readonly spanNs: bigint;
   readonly repeats: boolean;
   readonly tick: Tick;

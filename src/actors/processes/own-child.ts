@@ -28,7 +28,7 @@ type ToParent =
 /** What a child has told of itself. */
 interface Said {
   ready: boolean;
-  /** Its exit is meant. */
+  /** The child has ended on purpose. */
   done: boolean;
   failure?: Error;
 }
