@@ -1,13 +1,8 @@
 import type { Clock } from "./clock.js";
 import { messageOf } from "./errors.js";
+import { LogLimiter } from "./log-limiter.js";
 import type { Logger } from "./logger.js";
-
-const REMINDER_MS = 60_000;
-
-/** A client's error often quotes the URL that it was given. */
-export function withoutPasswords(text: string): string {
-  return text.replace(/(:\/\/[^\s/:@]{0,256}):[^\s/]{1,1024}@/g, "$1:***@");
-}
+import { redact } from "./redact.js";
 
 /** OpenSSL wraps its reason in addresses and the names of its own files. */
 function withPlainTls(text: string): string {
@@ -21,10 +16,11 @@ function withPlainTls(text: string): string {
 
 /** Logs a fault that repeats: at first, then once a minute, and when it is over. */
 export class OutageLog {
-  /** Why it does not work at present. */
+  /** The cause of the present outage, if there is one. */
   cause: string | undefined;
   readonly #log: Logger;
   readonly #clock: Clock;
+  readonly #limiter: LogLimiter;
   readonly #what: string;
   readonly #graceMs: number;
   #beganMs = 0;
@@ -37,6 +33,7 @@ export class OutageLog {
   constructor(log: Logger, clock: Clock, what: string, graceMs: number = 0) {
     this.#log = log;
     this.#clock = clock;
+    this.#limiter = new LogLimiter(log, clock);
     this.#what = what;
     this.#graceMs = graceMs;
   }
@@ -44,8 +41,8 @@ export class OutageLog {
   failed(error: unknown): void {
     const now = this.#clock.monotonicMs();
     if (this.cause === undefined) this.#beganMs = now;
-    this.cause = withPlainTls(withoutPasswords(messageOf(error)));
-    if (now - this.#beganMs < this.#graceMs || now - this.#loggedMs < REMINDER_MS) return;
+    this.cause = withPlainTls(redact(messageOf(error)));
+    if (now - this.#beganMs < this.#graceMs || !this.#limiter.allows()) return;
     this.#loggedMs = now;
     const fields = now > this.#beganMs ? { for_s: Math.round((now - this.#beganMs) / 1000) } : {};
     this.#log.warn(fields, `cannot ${this.#what}: ${this.cause}`);

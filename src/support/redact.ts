@@ -1,11 +1,31 @@
-/** Finds a configuration's secrets, and takes them out of what the inspector and the console show. */
+/** Keeps secrets out of logs, error messages, the inspector and the console. */
 import { unescape as percentDecoded } from "node:querystring";
-import { withoutPasswords } from "./outage-log.js";
 
 /** Gives the text with every secret hidden. */
 export type Mask = (text: string) => string;
 
 export const HIDDEN = "***";
+
+/** A client's error often quotes the URL that the client was given. */
+const URL_PASSWORD = /(:\/\/[^\s/:@]{0,256}):[^\s/]{1,1024}@/g;
+
+/** Each secret as a server may echo it. The longest come first, since they can contain others. */
+function spellingsOf(secrets: readonly (string | undefined)[]): string[] {
+  const spellings = secrets.flatMap((secret = "") => [
+    secret,
+    percentDecoded(secret),
+    new URLSearchParams({ "": secret }).toString().slice(1),
+    JSON.stringify(secret).slice(1, -1),
+  ]);
+  return [...new Set(spellings)].filter(Boolean).sort((a, b) => b.length - a.length);
+}
+
+/** Hides the given secrets, and the password of every URL. */
+export function redact(text: string, secrets: readonly (string | undefined)[] = []): string {
+  return spellingsOf(secrets)
+    .reduce((rest, secret) => rest.replaceAll(secret, HIDDEN), text)
+    .replace(URL_PASSWORD, `$1:${HIDDEN}@`);
+}
 
 /** A key whose value, or all below it, is a secret. */
 export const SECRET_KEY =
@@ -23,7 +43,7 @@ const URL_PARTS = /^[a-z][\w+.-]*:\/\/(?:([^:/]*)(?::(.*))?@)?[^/?]*([^?]*)\??(.
 /** A webhook's address is its secret. A part this long is no ordinary name. */
 const URL_SECRET_LENGTH = 16;
 
-/** A shorter one is hidden only as a whole word, or it would riddle every message. */
+/** A short setting is hidden only as a whole word, or it would match inside ordinary words. */
 const WORD_LENGTH_MAX = 5;
 
 function secretsInUrl(text: string): string[] {
@@ -62,16 +82,10 @@ function patternOf(secret: string): string {
   return secret.length > WORD_LENGTH_MAX ? escaped : `(?<![\\w.])${escaped}(?!\\w)`;
 }
 
-/** `settings` is a configuration as it was given, or any part of one. */
+/** `redact` for all the secrets in `settings`: a configuration as it was given, or a part of it. */
 export function maskOf(settings: unknown): Mask {
-  const spellings = secretsIn(settings, false, new Set()).flatMap((secret) => [
-    secret,
-    percentDecoded(secret),
-    new URLSearchParams({ "": secret }).toString().slice(1),
-    JSON.stringify(secret).slice(1, -1),
-  ]);
-  const secrets = [...new Set(spellings)].filter(Boolean).sort((a, b) => b.length - a.length);
-  if (secrets.length === 0) return withoutPasswords;
+  const secrets = spellingsOf(secretsIn(settings, false, new Set()));
+  if (secrets.length === 0) return (text) => redact(text);
   const pattern = new RegExp(secrets.map(patternOf).join("|"), "g");
-  return (text) => withoutPasswords(text.replace(pattern, HIDDEN));
+  return (text) => redact(text.replace(pattern, HIDDEN));
 }

@@ -1,6 +1,7 @@
 import { type Clock, sleep } from "./clock.js";
 import type { OutageLog } from "./outage-log.js";
 
+/** Milliseconds. */
 export interface Backoff {
   readonly min_backoff: number;
   readonly max_backoff: number;
@@ -17,30 +18,41 @@ export function backoffMs(
   return floor + random * (ceiling - floor);
 }
 
-const BACKOFF = { min_backoff: 50, max_backoff: 2000 };
+const DEFAULT_BACKOFF: Backoff = { min_backoff: 50, max_backoff: 2000 };
 
 interface RetryOptions {
-  readonly outage: OutageLog;
   readonly clock: Clock;
-  /** It ends a wait, and the next failure is final. */
+  /** An abort ends the wait between attempts, and makes the next failure final. */
   readonly signal: AbortSignal;
-  isFinal?(error: unknown): boolean;
+  /** Makes one more attempt when the attempt that was running at the abort fails. */
+  readonly attemptAfterAbort?: boolean;
+  /** The waits double from the minimum to the maximum, with no random part. */
+  readonly backoff?: Backoff;
+  readonly outage?: Pick<OutageLog, "failed" | "worked">;
+  /** `failures` includes this one. */
+  isFinal?(error: unknown, failures: number): boolean;
+  /** Runs before each wait. Its own error is final. */
+  beforeRetry?(error: unknown): Promise<void> | void;
 }
 
-/** Repeats one call until it works. What holds a connection has the connection machine instead. */
+/** Repeats one call until it works. Code that holds a connection uses the connection machine. */
 export async function retry<Value>(
-  call: () => Promise<Value>,
-  { outage, clock, signal, isFinal }: RetryOptions,
+  call: () => Promise<Value> | Value,
+  options: RetryOptions,
 ): Promise<Value> {
+  const { clock, signal, attemptAfterAbort, backoff = DEFAULT_BACKOFF, outage } = options;
   for (let failures = 0; ; failures++) {
+    const wasAborted = signal.aborted;
     try {
       const value = await call();
-      outage.worked();
+      outage?.worked();
       return value;
     } catch (error) {
-      outage.failed(error);
-      if (signal.aborted || isFinal?.(error)) throw error;
+      outage?.failed(error);
+      const isLast = attemptAfterAbort ? wasAborted : signal.aborted;
+      if (isLast || options.isFinal?.(error, failures + 1)) throw error;
+      if (options.beforeRetry) await options.beforeRetry(error);
     }
-    await sleep(clock, backoffMs(BACKOFF, failures, 1), signal);
+    await sleep(clock, backoffMs(backoff, failures, 1), signal);
   }
 }

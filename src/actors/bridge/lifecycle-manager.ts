@@ -8,7 +8,7 @@ import { within } from "../../support/deadline.js";
 import { didYouMean } from "../../support/did-you-mean.js";
 import { ConfigError, messageOf } from "../../support/errors.js";
 import { Mutex } from "../../support/mutex.js";
-import { withoutPasswords } from "../../support/outage-log.js";
+import { redact } from "../../support/redact.js";
 import type { ManagedNode } from "../managed-node.js";
 import type { Runtime } from "../runtime.js";
 import { spawn } from "../spawn.js";
@@ -64,7 +64,7 @@ export class LifecycleManager {
       async bondLost(signal: AbortSignal): Promise<void> {
         setMaxListeners(0, signal);
         const why = await bonds.lost(managed().bonds(), signal);
-        log.error({}, `${withoutPasswords(why)}; the collecting nodes are deactivated`);
+        log.error({}, `${redact(why)}; the collecting nodes are deactivated`);
       },
       async bondsAnswer(signal: AbortSignal): Promise<void> {
         setMaxListeners(0, signal);

@@ -6,7 +6,7 @@ import type { DcRecord } from "../../../record/record.js";
 import type { ParkedRecord, Route, RoutedRecord } from "../../../record/routed.js";
 import type { JsonShape } from "../../../record/shape.js";
 import { messageOf } from "../../../support/errors.js";
-import { withoutPasswords } from "../../../support/outage-log.js";
+import { redact } from "../../../support/redact.js";
 
 /** A Record made ready for one Destination. */
 export interface PreparedRecord {
@@ -45,7 +45,7 @@ function letterFor(
   return {
     record: { ...record, channel: { ...record.channel, routes: [route] } },
     cause: decodes(record) ? cause : "undecodable",
-    reason: withoutPasswords(messageOf(error)),
+    reason: redact(messageOf(error)),
   };
 }
 
