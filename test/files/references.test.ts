@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { referencesIn } from "../../src/actors/uploads/references.js";
+import { referencesIn } from "../../src/actors/uploads/intents.js";
 
 const found = (data, id = "s3") =>
   referencesIn(data).map((reference) => [reference.path, reference.keyAt(id)]);

@@ -7,7 +7,7 @@ import { CaptureDirectory, captureId } from "./capture-directory.js";
 import { spanOf } from "./capture-file.js";
 import type { BlackBoxDeps } from "./deps.js";
 import { hasOrigin, nanoseconds, Progress } from "./progress.js";
-import { isWithin, Ring } from "./ring.js";
+import { isWithin, Ring } from "./retention.js";
 import { type Changes, type Trigger, triggerKey } from "./trigger-store.js";
 import { anyOf, type Firing, Triggers } from "./triggers.js";
 import { OpenWindow, type WindowOwner } from "./window.js";

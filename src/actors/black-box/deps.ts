@@ -4,9 +4,8 @@ import type { LogLimiter } from "../../support/log-limiter.js";
 import type { Mutex } from "../../support/mutex.js";
 import type { StageDeps } from "../bridge/stage.js";
 import type { Span } from "./progress.js";
-import type { CaptureReports } from "./reports.js";
-import type { RetentionPin } from "./retention-pin.js";
-import type { TriggerStore } from "./trigger-store.js";
+import type { RetentionPin } from "./retention.js";
+import type { CaptureReports, TriggerStore } from "./trigger-store.js";
 
 /** What the captures of one engine share. */
 export interface BlackBoxDeps extends StageDeps {

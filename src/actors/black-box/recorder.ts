@@ -16,9 +16,8 @@ import type { StageBatch, StageDeps } from "../bridge/stage.js";
 import { Capture } from "./capture.js";
 import type { BlackBoxDeps } from "./deps.js";
 import { GRACE_MS, type Replay, type Span } from "./progress.js";
-import type { CaptureReports } from "./reports.js";
-import { RetentionPin } from "./retention-pin.js";
-import { isWithin } from "./ring.js";
+import { isWithin, RetentionPin } from "./retention.js";
+import type { CaptureReports } from "./trigger-store.js";
 import { type Trigger, TriggerStore } from "./trigger-store.js";
 import type { OpenWindow } from "./window.js";
 

@@ -24,7 +24,7 @@ import type { SupervisedProcess } from "../processes/supervised.js";
 import type { Runtime } from "../runtime.js";
 import { intentOf } from "./intents.js";
 import { destinationsListing, type FilesPlan, planOf } from "./plan.js";
-import { readmit } from "./readmission.js";
+import { readmit } from "./roots.js";
 import { createStatusSource } from "./status-source.js";
 
 const MARKER = "local_paths";

@@ -27,9 +27,10 @@ import {
   keyOf,
   type NewIntent,
   nameOf,
+  type Progress,
+  progressSchema,
   readName,
 } from "./intent.js";
-import { type Progress, progressSchema } from "./progress.js";
 
 export const UPLOADS_FOLDER = "uploads";
 

@@ -3,8 +3,8 @@ import { dirname } from "node:path";
 import { diskShareBytes } from "../../../storage/disk-share.js";
 import { ageMsOf, readName, stampNow } from "../../../storage/intents/intent.js";
 import { sleep } from "../../../support/clock.js";
-import type { UploaderDeps } from "./deps.js";
 import type { Scheduler } from "./scheduler.js";
+import type { UploaderDeps } from "./tasks.js";
 
 const SWEEP_MS = 1000;
 

@@ -3,9 +3,9 @@ import { uploadIntentMachine } from "../../../machines/upload-intent.js";
 import { readName } from "../../../storage/intents/intent.js";
 import { Notifier } from "../../../support/notifier.js";
 import { spawn } from "../../spawn.js";
-import type { UploaderDeps } from "./deps.js";
 import { Job, type Slots } from "./job.js";
 import type { ShedCause } from "./settle.js";
+import type { UploaderDeps } from "./tasks.js";
 
 /** Intents that wait with a timer of their own. The rest of those that have failed are only names. */
 const WAITING_MAX = 64;

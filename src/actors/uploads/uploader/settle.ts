@@ -2,13 +2,13 @@
 import { unlink } from "node:fs/promises";
 import type { Verdict } from "../../../machines/upload-intent.js";
 import { RemoteObject } from "../../../protocols/s3/objects.js";
-import type { TargetState } from "../../../storage/intents/progress.js";
+import type { TargetState } from "../../../storage/intents/intent.js";
 import { messageOf } from "../../../support/errors.js";
 import { NO_KEY } from "../intents.js";
 import { FileRefusal, fingerprintOf, unlessAbsent } from "../roots.js";
-import type { UploaderDeps } from "./deps.js";
 import { FileChanged } from "./local-file.js";
-import { UploadReports } from "./reports.js";
+import { UploadReports } from "./reporter.js";
+import type { UploaderDeps } from "./tasks.js";
 import { type Found, OVERWRITTEN, type UploadTask, type UploadTasks } from "./tasks.js";
 
 export type ShedCause = "max_size" | "max_age" | "min_free";

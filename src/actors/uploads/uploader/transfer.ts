@@ -9,12 +9,12 @@ import {
   type StoredObject,
   type StoredPart,
 } from "../../../protocols/s3/objects.js";
-import type { Multipart } from "../../../storage/intents/progress.js";
+import type { Multipart } from "../../../storage/intents/intent.js";
 import { forEachLimit } from "../../../support/concurrency.js";
 import type { FilesPlan } from "../plan.js";
-import type { WriteKind } from "./conditional-writes.js";
-import { contentTypeOf } from "./content-type.js";
 import type { LocalFile, Meter } from "./local-file.js";
+import { contentTypeOf } from "./local-file.js";
+import type { WriteKind } from "./store.js";
 import { KEY_BYTES_MAX, type UploadStore } from "./store.js";
 
 const PARTS_MAX = 10_000;
