@@ -15,9 +15,8 @@ import type { NewRecord } from "./plugins/api/source.js";
 import type { CaptureOptions, TriggeredCapture } from "./record/capture.js";
 import type { Status } from "./record/ledger.js";
 import type { LifecycleCommand } from "./record/lifecycle.js";
-import type { DcRecord } from "./record/record.js";
+import { type DcRecord, matchesTopic, topicFault } from "./record/record.js";
 import type { RoutedRecord } from "./record/routed.js";
-import { matchesTopic, topicFault } from "./record/topic.js";
 import type { Logger } from "./support/logger.js";
 
 export interface EngineOptions {

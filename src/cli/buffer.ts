@@ -1,6 +1,6 @@
 import { basename } from "node:path";
 import type { Command } from "commander";
-import { type Counts, totalOf } from "../record/counts.js";
+import { type Counts, totalOf } from "../record/ledger.js";
 import type { Survey } from "../storage/log/survey.js";
 import { askFolder } from "./folder.js";
 import { type DataOptions, withDataOptions } from "./options.js";

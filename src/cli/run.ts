@@ -1,8 +1,7 @@
 import { type Command, InvalidArgumentError } from "commander";
 import type { Config } from "../config/model.js";
 import { ROLES, type Role } from "../fleet/file/roles.js";
-import { countOf } from "../record/counts.js";
-import type { Status } from "../record/ledger.js";
+import { countOf, type Status } from "../record/ledger.js";
 import { type ConfigOptions, loadForCli, withConfigFile } from "./config-file.js";
 import { isLightLoad } from "./light-load.js";
 import { type ListenOptions, listenOption, withConsole } from "./listen.js";

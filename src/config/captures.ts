@@ -3,7 +3,7 @@ import { duration, size, topicPattern } from "../plugins/api/options.js";
 import type { Ros2LiveConfig } from "../plugins/sources/ros2-live/config.js";
 import { FLUSH_EVENT, FLUSH_TOPIC } from "../protocols/ros/flush-event.js";
 import { CAPTURES_SOURCE, CAPTURES_TOPIC } from "../record/capture.js";
-import { isGlob } from "../record/topic.js";
+import { isGlob } from "../record/record.js";
 import { check } from "./check.js";
 import { entryId } from "./id.js";
 import { reservedIdFaults, unknownId } from "./id-faults.js";

@@ -3,7 +3,7 @@
 import type { TopicInput } from "../plugins/api/measurement.js";
 import { FLUSH_EVENT } from "../protocols/ros/flush-event.js";
 import { nameFault } from "../protocols/ros/keys.js";
-import { matchesTopic } from "../record/topic.js";
+import { matchesTopic } from "../record/record.js";
 import { messageOf } from "../support/errors.js";
 import { check } from "./check.js";
 import { type Checking, entriesOf, NO_KEYS } from "./entries.js";

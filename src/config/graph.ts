@@ -2,7 +2,7 @@ import { FLUSH_EVENT } from "../protocols/ros/flush-event.js";
 import { nameFault } from "../protocols/ros/keys.js";
 import { STRING_STAMPED } from "../protocols/ros/string-stamped.js";
 import { GRAPH_SOURCE } from "../record/ledger.js";
-import { isGlob, matchesTopic } from "../record/topic.js";
+import { isGlob, matchesTopic } from "../record/record.js";
 import type { Config, SourceEntry } from "./model.js";
 import { listenedInputs, suppliedTopics } from "./references.js";
 

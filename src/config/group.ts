@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { duration, topicPattern } from "../plugins/api/options.js";
-import { isGlob } from "../record/topic.js";
+import { isGlob } from "../record/record.js";
 import { outputTopic, publishingKeys } from "./measurement.js";
 
 const INPUTS_MAX = 64;

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { duration, topicPattern } from "../plugins/api/options.js";
 import { seconds, topicName } from "../plugins/measurements/options.js";
 import { FLUSH_TOPIC } from "../protocols/ros/flush-event.js";
-import { isGlob } from "../record/topic.js";
+import { isGlob } from "../record/record.js";
 
 export const outputTopic: z.ZodType<string, string> = topicPattern.refine(
   (topic) => !isGlob(topic),

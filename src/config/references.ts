@@ -1,6 +1,6 @@
 /** The topics that the entries of a configuration refer to, and what can produce them. */
 import { FILES_TOPIC } from "../record/files.js";
-import { isGlob, matchesTopic } from "../record/topic.js";
+import { isGlob, matchesTopic } from "../record/record.js";
 import { didYouMean } from "../support/did-you-mean.js";
 import type { Fault } from "./faults.js";
 import type { Config, KeyPath, PlacedInput } from "./model.js";

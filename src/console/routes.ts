@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { createRequire } from "node:module";
-import { millisOf } from "../record/time.js";
+import { millisOf } from "../record/record.js";
 import type { Inspection, InspectorUpdate, Trace } from "../record/trace.js";
 import type { Clock } from "../support/clock.js";
 import { messageOf } from "../support/errors.js";

@@ -1,6 +1,6 @@
 /** QuestDB's line protocol: `table column=value,column=value nanoseconds`. */
 import { BadRecordError } from "../support/errors.js";
-import { type JsonText, pieceOf } from "./cdr/json-text.js";
+import { type JsonText, pieceOf } from "./json/text.js";
 
 /** Each is the name of the column type that holds such values. */
 export type IlpType = "BOOLEAN" | "LONG" | "DECIMAL(20,0)" | "DOUBLE" | "TIMESTAMP_NS" | "VARCHAR";

@@ -1,5 +1,4 @@
-import { attributesJson, attributesOf } from "../record/attributes.js";
-import type { Attributes, DcRecord } from "../record/record.js";
+import { type Attributes, attributesJson, attributesOf, type DcRecord } from "../record/record.js";
 import { idOf, type RoutedRecord } from "../record/routed.js";
 import { type JsonShape, RECORD_SHAPE } from "../record/shape.js";
 import { stringifyJson } from "./json/json.js";

@@ -1,5 +1,5 @@
 /** The vocabulary of Files: what is said of them on `/dc/files`, and in `status`. */
-import type { Counts } from "./counts.js";
+import type { Counts } from "./ledger.js";
 
 export const FILES_TOPIC = "/dc/files";
 

@@ -69,3 +69,103 @@ export interface DcRecord {
   /** The whole Record as one line of JSON, without a line break. */
   json(): string;
 }
+
+/** Between a Record's nanoseconds and milliseconds, to the microsecond, which a number holds. */
+
+export function millisOf(time: bigint): number {
+  return Number(time / 1000n) / 1000;
+}
+
+export function nanosOfMs(ms: number): bigint {
+  return BigInt(Math.round(ms * 1000)) * 1000n;
+}
+
+const TOPIC_LENGTH_MAX = 1024;
+
+/** Why the text cannot be a Record's topic, or undefined when it can. */
+export function topicFault(topic: unknown): string | undefined {
+  if (typeof topic !== "string") return `a topic is text, not ${typeof topic}`;
+  if (topic.length > TOPIC_LENGTH_MAX) return `a topic has at most ${TOPIC_LENGTH_MAX} characters`;
+  if (!topic.startsWith("/")) return `the topic ${JSON.stringify(topic)} must start with "/"`;
+  return undefined;
+}
+
+export function isGlob(pattern: string): boolean {
+  return pattern.includes("*");
+}
+
+/** `*` stands for any text within one part of a topic, and `**` for any text across parts. */
+export function matchesTopic(pattern: string, topic: string): boolean {
+  if (!isGlob(pattern)) return pattern === topic;
+  // Tracks every end that the pattern can have reached, so no pattern makes it backtrack.
+  let reached: boolean[] = [true];
+  for (const token of pattern.match(/(?<=\/)\*\*\/|\*\*|\*|[^*]/gs) ?? []) {
+    const next: boolean[] = [];
+    let started = false;
+    for (let end = 0; end <= topic.length; end++) {
+      const last = topic[end - 1];
+      if (token === "**/") next[end] = reached[end] || (started && last === "/");
+      else if (token === "**") next[end] = reached[end] || started;
+      else if (token === "*") next[end] = reached[end] || (next[end - 1] === true && last !== "/");
+      else next[end] = reached[end - 1] === true && last === token;
+      started ||= reached[end] === true;
+    }
+    reached = next;
+  }
+  return reached[topic.length] === true;
+}
+
+/** The `group_key` of a StringStamped from the ROS graph. */
+export const GROUP_KEY_ATTRIBUTE = "dc.group_key";
+
+/** The channel's attributes and the Record's own, which win and come last. */
+export function attributesOf({ channel, attrValues }: RawRecord): Attributes {
+  const { fixed, own } = templateOf(channel);
+  const entries = [...fixed];
+  own.forEach(({ name, usual }, index) => {
+    const value = attrValues?.[index] ?? usual;
+    if (value !== undefined) entries.push([name, value]);
+  });
+  return Object.fromEntries(entries);
+}
+
+/** What the attributes of all Records of a channel share. */
+interface Template {
+  readonly fixed: readonly (readonly [name: string, value: string])[];
+  /** The members of `fixed` as JSON, without braces. */
+  readonly fixedJson: string;
+  /** `usual` is the channel's value, for a Record that has none. */
+  readonly own: readonly { name: string; keyJson: string; usual: string | undefined }[];
+}
+
+const templates = new WeakMap<Channel, Template>();
+
+export function templateOf(channel: Channel): Template {
+  let template = templates.get(channel);
+  if (!template) {
+    const { attrs = {}, attrNames = [] } = channel;
+    const isOwn = new Set(attrNames);
+    const fixed = Object.entries(attrs).filter(([name]) => !isOwn.has(name));
+    const own = attrNames.map((name) => ({
+      name,
+      keyJson: `${JSON.stringify(name)}:`,
+      usual: Object.hasOwn(attrs, name) ? attrs[name] : undefined,
+    }));
+    template = { fixed, fixedJson: JSON.stringify(Object.fromEntries(fixed)).slice(1, -1), own };
+    templates.set(channel, template);
+  }
+  return template;
+}
+
+/** `attributesOf` as JSON, or null when there are none. */
+export function attributesJson({ channel, attrValues }: RawRecord): string | null {
+  const { fixedJson, own } = templateOf(channel);
+  let members = fixedJson;
+  let index = 0;
+  for (const { keyJson, usual } of own) {
+    const value = attrValues?.[index++] ?? usual;
+    if (value === undefined) continue;
+    members += `${members === "" ? "" : ","}${keyJson}${JSON.stringify(value)}`;
+  }
+  return members === "" ? null : `{${members}}`;
+}

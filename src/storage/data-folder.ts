@@ -1,5 +1,4 @@
-import { countOf } from "../record/counts.js";
-import type { Status } from "../record/ledger.js";
+import { countOf, type Status } from "../record/ledger.js";
 import type { Schema } from "../record/record.js";
 import type { RoutedChannel } from "../record/routed.js";
 import type { Clock } from "../support/clock.js";

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { countOf } from "../record/counts.js";
+import { countOf } from "../record/ledger.js";
 import type { Schema } from "../record/record.js";
 import { forEachStretch, type RoutedRecord } from "../record/routed.js";
 import { Mutex } from "../support/mutex.js";

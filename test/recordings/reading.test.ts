@@ -7,7 +7,7 @@ import { InputFile } from "../../src/formats/recordings/input-file.js";
 import { mergeRecordings } from "../../src/formats/recordings/merge.js";
 import { openRecordings, playRecordings } from "../../src/formats/recordings/play.js";
 import { mcapConfig } from "../../src/plugins/sources/mcap/source.js";
-import { attributesOf } from "../../src/record/attributes.js";
+import { attributesOf } from "../../src/record/record.js";
 import { schemaId } from "../../src/record/schema-id.js";
 import {
   mcapBytes,

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { UsualPublishers } from "../../src/plugins/sources/ros2-live/usual-publisher.js";
-import { attributesJson } from "../../src/record/attributes.js";
+import { attributesJson } from "../../src/record/record.js";
 
 const general = {
   topic: "/t",

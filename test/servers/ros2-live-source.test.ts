@@ -1,7 +1,7 @@
 import { describe, expect, it, onTestFinished } from "vitest";
 import { codecFor } from "../../src/formats/payload.js";
 import { ros2LiveSource } from "../../src/plugins/sources/ros2-live/source.js";
-import { attributesOf } from "../../src/record/attributes.js";
+import { attributesOf } from "../../src/record/record.js";
 import { schemaId } from "../../src/record/schema-id.js";
 import { systemClock } from "../../src/support/clock.js";
 import { Books, sourceContext, writeMsg } from "../ros2-live/support.js";

@@ -5,8 +5,8 @@ import fc from "fast-check";
 import { expect, it, onTestFinished, vi } from "vitest";
 import { parseConfig } from "../../src/config/parse.js";
 import { renderVector } from "../../src/config/vector/render.js";
+import { matchesTopic } from "../../src/record/record.js";
 import { tagOf } from "../../src/record/shape.js";
-import { matchesTopic } from "../../src/record/topic.js";
 import { cli } from "../support/cli.js";
 import { scratch } from "../support/files.js";
 

@@ -10,9 +10,9 @@ import {
   type CaptureReport,
   type Truncation,
 } from "../../record/capture.js";
-import { applyChanges } from "../../record/changes.js";
 import { addCounts, NO_COUNTS, type SourceCounts } from "../../record/ledger.js";
 import type { JsonValue } from "../../record/record.js";
+import { applyChanges } from "../../record/routed.js";
 import { Notifier } from "../../support/notifier.js";
 import type { ShipperPort } from "../shipper/port.js";
 import type { Contents } from "./extract.js";

@@ -1,12 +1,12 @@
 import { describeFault } from "../../config/faults.js";
 import { datasetsById } from "../../plugins/datasets/dataset.js";
-import { totalOf } from "../../record/counts.js";
 import {
   addCounts,
   EMIT_SOURCE,
   type SourceStatus,
   type Status,
   sourceStatus,
+  totalOf,
 } from "../../record/ledger.js";
 import { Notifier } from "../../support/notifier.js";
 import type { BlackBox } from "../black-box/black-box.js";

@@ -1,8 +1,7 @@
 /** Checks what a Source yields, and turns values into bytes. A bad Record costs no other. */
 import { packValue } from "../../formats/msgpack/index.js";
 import type { DeadRecord, NewRecord, SourceBatch } from "../../plugins/api/source.js";
-import { type Channel, type RawRecord, RECORD_BYTES_MAX } from "../../record/record.js";
-import { topicFault } from "../../record/topic.js";
+import { type Channel, type RawRecord, RECORD_BYTES_MAX, topicFault } from "../../record/record.js";
 import type { Clock } from "../../support/clock.js";
 import { BadRecordError, messageOf } from "../../support/errors.js";
 

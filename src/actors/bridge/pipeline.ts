@@ -8,11 +8,10 @@ import {
   tap,
 } from "rxjs";
 import type { SourceBatch } from "../../plugins/api/source.js";
-import { applyChanges } from "../../record/changes.js";
-import { countsOf, plus } from "../../record/counts.js";
-import type { SourceCounts } from "../../record/ledger.js";
+import { countsOf, plus, type SourceCounts } from "../../record/ledger.js";
 import type { JsonValue } from "../../record/record.js";
 import {
+  applyChanges,
   forEachStretch,
   isLogged,
   type ParkedRecord,

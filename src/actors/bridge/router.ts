@@ -1,7 +1,7 @@
 import type { Config } from "../../config/model.js";
 import type { Dataset } from "../../plugins/datasets/dataset.js";
 import { CAPTURES_LANE } from "../../record/capture.js";
-import type { Channel, RawRecord } from "../../record/record.js";
+import { type Channel, matchesTopic, type RawRecord } from "../../record/record.js";
 import {
   type ParkedRecord,
   type Route,
@@ -9,7 +9,6 @@ import {
   type RoutedRecord,
   routedChannel,
 } from "../../record/routed.js";
-import { matchesTopic } from "../../record/topic.js";
 import { messageOf } from "../../support/errors.js";
 import type { CheckedBatch } from "./check.js";
 import type { DatasetCheck } from "./dataset-check.js";

@@ -1,8 +1,13 @@
 import { lastValueFrom } from "rxjs";
 import type { SourceEntry } from "../../config/model.js";
 import type { Source, SourceBatch } from "../../plugins/api/source.js";
-import { totalOf } from "../../record/counts.js";
-import { addCounts, NO_COUNTS, type NodeHealth, type SourceCounts } from "../../record/ledger.js";
+import {
+  addCounts,
+  NO_COUNTS,
+  type NodeHealth,
+  type SourceCounts,
+  totalOf,
+} from "../../record/ledger.js";
 import type { Schema } from "../../record/record.js";
 import { within } from "../../support/deadline.js";
 import { OutageLog } from "../../support/outage-log.js";

@@ -1,7 +1,7 @@
 import type { Fault } from "../../config/faults.js";
 import type { Config } from "../../config/model.js";
 import { listenedInputs, suppliedTopics } from "../../config/references.js";
-import { isGlob, matchesTopic } from "../../record/topic.js";
+import { isGlob, matchesTopic } from "../../record/record.js";
 import { didYouMean } from "../../support/did-you-mean.js";
 import type { StageDeps } from "../bridge/stage.js";
 

@@ -1,7 +1,7 @@
 import type { CollectorEntry, Config, SourceEntry } from "../../config/model.js";
 import type { SourceContext } from "../../plugins/api/source.js";
+import { matchesTopic } from "../../record/record.js";
 import type { Claim, RoutedChannel } from "../../record/routed.js";
-import { matchesTopic } from "../../record/topic.js";
 import type { Stage, StageBatch, StageDeps } from "../bridge/stage.js";
 import { ManagedNode } from "../managed-node.js";
 import { type CollectorDeps, CollectorSource, Dispatcher } from "./collector-source.js";

@@ -1,9 +1,8 @@
 import type { CollectorEntry } from "../../config/model.js";
 import { RecordView } from "../../formats/record-view.js";
 import type { Source, SourceBatch } from "../../plugins/api/source.js";
-import type { DcRecord } from "../../record/record.js";
+import { type DcRecord, matchesTopic } from "../../record/record.js";
 import { type RoutedRecord, weightOf } from "../../record/routed.js";
-import { matchesTopic } from "../../record/topic.js";
 import { BoundedQueue } from "../../support/bounded-queue.js";
 import { Mutex } from "../../support/mutex.js";
 import { Notifier } from "../../support/notifier.js";

@@ -1,5 +1,5 @@
 import type { TopicInput } from "../../plugins/api/measurement.js";
-import { isGlob, matchesTopic } from "../../record/topic.js";
+import { isGlob, matchesTopic } from "../../record/record.js";
 
 /** Topics are the user's to choose, so the verdicts start afresh at this number. */
 const VERDICTS_MAX = 4096;

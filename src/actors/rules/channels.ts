@@ -1,8 +1,8 @@
 import type { Config } from "../../config/model.js";
 import type { RuleEngineSettings } from "../../config/rule-engine.js";
 import type { Reading } from "../../record/reading.js";
+import { matchesTopic } from "../../record/record.js";
 import type { RoutedChannel, RoutedRecord } from "../../record/routed.js";
-import { matchesTopic } from "../../record/topic.js";
 import { messageOf } from "../../support/errors.js";
 import type { Faults } from "./faults.js";
 import { isOdometry, odometryReader, type ReadOdometry } from "./odometry.js";

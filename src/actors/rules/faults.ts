@@ -1,4 +1,4 @@
-import type { Counts } from "../../record/counts.js";
+import type { Counts } from "../../record/ledger.js";
 import { LogLimiter } from "../../support/log-limiter.js";
 import type { Runtime } from "../runtime.js";
 

@@ -1,6 +1,6 @@
 import type { ListedRobot } from "../../config/rule-engine.js";
 import type { Reading } from "../../record/reading.js";
-import { nanosOfMs } from "../../record/time.js";
+import { nanosOfMs } from "../../record/record.js";
 import type { Heartbeat } from "../../storage/alerts/types.js";
 import type { Clock } from "../../support/clock.js";
 import { admits } from "./admission.js";

@@ -1,8 +1,7 @@
 import type { RuleEntry } from "../../config/rule.js";
 import type { Reading } from "../../record/reading.js";
-import type { DcRecord } from "../../record/record.js";
+import { type DcRecord, millisOf } from "../../record/record.js";
 import type { RoutedChannel } from "../../record/routed.js";
-import { millisOf } from "../../record/time.js";
 import type { Clock } from "../../support/clock.js";
 import { AlertTracker, type RuleInstance, type Subject } from "./alert-tracker.js";
 import type { RobotDeps } from "./deps.js";

@@ -1,7 +1,6 @@
 import { z } from "zod";
 import { askControl } from "../../protocols/local/control.js";
-import { countOf } from "../../record/counts.js";
-import type { Status } from "../../record/ledger.js";
+import { countOf, type Status } from "../../record/ledger.js";
 import { DataFolder } from "../../storage/data-folder.js";
 import { FolderWriter } from "../../storage/folder-writer.js";
 import type { Survey } from "../../storage/log/survey.js";

@@ -1,7 +1,6 @@
 import { datasetsById } from "../../plugins/datasets/dataset.js";
 import { CAPTURES_LANE } from "../../record/capture.js";
-import { countOf } from "../../record/counts.js";
-import type { Status } from "../../record/ledger.js";
+import { countOf, type Status } from "../../record/ledger.js";
 import type { JsonValue, Schema } from "../../record/record.js";
 import type { Hop, RoutedBatch } from "../../record/routed.js";
 import { FolderWriter } from "../../storage/folder-writer.js";

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import type { FileSettings, FilesDestination, UploaderSettings } from "../../config/files.js";
 import type { Config } from "../../config/model.js";
 import { FILES_FOLDER, FILES_TOPIC } from "../../record/files.js";
-import { matchesTopic } from "../../record/topic.js";
+import { matchesTopic } from "../../record/record.js";
 
 /** All that the Bridge and the Uploader know of Files. It is plain data, and holds secrets. */
 export interface FilesPlan extends UploaderSettings {

@@ -1,6 +1,7 @@
 /** From the Forward source to the sinks' inputs. The ids and routes are DC's, for its snippets. */
+
+import { isGlob, matchesTopic } from "../../record/record.js";
 import { tagOf, topicOfTag } from "../../record/shape.js";
-import { isGlob, matchesTopic } from "../../record/topic.js";
 import type { DestinationEntry } from "../model.js";
 import { anyOf, PLAIN_TAG, pathOf, RESTORE_TIME, setTime, tagPrefixOf } from "./vrl.js";
 

@@ -1,6 +1,7 @@
 /** Vector's remap language. A user's text gets into it only through these functions. */
+
+import { isGlob } from "../../record/record.js";
 import { type JsonShape, tagOf } from "../../record/shape.js";
-import { isGlob } from "../../record/topic.js";
 
 /** A Tag that means itself in a VRL string, and in `inputs`, where Vector expands globs. */
 export const PLAIN_TAG: RegExp = /^[A-Za-z0-9][\w.-]*$/;

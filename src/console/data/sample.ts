@@ -1,7 +1,7 @@
 import { cutShort } from "../../actors/inspector/presentable.js";
 import { codecFor } from "../../formats/payload.js";
+import { millisOf } from "../../record/record.js";
 import { idOf, type RoutedRecord } from "../../record/routed.js";
-import { millisOf } from "../../record/time.js";
 import { messageOf } from "../../support/errors.js";
 import type { TailRecord } from "../api.js";
 

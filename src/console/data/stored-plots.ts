@@ -1,4 +1,4 @@
-import { nanosOfMs } from "../../record/time.js";
+import { nanosOfMs } from "../../record/record.js";
 import type { Clock } from "../../support/clock.js";
 import type { SeriesQuery } from "../api.js";
 import type { Point } from "./downsample.js";

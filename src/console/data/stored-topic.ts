@@ -1,7 +1,7 @@
 import { stringifyJson } from "../../formats/json/json.js";
 import { quoteName, RECORDS_TABLE } from "../../plugins/destinations/sql-layout.js";
 import { storedColumns } from "../../plugins/destinations/sqlite/tables.js";
-import { millisOf } from "../../record/time.js";
+import { millisOf } from "../../record/record.js";
 import { hasTable, type Sqlite } from "../../storage/sqlite.js";
 import { DECODED_BYTES_MAX, type Sample, tooLarge } from "./sample.js";
 

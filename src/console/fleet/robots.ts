@@ -1,8 +1,8 @@
 import type { Runtime } from "../../actors/runtime.js";
 import type { Config } from "../../config/model.js";
 import { ONLINE_MS, type Robot as RobotRow } from "../../record/alert.js";
+import { millisOf } from "../../record/record.js";
 import type { RoutedRecord } from "../../record/routed.js";
-import { millisOf } from "../../record/time.js";
 import type { FleetStore } from "../../storage/alerts/types.js";
 import type { Mask } from "../../support/redact.js";
 import type { FleetUpdate, Robot } from "../api.js";

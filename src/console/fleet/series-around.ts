@@ -4,7 +4,7 @@ import type { Config } from "../../config/model.js";
 import { stepsOf } from "../../formats/payload-value.js";
 import type { QuestdbConfig } from "../../plugins/destinations/questdb/config.js";
 import { quoteName } from "../../plugins/destinations/sql-layout.js";
-import { matchesTopic } from "../../record/topic.js";
+import { matchesTopic } from "../../record/record.js";
 import { messageOf } from "../../support/errors.js";
 import type { Alert, AlertDetail, Series } from "../api.js";
 import type { Point } from "../data/downsample.js";

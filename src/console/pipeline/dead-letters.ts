@@ -2,7 +2,7 @@ import { cutShort } from "../../actors/inspector/presentable.js";
 import type { Runtime } from "../../actors/runtime.js";
 import { ownerIdOf } from "../../actors/shipper/commit/requeue.js";
 import { codecFor } from "../../formats/payload.js";
-import { millisOf } from "../../record/time.js";
+import { millisOf } from "../../record/record.js";
 import { DataFolder } from "../../storage/data-folder.js";
 import type { Letter } from "../../storage/dead-letters.js";
 import type { Mask } from "../../support/redact.js";

@@ -1,6 +1,6 @@
 import type { Config } from "../../config/model.js";
 import { ALERTS_TOPIC } from "../../record/alert.js";
-import { matchesTopic } from "../../record/topic.js";
+import { matchesTopic } from "../../record/record.js";
 import type { PipelineEdge, PipelineNode } from "../api.js";
 
 export const SHIPPER_NODE = "shipper:shipper";

@@ -1,5 +1,4 @@
-import type { Counts } from "../../record/counts.js";
-import type { Status } from "../../record/ledger.js";
+import type { Counts, Status } from "../../record/ledger.js";
 import type { Loss } from "../api.js";
 
 type Role = "source" | "destination";

@@ -2,7 +2,7 @@ import type { Runtime } from "../../actors/runtime.js";
 import type { Config } from "../../config/model.js";
 import { FILE_OUTCOMES, type FilesStatus } from "../../record/files.js";
 import type { SourceStatus, Status } from "../../record/ledger.js";
-import { millisOf } from "../../record/time.js";
+import { millisOf } from "../../record/record.js";
 import type { Mask } from "../../support/redact.js";
 import type { Loss, Pipeline, PipelineNode } from "../api.js";
 import { Rate } from "../rate.js";

@@ -11,7 +11,7 @@ import {
 } from "../../plugins/destinations/kafka/keys.js";
 import { tlsKeys } from "../../plugins/destinations/postgres/config.js";
 import { varianceKeys } from "../../plugins/rules/stuck-variance.js";
-import { isGlob } from "../../record/topic.js";
+import { isGlob } from "../../record/record.js";
 
 const ROBOTS_MAX = 100_000;
 

@@ -4,7 +4,7 @@ import { isMapping } from "../../config/mapping.js";
 import { addressText } from "../../plugins/api/endpoint.js";
 import type { SourceDefinition } from "../../plugins/api/source.js";
 import { builtInSources } from "../../plugins/built-in.js";
-import { matchesTopic } from "../../record/topic.js";
+import { matchesTopic } from "../../record/record.js";
 import { ODOMETRY_TYPE } from "../sources/names.js";
 import { robotOdometry } from "../sources/robot-odometry.js";
 import type { ConfigBuilder } from "./config-builder.js";

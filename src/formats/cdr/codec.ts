@@ -1,5 +1,6 @@
 import { RECORD_BYTES_MAX, type Schema } from "../../record/record.js";
 import { BadRecordError } from "../../support/errors.js";
+import { type JsonText, type JsonWriter, jsonStringOf } from "../json/text.js";
 import { fieldPathsOf, typeAt } from "../msg/field-paths.js";
 import { messageTypeOf, type Struct, structsOf } from "../msg/message-type.js";
 import type { Codec } from "../payload.js";
@@ -7,7 +8,6 @@ import { compileJson } from "./compile-json.js";
 import { compileDecode, compileSelect } from "./compile-values.js";
 import { CdrCursor } from "./cursor.js";
 import { explain } from "./explain.js";
-import { type JsonText, type JsonWriter, jsonStringOf } from "./json-text.js";
 
 type Reader<T> = (bytes: Uint8Array, out?: JsonText) => T;
 

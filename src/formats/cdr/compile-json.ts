@@ -1,6 +1,6 @@
+import { type JsonText, pieceOf } from "../json/text.js";
 import { type Field, isByteArray, type Struct } from "../msg/message-type.js";
 import type { CdrCursor } from "./cursor.js";
-import { type JsonText, pieceOf } from "./json-text.js";
 import {
   align,
   isScalar,

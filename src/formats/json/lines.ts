@@ -1,11 +1,10 @@
 import type { DcRecord } from "../../record/record.js";
 import type { RoutedChannel } from "../../record/routed.js";
 import type { JsonShape } from "../../record/shape.js";
-import { JsonText, type JsonWriter, type Piece, pieceOf } from "../cdr/json-text.js";
 import { codecFor } from "../payload.js";
 import { RecordView } from "../record-view.js";
-import { type AttributesWriter, attributesWriter } from "./attributes.js";
-import { timeJson } from "./record.js";
+import { type AttributesWriter, attributesWriter, timeJson } from "./record.js";
+import { JsonText, type JsonWriter, type Piece, pieceOf } from "./text.js";
 
 /** Enough for most batches. Only the pages that are written to count as memory. */
 const KEPT_BYTES: number = 4 * 1024 * 1024;

@@ -2,7 +2,7 @@
  * A sender's payloads mostly have the same keys in the same order. A skeleton is all of such a
  * payload but its values, so the next one needs only a comparison where it had keys to check.
  */
-import { pieceOf } from "../cdr/json-text.js";
+import { pieceOf } from "../json/text.js";
 import { MsgpackCursor } from "./cursor.js";
 
 export interface PayloadTemplate {

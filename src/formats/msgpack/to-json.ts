@@ -1,6 +1,6 @@
 import { NESTING_MAX } from "../../record/record.js";
-import { JsonText, jsonStringOf } from "../cdr/json-text.js";
 import { stringifyJson } from "../json/json.js";
+import { JsonText, jsonStringOf } from "../json/text.js";
 import { CONTAINER_BYTES, DECODED_BYTES_MAX, VALUE_BYTES } from "../payload-value.js";
 import {
   BONE_HEAD_WORDS,

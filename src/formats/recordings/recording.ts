@@ -1,6 +1,5 @@
 /** What the readers of all recording formats have in common. */
-import { RECORD_BYTES_MAX, type Schema } from "../../record/record.js";
-import { topicFault } from "../../record/topic.js";
+import { RECORD_BYTES_MAX, type Schema, topicFault } from "../../record/record.js";
 import type { InputFile } from "./input-file.js";
 
 /** The latest time that fits a signed 64-bit integer, in the year 2262. */

@@ -1,6 +1,6 @@
 /** Which messages of the recordings are wanted. */
 
-import { isGlob, matchesTopic } from "../../record/topic.js";
+import { isGlob, matchesTopic } from "../../record/record.js";
 import { didYouMean } from "../../support/did-you-mean.js";
 import { type Recording, TIME_MAX, withLeadingSlash } from "./recording.js";
 

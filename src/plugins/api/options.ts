@@ -1,6 +1,6 @@
 /** Kinds of value that many parts of a configuration share. */
 import { z } from "zod";
-import { topicFault } from "../../record/topic.js";
+import { topicFault } from "../../record/record.js";
 import type { Backoff } from "../../support/retry.js";
 
 const MS_PER_UNIT: Record<string, number> = { ms: 1, s: 1e3, m: 6e4, min: 6e4, h: 36e5, d: 864e5 };

@@ -1,7 +1,6 @@
 import { type Codec, codecFor } from "../../formats/payload.js";
 import type { DatasetField, DatasetLayout } from "../../record/dataset.js";
-import type { Channel, RawRecord } from "../../record/record.js";
-import { matchesTopic } from "../../record/topic.js";
+import { type Channel, matchesTopic, type RawRecord } from "../../record/record.js";
 import { didYouMean } from "../../support/did-you-mean.js";
 import { BadRecordError, messageOf } from "../../support/errors.js";
 import { type DatasetConfig, type FieldConfig, SKEW_FIELD_NAME } from "./config.js";

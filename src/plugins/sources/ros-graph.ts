@@ -3,8 +3,7 @@
 import { parseJson, stringifyJson } from "../../formats/json/json.js";
 import { codecFor } from "../../formats/payload.js";
 import { STRING_STAMPED, type StringStamped, stampOf } from "../../protocols/ros/string-stamped.js";
-import { GROUP_KEY_ATTRIBUTE } from "../../record/attributes.js";
-import type { Channel, RawRecord } from "../../record/record.js";
+import { type Channel, GROUP_KEY_ATTRIBUTE, type RawRecord } from "../../record/record.js";
 import { messageOf } from "../../support/errors.js";
 import type { DeadRecord, Source, SourceBatch, SourceDefinition } from "../api/source.js";
 import { isObject } from "../measurements/json-sample.js";

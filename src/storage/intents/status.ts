@@ -2,8 +2,8 @@
 import { join } from "node:path";
 import { z } from "zod";
 import { connectIn } from "../../protocols/local/folder-socket.js";
-import { plus } from "../../record/counts.js";
 import type { FileCounts, FileStatus, FilesStatus } from "../../record/files.js";
+import { plus } from "../../record/ledger.js";
 import { codeOf } from "../../support/errors.js";
 import type { Platform } from "../data-folder.js";
 import { unlessMissing } from "../disk.js";

@@ -1,7 +1,6 @@
 /** How long a Destination's oldest pending Record has waited, as the log on disk tells. */
 
-import { countOf } from "../../record/counts.js";
-import type { Status } from "../../record/ledger.js";
+import { countOf, type Status } from "../../record/ledger.js";
 import { DataFolder, type Platform } from "../data-folder.js";
 import type { Lane } from "../log/lane.js";
 import { scanSegment } from "../log/scan.js";

@@ -1,5 +1,10 @@
-import { type Counts, countOf, plus, totalOf } from "../../record/counts.js";
-import type { DestinationStatus } from "../../record/ledger.js";
+import {
+  type Counts,
+  countOf,
+  type DestinationStatus,
+  plus,
+  totalOf,
+} from "../../record/ledger.js";
 import type { JsonValue } from "../../record/record.js";
 import type { ByName } from "../log/block.js";
 import type { Lane } from "../log/lane.js";

@@ -1,6 +1,5 @@
-import { applyChanges } from "../../record/changes.js";
-import type { Counts } from "../../record/counts.js";
 import {
+  type Counts,
   EMIT_SOURCE,
   NO_COUNTS,
   type OriginStatus,
@@ -9,7 +8,7 @@ import {
   sourceStatus,
 } from "../../record/ledger.js";
 import type { JsonValue } from "../../record/record.js";
-import type { Hop } from "../../record/routed.js";
+import { applyChanges, type Hop } from "../../record/routed.js";
 import { ConfigError } from "../../support/errors.js";
 import type { ByName, Commit, Moment } from "../log/block.js";
 import type { Lane } from "../log/lane.js";

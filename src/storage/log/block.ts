@@ -9,8 +9,7 @@
  * The header has its own checksum, so that a torn body can still be counted.
  */
 import { crc32 } from "node:zlib";
-import type { Counts } from "../../record/counts.js";
-import type { OriginStatus, SourceCounts } from "../../record/ledger.js";
+import type { Counts, OriginStatus, SourceCounts } from "../../record/ledger.js";
 import type { JsonValue } from "../../record/record.js";
 import { FORMAT_VERSION } from "../folder.js";
 import {

@@ -1,5 +1,10 @@
-import { type Counts, plus } from "../../record/counts.js";
-import { addCounts, type OriginStatus, type SourceCounts } from "../../record/ledger.js";
+import {
+  addCounts,
+  type Counts,
+  type OriginStatus,
+  plus,
+  type SourceCounts,
+} from "../../record/ledger.js";
 import type { JsonValue } from "../../record/record.js";
 import { forEachStretch, type Hop, type RoutedRecord, weightOf } from "../../record/routed.js";
 import { byName, HOPS, type LedgerState } from "../ledger/ledger-state.js";

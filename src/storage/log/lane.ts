@@ -9,7 +9,7 @@
  * - Any segment can be freed, so there may be holes between them.
  */
 import { join } from "node:path";
-import { type Counts, countOf } from "../../record/counts.js";
+import { type Counts, countOf } from "../../record/ledger.js";
 import { codeOf } from "../../support/errors.js";
 import { type Disk, type DiskFile, makeDirDurably, unlessMissing, withFile } from "../disk.js";
 import { type Extent, readPastBadSectors, type SegmentFile, scanSegment } from "./scan.js";

@@ -1,4 +1,4 @@
-import { countOf } from "../../record/counts.js";
+import { countOf } from "../../record/ledger.js";
 import type { RoutedRecord } from "../../record/routed.js";
 import type { Disk } from "../disk.js";
 import type { Cursor } from "../ledger/destination-state.js";

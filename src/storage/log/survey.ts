@@ -1,4 +1,4 @@
-import { type Counts, countOf } from "../../record/counts.js";
+import { type Counts, countOf } from "../../record/ledger.js";
 import { type Disk, unlessMissing } from "../disk.js";
 import type { LedgerState } from "../ledger/ledger-state.js";
 import type { SchemaStore } from "../schemas.js";

@@ -1,4 +1,4 @@
-import { type Counts, plus, totalOf } from "../../../record/counts.js";
+import { type Counts, plus, totalOf } from "../../../record/ledger.js";
 import {
   forEachStretch,
   type RoutedBatch,

@@ -1,6 +1,6 @@
-import { type Counts, plus } from "../../../record/counts.js";
+import { type Counts, plus } from "../../../record/ledger.js";
+import { matchesTopic } from "../../../record/record.js";
 import { type RoutedChannel, weightOf } from "../../../record/routed.js";
-import { matchesTopic } from "../../../record/topic.js";
 import { type Letter, recordOf } from "../../../storage/dead-letters.js";
 import type { FolderWriter } from "../../../storage/folder-writer.js";
 import type { LedgerState } from "../../../storage/ledger/ledger-state.js";

@@ -1,5 +1,5 @@
 import type { BatchCalls } from "../../../plugins/api/destination.js";
-import { countsOf } from "../../../record/counts.js";
+import { countsOf } from "../../../record/ledger.js";
 import type { DcRecord, JsonValue } from "../../../record/record.js";
 import { type RoutedRecord, weightOf } from "../../../record/routed.js";
 import type { NewLetter } from "../../../storage/dead-letters.js";

@@ -7,7 +7,7 @@ import type { Destination } from "../../../plugins/api/destination.js";
 import { addressText } from "../../../plugins/api/endpoint.js";
 import { forwardDestinationConfig } from "../../../plugins/destinations/forward/config.js";
 import { forwardDestination } from "../../../plugins/destinations/forward/destination.js";
-import { matchesTopic } from "../../../record/topic.js";
+import { matchesTopic } from "../../../record/record.js";
 import { BadRecordError } from "../../../support/errors.js";
 import { hostShipper } from "../host.js";
 import type { ShipperDeps, Shipping } from "../port.js";

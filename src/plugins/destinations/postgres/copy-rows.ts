@@ -3,8 +3,8 @@
  * payload's JSON is written straight to its place.
  */
 
-import { JsonText, type JsonWriter, type Piece, pieceOf } from "../../../formats/cdr/json-text.js";
-import { type AttributesWriter, attributesWriter } from "../../../formats/json/attributes.js";
+import { type AttributesWriter, attributesWriter } from "../../../formats/json/record.js";
+import { JsonText, type JsonWriter, type Piece, pieceOf } from "../../../formats/json/text.js";
 import { codecFor } from "../../../formats/payload.js";
 import { RecordView } from "../../../formats/record-view.js";
 import type { DcRecord } from "../../../record/record.js";

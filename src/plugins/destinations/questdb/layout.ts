@@ -1,6 +1,5 @@
 /** How Records become a table's columns and lines. */
 
-import type { JsonText } from "../../../formats/cdr/json-text.js";
 import {
   FORBIDDEN_IN_NAMES,
   type IlpColumn,
@@ -9,6 +8,7 @@ import {
   lineWriter,
 } from "../../../formats/ilp.js";
 import { stringifyJson } from "../../../formats/json/json.js";
+import type { JsonText } from "../../../formats/json/text.js";
 import { bufferOf } from "../../../formats/payload-value.js";
 import type { DatasetField, DatasetLayout, FieldType } from "../../../record/dataset.js";
 import type { DcRecord } from "../../../record/record.js";

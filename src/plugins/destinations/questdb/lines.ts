@@ -1,4 +1,4 @@
-import { JsonText } from "../../../formats/cdr/json-text.js";
+import { JsonText } from "../../../formats/json/text.js";
 import type { DcRecord } from "../../../record/record.js";
 import type { Layout } from "./layout.js";
 import type { QuestdbTable } from "./tables.js";

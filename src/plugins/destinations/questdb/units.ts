@@ -1,7 +1,7 @@
 /** QuestDB has no comments, so a table of ours has the unit of each Dataset's column. */
 
-import { JsonText } from "../../../formats/cdr/json-text.js";
 import { lineWriter } from "../../../formats/ilp.js";
+import { JsonText } from "../../../formats/json/text.js";
 import type { DatasetField } from "../../../record/dataset.js";
 import { mergedUnit, unitChange, unitNote } from "../sql-layout.js";
 import { layoutOf, type TableDataset } from "./layout.js";

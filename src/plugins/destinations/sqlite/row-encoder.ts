@@ -1,7 +1,7 @@
 import { constants } from "node:buffer";
-import { JsonText, type JsonWriter, type Piece, pieceOf } from "../../../formats/cdr/json-text.js";
-import { type AttributesWriter, attributesWriter } from "../../../formats/json/attributes.js";
 import { stringifyJson } from "../../../formats/json/json.js";
+import { type AttributesWriter, attributesWriter } from "../../../formats/json/record.js";
+import { JsonText, type JsonWriter, type Piece, pieceOf } from "../../../formats/json/text.js";
 import { codecFor } from "../../../formats/payload.js";
 import { RecordView } from "../../../formats/record-view.js";
 import type { DatasetField, DatasetLayout } from "../../../record/dataset.js";

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { matchesTopic } from "../../../record/topic.js";
+import { matchesTopic } from "../../../record/record.js";
 import {
   type CollectorContext,
   defineMeasurement,

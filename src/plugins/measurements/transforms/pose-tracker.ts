@@ -1,6 +1,5 @@
 import { quoted } from "../../../formats/payload-value.js";
-import type { DcRecord } from "../../../record/record.js";
-import { matchesTopic } from "../../../record/topic.js";
+import { type DcRecord, matchesTopic } from "../../../record/record.js";
 import { BadRecordError } from "../../../support/errors.js";
 import { finiteFields, secondsBetween, unexpected } from "../robot/messages.js";
 import { Edge, HISTORY_NS, type Update } from "./edge.js";

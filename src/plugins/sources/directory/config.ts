@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { isGlob } from "../../../record/topic.js";
+import { isGlob } from "../../../record/record.js";
 import { duration, topicPattern } from "../../api/options.js";
 
 const globs = z.array(z.string().min(1).max(1024));

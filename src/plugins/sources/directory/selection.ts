@@ -1,4 +1,4 @@
-import { matchesTopic } from "../../../record/topic.js";
+import { matchesTopic } from "../../../record/record.js";
 import type { DirectoryConfig } from "./config.js";
 
 /** Hidden, or named as programs name what they will rename or remove. */

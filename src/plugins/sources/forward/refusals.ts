@@ -1,4 +1,4 @@
-import { type Counts, plus } from "../../../record/counts.js";
+import { type Counts, plus } from "../../../record/ledger.js";
 import type { PluginContext } from "../../api/context.js";
 
 const REPEAT_MS = 10_000;

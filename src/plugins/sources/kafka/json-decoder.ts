@@ -1,8 +1,7 @@
 import { stringifyJson } from "../../../formats/json/json.js";
 import { codecFor } from "../../../formats/payload.js";
 import type { KafkaMessage } from "../../../protocols/kafka/batches.js";
-import type { Channel, RawRecord } from "../../../record/record.js";
-import { topicFault } from "../../../record/topic.js";
+import { type Channel, type RawRecord, topicFault } from "../../../record/record.js";
 import type { Clock } from "../../../support/clock.js";
 import { messageOf } from "../../../support/errors.js";
 import { nanosecondsOf } from "../../datasets/timestamp.js";

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { isGlob } from "../../../record/topic.js";
+import { isGlob } from "../../../record/record.js";
 import { topicPattern } from "../../api/options.js";
 import { defineSource, type SourceDefinition } from "../../api/source.js";
 import { consumerKeys } from "./config.js";

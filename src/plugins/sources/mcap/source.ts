@@ -1,7 +1,7 @@
 import { openRecordings, type Recordings } from "../../../formats/recordings/open.js";
 import type { RecordedChannel } from "../../../formats/recordings/recording.js";
 import { absentTopics, topicFilter, topicGlob } from "../../../formats/recordings/selection.js";
-import { topicFault } from "../../../record/topic.js";
+import { topicFault } from "../../../record/record.js";
 import {
   defineSource,
   type Source,

@@ -1,4 +1,4 @@
-import { plus } from "../../../record/counts.js";
+import { plus } from "../../../record/ledger.js";
 import type { JsonValue, RawRecord } from "../../../record/record.js";
 import type { Mark } from "../../../streams/sequence-gaps.js";
 import { BoundedQueue, type QueueLimits } from "../../../support/bounded-queue.js";

@@ -1,8 +1,7 @@
 import { z } from "zod";
 import { fullTypeName } from "../../../formats/msg/syntax.js";
 import { nameFault, rosTypeName } from "../../../protocols/ros/keys.js";
-import { RECORD_BYTES_MAX } from "../../../record/record.js";
-import { isGlob } from "../../../record/topic.js";
+import { isGlob, RECORD_BYTES_MAX } from "../../../record/record.js";
 import { rosDomain, zenohEndpoint } from "../../api/endpoint.js";
 import { type Backoff, type BackoffInput, backoff, size } from "../../api/options.js";
 import { regex } from "../../conditions/regex.js";

@@ -1,5 +1,5 @@
 import { isHidden } from "../../../protocols/ros/keys.js";
-import { isGlob, matchesTopic } from "../../../record/topic.js";
+import { isGlob, matchesTopic } from "../../../record/record.js";
 import type { TopicEntry } from "./config.js";
 
 /** What is kept for each topic or key is bounded by this. A large robot has some hundreds. */

@@ -9,7 +9,7 @@ import {
 import type { RosNode } from "../../../protocols/ros/node.js";
 import { graphKeyExpr, parseToken, type Qos, USUAL_QOS } from "../../../protocols/ros/tokens.js";
 import type { OnToken, Sample } from "../../../protocols/zenoh/session.js";
-import { isGlob } from "../../../record/topic.js";
+import { isGlob } from "../../../record/record.js";
 import type { PluginContext } from "../../api/context.js";
 import { hasRegexes, type TopicEntry } from "./config.js";
 import type { SampleIntake } from "./intake.js";
