@@ -6,7 +6,7 @@ import { type Fleet, parseFleet } from "../fleet/file/load.js";
 import { isFleetFile } from "../fleet/file/recognise.js";
 import { type PostgresConfig, postgresConfig } from "../plugins/destinations/postgres/config.js";
 import { type FleetStoreOptions, openFleetStore } from "../plugins/fleet-store.js";
-import { readStoreAddress } from "../storage/alerts/address.js";
+import { readStoreAddress } from "../storage/alerts/store.js";
 import type { FleetStore } from "../storage/alerts/types.js";
 import { systemDisk } from "../storage/disk.js";
 import { isDataFolder } from "../storage/folder.js";

@@ -1,9 +1,8 @@
 /** Joins the fleet store to the Alert statechart and to a database driver, which loads lazily. */
 import { join, resolve } from "node:path";
 import { nextAlertStatus } from "../machines/alert.js";
-import { noteStoreAddress } from "../storage/alerts/address.js";
 import type { FleetDatabase } from "../storage/alerts/sql.js";
-import { SqlFleetStore } from "../storage/alerts/store.js";
+import { noteStoreAddress, SqlFleetStore } from "../storage/alerts/store.js";
 import type { FleetStore } from "../storage/alerts/types.js";
 import { systemDisk } from "../storage/disk.js";
 import { type Clock, systemClock } from "../support/clock.js";

@@ -4,8 +4,8 @@ import Database from "better-sqlite3";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { createEngine } from "../../src/index.js";
 import { openFleetStore } from "../../src/plugins/fleet-store.js";
-import { AlertTable } from "../../src/storage/alerts/alerts.js";
 import { ALERTS_KEPT } from "../../src/storage/alerts/sqlite.js";
+import { AlertTable } from "../../src/storage/alerts/tables.js";
 import { scratch } from "../support/files.js";
 import { at, fleetStoreContract, opening, recovery } from "./contract.js";
 

@@ -1,6 +1,5 @@
 import { expect, test } from "vitest";
-import { ROBOTS_MAX } from "../../src/actors/rules/admission.js";
-import { Heartbeats } from "../../src/actors/rules/heartbeats.js";
+import { Heartbeats, ROBOTS_MAX } from "../../src/actors/rules/robot-registry.js";
 import { range, until } from "../support/basics.js";
 import { scratch } from "../support/files.js";
 import { started } from "../support/rig.js";

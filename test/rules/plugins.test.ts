@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { varianceWarning } from "../../src/plugins/rules/stuck-variance.js";
+import { varianceWarning } from "../../src/plugins/rules/stuck.js";
 import { driving, during, edgesOf } from "./support.js";
 
 describe("stuck_robot", () => {

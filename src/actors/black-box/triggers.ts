@@ -5,12 +5,12 @@ import { RecordView } from "../../formats/record-view.js";
 import { incidentOf } from "../../protocols/ros/flush-event.js";
 import { ALERTS_TOPIC, type AlertPayload } from "../../record/alert.js";
 import type { AlertRecord, CaptureCause } from "../../record/capture.js";
+import { topicTest } from "../../record/record.js";
 import type { RoutedRecord } from "../../record/routed.js";
 import { messageOf } from "../../support/errors.js";
 import { AskedCondition } from "../measurements/asked-condition.js";
 import { collectorContext } from "../measurements/collector-context.js";
 import { TimeLimit } from "../measurements/time-limit.js";
-import { topicTest } from "../measurements/topic-test.js";
 import type { BlackBoxDeps } from "./deps.js";
 import { type Edge, edgeKey } from "./trigger-store.js";
 

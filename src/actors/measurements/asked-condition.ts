@@ -1,10 +1,10 @@
 import type { ConditionEntry } from "../../config/model.js";
 import type { Condition } from "../../plugins/api/condition.js";
 import type { DcRecord } from "../../record/record.js";
+import { topicTest } from "../../record/record.js";
 import { messageOf } from "../../support/errors.js";
 import type { Outbox } from "./outbox.js";
 import type { TimeLimit } from "./time-limit.js";
-import { topicTest } from "./topic-test.js";
 
 /** One Measurement's instance of a Condition. Its faults are counted as that Measurement's. */
 export class AskedCondition {

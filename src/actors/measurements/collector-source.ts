@@ -1,7 +1,7 @@
 import type { CollectorEntry } from "../../config/model.js";
 import { RecordView } from "../../formats/record-view.js";
 import type { Source, SourceBatch } from "../../plugins/api/source.js";
-import { type DcRecord, matchesTopic } from "../../record/record.js";
+import { type DcRecord, matchesTopic, topicTest } from "../../record/record.js";
 import { type RoutedRecord, weightOf } from "../../record/routed.js";
 import { BoundedQueue } from "../../support/bounded-queue.js";
 import { Mutex } from "../../support/mutex.js";
@@ -9,7 +9,6 @@ import { Notifier } from "../../support/notifier.js";
 import type { StageDeps } from "../bridge/stage.js";
 import { type Outbox, QUEUE_MAX } from "./outbox.js";
 import { RecordedTimeline, type Timeline } from "./timeline.js";
-import { topicTest } from "./topic-test.js";
 
 /** One batch of a recording, and what the collectors before a listener have made of it. */
 interface Round {

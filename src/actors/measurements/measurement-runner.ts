@@ -5,6 +5,7 @@ import type { PluginContext } from "../../plugins/api/context.js";
 import type { CollectorContext, Measurement } from "../../plugins/api/measurement.js";
 import { incidentOf } from "../../protocols/ros/flush-event.js";
 import type { DcRecord } from "../../record/record.js";
+import { topicTest } from "../../record/record.js";
 import { messageOf } from "../../support/errors.js";
 import type { Runtime } from "../runtime.js";
 import { AskedCondition } from "./asked-condition.js";
@@ -17,7 +18,6 @@ import { sampleCheckOf } from "./sample-check.js";
 import { Gating, SamplePath, type SamplePathDeps } from "./sample-path.js";
 import { TimeLimit, TimeoutError } from "./time-limit.js";
 import type { Cancel, Timeline } from "./timeline.js";
-import { topicTest } from "./topic-test.js";
 
 /** Tells a plugin of its samples that are not published. */
 class Discards {

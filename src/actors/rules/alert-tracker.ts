@@ -2,12 +2,16 @@ import type { RuleEntry } from "../../config/rule.js";
 import type { Rule, RuleAlert } from "../../plugins/api/rule.js";
 import { type Alert, nanosOf } from "../../record/alert.js";
 import type { Reading } from "../../record/reading.js";
-import { type DcRecord, nanosOfMs } from "../../record/record.js";
-import type { Position } from "../../storage/alerts/types.js";
+import { type DcRecord, nanosOfMs, topicTest } from "../../record/record.js";
+import type { AlertChange, Position } from "../../storage/alerts/types.js";
 import { messageOf } from "../../support/errors.js";
-import { topicTest } from "../measurements/topic-test.js";
-import type { RobotDeps } from "./deps.js";
-import { Gate, withNamespace } from "./gate.js";
+import { Gate, type GateDeps, withNamespace } from "./gate.js";
+
+/** What the watched robots share. */
+export interface RobotDeps extends GateDeps {
+  /** Queues a transition for the store, and gives its number. The numbers grow. */
+  record(change: AlertChange): number;
+}
 
 const MESSAGE_LENGTH_MAX = 1000;
 

@@ -7,7 +7,7 @@ import type { AlertWriter } from "./alert-writer.js";
 import type { ChannelUse, RuleChannels } from "./channels.js";
 import type { Robot } from "./robot.js";
 import type { RobotRegistry } from "./robot-registry.js";
-import type { Timelines } from "./timelines.js";
+import type { Timelines } from "./timeline.js";
 
 /** A share can have a thousand robots, and a batch every few milliseconds. */
 const SWEEP_MS = 250;

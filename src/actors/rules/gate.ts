@@ -1,3 +1,4 @@
+import type { Config } from "../../config/model.js";
 import type { RuleEntry } from "../../config/rule.js";
 import type { TopicInput } from "../../plugins/api/measurement.js";
 import type { DcRecord } from "../../record/record.js";
@@ -5,7 +6,14 @@ import { messageOf } from "../../support/errors.js";
 import { AskedCondition } from "../measurements/asked-condition.js";
 import { collectorContext } from "../measurements/collector-context.js";
 import { TimeLimit } from "../measurements/time-limit.js";
-import type { RobotDeps } from "./deps.js";
+import type { Runtime } from "../runtime.js";
+import type { Faults } from "./faults.js";
+
+export interface GateDeps {
+  readonly runtime: Runtime;
+  readonly faults: Faults;
+  readonly config: Config;
+}
 
 /** The robot's readings wait for each answer. */
 const ANSWER_MS_MAX = 1000;
@@ -27,7 +35,7 @@ export class Gate {
   readonly #created: Promise<void>;
   #timeMs = 0;
 
-  constructor(entry: RuleEntry, robot: string, deps: RobotDeps) {
+  constructor(entry: RuleEntry, robot: string, deps: GateDeps) {
     this.#entry = entry;
     this.#created = this.#create(robot, deps);
   }
@@ -52,7 +60,7 @@ export class Gate {
       !if_none.some((id) => verdicts.get(id));
   }
 
-  async #create(robot: string, { runtime, config, faults }: RobotDeps): Promise<void> {
+  async #create(robot: string, { runtime, config, faults }: GateDeps): Promise<void> {
     const { clock, log } = runtime;
     const now = (): bigint => BigInt(Math.round(this.#timeMs * 1e6));
     for (const entry of this.#entry.conditions) {

@@ -3,13 +3,18 @@ import { ALERTS_SOURCE, type RuleEngineSettings } from "../../config/rule-engine
 import type { Source } from "../../plugins/api/source.js";
 import { openFleetStore } from "../../plugins/fleet-store.js";
 import type { Claim, RoutedChannel } from "../../record/routed.js";
+import type { FleetStore } from "../../storage/alerts/types.js";
+import { sleep } from "../../support/clock.js";
 import { within } from "../../support/deadline.js";
 import type { Stage, StageBatch, StageDeps } from "../bridge/stage.js";
 import { ManagedNode } from "../managed-node.js";
+import { AlertPublisher, ReplayBarrier } from "./alert-publisher.js";
+import { AlertWriter, isAboutFiles, linkFiles } from "./alert-writer.js";
 import { RuleChannels } from "./channels.js";
+import { RuleEvaluator, type RuleInput } from "./evaluator.js";
 import { Faults } from "./faults.js";
-import { isAboutFiles, linkFiles } from "./file-links.js";
-import { RuleSession } from "./session.js";
+import { Heartbeats, RobotRegistry } from "./robot-registry.js";
+import { Timelines } from "./timeline.js";
 
 /** The stage that runs the Rules over the Records of every Source, and keeps the fleet's store up to date. */
 export class RuleEngine implements Stage {
@@ -87,5 +92,177 @@ export class RuleEngine implements Stage {
     await this.#session?.settled(stopped).catch((error) => {
       if (!stopped.aborted) throw error;
     });
+  }
+}
+
+const TICK_MS = 250;
+const HEARTBEATS_MS = 250;
+
+/** How soon it learns of an Alert that was resolved by hand and published by another process. */
+const REFRESH_MS = 5000;
+
+const ignore = (): void => undefined;
+
+/** All that the Rules hold from one `configure` to the next `cleanup`. */
+export class RuleSession {
+  readonly writer: AlertWriter;
+  readonly publisher: AlertPublisher;
+  readonly barrier: ReplayBarrier;
+  readonly #deps: StageDeps;
+  readonly #settings: RuleEngineSettings;
+  readonly #registry: RobotRegistry;
+  readonly #faults: Faults;
+  readonly #channels: RuleChannels;
+  readonly #timelines: Timelines;
+  readonly #evaluator: RuleEvaluator;
+  readonly #heartbeats: Heartbeats;
+  #stop = new AbortController();
+  #chores: Promise<unknown> | undefined;
+  /** The batches that wait for the store. Their Sources cannot be heard meanwhile. */
+  #held = 0;
+  /** The Sources that have given live readings, and those of them that wait for room in the log. */
+  readonly #live = new Set<string>();
+  readonly #waiting = new Set<string>();
+
+  constructor(deps: StageDeps, settings: RuleEngineSettings, store: FleetStore) {
+    const { config, runtime, deadline } = deps;
+    const { clock } = runtime;
+    const faults = new Faults(runtime);
+    const writer = new AlertWriter(store, runtime, deadline, () => this.publisher.wake());
+    const record = writer.record.bind(writer);
+    const registry = new RobotRegistry(settings, { runtime, faults, record, config });
+    const resolvedByHand = (): void =>
+      void this.#evaluator.refresh(this.#stop.signal).catch(ignore);
+    this.#deps = deps;
+    this.#settings = settings;
+    this.writer = writer;
+    this.#registry = registry;
+    this.#faults = faults;
+    this.publisher = new AlertPublisher({ writer, faults, clock, resolvedByHand });
+    this.barrier = new ReplayBarrier(this.publisher, deadline);
+    this.#channels = new RuleChannels(config, settings, faults);
+    this.#timelines = new Timelines(registry, clock);
+    this.#evaluator = new RuleEvaluator({
+      registry,
+      writer,
+      channels: this.#channels,
+      timelines: this.#timelines,
+    });
+    this.#heartbeats = new Heartbeats(settings.robots, clock);
+  }
+
+  evaluate({ source, records, given, live, afterAppend }: StageBatch): Promise<void> | undefined {
+    const { rule_sources, heartbeat_sources } = this.#settings;
+    const isJudged = rule_sources?.includes(source) ?? true;
+    const isRegistered = heartbeat_sources?.includes(source) ?? true;
+    const traits: RuleInput["traits"] = this.#deps.traits.get(source) ?? {};
+    const { readings: handed, partition } = given;
+    const isDecoded = !handed && (isJudged || isRegistered);
+    const decoded = isDecoded ? this.#channels.readingsOf(records) : undefined;
+    const readings = handed ?? decoded;
+    const isLive = !partition && !traits.recorded;
+    if (readings && isRegistered) {
+      // Where the Rules get the reading too, they count a robot that is refused.
+      this.#heartbeats.note(readings, isLive, isJudged ? undefined : this.#faults);
+    }
+    if (readings && isJudged && isLive) this.#live.add(source);
+    afterAppend(({ resumed }) => {
+      this.barrier.passed(records);
+      if (!this.#live.has(source)) return;
+      this.#waiting.add(source);
+      void resumed.then(() => this.#waiting.delete(source));
+    });
+    const batch = {
+      live,
+      source,
+      traits,
+      records,
+      ...(isJudged && { decoded, handed, partition }),
+    };
+    return this.#evaluator.concerns(batch) ? this.#hold(batch) : undefined;
+  }
+
+  activate(): void {
+    this.#waiting.clear();
+    const { rule_sources } = this.#settings;
+    const feeding = this.#deps.config.sources.filter(
+      ({ id }) => rule_sources?.includes(id) ?? true,
+    );
+    const kinds = feeding.map(({ id }) => {
+      const { recorded, partitioned } = this.#deps.traits.get(id) ?? {};
+      return partitioned ? "partitioned" : recorded ? "recorded" : "live";
+    });
+    if (rule_sources?.length !== 0) this.#timelines.begin(kinds);
+    this.#stop = new AbortController();
+    const { signal } = this.#stop;
+    this.#chores = Promise.all([
+      this.#register(signal).catch(ignore),
+      this.#repeat(TICK_MS, signal, () => this.#tick(signal)),
+      this.#repeat(HEARTBEATS_MS, signal, () => this.#beat(signal)),
+      this.#repeat(REFRESH_MS, signal, () => this.#refresh(signal)),
+    ]);
+  }
+
+  async deactivate(): Promise<void> {
+    this.#stop.abort();
+    await this.#chores;
+  }
+
+  /** Resolves when the store and `/dc/alerts` have all that the Records so far have led to. */
+  async settled(stopped: AbortSignal): Promise<void> {
+    const { writer } = this;
+    await this.#beat(stopped, true);
+    await writer.flush(stopped);
+    if (this.#settings.publishes) return this.publisher.caughtUp(stopped);
+    for (;;) {
+      const events = await writer.retry((store) => store.claimEvents(), stopped);
+      if (events.length === 0) return;
+      const serials = events.map(({ serial }) => serial);
+      await writer.retry((store) => store.settleEvents(serials), stopped);
+    }
+  }
+
+  async #hold(batch: RuleInput): Promise<void> {
+    const judge = (): Promise<boolean> => {
+      this.#held++;
+      return this.#evaluator.take(batch).finally(() => this.#held--);
+    };
+    await (batch.traits.recorded ? this.barrier.take(batch.records, judge) : judge());
+  }
+
+  /** The journal has logged a failure, and the next round makes up for it. */
+  async #repeat(
+    intervalMs: number,
+    signal: AbortSignal,
+    chore: () => Promise<void>,
+  ): Promise<void> {
+    while (!signal.aborted) {
+      await sleep(this.#deps.runtime.clock, intervalMs, signal);
+      await chore().catch(ignore);
+    }
+  }
+
+  async #register(signal: AbortSignal): Promise<void> {
+    const beats = this.#settings.robots.map(({ id, model }) => ({ robot: id, model }));
+    if (beats.length > 0) await this.writer.retry((store) => store.heartbeat(beats), signal);
+  }
+
+  async #tick(signal: AbortSignal): Promise<void> {
+    if (this.#held > 0 || this.#waiting.size > 0 || signal.aborted) this.#timelines.skipLive();
+    else this.#timelines.live().sweep();
+    if (!this.writer.isBehind) return;
+    await this.writer.flush(signal);
+    this.#timelines.skipLive();
+  }
+
+  async #beat(signal: AbortSignal, isFinal = false): Promise<void> {
+    const beats = this.#heartbeats.take(isFinal);
+    if (beats.length === 0) return;
+    const { clock } = this.#deps.runtime;
+    await this.writer.retry((store) => store.heartbeat(beats, clock.wallNs()), signal);
+  }
+
+  async #refresh(signal: AbortSignal): Promise<void> {
+    if (this.#registry.robots.size > 0 && !signal.aborted) await this.#evaluator.refresh(signal);
   }
 }

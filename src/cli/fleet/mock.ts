@@ -64,7 +64,7 @@ async function warnOfMisfire(
   { log }: Runtime,
 ): Promise<void> {
   if (!detector) return;
-  const { varianceWarning } = await import("../../plugins/rules/stuck-variance.js");
+  const { varianceWarning } = await import("../../plugins/rules/stuck.js");
   for (const { id, drive } of settings.robots) {
     const warning = varianceWarning(detector, settings.rateHz, Math.abs(drive?.linear ?? 0));
     if (warning) return log.warn({ robot: id }, warning);

@@ -1,4 +1,4 @@
-import { isOdometry } from "../../actors/rules/odometry.js";
+import { isOdometry } from "../../actors/rules/channels.js";
 import { ROBOT_ID_LENGTH_MAX } from "../../record/reading.js";
 import type { RoutedChannel, RoutedRecord } from "../../record/routed.js";
 import type { Pose } from "../api.js";

@@ -10,7 +10,7 @@ import {
   readingKeys,
 } from "../../plugins/destinations/kafka/keys.js";
 import { tlsKeys } from "../../plugins/destinations/postgres/config.js";
-import { varianceKeys } from "../../plugins/rules/stuck-variance.js";
+import { varianceKeys } from "../../plugins/rules/stuck.js";
 import { isGlob } from "../../record/record.js";
 
 const ROBOTS_MAX = 100_000;

@@ -2,10 +2,10 @@ import type { RuleDefinition } from "../api/rule.js";
 
 /** Each module is loaded only when a configuration names its kind. */
 export const builtInRules = {
-  stuck_robot: async () => (await import("./stuck-robot.js")).stuckRobot,
-  stuck_variance: async () => (await import("./stuck-variance.js")).stuckVariance,
+  stuck_robot: async () => (await import("./stuck.js")).stuckRobot,
+  stuck_variance: async () => (await import("./stuck.js")).stuckVariance,
   silent_robot: async () => (await import("./silent-robot.js")).silentRobot,
-  velocity_spike: async () => (await import("./velocity-spike.js")).velocitySpike,
-  pose_jump: async () => (await import("./pose-jump.js")).poseJump,
+  velocity_spike: async () => (await import("./anomalies.js")).velocitySpike,
+  pose_jump: async () => (await import("./anomalies.js")).poseJump,
   threshold: async () => (await import("./threshold.js")).threshold,
 } satisfies Record<string, () => Promise<RuleDefinition>>;

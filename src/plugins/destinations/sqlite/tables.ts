@@ -9,7 +9,7 @@
  *   _dc_topics, _dc_measured   the size of each topic, which `TopicSizes` keeps
  */
 import type { DatasetLayout, FieldType } from "../../../record/dataset.js";
-import { isFleetTable, yieldFleetTable } from "../../../storage/alerts/sqlite-tables.js";
+import { isFleetTable, yieldFleetTable } from "../../../storage/alerts/sqlite.js";
 import { hasTable, type Sqlite } from "../../../storage/sqlite.js";
 import { ConfigError } from "../../../support/errors.js";
 import { isFloat, partsOf } from "../../datasets/field-type.js";

@@ -1,0 +1,139 @@
+import { z } from "zod";
+import type { Reading } from "../../record/reading.js";
+import { duration } from "../api/options.js";
+import { defineRule, type Rule, type RuleAlert } from "../api/rule.js";
+import { Cadence, hasLasted, median } from "./cadence.js";
+
+export const resolveAfter: z.ZodType<number, string | number | undefined> = duration
+  .prefault("5s")
+  .describe("It resolves when the readings have been ordinary for this long.");
+
+/** Resolves the Alert of a passing fault, once the robot has been seen without it for a while. */
+export class QuietPeriod {
+  readonly #limitMs: number;
+  readonly #cadence = new Cadence();
+  #calmMs = 0;
+
+  constructor(limitMs: number) {
+    this.#limitMs = limitMs;
+  }
+
+  /** `fault` says what is wrong with this reading, if anything is. */
+  judge(stampMs: number, fault: string | undefined, alert: RuleAlert): void {
+    const stepMs = this.#cadence.step(stampMs);
+    if (fault !== undefined) alert.open(fault);
+    if (fault !== undefined || !alert.isOpen) this.#calmMs = 0;
+    else {
+      this.#calmMs += Math.max(0, stepMs);
+      if (hasLasted(this.#calmMs, this.#limitMs)) alert.resolve();
+    }
+  }
+}
+
+const poseJumpKeys = z.strictObject({
+  distance: z
+    .number()
+    .positive()
+    .default(0.25)
+    .describe("It opens when a step is this much longer than the speed explains, in m."),
+  resolve_after: resolveAfter,
+});
+
+type PoseJumpKeys = z.output<typeof poseJumpKeys>;
+
+/** The metres of a step that neither speed explains. */
+function residualOf(from: Reading, to: Reading): number {
+  const distance = Math.sqrt((to.x - from.x) ** 2 + (to.y - from.y) ** 2);
+  return distance - (Math.max(from.speed, to.speed) * (to.stampMs - from.stampMs)) / 1000;
+}
+
+class PoseJump implements Rule {
+  readonly #limitM: number;
+  readonly #quietPeriod: QuietPeriod;
+  #previous: Reading | undefined;
+  /** The first of several readings with the previous one's stamp. Either may be the true one. */
+  #twin: Reading | undefined;
+
+  constructor({ distance, resolve_after }: PoseJumpKeys) {
+    this.#limitM = distance;
+    this.#quietPeriod = new QuietPeriod(resolve_after);
+  }
+
+  read(reading: Reading, alert: RuleAlert): void {
+    const previous = this.#previous?.frame === reading.frame ? this.#previous : undefined;
+    let residual = 0;
+    if (previous && reading.stampMs > previous.stampMs) {
+      residual = residualOf(previous, reading);
+      if (this.#twin) residual = Math.min(residual, residualOf(this.#twin, reading));
+    }
+    this.#twin = reading.stampMs === previous?.stampMs ? (this.#twin ?? previous) : undefined;
+    this.#previous = reading;
+    const isJump = residual > this.#limitM;
+    const fault = isJump ? `its pose jumped by ${residual.toFixed(2)} m` : undefined;
+    this.#quietPeriod.judge(reading.stampMs, fault, alert);
+  }
+}
+
+export const poseJump = defineRule({
+  kind: "pose_jump",
+  description: "Opens when the pose moves further than the reported speed explains.",
+  config: poseJumpKeys,
+  create: (limits): Rule => new PoseJump(limits),
+});
+
+/** Odd, so that the median is one of them. */
+const SAMPLES = 5;
+
+const velocitySpikeKeys = z.strictObject({
+  deviation: z
+    .number()
+    .positive()
+    .default(1.5)
+    .describe("It opens this far from the median of the 5 speeds before, in m/s."),
+  max_speed: z.number().positive().optional().describe("It also opens above this speed, in m/s."),
+  resolve_after: resolveAfter,
+});
+
+type VelocitySpikeKeys = z.output<typeof velocitySpikeKeys>;
+
+class VelocitySpike implements Rule {
+  readonly #limits: VelocitySpikeKeys;
+  readonly #quietPeriod: QuietPeriod;
+  readonly #speeds: number[] = [];
+  #count = 0;
+  #stampMs = Number.NEGATIVE_INFINITY;
+
+  constructor(limits: VelocitySpikeKeys) {
+    this.#limits = limits;
+    this.#quietPeriod = new QuietPeriod(limits.resolve_after);
+  }
+
+  read({ speed, stampMs }: Reading, alert: RuleAlert): void {
+    if (stampMs < this.#stampMs) this.#count = 0;
+    this.#stampMs = stampMs;
+    this.#quietPeriod.judge(stampMs, this.#faultOf(speed), alert);
+    this.#speeds[this.#count++ % SAMPLES] = speed;
+  }
+
+  #faultOf(speed: number): string | undefined {
+    const { deviation, max_speed } = this.#limits;
+    if (max_speed !== undefined && speed > max_speed) {
+      return `${speed.toFixed(2)} m/s is above its maximum of ${max_speed} m/s`;
+    }
+    if (this.#count < SAMPLES) return undefined;
+    // The median is out of reach only if most of them are, which is known without sorting.
+    let far = 0;
+    for (const earlier of this.#speeds) if (Math.abs(speed - earlier) > deviation) far++;
+    if (far <= SAMPLES / 2) return undefined;
+    const usual = median(this.#speeds);
+    if (Math.abs(speed - usual) <= deviation) return undefined;
+    return `${speed.toFixed(2)} m/s after ${usual.toFixed(2)} m/s`;
+  }
+}
+
+export const velocitySpike = defineRule({
+  kind: "velocity_spike",
+  description: "Opens when the reported speed is far from what it has just been, or too high.",
+  config: velocitySpikeKeys,
+  create: (limits): Rule => new VelocitySpike(limits),
+});
