@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
+import { literal } from "../../src/formats/cdr/compile.js";
 import { encoderFor } from "../../src/formats/cdr/encoder.js";
-import { literal } from "../../src/formats/cdr/program.js";
 import { stringifyJson } from "../../src/formats/json/json.js";
 import { BadRecordError } from "../../src/support/errors.js";
 import { cdr, codecOf, hex, schemaOf } from "./cdr-support.js";

@@ -3,7 +3,7 @@ import { from, lastValueFrom, toArray } from "rxjs";
 import { describe, expect, it } from "vitest";
 import { SampleIntake } from "../../src/plugins/sources/ros2-live/intake.js";
 import { LateJoin } from "../../src/plugins/sources/ros2-live/late-join.js";
-import { RateLimit } from "../../src/plugins/sources/ros2-live/selection.js";
+import { RateLimit } from "../../src/plugins/sources/ros2-live/topics.js";
 import {
   PUBLISHERS_MAX,
   Publishers,

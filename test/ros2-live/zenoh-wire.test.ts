@@ -2,10 +2,8 @@ import { once } from "node:events";
 import { createServer } from "node:net";
 import fc from "fast-check";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
-import { BatchDecoder } from "../../src/protocols/zenoh/batch-decoder.js";
-import { NetworkDecoder } from "../../src/protocols/zenoh/network-decoder.js";
+import { BatchDecoder, NetworkDecoder, Reader } from "../../src/protocols/zenoh/decode.js";
 import { openSession } from "../../src/protocols/zenoh/open-session.js";
-import { Reader } from "../../src/protocols/zenoh/reader.js";
 
 const bytesOf = (hex) => Buffer.from(hex.replaceAll(" ", ""), "hex");
 

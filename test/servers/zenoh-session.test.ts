@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { intersects } from "../../src/protocols/zenoh/key-expr.js";
 import { openSession } from "../../src/protocols/zenoh/open-session.js";
+import { intersects } from "../../src/protocols/zenoh/tcp-session.js";
 import { systemClock } from "../../src/support/clock.js";
 import { until } from "../support/basics.js";
 import { freePort } from "../support/network.js";

@@ -4,10 +4,8 @@ import { type JsonText, type JsonWriter, jsonStringOf } from "../json/text.js";
 import { fieldPathsOf, typeAt } from "../msg/field-paths.js";
 import { messageTypeOf, type Struct, structsOf } from "../msg/message-type.js";
 import type { Codec } from "../payload.js";
-import { compileJson } from "./compile-json.js";
-import { compileDecode, compileSelect } from "./compile-values.js";
-import { CdrCursor } from "./cursor.js";
-import { explain } from "./explain.js";
+import { compileDecode, compileJson, compileSelect } from "./compile.js";
+import { CdrCursor, explain } from "./cursor.js";
 
 type Reader<T> = (bytes: Uint8Array, out?: JsonText) => T;
 

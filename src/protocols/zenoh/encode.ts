@@ -8,8 +8,7 @@ import {
   InterestOption,
   Network,
 } from "./codes.js";
-import { idBytes, ntp64 } from "./identity.js";
-import type { Message, Query } from "./session.js";
+import { idBytes, type Message, ntp64, type Query } from "./session.js";
 
 /** Single bytes, and runs of them. */
 export type Parts = readonly (number | Uint8Array)[];

@@ -1,5 +1,7 @@
-/** What the TCP and the WebSocket transport both offer. */
+import { randomBytes } from "node:crypto";
 import type { Clock } from "../../support/clock.js";
+
+/** What the TCP and the WebSocket transport both offer. */
 
 export interface Message {
   readonly key: string;
@@ -78,4 +80,127 @@ export const ENVELOPE_BYTES_MAX: number = 64 * 1024;
 /** A view, not a copy. */
 export function asBuffer(bytes: Uint8Array): Buffer {
   return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
+}
+
+/** 32 hex digits. Zenoh refuses an id that is written with a leading zero. */
+export function newSessionId(): string {
+  return `1${randomBytes(16).toString("hex").slice(1)}`;
+}
+
+/** On the wire, an id is little-endian. */
+export function idBytes(id: string): Buffer {
+  return Buffer.from(id, "hex").reverse();
+}
+
+/** Zenoh's time: seconds since 1970 in the high 32 bits, and a binary fraction in the low. */
+export function ntp64(timeNs: bigint): bigint {
+  return BigInt.asUintN(64, (timeNs << 32n) / 1_000_000_000n);
+}
+
+/** The router ends a query at its timeout. This is for one that fails to. */
+const GRACE_MS = 1000;
+
+interface Exchange {
+  readonly onReply: OnSample | undefined;
+  readonly errors: string[];
+  finish(): void;
+}
+
+/** Requests whose last answer is still to come. All of them finish when the session ends. */
+export class Exchanges {
+  readonly #open = new Map<number, Exchange>();
+  readonly #clock: Clock;
+  readonly #ended: AbortSignal;
+
+  constructor(clock: Clock, ended: AbortSignal) {
+    this.#clock = clock;
+    this.#ended = ended;
+    ended.addEventListener("abort", () => {
+      for (const id of this.#open.keys()) this.#fail(id, ended.reason.message);
+    });
+  }
+
+  get(id: number): Exchange | undefined {
+    return this.#open.get(id);
+  }
+
+  /** Resolves with the errors' texts. */
+  begin(id: number, timeoutMs: number, onReply?: OnSample): Promise<string[]> {
+    if (this.#ended.aborted) return Promise.resolve([this.#ended.reason.message]);
+    return new Promise((resolve) => {
+      const errors: string[] = [];
+      const timer = this.#clock.setTimeout(() => this.#fail(id, "Timeout"), timeoutMs + GRACE_MS);
+      const finish = (): void => {
+        this.#clock.clearTimeout(timer);
+        this.#open.delete(id);
+        resolve(errors);
+      };
+      this.#open.set(id, { onReply, errors, finish });
+    });
+  }
+
+  #fail(id: number, error: string): void {
+    this.get(id)?.errors.push(error);
+    this.get(id)?.finish();
+  }
+}
+
+/** Passes on only changes, since a token is reported again for every interest that it matches. */
+export function tokenChanges(onToken: OnToken, alive: Set<string> = new Set()): OnToken {
+  return (key, isAlive) => {
+    if (alive.has(key) === isAlive) return;
+    if (isAlive) alive.add(key);
+    else alive.delete(key);
+    onToken(key, isAlive);
+  };
+}
+
+/** Runs `opening`, and calls `giveUp` if the signal aborts meanwhile. */
+export async function unlessAborted(
+  signal: AbortSignal | undefined,
+  giveUp: (reason: unknown) => void,
+  opening: Promise<unknown>,
+): Promise<void> {
+  const abort = (): void => giveUp(signal?.reason);
+  if (signal?.aborted) abort();
+  signal?.addEventListener("abort", abort);
+  try {
+    await opening;
+  } finally {
+    signal?.removeEventListener("abort", abort);
+  }
+}
+
+const TICKS_TO_FAIL = 8;
+const TICKS_TO_PROBE = 2;
+
+interface Watched {
+  tick?(): void;
+  /** Makes a working router say something. */
+  probe(): void;
+  fail(error: Error): void;
+}
+
+/**
+ * Notices a frozen router sooner than its lease would, which is a minute in rmw_zenohd. It counts
+ * ticks rather than time, so that a stall of our own process is not blamed on the router.
+ */
+export class Watchdog {
+  #silentTicks = 0;
+
+  constructor({ clock, silenceMs }: SessionOptions, ended: AbortSignal, watched: Watched) {
+    const tick = (): void => {
+      timer = clock.setTimeout(tick, silenceMs / TICKS_TO_FAIL);
+      watched.tick?.();
+      if (++this.#silentTicks === TICKS_TO_PROBE) watched.probe();
+      if (this.#silentTicks < TICKS_TO_FAIL) return;
+      watched.fail(new Error(`the router has not answered for ${silenceMs / 1000} s`));
+    };
+    let timer = clock.setTimeout(tick, silenceMs / TICKS_TO_FAIL);
+    ended.addEventListener("abort", () => clock.clearTimeout(timer));
+  }
+
+  heard(): void {
+    this.#silentTicks = 0;
+  }
 }

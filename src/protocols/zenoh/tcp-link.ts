@@ -1,11 +1,189 @@
-import { BatchDecoder, type OnMessage } from "./batch-decoder.js";
-import { BatchSocket } from "./batch-socket.js";
-import { Extension, Flag, FRAME_NUMBERS, Transport } from "./codes.js";
-import { headed, join, type Parts, varint } from "./encode.js";
-import { answerInitAck, BATCH_BYTES_MAX, expectAck, initSyn } from "./handshake.js";
-import type { Reader } from "./reader.js";
-import { ENVELOPE_BYTES_MAX, type SessionOptions } from "./session.js";
-import { Watchdog } from "./watchdog.js";
+import { connect, type Socket } from "node:net";
+import { Extension, Flag, FRAME_NUMBERS, ID_MASK, PROTOCOL_VERSION, Transport } from "./codes.js";
+import { BatchDecoder, closedByRouter, malformed, type OnMessage, Reader } from "./decode.js";
+import { blob, headed, join, type Parts, varint } from "./encode.js";
+import { ENVELOPE_BYTES_MAX, idBytes, type SessionOptions, Watchdog } from "./session.js";
+
+/** How long the router keeps our tokens after we fall silent. It outlasts a slow disk. */
+const LEASE_SECONDS = 30;
+const CLIENT_WITH_16_BYTE_ID = 0xf2;
+const COUNTERS_OF_32_BITS = 0x0a;
+const BATCH_BYTES_MIN = 256;
+
+/** With its two bytes of length. */
+export const BATCH_BYTES_MAX = 0xffff;
+
+export function initSyn(sessionId: string): Parts {
+  const sizes = [COUNTERS_OF_32_BITS, BATCH_BYTES_MAX & 0xff, BATCH_BYTES_MAX >> 8];
+  return headed(
+    Transport.init | Flag.sizes,
+    [PROTOCOL_VERSION, CLIENT_WITH_16_BYTE_ID, idBytes(sessionId), ...sizes],
+    // Without it, a router whose queue for us has overflowed once never sends a sample again.
+    [Extension.offerQos],
+    // Makes the router mark the first fragment of a message, and one that it gives up.
+    [Extension.patchLevel, 1],
+  );
+}
+
+export function expectAck(reader: Reader, kind: number): number {
+  const header = reader.byte();
+  if ((header & ID_MASK) === Transport.close) throw closedByRouter(reader);
+  if ((header & ID_MASK) === kind && header & Flag.acknowledges) return header;
+  throw new Error("the answer is not the handshake of Zenoh 1.x");
+}
+
+interface Terms {
+  readonly batchBytes: number;
+  /** Routers before Zenoh 1.1 do not. */
+  readonly marksFirstFragments: boolean;
+  /** Our answer. The first frame after it has the number 0. */
+  readonly openSyn: Parts;
+}
+
+export function answerInitAck(reader: Reader): Terms {
+  const header = expectAck(reader, Transport.init);
+  const version = reader.byte();
+  if (version !== PROTOCOL_VERSION) {
+    throw new Error(
+      `it speaks protocol version ${version}, not the ${PROTOCOL_VERSION} of Zenoh 1.x`,
+    );
+  }
+  reader.skip((reader.byte() >> 4) + 1);
+  const batchBytes = header & Flag.sizes ? reader.bytes(3).readUInt16LE(1) : BATCH_BYTES_MAX;
+  if (batchBytes < BATCH_BYTES_MIN) throw malformed(`a batch size of ${batchBytes} bytes`);
+  const cookie = blob(reader.blob());
+  const openSyn = [Transport.open | Flag.leaseInSeconds, ...varint(LEASE_SECONDS), 0, ...cookie];
+  reader.extensions(header);
+  const patchLevel = reader.extension(Extension.patchLevel)?.number() ?? 0;
+  return { batchBytes, marksFirstFragments: patchLevel > 0, openSyn };
+}
+
+const LENGTH_BYTES = 2;
+/** Several of the largest batches, so that an unfinished one always leaves room to read. */
+const BUFFER_BYTES: number = 256 * 1024;
+/** After a read this large, more is probably waiting. */
+const FULL_READ_BYTES: number = 32 * 1024;
+/** Above this, resting could fill the router's short queue, and it would drop samples. */
+const LIGHT_BYTES_PER_SECOND: number = 2 * 1024 * 1024;
+const HEAVY_HOLD_MS = 5000;
+const CLOSE_TIMEOUT_MS = 1000;
+
+interface BatchEvents {
+  /** The batch's bytes are reused afterwards. Throwing fails the socket. */
+  batch(reader: Reader): void;
+  fail(error: Error): void;
+}
+
+/** A TCP connection that carries batches, each after its length. */
+export class BatchSocket {
+  /** Off during the handshake, where a rest would only add delay. */
+  readsInBursts = false;
+  readonly #socket: Socket;
+  readonly #options: SessionOptions;
+  readonly #events: BatchEvents;
+  readonly #buffer: Buffer = Buffer.allocUnsafe(BUFFER_BYTES);
+  readonly #closed: Promise<void>;
+  #filled = 0;
+  #secondStartMs = 0;
+  #secondBytes = 0;
+  #heavyUntilMs = 0;
+  #restTimer: unknown;
+  #drained: Promise<void> | undefined;
+  #releaseWriters: (() => void) | undefined;
+
+  constructor(address: string, options: SessionOptions, events: BatchEvents) {
+    this.#options = options;
+    this.#events = events;
+    const colon = address.lastIndexOf(":");
+    this.#socket = connect({
+      host: address.slice(0, colon).replace(/^\[|\]$/g, ""),
+      port: Number(address.slice(colon + 1)),
+      noDelay: true,
+      onread: {
+        buffer: () => this.#buffer.subarray(this.#filled),
+        callback: (length) => this.#received(length),
+      },
+    });
+    this.#socket.on("error", (error) => events.fail(error));
+    this.#socket.on("drain", () => this.#releaseWriters?.());
+    this.#closed = new Promise((resolve) => {
+      this.#socket.on("close", () => {
+        options.clock.clearTimeout(this.#restTimer);
+        this.#releaseWriters?.();
+        events.fail(new Error("the router closed the connection"));
+        resolve();
+      });
+    });
+  }
+
+  write(deps: Parts): void {
+    if (!this.#socket.writable) return;
+    const batch = join([0, 0, ...deps]);
+    batch.writeUInt16LE(batch.length - LENGTH_BYTES);
+    // What is written in one turn of the event loop leaves in one system call.
+    if (!this.#socket.writableCorked) {
+      this.#socket.cork();
+      process.nextTick(() => this.#socket.uncork());
+    }
+    this.#socket.write(batch);
+  }
+
+  /** Resolves when more may be written, or never will be. */
+  async room(): Promise<void> {
+    if (!this.#socket.writableNeedDrain) return;
+    this.#drained ??= new Promise<void>((resolve) => {
+      this.#releaseWriters = resolve;
+    });
+    await this.#drained;
+    this.#drained = undefined;
+  }
+
+  /** Lets what was written leave, unless the router has stopped taking it. */
+  async end(): Promise<void> {
+    const timer = this.#options.clock.setTimeout(() => this.destroy(), CLOSE_TIMEOUT_MS);
+    this.#socket.end();
+    await this.#closed;
+    this.#options.clock.clearTimeout(timer);
+  }
+
+  destroy(): void {
+    this.#socket.destroy();
+  }
+
+  /** Returning false pauses the socket. */
+  #received(length: number): boolean {
+    const end = this.#filled + length;
+    let start = 0;
+    try {
+      while (end - start >= LENGTH_BYTES) {
+        const next = start + LENGTH_BYTES + this.#buffer.readUInt16LE(start);
+        if (next > end) break;
+        this.#events.batch(new Reader(this.#buffer, start + LENGTH_BYTES, next));
+        start = next;
+      }
+    } catch (error) {
+      this.#events.fail(error as Error);
+      return false;
+    }
+    this.#buffer.copyWithin(0, start, end);
+    this.#filled = end - start;
+    if (!this.readsInBursts || this.#isBusy(length)) return true;
+    const { clock, burstMs } = this.#options;
+    this.#restTimer = clock.setTimeout(() => this.#socket.resume(), burstMs);
+    return false;
+  }
+
+  #isBusy(length: number): boolean {
+    const nowMs = this.#options.clock.monotonicMs();
+    if (nowMs - this.#secondStartMs >= 1000) {
+      this.#secondStartMs = nowMs;
+      this.#secondBytes = 0;
+    }
+    this.#secondBytes += length;
+    if (this.#secondBytes > LIGHT_BYTES_PER_SECOND) this.#heavyUntilMs = nowMs + HEAVY_HOLD_MS;
+    return nowMs < this.#heavyUntilMs || length >= FULL_READ_BYTES || this.#filled > 0;
+  }
+}
 
 /** The length, a header, a frame's number and one extension. */
 const FRAMING_BYTES_MAX = 8;

@@ -1,23 +1,97 @@
 import { messageOf } from "../../support/errors.js";
 import { Declaration } from "./codes.js";
+import { NetworkDecoder } from "./decode.js";
 import * as encode from "./encode.js";
-import { Exchanges, tokenChanges, unlessAborted } from "./exchanges.js";
-import { newSessionId } from "./identity.js";
-import { intersects } from "./key-expr.js";
-import { KeyRoutes } from "./key-routes.js";
-import { NetworkDecoder } from "./network-decoder.js";
 import {
   type Answer,
+  Exchanges,
   type Message,
+  newSessionId,
   type OnSample,
   type OnToken,
   PROBE,
   type Query,
   type SessionOptions,
+  tokenChanges,
   type Undeclare,
+  unlessAborted,
   type ZenohSession,
 } from "./session.js";
 import { TcpLink } from "./tcp-link.js";
+
+function chunkMatches(pattern: string, chunk: string): boolean {
+  if (pattern === chunk) return true;
+  if (chunk.startsWith("@")) return false;
+  if (pattern === "*") return true;
+  const [head = "", ...rest] = pattern.split("$*");
+  const tail = rest.pop();
+  if (tail === undefined || !chunk.startsWith(head)) return false;
+  let at = head.length;
+  for (const part of rest) {
+    const found = chunk.indexOf(part, at);
+    if (found < 0) return false;
+    at = found + part.length;
+  }
+  return chunk.length - tail.length >= at && chunk.endsWith(tail);
+}
+
+/**
+ * Whether some key matches both. `*` is one chunk, `**` any number, and `$*` any text within one;
+ * none of them matches a chunk that starts with `@`. Two chunks that both hold `$*` count as
+ * different unless one covers the other's text.
+ */
+export function intersects(left: string, right: string): boolean {
+  const rights = right.split("/");
+  const spans = (wide: string | undefined, other: string | undefined): boolean =>
+    wide === "**" && !other?.startsWith("@");
+  // `reached[j]`: the chunks of `left` so far can end where the first j chunks of `right` do.
+  let reached: boolean[] = [true];
+  for (const mine of [...left.split("/"), undefined]) {
+    const next: boolean[] = [];
+    for (let j = 0; j <= rights.length; j++) {
+      if (!reached[j]) continue;
+      const theirs = rights[j];
+      if (mine === undefined && theirs === undefined) return true;
+      if (theirs === "**" || spans(mine, theirs)) reached[j + 1] = true;
+      if (mine === "**" || spans(theirs, mine)) next[j] = true;
+      if (mine === undefined || theirs === undefined) continue;
+      if (chunkMatches(mine, theirs) || chunkMatches(theirs, mine)) next[j + 1] = true;
+    }
+    reached = next;
+  }
+  return false;
+}
+
+const CACHED_KEYS_MAX = 10_000;
+
+/** The router sends a message once, with its key: this finds the handlers that asked for it. */
+export class KeyRoutes<Handler> {
+  readonly #declared = new Map<number, readonly [keyExpr: string, handler: Handler]>();
+  readonly #byKey = new Map<string, readonly Handler[]>();
+
+  add(id: number, keyExpr: string, handler: Handler): void {
+    this.#declared.set(id, [keyExpr, handler]);
+    this.#byKey.clear();
+  }
+
+  /** False when it was removed before. */
+  remove(id: number): boolean {
+    this.#byKey.clear();
+    return this.#declared.delete(id);
+  }
+
+  match(key: string): readonly Handler[] {
+    let handlers = this.#byKey.get(key);
+    if (!handlers) {
+      handlers = [...this.#declared.values()]
+        .filter(([keyExpr]) => intersects(keyExpr, key))
+        .map(([, handler]) => handler);
+      if (this.#byKey.size >= CACHED_KEYS_MAX) this.#byKey.clear();
+      this.#byKey.set(key, handlers);
+    }
+    return handlers;
+  }
+}
 
 /** Our own Zenoh client: the part of the protocol that a client of one router needs. */
 export class TcpSession implements ZenohSession {

@@ -2,22 +2,26 @@ import { once } from "node:events";
 import type * as ZenohTs from "@eclipse-zenoh/zenoh-ts";
 import { WebSocket } from "ws";
 import { messageOf } from "../../support/errors.js";
-import { Exchanges, tokenChanges, unlessAborted } from "./exchanges.js";
-import { idBytes, newSessionId, ntp64 } from "./identity.js";
 import {
   type Answer,
   asBuffer,
+  Exchanges,
+  idBytes,
   type Message,
+  newSessionId,
+  ntp64,
   type OnSample,
   type OnToken,
   PROBE,
   type Query,
   type Sample,
   type SessionOptions,
+  tokenChanges,
   type Undeclare,
+  unlessAborted,
+  Watchdog,
   type ZenohSession,
 } from "./session.js";
-import { Watchdog } from "./watchdog.js";
 import { type Library, loadZenohTs, type Zenoh } from "./zenoh-ts.js";
 
 /** A WebSocket message cannot be skipped, so one above this costs a reconnect. */

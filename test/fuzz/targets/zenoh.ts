@@ -1,12 +1,10 @@
 import { attachmentOf, parseAttachment } from "../../../src/protocols/ros/attachment.js";
 import { dataKey, parseDataKey } from "../../../src/protocols/ros/keys.js";
 import { endpointToken, parseToken, USUAL_QOS } from "../../../src/protocols/ros/tokens.js";
-import { BatchDecoder } from "../../../src/protocols/zenoh/batch-decoder.js";
 import { Declaration, Extension, Flag, Transport } from "../../../src/protocols/zenoh/codes.js";
+import { BatchDecoder, NetworkDecoder, Reader } from "../../../src/protocols/zenoh/decode.js";
 import * as encode from "../../../src/protocols/zenoh/encode.js";
-import { answerInitAck } from "../../../src/protocols/zenoh/handshake.js";
-import { NetworkDecoder } from "../../../src/protocols/zenoh/network-decoder.js";
-import { Reader } from "../../../src/protocols/zenoh/reader.js";
+import { answerInitAck } from "../../../src/protocols/zenoh/tcp-link.js";
 import { mutateBytes, mutateText } from "../mutate.js";
 import { attempt, hexes, type Target } from "../target.js";
 

@@ -7,11 +7,9 @@ import {
 } from "../../../streams/sequence-gaps.js";
 import type { QueueLimits } from "../../../support/bounded-queue.js";
 import type { SourceContext } from "../../api/source.js";
-import { BatchQueue } from "./batch-queue.js";
+import { BatchQueue, marksIn } from "./batch-queue.js";
 import { SampleLossLog } from "./loss-log.js";
-import { marksIn } from "./positions.js";
-import type { Stream } from "./streams.js";
-import { UsualPublishers } from "./usual-publisher.js";
+import { type Stream, UsualPublishers } from "./topics.js";
 
 export interface Arrival extends Sequenced {
   readonly stream: Stream;

@@ -1,7 +1,6 @@
 import { RosNode } from "../../../protocols/ros/node.js";
-import { unlessAborted } from "../../../protocols/zenoh/exchanges.js";
 import { openSession } from "../../../protocols/zenoh/open-session.js";
-import type { ZenohSession } from "../../../protocols/zenoh/session.js";
+import { unlessAborted, type ZenohSession } from "../../../protocols/zenoh/session.js";
 import { sleep } from "../../../support/clock.js";
 import type { Backoff } from "../../api/options.js";
 import {
@@ -15,9 +14,8 @@ import type { LossCounts } from "./batch-queue.js";
 import { type Ros2LiveConfig, type Ros2LiveInput, ros2LiveConfig, storedTopic } from "./config.js";
 import { SampleIntake } from "./intake.js";
 import { LateJoin } from "./late-join.js";
-import { Schemas } from "./schemas.js";
-import { Streams } from "./streams.js";
 import { type Receiver, Subscriptions } from "./subscriptions.js";
+import { Schemas, Streams } from "./topics.js";
 
 /** A wake-up costs more than twenty samples do. It adds up to this much to a Record's time. */
 const BURST_MS = 40;

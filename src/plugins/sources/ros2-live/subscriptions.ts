@@ -14,9 +14,7 @@ import type { PluginContext } from "../../api/context.js";
 import { hasRegexes, type TopicEntry } from "./config.js";
 import type { SampleIntake } from "./intake.js";
 import type { Fetch, LateJoin } from "./late-join.js";
-import type { Schemas } from "./schemas.js";
-import { entryFor, TOPICS_MAX } from "./selection.js";
-import type { Streams } from "./streams.js";
+import { entryFor, type Schemas, type Streams, TOPICS_MAX } from "./topics.js";
 
 /** A publisher that never answers delays its topic's live samples by this much. */
 const LATE_JOIN_TIMEOUT_MS = 5000;

@@ -1,6 +1,206 @@
-import { Body, Declaration, Extension, Flag, ID_MASK, InterestOption, Network } from "./codes.js";
-import { malformed, Reader } from "./reader.js";
+import {
+  Body,
+  DEFAULT_PRIORITY,
+  Declaration,
+  Extension,
+  Flag,
+  FRAME_NUMBERS,
+  ID_MASK,
+  InterestOption,
+  Network,
+  Transport,
+} from "./codes.js";
 import type { Query, Sample } from "./session.js";
+
+const MANDATORY_KNOWN: ReadonlySet<number> = new Set([
+  Extension.priority,
+  Extension.nodeId,
+  Extension.target,
+  Extension.undeclaredKey,
+]);
+
+export function malformed(what: string): Error {
+  return new Error(`malformed data from the router: ${what}`);
+}
+
+/** Reads Zenoh's primitives, and throws rather than pass the end. */
+export class Reader {
+  readonly #bytes: Buffer;
+  readonly #end: number;
+  #at: number;
+  /** Where the last chain of extensions starts, or -1 when the message had none. */
+  #chain = -1;
+
+  constructor(bytes: Buffer, start: number = 0, end: number = bytes.length) {
+    this.#bytes = bytes;
+    this.#at = start;
+    this.#end = end;
+  }
+
+  get remaining(): number {
+    return this.#end - this.#at;
+  }
+
+  /** Returns where the skipped bytes start. */
+  skip(length: number): number {
+    if (length > this.remaining) throw malformed("a message runs past the end of its batch");
+    this.#at += length;
+    return this.#at - length;
+  }
+
+  byte(): number {
+    return this.#bytes[this.skip(1)] as number;
+  }
+
+  peek(): number {
+    return this.#bytes[this.#at] as number;
+  }
+
+  /** Seven bits a byte, and eight in the ninth. Exact up to 2^53; only times are larger. */
+  number(): number {
+    let value = 0;
+    for (let scale = 1; ; scale *= 128) {
+      const byte = this.byte();
+      if (byte < 0x80 || scale === 2 ** 56) return value + byte * scale;
+      value += (byte - 0x80) * scale;
+    }
+  }
+
+  bytes(length: number): Buffer {
+    return this.#bytes.subarray(this.skip(length), this.#at);
+  }
+
+  blob(): Buffer {
+    return this.bytes(this.number());
+  }
+
+  text(): string {
+    return this.#bytes.toString("utf8", this.skip(this.number()), this.#at);
+  }
+
+  /** Skips a body whose kind the header gives: none, a number or a blob. */
+  skipBody(header: number): void {
+    const kind = header & Extension.kindMask;
+    if (kind === Extension.number) this.number();
+    else if (kind === Extension.blob) this.skip(this.number());
+    else if (kind !== 0) throw malformed(`an unknown kind of body in 0x${header.toString(16)}`);
+  }
+
+  /** Passes the message's extensions, if its header announces any. */
+  extensions(header: number): void {
+    this.#chain = header & Flag.extensions ? this.#at : -1;
+    for (let last = header; last & Flag.extensions; ) {
+      last = this.byte();
+      if (last & Extension.mandatory && !MANDATORY_KNOWN.has(last & ~Flag.extensions)) {
+        throw malformed(`the unknown mandatory extension 0x${last.toString(16)}`);
+      }
+      this.skipBody(last);
+    }
+  }
+
+  /** A reader at the body of one of the extensions just passed. */
+  extension(wanted: number): Reader | undefined {
+    if (this.#chain < 0) return undefined;
+    const chain = new Reader(this.#bytes, this.#chain, this.#end);
+    for (;;) {
+      const header = chain.byte();
+      if ((header & ~Flag.extensions) === wanted) return chain;
+      if (!(header & Flag.extensions)) return undefined;
+      chain.skipBody(header);
+    }
+  }
+}
+
+const CLOSE_REASONS: readonly string[] = [
+  "no reason given",
+  "unsupported",
+  "invalid",
+  "too many sessions",
+  "too many links",
+  "our lease expired",
+  "we read too slowly",
+];
+
+/** Reads the rest of a Close message. */
+export function closedByRouter(reader: Reader): Error {
+  const reason = reader.byte();
+  return new Error(`the router closed the session (${CLOSE_REASONS[reason] ?? reason})`);
+}
+
+/** The fragments of one network message. Past the cap only its first bytes are kept. */
+interface Chain {
+  pieces: Buffer[];
+  bytes: number;
+  cut: boolean;
+  nextNumber: number;
+}
+
+/** Tiny fragments cost more in objects than in bytes. */
+const PIECES_MAX = 100_000;
+
+export type OnMessage = (reader: Reader, cut: boolean) => void;
+
+/** Finds the network messages in the transport messages of an open session. */
+export class BatchDecoder {
+  /** The handshake tells. Without marks, a fragment that continues nothing is a first one. */
+  marksFirstFragments = true;
+  readonly #onMessage: OnMessage;
+  readonly #messageBytesMax: number;
+  /** By priority and reliability, since the router interleaves those. */
+  readonly #chains = new Map<number, Chain>();
+
+  constructor(onMessage: OnMessage, messageBytesMax: number) {
+    this.#onMessage = onMessage;
+    this.#messageBytesMax = messageBytesMax;
+  }
+
+  decode(reader: Reader): void {
+    while (reader.remaining > 0) {
+      const header = reader.byte();
+      const kind = header & ID_MASK;
+      if (kind === Transport.close) throw closedByRouter(reader);
+      if (kind === Transport.init || kind === Transport.open || kind > Transport.fragment) {
+        throw malformed(`the unexpected transport message 0x${kind.toString(16)}`);
+      }
+      const number = kind === Transport.keepAlive ? 0 : reader.number();
+      reader.extensions(header);
+      if (kind === Transport.oam) reader.skipBody(header);
+      if (kind === Transport.fragment) this.#fragment(reader, header, number);
+      if (kind !== Transport.frame) continue;
+      while (reader.remaining > 0 && (reader.peek() & ID_MASK) >= Network.interest) {
+        this.#onMessage(reader, false);
+      }
+    }
+  }
+
+  #fragment(reader: Reader, header: number, number: number): void {
+    const priority = reader.extension(Extension.priority)?.number() ?? DEFAULT_PRIORITY;
+    const channel = (priority % 8) | (header & Flag.reliable);
+    const first = this.marksFirstFragments
+      ? reader.extension(Extension.firstFragment) !== undefined
+      : this.#chains.get(channel)?.nextNumber !== number;
+    const dropped = reader.extension(Extension.dropFragments) !== undefined;
+    const piece = reader.bytes(reader.remaining);
+    const fresh: Chain = { pieces: [], bytes: 0, cut: false, nextNumber: number };
+    const chain = first ? fresh : this.#chains.get(channel);
+    this.#chains.delete(channel);
+    // A congested router gives a message up halfway. The publisher's numbers will show the loss.
+    if (dropped || chain?.nextNumber !== number) return;
+    chain.nextNumber = (number + 1) % FRAME_NUMBERS;
+    if (!chain.cut) this.#append(chain, piece);
+    if (header & Flag.more) this.#chains.set(channel, chain);
+    else this.#onMessage(new Reader(Buffer.concat(chain.pieces)), chain.cut);
+  }
+
+  #append(chain: Chain, piece: Buffer): void {
+    if (chain.pieces.length >= PIECES_MAX) throw malformed("a message has too many fragments");
+    chain.bytes += piece.length;
+    chain.cut = chain.bytes > this.#messageBytesMax;
+    if (!chain.cut) chain.pieces.push(Buffer.from(piece));
+    // The key and the attachment come first, and let the sample be counted.
+    else chain.pieces = chain.pieces.slice(0, 4);
+  }
+}
 
 interface NetworkEvents {
   sample(sample: Sample): void;
