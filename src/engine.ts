@@ -3,7 +3,7 @@ import type { LifecycleState } from "./actors/bridge/lifecycle-manager.js";
 import { takeObserver } from "./actors/inspector/observer.js";
 import { createLogger } from "./actors/logger.js";
 import { type Runtime, systemRuntime } from "./actors/runtime.js";
-import { commandFolder } from "./actors/shipper/commands.js";
+import { folderStatus } from "./actors/shipper/commands.js";
 import { Supervisor } from "./actors/supervisor.js";
 import type { Config } from "./config/model.js";
 import { parseConfigObject } from "./config/parse.js";
@@ -122,13 +122,13 @@ export class ConfiguredEngine implements Engine {
 
   async capture(id?: string, options?: CaptureOptions): Promise<TriggeredCapture[]> {
     const supervisor = await this.#running("capture");
-    return (await supervisor.capture({ ...options, id })) as TriggeredCapture[];
+    return supervisor.capture({ ...options, id });
   }
 
   async status(): Promise<Status> {
     const dir = this.#config.shipper.data_dir;
     const live = this.#stopped.signal.aborted ? undefined : await this.#supervisor.status();
-    return live ?? commandFolder(dir, { command: "status" }, this.#runtime);
+    return live ?? folderStatus(dir, this.#runtime);
   }
 
   async lifecycle(command: LifecycleCommand): Promise<LifecycleState> {
@@ -162,7 +162,7 @@ export class ConfiguredEngine implements Engine {
     const supervisor = this.#supervisor;
     if (supervisor.phase === "idle") throw new Error("the engine has not started");
     await supervisor.start();
-    const { bridge, shipping } = this.#stopped.signal.aborted ? {} : supervisor;
+    const { bridge, shipper } = this.#stopped.signal.aborted ? {} : supervisor;
     const sources = bridge?.sources ?? [];
     await bridge?.finished(this.#stopped.signal);
     const failed = sources.flatMap(({ id, outcome }) =>
@@ -170,7 +170,7 @@ export class ConfiguredEngine implements Engine {
     );
     // A shutdown is followed by a stop, which drains for no longer than it should.
     const isShutDown = bridge?.manager.state === "finalized" && !this.#stopping;
-    if (!isShutDown) await shipping?.delivered(this.#stopped.signal);
+    if (!isShutDown) await shipper?.ask("delivered", {}, this.#stopped.signal);
     return { failed, unreadable: sources.flatMap((source) => source.unreadable) };
   }
 

@@ -1,8 +1,13 @@
 import { type Actor, waitFor } from "xstate";
 import { readinessMachine } from "../machines/readiness.js";
 import type { Runtime } from "./runtime.js";
-import type { Readiness } from "./shipper/port.js";
 import { spawn } from "./spawn.js";
+
+export interface Readiness {
+  readonly ready: boolean;
+  /** Why the engine is not ready. */
+  readonly cause?: string;
+}
 
 const CAUSES: Readonly<Record<string, string>> = {
   starting: "the Sources are starting",

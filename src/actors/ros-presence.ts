@@ -6,8 +6,8 @@ import { openSession } from "../protocols/zenoh/open-session.js";
 import type { ZenohSession } from "../protocols/zenoh/session.js";
 import { OutageLog } from "../support/outage-log.js";
 import { Connection } from "./connection.js";
+import type { Readiness } from "./readiness.js";
 import type { Runtime } from "./runtime.js";
-import type { Readiness } from "./shipper/port.js";
 
 const RECONNECT = { min_backoff: 500, max_backoff: 10_000 };
 

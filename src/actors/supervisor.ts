@@ -10,25 +10,26 @@ import { ConfigError } from "../support/errors.js";
 import { Bridge } from "./bridge/bridge.js";
 import type { LifecycleState } from "./bridge/lifecycle-manager.js";
 import type { PipelineDeps } from "./bridge/pipeline.js";
-import { ReadinessGate } from "./readiness.js";
+import { type Readiness, ReadinessGate } from "./readiness.js";
+import { type AnsweredBy, type ArgsOf, answerWith } from "./requests.js";
 import { ShipperActor } from "./shipper/actor.js";
 import { withFiles } from "./shipper/commands.js";
-import type { BridgeRequest, Readiness, ShipperDeps, Shipping } from "./shipper/port.js";
+import type { ShipperDeps, ShipperPort } from "./shipper/port.js";
 import { spawn } from "./spawn.js";
 
-async function openShipping(deps: ShipperDeps): Promise<Shipping> {
+async function openShipper(deps: ShipperDeps): Promise<ShipperPort> {
   const { mode } = deps.config.shipper;
   if (shipsOverForward(deps.config.shipper)) {
-    return (await import("./shipper/vector/modes.js")).openForwardShipping(deps);
+    return (await import("./shipper/vector/modes.js")).openForwardShipper(deps);
   }
   if (mode === "inline") return (await import("./shipper/host.js")).hostShipper(deps);
-  const { openChild, openExternal } = await import("./shipper/remote/modes.js");
+  const { openChild, openExternal } = await import("./shipper/remote/client.js");
   return mode === "child" ? openChild(deps) : openExternal(deps);
 }
 
 interface ConsolePort {
   listen(settings: ConsoleSettings): Promise<void>;
-  /** Serves it on a socket in the data folder. */
+  /** Serves the console on a socket in the data folder. */
   offer(): Promise<void>;
   close(): Promise<void>;
 }
@@ -71,8 +72,8 @@ export class Supervisor {
     setMaxListeners(0, this.#deadline.signal);
   }
 
-  get shipping(): Shipping | undefined {
-    return this.#shipper?.shipping;
+  get shipper(): ShipperPort | undefined {
+    return this.#shipper?.port;
   }
 
   /** `stopping` is from the request on, and includes `stopped`. A start that fails stops too. */
@@ -105,14 +106,14 @@ export class Supervisor {
   }
 
   async status(): Promise<Status | undefined> {
-    const status = await this.shipping?.status();
+    const status = await this.shipper?.ask("status", {});
     if (!status) return undefined;
     const live = { ...status, sources: this.bridge?.status(status.sources) ?? status.sources };
     const { config, runtime } = this.#deps;
     return config.files ? withFiles(live, config.shipper.data_dir, runtime) : live;
   }
 
-  async capture(request: unknown): Promise<TriggeredCapture[] | string> {
+  async capture(request: ArgsOf<"capture">): Promise<TriggeredCapture[]> {
     const { blackBox } = this.#bridgeFor("capture").stages;
     if (!blackBox) throw new ConfigError("cannot capture: the engine's configuration has none");
     return blackBox.capture(request);
@@ -131,13 +132,13 @@ export class Supervisor {
     const gate = this.#gate as ReadinessGate;
     const abandoned = new AbortController();
     gate.opened().catch((error) => abandoned.abort(error));
-    this.#shipper = new ShipperActor(this.#deps.runtime, (runtime) =>
-      openShipping({
+    this.#shipper = new ShipperActor(this.#deps.runtime, (scope) =>
+      openShipper({
+        ...scope,
         config: this.#deps.config,
-        runtime,
         deadline: this.#deadline.signal,
         abandoned: abandoned.signal,
-        askBridge: (request) => this.#answer(request),
+        askBridge: this.#answers(),
         refusing: (cause) => gate.refusing(cause),
         failed: (error) => gate.failed(error),
       }),
@@ -157,12 +158,12 @@ export class Supervisor {
   }
 
   async #startBridge(): Promise<void> {
-    const shipper = this.shipping as Shipping;
+    const shipper = this.shipper as ShipperPort;
     const { runtime, observer } = this.#deps;
     const config = shipper.routing ?? this.#deps.config;
     const deadline = this.#deadline.signal;
     this.bridge = await Bridge.create({ config, runtime, observer, shipper, deadline });
-    await shipper.nameSources(this.bridge.nodes.map(({ id }) => id));
+    await shipper.ask("nameSources", { ids: this.bridge.nodes.map(({ id }) => id) });
     if (config.lifecycle.autostart) await this.bridge.manager.command("startup");
     this.#gate?.started();
   }
@@ -186,14 +187,13 @@ export class Supervisor {
     return this.#console;
   }
 
-  async #answer(request: BridgeRequest): Promise<unknown> {
-    if (request.ask === "ready") return this.readiness();
-    if (request.ask === "console") return (await this.#openConsole()).offer();
-    if (request.ask === "lifecycle") return this.lifecycle(request.command);
-    if (request.ask === "service" && request.name === "capture")
-      return this.capture(request.request);
-    if (request.ask === "sources")
-      return this.bridge?.status(request.committed) ?? request.committed;
-    throw new Error("this engine does not know that request");
+  #answers(): ShipperDeps["askBridge"] {
+    return answerWith<AnsweredBy<"bridge">>({
+      ready: () => this.readiness(),
+      console: async () => (await this.#openConsole()).offer(),
+      lifecycle: ({ command }) => this.lifecycle(command),
+      capture: (request) => this.capture(request),
+      sources: ({ committed }) => this.bridge?.status(committed) ?? committed,
+    });
   }
 }

@@ -13,7 +13,7 @@ function linesOf({ lanes }: Survey, pick: (lane: Survey["lanes"][number]) => Cou
 }
 
 async function inspect(options: DataOptions): Promise<void> {
-  const survey = await askFolder(options, { command: "survey" });
+  const survey = await askFolder(options, "survey", {});
   if (options.json) return printJson(survey);
   const rows = survey.lanes.flatMap(({ lane, segments }) =>
     segments.map(({ file, bytes, blocks, records, times }) => {
@@ -30,7 +30,7 @@ async function inspect(options: DataOptions): Promise<void> {
 }
 
 async function verify(options: DataOptions): Promise<void> {
-  const survey = await askFolder(options, { command: "survey" });
+  const survey = await askFolder(options, "survey", {});
   const { lanes, damage } = survey;
   const segments = lanes.flatMap((lane) => lane.segments);
   const [blocks, records] = (["blocks", "records"] as const).map((name) =>
@@ -49,7 +49,7 @@ async function verify(options: DataOptions): Promise<void> {
 }
 
 async function forget(destination: string, options: DataOptions): Promise<void> {
-  const result = await askFolder(options, { command: "forget", destination });
+  const result = await askFolder(options, "forget", { destination });
   if (options.json) return printJson(result);
   await print(`Dropped the backlog of ${destination}: ${countText(result.forgotten, "Record")}.\n`);
 }

@@ -29,20 +29,17 @@ function warnOfLack({ capture, ignored, truncated }: TriggeredCapture): void {
 }
 
 async function trigger(id: string | undefined, options: CaptureCommandOptions): Promise<void> {
-  const { askControl } = await import("../protocols/local/control.js");
-  const { parseJson, stringifyJson } = await import("../formats/json/json.js");
+  const { askEngine } = await import("../actors/requests.js");
+  const { stringifyJson } = await import("../formats/json/json.js");
   const { time, origin, reason, json } = options;
   const dir = await dataDirOf(options);
-  const answer = await askControl(dir, {
-    command: "bridge",
-    request: { ask: "service", name: "capture", request: { id, time, origin, reason, json: true } },
-  });
+  const answer = await askEngine(dir, "capture", { id, time, origin, reason });
   if (!answer) {
     throw new Error(
       `no engine answers for the data folder ${dir}; export reads a stopped one's log`,
     );
   }
-  for (const triggered of parseJson(answer.result as string) as TriggeredCapture[]) {
+  for (const triggered of answer.result) {
     await print(`${json ? stringifyJson(triggered) : printable(lineOf(triggered))}\n`);
     warnOfLack(triggered);
   }

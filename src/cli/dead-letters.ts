@@ -46,7 +46,7 @@ async function list(folder: DataFolder, filter: LetterFilter, json?: boolean): P
 }
 
 async function retry(ids: string[], options: LetterOptions): Promise<void> {
-  const result = await askFolder(options, { command: "retry", ...filterOf(ids, options) });
+  const result = await askFolder(options, "retry", filterOf(ids, options));
   const left = Object.entries(result.left);
   if (ids.length > 0 && result.requeued === 0 && left.length === 0) {
     throw new ConfigError("no dead letter has such an id; see dead-letters list");

@@ -1,15 +1,23 @@
 /** What the commands that work on a data folder share. */
-import type { Command, Results } from "../actors/shipper/commands.js";
+import type { ArgsOf, ResultOf } from "../actors/requests.js";
+import type { FolderRequest } from "../actors/shipper/commands.js";
+import type { Status } from "../record/ledger.js";
 import type { DataFolder } from "../storage/data-folder.js";
 import { type DataOptions, dataDirOf } from "./options.js";
 import { runtimeOf } from "./running.js";
 
-export async function askFolder<Asked extends Command>(
+export async function askFolder<Name extends FolderRequest>(
   options: DataOptions,
-  asked: Asked,
-): Promise<Results[Asked["command"]]> {
+  name: Name,
+  args: ArgsOf<Name>,
+): Promise<ResultOf<Name>> {
   const { commandFolder } = await import("../actors/shipper/commands.js");
-  return commandFolder(await dataDirOf(options), asked, await runtimeOf({ logLevel: "warn" }));
+  return commandFolder(await dataDirOf(options), name, args, await runtimeOf({ logLevel: "warn" }));
+}
+
+export async function askStatus(options: DataOptions): Promise<Status> {
+  const { folderStatus } = await import("../actors/shipper/commands.js");
+  return folderStatus(await dataDirOf(options), await runtimeOf({ logLevel: "warn" }));
 }
 
 /** Reads what is on disk, whether or not an engine holds the folder. */

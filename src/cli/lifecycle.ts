@@ -4,12 +4,9 @@ import { type DataOptions, dataDirOf, withDataOptions } from "./options.js";
 import { print, printJson } from "./output.js";
 
 async function manage(command: LifecycleCommand, options: DataOptions): Promise<void> {
-  const { askControl } = await import("../protocols/local/control.js");
+  const { askEngine } = await import("../actors/requests.js");
   const dir = await dataDirOf(options);
-  const answer = await askControl(dir, {
-    command: "bridge",
-    request: { ask: "lifecycle", command },
-  });
+  const answer = await askEngine(dir, "lifecycle", { command });
   if (!answer) throw new Error(`no engine answers for the data folder ${dir}`);
   const state = answer.result;
   await (options.json ? printJson({ state }) : print(`${state}\n`));

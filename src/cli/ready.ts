@@ -1,6 +1,6 @@
 import { setTimeout as delay } from "node:timers/promises";
 import type { Command } from "commander";
-import type { Readiness } from "../actors/shipper/port.js";
+import type { Readiness } from "../actors/readiness.js";
 import type { GateSettings } from "../config/gate.js";
 import { ConfigError, messageOf } from "../support/errors.js";
 import { type DataOptions, dataDirOf, withDataOptions } from "./options.js";
@@ -35,12 +35,12 @@ async function settingsOf(options: ReadyOptions, configured?: GateSettings): Pro
 }
 
 async function folderProbe(options: ReadyOptions): Promise<Probe> {
-  const { askControl } = await import("../protocols/local/control.js");
+  const { askEngine } = await import("../actors/requests.js");
   const dir = await dataDirOf(options);
   return async (signal) => {
-    const answer = await askControl(dir, { command: "bridge", request: { ask: "ready" } }, signal);
+    const answer = await askEngine(dir, "ready", {}, signal);
     if (!answer) throw new Error(`no engine answers for the data folder ${dir}`);
-    return answer.result as Readiness;
+    return answer.result;
   };
 }
 

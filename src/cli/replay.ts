@@ -159,7 +159,7 @@ async function replay(paths: string[], options: ReplayOptions): Promise<void> {
   let endProgress: (() => void) | undefined;
   const outcome = await runEngine(engine, async () => {
     endProgress = showLine(await progressOf(engine));
-    if (options.msgDir) await askFolder(options, { command: "retry", owner: ID });
+    if (options.msgDir) await askFolder(options, "retry", { owner: ID });
     return engine.finished();
   })
     .catch((error) => {

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import type { Runtime } from "../actors/runtime.js";
-import type { ChildShipperConfig } from "../actors/shipper/remote/modes.js";
+import type { ChildShipperConfig } from "../actors/shipper/remote/client.js";
 import type { Config } from "../config/model.js";
 import { ConfigError } from "../support/errors.js";
 import {
@@ -14,7 +14,7 @@ import {
 import { boundHeapGrowth } from "./small-heap.js";
 
 async function serve(config: Config, runtime: Runtime, parentEpoch?: string): Promise<void> {
-  const { startStandalone } = await import("../actors/shipper/remote/standalone.js");
+  const { startStandalone } = await import("../actors/shipper/remote/server.js");
   const { offerActors } = await import("../actors/inspector/offer.js");
   const signalled = stopSignal();
   const stop = await startStandalone(config, runtime, parentEpoch);

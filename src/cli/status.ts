@@ -2,7 +2,7 @@ import { hostname } from "node:os";
 import type { Command } from "commander";
 import { FILE_OUTCOMES, type FilesStatus } from "../record/files.js";
 import type { DestinationStatus, SourceStatus, Status } from "../record/ledger.js";
-import { askFolder } from "./folder.js";
+import { askStatus } from "./folder.js";
 import { type DataOptions, dataDirOf, withDataOptions } from "./options.js";
 import { countText, print, printable, printJson, printTable, timeText } from "./output.js";
 import { runtimeOf } from "./running.js";
@@ -126,7 +126,7 @@ export function register(program: Command): void {
     .description("show where every Record went, and why a Source or Destination is stuck")
     .action(async (options: DataOptions) => {
       const { withBacklogAges } = await import("../storage/ledger/backlog-age.js");
-      const counts = await askFolder(options, { command: "status" });
+      const counts = await askStatus(options);
       const machine = await runtimeOf({ logLevel: "warn" });
       const status = await withBacklogAges(counts, await dataDirOf(options), machine);
       await (options.json ? printJson(status) : printStatus(status));

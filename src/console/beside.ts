@@ -2,12 +2,12 @@
 import { request as passOn, type ServerResponse } from "node:http";
 import type { Socket } from "node:net";
 import { pipeline } from "node:stream/promises";
+import type { Readiness } from "../actors/readiness.js";
+import { askEngine } from "../actors/requests.js";
 import type { Runtime } from "../actors/runtime.js";
-import { commandFolder } from "../actors/shipper/commands.js";
-import type { Readiness } from "../actors/shipper/port.js";
+import { folderStatus } from "../actors/shipper/commands.js";
 import type { ConsoleSettings } from "../config/console.js";
 import type { Config } from "../config/model.js";
-import { askControl } from "../protocols/local/control.js";
 import { connectIn } from "../protocols/local/folder-socket.js";
 import type { Status } from "../record/ledger.js";
 import type { FleetStore } from "../storage/alerts/types.js";
@@ -28,15 +28,12 @@ interface Folder {
   openStore(): Promise<FleetStore>;
 }
 
-/** Undefined when there is no Bridge to ask. */
-function askBridge(dir: string, ask: string): Promise<{ result: unknown } | undefined> {
-  return askControl(dir, { command: "bridge", request: { ask } }).catch(() => undefined);
-}
-
 async function reachEngine(dir: string): Promise<Socket | undefined> {
   const connect = (): Promise<Socket | undefined> =>
     connectIn(dir, CONSOLE_SOCKET).catch(() => undefined);
-  return (await connect()) ?? ((await askBridge(dir, "console")) && connect());
+  return (
+    (await connect()) ?? ((await askEngine(dir, "console", {}).catch(() => undefined)) && connect())
+  );
 }
 
 /** A console with a token has checked the request. One without leaves that to the engine's token. */
@@ -66,9 +63,9 @@ function endWhenEngineStarts(dir: string, response: ServerResponse): void {
 
 export async function serveFolder(settings: ConsoleSettings, folder: Folder): Promise<Listening> {
   const { dataDir, config, runtime, storePath } = folder;
-  const status = (): Promise<Status> => commandFolder(dataDir, { command: "status" }, runtime);
+  const status = (): Promise<Status> => folderStatus(dataDir, runtime);
   const readiness = async (): Promise<Readiness> =>
-    ((await askBridge(dataDir, "ready"))?.result as Readiness | undefined) ?? {
+    (await askEngine(dataDir, "ready", {}).catch(() => undefined))?.result ?? {
       ready: false,
       cause: "no engine is running",
     };

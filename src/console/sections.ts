@@ -1,4 +1,4 @@
-import type { Readiness } from "../actors/shipper/port.js";
+import type { Readiness } from "../actors/readiness.js";
 import { type Handler, pathOf, requireGet } from "./http/listener.js";
 import type { PipelineDeps } from "./pipeline/view.js";
 import type { ViewDeps, Views } from "./views.js";

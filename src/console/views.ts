@@ -142,8 +142,8 @@ export class Views {
         "/api/alerts/:id/resolve": ({ id }) => alerts.change(id, "resolve"),
         "/api/dead-letters/retry": async ({ request }) => {
           const { ids, from: owner, topic } = await bodyOf(request, retryBody);
-          const retry = { command: "retry", ids, owner, topic } as const;
-          return commandFolder(dataDir, retry, runtime).finally(() => letters.forget());
+          const retry = { ids, owner, topic };
+          return commandFolder(dataDir, "retry", retry, runtime).finally(() => letters.forget());
         },
       },
       streams: {

@@ -11,6 +11,9 @@ export const CAPTURES_LANE = "captures";
 /** In the data folder. */
 export const CAPTURES_FOLDER = "captures";
 
+/** A trigger keeps its reason, so the reason's length is limited. */
+export const REASON_LENGTH_MAX = 255;
+
 export interface CaptureOptions {
   /** The Record time that the window lies around. By default, the present one of its topics. */
   readonly time?: bigint;

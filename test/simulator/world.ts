@@ -73,8 +73,11 @@ const COMMANDS = {
     stores[store % stores.length].downUntilMs = timeline.nowMs + forMs;
   },
   hold: (world, { moves }) =>
-    world.robot.whenReady(async ({ supervisor: { shipping } }) => {
-      const { ends } = await shipping.holdLog("feed", moves ? (world.mark ?? {}) : {});
+    world.robot.whenReady(async ({ supervisor: { shipper } }) => {
+      const { ends } = await shipper.ask("holdLog", {
+        source: "feed",
+        mark: moves ? (world.mark ?? {}) : {},
+      });
       world.mark = ends;
     }),
   upload: ({ robot, uploads }) => robot.whenReady((life) => uploads.robot?.takeOne(life)),
@@ -162,7 +165,7 @@ class World {
   async #ask(host, question) {
     let answer;
     host.whenReady(async (life) => {
-      answer = await question(life.supervisor.shipping, life);
+      answer = await question(life.supervisor.shipper, life);
     });
     await this.#run(1000, () => answer);
     return answer;
@@ -183,7 +186,7 @@ class World {
   async #statusOf(life) {
     let status;
     this.timeline.after(0, life, () => {
-      status = life.supervisor.shipping.shipper.status();
+      status = life.supervisor.shipper.shipper.status();
     });
     await this.#run(0, () => status);
     return status ?? { sources: {}, destinations: {} };
@@ -248,7 +251,9 @@ class World {
     await checkAll(this, ...ledgers);
     for (const [index, store] of this.stores.entries()) store.certain = certain[index];
     if (!this.mark) return;
-    const holding = await this.#ask(this.robot, (shipping) => shipping.holdLog("feed", {}));
+    const holding = await this.#ask(this.robot, (shipper) =>
+      shipper.ask("holdLog", { source: "feed", mark: {} }),
+    );
     await checkHolds(this.robot, holding);
   }
 }

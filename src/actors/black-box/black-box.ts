@@ -1,7 +1,5 @@
-import { z } from "zod";
 import type { CaptureEntry } from "../../config/captures.js";
 import type { SourceEntry } from "../../config/model.js";
-import { stringifyJson } from "../../formats/json/json.js";
 import { parseTime } from "../../formats/recordings/selection.js";
 import type { Source } from "../../plugins/api/source.js";
 import { ALERTS_TOPIC } from "../../record/alert.js";
@@ -12,32 +10,18 @@ import { didYouMean } from "../../support/did-you-mean.js";
 import { ConfigError } from "../../support/errors.js";
 import type { Stage, StageBatch, StageDeps } from "../bridge/stage.js";
 import { ManagedNode } from "../managed-node.js";
+import { type ArgsOf, parseArgs } from "../requests.js";
 import type { Capture } from "./capture.js";
 import { lossesSoFar } from "./capture-file.js";
 import { Recorder } from "./recorder.js";
 import { CaptureReports } from "./trigger-store.js";
-import { REASON_LENGTH_MAX } from "./triggers.js";
 import { windowOf } from "./window.js";
 
 /** A recording that has just been started has no time until its first batch. */
 const FIRST_BATCH_MS = 5000;
 
-const requestKeys = z.strictObject({
-  id: z.string().optional(),
-  time: z.union([z.bigint(), z.string()], "expected nanoseconds, as a bigint").optional(),
-  origin: z.string().min(1).max(255).optional(),
-  reason: z.string().max(REASON_LENGTH_MAX).optional(),
-  /** The answer is then JSON text, since the control socket cannot carry a bigint. */
-  json: z.boolean().optional(),
-});
-
-type CaptureRequest = z.input<typeof requestKeys>;
-
-function checked(request: unknown): Omit<CaptureRequest, "time"> & { time?: bigint } {
-  const { data, error } = requestKeys.safeParse(request);
-  const [issue] = error?.issues ?? [];
-  if (!data)
-    throw new ConfigError(`cannot capture: ${[...(issue?.path ?? []), issue?.message].join(": ")}`);
+function checked(request: unknown): Omit<ArgsOf<"capture">, "time"> & { time?: bigint } {
+  const data = parseArgs("capture", request);
   const time = data.time === undefined ? undefined : parseTime(data.time);
   if (typeof time === "string") throw new ConfigError(`cannot capture: ${time}`);
   return { ...data, time };
@@ -52,8 +36,8 @@ function hasBegun({ progress }: Capture): boolean {
 export async function triggerByCommand(
   recorder: Recorder,
   request: unknown,
-): Promise<TriggeredCapture[] | string> {
-  const { id, time, origin = null, reason, json } = checked(request);
+): Promise<TriggeredCapture[]> {
+  const { id, time, origin = null, reason } = checked(request);
   const { runtime, triggerStore } = recorder.deps;
   const ids = recorder.captures.map(({ entry }) => entry.id);
   const captures = recorder.captures.filter(({ entry }) => entry.id === (id ?? entry.id));
@@ -86,7 +70,7 @@ export async function triggerByCommand(
       truncated,
     });
   }
-  return json ? stringifyJson(answers) : answers;
+  return answers;
 }
 
 /** The stage that keeps the captures' topics, and writes the window around each trigger as an MCAP File. */
@@ -144,7 +128,7 @@ export class BlackBox implements Stage {
   }
 
   /** For `engine.capture()` and the `capture` command. It checks the request. */
-  async capture(request: unknown): Promise<TriggeredCapture[] | string> {
+  async capture(request: unknown): Promise<TriggeredCapture[]> {
     return triggerByCommand(this.#running(), request);
   }
 

@@ -70,7 +70,10 @@ export class Recorder {
       files,
       reports,
       writes: new Mutex(),
-      triggerStore: new TriggerStore(shipper, await shipper.positionsOf(CAPTURES_SOURCE)),
+      triggerStore: new TriggerStore(
+        shipper,
+        await shipper.ask("positionsOf", { source: CAPTURES_SOURCE }),
+      ),
       pin: await RetentionPin.open(shipper),
       latched: await Latched.read(files),
       losses: new LogLimiter(runtime.log, runtime.clock),
@@ -261,7 +264,7 @@ export class Recorder {
     const save = async (): Promise<void> => {
       const all = latched.records;
       for (const schema of new Set(all.map(({ channel }) => channel.schema))) {
-        if (schema) await shipper.storeSchema(schema);
+        if (schema) await shipper.ask("storeSchema", { schema });
       }
       await latched.save(all);
     };

@@ -26,7 +26,10 @@ export class RetentionPin {
   }
 
   static async open(shipper: ShipperPort): Promise<RetentionPin> {
-    return new RetentionPin(shipper, (await shipper.holdLog(CAPTURES_SOURCE, {})).held);
+    return new RetentionPin(
+      shipper,
+      (await shipper.ask("holdLog", { source: CAPTURES_SOURCE, mark: {} })).held,
+    );
   }
 
   /** The epoch of a Record that is seen now. */
@@ -36,7 +39,7 @@ export class RetentionPin {
   }
 
   async ends(): Promise<LogMark> {
-    return (await this.#shipper.holdLog(CAPTURES_SOURCE, {})).ends;
+    return (await this.#shipper.ask("holdLog", { source: CAPTURES_SOURCE, mark: {} })).ends;
   }
 
   /** Lets go of what came before the epoch, and begins a new one. Calls must not overlap. */
@@ -44,7 +47,10 @@ export class RetentionPin {
     const oldest = Math.min(needed, this.#epoch);
     this.from = this.#marks.get(oldest) ?? this.from;
     for (const epoch of this.#marks.keys()) if (epoch < oldest) this.#marks.delete(epoch);
-    const { ends } = await this.#shipper.holdLog(CAPTURES_SOURCE, this.from);
+    const { ends } = await this.#shipper.ask("holdLog", {
+      source: CAPTURES_SOURCE,
+      mark: this.from,
+    });
     // An empty one is used again, so that a pause adds no marks.
     if (!this.#isEmpty) this.#epoch++;
     this.#isEmpty = true;

@@ -1,10 +1,12 @@
 /** Finds a capture's triggers among the Records. */
+
 import type { CaptureEntry, ConditionTrigger } from "../../config/captures.js";
 import { blamingEntry } from "../../config/faults.js";
 import { RecordView } from "../../formats/record-view.js";
 import { incidentOf } from "../../protocols/ros/flush-event.js";
 import { ALERTS_TOPIC, type AlertPayload } from "../../record/alert.js";
 import type { AlertRecord, CaptureCause } from "../../record/capture.js";
+import { REASON_LENGTH_MAX } from "../../record/capture.js";
 import { topicTest } from "../../record/record.js";
 import type { RoutedRecord } from "../../record/routed.js";
 import { messageOf } from "../../support/errors.js";
@@ -19,9 +21,6 @@ const CONDITION_MS = 1000;
 
 /** Each robot has an instance of a Condition. Past this, the oldest starts afresh. */
 const INSTANCES_MAX = 10_000;
-
-/** What a sender says of an Alert is kept with the trigger. */
-export const REASON_LENGTH_MAX = 255;
 
 export interface Firing {
   /** The same when its Record comes again. */

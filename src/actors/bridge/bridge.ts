@@ -82,7 +82,7 @@ export class Bridge {
 
   static async create(given: BridgeDeps): Promise<Bridge> {
     const { config, shipper, deadline } = given;
-    const keys = await shipper.destinationKeys();
+    const keys = await shipper.ask("destinationKeys", {});
     const manager = new LifecycleManager(config.lifecycle, given.runtime, deadline);
     const { runtime } = manager;
     const traits = new Map<string, SourceTraits>();

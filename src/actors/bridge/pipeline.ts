@@ -206,7 +206,7 @@ export class BridgePipeline {
     const { shipper, deadline } = this.#deps;
     while (this.#undelivered.length > 0) {
       const count = this.#undelivered.length;
-      if (!(await shipper.confirmed([...this.#awaitedKeys], deadline))) return;
+      if (!(await shipper.ask("confirmed", { keys: [...this.#awaitedKeys] }, deadline))) return;
       for (const delivered of this.#undelivered.splice(0, count)) delivered();
     }
   }

@@ -91,7 +91,9 @@ export class SourceNode {
 
   async #configure(entry: SourceEntry): Promise<void> {
     const { config, runtime, shipper, datasetCheck, traits } = this.#deps;
-    this.pipeline.positions = new Map(Object.entries(await shipper.positionsOf(this.id)));
+    this.pipeline.positions = new Map(
+      Object.entries(await shipper.ask("positionsOf", { source: this.id })),
+    );
     this.outcome = undefined;
     const schemas = new Set<Schema>();
     const topics = new Set<string>();
@@ -115,7 +117,8 @@ export class SourceNode {
     const { recorded, partitioned } = this.#source;
     traits.set(this.id, { recorded, partitioned, topics });
     // Dead letters can be retried with these schemas. A Record's commit stores its own in any case.
-    for (const schema of schemas) await shipper.storeSchema(schema).catch(() => undefined);
+    for (const schema of schemas)
+      await shipper.ask("storeSchema", { schema }).catch(() => undefined);
   }
 
   async #activate(source: Source): Promise<void> {

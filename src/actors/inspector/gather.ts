@@ -21,7 +21,7 @@ async function copyFrom(
   { dataDir, inspectorLog, clock, signal }: Gathering,
 ): Promise<void> {
   const socket = await connectIn(dataDir, name);
-  const link = new RpcChannel<object, object>(socket, async () => undefined);
+  const link = new RpcChannel(socket, async () => undefined);
   const hangUp = (): unknown => socket.destroy();
   const running = new Set<string>();
   signal.addEventListener("abort", hangUp);

@@ -43,7 +43,7 @@ function serve(socket: Socket, offer: Offer, runtime: Runtime): void {
     return inspectorLog.follow();
   };
   let following: Promise<() => unknown> | undefined;
-  const link = new RpcChannel<object, object>(socket, async () => {
+  const link = new RpcChannel(socket, async () => {
     following ??= begin();
     return (await following)();
   });

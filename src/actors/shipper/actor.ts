@@ -2,22 +2,30 @@ import { type Actor, toPromise, waitFor } from "xstate";
 import { type ShipperInput, shipperMachine } from "../../machines/shipper.js";
 import type { Runtime } from "../runtime.js";
 import { spawn } from "../spawn.js";
-import type { Shipping } from "./port.js";
+import type { ShipperActorScope, ShipperPort } from "./port.js";
 
 /** Runs the Shipper's statechart over a Shipper of any mode. */
-export class ShipperActor<Opened extends Shipping = Shipping> {
+export class ShipperActor<Opened extends ShipperPort = ShipperPort> {
   /** Undefined until the Shipper is open. */
-  shipping: Opened | undefined;
+  port: Opened | undefined;
   readonly #actor: Actor<typeof shipperMachine>;
 
-  /** `open` gets the runtime of this actor's children. After a failure it leaves nothing open. */
-  constructor(runtime: Runtime, open: (runtime: Runtime) => Promise<Opened>) {
+  /** After a failure, `open` must leave nothing open. */
+  constructor(runtime: Runtime, open: (scope: ShipperActorScope) => Promise<Opened>) {
+    const stopping = new AbortController();
     const input: ShipperInput = {
       open: async () => {
-        this.shipping = await open(spawned.runtime);
+        this.port = await open({
+          runtime: spawned.runtime,
+          isDraining: () => this.#actor.getSnapshot().matches("draining"),
+          stopping: stopping.signal,
+        });
       },
-      beginDrain: () => this.shipping?.beginStop(),
-      close: () => this.shipping?.stop(),
+      beginDrain: () => this.port?.beginStop(),
+      close: () => {
+        stopping.abort();
+        return this.port?.stop();
+      },
     };
     const spawned = spawn(shipperMachine, { name: "shipper", input }, runtime);
     this.#actor = spawned.actor;
@@ -25,8 +33,8 @@ export class ShipperActor<Opened extends Shipping = Shipping> {
 
   async opened(): Promise<Opened> {
     const { context } = await waitFor(this.#actor, (state) => !state.matches("opening"));
-    if (!this.shipping) throw context.error;
-    return this.shipping;
+    if (!this.port) throw context.error;
+    return this.port;
   }
 
   drain(): void {

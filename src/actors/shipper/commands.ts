@@ -1,43 +1,17 @@
-import { z } from "zod";
-import { askControl } from "../../protocols/local/control.js";
+/** The requests that work on a data folder, whether or not an engine holds it. */
 import { countOf, type Status } from "../../record/ledger.js";
 import { DataFolder } from "../../storage/data-folder.js";
 import { FolderWriter } from "../../storage/folder-writer.js";
-import type { Survey } from "../../storage/log/survey.js";
 import { didYouMean } from "../../support/did-you-mean.js";
 import { ConfigError } from "../../support/errors.js";
+import { type ArgsOf, answerWith, askEngine, type ResultOf } from "../requests.js";
 import type { Runtime } from "../runtime.js";
 import { DiskQuota } from "./commit/disk-quota.js";
-import { type LetterFilter, type RetryResult, requeue } from "./commit/requeue.js";
+import { requeue } from "./commit/requeue.js";
 
-export type Command =
-  | { readonly command: "status" | "survey" }
-  | { readonly command: "forget"; readonly destination: string }
-  | ({ readonly command: "retry" } & LetterFilter);
+export type FolderRequest = "survey" | "forget" | "retry";
 
-export interface Results {
-  status: Status;
-  survey: Survey;
-  forget: { readonly forgotten: number };
-  retry: RetryResult;
-}
-
-/** What the control socket takes: a command, or a request to pass on to the Bridge. */
-type Request = Command | { readonly command: "bridge"; readonly request: { readonly ask: string } };
-
-export const commandSchema: z.ZodType<Request> = z.discriminatedUnion("command", [
-  z.object({ command: z.literal("bridge"), request: z.looseObject({ ask: z.string() }) }),
-  z.object({ command: z.enum(["status", "survey"]) }),
-  z.object({ command: z.literal("forget"), destination: z.string() }),
-  z.object({
-    command: z.literal("retry"),
-    ids: z.array(z.string()).optional(),
-    owner: z.string().optional(),
-    topic: z.string().optional(),
-  }),
-]);
-
-async function forget(writer: FolderWriter, id: string): Promise<Results["forget"]> {
+async function forget(writer: FolderWriter, id: string): Promise<ResultOf<"forget">> {
   const { ledger } = writer;
   const state = ledger.destinationNamed(id);
   if (!state) {
@@ -54,34 +28,50 @@ async function forget(writer: FolderWriter, id: string): Promise<Results["forget
   return { forgotten };
 }
 
-/** Carries a command out in the process that holds the folder. */
-export async function execute(
+/** Carries a request out in the process that holds the folder. */
+export function execute<Name extends FolderRequest>(
   writer: FolderWriter,
   quota: DiskQuota,
-  asked: Command,
-): Promise<unknown> {
-  if (asked.command === "forget") return forget(writer, asked.destination);
-  if (asked.command === "retry") return requeue(writer, quota, asked);
-  return inspect(writer.folder, asked.command);
+  name: Name,
+  args: ArgsOf<Name>,
+): Promise<ResultOf<Name>> {
+  return answerWith<FolderRequest>({
+    survey: () => writer.folder.survey(),
+    forget: ({ destination }) => forget(writer, destination),
+    retry: (filter) => requeue(writer, quota, filter),
+  })(name, args);
 }
 
-async function inspect(folder: DataFolder, command: "status" | "survey"): Promise<unknown> {
-  return command === "status" ? folder.status() : folder.survey();
-}
-
-async function executeAlone(dir: string, asked: Command, runtime: Runtime): Promise<unknown> {
+/** Reads what is on disk, whether or not an engine holds the folder. */
+async function readFolder<Value>(
+  dir: string,
+  runtime: Runtime,
+  read: (folder: DataFolder) => Promise<Value> | Value,
+): Promise<Value> {
   const folder = await DataFolder.read(dir, runtime);
-  if (asked.command === "status" || asked.command === "survey") {
-    return inspect(folder, asked.command).finally(() => folder.deadLetters.close());
+  try {
+    return await read(folder);
+  } finally {
+    folder.deadLetters.close();
   }
-  const writer = await FolderWriter.open(dir, runtime);
-  const quota = new DiskQuota(writer, { lanes: [], min_free: 0 }, runtime);
-  return execute(writer, quota, asked).finally(() => writer.close());
 }
 
 /** What the folder says, without asking the process that holds it. */
 export function readStatus(dir: string, runtime: Runtime): Promise<Status> {
-  return executeAlone(dir, { command: "status" }, runtime) as Promise<Status>;
+  return readFolder(dir, runtime, (folder) => folder.status());
+}
+
+async function executeAlone<Name extends FolderRequest>(
+  dir: string,
+  name: Name,
+  args: ArgsOf<Name>,
+  runtime: Runtime,
+): Promise<ResultOf<Name>> {
+  // Reading refuses what is not a data folder. The writer would make one there.
+  await readFolder(dir, runtime, () => undefined);
+  const writer = await FolderWriter.open(dir, runtime);
+  const quota = new DiskQuota(writer, { lanes: [], min_free: 0 }, runtime);
+  return execute(writer, quota, name, args).finally(() => writer.close());
 }
 
 /** Adds the Files, which any process can read from the folder. */
@@ -92,13 +82,23 @@ export async function withFiles(status: Status, dir: string, runtime: Runtime): 
 }
 
 /** Asks the engine that holds the folder; when there is none, works on the folder itself. */
-export async function commandFolder<Asked extends Command>(
+export async function commandFolder<Name extends FolderRequest>(
   dir: string,
-  asked: Asked,
+  name: Name,
+  args: ArgsOf<Name>,
   runtime: Runtime,
-): Promise<Results[Asked["command"]]> {
-  const answer = await askControl(dir, asked);
-  let result = answer ? answer.result : await executeAlone(dir, asked, runtime);
-  if (asked.command === "status") result = await withFiles(result as Status, dir, runtime);
-  return result as Results[Asked["command"]];
+): Promise<ResultOf<Name>> {
+  const answer = await askEngine(dir, name, args);
+  if (answer) return answer.result;
+  return answerWith<FolderRequest>({
+    survey: () => readFolder(dir, runtime, (folder) => folder.survey()),
+    forget: (given) => executeAlone(dir, "forget", given, runtime),
+    retry: (given) => executeAlone(dir, "retry", given, runtime),
+  })(name, args);
+}
+
+/** The Ledger and the Files, from the engine that holds the folder or else from the folder. */
+export async function folderStatus(dir: string, runtime: Runtime): Promise<Status> {
+  const answer = await askEngine(dir, "status", {});
+  return withFiles(answer?.result ?? (await readStatus(dir, runtime)), dir, runtime);
 }

@@ -14,15 +14,16 @@ import {
 import type { ChannelReader } from "../../storage/log/channel-text.js";
 import { Mutex } from "../../support/mutex.js";
 import { Notifier } from "../../support/notifier.js";
-import { type Command, execute } from "./commands.js";
+import type { ArgsOf, ResultOf } from "../requests.js";
+import { execute, type FolderRequest } from "./commands.js";
 import { Checkpointer } from "./commit/checkpointer.js";
 import { Committer } from "./commit/committer.js";
 import { batchBytesOf, DiskQuota } from "./commit/disk-quota.js";
 import { type DestinationDeps, DestinationNode } from "./deliver/destination-node.js";
-import type { ShipperDeps, ShipperPort } from "./port.js";
+import type { ShipperDeps } from "./port.js";
 
 /** Owns the log, acknowledges after fsync, and delivers. */
-export class Shipper implements ShipperPort {
+export class Shipper {
   readonly destinations: readonly DestinationNode[];
   readonly #writer: FolderWriter;
   readonly #quota: DiskQuota;
@@ -158,8 +159,8 @@ export class Shipper implements ShipperPort {
     return this.#writer.checkpoint();
   }
 
-  command(asked: Command): Promise<unknown> {
-    const work = (): Promise<unknown> => execute(this.#writer, this.#quota, asked);
+  command<Name extends FolderRequest>(name: Name, args: ArgsOf<Name>): Promise<ResultOf<Name>> {
+    const work = (): Promise<ResultOf<Name>> => execute(this.#writer, this.#quota, name, args);
     return this.#commands.runExclusive(work).finally(() => this.#committed());
   }
 

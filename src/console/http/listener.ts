@@ -2,7 +2,7 @@
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
-import type { Readiness } from "../../actors/shipper/port.js";
+import type { Readiness } from "../../actors/readiness.js";
 import type { ConsoleSettings } from "../../config/console.js";
 import { addressText, isLoopback } from "../../plugins/api/endpoint.js";
 import { messageOf } from "../../support/errors.js";

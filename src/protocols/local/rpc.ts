@@ -5,7 +5,7 @@ import { errorOf, type PortableError, portableError } from "../../support/errors
 
 interface Frame {
   readonly id: number;
-  readonly call?: unknown;
+  readonly call?: object;
   readonly result?: unknown;
   readonly error?: PortableError;
 }
@@ -17,11 +17,11 @@ interface Caller {
 
 export class RpcClosedError extends Error {}
 
-/** Callers bound what they have in flight, so it needs no flow control of its own. */
-export class RpcChannel<Outgoing extends object, Incoming extends object> {
+/** Callers bound what they have in flight, so the channel needs no flow control of its own. */
+export class RpcChannel {
   readonly closed: Promise<void>;
   readonly #socket: Socket;
-  readonly #handle: (call: Incoming) => Promise<unknown>;
+  readonly #handle: (call: object) => Promise<unknown>;
   readonly #callers = new Map<number, Caller>();
   #chunks: Buffer[] = [];
   #bytes = 0;
@@ -29,7 +29,7 @@ export class RpcChannel<Outgoing extends object, Incoming extends object> {
   #lastId = 0;
 
   /** `handle` is called in the order of the calls. */
-  constructor(socket: Socket, handle: (call: Incoming) => Promise<unknown>) {
+  constructor(socket: Socket, handle: (call: object) => Promise<unknown>) {
     this.#socket = socket;
     this.#handle = handle;
     socket.on("data", (chunk) => {
@@ -49,7 +49,7 @@ export class RpcChannel<Outgoing extends object, Incoming extends object> {
     return !this.#socket.destroyed;
   }
 
-  call(call: Outgoing): Promise<unknown> {
+  call(call: object): Promise<unknown> {
     return new Promise((resolve, reject) => {
       if (!this.open) throw new RpcClosedError("the link closed");
       this.#send({ id: ++this.#lastId, call });
@@ -89,7 +89,7 @@ export class RpcChannel<Outgoing extends object, Incoming extends object> {
 
   #receive({ id, call, result, error }: Frame): void {
     if (call !== undefined) {
-      this.#handle(call as Incoming)
+      this.#handle(call)
         .then((result) => this.#send({ id, result }))
         .catch((error) => this.#send({ id, error: portableError(error) }));
       return;

@@ -1,19 +1,29 @@
+import { refuse } from "../../../config/faults.js";
+import type { Config } from "../../../config/model.js";
 import { BEAT_MS } from "../../../machines/supervision.js";
 import { connectIn } from "../../../protocols/local/folder-socket.js";
 import { RpcChannel, RpcClosedError } from "../../../protocols/local/rpc.js";
 import type { Status } from "../../../record/ledger.js";
-import type { JsonValue, Schema } from "../../../record/record.js";
 import type { RoutedBatch } from "../../../record/routed.js";
-import type { HoldState, LogMark } from "../../../storage/ledger/holds.js";
 import { sleep } from "../../../support/clock.js";
 import { within } from "../../../support/deadline.js";
 import { ConfigError, messageOf } from "../../../support/errors.js";
+import { SILENT_LOG } from "../../../support/logger.js";
 import { Notifier } from "../../../support/notifier.js";
-import type { OutageLog } from "../../../support/outage-log.js";
+import { OutageLog } from "../../../support/outage-log.js";
 import { Connection } from "../../connection.js";
+import { superviseOwnChild } from "../../processes/own-child.js";
+import {
+  type AnsweredBy,
+  type ArgsOf,
+  answerLink,
+  askOver,
+  override,
+  type ResultOf,
+} from "../../requests.js";
 import { readStatus } from "../commands.js";
-import type { BridgeRequest, ShipperDeps, Shipping } from "../port.js";
-import { LINK_SOCKET, LINK_VERSION, packAppend, type ShipperCall } from "./protocol.js";
+import type { ShipperDeps, ShipperPort } from "../port.js";
+import { LINK_SOCKET, LINK_VERSION, packAppend } from "./protocol.js";
 
 /** An attempt on a local socket costs next to nothing. */
 const RECONNECT = { min_backoff: 20, max_backoff: 250 };
@@ -25,7 +35,7 @@ const STATUS_MS = 2000;
 const SILENT_BEATS_MAX = 3;
 
 interface Attached {
-  readonly link: RpcChannel<ShipperCall, BridgeRequest>;
+  readonly link: RpcChannel;
   readonly keys: Record<string, string>;
   readonly sentSchemas: Set<string>;
 }
@@ -36,22 +46,35 @@ interface Unacknowledged {
 }
 
 /**
- * A Shipper in another process. While that is away the batches wait here, as many as the
+ * A Shipper in another process. While the Shipper is unavailable, the batches wait here, as many as the
  * Sources' credits allow, and are sent again when it is back.
  */
-export class RemoteShipper implements Shipping {
+export class RemoteShipper implements ShipperPort {
+  /** The requests that are listed here get an answer even when the Shipper gives none. */
+  readonly ask: ShipperPort["ask"] = override<AnsweredBy<"shipper">>(
+    (name, args, signal) => this.#askUntilAnswered(name, args, signal),
+    {
+      status: () => this.#status(),
+      destinationKeys: async () => (await this.#whenAttached(this.#deps.deadline)).keys,
+      confirmed: (args, signal) =>
+        this.#askUntilAnswered("confirmed", args, signal).catch(() => false),
+      delivered: (args, signal = this.#deps.deadline) =>
+        within(
+          signal,
+          this.#askUntilAnswered("delivered", args, signal).catch(() => undefined),
+        ),
+    },
+  );
   readonly #deps: ShipperDeps;
   protected readonly epoch: string;
   readonly #window = new Map<number, Unacknowledged>();
   readonly #attachment = new Notifier();
   readonly #connection: Connection;
-  readonly #stopped = new AbortController();
   #attached: Attached | undefined;
-  #link: Attached["link"] | undefined;
+  #link: RpcChannel | undefined;
   #sequence = 0;
-  #leaving = false;
 
-  /** `outage` is told of each failure to reach the Shipper. */
+  /** `outage` logs each failure to reach the Shipper. */
   constructor(deps: ShipperDeps, outage: OutageLog) {
     this.#deps = deps;
     this.epoch = deps.runtime.random.epoch();
@@ -67,14 +90,14 @@ export class RemoteShipper implements Shipping {
         this.#connection.worked();
         if (this.#link) await this.#watch(this.#link);
         this.#attached = undefined;
-        if (this.#stopped.signal.aborted) return;
+        if (deps.stopping.aborted) return;
         deps.refusing("the Shipper has gone");
         throw new Error("it has gone");
       },
       disconnect: () => this.#link?.close(),
       backoff: RECONNECT,
       outage,
-      deadline: this.#stopped.signal,
+      deadline: deps.stopping,
     });
   }
 
@@ -87,97 +110,64 @@ export class RemoteShipper implements Shipping {
   }
 
   flush(): void {
-    this.#tell({ method: "hurry" });
-  }
-
-  async positionsOf(source: string): Promise<Record<string, JsonValue>> {
-    return (await this.#ask({ method: "positionsOf", source })) as Record<string, JsonValue>;
-  }
-
-  async storeSchema(schema: Schema): Promise<void> {
-    await this.#ask({ method: "storeSchema", schema });
-  }
-
-  async holdLog(source: string, mark: LogMark): Promise<HoldState> {
-    return (await this.#ask({ method: "holdLog", source, mark })) as HoldState;
-  }
-
-  async destinationKeys(): Promise<Record<string, string>> {
-    return (await this.#whenAttached(this.#deps.deadline)).keys;
-  }
-
-  async nameSources(ids: readonly string[]): Promise<void> {
-    await this.#ask({ method: "nameSources", ids });
-  }
-
-  /** While the Shipper is away, from its folder. */
-  async status(): Promise<Status> {
-    const { config, runtime } = this.#deps;
-    const asking = this.#attached?.link.call({ method: "status" });
-    const status = await within(AbortSignal.timeout(STATUS_MS), asking).catch(() => undefined);
-    return (status as Status) ?? readStatus(config.shipper.data_dir, runtime);
-  }
-
-  async delivered(signal: AbortSignal): Promise<void> {
-    const asking = this.#ask({ method: "delivered" }, signal).catch(() => undefined);
-    await within(signal, asking);
-  }
-
-  async confirmed(keys: readonly string[], signal: AbortSignal): Promise<boolean> {
-    const asking = this.#ask({ method: "confirmed", keys }, signal).catch(() => false);
-    return (await asking) === true;
+    this.#notify("flush");
   }
 
   beginStop(): void {
-    this.#leaving = true;
-    this.#tell({ method: "leave" });
+    this.#notify("leave");
   }
 
   async stop(): Promise<void> {
     this.#giveUp();
     this.#connection.send("stop");
-    this.#stopped.abort();
     await this.#link?.close();
     await this.#connection.ended;
   }
 
+  /** While the Shipper is unavailable, the status comes from its folder. */
+  async #status(): Promise<Status> {
+    const { config, runtime } = this.#deps;
+    const asking = this.#attached && askOver(this.#attached.link, "status", {});
+    const status = await within(AbortSignal.timeout(STATUS_MS), asking).catch(() => undefined);
+    return status ?? readStatus(config.shipper.data_dir, runtime);
+  }
+
   async #attach(): Promise<void> {
-    const { config, askBridge } = this.#deps;
+    const { config, askBridge, stopping, isDraining } = this.#deps;
     const dir = config.shipper.data_dir;
     const socket = await connectIn(dir, LINK_SOCKET).catch((cause) => {
       throw new Error(`no Shipper serves the data folder ${dir}`, { cause });
     });
-    const link: Attached["link"] = new RpcChannel(socket, askBridge);
+    const link = new RpcChannel(socket, (message) => answerLink({ bridge: askBridge }, message));
     this.#link = link;
-    if (this.#stopped.signal.aborted) return link.close();
+    if (stopping.aborted) return link.close();
     const idsOf = (entries: readonly { id: string }[]): string[] => entries.map(({ id }) => id);
-    const keys = (await link.call({
-      method: "hello",
+    const keys = await askOver(link, "hello", {
       version: LINK_VERSION,
       epoch: this.epoch,
       isParent: config.shipper.mode === "child",
       destinations: idsOf(config.destinations),
       lanes: idsOf(config.shipper.lanes),
-    })) as Attached["keys"];
+    });
     this.#attached = { link, keys, sentSchemas: new Set() };
     for (const [sequence, { batch }] of this.#window) this.#send(sequence, batch);
     this.flush();
-    if (this.#leaving) this.beginStop();
+    if (isDraining()) this.beginStop();
     this.#attachment.notify();
   }
 
   /** Follows whether the Shipper takes Records, until the link closes. */
-  async #watch(link: Attached["link"]): Promise<void> {
+  async #watch(link: RpcChannel): Promise<void> {
     const { runtime, refusing } = this.#deps;
     const closed = new AbortController();
     void link.closed.then(() => closed.abort());
     let silentBeats = 0;
-    const heard = (refusal: unknown): void => {
+    const onAnswer = (refusal: string | undefined): void => {
       silentBeats = 0;
-      refusing(refusal as string | undefined);
+      refusing(refusal);
     };
     while (!closed.signal.aborted) {
-      if (silentBeats === 0) link.call({ method: "beat" }).then(heard, () => undefined);
+      if (silentBeats === 0) askOver(link, "beat", {}).then(onAnswer, () => undefined);
       if (silentBeats++ === SILENT_BEATS_MAX) refusing("the Shipper does not answer");
       await sleep(runtime.clock, BEAT_MS, closed.signal);
     }
@@ -186,17 +176,17 @@ export class RemoteShipper implements Shipping {
   #send(sequence: number, batch: RoutedBatch): void {
     if (!this.#attached) return;
     const { link, sentSchemas } = this.#attached;
-    link.call(packAppend(batch, sequence, sentSchemas)).then(
+    askOver(link, "append", packAppend(batch, sequence, sentSchemas)).then(
       (stored) => {
-        this.#window.get(sequence)?.acknowledge(stored === true);
+        this.#window.get(sequence)?.acknowledge(stored);
         this.#window.delete(sequence);
       },
       () => link.close(),
     );
   }
 
-  #tell(call: ShipperCall): void {
-    this.#attached?.link.call(call).catch(() => undefined);
+  #notify(name: "flush" | "leave"): void {
+    if (this.#attached) askOver(this.#attached.link, name, {}).catch(() => undefined);
   }
 
   async #whenAttached(signal: AbortSignal): Promise<Attached> {
@@ -206,17 +196,21 @@ export class RemoteShipper implements Shipping {
   }
 
   /** Asks again after each loss of the link. */
-  async #ask(call: ShipperCall, signal: AbortSignal = this.#deps.deadline): Promise<unknown> {
+  async #askUntilAnswered<Name extends AnsweredBy<"shipper">>(
+    name: Name,
+    args: ArgsOf<Name>,
+    signal: AbortSignal = this.#deps.deadline,
+  ): Promise<ResultOf<Name>> {
     for (;;) {
       try {
-        return await (await this.#whenAttached(signal)).link.call(call);
+        return await askOver((await this.#whenAttached(signal)).link, name, args);
       } catch (error) {
         if (!(error instanceof RpcClosedError)) throw error;
       }
     }
   }
 
-  /** With no Shipper to count them, the log is the only place where they can be told. */
+  /** Drops the unacknowledged batches. No Shipper can count them, so the loss is logged. */
   #giveUp(): void {
     const batches = [...this.#window.values()];
     this.#window.clear();
@@ -227,4 +221,73 @@ export class RemoteShipper implements Shipping {
     if (lost > 0) this.#deps.runtime.log.error({ unacknowledged: lost }, message);
     for (const { acknowledge } of batches) acknowledge(false);
   }
+}
+
+/** What a child Shipper parses. */
+export interface ChildShipperConfig {
+  readonly input: unknown;
+  readonly baseDir: string;
+  readonly dataDir: string;
+  /** The epoch of the one Bridge that it serves. */
+  readonly parentEpoch: string;
+}
+
+/** The Shipper's part of a configuration. The rest may hold plugins that are objects. */
+function childConfigOf(config: Config): Omit<ChildShipperConfig, "parentEpoch"> {
+  const { input, baseDir } = config.raw;
+  const plugins = [input.plugins ?? []].flat();
+  const message =
+    "a child process can load a Destination only from a module: give plugins its path";
+  const inline = config.destinations.filter(({ definition }) => plugins.includes(definition));
+  refuse(
+    config,
+    inline.map(({ path }) => ({ path: [...path, "kind"], message })),
+  );
+  // Only the Bridge matches Records to Datasets.
+  const datasets = [input.datasets ?? []]
+    .flat()
+    .map((given) => ({ ...given, match: { topic: "/**" } }));
+  const { shutdown_timeout, shipper, destinations } = input;
+  const modules = plugins.filter((plugin) => typeof plugin === "string");
+  const own = { shutdown_timeout, shipper, destinations, datasets, plugins: modules };
+  return { input: own, baseDir, dataDir: config.shipper.data_dir };
+}
+
+export function openExternal(deps: ShipperDeps): ShipperPort {
+  const { log, clock } = deps.runtime;
+  return new RemoteShipper(deps, new OutageLog(log, clock, "reach the Shipper"));
+}
+
+class ChildShipper extends RemoteShipper {
+  readonly #stopChild: () => Promise<void>;
+
+  constructor(deps: ShipperDeps) {
+    const { config, runtime, deadline } = deps;
+    const childConfig = childConfigOf(config);
+    // The child's supervisor logs each start and exit, so the link logs nothing.
+    super(deps, new OutageLog(SILENT_LOG, runtime.clock, "reach the Shipper"));
+    const child = superviseOwnChild(
+      {
+        name: "the Shipper",
+        args: ["shipper"],
+        briefing: { ...childConfig, parentEpoch: this.epoch } satisfies ChildShipperConfig,
+        silenceMs: config.shipper.heartbeat_timeout,
+        exited({ failure }): boolean {
+          if (failure) deps.failed(failure);
+          return false;
+        },
+      },
+      runtime,
+    );
+    this.#stopChild = () => child.stop(deadline);
+  }
+
+  override async stop(): Promise<void> {
+    await super.stop();
+    await this.#stopChild();
+  }
+}
+
+export function openChild(deps: ShipperDeps): ShipperPort {
+  return new ChildShipper(deps);
 }

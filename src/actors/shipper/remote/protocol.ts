@@ -1,8 +1,7 @@
-/** What crosses the socket between a Bridge and a Shipper in another process. */
+/** The link between a Bridge and a Shipper in another process. `requests.ts` lists its requests. */
 import type { Schema } from "../../../record/record.js";
 import type { ParkedRecord, RoutedBatch } from "../../../record/routed.js";
 import { schemaId } from "../../../record/schema-id.js";
-import type { LogMark } from "../../../storage/ledger/holds.js";
 import { decodeBody, encodeBody } from "../../../storage/log/body.js";
 import type { ChannelReader } from "../../../storage/log/channel-text.js";
 
@@ -10,11 +9,10 @@ export const LINK_VERSION = 1;
 export const LINK_SOCKET = "shipper.sock";
 
 export interface Hello {
-  readonly method: "hello";
   readonly version: number;
   /** New at each start of the Bridge. */
   readonly epoch: string;
-  /** Whether it has a child Shipper, and so wants no other. */
+  /** Whether the Bridge has a child Shipper, and so wants no other. */
   readonly isParent?: boolean;
   readonly destinations: readonly string[];
   readonly lanes: readonly string[];
@@ -22,27 +20,14 @@ export interface Hello {
 
 /** The Records travel as a block's body does. */
 export interface Append extends Omit<RoutedBatch, "records" | "parked"> {
-  readonly method: "append";
   /** Counts the Bridge's batches, so that one which comes again is stored once. */
   readonly sequence: number;
-  /** Those that have not crossed this link yet. */
+  /** The schemas that have not crossed this link yet. */
   readonly schemas: readonly Schema[];
   readonly body: Buffer;
-  /** For the last Records of the body. */
+  /** Why each of the last Records of the body is a dead letter. */
   readonly parked: readonly Omit<ParkedRecord, "record">[];
 }
-
-export type ShipperCall =
-  | Hello
-  | Append
-  | { readonly method: "positionsOf"; readonly source: string }
-  | { readonly method: "storeSchema"; readonly schema: Schema }
-  | { readonly method: "nameSources"; readonly ids: readonly string[] }
-  | { readonly method: "confirmed"; readonly keys: readonly string[] }
-  | { readonly method: "holdLog"; readonly source: string; readonly mark: LogMark }
-  | { readonly method: "hurry" | "status" | "delivered" | "leave" }
-  /** Answered with why the Shipper takes no Records, if it does not. */
-  | { readonly method: "beat" };
 
 /** Adds the ids of the schemas that it includes to `sent`. */
 export function packAppend(batch: RoutedBatch, sequence: number, sent: Set<string>): Append {
@@ -52,12 +37,12 @@ export function packAppend(batch: RoutedBatch, sequence: number, sent: Set<strin
     (schema): schema is Schema => !!schema && sent.size < sent.add(schemaId(schema)).size,
   );
   const letters = parked.map(({ cause, reason }) => ({ cause, reason }));
-  return { ...rest, method: "append", sequence, schemas, body: encodeBody(all), parked: letters };
+  return { ...rest, sequence, schemas, body: encodeBody(all), parked: letters };
 }
 
-/** Its schemas must have been stored. */
+/** The schemas of `append` must have been stored. */
 export async function unpackAppend(append: Append, channels: ChannelReader): Promise<RoutedBatch> {
-  const { method: _, sequence: __, schemas: ___, body, parked: letters, ...rest } = append;
+  const { sequence: _, schemas: __, body, parked: letters, ...rest } = append;
   const records = await decodeBody(body, channels);
   if (!records) throw new Error("the Bridge has sent a damaged batch");
   const parked = records

@@ -1,18 +1,22 @@
+/** A Shipper as a process of its own, and its end of the link to the Bridge. */
+import type { Socket } from "node:net";
 import type { Config } from "../../../config/model.js";
-import type { RpcChannel } from "../../../protocols/local/rpc.js";
+import { listenIn } from "../../../protocols/local/folder-socket.js";
+import { RpcChannel } from "../../../protocols/local/rpc.js";
+import { within } from "../../../support/deadline.js";
 import { ConfigError } from "../../../support/errors.js";
 import { Mutex } from "../../../support/mutex.js";
-import type { BridgeRequest } from "../port.js";
+import { type AnsweredBy, answerLink, answerWith, askOver, override } from "../../requests.js";
+import type { Runtime } from "../../runtime.js";
+import { StopDeadline } from "../../stop-deadline.js";
+import { ShipperActor } from "../actor.js";
+import { type HostedShipper, hostShipper } from "../host.js";
+import type { ShipperDeps, ShipperPort } from "../port.js";
 import type { Shipper } from "../shipper.js";
-import {
-  type Append,
-  type Hello,
-  LINK_VERSION,
-  type ShipperCall,
-  unpackAppend,
-} from "./protocol.js";
+import { type Append, type Hello, LINK_SOCKET, LINK_VERSION, unpackAppend } from "./protocol.js";
 
-export type BridgeLink = RpcChannel<BridgeRequest, ShipperCall>;
+/** A Bridge that is frozen must not freeze `status` or `ready`. */
+const BRIDGE_TIMEOUT_MS = 2000;
 
 interface Stream {
   readonly sequence: number;
@@ -30,16 +34,17 @@ function checkHello({ version, destinations, lanes }: Hello, config: Config): vo
   throw new ConfigError(`the Shipper has no Destination or lane "${missing[0]}"; ${remedy}`);
 }
 
-/** A child and its parent keep to each other, or two engines would share one folder unawares. */
+/** A child serves only its parent. Otherwise two engines could share one folder unnoticed. */
 function checkParent({ epoch, isParent }: Hello, parentEpoch: string | undefined): void {
   if (parentEpoch === undefined ? !isParent : epoch === parentEpoch) return;
   throw new Error(`the data folder is in use by another dc-engine (pid ${process.pid})`);
 }
 
 /** Serves the one Bridge of a Shipper that is a process of its own. */
-export class ShipperServer {
-  link: BridgeLink | undefined;
+class ShipperServer {
+  link: RpcChannel | undefined;
   readonly #shipper: Shipper;
+  readonly #ask: ShipperPort["ask"];
   readonly #config: Config;
   readonly #parentEpoch: string | undefined;
   readonly #mutex = new Mutex();
@@ -48,41 +53,49 @@ export class ShipperServer {
   #epoch = "";
   #detached = new AbortController();
 
-  constructor(shipper: Shipper, config: Config, parentEpoch: string | undefined) {
+  constructor({ shipper, ask }: HostedShipper, config: Config, parentEpoch: string | undefined) {
     this.#parentEpoch = parentEpoch;
     this.#shipper = shipper;
+    this.#ask = ask;
     this.#config = config;
   }
 
-  /** Calls take effect in order. None holds up the next while it waits for the disk. */
-  async handle(link: BridgeLink, call: ShipperCall): Promise<unknown> {
+  /** Answers the requests of one connection. `refusal` says why the Shipper takes no Records. */
+  serve(socket: Socket, refusal: () => string | undefined): void {
+    const answerNow = <Result>(work: () => Result | Promise<Result>): Promise<Result> =>
+      this.#inOrder(link, async () => ({ answer: work() }));
+    const shipper: ShipperPort["ask"] = (name, args) =>
+      answerNow(() => this.#ask(name, args, this.#detached.signal));
+    const answerers = {
+      shipper,
+      link: answerWith<AnsweredBy<"link">>({
+        beat: refusal,
+        hello: (hello) => this.#mutex.runExclusive(() => this.#attach(link, hello)),
+        append: (append) => this.#inOrder(link, () => this.#append(link, append)),
+        flush: () => answerNow(() => this.#shipper.flush()),
+        leave: () =>
+          answerNow(() => {
+            this.#shipper.release(`${this.#epoch}/`);
+            this.#shipper.flush();
+          }),
+      }),
+    };
+    const link: RpcChannel = new RpcChannel(socket, (message) => answerLink(answerers, message));
+  }
+
+  /** Requests start in order. The next one does not wait for `answer`, which may need the disk. */
+  async #inOrder<Result>(
+    link: RpcChannel,
+    start: () => Promise<{ answer: Result | Promise<Result> }>,
+  ): Promise<Result> {
     const { answer } = await this.#mutex.runExclusive(async () => {
-      if (call.method === "hello") return { answer: await this.#welcome(link, call) };
       if (link !== this.link) throw new Error("this Bridge is not attached");
-      if (call.method === "append") return this.#append(link, call);
-      return { answer: this.#answer(call) };
+      return start();
     });
     return answer;
   }
 
-  #answer(call: Exclude<ShipperCall, Hello | Append>): unknown {
-    const shipper = this.#shipper;
-    if (call.method === "positionsOf") return shipper.positionsOf(call.source);
-    if (call.method === "storeSchema") return shipper.storeSchema(call.schema);
-    if (call.method === "nameSources") return shipper.nameSources(call.ids);
-    if (call.method === "holdLog") return shipper.holdLog(call.source, call.mark);
-    if (call.method === "status") return shipper.status();
-    if (call.method === "delivered") return this.#delivered();
-    if (call.method === "confirmed") return shipper.confirmed(call.keys, this.#detached.signal);
-    if (call.method === "leave") shipper.release(`${this.#epoch}/`);
-    return shipper.flush();
-  }
-
-  async #delivered(): Promise<void> {
-    await this.#shipper.delivered(this.#detached.signal);
-  }
-
-  async #welcome(link: BridgeLink, hello: Hello): Promise<Record<string, string>> {
+  async #attach(link: RpcChannel, hello: Hello): Promise<Record<string, string>> {
     checkParent(hello, this.#parentEpoch);
     checkHello(hello, this.#config);
     if (hello.epoch !== this.#epoch) {
@@ -104,14 +117,14 @@ export class ShipperServer {
     return this.#shipper.destinationKeys();
   }
 
-  async #append(link: BridgeLink, append: Append): Promise<{ answer: Promise<boolean> }> {
+  async #append(link: RpcChannel, append: Append): Promise<{ answer: Promise<boolean> }> {
     const shipper = this.#shipper;
     const { stream, sequence } = append;
     try {
       // Even a repeat may be the one that brings a schema.
       for (const schema of append.schemas) await shipper.storeSchema(schema);
     } catch (error) {
-      // What follows it on this link must not overtake it.
+      // Later batches on this link must not overtake the failed one.
       this.link = undefined;
       void link.close();
       throw error;
@@ -125,4 +138,63 @@ export class ShipperServer {
     this.#streams.set(stream, { sequence, stored });
     return { answer: stored };
   }
+}
+
+function withTimeout<Result>(asking: Promise<Result>): Promise<Result> {
+  const silent = within(AbortSignal.timeout(BRIDGE_TIMEOUT_MS), asking);
+  return Promise.race([
+    asking,
+    silent.then(() => Promise.reject(new Error("the Bridge is silent"))),
+  ]);
+}
+
+/**
+ * Runs a Shipper for a Bridge in another process, and resolves to the way to stop it. A child,
+ * which has a `parentEpoch`, is part of its Bridge, so it is not ready without that Bridge.
+ */
+export async function startStandalone(
+  config: Config,
+  runtime: Runtime,
+  parentEpoch?: string,
+): Promise<() => Promise<void>> {
+  const deadline = new StopDeadline(runtime, config.shutdown_timeout);
+  let listening: ShipperServer | undefined;
+  let refusal: string | undefined;
+  const askAttached: ShipperDeps["askBridge"] = async (name, args) => {
+    if (!listening?.link?.open) throw new Error("no Bridge is attached");
+    return askOver(listening.link, name, args);
+  };
+  const askBridge = override<AnsweredBy<"bridge">>(askAttached, {
+    sources: (args) => withTimeout(askAttached("sources", args)),
+    ready: (args) =>
+      parentEpoch === undefined && listening && !listening.link?.open
+        ? { ready: refusal === undefined, cause: refusal }
+        : withTimeout(askAttached("ready", args)),
+  });
+  const actor = new ShipperActor(runtime, (scope) =>
+    hostShipper({
+      ...scope,
+      config,
+      deadline: deadline.signal,
+      askBridge,
+      refusing(cause): void {
+        refusal = cause;
+      },
+      failed: () => undefined,
+    }),
+  );
+  const server = new ShipperServer(await actor.opened(), config, parentEpoch);
+  const listener = await listenIn(config.shipper.data_dir, LINK_SOCKET, (socket) =>
+    server.serve(socket, () => refusal),
+  ).catch(async (error) => {
+    await actor.stop();
+    throw error;
+  });
+  listening = server;
+  return async () => {
+    deadline.begin();
+    // The Bridge keeps each unacknowledged batch, and sends it to the next Shipper.
+    await listener.close();
+    await actor.stop().finally(() => deadline.end());
+  };
 }

@@ -2,7 +2,7 @@ import { forwardServerOf } from "../../../config/shipper.js";
 import { type Rendering, renderVector } from "../../../config/vector/render.js";
 import { addressText } from "../../../plugins/api/endpoint.js";
 import { SupervisedProcess } from "../../processes/supervised.js";
-import type { ShipperDeps, Shipping } from "../port.js";
+import type { ShipperDeps, ShipperPort } from "../port.js";
 import { PortWatch, refusalAt } from "./port-watch.js";
 import { binaryOf, configPathOf, validateWithVector, writeConfigFile } from "./program.js";
 import { hostRelay } from "./relay.js";
@@ -36,7 +36,7 @@ async function launch(
 }
 
 /** For `mode: vector`, and for `mode: external` with an address, which needs no rendering. */
-export async function openForwardShipping(deps: ShipperDeps): Promise<Shipping> {
+export async function openForwardShipper(deps: ShipperDeps): Promise<ShipperPort> {
   const { config } = deps;
   const rendering = config.shipper.mode === "vector" ? await renderVector(config) : undefined;
   const isNeeded = rendering?.isNeeded ?? true;

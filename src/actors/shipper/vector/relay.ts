@@ -10,7 +10,7 @@ import { forwardDestination } from "../../../plugins/destinations/forward/destin
 import { matchesTopic } from "../../../record/record.js";
 import { BadRecordError } from "../../../support/errors.js";
 import { hostShipper } from "../host.js";
-import type { ShipperDeps, Shipping } from "../port.js";
+import type { ShipperDeps, ShipperPort } from "../port.js";
 
 /** Nothing is sent before `expected` resolves. `routes` has the topics that Vector takes. */
 function guarded(
@@ -64,7 +64,7 @@ export async function hostRelay(
   deps: ShipperDeps,
   rendering: Rendering | undefined,
   expected: Promise<void>,
-): Promise<Shipping> {
+): Promise<ShipperPort> {
   const relays = rendering?.isNeeded === false ? [] : [relayOf(deps.config, rendering, expected)];
   const routing = { ...deps.config, destinations: [...relays, ...(rendering?.own ?? [])] };
   const hosted = await hostShipper({ ...deps, config: routing });
