@@ -1,4 +1,5 @@
 import { closeSync, openSync, truncateSync, writeSync } from "node:fs";
+import Database from "better-sqlite3";
 import fc from "fast-check";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { fingerprintOf, InputFile } from "../../src/formats/recordings/input-file.js";
@@ -15,6 +16,18 @@ import {
 
 const identified = (records) => records.map((record) => `${idOf(record)} ${gist(record)}`);
 const mcapLayouts = Object.keys(layouts).filter((name) => name !== "db3");
+
+/** Reads each copy in a run of its own, killed after `batchesMax`. The last copy is the whole file. */
+async function expectEachOnce(write, copies, messages) {
+  const [positions, records] = [{}, []];
+  for (const [bytes, batchesMax] of copies) {
+    const run = await replay(write("copy", bytes), { positions, batchesMax, batchBytes: 300 });
+    records.push(...run.records);
+  }
+  expect(records.map(gist).sort()).toEqual(messages.map(gist).sort());
+  const again = await replay(write("copy", copies.at(-1)[0]), { positions, again: true });
+  expect(identified(again.records).sort()).toEqual(identified(records).sort());
+}
 
 describe("ids", () => {
   test("follow the content, not the path, and a copy is read once", async () => {
@@ -134,8 +147,9 @@ describe("resuming", () => {
   test("chunks before the position are not read again, and a position stays small", async () => {
     const bytes = await layouts.zstd(textMessages(400));
     const path = scratchFiles().write("run.mcap", bytes);
-    const { positions } = await replay(path, { batchBytes: 2000, batchesMax: 3 });
-    expect(JSON.stringify(positions).length).toBeLessThan(100);
+    const { positions, batches } = await replay(path, { batchBytes: 2000, batchesMax: 3 });
+    expect(JSON.stringify(batches[0].positions).length).toBeLessThan(500);
+    expect(JSON.stringify(batches[1].positions).length).toBeLessThan(100);
     const read = vi.spyOn(InputFile.prototype, "read");
     onTestFinished(() => read.mockRestore());
     await replay(path, { positions });
@@ -198,5 +212,110 @@ describe("a cut-short copy", () => {
     );
     const whole = await replay(write("whole", await layouts.plain(messages)), { positions });
     expect(whole.records).toHaveLength(400);
+  });
+
+  test("in any order with other copies and the whole file gives each message once", async () => {
+    const { write } = scratchFiles();
+    const run = fc.tuple(
+      fc.oneof(fc.constant(1), fc.double({ min: 0.02, max: 0.99, noNaN: true })),
+      fc.option(fc.nat(3), { nil: undefined }),
+    );
+    await fc.assert(
+      fc.asyncProperty(
+        fc.constantFrom(...mcapLayouts),
+        shuffledMessages,
+        fc.array(run, { minLength: 2, maxLength: 4 }),
+        async (layout, messages, runs) => {
+          const bytes = await layouts[layout](messages);
+          const copies = runs.map(([share, batchesMax]) => [
+            bytes.subarray(0, Math.ceil(bytes.length * share)),
+            batchesMax,
+          ]);
+          await expectEachOnce(write, [...copies, [bytes]], messages);
+        },
+      ),
+      { numRuns: 80 },
+    );
+  });
+
+  test("of another recording with the same start is read after the whole file", async () => {
+    const { write } = scratchFiles();
+    const messages = textMessages(400);
+    const { positions } = await replay(write("whole", await layouts.unchunked(messages)));
+    const other = await layouts.unchunked(messages.with(3, textMessage("/a", 1030, "message X")));
+    const path = write("cut", other.subarray(0, 5000));
+    const { records } = await replay(path, { positions });
+    expect(identified(records)).toEqual(identified((await replay(path)).records));
+  });
+
+  test("gives the messages that the whole file has lost to damage", async () => {
+    const { write } = scratchFiles();
+    const bytes = await layouts.plain(textMessages(400));
+    const damaged = Buffer.from(bytes);
+    const chunks = mcapChunks(bytes);
+    damaged[chunks[5].end - 1] ^= 1;
+    const whole = await replay(write("whole", damaged));
+    const cut = await replay(write("cut", bytes.subarray(0, chunks[9].end)), whole);
+    expect(whole.records.length).toBeLessThan(400);
+    expect(new Set(identified([...whole.records, ...cut.records])).size).toBe(400);
+  });
+});
+
+describe("a .db3 that grows", () => {
+  test("gives each message once, under one id", async () => {
+    const { write } = scratchFiles();
+    const run = fc.tuple(fc.nat(60), fc.option(fc.nat(3), { nil: undefined }));
+    await fc.assert(
+      fc.asyncProperty(
+        shuffledMessages,
+        fc.array(run, { maxLength: 4 }),
+        async (messages, runs) => {
+          const copies = [];
+          for (const [count, batchesMax] of runs.toSorted(([left], [right]) => left - right)) {
+            copies.push([await layouts.db3(messages.slice(0, count)), batchesMax]);
+          }
+          await expectEachOnce(write, [...copies, [await layouts.db3(messages)]], messages);
+        },
+      ),
+      { numRuns: 30 },
+    );
+  });
+
+  test("is followed through its write-ahead log and a checkpoint", async () => {
+    const path = scratchFiles().write("run.db3", await layouts.db3(textMessages(300)));
+    const { positions } = await replay(path);
+    const recorder = new Database(path);
+    recorder.pragma("journal_mode = WAL");
+    recorder.exec(`INSERT INTO messages (topic_id, timestamp, data)
+      SELECT topic_id, timestamp + 1000000, data FROM messages LIMIT 5`);
+    const { records } = await replay(path, { positions });
+    recorder.close();
+    expect(records.map(({ serial }) => serial)).toEqual([301, 302, 303, 304, 305]);
+    expect((await replay(path, { positions })).records).toEqual([]);
+  });
+
+  test.each([3, 299])("is not another recording, whose message %i differs", async (index) => {
+    const { write } = scratchFiles();
+    const messages = textMessages(400);
+    const other = messages.slice(0, 300).with(index, textMessage("/a", 1030, "message X"));
+    const { positions } = await replay(write("other", await layouts.db3(other)));
+    const path = write("run", await layouts.db3(messages));
+    const { records } = await replay(path, { positions });
+    expect(identified(records)).toEqual(identified((await replay(path)).records));
+  });
+
+  test("keeps the ids and the position that were stored without samples", async () => {
+    const { write } = scratchFiles();
+    const messages = textMessages(60);
+    const path = write("run", await layouts.db3(messages.slice(0, 40)));
+    const first = await replay(path);
+    const positions = Object.fromEntries(
+      Object.entries(first.positions).filter(([key]) => !key.endsWith("/content")),
+    );
+    expect((await replay(path, { positions })).records).toEqual([]);
+    const grown = write("run", await layouts.db3(messages));
+    expect((await replay(grown, { positions })).records).toHaveLength(20);
+    const again = await replay(grown, { positions, again: true });
+    expect(identified(again.records).slice(0, 40)).toEqual(identified(first.records));
   });
 });

@@ -8,6 +8,7 @@ import { FaultList } from "./faults.js";
 import { Heap } from "./heap.js";
 import {
   closeRecording,
+  type Layout,
   type RecordedMessage,
   type Recording,
   type Report,
@@ -32,7 +33,10 @@ interface MergeOptions extends Selection {
   /** Hears of each part that cannot be read, once, before any message behind it is given out. */
   onFault(recording: Recording, fault: string): void;
   /** Asked when a file's turn comes: its last message that an earlier run gave out. */
-  resumeAfter?(recording: Recording): Promise<Mark | "end" | undefined>;
+  resumeAfter?(
+    recording: Recording,
+    layOut: () => Promise<Layout>,
+  ): Promise<Mark | "end" | undefined>;
   readonly heldBytesMax?: number;
 }
 
@@ -126,15 +130,17 @@ class Merge {
   }
 
   async #begin({ recording, order, weight }: WaitingFile): Promise<void> {
-    const after = await this.#options.resumeAfter?.(recording);
-    this.#doneWeight += weight;
-    if (after === "end") return closeRecording(recording);
     const faults = new FaultList();
     const report: Report = (fault) => {
       const news = faults.add(fault);
       if (news) this.#options.onFault(recording, news);
     };
-    const reader = new SpanReader(recording, await recording.layOut(report), this.#options, report);
+    let layout: Promise<Layout> | undefined;
+    const layOut = (): Promise<Layout> => (layout ??= recording.layOut(report));
+    const after = await this.#options.resumeAfter?.(recording, layOut);
+    this.#doneWeight += weight;
+    if (after === "end") return closeRecording(recording);
+    const reader = new SpanReader(recording, await layOut(), this.#options, report);
     const spans = reader.spans(after);
     if (spans.length === 0) return this.#finish(recording);
     const owner = { reader, spansLeft: spans.length };

@@ -74,8 +74,8 @@ export interface StoredMessage {
 export interface Layout<Part extends Span = Span> {
   readonly spans: readonly Part[];
   channel(id: number): RecordedChannel | undefined;
-  /** Returns views of buffers that are never written again. */
-  load(span: Part): Promise<StoredMessage[]>;
+  /** Returns views of buffers that are never written again. `report` replaces that of `layOut`. */
+  load(span: Part, report?: Report): Promise<StoredMessage[]>;
   /** Such as "the chunk at offset 42". */
   describe(span: Part): string;
 }
@@ -87,6 +87,8 @@ export interface Contents {
   readonly startTime: bigint;
   /** For a file whose only fault is that it ends early: its messages have lower serials. */
   readonly cutSerial?: number;
+  /** The file's earlier bytes change as it grows, while its messages keep their serials. */
+  readonly growsInPlace?: boolean;
   /** A file that holds the latest part of the recording. */
   readonly journal?: InputFile;
   /** Called when the file's turn comes, so that waiting files take up little memory. */

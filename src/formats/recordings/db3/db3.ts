@@ -77,7 +77,7 @@ async function layOut(bag: Bag, report: Report): Promise<Layout<PageSpan>> {
     // Without its root, the whole table is one lost branch, and its pages are searched for.
     spans: await messageSpans(pages, roots.get("messages") ?? 0, onPage),
     channel: (id) => byId.get(id),
-    load: (span) => readMessages(pages, span, onPage),
+    load: (span, onFault = report) => readMessages(pages, span, pageReport(pages, onFault)),
     describe: (span) => `the rows from offset ${pages.offsetOf(span.pages[0] ?? 1)}`,
   };
 }
@@ -107,6 +107,7 @@ export async function openDb3(file: InputFile, resolve: ResolveSchema): Promise<
       channels: bag.channels,
       // Not knowing costs only memory: the file's turn comes at once.
       startTime: (await lowestKey(pages, bag.roots.get("timestamp_idx") ?? 0)) ?? -TIME_MAX,
+      growsInPlace: true,
       journal,
       layOut(report: Report): Promise<Layout> {
         for (const fault of faults.all) report(fault);

@@ -16,7 +16,7 @@ function layoutOf(
     spans,
     channel: (id) => catalog.channel(id),
     describe: describeExtent,
-    load: (span) => readExtent(file, span, report),
+    load: (span, onFault = report) => readExtent(file, span, onFault),
   };
 }
 

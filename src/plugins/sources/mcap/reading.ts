@@ -1,13 +1,14 @@
 import { type MergeStep, mergeRecordings } from "../../../formats/recordings/merge.js";
 import type { Recordings } from "../../../formats/recordings/open.js";
 import { Pacer } from "../../../formats/recordings/pace.js";
-import type { RecordedChannel, Recording } from "../../../formats/recordings/recording.js";
+import type { Layout, RecordedChannel, Recording } from "../../../formats/recordings/recording.js";
 import type { Mark } from "../../../formats/recordings/span-reader.js";
 import type { RawRecord } from "../../../record/record.js";
 import type { SourceBatch, SourceContext } from "../../api/source.js";
 import { recordOf } from "./channels.js";
 import type { McapConfig } from "./config.js";
-import { FileProgress, type History, storedCuts } from "./progress.js";
+import { History } from "./history.js";
+import { FileProgress } from "./progress.js";
 
 const BATCH_RECORDS_MAX = 2000;
 
@@ -33,8 +34,7 @@ export class RecordingReader {
     this.#config = config;
     this.#context = context;
     this.#pacer = new Pacer(config.pace, context.clock);
-    const stored = { ...context.positions() };
-    this.#history = { positions: again ? {} : stored, cuts: storedCuts(stored), selection: config };
+    this.#history = new History({ ...context.positions() }, config, again);
   }
 
   async *batches(signal: AbortSignal): AsyncGenerator<SourceBatch> {
@@ -46,7 +46,7 @@ export class RecordingReader {
       start,
       end,
       signal,
-      resumeAfter: (recording) => this.#resume(recording),
+      resumeAfter: (recording, layOut) => this.#resume(recording, layOut),
       onFault: (recording, fault) => this.#addFault(recording, fault),
     });
     for await (const step of steps) {
@@ -104,10 +104,18 @@ export class RecordingReader {
     return batch;
   }
 
-  async #resume(recording: Recording): Promise<Mark | "end" | undefined> {
-    const progress = await FileProgress.restore(recording, this.#history);
+  async #resume(
+    recording: Recording,
+    layOut: () => Promise<Layout>,
+  ): Promise<Mark | "end" | undefined> {
+    const history = this.#history;
+    const fingerprint = await recording.fingerprint();
+    const progress = new FileProgress(fingerprint, history.keyOf(fingerprint), history.positions);
     this.progress.set(recording, progress);
     for (const fault of progress.faults.all) this.#report(recording, fault);
+    const copies = await history.copiesOf(recording, layOut);
+    progress.setCopies(copies);
+    if (Object.keys(copies.unsaved).length > 0) this.#moved.add(progress);
     return progress.after;
   }
 
