@@ -1,6 +1,6 @@
 import { filter, map, type OperatorFunction, pipe } from "rxjs";
 
-/** A sample's publisher, and its place among that one's samples. */
+/** A sample's publisher, and the number and time that the publisher gave the sample. */
 interface Stamp {
   readonly gid: string;
   readonly sequence: number;
@@ -9,10 +9,10 @@ interface Stamp {
 
 export interface Sequenced {
   readonly topic: string;
-  /** Undefined for a sample without a valid attachment, which is never a gap. */
+  /** Undefined for a sample without a valid attachment. Such a sample never shows a gap. */
   readonly stamp: Stamp | undefined;
-  /** It came from a latched publisher's cache, and may have been seen before. */
-  readonly lateJoin: boolean;
+  /** The sample came from a latched publisher's cache, so it may be a copy of an earlier one. */
+  readonly cached: boolean;
 }
 
 /** How far a publisher has been counted. */
@@ -20,23 +20,23 @@ export interface Mark {
   readonly topic: string;
   readonly gid: string;
   readonly sequence: number;
-  /** The latest source time so far. It tells a repeated number from a restarted count. */
+  /** The latest source time so far. A repeated number with a later time means a restart. */
   readonly sourceTime: bigint;
 }
 
 export interface Counted<Sample> {
   readonly sample: Sample;
-  /** How many of its publisher's samples were lost just before it. */
+  /** How many samples of the same publisher were lost just before this sample. */
   readonly gap: number;
   readonly mark: Mark | undefined;
 }
 
 interface Publisher {
   mark: Mark;
-  /** Up to this number, a live sample can repeat one that came from the cache. */
-  fetched: number;
-  /** Orders the publishers by when they were last heard. */
-  heard: number;
+  /** Up to this number, a live sample can be a copy of a cached sample. */
+  lastCached: number;
+  /** Orders the publishers by the arrival of their latest sample. */
+  lastArrival: number;
   sweepsAbsent: number;
 }
 
@@ -44,17 +44,17 @@ interface Publisher {
 export const PUBLISHERS_MAX = 10_000;
 /** A publisher that is cut off for fewer sweeps than this still has its losses counted. */
 export const SWEEPS_TO_FORGET = 10;
-/** A token does not give its publisher's GID, so a quiet one may rank behind some that are gone. */
+/** A token does not give its publisher's GID, so a quiet publisher may rank behind some that left. */
 export const SPARE_PUBLISHERS = 32;
 
 /** The last sequence number of each publisher. */
-export class Publishers {
+export class PublisherTable {
   readonly #byId = new Map<string, Publisher>();
   readonly #onForget: (mark: Mark) => void;
-  /** Spares most samples the joining and hashing of an id. */
+  /** The publisher of the latest sample. Most samples then need no look-up. */
   #latest: Publisher | undefined;
-  #heard = 0;
-  #heardAtSweep = 0;
+  #arrivals = 0;
+  #arrivalsAtSweep = 0;
 
   constructor(marks: Iterable<Mark>, onForget: (mark: Mark) => void) {
     this.#onForget = onForget;
@@ -65,14 +65,16 @@ export class Publishers {
     return this.#byId.size;
   }
 
-  /** Whether its publisher has earlier samples that were not seen. */
-  skips(topic: string, { gid, sequence }: Stamp): boolean {
+  /** Whether the sample's publisher has earlier samples that were not received. */
+  followsGap({ topic, stamp }: Sequenced): boolean {
+    if (!stamp) return false;
+    const { gid, sequence } = stamp;
     return sequence > (this.#byId.get(gid + topic)?.mark.sequence ?? 0) + 1;
   }
 
   /** Undefined for a copy of a sample that was already counted. */
   count<Sample extends Sequenced>(sample: Sample): Counted<Sample> | undefined {
-    const { topic, stamp, lateJoin } = sample;
+    const { topic, stamp, cached } = sample;
     if (!stamp) return { sample, gap: 0, mark: undefined };
     const { gid, sequence, sourceTime } = stamp;
     const isSame = this.#latest?.mark.gid === gid && this.#latest.mark.topic === topic;
@@ -80,20 +82,20 @@ export class Publishers {
     const publisher = known ?? this.#add({ topic, ...stamp });
     this.#latest = publisher;
     const last = publisher.mark;
-    publisher.heard = ++this.#heard;
+    publisher.lastArrival = ++this.#arrivals;
     const isLater = sourceTime > last.sourceTime;
     if (known && sequence <= last.sequence) {
-      if (!isLater && (lateJoin || sequence <= publisher.fetched)) return undefined;
-      // Out of order, it is kept and moves nothing. Otherwise the publisher has begun again.
+      if (!isLater && (cached || sequence <= publisher.lastCached)) return undefined;
+      // A sample out of order is kept, and the mark stays. Otherwise the publisher has restarted.
       if (!isLater && sequence > 1) return { sample, gap: 0, mark: last };
-      publisher.fetched = -1;
+      publisher.lastCached = -1;
     }
-    if (lateJoin) publisher.fetched = sequence;
+    if (cached) publisher.lastCached = sequence;
     publisher.mark = { topic, gid, sequence, sourceTime: isLater ? sourceTime : last.sourceTime };
     return { sample, gap: Math.max(0, sequence - last.sequence - 1), mark: publisher.mark };
   }
 
-  /** Forgets those that have been silent, and without a place in the graph, for some sweeps. */
+  /** Forgets the publishers that have been silent and absent from the graph for some sweeps. */
   sweep(publishersInGraph: (topic: string) => number): void {
     const ranks = new Map<string, number>();
     for (const publisher of this.#latestFirst()) {
@@ -102,18 +104,18 @@ export class Publishers {
       ranks.set(topic, rank + 1);
       const inGraph = publishersInGraph(topic);
       const mayBeInGraph = inGraph > 0 && rank < inGraph + SPARE_PUBLISHERS;
-      if (mayBeInGraph || publisher.heard > this.#heardAtSweep) publisher.sweepsAbsent = 0;
+      if (mayBeInGraph || publisher.lastArrival > this.#arrivalsAtSweep) publisher.sweepsAbsent = 0;
       else if (++publisher.sweepsAbsent >= SWEEPS_TO_FORGET) this.#forget(publisher);
     }
-    this.#heardAtSweep = this.#heard;
+    this.#arrivalsAtSweep = this.#arrivals;
   }
 
   #add(mark: Mark): Publisher {
     if (this.size >= PUBLISHERS_MAX) {
-      // A tenth at a time, so that the sorting is paid for by many arrivals.
+      // A tenth goes at a time, so that one sort makes space for many new publishers.
       for (const stale of this.#latestFirst().slice(-PUBLISHERS_MAX / 10)) this.#forget(stale);
     }
-    const publisher = { mark, fetched: -1, heard: 0, sweepsAbsent: 0 };
+    const publisher = { mark, lastCached: -1, lastArrival: 0, sweepsAbsent: 0 };
     this.#byId.set(mark.gid + mark.topic, publisher);
     return publisher;
   }
@@ -125,16 +127,16 @@ export class Publishers {
   }
 
   #latestFirst(): Publisher[] {
-    return [...this.#byId.values()].sort((a, b) => b.heard - a.heard);
+    return [...this.#byId.values()].sort((a, b) => b.lastArrival - a.lastArrival);
   }
 }
 
 /**
  * Gives each sample the size of the gap before it, and leaves out copies. From a publisher's first
- * sample seen to its last, published = emitted + gaps.
+ * received sample to its last, published = received + gaps.
  */
 export function sequenceGaps<Sample extends Sequenced>(
-  publishers: Publishers,
+  publishers: PublisherTable,
 ): OperatorFunction<Sample, Counted<Sample>> {
   return pipe(
     map((sample: Sample) => publishers.count(sample)),

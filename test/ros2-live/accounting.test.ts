@@ -1,29 +1,29 @@
 import fc from "fast-check";
-import { from, lastValueFrom, toArray } from "rxjs";
+import { from, lastValueFrom, Subject, toArray } from "rxjs";
 import { describe, expect, it } from "vitest";
-import { SampleIntake } from "../../src/plugins/sources/ros2-live/intake.js";
-import { LateJoin } from "../../src/plugins/sources/ros2-live/late-join.js";
+import { LivePipeline } from "../../src/plugins/sources/ros2-live/pipeline.js";
 import { RateLimit } from "../../src/plugins/sources/ros2-live/topics.js";
 import {
   PUBLISHERS_MAX,
-  Publishers,
+  PublisherTable,
   SPARE_PUBLISHERS,
   SWEEPS_TO_FORGET,
   sequenceGaps,
 } from "../../src/streams/sequence-gaps.js";
-import { Books, sourceContext } from "./support.js";
+import { sourceContext, Totals } from "./support.js";
 
 const gidOf = (index) => index.toString(16).padStart(32, "0");
 const channel = { topic: "/t", encoding: "cdr" };
-const stream = { entry: { max_size: 90 }, resolution: () => ({ channel }) };
+const typedTopic = { entry: { max_size: 90 }, resolution: () => ({ channel }) };
 
 function arrival(sequence, { publisher = 0, time = sequence, size = 1, ...rest } = {}) {
   const stamp = { gid: gidOf(publisher), sequence, sourceTime: BigInt(time) };
   return {
     topic: "/t",
     stamp,
-    lateJoin: false,
-    stream,
+    cached: false,
+    latched: false,
+    typedTopic,
     time: 0n,
     payload: Buffer.alloc(size),
     size,
@@ -31,17 +31,38 @@ function arrival(sequence, { publisher = 0, time = sequence, size = 1, ...rest }
   };
 }
 
-const cached = (sequence, options = {}) => arrival(sequence, { lateJoin: true, ...options });
+const cached = (sequence, options = {}) => arrival(sequence, { cached: true, ...options });
 
 /** Each sample that comes out as `[sequence, gap]`. */
 async function counted(...samples) {
-  const output = from(samples).pipe(sequenceGaps(new Publishers([], () => {})), toArray());
+  const output = from(samples).pipe(sequenceGaps(new PublisherTable([], () => {})), toArray());
   return (await lastValueFrom(output)).map(({ sample, gap }) => [sample.stamp?.sequence, gap]);
 }
 
-function drain(intake, books) {
-  for (let batch = intake.queue.take(); batch; batch = intake.queue.take()) books.commit(batch);
-  return books;
+/** A pipeline on an input that the test feeds. `queries` has the replies of each cache query. */
+function started(limits, context = sourceContext()) {
+  const pipeline = new LivePipeline(limits, context);
+  const queries = [];
+  const input = {
+    samples: new Subject(),
+    foreignSamples: new Subject(),
+    latchedTopics: new Subject(),
+    ended: new AbortController().signal,
+    cachedSamples: () => queries[queries.push(new Subject()) - 1],
+  };
+  pipeline.start(input);
+  return {
+    queries,
+    accept: (sample) => input.samples.next(sample),
+    close: () => input.samples.complete(),
+    take: () => pipeline.queuedBatches()[Symbol.iterator]().next().value,
+    unreported: () => pipeline.unreported(),
+  };
+}
+
+function drain(live, totals) {
+  for (let batch = live.take(); batch; batch = live.take()) totals.commit(batch);
+  return totals;
 }
 
 describe("sequenceGaps", () => {
@@ -94,18 +115,40 @@ describe("sequenceGaps", () => {
       [4, 0],
     ]);
   });
+
+  it("gives published = received + gaps for each publisher, under any loss and any copies", () => {
+    const step = fc.record({ publisher: fc.nat(3), lost: fc.nat(5), copies: fc.nat(2) });
+    const property = fc.asyncProperty(fc.array(step, { maxLength: 60 }), async (steps) => {
+      const sent = [[], [], [], []];
+      const samples = steps.flatMap(({ publisher, lost, copies }) => {
+        const own = sent[publisher];
+        own.push((own.at(-1) ?? 0) + lost + 1);
+        const again = own.slice(own.length - copies).map((number) => cached(number, { publisher }));
+        return [arrival(own.at(-1), { publisher }), ...again];
+      });
+      const table = new PublisherTable([], () => {});
+      const output = await lastValueFrom(from(samples).pipe(sequenceGaps(table), toArray()));
+      for (const [publisher, own] of sent.entries()) {
+        const received = output.filter(({ mark }) => mark.gid === gidOf(publisher));
+        const gaps = received.reduce((sum, { gap }) => sum + gap, 0);
+        expect(received.map(({ sample }) => sample.stamp.sequence)).toEqual(own);
+        expect(received.length + gaps).toBe(own.length > 0 ? own.at(-1) - own[0] + 1 : 0);
+      }
+    });
+    return fc.assert(property);
+  });
 });
 
 describe("the state of publishers", () => {
   function withPublishers(count) {
     const forgotten = [];
-    const publishers = new Publishers([], ({ gid }) => forgotten.push(gid));
+    const publishers = new PublisherTable([], ({ gid }) => forgotten.push(gid));
     for (let publisher = 0; publisher < count; publisher++)
       publishers.count(arrival(1, { publisher }));
     return { publishers, forgotten };
   }
 
-  it("is kept for a publisher without a token for as long as it is heard", () => {
+  it("is kept for a publisher without a token for as long as it sends", () => {
     const { publishers, forgotten } = withPublishers(2);
     for (let sweep = 0; sweep <= SWEEPS_TO_FORGET; sweep++) {
       expect(forgotten).toEqual([]);
@@ -122,22 +165,29 @@ describe("the state of publishers", () => {
   });
 
   it("is bounded, in memory and on disk, and spares a publisher that is active", () => {
-    const intake = new SampleIntake({ items: 1, bytes: 1 }, sourceContext());
-    const books = new Books();
+    const live = started({ items: 1, bytes: 1 }, sourceContext());
+    const totals = new Totals();
     for (let publisher = 1; publisher < 3 * PUBLISHERS_MAX; publisher++) {
-      intake.accept(arrival(1, { publisher }));
-      intake.accept(arrival(2 * publisher));
-      if (publisher === 100) drain(intake, books);
+      live.accept(arrival(1, { publisher }));
+      live.accept(arrival(2 * publisher));
+      if (publisher === 100) drain(live, totals);
     }
-    const last = intake.queue.take();
-    books.commit(last);
+    const last = live.take();
+    totals.commit(last);
     expect(Object.keys(last.positions).length).toBeLessThan(PUBLISHERS_MAX + 102);
-    expect(Object.keys(books.positions)).toHaveLength(intake.publishers.size + 1);
-    expect(books.gaps).toBe(3 * PUBLISHERS_MAX - 2);
+    // A table that gets the same samples holds as many publishers as are stored.
+    const table = new PublisherTable([], () => {});
+    for (let publisher = 1; publisher < 3 * PUBLISHERS_MAX; publisher++) {
+      table.count(arrival(1, { publisher }));
+      table.count(arrival(2 * publisher));
+    }
+    expect(table.size).toBeLessThanOrEqual(PUBLISHERS_MAX);
+    expect(Object.keys(totals.positions)).toHaveLength(table.size + 1);
+    expect(totals.gaps).toBe(3 * PUBLISHERS_MAX - 2);
   });
 });
 
-describe("the books", () => {
+describe("the counts", () => {
   const publisher = fc.nat(2);
   const step = fc.oneof(
     {
@@ -154,18 +204,21 @@ describe("the books", () => {
 
   it("balance after every commit, under any loss, late join, overflow and crash", () => {
     const run = (steps) => {
-      const books = new Books();
-      const context = sourceContext({ batchBytes: 100, positions: () => ({ ...books.positions }) });
-      const start = () => new SampleIntake({ items: 4, bytes: 200 }, context);
+      const totals = new Totals();
+      const context = sourceContext({
+        batchBytes: 100,
+        positions: () => ({ ...totals.positions }),
+      });
+      const start = () => started({ items: 4, bytes: 200 }, context);
       const published = [0, 0, 0];
       // By publisher: the first sample seen by a run that got to commit it.
       let firsts = new Map();
       const deliver = (sample) => {
         if (!firsts.has(sample.stamp.gid)) firsts.set(sample.stamp.gid, sample.stamp.sequence);
-        intake.accept(sample);
+        live.accept(sample);
       };
-      const markOf = (gid) => books.positions[`v1 ${gid} /t`];
-      let intake = start();
+      const markOf = (gid) => totals.positions[`v1 ${gid} /t`];
+      let live = start();
       for (const { publish, size, lost, fetch, depth, commit, crash } of [
         ...steps,
         ...Array(5).fill({ commit: true }),
@@ -180,80 +233,81 @@ describe("the books", () => {
         ) {
           deliver(cached(number, { publisher: fetch }));
         }
-        if (crash)
-          [intake, firsts] = [start(), new Map([...firsts].filter(([gid]) => markOf(gid)))];
-        const batch = commit && intake.queue.take();
+        if (crash) [live, firsts] = [start(), new Map([...firsts].filter(([gid]) => markOf(gid)))];
+        const batch = commit && live.take();
         if (!batch) continue;
-        books.commit(batch);
+        totals.commit(batch);
         const spans = [...firsts].map(([gid, first]) =>
           markOf(gid) ? markOf(gid)[0] - first + 1 : 0,
         );
-        expect(books.received + books.gaps).toBe(spans.reduce((sum, span) => sum + span, 0));
-        expect(books.positions["v1 dropped"] ?? 0).toBe(books.gaps + books.overflow);
+        expect(totals.received + totals.gaps).toBe(spans.reduce((sum, span) => sum + span, 0));
+        expect(totals.positions["v1 dropped"] ?? 0).toBe(totals.gaps + totals.overflow);
         expect(
           batch.records.reduce((sum, { payload }) => sum + payload.length, 0),
         ).toBeLessThanOrEqual(100);
       }
-      expect(intake.queue.take()).toBeUndefined();
-      const stored = books.records.map(({ attrValues: [sequence, gid] }) => `${gid} ${sequence}`);
+      expect(live.take()).toBeUndefined();
+      const stored = totals.records.map(({ attrValues: [sequence, gid] }) => `${gid} ${sequence}`);
       expect(new Set(stored).size).toBe(stored.length);
     };
     fc.assert(fc.property(fc.array(step, { maxLength: 80, size: "max" }), run), { numRuns: 300 });
   });
 
   it("show the losses that no batch has carried yet", () => {
-    const intake = new SampleIntake({ items: 2, bytes: 200 }, sourceContext({ batchBytes: 1 }));
+    const live = started({ items: 2, bytes: 200 }, sourceContext({ batchBytes: 1 }));
     for (const sample of [arrival(1), arrival(2, { size: 99 }), arrival(4), arrival(5)])
-      intake.accept(sample);
-    expect(intake.queue.untaken()).toEqual({ gaps: 1, overflow: 1, filtered: { max_size: 1 } });
-    intake.queue.take();
-    expect(intake.queue.untaken()).toEqual({ gaps: 1, overflow: 1, filtered: {} });
+      live.accept(sample);
+    expect(live.unreported()).toEqual({ gaps: 1, overflow: 1, filtered: { max_size: 1 } });
+    live.take();
+    expect(live.unreported()).toEqual({ gaps: 1, overflow: 1, filtered: {} });
   });
 
   it("hold a copy of the payload, since the network's buffer is reused", () => {
-    const intake = new SampleIntake({ items: 1, bytes: 1 }, sourceContext());
+    const live = started({ items: 1, bytes: 1 }, sourceContext());
     const sample = arrival(1);
-    intake.accept(sample);
+    live.accept(sample);
     sample.payload.fill(9);
-    expect([...intake.queue.take().records[0].payload]).toEqual([0]);
+    expect([...live.take().records[0].payload]).toEqual([0]);
   });
 
   it("log ten gaps in a window, then the sum of the rest", () => {
     const context = sourceContext({ clock: { monotonicMs: () => 0 } });
-    const intake = new SampleIntake({ items: 1000, bytes: 1000 }, context);
-    for (let sequence = 0; sequence <= 300; sequence += 3) intake.accept(arrival(sequence));
-    intake.losses.flush();
+    const live = started({ items: 1000, bytes: 1000 }, context);
+    for (let sequence = 0; sequence <= 300; sequence += 3) live.accept(arrival(sequence));
+    live.close();
     expect(context.lines.map(({ lost }) => lost)).toEqual([...Array(10).fill(2), 180]);
   });
 });
 
-describe("LateJoin", () => {
+describe("a late join", () => {
   function setUp(limits = { items: 100, bytes: 100 }) {
-    const intake = new SampleIntake({ items: 100, bytes: 100 }, sourceContext());
-    const [lateJoin, books, queries] = [new LateJoin(intake, limits), new Books(), []];
-    const fetch = () => new Promise((resolve) => queries.push(resolve));
+    const [live, totals] = [started(limits), new Totals()];
+    const stored = () => drain(live, totals).records.map(({ attrValues }) => Number(attrValues[0]));
     const accept = (...samples) => {
-      for (const sample of samples) lateJoin.accept(sample, fetch);
+      for (const sample of samples) {
+        const latched = { ...sample, latched: true };
+        if (sample.cached) live.queries.at(-1).next(latched);
+        else live.accept(latched);
+        stored();
+      }
     };
-    const stored = () =>
-      drain(intake, books).records.map(({ attrValues }) => Number(attrValues[0]));
-    return { lateJoin, books, queries, accept, stored };
+    return { ...live, totals, accept, stored };
   }
 
-  it("asks the cache for what a live sample skips, before calling it a gap", async () => {
-    const { books, queries, accept, stored } = setUp();
+  it("asks the cache for what a live sample skips, before calling it a gap", () => {
+    const { totals, queries, accept, stored } = setUp();
     accept(arrival(1), arrival(5), arrival(6), cached(3), cached(4), cached(5));
     expect([stored(), queries.length]).toEqual([[1], 1]);
-    queries[0]();
-    await expect.poll(stored).toEqual([1, 3, 4, 5, 6]);
-    expect(books.gaps).toBe(1);
+    queries[0].complete();
+    expect(stored()).toEqual([1, 3, 4, 5, 6]);
+    expect(totals.gaps).toBe(1);
   });
 
   it("holds no more than its limit, and nothing past the end of a session", () => {
-    const { lateJoin, accept, stored } = setUp({ items: 3, bytes: 100 });
+    const { close, accept, stored } = setUp({ items: 3, bytes: 100 });
     accept(arrival(6), cached(1), cached(2), cached(3), cached(4), cached(5));
     expect(stored()).toEqual([1, 2, 3, 4]);
-    lateJoin.releaseAll();
+    close();
     expect(stored()).toEqual([1, 2, 3, 4, 5, 6]);
   });
 });

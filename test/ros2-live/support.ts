@@ -31,7 +31,7 @@ export function sourceContext(overrides = {}) {
 }
 
 /** Adds batches up as the log does. */
-export class Books {
+export class Totals {
   records = [];
   dead = [];
   filtered = {};

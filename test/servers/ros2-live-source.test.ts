@@ -4,7 +4,7 @@ import { ros2LiveSource } from "../../src/plugins/sources/ros2-live/source.js";
 import { attributesOf } from "../../src/record/record.js";
 import { schemaId } from "../../src/record/schema-id.js";
 import { systemClock } from "../../src/support/clock.js";
-import { Books, sourceContext, writeMsg } from "../ros2-live/support.js";
+import { sourceContext, Totals, writeMsg } from "../ros2-live/support.js";
 import { until } from "../support/basics.js";
 import { scratch } from "../support/files.js";
 import { newDomain, sessionAt, shared, startPeer } from "./zenoh-rig.js";
@@ -14,19 +14,19 @@ const STRING_HASH = "RIHS01_df668c740482bbd48fb39d76a70dfd4bd59db128802174350325
 const OTHER_HASH = `RIHS01_${"ab".repeat(32)}`;
 
 const dataOf = (record) => codecFor(record.channel).decode(record.payload);
-const textsOf = (books, topic?) =>
-  books.records
+const textsOf = (totals, topic?) =>
+  totals.records
     .filter(({ channel }) => !topic || channel.topic === topic)
     .map((record) => dataOf(record).data.trim());
 const numbers = (first, last) =>
   Array.from({ length: last - first + 1 }, (_, at) => String(first + at));
 
 describe.each(["tcp", "ws"])("the ros2_live Source over %s", (transport) => {
-  /** A peer, and `connect`, which starts the Source anew on the same books. */
+  /** A peer, and `connect`, which starts the Source anew on the same totals. */
   function setUp(config, overrides = {}) {
-    const [domain, peer, books] = [newDomain(), startPeer(), new Books()];
+    const [domain, peer, totals] = [newDomain(), startPeer(), new Totals()];
     const ros = { endpoint: shared[transport], domain };
-    const context = sourceContext({ ros, positions: () => books.positions, ...overrides });
+    const context = sourceContext({ ros, positions: () => totals.positions, ...overrides });
     const connect = async ({ reading = true } = {}) => {
       const source = await ros2LiveSource.create(ros2LiveSource.config.parse(config), context);
       const stopping = new AbortController();
@@ -35,7 +35,7 @@ describe.each(["tcp", "ws"])("the ros2_live Source over %s", (transport) => {
       let done;
       const read = () => {
         done ??= (async () => {
-          for await (const batch of source.read(stopping.signal)) books.commit(batch);
+          for await (const batch of source.read(stopping.signal)) totals.commit(batch);
         })();
         return done;
       };
@@ -55,19 +55,19 @@ describe.each(["tcp", "ws"])("the ros2_live Source over %s", (transport) => {
     };
     const logged = (level) =>
       context.lines.filter((line) => line.level === level).map(({ message }) => message);
-    return { domain, peer, books, context, connect, advertise, logged };
+    return { domain, peer, totals, context, connect, advertise, logged };
   }
 
   it("keeps a topic's samples with their attributes, and not those of its sub-topics", async () => {
-    const { books, connect, advertise } = setUp({ topics: [{ name: "/chat", type: STRING }] });
+    const { totals, connect, advertise } = setUp({ topics: [{ name: "/chat", type: STRING }] });
     await connect();
     const [chat, sub] = [await advertise("/chat"), await advertise("/chat/raw")];
     await sub.send();
     const before = systemClock.wallNs();
     await chat.sendMatched({ skip: 6 });
     await chat.send({ skip: 3 });
-    await until(() => expect(textsOf(books)).toEqual(["7", "11"]));
-    const [first, second] = books.records;
+    await until(() => expect(textsOf(totals)).toEqual(["7", "11"]));
+    const [first, second] = totals.records;
     expect(attributesOf(first)).toEqual({
       topic: "/chat",
       "ros2.type": STRING,
@@ -79,30 +79,30 @@ describe.each(["tcp", "ws"])("the ros2_live Source over %s", (transport) => {
     });
     expect(first.time).toBeGreaterThan(before);
     expect(attributesOf(second)["ros2.dropped"]).toBe("3");
-    expect(books.gaps).toBe(3);
+    expect(totals.gaps).toBe(3);
   });
 
   it("receives from the SDK's publisher, which counts from 0, without a configured type", async () => {
-    const { books, connect, peer, domain } = setUp({ topics: [{ name: "/chat" }] });
+    const { totals, connect, peer, domain } = setUp({ topics: [{ name: "/chat" }] });
     await connect();
     await peer("sdk_publish", { domain, topic: "/chat", texts: ["one", "два", "three"] });
-    await until(() => expect(textsOf(books)).toEqual(["one", "два", "three"]));
-    expect(books.gaps).toBe(0);
+    await until(() => expect(textsOf(totals)).toEqual(["one", "два", "three"]));
+    expect(totals.gaps).toBe(0);
   });
 
   it("keeps samples without an attachment or with the labelled one, and sees no gap", async () => {
-    const { books, connect, advertise } = setUp({ topics: [{ name: "/chat" }] });
+    const { totals, connect, advertise } = setUp({ topics: [{ name: "/chat" }] });
     await connect();
     for (const attachment of ["none", "labelled"]) {
       const publisher = await advertise("/chat", { attachment });
       await publisher.sendMatched();
       await publisher.send({ skip: 5 });
     }
-    await until(() => expect(textsOf(books)).toEqual(["1", "7", "1", "7"]));
-    expect(books.records.map((record) => attributesOf(record)["ros2.seq"])).toEqual(
+    await until(() => expect(textsOf(totals)).toEqual(["1", "7", "1", "7"]));
+    expect(totals.records.map((record) => attributesOf(record)["ros2.seq"])).toEqual(
       Array(4).fill(undefined),
     );
-    expect(books.gaps).toBe(0);
+    expect(totals.gaps).toBe(0);
   });
 
   it("shows in the graph as a node that subscribes to what is configured or discovered", async () => {
@@ -125,17 +125,17 @@ describe.each(["tcp", "ws"])("the ros2_live Source over %s", (transport) => {
 
   it("stores a topic once under overlapping entries, and leaves hidden topics out of a glob", async () => {
     const topics = [{ name: "/**" }, { name: "/a/c*t" }, { name: "/a/b", max_size: 20 }];
-    const { books, connect, advertise } = setUp({ topics });
+    const { totals, connect, advertise } = setUp({ topics });
     await connect();
     await (await advertise("/go/_action/status")).sendMatched();
     await (await advertise("/a/b")).sendMatched({ padding: 100 });
     await (await advertise("/a/cat", { tokens: false })).sendMatched({ count: 2 });
-    await until(() => expect(textsOf(books, "/a/cat")).toEqual(["1", "2"]));
-    expect([books.received, books.filtered]).toEqual([3, { max_size: 1 }]);
+    await until(() => expect(textsOf(totals, "/a/cat")).toEqual(["1", "2"]));
+    expect([totals.received, totals.filtered]).toEqual([3, { max_size: 1 }]);
   });
 
   it("does not even subscribe to what a glob excludes", async () => {
-    const { books, connect, advertise, peer } = setUp({
+    const { totals, connect, advertise, peer } = setUp({
       topics: [{ name: "/**", exclude: ["/camera/**"] }],
     });
     const early = await advertise("/early");
@@ -145,33 +145,33 @@ describe.each(["tcp", "ws"])("the ros2_live Source over %s", (transport) => {
     await late.sendMatched();
     await peer("matched", { ...camera.handle, present: false });
     await until(() =>
-      expect(books.records.map(({ channel }) => channel.topic)).toEqual(["/early", "/late"]),
+      expect(totals.records.map(({ channel }) => channel.topic)).toEqual(["/early", "/late"]),
     );
   });
 
   it("counts what max_rate_hz leaves out as filtered, and never as a gap", async () => {
-    const { books, connect, advertise } = setUp({
+    const { totals, connect, advertise } = setUp({
       topics: [{ name: "/chat", max_rate_hz: 0.001 }],
     });
     await connect();
     await (await advertise("/chat")).sendMatched({ count: 50 });
-    await until(() => expect(books.filtered).toEqual({ max_rate_hz: 49 }));
-    expect([textsOf(books), books.gaps]).toEqual([["1"], 0]);
+    await until(() => expect(totals.filtered).toEqual({ max_rate_hz: 49 }));
+    expect([textsOf(totals), totals.gaps]).toEqual([["1"], 0]);
   });
 
   it.each([
     ["configured", { transient_local: true }, { tokens: false }],
     ["recognised", {}, {}],
   ])("fetches a %s latched topic once, across restarts", async (_, entry, options) => {
-    const { books, connect, advertise, domain } = setUp({ topics: [{ name: "/map", ...entry }] });
+    const { totals, connect, advertise, domain } = setUp({ topics: [{ name: "/map", ...entry }] });
     const map = await advertise("/map", { depth: 3, ...options });
     await map.send({ count: 5 });
     await cacheIsReachable(domain);
     const first = await connect();
-    await until(() => expect(textsOf(books)).toEqual(["3", "4", "5"]));
+    await until(() => expect(textsOf(totals)).toEqual(["3", "4", "5"]));
     await map.sendMatched();
-    await until(() => expect(textsOf(books)).toEqual(numbers(3, 6)));
-    expect(books.records.map((record) => attributesOf(record)["ros2.late_join"])).toEqual([
+    await until(() => expect(textsOf(totals)).toEqual(numbers(3, 6)));
+    expect(totals.records.map((record) => attributesOf(record)["ros2.late_join"])).toEqual([
       "true",
       "true",
       "true",
@@ -180,76 +180,76 @@ describe.each(["tcp", "ws"])("the ros2_live Source over %s", (transport) => {
     await first.stop();
     await map.send({ count: 5 });
     const second = await connect();
-    await until(() => expect(textsOf(books)).toEqual([...numbers(3, 6), ...numbers(9, 11)]));
+    await until(() => expect(textsOf(totals)).toEqual([...numbers(3, 6), ...numbers(9, 11)]));
     await second.stop();
     await connect();
     await map.sendMatched();
-    await until(() => expect(textsOf(books)).toEqual([...numbers(3, 6), ...numbers(9, 12)]));
-    expect(books.gaps).toBe(2);
+    await until(() => expect(textsOf(totals)).toEqual([...numbers(3, 6), ...numbers(9, 12)]));
+    expect(totals.gaps).toBe(2);
   });
 
   it("fetches from latched publishers that appear later, and from the others no second time", async () => {
-    const { books, connect, advertise } = setUp({ topics: [{ name: "/**", exclude: ["/x"] }] });
+    const { totals, connect, advertise } = setUp({ topics: [{ name: "/**", exclude: ["/x"] }] });
     await connect();
     for (const [at, attachment] of ["none", "plain", "plain"].entries()) {
       await (await advertise("/tf_static", { depth: 1, attachment })).send({ padding: at });
-      await until(() => expect(books.records).toHaveLength(at + 1));
+      await until(() => expect(totals.records).toHaveLength(at + 1));
     }
     await (await advertise("/end")).sendMatched();
-    await until(() => expect(textsOf(books, "/end")).toEqual(["1"]));
-    expect(textsOf(books, "/tf_static")).toEqual(["1", "1", "1"]);
+    await until(() => expect(textsOf(totals, "/end")).toEqual(["1"]));
+    expect(textsOf(totals, "/tf_static")).toEqual(["1", "1", "1"]);
   });
 
   it("joins a busy latched topic without a gap or a copy", async () => {
-    const { books, connect, advertise } = setUp({ topics: [{ name: "/busy" }] });
+    const { totals, connect, advertise } = setUp({ topics: [{ name: "/busy" }] });
     const busy = await advertise("/busy", { depth: 2000 });
     await busy.send({ count: 100 });
     await Promise.all([busy.send({ count: 1400, rate: 2000 }), connect()]);
-    await until(() => expect(textsOf(books)).toEqual(numbers(1, 1500)));
-    expect(books.gaps).toBe(0);
+    await until(() => expect(textsOf(totals)).toEqual(numbers(1, 1500)));
+    expect(totals.gaps).toBe(0);
   });
 
   it("fetches nothing with transient_local: false", async () => {
-    const { books, connect, advertise } = setUp({
+    const { totals, connect, advertise } = setUp({
       topics: [{ name: "/map", transient_local: false }],
     });
     const map = await advertise("/map", { depth: 5 });
     await map.send();
     await connect();
     await map.sendMatched();
-    await until(() => expect(textsOf(books)).toEqual(["2"]));
+    await until(() => expect(textsOf(totals)).toEqual(["2"]));
   });
 
   it("parks samples of another hash, with one message that names both and the remedy", async () => {
-    const { books, connect, advertise, logged } = setUp({
+    const { totals, connect, advertise, logged } = setUp({
       topics: [{ name: "/chat", type: STRING }],
     });
     await connect();
     await (await advertise("/chat", { hash: OTHER_HASH })).sendMatched({ count: 3 });
-    await until(() => expect(books.dead).toHaveLength(3));
+    await until(() => expect(totals.dead).toHaveLength(3));
     const schema = { name: STRING, encoding: "ros2msg", text: null, typeHash: OTHER_HASH };
-    expect(books.dead[0]).toMatchObject({ cause: "type_hash", record: { channel: { schema } } });
+    expect(totals.dead[0]).toMatchObject({ cause: "type_hash", record: { channel: { schema } } });
     expect(logged("error")).toEqual([
       expect.stringMatching(`${OTHER_HASH}.*${STRING_HASH}.*msg_dirs.*verify_hash`),
     ]);
-    expect(books.records).toEqual([]);
+    expect(totals.records).toEqual([]);
   });
 
   it("decodes by name with verify_hash: false", async () => {
-    const { books, connect, advertise } = setUp({
+    const { totals, connect, advertise } = setUp({
       verify_hash: false,
       topics: [{ name: "/chat" }],
     });
     await connect();
     await (await advertise("/chat", { hash: "TypeHashNotSupported" })).sendMatched();
-    await until(() => expect(textsOf(books)).toEqual(["1"]));
+    await until(() => expect(textsOf(totals)).toEqual(["1"]));
   });
 
   it("reads msg_dirs again for a new hash, and keeps the old version too", async () => {
     const [dir, type] = [scratch(), "acme/msg/Level"];
     let aheadMs = 0;
     const clock = { ...systemClock, monotonicMs: () => systemClock.monotonicMs() + aheadMs };
-    const { books, connect, advertise, peer } = setUp(
+    const { totals, connect, advertise, peer } = setUp(
       { msg_dirs: [dir], topics: [{ name: "/level", type }] },
       { clock },
     );
@@ -265,18 +265,18 @@ describe.each(["tcp", "ws"])("the ros2_live Source over %s", (transport) => {
     ];
     const payload = "00010000ff";
     for (const publisher of publishers) await publisher.sendMatched({ payload });
-    await until(() => expect(books.dead).toHaveLength(1));
+    await until(() => expect(totals.dead).toHaveLength(1));
     writeMsg(dir, type, "bool newest");
     aheadMs = 10_000;
     await publishers[2].send({ payload: "0001000001" });
     await until(() =>
-      expect(books.records.map(dataOf)).toEqual([{ updated: -1 }, { old: 255 }, { newest: true }]),
+      expect(totals.records.map(dataOf)).toEqual([{ updated: -1 }, { old: 255 }, { newest: true }]),
     );
   });
 
   it("counts what a full queue drops as overflow, apart from gaps", async () => {
     const config = { topics: [{ name: "/chat" }], queue: { max_messages: 100 } };
-    const { books, connect, advertise, logged } = setUp(config);
+    const { totals, connect, advertise, logged } = setUp(config);
     const source = await connect({ reading: false });
     const chat = await advertise("/chat");
     await chat.sendMatched({ count: 10_100 });
@@ -284,7 +284,7 @@ describe.each(["tcp", "ws"])("the ros2_live Source over %s", (transport) => {
     await until(() => expect(logged("warn")).toHaveLength(3));
     source.read();
     await until(() =>
-      expect([textsOf(books), books.overflow, books.gaps]).toEqual([numbers(1, 100), 10_001, 7]),
+      expect([textsOf(totals), totals.overflow, totals.gaps]).toEqual([numbers(1, 100), 10_001, 7]),
     );
     expect(logged("warn")).toEqual([
       expect.stringContaining(" 1 overflow"),
@@ -298,14 +298,14 @@ describe.each(["tcp", "ws"])("the ros2_live Source over %s", (transport) => {
       ...systemClock,
       setTimeout: (run, delayMs) => setTimeout(run, delayMs === 60_000 ? 50 : delayMs),
     };
-    const { books, connect, advertise, peer } = setUp({ topics: [{ name: "/*" }] }, { clock });
+    const { totals, connect, advertise, peer } = setUp({ topics: [{ name: "/*" }] }, { clock });
     await connect();
     const [quiet, gone] = [await advertise("/quiet"), await advertise("/gone")];
     await quiet.sendMatched();
     await gone.sendMatched();
-    await until(() => expect(Object.keys(books.positions)).toHaveLength(2));
+    await until(() => expect(Object.keys(totals.positions)).toHaveLength(2));
     await peer("withdraw", gone.handle);
-    await until(() => expect(Object.keys(books.positions)).toEqual([`v1 ${quiet.gid} /quiet`]));
+    await until(() => expect(Object.keys(totals.positions)).toEqual([`v1 ${quiet.gid} /quiet`]));
   });
 });
 

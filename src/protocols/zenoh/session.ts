@@ -155,22 +155,6 @@ export function tokenChanges(onToken: OnToken, alive: Set<string> = new Set()): 
   };
 }
 
-/** Runs `opening`, and calls `giveUp` if the signal aborts meanwhile. */
-export async function unlessAborted(
-  signal: AbortSignal | undefined,
-  giveUp: (reason: unknown) => void,
-  opening: Promise<unknown>,
-): Promise<void> {
-  const abort = (): void => giveUp(signal?.reason);
-  if (signal?.aborted) abort();
-  signal?.addEventListener("abort", abort);
-  try {
-    await opening;
-  } finally {
-    signal?.removeEventListener("abort", abort);
-  }
-}
-
 const TICKS_TO_FAIL = 8;
 const TICKS_TO_PROBE = 2;
 

@@ -1,3 +1,4 @@
+import { cancelOnAbort } from "../../support/deadline.js";
 import { messageOf } from "../../support/errors.js";
 import { Declaration } from "./codes.js";
 import { NetworkDecoder } from "./decode.js";
@@ -14,7 +15,6 @@ import {
   type SessionOptions,
   tokenChanges,
   type Undeclare,
-  unlessAborted,
   type ZenohSession,
 } from "./session.js";
 import { TcpLink } from "./tcp-link.js";
@@ -109,7 +109,7 @@ export class TcpSession implements ZenohSession {
   static async open(address: string, options: SessionOptions): Promise<TcpSession> {
     const session = new TcpSession(address, options);
     const link = session.#link;
-    await unlessAborted(options.signal, (reason) => link.fail(reason), link.opened);
+    await cancelOnAbort(options.signal, (reason) => link.fail(reason), link.opened);
     return session;
   }
 

@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import type * as ZenohTs from "@eclipse-zenoh/zenoh-ts";
 import { WebSocket } from "ws";
+import { cancelOnAbort } from "../../support/deadline.js";
 import { messageOf } from "../../support/errors.js";
 import {
   type Answer,
@@ -18,7 +19,6 @@ import {
   type SessionOptions,
   tokenChanges,
   type Undeclare,
-  unlessAborted,
   Watchdog,
   type ZenohSession,
 } from "./session.js";
@@ -48,7 +48,7 @@ export class WsSession implements ZenohSession {
     const session = new WsSession(await loadZenohTs(), address, options);
     const opening = once(session.#socket, "open", { signal: session.ended });
     const checked = session.#guard(opening.then(() => session.#probe()));
-    await unlessAborted(options.signal, (reason) => session.#fail(reason), checked);
+    await cancelOnAbort(options.signal, (reason) => session.#fail(reason), checked);
     session.ended.throwIfAborted();
     return session;
   }

@@ -5,19 +5,19 @@ import { BoundedQueue, type QueueLimits } from "../../../support/bounded-queue.j
 import type { DeadRecord, SourceBatch } from "../../api/source.js";
 
 /**
- * What survives a restart, version 1: `v1 GID TOPIC` is `[sequence, "source time"]`, and
+ * The positions that survive a restart, version 1: `v1 GID TOPIC` is `[sequence, "source time"]`, and
  * `v1 dropped` is the sum of gaps and overflow.
  */
 
-export type Positions = Readonly<Record<string, JsonValue>>;
+type Positions = Readonly<Record<string, JsonValue>>;
 
-export const DROPPED_KEY = "v1 dropped";
+const DROPPED_KEY = "v1 dropped";
 
-export function markKey({ gid, topic }: Mark): string {
+function markKey({ gid, topic }: Mark): string {
   return `v1 ${gid} ${topic}`;
 }
 
-export function markValue({ sequence, sourceTime }: Mark): JsonValue {
+function markValue({ sequence, sourceTime }: Mark): JsonValue {
   return [sequence, String(sourceTime)];
 }
 
@@ -31,7 +31,7 @@ export function marksIn(positions: Positions): Mark[] {
   });
 }
 
-type Filter = "max_rate_hz" | "max_size" | "not_ros";
+export type FilterCause = "max_rate_hz" | "max_size" | "not_ros";
 
 export type LossCounts = Pick<SourceBatch, "filtered" | "overflow" | "gaps">;
 
@@ -40,49 +40,49 @@ interface Queued {
   readonly fault: string | undefined;
 }
 
-/** What goes to disk with a run of queued Records. */
+/** One future batch: how many queued Records it takes, and what is committed with them. */
 interface Span {
   records: number;
   bytes: number;
   gaps: number;
   overflow: number;
-  readonly filtered: Partial<Record<Filter, number>>;
-  /** By position key. Null frees a publisher. */
+  readonly filtered: Partial<Record<FilterCause, number>>;
+  /** By position key. Null deletes a publisher's position. */
   readonly marks: Map<string, Mark | null>;
 }
 
 /**
  * The bounded queue between the network and the log. A sample's Record or count, the gap before it
- * and its publisher's mark always share a batch, so the books balance wherever a crash cuts.
+ * and its publisher's mark always share a batch, so the Ledger balances after any crash.
  */
 export class BatchQueue {
-  readonly #inbox: BoundedQueue<Queued>;
+  readonly #records: BoundedQueue<Queued>;
   readonly #batchBytes: number;
   readonly #spans: Span[] = [];
-  /** The keys that spans before the latest leave on disk. Only they need a null to be freed. */
+  /** The keys that the spans before the latest store. Only these keys need a null to be deleted. */
   readonly #stored: Set<string>;
-  #keyed: { readonly mark: Mark; readonly key: string } | undefined;
+  #lastKey: { readonly mark: Mark; readonly key: string } | undefined;
   #dropped: number;
   #droppedInBatches: number;
 
   constructor(limits: QueueLimits, batchBytes: number, positions: Positions) {
-    this.#inbox = new BoundedQueue(limits);
+    this.#records = new BoundedQueue(limits);
     this.#batchBytes = batchBytes;
     this.#stored = new Set(Object.keys(positions));
     this.#dropped = Number(positions[DROPPED_KEY] ?? 0);
     this.#droppedInBatches = this.#dropped;
   }
 
-  /** Gaps and overflow so far, those of earlier runs included. */
+  /** The sum of gaps and overflow, including earlier runs. */
   get dropped(): number {
     return this.#dropped;
   }
 
-  /** Copies the payload. False when there is no room, which counts as overflow. */
+  /** Copies the payload. False when the queue is full, which counts as overflow. */
   offer(record: RawRecord, fault: string | undefined): boolean {
     const bytes = record.payload.length;
     const queued = { record, fault };
-    if (!this.#inbox.offer(queued, bytes)) {
+    if (!this.#records.offer(queued, bytes)) {
       this.#span(0).overflow++;
       this.#dropped++;
       return false;
@@ -97,18 +97,18 @@ export class BatchQueue {
     return true;
   }
 
-  filter(cause: Filter): void {
+  countFiltered(cause: FilterCause): void {
     const { filtered } = this.#span(0);
     filtered[cause] = (filtered[cause] ?? 0) + 1;
   }
 
-  /** Follows the sample's `offer` or `filter`. */
+  /** Moves a publisher's mark. Call it after the sample's `offer` or `countFiltered`. */
   advance(mark: Mark, gap: number): void {
     const span = this.#span(0);
-    // To join and hash a key for each sample would cost more than to queue it.
-    if (this.#keyed?.mark.gid !== mark.gid || this.#keyed.mark.topic !== mark.topic)
-      this.#keyed = { mark, key: markKey(mark) };
-    span.marks.set(this.#keyed.key, mark);
+    // Building a key for each sample would cost more than queueing the sample.
+    if (this.#lastKey?.mark.gid !== mark.gid || this.#lastKey.mark.topic !== mark.topic)
+      this.#lastKey = { mark, key: markKey(mark) };
+    span.marks.set(this.#lastKey.key, mark);
     span.gaps += gap;
     this.#dropped += gap;
   }
@@ -131,13 +131,13 @@ export class BatchQueue {
     return counts;
   }
 
-  /** Resolves when there is something to take, at `wake`, or when the signal aborts. */
+  /** Resolves when a batch is ready, at `wake`, or when the signal aborts. */
   arrival(signal: AbortSignal): Promise<void> {
-    return this.#inbox.arrival(signal);
+    return this.#records.arrival(signal);
   }
 
   wake(): void {
-    this.#inbox.wake();
+    this.#records.wake();
   }
 
   take(): SourceBatch | undefined {
@@ -146,7 +146,7 @@ export class BatchQueue {
     if (this.#spans.length === 0) this.#seal(span);
     const records: RawRecord[] = [];
     const dead: DeadRecord[] = [];
-    const queued = span.records > 0 ? this.#inbox.take(span.bytes, span.records) : [];
+    const queued = span.records > 0 ? this.#records.take(span.bytes, span.records) : [];
     for (const { record, fault } of queued) {
       if (fault === undefined) records.push(record);
       else dead.push({ record, cause: "type_hash", reason: fault });
@@ -159,7 +159,7 @@ export class BatchQueue {
     return { records, dead, gaps, overflow, filtered, positions };
   }
 
-  /** The latest span, or a new one when these bytes would make its batch too large. */
+  /** The latest span, or a new span when these bytes would make its batch too large. */
   #span(bytes: number): Span {
     const last = this.#spans.at(-1);
     const fits = bytes === 0 || last?.bytes === 0 || (last?.bytes ?? 0) + bytes <= this.#batchBytes;

@@ -1,7 +1,8 @@
+/** What the configuration and the `.msg` files say about a topic: its entry, limit and channel. */
 import { type Definition, openDefinitions } from "../../../formats/msg/definitions.js";
 import { codecFor } from "../../../formats/payload.js";
 import { FLUSH_EVENT, flushEventDefinition } from "../../../protocols/ros/flush-event.js";
-import { isHidden, parseDataKey, type TypedName } from "../../../protocols/ros/keys.js";
+import { isHidden, type TypedName } from "../../../protocols/ros/keys.js";
 import { STRING_STAMPED, stringStampedVersions } from "../../../protocols/ros/string-stamped.js";
 import { type Channel, isGlob, matchesTopic, type Schema } from "../../../record/record.js";
 import { schemaId } from "../../../record/schema-id.js";
@@ -10,7 +11,7 @@ import type { PluginContext } from "../../api/context.js";
 import type { SourceContext } from "../../api/source.js";
 import { type Ros2LiveConfig, storedTopic, type TopicEntry } from "./config.js";
 
-export const GID_ATTRIBUTE = "ros2.gid";
+const GID_ATTRIBUTE = "ros2.gid";
 
 /** In the order of a Record's `attrValues`. */
 const ATTR_NAMES: readonly string[] = [
@@ -23,7 +24,7 @@ const ATTR_NAMES: readonly string[] = [
 
 export interface Resolution {
   readonly channel: Channel;
-  /** Why its samples cannot be decoded safely, and what to do about it. */
+  /** Why the samples cannot be decoded safely, and what to do about it. */
   readonly fault: string | undefined;
 }
 
@@ -38,11 +39,11 @@ function channelOf(topic: string, { name, type, typeHash }: TypedName, schema: S
 }
 
 /** Finds the definition that a publisher was built with. */
-export class Schemas {
+export class SchemaResolver {
   readonly #config: Ros2LiveConfig;
   readonly #context: SourceContext;
   readonly #dirs: readonly string[];
-  /** By hash. One stays when its file changes, since nodes are updated one by one. */
+  /** By hash. A definition stays when its file changes, since nodes are updated one by one. */
   readonly #known = new Map<string, Definition>();
   readonly #configured = new Map<TopicEntry, Definition>();
 
@@ -116,7 +117,7 @@ export class Schemas {
   }
 }
 
-/** What is kept for each topic or key is bounded by this. A large robot has some hundreds. */
+/** Bounds the state that is kept per topic or key. A large robot has some hundreds of topics. */
 export const TOPICS_MAX = 10_000;
 
 /** The one entry that governs a topic, so that overlapping entries store nothing twice. */
@@ -136,7 +137,7 @@ export function entryFor(
   return entries.find(({ name }) => name === topic) ?? entries.find(takes);
 }
 
-/** Keeps the long-run rate at the limit, and lets a stream at just that rate through its jitter. */
+/** Holds the average rate at the limit. A topic at exactly that rate passes whole, despite jitter. */
 export class RateLimit {
   readonly #periodMs: number;
   #dueMs: number = Number.NEGATIVE_INFINITY;
@@ -155,20 +156,20 @@ export class RateLimit {
 /** Each block of the log repeats its channels, so publishers that take turns share one. */
 const SAMPLES_IN_A_ROW = 100;
 
-interface Seen {
+interface RecentPublishers {
   lastGid: string;
   inARow: number;
   usual?: { readonly gid: string; readonly channel: Channel };
 }
 
 /**
- * Most topics have one publisher. Its id then goes into the channel and not into each Record,
- * where it would be a tenth of what the log writes for an Imu message.
+ * Most topics have one publisher. That publisher's id goes into the channel. In each Record, the
+ * id would be a tenth of what the log writes for an Imu message.
  */
 export class UsualPublishers {
-  readonly #seen = new WeakMap<Channel, Seen>();
+  readonly #seen = new WeakMap<Channel, RecentPublishers>();
 
-  /** A channel that also has this id, or undefined when the Record has to carry it. */
+  /** A channel that also has this id, or undefined when the Record must carry the id. */
   channelFor(general: Channel, gid: string): Channel | undefined {
     let seen = this.#seen.get(general);
     if (!seen) {
@@ -185,17 +186,17 @@ export class UsualPublishers {
   }
 }
 
-/** While a type is unknown, `msg_dirs` is read again this often, so that mending it is enough. */
+/** While a type is unknown, `msg_dirs` is read again this often, so a fix needs no restart. */
 const RETRY_MS = 5000;
 
-/** The samples of one key: a topic with one type and hash. */
-export class Stream {
+/** A topic with one type and one type hash. */
+export class TypedTopic {
   readonly typed: TypedName;
   readonly entry: TopicEntry;
-  readonly limit: RateLimit | undefined;
-  /** Kept across sessions, since a publisher's samples can come back before its tokens do. */
+  readonly rateLimit: RateLimit | undefined;
+  /** Kept across connections, since a publisher's samples can come back before its tokens do. */
   latched = false;
-  readonly #schemas: Schemas;
+  readonly #schemas: SchemaResolver;
   readonly #context: PluginContext;
   #resolution: Resolution | undefined;
   #retryAtMs = 0;
@@ -203,13 +204,13 @@ export class Stream {
   constructor(
     typed: TypedName,
     entry: TopicEntry,
-    limit: RateLimit | undefined,
-    schemas: Schemas,
+    rateLimit: RateLimit | undefined,
+    schemas: SchemaResolver,
     context: PluginContext,
   ) {
     this.typed = typed;
     this.entry = entry;
-    this.limit = limit;
+    this.rateLimit = rateLimit;
     this.#schemas = schemas;
     this.#context = context;
   }
@@ -232,44 +233,43 @@ export class Stream {
   }
 }
 
-/** Why a key has no stream: it is not rmw_zenoh's, or no entry takes its topic. */
-type NoStream = "not_ros" | "unwanted";
+/** Why a key has no topic: the key does not name a ROS topic, or no entry takes the topic. */
+type NoTopic = "not_ros" | "unwanted";
 
-/** Works out once for each key what becomes of its samples. */
-export class Streams {
+/** Decides once for each key what becomes of its samples. A key is the transport's own name. */
+export class TypedTopics {
   readonly #entries: readonly TopicEntry[];
-  readonly #schemas: Schemas;
+  readonly #schemas: SchemaResolver;
   readonly #context: PluginContext;
-  readonly #byKey = new Map<string, Stream | NoStream>();
+  readonly #byKey = new Map<string, TypedTopic | NoTopic>();
   readonly #limits = new Map<string, RateLimit>();
 
-  constructor(entries: readonly TopicEntry[], schemas: Schemas, context: PluginContext) {
+  constructor(entries: readonly TopicEntry[], schemas: SchemaResolver, context: PluginContext) {
     this.#entries = entries;
     this.#schemas = schemas;
     this.#context = context;
   }
 
-  of(key: string): Stream | NoStream {
-    let stream = this.#byKey.get(key);
-    if (stream === undefined) {
+  of(key: string, parse: (key: string) => TypedName | undefined): TypedTopic | NoTopic {
+    let topic = this.#byKey.get(key);
+    if (topic === undefined) {
       if (this.#byKey.size >= TOPICS_MAX) {
         this.#byKey.clear();
         this.#limits.clear();
       }
-      stream = this.#create(key);
-      this.#byKey.set(key, stream);
+      topic = this.#create(parse(key));
+      this.#byKey.set(key, topic);
     }
-    return stream;
+    return topic;
   }
 
-  #create(key: string): Stream | NoStream {
-    const typed = parseDataKey(key);
+  #create(typed: TypedName | undefined): TypedTopic | NoTopic {
     if (!typed) return "not_ros";
     const entry = entryFor(this.#entries, typed.name, typed.type);
     if (!entry) return "unwanted";
     if (entry.max_rate_hz !== undefined && !this.#limits.has(typed.name)) {
       this.#limits.set(typed.name, new RateLimit(entry.max_rate_hz));
     }
-    return new Stream(typed, entry, this.#limits.get(typed.name), this.#schemas, this.#context);
+    return new TypedTopic(typed, entry, this.#limits.get(typed.name), this.#schemas, this.#context);
   }
 }
