@@ -14,7 +14,7 @@ import { createDestination } from "./shipper/deliver/create-destination.js";
 /** Makes every check of a start that needs neither the data folder's lock nor the network. */
 export async function validate(config: Config, runtime: Runtime): Promise<void> {
   const datasets = datasetsById(config.datasets);
-  const datasetCheck = new DatasetCheck(config, datasets, runtime.log);
+  const datasetCheck = new DatasetCheck(config, datasets, runtime);
   const ignore = (): void => undefined;
   let own = shipsOverForward(config.shipper) ? [] : config.destinations;
   if (config.shipper.mode === "vector") {

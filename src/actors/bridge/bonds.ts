@@ -1,5 +1,5 @@
 import { type Clock, sleep } from "../../support/clock.js";
-import { within } from "../../support/deadline.js";
+import { withTimeout } from "../../support/deadline.js";
 import { messageOf } from "../../support/errors.js";
 
 const BEATS_PER_TIMEOUT = 4;
@@ -59,22 +59,15 @@ export class Bonds {
 
   /** Why it did not answer, or undefined when it did. */
   async #ask(bond: Bond, limitMs: number, signal: AbortSignal): Promise<string | undefined> {
-    const patience = new AbortController();
-    const giveUp = (): void => patience.abort();
-    const timer = this.#clock.setTimeout(giveUp, limitMs);
-    signal.addEventListener("abort", giveUp);
     let fault: string | undefined = "it does not answer";
-    const asking = async (): Promise<void> => {
-      fault = (await bond.heartbeat(patience.signal)) === false ? "it answers false" : undefined;
+    const asking = async (deadline: AbortSignal): Promise<void> => {
+      fault = (await bond.heartbeat(deadline)) === false ? "it answers false" : undefined;
     };
     try {
-      await within(patience.signal, asking());
+      await withTimeout(this.#clock, limitMs, asking, signal);
       return fault;
     } catch (error) {
       return messageOf(error);
-    } finally {
-      this.#clock.clearTimeout(timer);
-      signal.removeEventListener("abort", giveUp);
     }
   }
 }

@@ -89,7 +89,7 @@ export class Bridge {
     const deps = { ...given, runtime, traits, batchBytes: batchBytesOf(config.shipper) };
     const stages = await loadStages(deps);
     const datasets = datasetsById(config.datasets);
-    const datasetCheck = new DatasetCheck(config, datasets, runtime.log);
+    const datasetCheck = new DatasetCheck(config, datasets, runtime);
     return new Bridge(manager, stages, { ...deps, stages, keys, datasets, datasetCheck });
   }
 

@@ -2,10 +2,11 @@ import { describeFault, type Fault, refuse } from "../../config/faults.js";
 import type { Config } from "../../config/model.js";
 import type { Dataset } from "../../plugins/datasets/dataset.js";
 import type { Channel } from "../../record/record.js";
-import type { Logger } from "../../support/logger.js";
+import { LogLimiter } from "../../support/log-limiter.js";
+import type { Runtime } from "../runtime.js";
 
 /** A message names a topic, and topics have no limit, so the warnings need one. */
-const WARNINGS_MAX = 1000;
+const WARNING_LIMITS = { periodMs: Number.POSITIVE_INFINITY, kindsMax: 1000 };
 
 interface Verdict {
   readonly fatal: Fault[];
@@ -16,15 +17,14 @@ interface Verdict {
 export class DatasetCheck {
   readonly #config: Config;
   readonly #datasets: readonly Dataset[];
-  readonly #log: Logger;
-  readonly #warned = new Set<string>();
+  readonly #log: LogLimiter;
   /** Only until the engine has started. From then on a fault parks Records, and stops nothing. */
   #verdicts: Map<Dataset, Verdict> | undefined = new Map();
 
-  constructor(config: Config, datasets: ReadonlyMap<string, Dataset>, log: Logger) {
+  constructor(config: Config, datasets: ReadonlyMap<string, Dataset>, { log, clock }: Runtime) {
     this.#config = config;
     this.#datasets = [...datasets.values()];
-    this.#log = log;
+    this.#log = new LogLimiter(log, clock, WARNING_LIMITS);
   }
 
   check(source: string, channel: Channel): void {
@@ -55,8 +55,10 @@ export class DatasetCheck {
 
   #warn(fault: Fault, fatal: boolean): void {
     const message = describeFault(this.#config, fault);
-    if (this.#warned.has(message) || this.#warned.size >= WARNINGS_MAX) return;
-    this.#warned.add(message);
-    this.#log.warn({ outcome: fatal ? "its Records are parked" : "stored as NULL" }, message);
+    this.#log.warn(
+      { outcome: fatal ? "its Records are parked" : "stored as NULL" },
+      message,
+      message,
+    );
   }
 }

@@ -4,6 +4,7 @@ import type { PluginContext } from "../../plugins/api/context.js";
 import { isObject } from "../../plugins/measurements/json-sample.js";
 import { type DcRecord, GROUP_KEY_ATTRIBUTE } from "../../record/record.js";
 import { type Stamped, type Synchronized, synchronize } from "../../streams/synchronize.js";
+import { LogLimiter } from "../../support/log-limiter.js";
 import type { Collector } from "./collector-source.js";
 import { keyFilter, type MergeOptions, mergeMembers } from "./merge-members.js";
 import type { Outbox } from "./outbox.js";
@@ -19,20 +20,20 @@ interface Member extends Stamped {
 /** Merges the Records of one Group's inputs. */
 export class GroupRunner implements Collector {
   readonly #entry: GroupEntry;
-  readonly #context: PluginContext;
   readonly #outbox: Outbox;
   readonly #options: MergeOptions;
   /** By input, for a Record that brings no key of its own. */
   readonly #keys: readonly string[];
   readonly #byOrigin = new Map<string, Subject<Member>>();
+  readonly #timeoutLog: LogLimiter;
   #timeline: Timeline | undefined;
-  #warnedMs: number = Number.NEGATIVE_INFINITY;
 
   constructor(entry: GroupEntry, { collectors }: Config, context: PluginContext, outbox: Outbox) {
     const { inputs, exclude_keys, nested_data } = entry.settings;
     this.#entry = entry;
-    this.#context = context;
     this.#outbox = outbox;
+    const periodMs = entry.settings.sync_timeout_log_throttle;
+    this.#timeoutLog = new LogLimiter(context.log, context.clock, { periodMs });
     this.#options = { isExcluded: keyFilter(exclude_keys), nested: nested_data };
     this.#keys = inputs.map((topic) => {
       const feeder = collectors.find(({ output }) => output === topic);
@@ -117,10 +118,7 @@ export class GroupRunner implements Collector {
   }
 
   #warnOfTimeout(): void {
-    const { sync_timeout, sync_timeout_log_throttle, on_sync_timeout } = this.#entry.settings;
-    const { clock, log } = this.#context;
-    if (clock.monotonicMs() - this.#warnedMs < sync_timeout_log_throttle) return;
-    this.#warnedMs = clock.monotonicMs();
-    log.warn({ on_sync_timeout }, `a set was not complete within ${sync_timeout}ms`);
+    const { sync_timeout, on_sync_timeout } = this.#entry.settings;
+    this.#timeoutLog.warn({ on_sync_timeout }, `a set was not complete within ${sync_timeout}ms`);
   }
 }

@@ -2,6 +2,7 @@ import { conditionsOf, type SamplingKeys } from "../../config/measurement.js";
 import { plainOf } from "../../formats/payload-value.js";
 import { asSample } from "../../plugins/measurements/json-sample.js";
 import type { JsonValue } from "../../record/record.js";
+import { Mutex } from "../../support/mutex.js";
 import type { AskedCondition } from "./asked-condition.js";
 import type { IncidentBuffer, Taken } from "./incident-buffer.js";
 import { type Outbox, QUEUE_MAX } from "./outbox.js";
@@ -85,7 +86,8 @@ export class SamplePath {
   /** While it is set, it takes the samples in place of the outbox. */
   buffer: IncidentBuffer | undefined;
   readonly #deps: SamplePathDeps;
-  #last: Promise<void> = Promise.resolve();
+  readonly #mutex = new Mutex();
+  #last: Promise<void> | undefined;
   #waiting = 0;
 
   constructor(deps: SamplePathDeps) {
@@ -108,7 +110,7 @@ export class SamplePath {
         discard?.(sample);
       } else {
         this.#waiting++;
-        this.#last = this.#last.then(() => this.#ask(sample, taken));
+        this.#last = this.#mutex.runExclusive(() => this.#ask(sample, taken));
       }
     } catch (error) {
       outbox.fault("error", error);

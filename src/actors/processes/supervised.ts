@@ -1,6 +1,7 @@
 import { type ChildProcess, spawn, spawnSync } from "node:child_process";
 import { type Actor, toPromise } from "xstate";
 import { BEAT_MS, type SupervisionInput, supervisionMachine } from "../../machines/supervision.js";
+import { within, withTimeout } from "../../support/deadline.js";
 import { messageOf } from "../../support/errors.js";
 import type { Runtime } from "../runtime.js";
 import { spawn as spawnActor } from "../spawn.js";
@@ -72,16 +73,12 @@ export class SupervisedProcess {
   /** SIGTERM now, and SIGKILL soon after the deadline. */
   async stop(deadline: AbortSignal): Promise<void> {
     const { clock } = this.#runtime;
-    let timer: unknown;
-    const arm = (): void => {
-      timer = clock.setTimeout(() => this.#send({ type: "kill" }), GRACE_MS);
-    };
-    if (deadline.aborted) arm();
-    deadline.addEventListener("abort", arm);
+    const ended = this.ended.then(() => true);
     this.#send({ type: "stop" });
-    await this.ended;
-    deadline.removeEventListener("abort", arm);
-    clock.clearTimeout(timer);
+    const isInTime =
+      (await within(deadline, ended)) || (await withTimeout(clock, GRACE_MS, () => ended));
+    if (!isInTime) this.#send({ type: "kill" });
+    await ended;
   }
 
   #send(event: Parameters<Actor<typeof supervisionMachine>["send"]>[0]): void {

@@ -1,7 +1,10 @@
 import * as http from "node:http";
 import * as https from "node:https";
 import { unescape as percentDecoded } from "node:querystring";
+import { systemClock } from "../../support/clock.js";
+import { Deadline } from "../../support/deadline.js";
 import { codeOf, messageOf } from "../../support/errors.js";
+import { redact } from "../../support/redact.js";
 import { basicAuthorization, proxyAgent, proxyFor } from "./proxy.js";
 
 /** A body goes out in slices, so that a slow link is told from a silent one. */
@@ -12,7 +15,7 @@ const ANSWER_BYTES_MAX: number = 1024 * 1024;
 
 const EXCERPT_LENGTH = 400;
 
-/** To blank out anything shorter would only garble the text. */
+/** Hiding shorter values would only garble the text. */
 const SECRET_LENGTH_MIN = 4;
 
 interface HttpServer {
@@ -41,7 +44,7 @@ export interface HttpAnswer {
   readonly text: string;
 }
 
-/** All that may be a secret, longest first. A webhook's is its path. */
+/** Every value that may be a secret. A webhook's secret is its path. */
 function secretsOf(url: URL, headers: HttpServer["headers"]): string[] {
   const values = Object.values(headers).flatMap((value) => {
     const basic = /^Basic (.+)/i.exec(value)?.[1];
@@ -49,9 +52,9 @@ function secretsOf(url: URL, headers: HttpServer["headers"]): string[] {
     return [value, ...value.split(/[ ;=]/), login.slice(login.indexOf(":") + 1)];
   });
   const inUrl = [url.username, url.pathname, ...url.search.slice(1).split(/[&=]/)];
-  return [...values, ...inUrl, ...inUrl.map((part) => percentDecoded(part))]
-    .filter((secret) => secret.length >= SECRET_LENGTH_MIN)
-    .sort((a, b) => b.length - a.length);
+  return [...values, ...inUrl, ...inUrl.map((part) => percentDecoded(part))].filter(
+    (secret) => secret.length >= SECRET_LENGTH_MIN,
+  );
 }
 
 async function readAnswer(response: http.IncomingMessage): Promise<HttpAnswer> {
@@ -98,8 +101,7 @@ export class HttpClient {
 
   /** For a message: the status, and the start of `text` without the secrets that it may echo. */
   describe({ status, text }: Pick<HttpAnswer, "status" | "text">): string {
-    const blanked = this.#secrets.reduce((rest, secret) => rest.replaceAll(secret, "***"), text);
-    const excerpt = blanked
+    const excerpt = redact(text, this.#secrets)
       .replace(/[\s\p{Cc}]+/gu, " ")
       .trim()
       .slice(0, EXCERPT_LENGTH);
@@ -127,19 +129,19 @@ export class HttpClient {
     const settings = { method, headers, signal, agent: this.#agent, ...(path && { path }) };
     const request = this.#transport.request(this.#url, settings);
     if (options.body) request.setHeader("content-length", body.length);
-    let timer: NodeJS.Timeout | undefined;
+    const deadline = new Deadline(systemClock, this.#timeoutMs);
     let [written, answered] = [0, false];
     try {
       return await new Promise((resolve, reject) => {
         const silence = (): void => reject(new Error(`no answer within ${this.#timeoutMs} ms`));
-        timer = setTimeout(silence, this.#timeoutMs);
+        deadline.signal.addEventListener("abort", silence);
         request.on("error", reject).on("response", (response) => {
           answered = true;
           readAnswer(response).then(resolve, reject);
         });
         const sendSlice = (error?: Error | null): void => {
           if (error || answered || request.destroyed) return;
-          timer?.refresh();
+          deadline.restart();
           const slice = body.subarray(written, written + SLICE_BYTES);
           written += slice.length;
           if (written < body.length) request.write(slice, sendSlice);
@@ -153,7 +155,7 @@ export class HttpClient {
       const wasReset = /^(ECONNRESET|EPIPE)$/.test(codeOf(error) ?? "");
       if (!(wasReset && request.reusedSocket && !answered)) throw error;
     } finally {
-      clearTimeout(timer);
+      deadline.clear();
       if (!request.writableEnded) request.destroy();
       options.sent?.(written + request.path.length + JSON.stringify(headers).length);
     }

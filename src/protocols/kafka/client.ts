@@ -1,10 +1,12 @@
 import { connect as connectTcp, isIP, type Socket } from "node:net";
 import { connect as connectTls, type SecureContextOptions } from "node:tls";
 import kafkajs, { type ISocketFactoryArgs, type Kafka, type SASLOptions } from "kafkajs";
-import { type Clock, sleep } from "../../support/clock.js";
+import type { Clock } from "../../support/clock.js";
 import { withIdleTimeout } from "../../support/deadline.js";
 import { messageOf } from "../../support/errors.js";
 import type { Logger } from "../../support/logger.js";
+import { redact } from "../../support/redact.js";
+import { retry } from "../../support/retry.js";
 import { KafkaFault } from "./fault.js";
 import { type Cluster, repair, type Seed } from "./internals.js";
 
@@ -14,8 +16,9 @@ const KEEP_ALIVE_MS = 60_000;
 /** The longest delay that Node's timers take, with room for the sums that kafkajs makes. */
 const NEVER_MS: number = 2 ** 28;
 
-/** The waits for a passing fault to pass. If it stays, it is an outage. */
-const WAITS_MS = [50, 100, 200, 400, 800, 1600, 3200];
+/** A transient fault that outlasts these waits (6.35 s in all) is an outage. */
+const BACKOFF = { min_backoff: 50, max_backoff: 3200 };
+const RETRIES_MAX = 7;
 
 interface ClientSettings {
   readonly seed: Seed;
@@ -62,7 +65,7 @@ export class KafkaClient {
         () =>
         ({ namespace, log: { message, broker, error } }): void => {
           const text = `kafkajs: ${messageOf(message)}${error ? `: ${messageOf(error)}` : ""}`;
-          log.debug({ namespace, broker }, this.#redact(text));
+          log.debug({ namespace, broker }, redact(text, [sasl?.password]));
         },
     });
     this.#makeCluster = repair(this.kafka, seed);
@@ -88,27 +91,25 @@ export class KafkaClient {
     try {
       return await withIdleTimeout(this.#settings, signal, work);
     } catch (error) {
-      throw new KafkaFault(subject, error, (text) => this.#redact(text));
+      throw new KafkaFault(subject, error, this.#settings.sasl?.password);
     }
   }
 
   /** Repeats a call while the cluster is creating a topic, or moving a leader or a coordinator. */
-  async callWithRetries<Result>(
+  callWithRetries<Result>(
     subject: string,
     signal: AbortSignal,
     work: () => Promise<Result>,
     afterFault?: (fault: KafkaFault) => Promise<void>,
   ): Promise<Result> {
-    for (const waitMs of WAITS_MS) {
-      try {
-        return await this.call(subject, signal, work);
-      } catch (error) {
-        if (!(error as KafkaFault).isPassing) throw error;
-        await afterFault?.(error as KafkaFault);
-      }
-      await sleep(this.#settings.clock, waitMs, signal);
-    }
-    return this.call(subject, signal, work);
+    return retry(() => this.call(subject, signal, work), {
+      clock: this.#settings.clock,
+      signal,
+      attemptAfterAbort: true,
+      backoff: BACKOFF,
+      isFinal: (error, failures) => !(error as KafkaFault).isPassing || failures > RETRIES_MAX,
+      beforeRetry: (error) => afterFault?.(error as KafkaFault),
+    });
   }
 
   /** With the broker's own replication. A topic that exists is left as it is. */
@@ -148,10 +149,5 @@ export class KafkaClient {
       this.#closedSocketsBytes += socket.bytesWritten ?? 0;
       this.#sockets.delete(socket);
     });
-  }
-
-  #redact(text: string): string {
-    const password = this.#settings.sasl?.password;
-    return password ? text.replaceAll(password, "***") : text;
   }
 }

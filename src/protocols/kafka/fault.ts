@@ -1,4 +1,5 @@
 import { messageOf } from "../../support/errors.js";
+import { redact } from "../../support/redact.js";
 
 const ADVICE = new Map([
   ["UNKNOWN_TOPIC_OR_PARTITION", "the topic does not exist, and the broker does not create it"],
@@ -31,7 +32,7 @@ export class KafkaFault extends Error {
   readonly type: string | undefined;
   readonly isPassing: boolean;
 
-  constructor(subject: string, error: unknown, redact: (text: string) => string) {
+  constructor(subject: string, error: unknown, password: string | undefined) {
     // Creating topics fails with a list of errors.
     let inner = ((error as { errors?: unknown[] }).errors?.[0] ?? error) as Error & {
       type?: string;
@@ -45,7 +46,7 @@ export class KafkaFault extends Error {
     else if (name === "KafkaJSConnectionClosedError") cause = HANG_UP;
     // A host with several addresses fails with a code and no message.
     else if (cause.endsWith(":")) cause = `${cause} ${code}`;
-    super(`${subject}: ${redact(cause)}`);
+    super(`${subject}: ${redact(cause, [password])}`);
     this.type = type;
     this.isPassing = PASSING.has(type) || name === "KafkaJSGroupCoordinatorNotFound";
   }

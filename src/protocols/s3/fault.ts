@@ -1,4 +1,5 @@
 import { messageOf } from "../../support/errors.js";
+import { redact } from "../../support/redact.js";
 
 interface Place {
   readonly bucket: string;
@@ -48,10 +49,7 @@ export class S3Fault extends Error {
 
   constructor(error: unknown, { bucket, endpoint, access_key_id, secret_access_key }: Place) {
     const answered = error as Answered;
-    let cause = causeOf(answered);
-    for (const secret of [secret_access_key, access_key_id]) {
-      if (secret) cause = cause.replaceAll(secret, "***");
-    }
+    const cause = redact(causeOf(answered), [secret_access_key, access_key_id]);
     super(`the bucket ${bucket} at ${endpoint ?? "AWS"}: ${cause.slice(0, 500)}`);
     this.code = answered.name;
     this.status = answered.$metadata?.httpStatusCode;

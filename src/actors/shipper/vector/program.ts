@@ -8,6 +8,7 @@ import type { Config } from "../../../config/model.js";
 import type { Rendering } from "../../../config/vector/render.js";
 import { systemDisk } from "../../../storage/disk.js";
 import { ConfigError, messageOf } from "../../../support/errors.js";
+import { redact } from "../../../support/redact.js";
 
 const VALIDATE_MS = 60_000;
 const VERDICT_LENGTH_MAX = 4000;
@@ -60,9 +61,7 @@ function failureOf(config: Config, { secrets }: Rendering, failure: RunFailure):
     return new Error(aboutKey(config, "binary", `cannot run ${binary}: ${cause}; ${remedy}`));
   }
   if (signal) return new Error(`${binary} validate did not finish (${signal})`);
-  const verdict = secrets
-    .toSorted((one, other) => other.length - one.length)
-    .reduce((text, secret) => text.replaceAll(secret, "***"), `${stdout}\n${stderr}`);
+  const verdict = redact(`${stdout}\n${stderr}`, secrets);
   const text = stripVTControlCharacters(verdict).trim().slice(0, VERDICT_LENGTH_MAX);
   return new ConfigError(`Vector refuses ${configPathOf(config)}:\n${text}`);
 }

@@ -1,6 +1,7 @@
 import { type ChildProcessByStdio, spawn } from "node:child_process";
 import type { Readable, Writable } from "node:stream";
 import type { Clock } from "../../../support/clock.js";
+import { Deadline } from "../../../support/deadline.js";
 
 /** `ping` keeps its own time for the echo, but not for looking a name up. */
 const LOOKUP_MS_MAX = 5000;
@@ -82,8 +83,7 @@ export class Pinger {
     return new Promise((resolve, reject) => {
       let output = "";
       const settle = (outcome: string | Error | undefined): void => {
-        this.#clock.clearTimeout(timer);
-        signal.removeEventListener("abort", giveUp);
+        deadline.clear();
         shell.off("error", settle).off("close", onClose).stdout.off("data", onData);
         if (outcome instanceof Error) reject(outcome);
         else resolve(outcome);
@@ -94,8 +94,8 @@ export class Pinger {
         output += text;
         if (/status=\d+\n$/.test(output)) settle(output);
       };
-      const timer = this.#clock.setTimeout(giveUp, this.#timeoutMs + LOOKUP_MS_MAX);
-      signal.addEventListener("abort", giveUp);
+      const deadline = new Deadline(this.#clock, this.#timeoutMs + LOOKUP_MS_MAX, signal);
+      deadline.signal.addEventListener("abort", giveUp);
       shell.on("error", settle).on("close", onClose).stdout.on("data", onData);
       shell.stdin.write("\n");
     });

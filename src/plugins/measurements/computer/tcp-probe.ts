@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { connect } from "node:net";
 import type { Clock } from "../../../support/clock.js";
+import { withTimeout } from "../../../support/deadline.js";
 import type { Address } from "../../api/endpoint.js";
 
 /** Connects and hangs up. Rejects with the reason why it cannot. */
@@ -13,11 +14,12 @@ export async function probeTcp(
   signal.throwIfAborted();
   const socket = connect({ host, port });
   // The socket's own timeout would start again once the name is looked up.
-  const timer = clock.setTimeout(() => socket.destroy(new Error("no answer")), timeoutMs);
+  const connecting = (): Promise<unknown> => once(socket, "connect");
   try {
-    await once(socket, "connect", { signal });
+    if (await withTimeout(clock, timeoutMs, connecting, signal)) return;
+    signal.throwIfAborted();
+    throw new Error("no answer");
   } finally {
-    clock.clearTimeout(timer);
     socket.destroy();
   }
 }

@@ -8,6 +8,7 @@ import {
 } from "../../../protocols/kafka/requests.js";
 import type { Topic } from "../../../protocols/kafka/topic.js";
 import { sleep } from "../../../support/clock.js";
+import { Deadline, withTimeout } from "../../../support/deadline.js";
 import { Notifier } from "../../../support/notifier.js";
 import type { SourceContext } from "../../api/source.js";
 import type { KafkaSourceConfig } from "./config.js";
@@ -158,12 +159,14 @@ export class KafkaSession {
 
   /** Commits what is confirmed by now, and leaves the group. A failure costs only repeats. */
   async part(isConfirmed: () => boolean): Promise<void> {
-    await this.changes.until(isConfirmed, AbortSignal.timeout(PARTING_MS));
+    const { clock, log } = this.#context;
+    await withTimeout(clock, PARTING_MS, (signal) => this.changes.until(isConfirmed, signal));
     await this.end();
-    const signal = AbortSignal.timeout(PARTING_MS);
-    const note = (error: unknown): void => this.#context.log.debug({}, `${error}`);
-    await this.#membership.commit(signal).catch(note);
-    await this.#membership.leave(signal).catch(note);
+    const deadline = new Deadline(clock, PARTING_MS);
+    const note = (error: unknown): void => log.debug({}, `${error}`);
+    await this.#membership.commit(deadline.signal).catch(note);
+    await this.#membership.leave(deadline.signal).catch(note);
+    deadline.clear();
   }
 
   async end(): Promise<void> {

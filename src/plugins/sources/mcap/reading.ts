@@ -4,6 +4,7 @@ import { Pacer } from "../../../formats/recordings/pace.js";
 import type { Layout, RecordedChannel, Recording } from "../../../formats/recordings/recording.js";
 import type { Mark } from "../../../formats/recordings/span-reader.js";
 import type { RawRecord } from "../../../record/record.js";
+import { LogLimiter } from "../../../support/log-limiter.js";
 import type { SourceBatch, SourceContext } from "../../api/source.js";
 import { recordOf } from "./channels.js";
 import type { McapConfig } from "./config.js";
@@ -25,14 +26,15 @@ export class RecordingReader {
   #bytes = 0;
   /** The files whose position the batch in the making moves. */
   readonly #moved = new Set<FileProgress>();
-
-  /** The topics without a definition that have been warned about. */
-  readonly #undefinedTopics = new Set<string>();
+  /** Warns once for each topic that has no definition. */
+  readonly #undefinedLog: LogLimiter;
 
   constructor(recordings: Recordings, config: McapConfig, context: SourceContext, again: boolean) {
     this.#recordings = recordings;
     this.#config = config;
     this.#context = context;
+    const once = { periodMs: Number.POSITIVE_INFINITY, kindsMax: Number.POSITIVE_INFINITY };
+    this.#undefinedLog = new LogLimiter(context.log, context.clock, once);
     this.#pacer = new Pacer(config.pace, context.clock);
     this.#history = new History({ ...context.positions() }, config, again);
   }
@@ -89,8 +91,7 @@ export class RecordingReader {
 
   /** Only once a message comes, since most bags list such topics with none. */
   #warnUndefined({ topic, schema }: RecordedChannel): void {
-    if (this.#undefinedTopics.has(topic)) return;
-    this.#undefinedTopics.add(topic);
+    if (!this.#undefinedLog.allows(topic)) return;
     const reason = this.#recordings.schemas.whyMissing(schema);
     this.#context.log.warn({}, `${topic} cannot be decoded: ${reason}`);
   }
