@@ -46,7 +46,7 @@ export function quoted(text: string): string {
   return JSON.stringify(text.length > 80 ? `${text.slice(0, 80)}…` : text);
 }
 
-/** A fault inside a value. Each level that it passes on its way out adds its step. */
+/** A fault inside a value. Each enclosing level adds its step to the path. */
 export class ValueFault extends Error {
   readonly path: (string | number)[] = [];
 

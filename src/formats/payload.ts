@@ -28,7 +28,7 @@ export interface Codec {
   fieldPaths?(): string[];
 }
 
-/** A robot has some tens of types. Past this, the one unused for longest is compiled again. */
+/** A robot has some tens of types. Past this limit, the least recently used codec is dropped. */
 const CODECS_MAX = 512;
 
 /** By schema id, the most recently used last. Text is the reason why there is no codec. */

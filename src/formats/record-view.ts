@@ -45,7 +45,10 @@ export class RecordView implements DcRecord {
     return this.#data;
   }
 
-  /** Makes spreading and printing show the getters. It is slow, so only users' code gets it. */
+  /**
+   * Makes spreading and printing show the getters. This is slow, so it is done only for users'
+   * code.
+   */
   exposed(): this {
     return Object.defineProperties(this, OWN_GETTERS);
   }

@@ -16,7 +16,7 @@ parentPort.on("message", ([method, input, options]) => {
 
 const DECODING = { useTArray: true, maxResolutionInMP: PIXELS_MAX / 1e6, maxMemoryUsageInMB: 512 };
 
-/** Does one thing at a time. The thread starts at the first call, and again after a failure. */
+/** Runs one job at a time. The thread starts at the first call, and again after a failure. */
 export class JpegThread {
   #worker: Worker | undefined;
 

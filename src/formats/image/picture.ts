@@ -29,7 +29,7 @@ function pixelsOf({ data, width, height }: Picture): Uint32Array {
   return new Uint32Array(data.buffer, data.byteOffset, width * height);
 }
 
-/** Turns it clockwise by 1, 2 or 3 quarters. */
+/** Turns the picture clockwise by 1, 2 or 3 quarters. */
 export function rotated(picture: Picture, quarters: number): Picture {
   const { width, height } = picture;
   const [from, to] = [pixelsOf(picture), new Uint32Array(width * height)];

@@ -14,7 +14,7 @@ import {
   ValueFault,
 } from "../payload-value.js";
 
-/** Leaves room for whatever is wrapped around a payload of the greatest depth. */
+/** Leaves a margin for whatever is wrapped around a payload of the greatest depth. */
 const WRITTEN_NESTING_MAX: number = 2 * NESTING_MAX;
 
 /** Turning digits into a bigint and back takes more than linear time. */

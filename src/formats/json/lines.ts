@@ -44,7 +44,7 @@ export class JsonLines {
     this.#starts.length = 1;
   }
 
-  /** After it has thrown, `clear` must follow. */
+  /** After an error, call `clear`. */
   add(records: readonly DcRecord[]): void {
     for (const record of records) {
       const isPlain = record instanceof RecordView && record.dataset === undefined;
@@ -59,9 +59,9 @@ export class JsonLines {
     return this.#out.bytes.subarray(this.#starts[first], this.#starts[end]);
   }
 
-  /** How many of the lines from `first` on fit in the room. */
-  countFitting(first: number, roomBytes: number): number {
-    const limit = (this.#starts[first] as number) + roomBytes;
+  /** How many of the lines from `first` on fit in the given size. */
+  countFitting(first: number, bytesMax: number): number {
+    const limit = (this.#starts[first] as number) + bytesMax;
     const lastFitting = this.#starts.findLastIndex((start) => start <= limit);
     return Math.max(lastFitting - first, 0);
   }

@@ -38,7 +38,7 @@ interface BagMetadata {
   readonly compressesMessages: boolean;
 }
 
-/** The files are complete without it, so one that cannot be read is only warned about. */
+/** The files are complete without the metadata, so unreadable metadata only causes a warning. */
 async function readMetadata(folder: string, into: Findings): Promise<BagMetadata | undefined> {
   const path = join(folder, "metadata.yaml");
   try {

@@ -11,7 +11,7 @@ const FINGERPRINT_WINDOWS = 64;
 export class InputFile {
   readonly path: string;
   readonly size: number;
-  /** Once it aborts, reads throw its reason, which ends a long scan. */
+  /** Once this signal aborts, reads throw its reason, which ends a long scan. */
   signal: AbortSignal | undefined;
   #handle: FileHandle | undefined;
   #window: Buffer = Buffer.alloc(0);

@@ -17,7 +17,9 @@ import {
 import type { Selection } from "./selection.js";
 import { compareMarks, detached, type Mark, SpanReader } from "./span-reader.js";
 
-/** What spans that overlap in time may hold between them. Past it they are read more than once. */
+/**
+ * The memory that overlapping spans may hold together. Past this limit, spans are read repeatedly.
+ */
 const HELD_BYTES_MAX: number = 64 * 1024 * 1024;
 
 /** What a message takes in memory besides its payload. */
@@ -30,7 +32,7 @@ const STEP_MESSAGES_MAX = 1000;
 
 interface MergeOptions extends Selection {
   readonly signal?: AbortSignal | undefined;
-  /** Hears of each part that cannot be read, once, before any message behind it is given out. */
+  /** Called once for each part that cannot be read, before any later message is given out. */
   onFault(recording: Recording, fault: string): void;
   /** Asked when a file's turn comes: its last message that an earlier run gave out. */
   resumeAfter?(
@@ -132,8 +134,8 @@ class Merge {
   async #begin({ recording, order, weight }: WaitingFile): Promise<void> {
     const faults = new FaultList();
     const report: Report = (fault) => {
-      const news = faults.add(fault);
-      if (news) this.#options.onFault(recording, news);
+      const newFault = faults.add(fault);
+      if (newFault) this.#options.onFault(recording, newFault);
     };
     let layout: Promise<Layout> | undefined;
     const layOut = (): Promise<Layout> => (layout ??= recording.layOut(report));
@@ -170,12 +172,12 @@ class Merge {
   /** Gives out the cursor's messages until another entry is earlier. False when it has no more. */
   #take(cursor: Cursor): boolean {
     const { messages, order, index: first } = cursor;
-    const rival = this.#heap.top;
+    const nextEntry = this.#heap.top;
     let message = messages[first];
     while (message && this.#messages.length < STEP_MESSAGES_MAX) {
       this.#messages.push(message);
       message = messages[++cursor.index];
-      if (message && rival && !precedes(message, order, rival)) break;
+      if (message && nextEntry && !precedes(message, order, nextEntry)) break;
     }
     const left = messages.length - first;
     const weight = cursor.unloaded ? 0 : (cursor.weight * (cursor.index - first)) / left;
@@ -199,16 +201,16 @@ class Merge {
     Object.assign(cursor, { messages, index: 0, unloaded, heldBytes });
   }
 
-  /** Cuts each span down to its next messages, so that half of the room is free again. */
+  /** Cuts each span down to its next messages, so that half of the memory limit is free again. */
   #shed(): void {
     const share = (this.#options.heldBytesMax ?? HELD_BYTES_MAX) / 2 / this.#started.size;
     for (const cursor of this.#started) {
       if (cursor.heldBytes <= share) continue;
       const rest = cursor.messages.slice(cursor.index);
-      let room = share;
+      let bytesLeft = share;
       const kept = rest.filter((message) => {
-        room -= costOf(message);
-        return room >= 0;
+        bytesLeft -= costOf(message);
+        return bytesLeft >= 0;
       });
       const next = rest[kept.length];
       const unloaded = next ? { due: next.due, serial: next.serial } : cursor.unloaded;

@@ -8,7 +8,7 @@ export function parsePace(input: string | number): number | undefined {
   return factor > 0 ? factor : undefined;
 }
 
-/** Keeps to the recording's timing, counted from the first time that it is asked about. */
+/** Keeps to the recording's timing, counted from the first message. */
 export class Pacer {
   readonly #factor: number;
   readonly #clock: Clock;

@@ -29,9 +29,9 @@ export interface RecordedMessage {
   readonly channel: RecordedChannel;
   /** The log time in nanoseconds. */
   readonly time: bigint;
-  /** What it is ordered by: `time`, unless a faulty index gives its span another range. */
+  /** The sort key: `time`, unless a faulty index gives the message's span another range. */
   readonly due: bigint;
-  /** Grows with its place in the file, and is the same whatever else is read. */
+  /** Grows with the message's place in the file, and is the same whatever else is read. */
   readonly serial: number;
   readonly sequence: number;
   readonly publishTime: bigint;

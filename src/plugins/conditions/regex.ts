@@ -4,7 +4,7 @@ import { quoted } from "../../formats/payload-value.js";
 import type { Clock } from "../../support/clock.js";
 import { codeOf, messageOf } from "../../support/errors.js";
 
-/** Far more than any sound match takes, even on a busy computer. */
+/** Far more than any normal match takes, even on a busy computer. */
 const MATCH_MS_MAX = 250;
 
 /** Each attempt that runs out of time stalls the engine, so there is at most one in this long. */

@@ -13,7 +13,7 @@ import { regex, wholeMatcher } from "./regex.js";
 /** A value of the sample, at any depth. */
 interface Part {
   readonly key: string;
-  /** The index of the part that holds it; -1 at the top. */
+  /** The index of the parent part; -1 at the top. */
   readonly parent: number;
   /** Without the parts that it holds. */
   readonly json: string;
@@ -25,7 +25,7 @@ function entriesOf(value: unknown): [string, unknown][] {
   return Array.isArray(value) ? entries : entries.sort(([a], [b]) => (a < b ? -1 : 1));
 }
 
-/** Each part comes before those that it holds, in an order that ignores the order of keys. */
+/** Each part comes before its children, in an order that ignores the order of keys. */
 function partsOf(sample: unknown): Part[] {
   const parts: Part[] = [];
   const visit = (value: unknown, key: string, parent: number, ancestors: unknown[]): void => {

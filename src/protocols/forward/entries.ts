@@ -61,7 +61,9 @@ function readEntry(cursor: MsgpackCursor, frame: Frame, end: number): Entry {
   return { time, metadata, payload: cursor.raw(end) };
 }
 
-/** One at a time, since a frame of tiny entries would take far more memory as objects. */
+/**
+ * Yields one entry at a time, since a frame of tiny entries would take far more memory as objects.
+ */
 export function* entriesOf(frame: Frame): Generator<Entry> {
   const cursor = new MsgpackCursor(frame.entries);
   for (const end of frame.ends) {

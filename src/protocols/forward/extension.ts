@@ -37,7 +37,7 @@ export function writeHello(chunk: string, heartbeatMs: number): Buffer {
   return writeFrame({ tag: HELLO_TAG, entries: [], dc }, chunk);
 }
 
-/** How often the sender wants a sign of life. Undefined when it shares no version with us. */
+/** How often the sender wants a heartbeat. Undefined when the sender shares no version with us. */
 export function readHello(dc: unknown): { heartbeatMs: number } | undefined {
   const { data } = helloSchema.safeParse(dc);
   return data?.versions.includes(VERSION) ? { heartbeatMs: data.heartbeat_ms } : undefined;

@@ -22,7 +22,7 @@ export interface Frame extends FrameOptions {
   readonly tag: string;
   /** Whole values: entries one after another, or in Message mode a time and a record. */
   readonly entries: Buffer;
-  /** Where in `entries` each one ends. None for what a dc-engine packs. */
+  /** Where in `entries` each value ends. Empty for the body that a dc-engine packs. */
   readonly ends: readonly number[];
   readonly isMessage: boolean;
 }

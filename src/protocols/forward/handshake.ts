@@ -3,10 +3,13 @@ import { createHash, randomBytes, timingSafeEqual } from "node:crypto";
 import { MsgpackCursor, packValue } from "../../formats/msgpack/index.js";
 import { quoted } from "../../formats/payload-value.js";
 
-/** All that a stranger can make a server hold. */
+/** The most that an unauthenticated client can make a server buffer. */
 export const HANDSHAKE_BYTES_MAX = 4096;
 
-/** Not the host's name: a client must refuse its own, and both may run on one host. */
+/**
+ * Not the host's name: a client must refuse a server with its own name, and both may run on one
+ * host.
+ */
 const SERVER_NAME = "dc-engine";
 
 interface Login {
@@ -112,7 +115,7 @@ export class ClientHandshake {
     const next = (): Buffer => bytesOrEmpty(cursor);
     const [reason, host, proof] = [next(), next(), next()];
     if (!accepted) throw new Error(`the server refused the handshake: ${quoted(`${reason}`)}`);
-    // Its proof would then be a copy of ours.
+    // The server's proof would then be a copy of ours.
     if (`${host}` === hostname) throw new Error("the server bears our own name: set hostname");
     if (!matches(proof, digest(this.#salt, host, this.#nonce, key))) {
       throw new Error("the server does not know the shared key");

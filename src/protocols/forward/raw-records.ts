@@ -18,7 +18,7 @@ const DEFINED_BYTES_MAX: number = 2 * 1024 * 1024;
 /** About what a definition takes in memory beyond its text, so that tiny ones are bounded too. */
 const DEFINITION_BYTES = 256;
 
-/** The reader makes an object of each at once. */
+/** The reader makes objects of all these Records at once. */
 const BODY_RECORDS_MAX = 4096;
 
 /** Each Record may bring a nil, a schema and a channel. */
@@ -76,7 +76,7 @@ export function bodyBytesOf(record: RawRecord): number {
   return rowBytesOf(record) + definitionBytesOf(record.channel);
 }
 
-/** One for each connection, whose bodies must all be sent, in order. */
+/** Each connection has one writer. All bodies of a writer must be sent, in order. */
 export class BodyWriter {
   readonly #schemas = new Map<string, number>();
   readonly #channels = new Map<RoutedChannel, number>();

@@ -68,7 +68,9 @@ export class Splitter {
     this.#filled = this.#store.subarray(0, end + chunk.copy(this.#store, end));
   }
 
-  /** The next whole frame, always as MessagePack. After it has thrown, the stream is lost. */
+  /**
+   * The next whole frame, always as MessagePack. After an error, the stream cannot be read further.
+   */
   next(bytesMax: number): Buffer | undefined {
     const { isJson } = this;
     while (isJson && (this.#filled[this.#start] ?? Infinity) <= SPACE) this.#start++;

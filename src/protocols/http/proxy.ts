@@ -10,9 +10,9 @@ import { messageOf } from "../../support/errors.js";
 const LOOPBACK = ["localhost", "127.0.0.0/8", "::1", "0.0.0.0", "::"];
 
 export interface HttpProxy {
-  /** Without a login, so it can be logged. */
+  /** Has no login, so that it can be logged. */
   readonly origin: string;
-  /** They hold the login. */
+  /** The headers hold the login. */
   readonly headers: Readonly<Record<string, string>>;
 }
 

@@ -11,7 +11,7 @@ const CHECKED_FROM = 21;
 
 const [CODEC_BITS, BROKER_TIME, TRANSACTIONAL, CONTROL] = [0x07, 0x08, 0x10, 0x20];
 
-/** What is inflated of one answer. The rest is fetched again. */
+/** The most that is inflated of one answer. The rest is fetched again. */
 const INFLATED_BYTES_ENOUGH: number = 2 * 1024 * 1024;
 
 export interface KafkaMessage {
@@ -20,7 +20,7 @@ export interface KafkaMessage {
   readonly hasKey: boolean;
   /** Null for a tombstone. */
   readonly value: Uint8Array | null;
-  /** Only where they are asked for. */
+  /** Set only if the caller asks for headers. */
   readonly labels?: Labels;
   /** Set for a batch that cannot be read, whose bytes are then the value. */
   readonly fault?: string;
@@ -37,7 +37,7 @@ export interface Aborted {
 }
 
 interface Wanted {
-  /** A batch may begin before it. */
+  /** A batch may begin before this offset. */
   readonly offset: number;
   readonly aborted: readonly Aborted[];
   readonly withLabels: boolean;
@@ -57,7 +57,7 @@ function headerOf(batch: Buffer): Header {
   const cursor = new KafkaCursor(batch);
   const firstOffset = cursor.int64();
   cursor.at = CHECKED_FROM - 4;
-  // The damage may lie on the way here, so this is an outage and nothing is skipped.
+  // The damage may have happened in transit, so this is an outage and nothing is skipped.
   if (cursor.int32() >>> 0 !== crc32c(batch.subarray(CHECKED_FROM))) {
     throw new Error(`the batch at offset ${firstOffset} fails its checksum`);
   }
@@ -92,7 +92,8 @@ function readRecords(body: Buffer, header: Header, wanted: Wanted, into: KafkaMe
     cursor.skip(1);
     const ownTimeMs = header.firstTimeMs + cursor.varint();
     const offset = header.firstOffset + cursor.varint();
-    // It is the Record's serial and what is committed, so a wrong one would cost other messages.
+    // The offset is the Record's serial and is committed, so a wrong offset would lose other
+    // messages.
     if (offset <= previous || offset > header.lastOffset) {
       throw new Error(`a message in it claims the offset ${offset}`);
     }
@@ -110,7 +111,7 @@ function readRecords(body: Buffer, header: Header, wanted: Wanted, into: KafkaMe
   }
 }
 
-/** Tells, batch by batch, which hold no messages: markers, and the transactions that were aborted. */
+/** Finds the batches that hold no messages: control batches and aborted transactions. */
 function skipper(aborted: readonly Aborted[]): (header: Header) => boolean {
   const coming = aborted.toSorted((left, right) => right.firstOffset - left.firstOffset);
   const aborting = new Set<number>();
@@ -129,7 +130,7 @@ export interface Batches {
   readonly messages: KafkaMessage[];
   /** The offset to fetch next. */
   readonly next: number;
-  /** The leader epoch under which they were written. Undefined if there is no whole batch. */
+  /** The leader epoch of the messages. Undefined if there is no whole batch. */
   readonly epoch: number | undefined;
 }
 

@@ -13,7 +13,7 @@ import { type Cluster, repair, type Seed } from "./internals.js";
 /** Keeps a NAT from forgetting an idle connection. */
 const KEEP_ALIVE_MS = 60_000;
 
-/** The longest delay that Node's timers take, with room for the sums that kafkajs makes. */
+/** The longest delay that Node's timers take, less a margin for the sums that kafkajs makes. */
 const NEVER_MS: number = 2 ** 28;
 
 /** A transient fault that outlasts these waits (6.35 s in all) is an outage. */
@@ -39,7 +39,7 @@ interface ClientSettings {
  * retries, and can be closed at any moment. Make a new one after a failure.
  */
 export class KafkaClient {
-  /** Makes producers, consumers and admins. Their calls go through `call`. */
+  /** Makes producers, consumers and admins. Their calls must go through `call`. */
   readonly kafka: Kafka;
   readonly #makeCluster: (options: object) => Cluster;
   readonly #settings: ClientSettings;
@@ -55,7 +55,7 @@ export class KafkaClient {
       clientId,
       sasl: sasl && ({ ...sasl } as SASLOptions),
       socketFactory: (options) => this.#open(options),
-      // Its retries wait on timers that nothing can cancel, and its timeout polls all the time.
+      // kafkajs retries on timers that nothing can cancel, and its timeout polls all the time.
       retry: { retries: 0 },
       enforceRequestTimeout: false,
       connectionTimeout: NEVER_MS,
@@ -71,7 +71,7 @@ export class KafkaClient {
     this.#makeCluster = repair(this.kafka, seed);
   }
 
-  /** For single requests. It creates no topic by itself, and sees no open transaction. */
+  /** For single requests. This cluster creates no topic by itself, and sees no open transaction. */
   cluster(): Cluster {
     return this.#makeCluster({ allowAutoTopicCreation: false, isolationLevel: 1 });
   }
@@ -107,7 +107,7 @@ export class KafkaClient {
       signal,
       attemptAfterAbort: true,
       backoff: BACKOFF,
-      isFinal: (error, failures) => !(error as KafkaFault).isPassing || failures > RETRIES_MAX,
+      isFinal: (error, failures) => !(error as KafkaFault).isTransient || failures > RETRIES_MAX,
       beforeRetry: (error) => afterFault?.(error as KafkaFault),
     });
   }

@@ -14,7 +14,7 @@ const ADVICE = new Map([
 ]);
 
 /** What a healthy cluster answers while it creates a topic, or moves a leader or a coordinator. */
-const PASSING: ReadonlySet<unknown> = new Set([
+const TRANSIENT: ReadonlySet<unknown> = new Set([
   "UNKNOWN_TOPIC_OR_PARTITION",
   "LEADER_NOT_AVAILABLE",
   "NOT_LEADER_FOR_PARTITION",
@@ -23,14 +23,14 @@ const PASSING: ReadonlySet<unknown> = new Set([
   "NOT_COORDINATOR_FOR_GROUP",
 ]);
 
-/** What a broker's hanging up usually means when it has not answered yet. */
+/** The usual cause when a broker closes the connection before it has answered. */
 const HANG_UP = "the broker closed the connection; if that goes on, check tls and sasl";
 
 /** A failed call of kafkajs, in words for a log. */
 export class KafkaFault extends Error {
-  /** The protocol's name for it, such as `MESSAGE_TOO_LARGE`. */
+  /** The protocol's name for the error, such as `MESSAGE_TOO_LARGE`. */
   readonly type: string | undefined;
-  readonly isPassing: boolean;
+  readonly isTransient: boolean;
 
   constructor(subject: string, error: unknown, password: string | undefined) {
     // Creating topics fails with a list of errors.
@@ -38,7 +38,7 @@ export class KafkaFault extends Error {
       type?: string;
       code?: unknown;
     };
-    // Each layer of its retries wraps the error again.
+    // Each layer of kafkajs's retries wraps the error again.
     while (inner.type === undefined && inner.cause instanceof Error) inner = inner.cause;
     const { type, name, code } = inner;
     let cause = messageOf(inner).trim();
@@ -48,6 +48,6 @@ export class KafkaFault extends Error {
     else if (cause.endsWith(":")) cause = `${cause} ${code}`;
     super(`${subject}: ${redact(cause, [password])}`);
     this.type = type;
-    this.isPassing = PASSING.has(type) || name === "KafkaJSGroupCoordinatorNotFound";
+    this.isTransient = TRANSIENT.has(type) || name === "KafkaJSGroupCoordinatorNotFound";
   }
 }

@@ -53,7 +53,7 @@ export interface Member {
 export interface Joined {
   readonly generationId: number;
   readonly memberId: string;
-  /** Only the group's leader is told them. */
+  /** Only the group's leader is given the members. */
   readonly members: readonly { readonly memberId: string; readonly memberMetadata: Buffer }[];
 }
 

@@ -1,6 +1,6 @@
 /**
- * A member of a classic consumer group. That of kafkajs sends no heartbeat while its reader is held
- * back, and retries on timers that nothing can cancel.
+ * A member of a classic consumer group. The consumer of kafkajs sends no heartbeat under
+ * backpressure, and retries on timers that nothing can cancel.
  */
 import kafkajs from "kafkajs";
 import { type Clock, sleep } from "../../support/clock.js";
@@ -21,17 +21,17 @@ const REJOIN_FAULTS: readonly unknown[] = [
 
 const NO_DATA: Buffer = Buffer.alloc(0);
 
-/** Outlives a connection, so that the group need not wait for the session of the last one to end. */
-export interface Seat {
+/** Outlives a connection, so that the group need not wait for the previous session to time out. */
+export interface MemberIdentity {
   readonly groupId: string;
   readonly sessionMs: number;
   memberId: string;
 }
 
-export interface Holder {
-  /** `isUnbroken` says that no other member can have had them since the last call. */
+export interface RebalanceListener {
+  /** `isUnbroken` says that no other member can have had the partitions since the last call. */
   assigned(partitions: readonly number[], isUnbroken: boolean): Promise<void>;
-  /** Those that have moved since they were last committed. */
+  /** The offsets that have moved since they were last committed. */
   uncommitted(): GroupOffsets;
   committed(offsets: GroupOffsets): void;
   /** The group has answered a heartbeat. */
@@ -63,27 +63,27 @@ async function assignRanges({ members }: Joined, broker: Broker): Promise<object
 
 export class Membership {
   readonly #topic: Topic;
-  readonly #seat: Seat;
-  readonly #holder: Holder;
+  readonly #identity: MemberIdentity;
+  readonly #listener: RebalanceListener;
   readonly #clock: Clock;
   #generation = Number.NaN;
   /** When the last heartbeat that was answered was sent. */
   #confirmedMs = Number.NEGATIVE_INFINITY;
 
-  constructor(topic: Topic, seat: Seat, holder: Holder, clock: Clock) {
+  constructor(topic: Topic, identity: MemberIdentity, listener: RebalanceListener, clock: Clock) {
     this.#topic = topic;
-    this.#seat = seat;
-    this.#holder = holder;
+    this.#identity = identity;
+    this.#listener = listener;
     this.#clock = clock;
   }
 
   /** False during a rebalance, and after a pause in which the session may have ended. */
   get isCurrent(): boolean {
-    return this.#clock.monotonicMs() - this.#confirmedMs < this.#seat.sessionMs;
+    return this.#clock.monotonicMs() - this.#confirmedMs < this.#identity.sessionMs;
   }
 
   /** Joins, and stays in the group through its rebalances, until the signal or a failure. */
-  async stay(signal: AbortSignal): Promise<void> {
+  async run(signal: AbortSignal): Promise<void> {
     while (!signal.aborted) {
       try {
         await this.#join(signal);
@@ -91,58 +91,61 @@ export class Membership {
       } catch (error) {
         const { type } = error as KafkaFault;
         if (!REJOIN_FAULTS.includes(type)) throw error;
-        if (type === "UNKNOWN_MEMBER_ID") this.#seat.memberId = "";
+        if (type === "UNKNOWN_MEMBER_ID") this.#identity.memberId = "";
       }
     }
   }
 
   async commit(signal: AbortSignal): Promise<void> {
-    const offsets = this.#holder.uncommitted();
+    const offsets = this.#listener.uncommitted();
     if (offsets.size === 0) return;
     await this.#topic.commit(this.#member(), offsets, signal);
-    this.#holder.committed(offsets);
+    this.#listener.committed(offsets);
   }
 
-  /** The others get its partitions at once, and not when its session ends. */
+  /** The other members get the partitions at once, and not when the session times out. */
   async leave(signal: AbortSignal): Promise<void> {
     const member = this.#member();
-    this.#seat.memberId = "";
+    this.#identity.memberId = "";
     await this.#topic.inGroup(member.groupId, signal, (broker) => broker.leaveGroup(member));
   }
 
   #member(): Member {
-    const { groupId, memberId } = this.#seat;
+    const { groupId, memberId } = this.#identity;
     return { groupId, memberId, groupGenerationId: this.#generation };
   }
 
   async #join(signal: AbortSignal): Promise<void> {
-    const { groupId, sessionMs } = this.#seat;
+    const { groupId, sessionMs } = this.#identity;
     const { name } = this.#topic;
     this.#confirmedMs = Number.NEGATIVE_INFINITY;
     const metadata = MemberMetadata.encode({ version: 0, topics: [name], userData: NO_DATA });
     const terms = { sessionTimeout: sessionMs, rebalanceTimeout: sessionMs };
     const request = { groupId, ...terms, groupProtocols: [{ name: "range", metadata }] };
-    const wasMember = this.#seat.memberId !== "";
+    const wasMember = this.#identity.memberId !== "";
     const { generationId, bytes } = await this.#topic.inGroup(groupId, signal, async (broker) => {
-      const joined = await broker.joinGroup({ ...request, memberId: this.#seat.memberId });
+      const joined = await broker.joinGroup({ ...request, memberId: this.#identity.memberId });
       const { generationId, memberId } = joined;
-      this.#seat.memberId = memberId;
+      this.#identity.memberId = memberId;
       const groupAssignment = await assignRanges(joined, broker);
       const synced = await broker.syncGroup({ groupId, generationId, memberId, groupAssignment });
       return { generationId, bytes: synced.memberAssignment };
     });
     const isUnbroken = wasMember && generationId <= this.#generation + 1;
     this.#generation = generationId;
-    await this.#holder.assigned(MemberAssignment.decode(bytes)?.assignment[name] ?? [], isUnbroken);
+    await this.#listener.assigned(
+      MemberAssignment.decode(bytes)?.assignment[name] ?? [],
+      isUnbroken,
+    );
   }
 
-  /** A commit is still taken while a rebalance is being prepared, so it comes first. */
+  /** The broker still accepts a commit while it prepares a rebalance, so the commit comes first. */
   async #beat(signal: AbortSignal): Promise<void> {
     await this.commit(signal);
     const [member, sentMs] = [this.#member(), this.#clock.monotonicMs()];
     await this.#topic.inGroup(member.groupId, signal, (broker) => broker.heartbeat(member));
     this.#confirmedMs = sentMs;
-    this.#holder.confirmed();
-    await sleep(this.#clock, Math.min(HEARTBEAT_MS, this.#seat.sessionMs / 3), signal);
+    this.#listener.confirmed();
+    await sleep(this.#clock, Math.min(HEARTBEAT_MS, this.#identity.sessionMs / 3), signal);
   }
 }

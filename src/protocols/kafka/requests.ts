@@ -81,9 +81,9 @@ export function fetchRequest(plan: FetchPlan): RawRequest<FetchedPartition[]> {
 
 export interface EpochEnd {
   readonly errorCode: number;
-  /** The latest that the log has, up to the one asked for. */
+  /** The latest epoch that the log has, up to the requested epoch. */
   readonly epoch: number;
-  /** Where the next epoch starts. -1 if the leader has not reached the one asked for. */
+  /** Where the next epoch starts. -1 if the leader has not reached the requested epoch. */
   readonly offset: number;
 }
 

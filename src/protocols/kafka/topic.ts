@@ -12,7 +12,7 @@ import {
 } from "./requests.js";
 
 export interface GroupOffset {
-  /** The next to read. */
+  /** The next offset to read. */
   readonly offset: number;
   readonly note?: string;
 }
@@ -70,7 +70,9 @@ export class Topic {
     });
   }
 
-  /** Asks each of the partitions' leaders. One that has nothing holds up the others' answers. */
+  /**
+   * Asks each of the partitions' leaders. A leader that has no messages delays the whole answer.
+   */
   fetch(plan: Omit<FetchPlan, "topic">, signal: AbortSignal): Promise<FetchedPartition[]> {
     const leaderOf = ({ partition }: { partition: number }): number =>
       this.#leaders.get(partition) ?? -1;

@@ -29,7 +29,7 @@ export interface Request {
 /** From this size, the server is asked before the body is sent. It is nginx's default limit. */
 const ASK_FIRST_BYTES: number = 1024 * 1024;
 
-/** The SDK is pinned, so its notice that later releases drop Node 20 is no news for a user. */
+/** The SDK is pinned, so its notice that later releases drop Node 20 does not concern a user. */
 function withoutVersionNotice(create: () => S3Client): S3Client {
   const name = "AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED";
   const before = process.env[name];
@@ -92,7 +92,8 @@ class RequestHandler extends NodeHttpHandler {
 function createClient(settings: BucketSettings, log: Logger): S3Client {
   const { endpoint, access_key_id: accessKeyId, secret_access_key: secretAccessKey } = settings;
   const ignore = (): void => {};
-  // Its other levels carry whole requests. With no logger at all, it warns on the console.
+  // The SDK's other levels carry whole requests. With no logger at all, the SDK warns on the
+  // console.
   const warn = (message: unknown): void => log.debug({}, `AWS SDK: ${message}`);
   return new S3Client({
     endpoint,
@@ -140,9 +141,9 @@ export class Bucket {
     const client = this.#client;
     const failed = new AbortController();
     const options = { abortSignal: failed.signal };
-    const patience = { clock: this.#clock, timeoutMs: this.#settings.timeout };
+    const timeout = { clock: this.#clock, timeoutMs: this.#settings.timeout };
     try {
-      return await withIdleTimeout(patience, signal, (progressed) =>
+      return await withIdleTimeout(timeout, signal, (progressed) =>
         send({ client, options, progressed }),
       );
     } catch (error) {

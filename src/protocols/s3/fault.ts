@@ -39,12 +39,14 @@ function causeOf(error: Answered): string {
   return `HTTP ${status} ${name}: ${error.message}`;
 }
 
-/** A failed request, in words for a log. It keeps nothing of the request, which is signed. */
+/**
+ * A failed request, in words for a log. The error keeps nothing of the request, which is signed.
+ */
 export class S3Fault extends Error {
   /** S3's code, such as `NoSuchUpload`. */
   readonly code: string;
   readonly status: number | undefined;
-  /** MinIO gives that of the object which has failed a condition. */
+  /** MinIO gives the ETag of the object that has failed a condition. */
   readonly etag: string | undefined;
 
   constructor(error: unknown, { bucket, endpoint, access_key_id, secret_access_key }: Place) {

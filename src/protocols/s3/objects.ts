@@ -21,7 +21,7 @@ export interface Span {
   pieces(signal: AbortSignal): AsyncIterable<Buffer> | Iterable<Buffer>;
 }
 
-/** Give it small pieces: each one that leaves shows that a slow link is alive, and is `sent`. */
+/** Yield small pieces: each piece that is sent shows that a slow link is alive, and is `sent`. */
 export function spanOf(body: readonly Buffer[], sent: (bytes: number) => void): Span {
   const hash = createHash("md5");
   for (const piece of body) hash.update(piece);
@@ -37,7 +37,7 @@ export function spanOf(body: readonly Buffer[], sent: (bytes: number) => void): 
 
 export interface StoredPart {
   readonly size: number;
-  /** Without its quotes, as all here. */
+  /** Without quotes, like every ETag in this file. */
   readonly etag: string;
 }
 

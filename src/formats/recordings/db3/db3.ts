@@ -30,7 +30,7 @@ interface Bag {
   readonly roots: ReadonlyMap<string, number>;
 }
 
-/** A cut is told once, not again for each of the many pages that it takes or leaves dangling. */
+/** A cut is reported once, not again for each of the many pages that it affects. */
 function pageReport(pages: Pages, report: Report): PageReport {
   return (page, cause) => {
     if (pages.cutOffset !== undefined) return;

@@ -75,7 +75,7 @@ function rowsOf(
   return rows;
 }
 
-/** Adds a page to the last span if it goes on from there and there is room, or else to a new one. */
+/** Adds a page to the last span if the page continues that span and fits, or else to a new span. */
 function addPage(spans: PageSpan[], page: number, rows: MessageRow[], isIntact: boolean): void {
   const [first] = rows;
   if (!first) return;
@@ -119,7 +119,7 @@ async function findOrphans(pages: Pages, lost: readonly RowRange[]): Promise<Pag
     });
 }
 
-/** The one of the ranges, which are in order, that has the row. */
+/** Finds the range that has the row. The ranges are in order. */
 function rangeOf(ranges: readonly RowRange[], rowId: number): RowRange | undefined {
   let [low, high] = [0, ranges.length];
   while (low < high) {
@@ -148,7 +148,7 @@ export async function messageSpans(
       isIntact = false;
       report(branch.page, cause);
     });
-    // It may be an inner page that only looks like a leaf.
+    // The page may be an inner page that only looks like a leaf.
     if (rows.length === 0 && !isIntact) lost.push(branch);
     addPage(spans, branch.page, rows, isIntact);
   }

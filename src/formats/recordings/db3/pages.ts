@@ -18,7 +18,7 @@ const WAL_MAGIC = 0x377f0682;
 export interface Pages {
   /** The bytes of a page that hold content. */
   readonly usable: number;
-  /** How many there are to read, a partial last one included. */
+  /** How many pages there are to read, a partial last page included. */
   readonly count: number;
   /** Where the file's content ends, if that is before the end that its header states. */
   readonly cutOffset: number | undefined;
@@ -38,18 +38,18 @@ function addToSum([first, second]: WalSum, bytes: Buffer, isBigEndian: boolean):
   return [first, second];
 }
 
-interface Journal {
+interface WalIndex {
   /** Where the latest committed copy of a page is. */
   readonly offsets: Map<number, number>;
   pageCount: number;
 }
 
 /** A recorder that was killed leaves its latest transactions in the write-ahead log. */
-async function readJournal(wal: InputFile | undefined, pageSize: number): Promise<Journal> {
-  const journal: Journal = { offsets: new Map(), pageCount: 0 };
-  if (!wal || wal.size < WAL_HEADER_BYTES) return journal;
+async function readWalIndex(wal: InputFile | undefined, pageSize: number): Promise<WalIndex> {
+  const walIndex: WalIndex = { offsets: new Map(), pageCount: 0 };
+  if (!wal || wal.size < WAL_HEADER_BYTES) return walIndex;
   const header = await wal.read(0, WAL_HEADER_BYTES);
-  if ((header.readUInt32BE(0) & ~1) !== WAL_MAGIC) return journal;
+  if ((header.readUInt32BE(0) & ~1) !== WAL_MAGIC) return walIndex;
   const isBigEndian = (header.readUInt32BE(0) & 1) === 1;
   const frameBytes = WAL_FRAME_HEADER_BYTES + pageSize;
   const uncommitted = new Map<number, number>();
@@ -62,11 +62,11 @@ async function readJournal(wal: InputFile | undefined, pageSize: number): Promis
     if (!isCurrent || sum[0] !== frame.readUInt32BE(16) || sum[1] !== frame.readUInt32BE(20)) break;
     uncommitted.set(frame.readUInt32BE(0), at + WAL_FRAME_HEADER_BYTES);
     if (frame.readUInt32BE(4) === 0) continue;
-    for (const [page, offset] of uncommitted) journal.offsets.set(page, offset);
+    for (const [page, offset] of uncommitted) walIndex.offsets.set(page, offset);
     uncommitted.clear();
-    journal.pageCount = frame.readUInt32BE(4);
+    walIndex.pageCount = frame.readUInt32BE(4);
   }
-  return journal;
+  return walIndex;
 }
 
 /** A power cut leaves a file short, or with zeros in place of its last sectors. */
@@ -77,7 +77,7 @@ async function findCut(
 ): Promise<number | undefined> {
   const statedSize = header.readUInt32BE(28) * pageSize;
   const written = Math.ceil((await file.zerosStart()) / SECTOR_BYTES) * SECTOR_BYTES;
-  // A sound file can end in zeros too: the last two pages of a long row, or free pages.
+  // An intact file can end in zeros too: the last two pages of a long row, or free pages.
   const freePages = header.readUInt32BE(36);
   if (Math.min(statedSize, file.size) - written >= (2 + freePages) * pageSize) return written;
   return statedSize > file.size ? file.size : undefined;
@@ -90,7 +90,7 @@ export async function openPages(file: InputFile, wal: InputFile | undefined): Pr
   if (usable < 480 || (pageSize & (pageSize - 1)) !== 0) {
     throw new DamageError("its page size is impossible");
   }
-  const { offsets, pageCount } = await readJournal(wal, pageSize);
+  const { offsets, pageCount } = await readWalIndex(wal, pageSize);
   const cutOffset = pageCount === 0 ? await findCut(file, header, pageSize) : undefined;
   const end = cutOffset ?? file.size;
   const stored = Math.ceil(end / pageSize);

@@ -50,7 +50,7 @@ export class VarintReader {
   }
 
   next(): number {
-    // Seven of the nine bytes that there can be are room for any length or row id of a bag.
+    // A varint can have nine bytes, but seven are enough for any length or row id of a bag.
     for (let value = 0, count = 0; count < 7; count++) {
       const byte = this.#bytes.readUInt8(this.at++);
       value = value * 128 + (byte & 0x7f);

@@ -53,8 +53,8 @@ export function parseChunkHead(bytes: Buffer): ChunkHead | undefined {
 }
 
 /**
- * The serials set aside for a chunk: as many as it has room for messages. So a message's serial
- * follows from the index alone, and is the same when an earlier chunk is skipped or damaged.
+ * The serials that are reserved for a chunk: as many as the messages that could fit. So a message's
+ * serial follows from the index alone, and is the same when an earlier chunk is skipped or damaged.
  */
 export function serialsFor(size: number): number {
   return Math.floor(Math.min(size, CHUNK_BYTES_MAX) / MESSAGE_HEAD_BYTES);

@@ -7,14 +7,20 @@ interface Lz4Module {
   _malloc(bytes: number): number;
   _free(pointer: number): void;
   _createDecompressionContext(): number;
-  _decompressFrame(context: number, to: number, room: number, from: number, bytes: number): number;
+  _decompressFrame(
+    context: number,
+    to: number,
+    capacity: number,
+    from: number,
+    bytes: number,
+  ): number;
 }
 
 let lz4: { module: Lz4Module; context: number } | undefined;
 
 /**
- * The package's own entry point keeps one context for ever, and after one damaged frame that
- * context misreads the sound ones. So this holds its own instance, and drops it after a failure.
+ * The package's entry point keeps one context for ever, and after one damaged frame that context
+ * misreads intact frames. So this module holds its own instance, and drops it after a failure.
  */
 async function decompressLz4(data: Buffer, size: number): Promise<Buffer | undefined> {
   if (!lz4) {

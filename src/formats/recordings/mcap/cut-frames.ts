@@ -8,7 +8,7 @@ const ZSTD_OPEN_HEADER: Buffer = Buffer.from("28b52ffd0088", "hex");
 const ZSTD_RAW_BLOCK = 0;
 const ZSTD_RUN_BLOCK = 1;
 
-/** A sound frame of the whole blocks (RFC 8878). Of a cut block, only a raw one is of any use. */
+/** A valid frame made of the whole blocks (RFC 8878). A cut block is of use only if it is raw. */
 export function closeZstdFrame(data: Buffer): Buffer | undefined {
   if (data.length < 6 || data.readUInt32LE(0) !== ZSTD_MAGIC) return undefined;
   const descriptor = data.readUInt8(4);

@@ -53,7 +53,7 @@ class Scan {
   readonly #onFault: Report;
   #faults = 0;
   #serial = 0;
-  /** The messages that were met, which those of indexed chunks are not. */
+  /** The messages that the scan has read, which excludes those of indexed chunks. */
   #count = 0;
   /** The span that the latest messages outside chunks are in. */
   #loose: GrowingSpan | undefined;

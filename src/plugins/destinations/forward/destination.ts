@@ -24,9 +24,9 @@ import { SilenceError } from "./socket.js";
 const FRAME_BYTES: number = 128 * 1024;
 
 /** How far the wait for a plain server grows, as a multiple of `timeout`. */
-const PATIENCE_MAX = 8;
+const TIMEOUT_FACTOR_MAX = 8;
 
-/** Leaves room for the frame's options, and for what gzip adds to bytes that it cannot shrink. */
+/** Leaves space for the frame's options, and for what gzip adds to bytes that it cannot shrink. */
 function bodyBytesMax({ frame_bytes }: Welcome): number {
   return Math.floor(frame_bytes * 0.999) - 256;
 }
@@ -53,7 +53,7 @@ class Forwarder implements Destination {
   #session: ForwardSession | undefined;
   /** Once the server has been a dc-engine, its silence is not taken for a plain server's. */
   #wasPeer = false;
-  #patience = 1;
+  #timeoutFactor = 1;
 
   constructor(
     config: ForwardDestinationConfig,
@@ -88,7 +88,7 @@ class Forwarder implements Destination {
       await this.close();
       await this.connect(batch.signal);
     }
-    // The server may be another than the one that they were checked for.
+    // The server may not be the one that the Records were checked for.
     for (const record of batch.records) this.check(record);
     const session = this.#session as ForwardSession;
     if (session.welcome) await this.#writeToPeer(batch, session, session.welcome);
@@ -126,12 +126,12 @@ class Forwarder implements Destination {
       throw error;
     }
     try {
-      await session.deliver(frames, batch, this.#patience * this.#config.timeout);
-      this.#patience = 1;
+      await session.deliver(frames, batch, this.#timeoutFactor * this.#config.timeout);
+      this.#timeoutFactor = 1;
     } catch (error) {
-      // A plain server that pushes back looks like a dead one, and each resend adds to its load.
+      // A plain server that pushes back looks like a dead server, and each resend adds to its load.
       if (error instanceof SilenceError)
-        this.#patience = Math.min(2 * this.#patience, PATIENCE_MAX);
+        this.#timeoutFactor = Math.min(2 * this.#timeoutFactor, TIMEOUT_FACTOR_MAX);
       throw error;
     }
   }

@@ -11,7 +11,7 @@ const noteSchema = z.object({
   digest: z.string(),
 });
 
-/** Of the ids, in order. */
+/** A digest of the ids, in order. */
 function digestOf(records: readonly RoutedRecord[]): string {
   const hash = createHash("sha256").update(Float64Array.from(records, ({ serial }) => serial));
   let prefix: string | undefined;
@@ -27,19 +27,21 @@ function digestOf(records: readonly RoutedRecord[]): string {
  * it has taken, so a number never stands for two Records, and none is passed over undelivered.
  */
 export class Hop {
-  /** Never stored, so that no copy of the data folder can go on with it. */
+  /** Never stored, so that no copy of the data folder can continue this hop. */
   #id: string | undefined;
   /** Undefined from the start of a batch until it is acknowledged. */
   #next: number | undefined;
 
-  /** The place of the batch's first Record. It is on disk before anything is sent under it. */
+  /**
+   * The number of the batch's first Record. The number is on disk before anything is sent under it.
+   */
   async begin(batch: DestinationBatch, records: readonly RoutedRecord[]): Promise<Place> {
     const digest = digestOf(records);
     const { data: earlier } = noteSchema.safeParse(batch.remembered);
     const place = earlier?.digest === digest ? earlier : this.#unused();
     const { hop, first } = place;
     if (hop === this.#id) this.#next = undefined;
-    // Again for an earlier note too, since the attempt may have failed to store it.
+    // An earlier note is stored again, since the earlier attempt may have failed to store it.
     await batch.remember({ format: 1, hop, first, digest });
     return { hop, first };
   }

@@ -27,7 +27,7 @@ function newChunk(): string {
 export class ForwardSession {
   /** Set when the server is a dc-engine. */
   welcome: Welcome | undefined;
-  /** Whether it is known what the server is. Until then it is taken for a plain one. */
+  /** Whether the kind of server is known. Until then, the server is treated as a plain server. */
   isAnswered: boolean;
   readonly bodies: BodyWriter = new BodyWriter();
   readonly #config: ForwardDestinationConfig;
@@ -42,23 +42,23 @@ export class ForwardSession {
     this.#config = config;
     this.isAnswered = !config.extensions;
     if (key) this.#handshake = new ClientHandshake({ key, username, password, hostname });
-    this.#link = new ForwardSocket(config, transport, clock, (answer) => this.#hear(answer));
+    this.#link = new ForwardSocket(config, transport, clock, (answer) => this.#onAnswer(answer));
   }
 
   get isLost(): boolean {
     return this.#link.isLost;
   }
 
-  /** `patient` waits for the answer to the hello as for any other. */
-  async open(patient: boolean, signal: AbortSignal): Promise<void> {
+  /** With `expectsPeer`, the answer to the hello gets the full timeout. */
+  async open(expectsPeer: boolean, signal: AbortSignal): Promise<void> {
     const link = this.#link;
     const { timeout, extensions } = this.#config;
     await link.expect("a connection", timeout, () => link.isConnected, signal);
     const handshake = "the shared-key handshake; has the server a key?";
     await link.expect(handshake, timeout, () => !this.#handshake, signal);
     if (extensions) link.send(writeHello(newChunk(), Math.ceil(timeout / 4)));
-    if (patient) await this.answer(signal);
-    else await link.within(Math.min(HELLO_WAIT_MS, timeout), () => this.isAnswered, signal);
+    if (expectsPeer) await this.answer(signal);
+    else await link.waitFor(Math.min(HELLO_WAIT_MS, timeout), () => this.isAnswered, signal);
     this.#isOpen = true;
   }
 
@@ -93,7 +93,7 @@ export class ForwardSession {
     return this.#link.close();
   }
 
-  #hear(bytes: Buffer): void {
+  #onAnswer(bytes: Buffer): void {
     if (this.#handshake) this.#shakeHands(this.#handshake, bytes);
     else this.#answered(unpackValue(bytes));
   }
@@ -116,16 +116,17 @@ export class ForwardSession {
     }
     const { ack, dc, reason } = answer as Record<string, unknown>;
     if (dc === "refused") throw new Error(`the server refused: ${String(reason).slice(0, 500)}`);
-    if (dc === "busy") this.#link.heard();
+    if (dc === "busy") this.#link.restartTimeout();
     if (dc === "welcome") {
       this.welcome = welcomeSchema.parse(answer);
-      // It drops the plain frames that have gone out meanwhile, and the next session sends ours.
+      // The server drops the plain frames that were sent meanwhile, and the next session resends
+      // them.
       if (this.#isOpen) throw new Error("the server was slow to answer the hello");
     }
     if (ack === undefined) return;
     this.isAnswered = true;
     const chunk = String(ack instanceof Uint8Array ? bufferOf(ack) : ack);
     this.#unacknowledged.get(chunk)?.acknowledged?.();
-    if (this.#unacknowledged.delete(chunk)) this.#link.heard();
+    if (this.#unacknowledged.delete(chunk)) this.#link.restartTimeout();
   }
 }

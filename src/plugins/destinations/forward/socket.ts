@@ -26,7 +26,9 @@ function socketTo(config: ForwardDestinationConfig, tls?: SecureContextOptions):
   return connectTls({ ...config.address, ...tls, servername: isIP(name) ? undefined : name });
 }
 
-/** A socket to a server, and the waiting for its answers. Its first fault ends it. */
+/**
+ * A socket to a server, with timed waits for the server's answers. The first fault ends the socket.
+ */
 export class ForwardSocket {
   readonly #name: string;
   readonly #socket: Socket;
@@ -34,15 +36,15 @@ export class ForwardSocket {
   readonly #changed = new Notifier();
   readonly #closed: Promise<unknown>;
   #fault: Error | undefined;
-  #heardMs = 0;
+  #activeMs = 0;
   isConnected: boolean;
 
-  /** `hear` is given each value that the server sends, and throws to end the link. */
+  /** `onAnswer` is given each value that the server sends, and throws to end the link. */
   constructor(
     config: ForwardDestinationConfig,
     { tls, given }: Transport,
     clock: Clock,
-    hear: (answer: Buffer) => void,
+    onAnswer: (answer: Buffer) => void,
   ) {
     this.#name = given?.name ?? addressText(config.address);
     this.isConnected = given !== undefined;
@@ -58,7 +60,7 @@ export class ForwardSocket {
     socket.on("data", (chunk: Buffer) => {
       splitter.push(chunk);
       try {
-        for (let answer = next(); answer; answer = next()) hear(answer);
+        for (let answer = next(); answer; answer = next()) onAnswer(answer);
       } catch (error) {
         this.#fail(error);
       }
@@ -78,20 +80,25 @@ export class ForwardSocket {
     if (!this.#fault) this.#socket.write(bytes);
   }
 
-  /** The server has shown that it is at work, so the wait starts anew. */
-  heard(): void {
-    this.#heardMs = this.#clock.monotonicMs();
+  /** The server has shown that it is working, so the timeout starts again. */
+  restartTimeout(): void {
+    this.#activeMs = this.#clock.monotonicMs();
   }
 
   /** Resolves to false when the server has been silent for that long. Throws the link's fault. */
-  async within(silenceMs: number, condition: () => boolean, signal: AbortSignal): Promise<boolean> {
-    this.heard();
+  async waitFor(
+    silenceMs: number,
+    condition: () => boolean,
+    signal: AbortSignal,
+  ): Promise<boolean> {
+    this.restartTimeout();
     while (!condition()) {
       signal.throwIfAborted();
       if (this.#fault) throw this.#fault;
-      const leftMs = this.#heardMs + silenceMs - this.#clock.monotonicMs();
+      const leftMs = this.#activeMs + silenceMs - this.#clock.monotonicMs();
       if (leftMs <= 0) return false;
-      // After a stall of our own, answers that have come must be read before the verdict.
+      // If this process has stalled, answers that have arrived must be read before the timeout
+      // counts.
       const wake = (): unknown => setImmediate(() => this.#changed.notify());
       const timer = this.#clock.setTimeout(wake, leftMs);
       await this.#changed.wait(signal);
@@ -100,14 +107,14 @@ export class ForwardSocket {
     return true;
   }
 
-  /** As `within`, but silence is an error that names what was awaited. */
+  /** Like `waitFor`, but silence is an error that names what was awaited. */
   async expect(
     what: string,
     silenceMs: number,
     condition: () => boolean,
     signal: AbortSignal,
   ): Promise<void> {
-    if (await this.within(silenceMs, condition, signal)) return;
+    if (await this.waitFor(silenceMs, condition, signal)) return;
     throw new SilenceError(`${this.#name}: timed out after ${silenceMs} ms without ${what}`);
   }
 

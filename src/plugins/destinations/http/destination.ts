@@ -16,7 +16,7 @@ import { retryAfterMs } from "./retry-after.js";
 
 const BAD_RECORD_STATUSES: readonly number[] = [400, 413, 422];
 
-/** More than a batch has. To forget one only sends it again. */
+/** More than a batch has. A Record that is forgotten is only sent again. */
 const TAKEN_MAX = 100_000;
 
 function keyOf({ id, dataset = "" }: DcRecord): string {
@@ -31,7 +31,9 @@ function create(config: HttpConfig, { clock }: DestinationContext): Destination 
     ...(compression === "gzip" && { "content-encoding": "gzip" }),
   };
   const rejections = new Rejections();
-  /** What the server has of batches that failed part of the way, and so come again. */
+  /**
+   * The Records that the server has accepted, of batches that failed midway and will be retried.
+   */
   const taken = new Set<string>();
 
   async function send(text: string, { records, signal, sent }: DestinationBatch): Promise<void> {

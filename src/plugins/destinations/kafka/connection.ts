@@ -11,7 +11,7 @@ export class Cluster {
   readonly #config: ClusterConfig;
   readonly #context: PluginContext;
   readonly #tls: SecureContextOptions | undefined;
-  /** A broker that fails goes last, so a dead one costs its timeout once. */
+  /** A broker that fails goes last, so a dead broker costs its timeout only once. */
   readonly #brokers: ClusterConfig["brokers"];
 
   private constructor(config: ClusterConfig, context: PluginContext, tls?: SecureContextOptions) {

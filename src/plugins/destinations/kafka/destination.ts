@@ -120,7 +120,7 @@ class KafkaTopics implements Destination {
         const isBadTag = !this.#config.topic && fault.type === "INVALID_TOPIC_EXCEPTION";
         if (!isBadTag && !isTooLarge(fault)) throw fault;
         if (request.length === 1)
-          return { count, refusal: this.#blame(request[0] as Message, fault) };
+          return { count, refusal: this.#reject(request[0] as Message, fault) };
         limitBytes = request.reduce((bytes, message) => bytes + message.bytes, 0) / 2;
       }
     }
@@ -130,7 +130,7 @@ class KafkaTopics implements Destination {
   }
 
   /** Notes why the message was refused alone, or throws if the set-up is at fault. */
-  #blame({ record, topic, bytes }: Message, fault: KafkaFault): BadRecordError {
+  #reject({ record, topic, bytes }: Message, fault: KafkaFault): BadRecordError {
     const refusal = new BadRecordError(fault.message);
     if (!isTooLarge(fault)) {
       const untilMs = this.#context.clock.monotonicMs() + TOPIC_REFUSAL_MS;

@@ -15,7 +15,7 @@ import type { Outgoing } from "./producer.js";
 /** At most what a message takes beyond its texts: lengths, offsets and the headers' names. */
 const FRAMING_BYTES = 64;
 
-/** No broker that is set up rightly refuses so small a message for its size. */
+/** No correctly configured broker refuses so small a message for its size. */
 export const PLAUSIBLE_LIMIT_BYTES = 1024;
 
 export const messageKeys = z.strictObject({

@@ -12,7 +12,7 @@ export interface TableColumn {
   /** The types in it, below any domain or array. `path` leads through composite types. */
   readonly scalars: readonly { readonly path: readonly string[]; readonly type: string }[];
   readonly isText: boolean;
-  /** The SQL of its default. */
+  /** The SQL of the column's default. */
   readonly fallback: string | null;
   readonly generated: boolean;
   readonly comment: string | null;
@@ -24,7 +24,7 @@ export interface Table {
   readonly name: string;
   readonly comment: string | null;
   readonly owned: boolean;
-  /** COPY refuses a table with row security, and passes its rules over. */
+  /** COPY refuses a table with row security, and ignores a table's rules. */
   readonly takesCopy: boolean;
   readonly columns: readonly TableColumn[];
   /** Differs once a column has been changed. */

@@ -11,7 +11,7 @@ export type Server = Omit<PostgresConfig, "table"> & { resolvePath(path: string)
 type Tls = Pick<PostgresConfig, (typeof TLS_KEYS)[number]>;
 
 export interface Connection {
-  /** One for each try, in order. */
+  /** The settings of each attempt, in order. */
   readonly attempts: readonly pg.ClientConfig[];
   readonly requiresBinding: boolean;
   /** Set in each transaction: a pooler refuses it at start-up, and shares what a session sets. */
@@ -21,7 +21,10 @@ export interface Connection {
 /** In `options`, white space ends an argument unless a backslash comes before it. */
 const SEARCH_PATH = /(?<=^|(?<!\\)\s)(?:-c\s*|--)search[_-]path=((?:\\.|[^\s\\])*)/gis;
 
-/** The mode of a configuration that names none. One that asks for TLS in another way verifies. */
+/**
+ * The mode of a configuration that names none. A configuration that asks for TLS in another way
+ * gets verification.
+ */
 function impliedMode(given: Tls, query: URLSearchParams): Tls["sslmode"] {
   const ssl = query.get("ssl");
   if (TLS_FILE_KEYS.some((key) => given[key])) return "verify-full";
@@ -66,7 +69,7 @@ function secureOptions(tls: Tls, { resolvePath }: Server): ConnectionOptions {
   return { ...options, rejectUnauthorized: checksIssuer, checkServerIdentity: () => undefined };
 }
 
-/** Whether each try has TLS. */
+/** Whether each attempt uses TLS. */
 function triesOf({ sslmode = "prefer", channel_binding }: Tls, host: string): boolean[] {
   if (sslmode === "disable" || host.startsWith("/")) return [false];
   if (channel_binding === "require") return [true];

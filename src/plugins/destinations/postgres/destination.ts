@@ -28,7 +28,7 @@ const RECORD_FAULTS = /^(22|23|54|44|P0001)/;
 function isRecordFault(error: unknown): error is Error {
   if (error instanceof UnfitRecordError) return true;
   if (!(error instanceof PostgresError)) return false;
-  // A missing partition has the code of a failed CHECK, but is for the owner to mend.
+  // A missing partition has the code of a failed CHECK, but the table's owner must repair it.
   const { code = "", routine } = error.cause;
   return RECORD_FAULTS.test(code) && routine !== "ExecFindPartition";
 }
@@ -102,7 +102,7 @@ class PostgresDestination implements Destination {
     else this.#existing = await existingTarget(session, table, this.#context.shape);
   }
 
-  /** No Record is stored or parked by what a table's columns used to be. */
+  /** No Record is stored or parked on an outdated description of a table's columns. */
   async #withCurrentColumns(session: PostgresSession, store: () => Promise<void>): Promise<void> {
     try {
       await store();

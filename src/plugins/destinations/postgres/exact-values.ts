@@ -46,7 +46,7 @@ function hasBytes(most: number): Test {
   return (value) => Buffer.byteLength(String(value)) <= most;
 }
 
-/** Undefined for a type that takes a value as it is, or refuses it. */
+/** Undefined for a type that either takes a value unchanged or refuses it. */
 function testOf(type: string): Test | undefined {
   const [, size, scale] = /\((\d+)(?:,(-?\d+))?\)/.exec(type) ?? [];
   switch (type.replace(/\(.*\)/, "")) {

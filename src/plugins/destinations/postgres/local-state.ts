@@ -1,4 +1,7 @@
-/** What a Destination keeps in the data folder, about tables in which it may not keep it. */
+/**
+ * What a Destination keeps in the data folder, because it may not write this into the user's
+ * tables.
+ */
 import { randomBytes } from "node:crypto";
 import { dirname, join } from "node:path";
 import type { DatasetField } from "../../../record/dataset.js";
@@ -75,7 +78,7 @@ export class LocalState {
       const state: State = JSON.parse(text);
       if (state.version === FORMAT && /^[0-9a-f]{32}$/.test(state.key)) this.#state = state;
     } catch {
-      // Refused below, like one of another version.
+      // Refused below, like a file of another version.
     }
     if (this.#state) return this.#state;
     throw new Error(`${this.#path} is damaged, or from a newer dc-engine: delete it`);

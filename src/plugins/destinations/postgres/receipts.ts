@@ -13,7 +13,7 @@ import { PostgresError, type PostgresSession } from "./session.js";
 
 export type Receipt = { readonly version: 2; readonly key: string; readonly batch: string };
 
-/** The note that a log of an earlier release may hold. */
+/** The note that the first release wrote, which a log may still hold. */
 type TransactionNote = { readonly version: 1; readonly txid: string; readonly table: number };
 
 /** `txid_status` has not come to that id: the server has lost it, or is another one. */
@@ -55,14 +55,14 @@ export async function wasCommitted(
   });
 }
 
-/** Call it before the transaction, which then never waits for our disk. */
+/** Call this before the transaction, which then never waits for our disk. */
 export async function noteReceipt(key: string, batch: DestinationBatch): Promise<Receipt> {
   const receipt: Receipt = { version: 2, key, batch: randomBytes(16).toString("hex") };
   await batch.remember(receipt);
   return receipt;
 }
 
-/** Call it in the batch's transaction. */
+/** Call this in the batch's transaction. */
 export async function storeReceipt(session: PostgresSession, receipt: Receipt): Promise<void> {
   const [row] = await session.query<{ oid: number }>(
     `SELECT ${LOCK}, coalesce((

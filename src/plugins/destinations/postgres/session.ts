@@ -16,7 +16,7 @@ const DURABLE_COMMIT = `SELECT set_config('synchronous_commit', 'on', true)
 
 const COPY_PART_BYTES: number = 64 * 1024;
 
-/** Says which server. `cause` is the driver's error, with the SQLSTATE where there is one. */
+/** Names the server. `cause` is the driver's error, with the SQLSTATE where there is one. */
 export class PostgresError extends Error {
   declare readonly cause: Partial<pg.DatabaseError>;
 }
@@ -39,7 +39,7 @@ export class PostgresSession {
   readonly #client: pg.Client;
   readonly #timeoutMs: number;
   readonly #signal: AbortSignal;
-  /** Why the connection ended. It can do so while idle, and the next call then says it. */
+  /** Why the connection ended. If it ends while idle, the next call throws this error. */
   #lost: Error | undefined;
   /** The statement that sets the search path until the transaction ends, if one was chosen. */
   #setPath = "";
@@ -125,7 +125,7 @@ export class PostgresSession {
     return this.#within(begin, work);
   }
 
-  /** Says goodbye, and does not wait for a server that may be silent. */
+  /** Sends Terminate, and does not wait for a server that may be silent. */
   async close(): Promise<void> {
     const ended = this.#client.end();
     this.#socket.destroy();

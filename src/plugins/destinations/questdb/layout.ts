@@ -19,7 +19,7 @@ import { isFloatExactly } from "../sql-layout.js";
 /** QuestDB accepts a value of 16 MiB into a table that deduplicates, and then cannot read it. */
 const LINE_BYTES_MAX: number = 15 * 1024 * 1024;
 
-/** A name becomes part of a file's. This leaves room for a suffix within the limit of 127. */
+/** A name becomes part of a file name. This leaves space for a suffix within the limit of 127. */
 const NAME_BYTES_MAX = 110;
 
 const RECORD_COLUMNS: readonly string[] = ["id", "origin", "topic"];
@@ -28,9 +28,9 @@ export interface Layout {
   readonly table: string;
   /** The designated timestamp. */
   readonly timeColumn: string;
-  /** All the others. */
+  /** All the other columns. */
   readonly columns: readonly IlpColumn[];
-  /** Those that tell rows of one time apart. */
+  /** The columns that tell rows of one time apart. */
   readonly keys: readonly string[];
   /** The column of each of the Dataset's fields. */
   readonly fieldColumns: readonly string[];

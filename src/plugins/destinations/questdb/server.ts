@@ -47,7 +47,7 @@ export class QuestdbServer {
     throw new Error(this.#describe(answer));
   }
 
-  /** Resolves to the reason if QuestDB rejects a line. It has then stored none. */
+  /** Resolves to the reason if QuestDB rejects a line. QuestDB has then stored no line. */
   async post(body: Buffer, { signal, sent }: Call): Promise<string | undefined> {
     const path = this.#path("write", { precision: "n" });
     const answer = await this.#client.request({ method: "POST", path, body, signal, sent });

@@ -36,7 +36,7 @@ interface TableDeps extends Pick<DestinationContext, "clock" | "log" | "shape"> 
   readonly timeoutMs: number;
 }
 
-/** One table on the server. It is made, or adopted, when its first Record comes. */
+/** One table on the server. The table is created, or adopted, when its first Record comes. */
 export class QuestdbTable {
   /** Follows the designated timestamp of an adopted table. */
   layout: Layout;
@@ -49,7 +49,9 @@ export class QuestdbTable {
   #before = 0;
   /** The columns as they were when the table was adopted. */
   #adopted = "";
-  /** The last transaction, if it is known to be ours. Another's may have changed the columns. */
+  /**
+   * The last transaction, if it is known to be ours. Another writer's may have changed the columns.
+   */
   #ownLast: number | undefined;
 
   constructor(deps: TableDeps, name: string, dataset?: TableDataset) {

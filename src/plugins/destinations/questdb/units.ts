@@ -18,7 +18,7 @@ export const UNITS: TableDataset = {
 
 interface Numbers {
   readonly tableId: number;
-  /** Quoted. */
+  /** Quoted for SQL. */
   readonly table: string;
   readonly filled: readonly { field: DatasetField; column: string }[];
   /** The columns that the table has, in lower case. */

@@ -6,7 +6,7 @@ import { FLAG, listOf, objectOf, TEXT } from "../sample-schema.js";
 import { host } from "./host.js";
 import { Pinger } from "./ping.js";
 
-/** `os.networkInterfaces` would leave out those that are down or have no address. */
+/** `os.networkInterfaces` would leave out the interfaces that are down or have no address. */
 function interfaceNames(): string[] {
   const table = readFileSync("/proc/net/dev", "utf8");
   return Array.from(table.matchAll(/^ *([^\s:]+):/gm), ([, name]) => name as string);

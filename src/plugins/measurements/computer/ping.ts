@@ -7,8 +7,8 @@ import { Deadline } from "../../../support/deadline.js";
 const LOOKUP_MS_MAX = 5000;
 
 /**
- * Forking Node costs several times what a ping does, so one small shell starts them: one for each
- * line that it reads. It ends with its input, should the engine be killed.
+ * Forking Node costs several times what a ping does, so one small shell starts a ping for each line
+ * that it reads. If the engine is killed, the shell's input ends, and so does the shell.
  */
 const LOOP = 'while read -r line; do ping "$@" 2>&1 </dev/null; echo "status=$?"; done';
 
@@ -78,7 +78,7 @@ export class Pinger {
     return shell;
   }
 
-  /** What one `ping` printed, or undefined when it was given up. */
+  /** What one `ping` printed, or undefined after a timeout or an abort. */
   #ask(shell: Shell, signal: AbortSignal): Promise<string | undefined> {
     return new Promise((resolve, reject) => {
       let output = "";

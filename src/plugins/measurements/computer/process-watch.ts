@@ -10,9 +10,9 @@ interface Usage {
 }
 
 /**
- * Finds the processes that are using the processors. Most sleep, and reading them all costs more
- * than every other Measurement together. So a round reads those that were awake lately, and the
- * sleepers only once enough time is unaccounted for to have put one of them on the list.
+ * Finds the processes that are using the processors. Most processes sleep, and reading them all
+ * costs more than every other Measurement together. So a round reads the recently active processes.
+ * The others are read only once the unexplained processor time could put one of them on the list.
  */
 export class ProcessWatch {
   readonly #read: (pid: string) => ProcessTimes | undefined;

@@ -14,7 +14,7 @@ const INTERPRETER = /(^|\/)(python[\d.]*|node|(ba|da)?sh|ruby|perl)$/;
 export interface ProcessTimes {
   readonly pid: number;
   readonly name: string;
-  /** When it started, in ticks since boot. It tells two holders of one pid apart. */
+  /** When the process started, in ticks since boot. This tells two processes with one pid apart. */
   readonly started: number;
   readonly busyTicks: number;
 }

@@ -1,11 +1,11 @@
-/** How much the Measurements' Files take, without a walk of the folder for each new one. */
+/** How much space the Measurements' Files take, without a walk of the folder for each new File. */
 import { lstat, opendir, stat, statfs } from "node:fs/promises";
 import { extname, join } from "node:path";
 
 /** A user may save into a folder that has other things in it. */
 const EXTENSIONS = [".jpg", ".pgm", ".png", ".yaml"];
 
-/** A walk is followed by a rest this many times as long. */
+/** A walk is followed by a pause this many times as long. */
 const REST_FACTOR = 20;
 
 /** What cannot be read, or goes meanwhile, counts as nothing. */
@@ -24,7 +24,7 @@ async function bytesBelow(dir: string, device: number): Promise<number> {
 export class FolderSize {
   static readonly #byFolder = new Map<string, FolderSize>();
   readonly #dir: string;
-  /** An upper bound: between walks it learns of new Files, but not of deleted ones. */
+  /** An upper bound: between walks, new Files are added, but deleted Files are not subtracted. */
   #bytes: number | undefined;
   #walking: Promise<void> | undefined;
   #restUntilMs = 0;

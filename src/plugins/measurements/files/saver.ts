@@ -44,7 +44,7 @@ export function checkPrefixes(keys: SavingKeys, context: z.RefinementCtx): void 
 
 const TEXTS = { type: "object", additionalProperties: TEXT };
 
-/** The members of a sample's JSON Schema that tell of its Files. */
+/** The members of a sample's JSON Schema that describe the sample's Files. */
 export const FILE_FIELDS: Record<string, object> = {
   local_paths: TEXTS,
   remote_paths: { type: "object", additionalProperties: TEXTS },
@@ -52,7 +52,7 @@ export const FILE_FIELDS: Record<string, object> = {
 };
 
 export interface NewFile {
-  /** Its key in `local_paths`. */
+  /** The File's key in `local_paths`. */
   readonly key: string;
   readonly extension: string;
   readonly bytes: Uint8Array;
@@ -99,7 +99,7 @@ export class FileSaver {
     this.#disk = disk;
   }
 
-  /** When it resolves, all are durable. When it fails or is aborted, none is left. */
+  /** On success, all the Files are durable. After a failure or an abort, no File is left. */
   async save(sets: readonly FileSet[], signal?: AbortSignal): Promise<SavedPaths> {
     const { save_local_base_path, all_base_path, remote_keys, remote_prefixes } = this.#keys;
     const date = new Date(Number(this.#context.now() / 1_000_000n));
@@ -134,7 +134,7 @@ export class FileSaver {
     };
   }
 
-  /** Removes the Files of a sample that nobody will hear of. */
+  /** Removes the Files of a sample that is discarded. */
   async discard(sample: unknown): Promise<void> {
     const paths = Object.values((sample as SavedPaths).local_paths ?? {});
     await Promise.all(paths.map((path) => this.#disk.remove(path)));
@@ -160,15 +160,16 @@ export class FileSaver {
     return save_local_base_path ? resolvePath(folder) : folder;
   }
 
-  /** Files must leave the log its room, or all recording would stop at `min_free`. */
-  async #assertRoom(dir: string, newBytes: number, folderSize: FolderSize): Promise<void> {
+  /** Files must leave space for the log, or all recording would stop at `min_free`. */
+  async #assertSpace(dir: string, newBytes: number, folderSize: FolderSize): Promise<void> {
     const { minFreeBytes, hasRetention } = this.#context.files;
     const spareBytes = this.#disk.freeBytes(dir) - minFreeBytes;
     if (spareBytes < newBytes) {
       throw new Error(`the disk of ${dir} would have less free than shipper.min_free`);
     }
     const isWithinShare = (bytes: number): boolean => {
-      // Retention sheds the oldest at the share, and must get there before the newest are refused.
+      // Retention deletes the oldest Files at its limit, which must come before new Files are
+      // refused.
       const ownBytes = hasRetention ? Math.floor(bytes / 2) : bytes;
       return ownBytes + newBytes <= diskShareBytes(ownBytes, spareBytes);
     };
@@ -182,7 +183,7 @@ export class FileSaver {
   async #write(path: string, bytes: Uint8Array, folderSize: FolderSize): Promise<void> {
     const [disk, dir] = [this.#disk, dirname(path)];
     await makeDirDurably(disk, dir);
-    await this.#assertRoom(dir, bytes.length, folderSize);
+    await this.#assertSpace(dir, bytes.length, folderSize);
     folderSize.add(bytes.length);
     const aside = join(dir, `.${basename(path)}.tmp`);
     try {

@@ -3,7 +3,7 @@ import type { DcRecord } from "../../../record/record.js";
 import { defineMeasurement } from "../../api/measurement.js";
 import { topicName } from "../options.js";
 import { AMOUNT, COUNT, FLAG, NUMBER, objectOf, oneOf, PERCENT, TEXT } from "../sample-schema.js";
-import { ChargeHistory, tidy } from "./charge-history.js";
+import { ChargeHistory, roundFloat32 } from "./charge-history.js";
 import { fieldReader, newestPerTick, unexpected } from "./messages.js";
 
 // The constants of sensor_msgs/BatteryState by value, under DC's names.
@@ -27,7 +27,9 @@ const readCharge = fieldReader([["power_supply_status"], ["percentage"], ["volta
 
 /** A pack sends NaN for what it does not measure. */
 function measured(value: unknown, scale: number = 1): number | undefined {
-  return typeof value === "number" && Number.isFinite(value) ? tidy(value * scale) : undefined;
+  return typeof value === "number" && Number.isFinite(value)
+    ? roundFloat32(value * scale)
+    : undefined;
 }
 
 function nameOf(code: unknown, names: readonly string[]): string {
@@ -48,7 +50,7 @@ function stateOf(record: DcRecord, scale: number, history: ChargeHistory): objec
     power_supply_status: nameOf(pack.power_supply_status, STATUSES),
     percentage: measured(pack.percentage, scale),
     ...Object.fromEntries(READINGS.map((name) => [name, measured(pack[name])])),
-    health_percentage: hasHealth ? tidy((100 * capacity) / designed) : undefined,
+    health_percentage: hasHealth ? roundFloat32((100 * capacity) / designed) : undefined,
     present: pack.present,
     power_supply_health: health ? nameOf(health, HEALTHS) : undefined,
     power_supply_technology: technology ? nameOf(technology, TECHNOLOGIES) : undefined,

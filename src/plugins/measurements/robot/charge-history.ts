@@ -1,7 +1,7 @@
 import { secondsBetween } from "./messages.js";
 
 /** A float32 has about seven digits; the rest would be noise such as 62.00000047. */
-export function tidy(value: number): number {
+export function roundFloat32(value: number): number {
   return Number(value.toPrecision(7));
 }
 
@@ -62,7 +62,7 @@ export class ChargeHistory {
       duration_sec: Math.max(0, secondsBetween(session.started, time)),
       start_percentage: from,
       end_percentage: to,
-      charged_percent: from === undefined || to === undefined ? undefined : tidy(to - from),
+      charged_percent: from === undefined || to === undefined ? undefined : roundFloat32(to - from),
     };
   }
 }

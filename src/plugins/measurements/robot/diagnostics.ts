@@ -41,7 +41,7 @@ class DiagnosticsTable {
   readonly #newest = new Map<string, Status | undefined>();
   #waiting = 0;
 
-  /** False when there is no room. */
+  /** False when the table is full. */
   put(status: Status): boolean {
     const key = JSON.stringify([status.name, status.hardware_id]);
     if (!this.#newest.get(key)) {

@@ -7,10 +7,13 @@ export const HISTORY_NS = 10_000_000_000n;
 export interface Update {
   readonly parent: string;
   readonly child: string;
-  /** The header's, in nanoseconds. It may be simulated time, so it is compared only with others. */
+  /**
+   * The header's time, in nanoseconds. This may be simulated time, so compare it only with other
+   * stamps.
+   */
   readonly stamp: bigint;
   /** The Record's time. */
-  readonly heard: bigint;
+  readonly received: bigint;
   readonly isStatic: boolean;
   readonly transform: Transform;
 }

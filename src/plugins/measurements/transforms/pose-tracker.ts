@@ -31,7 +31,7 @@ export function frameName(id: unknown): string {
 }
 
 /** Text says why the transform cannot be used. */
-function updateOf(message: Message | null, heard: bigint, isStatic: boolean): Update | string {
+function updateOf(message: Message | null, received: bigint, isStatic: boolean): Update | string {
   const [parent, child] = [
     frameName(message?.header?.frame_id),
     frameName(message?.child_frame_id),
@@ -43,7 +43,7 @@ function updateOf(message: Message | null, heard: bigint, isStatic: boolean): Up
   if (!translation || !rotation) return `${between(parent, child)} is not a finite, rigid motion`;
   const { sec, nanosec } = finiteFields(message?.header?.stamp, ["sec", "nanosec"]) ?? {};
   const stamp = BigInt(Math.trunc(sec ?? 0)) * 1_000_000_000n + BigInt(Math.trunc(nanosec ?? 0));
-  return { parent, child, stamp, heard, isStatic, transform: { translation, rotation } };
+  return { parent, child, stamp, received, isStatic, transform: { translation, rotation } };
 }
 
 function between(parent: string, child: string): string {
@@ -94,7 +94,7 @@ export class PoseTracker {
     if (!chain) return this.#lack(now, `nothing gives ${between(global_frame, robot_base_frame)}`);
     const edges = [...chain.aboveSource, ...chain.aboveTarget];
     const updates = edges.map((edge) => edge.newest).filter((update) => !update.isStatic);
-    const silent = updates.find((update) => now - update.heard > HISTORY_NS);
+    const silent = updates.find((update) => now - update.received > HISTORY_NS);
     if (silent) {
       return this.#lack(now, `${between(silent.parent, silent.child)} is no longer published`);
     }

@@ -19,7 +19,7 @@ export interface Pose extends Transform {
   readonly stamp: bigint;
 }
 
-/** Frames and their parents, as `/tf` and `/tf_static` tell them. */
+/** Frames and their parents, as `/tf` and `/tf_static` report them. */
 export class TransformTree {
   /** By child, the one that was updated longest ago first. */
   readonly #edges = new Map<string, Edge>();

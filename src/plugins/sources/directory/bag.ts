@@ -1,4 +1,4 @@
-/** What a recorder's files say about whether it is done with them. */
+/** Tells from a recorder's files whether the recorder has finished them. */
 import { basename } from "node:path";
 import { FRAME_BYTES, MCAP_MAGIC, Opcode } from "../../../formats/recordings/mcap/records.js";
 import { systemDisk, withFile } from "../../../storage/disk.js";
@@ -10,7 +10,7 @@ const SPLIT = /^(.*)_(\d+)\.(?:mcap|db3)(?:\.\w+)?$/i;
 const FOOTER_FIELD_BYTES = 20;
 const TAIL_BYTES: number = FRAME_BYTES + FOOTER_FIELD_BYTES + MCAP_MAGIC.length;
 
-/** Of one folder. */
+/** Describes one folder. */
 export interface Bag {
   /** rosbag2 writes `metadata.yaml` when it stops. */
   readonly isClosed: boolean;
@@ -27,7 +27,7 @@ export function bagOf(names: readonly string[]): Bag {
   return { isClosed: names.includes("metadata.yaml"), lastSplits };
 }
 
-/** Whether it is a recording that, by the names around it, may still get messages. */
+/** Whether the file is a recording that may still get messages, judged by the names beside it. */
 export function isLeftOpen(path: string, { isClosed, lastSplits }: Bag): boolean {
   if (isClosed || !RECORDING.test(path)) return false;
   const [, stem = "", index] = SPLIT.exec(basename(path)) ?? [];

@@ -19,7 +19,7 @@ export class CompletionDetector {
   readonly #config: DirectoryConfig;
   readonly #root: string;
   readonly #clock: Clock;
-  /** A file that changes is another object. */
+  /** A file that changes gets a new object. */
   readonly #notes = new WeakMap<FoundFile, Notes>();
   #writers: Promise<Map<string, Writer>> | undefined;
 
@@ -29,12 +29,12 @@ export class CompletionDetector {
     this.#clock = clock;
   }
 
-  /** Going through every process is costly, so the files of one round share one search. */
+  /** Searching every process is costly, so the files of one round share one search. */
   newRound(): void {
     this.#writers = undefined;
   }
 
-  /** Undefined while it may still grow. */
+  /** Undefined while the file may still grow. */
   async of(file: FoundFile, bag: Bag): Promise<Finish | undefined> {
     const { quiet_time, abandoned_after } = this.#config;
     const notes: Notes = this.#notes.get(file) ?? {
@@ -46,7 +46,8 @@ export class CompletionDetector {
     if (quietMs < quiet_time) return undefined;
     if (notes.writer && (await writes(notes.writer.link, notes.writer.realPath))) return undefined;
     const isOpen = isLeftOpen(file.path, bag);
-    // A recorder that cannot be seen may be gathering a chunk. One that was seen is known to be gone.
+    // A recorder that was never visible may still be filling a chunk. A recorder that was visible
+    // before is known to have exited.
     const isDue = !isOpen || notes.writer !== undefined || quietMs >= abandoned_after;
     if (!isDue && notes.wasSought) return undefined;
     this.#writers ??= writersIn(this.#root);

@@ -11,13 +11,13 @@ import { ENTRIES_MAX, type Folder, type FoundFile, Tree } from "./tree.js";
 
 const BATCH_FILES_MAX = 256;
 
-/** The value of each position. Its key is a print. */
+/** The value of each position. The key is a file's fingerprint. */
 const POSITION_VERSION = 1;
 
-/** However many files there are, looking takes at most a tenth of the time. */
+/** However many files there are, scanning takes at most a tenth of the time. */
 const REST_PER_SCAN = 9;
 
-/** And looking at those that were shipped takes about a five-hundredth. */
+/** Checking the shipped files takes about a five-hundredth of the time. */
 const REST_PER_THOROUGH_SCAN = 500;
 const THOROUGH_REST_MS_MAX = 600_000;
 
@@ -29,11 +29,11 @@ export class DirectoryScanner {
   readonly #root: string;
   readonly #tree: Tree;
   readonly #finishing: CompletionDetector;
-  /** The prints of the files that were shipped and are still there. They are the positions' keys. */
+  /** The fingerprints of the shipped files that still exist. These are the positions' keys. */
   readonly #shipped: Set<string>;
   #waiting: { path: string; folder: Folder }[] = [];
-  /** The causes that have been told since a thorough scan last went without them. */
-  readonly #told = new Set<string>();
+  /** The causes that have been reported. A thorough scan removes the causes that have ended. */
+  readonly #reported = new Set<string>();
 
   constructor(config: DirectoryConfig, context: SourceContext) {
     this.#config = config;
@@ -56,26 +56,29 @@ export class DirectoryScanner {
       if (isThorough) thoroughAtMs = startMs + restMs;
       if (hasListed) yield* this.#takeStock();
       yield* this.#finished(signal);
-      yield* this.#troubles(isThorough);
+      yield* this.#reportFaults(isThorough);
       await sleep(clock, Math.max(this.#config.polling_interval, scanMs * REST_PER_SCAN), signal);
     }
   }
 
-  /** Finds what waits, and forgets what is gone. */
+  /** Finds the files to ship, and forgets the files that are gone. */
   *#takeStock(): Generator<SourceBatch> {
     const gone = new Set(this.#shipped);
     this.#waiting = [];
     for (const folder of this.#tree.folders.values()) {
-      for (const { path, print } of folder.files.values()) {
-        if (!gone.delete(print)) this.#waiting.push({ path, folder });
+      for (const { path, fingerprint } of folder.files.values()) {
+        if (!gone.delete(fingerprint)) this.#waiting.push({ path, folder });
       }
     }
     this.#waiting.sort((a, b) => splitsInOrder.compare(a.path, b.path));
-    // What cannot be seen may come back, as a disk that is mounted late does.
-    const isBlind = this.#tree.troubles.has("unreadable") && gone.size <= ENTRIES_MAX;
-    if (gone.size === 0 || isBlind) return;
-    for (const print of gone) this.#shipped.delete(print);
-    yield { records: [], positions: Object.fromEntries([...gone].map((print) => [print, null])) };
+    // An unreadable file may come back, such as on a disk that is mounted late.
+    const isIncomplete = this.#tree.faults.has("unreadable") && gone.size <= ENTRIES_MAX;
+    if (gone.size === 0 || isIncomplete) return;
+    for (const fingerprint of gone) this.#shipped.delete(fingerprint);
+    yield {
+      records: [],
+      positions: Object.fromEntries([...gone].map((fingerprint) => [fingerprint, null])),
+    };
   }
 
   async *#finished(signal: AbortSignal): AsyncGenerator<SourceBatch> {
@@ -85,18 +88,18 @@ export class DirectoryScanner {
       const positions: Record<string, number> = {};
       for (const { path, folder } of this.#waiting.slice(at, at + BATCH_FILES_MAX)) {
         const ready = await this.#ready(path, folder).catch((error) => {
-          this.#tree.troubles.set("unreadable", messageOf(error));
+          this.#tree.faults.set("unreadable", messageOf(error));
         });
         if (!ready) continue;
         records.push(ready.record);
-        positions[ready.file.print] = POSITION_VERSION;
-        this.#shipped.add(ready.file.print);
+        positions[ready.file.fingerprint] = POSITION_VERSION;
+        this.#shipped.add(ready.file.fingerprint);
       }
       if (records.length > 0) yield { records, positions };
     }
     this.#waiting = this.#waiting.filter(({ path, folder }) => {
       const file = folder.files.get(path);
-      return file && !this.#shipped.has(file.print);
+      return file && !this.#shipped.has(file.fingerprint);
     });
   }
 
@@ -105,26 +108,27 @@ export class DirectoryScanner {
     { files, bag }: Folder,
   ): Promise<{ file: FoundFile; record: NewRecord } | undefined> {
     const file = await this.#tree.look(path, files.get(path));
-    if (!file || this.#shipped.has(file.print)) return undefined;
+    if (!file || this.#shipped.has(file.fingerprint)) return undefined;
     files.set(path, file);
     const finished = await this.#finishing.of(file, bag);
     if (!finished) return undefined;
     const local = join(this.#root, path);
-    // Its writer may not have synced it, and the Record must not outlive it in a power cut.
+    // The writer may not have synced the file, and a Record must not outlive its file in a power
+    // cut.
     await withFile(systemDisk.open(local, "r"), (opened) => opened.sync().catch(() => undefined));
     if ((await this.#tree.look(path, file)) !== file) return undefined;
     const data = { path, size: file.size, finished, local_paths: { file: local } };
     return { file, record: { topic: this.#config.topic, data } };
   }
 
-  /** Each cause is told once, for as long as it lasts. */
-  *#troubles(isThorough: boolean): Generator<SourceBatch> {
-    const { troubles } = this.#tree;
-    for (const cause of this.#told)
-      if (isThorough && !troubles.has(cause)) this.#told.delete(cause);
-    for (const [cause, message] of troubles) {
-      if (this.#told.has(cause)) continue;
-      this.#told.add(cause);
+  /** Each cause is reported once for as long as it lasts. */
+  *#reportFaults(isThorough: boolean): Generator<SourceBatch> {
+    const { faults } = this.#tree;
+    for (const cause of this.#reported)
+      if (isThorough && !faults.has(cause)) this.#reported.delete(cause);
+    for (const [cause, message] of faults) {
+      if (this.#reported.has(cause)) continue;
+      this.#reported.add(cause);
       this.#context.log.warn({ cause }, `not all of ${this.#root} can be shipped yet: ${message}`);
       yield { records: [], faults: { [cause]: 1 } };
     }

@@ -1,7 +1,7 @@
 import { matchesTopic } from "../../../record/record.js";
 import type { DirectoryConfig } from "./config.js";
 
-/** Hidden, or named as programs name what they will rename or remove. */
+/** Hidden files, and the names that programs give to temporary files. */
 const TEMPORARY = /^[.~]|~$|\.(tmp|temp|part|partial|crdownload|swp|lock|active|db3-shm)$/i;
 
 export interface Selection {

@@ -13,7 +13,7 @@ export const directorySource = defineSource({
     resumes: true,
     async configure() {
       const path = context.resolvePath(config.path);
-      // One that cannot be seen yet is waited for.
+      // The Source waits for a folder that is not visible yet.
       const stats = await stat(path).catch(() => undefined);
       if (stats && !stats.isDirectory()) throw new OptionError(["path"], `${path} is not a folder`);
     },

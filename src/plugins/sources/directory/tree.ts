@@ -1,4 +1,6 @@
-/** What a folder holds, kept up to date at the cost of one `stat` a folder while nothing changes. */
+/**
+ * The contents of a folder tree. While nothing changes, a scan costs one `stat` for each folder.
+ */
 import { createHash } from "node:crypto";
 import type { BigIntStats } from "node:fs";
 import { lstat, readdir, stat } from "node:fs/promises";
@@ -10,7 +12,7 @@ import { messageOf } from "../../../support/errors.js";
 import { type Bag, bagOf } from "./bag.js";
 import type { Selection } from "./selection.js";
 
-/** It bounds the memory, and the positions, at one entry for each file or folder. */
+/** Bounds the memory and the positions, which have one entry for each file or folder. */
 export const ENTRIES_MAX = 100_000;
 
 /** FAT's times have steps of 2 s, so a second change within one does not show in them. */
@@ -24,22 +26,22 @@ export interface FoundFile {
   readonly path: string;
   readonly size: number;
   /** Differs for another path, size, time of change or inode. */
-  readonly print: string;
-  /** When it was first seen as it is now, by the monotonic clock. */
+  readonly fingerprint: string;
+  /** When the file was first seen in its present state, by the monotonic clock. */
   readonly sinceMs: number;
 }
 
 export interface Folder {
   readonly version: string;
   readonly sinceMs: number;
-  /** False while a change could hide behind `version`. */
+  /** False while the folder could change without a change of `version`. */
   readonly isSettled: boolean;
   readonly files: Map<string, FoundFile>;
   readonly folders: readonly string[];
   readonly bag: Bag;
 }
 
-function printOf(path: string, { size, mtimeNs, ino }: BigIntStats): string {
+function fingerprintOf(path: string, { size, mtimeNs, ino }: BigIntStats): string {
   const hash = createHash("sha256").update(`${path}\0${size} ${mtimeNs} ${ino}`);
   return hash.digest().toString("base64url", 0, 12);
 }
@@ -47,8 +49,8 @@ function printOf(path: string, { size, mtimeNs, ino }: BigIntStats): string {
 export class Tree {
   /** By path below the root. An object is replaced when the folder is listed again. */
   folders = new Map<string, Folder>();
-  /** What the last scan could not see, by cause. */
-  readonly troubles = new Map<string, string>();
+  /** Why the last scan was incomplete, by cause. */
+  readonly faults = new Map<string, string>();
   readonly #root: string;
   readonly #selection: Selection;
   readonly #clock: Clock;
@@ -59,46 +61,53 @@ export class Tree {
     this.#clock = clock;
   }
 
-  /** Only a thorough scan finds a file that was rewritten in place. True if any was listed anew. */
+  /**
+   * Only a thorough scan finds a file that was rewritten in place. True if a folder was listed
+   * again.
+   */
   async scan(isThorough: boolean, signal: AbortSignal): Promise<boolean> {
     const found = new Map<string, Folder>();
     const paths = [""];
-    let [room, hasListed] = [ENTRIES_MAX, false];
-    this.troubles.clear();
+    let [entriesLeft, hasListed] = [ENTRIES_MAX, false];
+    this.faults.clear();
     for (const path of paths) {
       if (signal.aborted) return false;
-      const folder = await this.#folderAt(path, isThorough, room).catch((error) => {
-        this.troubles.set("unreadable", messageOf(error));
+      const folder = await this.#folderAt(path, isThorough, entriesLeft).catch((error) => {
+        this.faults.set("unreadable", messageOf(error));
         return undefined;
       });
       if (!folder) continue;
       hasListed ||= folder !== this.folders.get(path);
       found.set(path, folder);
-      room -= folder.files.size + folder.folders.length;
+      entriesLeft -= folder.files.size + folder.folders.length;
       for (const inner of folder.folders) paths.push(inner);
     }
-    if (room <= 0) {
+    if (entriesLeft <= 0) {
       const remedy = "others may wait until some are deleted or excluded";
-      this.troubles.set("too_many_files", `${this.#root} has ${ENTRIES_MAX} entries; ${remedy}`);
+      this.faults.set("too_many_files", `${this.#root} has ${ENTRIES_MAX} entries; ${remedy}`);
     }
     hasListed ||= found.size !== this.folders.size;
     this.folders = found;
     return hasListed;
   }
 
-  /** The file as it is now. It is `known` itself while that holds, and undefined once it is gone. */
+  /** The file's present state: `known` itself if unchanged, and undefined if the file is gone. */
   async look(path: string, known: FoundFile | undefined): Promise<FoundFile | undefined> {
     const stats = await unlessMissing(lstat(join(this.#root, path), { bigint: true }));
     if (!stats && path.includes("\ufffd")) {
-      this.troubles.set("unreadable", `the name of ${join(this.#root, path)} is not UTF-8`);
+      this.faults.set("unreadable", `the name of ${join(this.#root, path)} is not UTF-8`);
     }
     if (!stats?.isFile()) return undefined;
-    const print = printOf(path, stats);
-    if (print === known?.print) return known;
-    return { path, size: Number(stats.size), print, sinceMs: this.#clock.monotonicMs() };
+    const fingerprint = fingerprintOf(path, stats);
+    if (fingerprint === known?.fingerprint) return known;
+    return { path, size: Number(stats.size), fingerprint, sinceMs: this.#clock.monotonicMs() };
   }
 
-  async #folderAt(path: string, isThorough: boolean, room: number): Promise<Folder | undefined> {
+  async #folderAt(
+    path: string,
+    isThorough: boolean,
+    entriesLeft: number,
+  ): Promise<Folder | undefined> {
     const looking = stat(join(this.#root, path), { bigint: true });
     const stats = await (path === "" ? looking : unlessMissing(looking));
     if (!stats) return undefined;
@@ -107,14 +116,14 @@ export class Tree {
     if (known?.version === version && known.isSettled && !isThorough) return known;
     const nowMs = this.#clock.monotonicMs();
     const sinceMs = known?.version === version ? known.sinceMs : nowMs;
-    const content = await this.#list(path, known, room);
+    const content = await this.#list(path, known, entriesLeft);
     return { version, sinceMs, isSettled: nowMs - sinceMs >= TIME_STEP_MS, ...content };
   }
 
   async #list(
     path: string,
     known: Folder | undefined,
-    room: number,
+    entriesLeft: number,
   ): Promise<Pick<Folder, "files" | "folders" | "bag">> {
     const dir = join(this.#root, path);
     const entries = await readdir(dir, { withFileTypes: true });
@@ -127,7 +136,7 @@ export class Tree {
     const paths: string[] = [];
     const folders: string[] = [];
     for (const entry of entries) {
-      if (paths.length + folders.length >= room) break;
+      if (paths.length + folders.length >= entriesLeft) break;
       const inner = path === "" ? entry.name : `${path}/${entry.name}`;
       const isFile =
         entry.isFile() && (known?.files.has(inner) || this.#selection.takesFile(inner));

@@ -2,7 +2,7 @@ import { constants } from "node:fs";
 import { lstat, readdir, readlink, realpath } from "node:fs/promises";
 import { join } from "node:path";
 
-/** A process may end at any time, and those of other users are shut. */
+/** A process may end at any time, and other users' processes cannot be read. */
 const unseen = (): undefined => undefined;
 
 /** Whether the link in `/proc/PID/fd` leads to the file, and was opened for writing. */

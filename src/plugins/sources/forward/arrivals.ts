@@ -4,7 +4,7 @@ import { weightOf } from "../../../record/routed.js";
 import type { DeadRecord, SourceBatch } from "../../api/source.js";
 import type { Hops } from "./hops.js";
 
-/** A Record, one to park, or the cause for which one is left out. */
+/** A Record, a dead letter, or the cause for which an entry is left out. */
 export type Item = RawRecord | DeadRecord | string;
 
 export interface Sender {
@@ -30,7 +30,7 @@ export interface PeerArrival extends Arrival, Place {
 /** What a frame or a left-out entry costs beyond its bytes, so that tiny ones are bounded too. */
 const OVERHEAD_BYTES = 256;
 
-/** One batch in the making. */
+/** A batch that is being filled. */
 class BatchBuilder {
   readonly records: RawRecord[] = [];
   readonly dead: DeadRecord[] = [];
@@ -69,15 +69,17 @@ class BatchBuilder {
 
 /**
  * The frames of all connections, gathered into batches that share an fsync. A large frame spans
- * several batches, and the last one acknowledges it.
+ * several batches, and the last batch acknowledges the frame.
  *
- * A resent frame is dropped here, in the order of the commits. Its acknowledgement rides on a batch
- * that follows the one with the original, so it never comes before that is on disk.
+ * A resent frame is dropped here, in the order of the commits. Its acknowledgement goes with a
+ * later batch than the original frame, so it is never sent before the original is on disk.
  */
 export class Arrivals {
   readonly #hops: Hops;
   readonly #batchBytes: number;
-  /** Apart, since a batch with hops must be one that can be taken back whole. */
+  /**
+   * Frames from dc-engines have their own queue, since their batches must be repeatable as a whole.
+   */
   readonly #plain: PlainArrival[] = [];
   readonly #peers: PeerArrival[] = [];
   /** What the first frame of each list has left over from the last batch. */
@@ -107,44 +109,48 @@ export class Arrivals {
 
   take(): SourceBatch {
     this.#peersTurn = this.#plain.length === 0 || (this.#peers.length > 0 && !this.#peersTurn);
-    const draft = new BatchBuilder();
+    const builder = new BatchBuilder();
     if (this.#peersTurn) {
-      this.#drain(this.#peers, draft, (arrival) => this.#fillFromPeer(draft, arrival));
-      return draft.toBatch(this.#hops.takeChanges(), true);
+      this.#drain(this.#peers, builder, (arrival) => this.#fillFromPeer(builder, arrival));
+      return builder.toBatch(this.#hops.takeChanges(), true);
     }
     let [isAwaited, isRepeated] = [false, true];
-    this.#drain(this.#plain, draft, (arrival) => {
+    this.#drain(this.#plain, builder, (arrival) => {
       if (arrival.chunk) isAwaited = true;
       else isRepeated = false;
-      return this.#fillFromPlain(draft, arrival);
+      return this.#fillFromPlain(builder, arrival);
     });
-    return draft.toBatch(isRepeated ? {} : undefined, isAwaited);
+    return builder.toBatch(isRepeated ? {} : undefined, isAwaited);
   }
 
-  /** `fill` says whether all that was left of the frame went in. */
-  #drain<A extends Arrival>(queue: A[], draft: BatchBuilder, fill: (arrival: A) => boolean): void {
+  /** `fill` returns whether the rest of the frame fitted into the batch. */
+  #drain<A extends Arrival>(
+    queue: A[],
+    builder: BatchBuilder,
+    fill: (arrival: A) => boolean,
+  ): void {
     let done = 0;
     for (const arrival of queue) {
-      if (draft.bytes >= this.#batchBytes || !fill(arrival)) break;
-      draft.finishes(arrival);
+      if (builder.bytes >= this.#batchBytes || !fill(arrival)) break;
+      builder.finishes(arrival);
       this.#bytes -= arrival.bytes + OVERHEAD_BYTES;
       done++;
     }
     queue.splice(0, done);
   }
 
-  #fillFromPlain(draft: BatchBuilder, { items }: PlainArrival): boolean {
+  #fillFromPlain(builder: BatchBuilder, { items }: PlainArrival): boolean {
     let item = this.#heldItem ?? items.next().value;
-    for (; item && draft.bytes < this.#batchBytes; item = items.next().value) draft.add(item);
+    for (; item && builder.bytes < this.#batchBytes; item = items.next().value) builder.add(item);
     this.#heldItem = item || undefined;
     return !item;
   }
 
-  #fillFromPeer(draft: BatchBuilder, { hop, first, records }: PeerArrival): boolean {
+  #fillFromPeer(builder: BatchBuilder, { hop, first, records }: PeerArrival): boolean {
     const taken = this.#hops.next(hop);
     let index = this.#recordsDone;
-    for (; index < records.length && draft.bytes < this.#batchBytes; index++) {
-      draft.add(first + index < taken ? "duplicate" : (records[index] as RawRecord));
+    for (; index < records.length && builder.bytes < this.#batchBytes; index++) {
+      builder.add(first + index < taken ? "duplicate" : (records[index] as RawRecord));
     }
     const origin = records[0]?.channel.origin ?? "";
     if (first + index > taken) this.#hops.advance(hop, first + index, origin);

@@ -8,14 +8,16 @@ import type { Clock } from "../../../support/clock.js";
 import { messageOf } from "../../../support/errors.js";
 import type { PeerArrival, PlainArrival } from "./arrivals.js";
 import type { ForwardSourceConfig } from "./config.js";
-import { FrameHandler, type Party } from "./frame-handler.js";
+import { FrameHandler, type SenderLink } from "./frame-handler.js";
 import type { PlainRecords } from "./plain-records.js";
 import type { Cause, Refusals } from "./refusals.js";
 
-/** A sender that reads no acknowledgements is not read either, once this many wait. */
+/**
+ * Reading from a sender pauses once this many acknowledgements wait for the sender to read them.
+ */
 const UNREAD_BYTES_MAX: number = 256 * 1024;
 
-/** To close with input unread sends a reset, which can cost the sender its last acknowledgements. */
+/** Closing with unread input sends a reset, which can cost the sender its last acknowledgements. */
 const LINGER_MS = 1000;
 
 const HEARTBEAT_MS_MIN = 50;
@@ -25,16 +27,16 @@ export interface ConnectionDeps {
   readonly clock: Clock;
   readonly plain: PlainRecords;
   readonly refusals: Refusals;
-  /** False under backpressure. The connection is then told to `proceed` when its turn comes. */
-  hasRoom(connection: ForwardConnection): boolean;
+  /** False under backpressure. The server then calls `proceed` when the connection's turn comes. */
+  hasSpace(connection: ForwardConnection): boolean;
   arrived(arrival: PlainArrival | PeerArrival): void;
-  /** How many bytes it holds that are in no frame yet. */
+  /** Reports how many bytes the connection has buffered that are not a whole frame yet. */
   holds(connection: ForwardConnection, bytes: number): void;
   gone(connection: ForwardConnection): void;
 }
 
 /** One sender's socket: reading under backpressure, timeouts, and a close that loses no answer. */
-export class ForwardConnection implements Party {
+export class ForwardConnection implements SenderLink {
   readonly address: string;
   readonly closed: Promise<void>;
   readonly #socket: Socket;
@@ -42,18 +44,18 @@ export class ForwardConnection implements Party {
   readonly #splitter = new Splitter();
   readonly #handler: FrameHandler;
   readonly #openedMs: number;
-  /** `ended`: no more will come. `done`: all that will be taken has been. */
+  /** `ended`: no more input will come. `done`: no more input will be processed. */
   #input: "open" | "ended" | "done" = "open";
   #isHeldBack = false;
-  #owed = 0;
-  #heardMs: number;
+  #unacknowledged = 0;
+  #receivedMs: number;
   #timer: unknown;
 
   constructor(socket: Socket, deps: ConnectionDeps) {
     this.address = socket.remoteAddress?.replace(/^::ffff:/, "") ?? "a closed connection";
     this.#socket = socket;
     this.#deps = deps;
-    this.#openedMs = this.#heardMs = deps.clock.monotonicMs();
+    this.#openedMs = this.#receivedMs = deps.clock.monotonicMs();
     this.#handler = new FrameHandler(deps.config, deps.plain, this);
     this.closed = new Promise((resolve) => socket.once("close", () => resolve()));
     socket.on("data", (chunk: Buffer) => this.#receive(chunk));
@@ -74,37 +76,37 @@ export class ForwardConnection implements Party {
   }
 
   acknowledge(chunks: readonly Uint8Array[]): void {
-    this.#owed -= chunks.length;
+    this.#unacknowledged -= chunks.length;
     if (!this.#splitter.isJson) this.send(writeAcks(chunks));
     else {
       const acks = chunks.map((chunk) => stringifyJson({ ack: unpackValue(chunk) }));
       this.send(Buffer.from(acks.join("")));
     }
-    if (this.#input === "done" && this.#owed === 0) this.close();
+    if (this.#input === "done" && this.#unacknowledged === 0) this.close();
   }
 
-  /** Takes the whole frames that it holds while there is room, and then reads on. */
+  /** Processes the buffered frames while the queue has space, and then resumes reading. */
   proceed(): void {
     if (this.#input === "done") return;
-    const conversation = this.#handler;
+    const handler = this.#handler;
     const mustWait = (): boolean =>
       (this.#input === "open" && this.#socket.writableLength > UNREAD_BYTES_MAX) ||
-      (conversation.hasBegun && !this.#deps.hasRoom(this));
+      (handler.hasBegun && !this.#deps.hasSpace(this));
     const wasHeldBack = this.#isHeldBack;
     try {
       for (this.#isHeldBack = mustWait(); !this.#isHeldBack; this.#isHeldBack = mustWait()) {
-        const frame = this.#splitter.next(conversation.frameBytesMax);
+        const frame = this.#splitter.next(handler.frameBytesMax);
         if (!frame) break;
-        const arrival = conversation.hear(frame);
-        if (arrival?.chunk) this.#owed++;
+        const arrival = handler.handle(frame);
+        if (arrival?.chunk) this.#unacknowledged++;
         if (arrival) this.#deps.arrived(arrival);
       }
     } catch (error) {
-      const what = conversation.isShakingHands ? "handshake" : "frame";
+      const what = handler.isShakingHands ? "handshake" : "frame";
       this.refuse(what, `bad ${what}: ${messageOf(error)}`);
       return;
     }
-    if (wasHeldBack) this.#heardMs = this.#deps.clock.monotonicMs();
+    if (wasHeldBack) this.#receivedMs = this.#deps.clock.monotonicMs();
     this.#afterFrames();
   }
 
@@ -132,7 +134,7 @@ export class ForwardConnection implements Party {
 
   #receive(chunk: Buffer): void {
     if (this.#input !== "open") return;
-    this.#heardMs = this.#deps.clock.monotonicMs();
+    this.#receivedMs = this.#deps.clock.monotonicMs();
     this.#splitter.push(chunk);
     this.proceed();
   }
@@ -159,14 +161,15 @@ export class ForwardConnection implements Party {
     this.#deps.holds(this, 0);
     this.#socket.pause();
     if (this.#socket.closed) this.#deps.gone(this);
-    else if (this.#owed === 0) this.close();
+    else if (this.#unacknowledged === 0) this.close();
   }
 
   /** A timer runs only while one side waits for the other. */
   #watch(): void {
     const { clock, config } = this.#deps;
     const { peer, isShakingHands } = this.#handler;
-    const isBusy = (): boolean => this.#isHeldBack || this.#owed > 0 || this.#splitter.pending > 0;
+    const isBusy = (): boolean =>
+      this.#isHeldBack || this.#unacknowledged > 0 || this.#splitter.pending > 0;
     const isWanted = isShakingHands || (peer ? isBusy() : this.#splitter.pending > 0);
     if (this.#timer !== undefined || !isWanted || this.#socket.destroyed) return;
     const heartbeatMs = Math.max(peer?.heartbeatMs ?? Infinity, HEARTBEAT_MS_MIN);
@@ -186,7 +189,7 @@ export class ForwardConnection implements Party {
     if (this.#input !== "open" || this.#isHeldBack) return;
     if (this.#handler.isShakingHands && nowMs - this.#openedMs >= config.timeout) {
       this.refuse("handshake", `it did not finish the handshake in ${config.timeout} ms`);
-    } else if (pending > 0 && nowMs - this.#heardMs >= config.timeout) {
+    } else if (pending > 0 && nowMs - this.#receivedMs >= config.timeout) {
       this.refuse("cut_short", `it went silent ${pending} bytes into a frame`);
     }
   }

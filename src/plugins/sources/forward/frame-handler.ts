@@ -15,31 +15,31 @@ import type { PlainRecords } from "./plain-records.js";
 const HEARTBEAT = 0xc0;
 const ORIGIN_LENGTH_MAX = 255;
 
-export interface Party extends Sender {
+export interface SenderLink extends Sender {
   readonly address: string;
   send(bytes: Uint8Array): void;
 }
 
-/** What one connection's frames mean, from the handshake on. It does no I/O of its own. */
+/** Interprets one connection's frames, from the handshake on. This class does no I/O. */
 export class FrameHandler {
   /** Set once the sender has shown itself to be a dc-engine. */
   peer: { readonly heartbeatMs: number; readonly bodies: BodyReader } | undefined;
-  /** Whether it has sent any Records. Until then it is answered even under backpressure. */
+  /** Until the sender has sent Records, it is answered even under backpressure. */
   hasBegun = false;
   readonly #config: ForwardSourceConfig;
   readonly #plain: PlainRecords;
-  readonly #party: Party;
+  readonly #sender: SenderLink;
   #handshake: ServerHandshake | undefined;
   #origin: string | undefined;
 
-  constructor(config: ForwardSourceConfig, plain: PlainRecords, party: Party) {
+  constructor(config: ForwardSourceConfig, plain: PlainRecords, sender: SenderLink) {
     this.#config = config;
     this.#plain = plain;
-    this.#party = party;
-    this.#origin = this.#ruleFor(party.address);
+    this.#sender = sender;
+    this.#origin = this.#ruleFor(sender.address);
     if (config.shared_key === undefined) return;
     this.#handshake = new ServerHandshake(config.shared_key, config.users);
-    party.send(this.#handshake.helo());
+    sender.send(this.#handshake.helo());
   }
 
   get isShakingHands(): boolean {
@@ -51,7 +51,7 @@ export class FrameHandler {
   }
 
   /** Throws when the frame ends the connection. */
-  hear(bytes: Buffer): PlainArrival | PeerArrival | undefined {
+  handle(bytes: Buffer): PlainArrival | PeerArrival | undefined {
     if (bytes[0] === HEARTBEAT) return undefined;
     if (this.#handshake) return this.#shakeHands(this.#handshake, bytes);
     const frame = readFrame(bytes, this.#config.max_frame_size, this.peer !== undefined);
@@ -60,12 +60,13 @@ export class FrameHandler {
     const hello = tag === HELLO_TAG && !this.hasBegun && readHello(dc);
     if (hello && chunk) return this.#greet(hello.heartbeatMs, chunk);
     this.hasBegun = true;
-    const sender = this.#party;
+    const sender = this.#sender;
     const size = Math.max(bytes.length, frame.entries.length);
     if (!this.peer) {
       return { sender, chunk, bytes: size, items: this.#plain.itemsOf(frame, this.#origin) };
     }
-    // A peer that tired of waiting for the welcome sends plain frames. It repeats them as ours.
+    // A peer whose wait for the welcome timed out sends plain frames, and later resends them in our
+    // format.
     if (tag !== RECORDS_TAG || !dc) return undefined;
     const records = this.peer.bodies.read(frame.entries);
     return { sender, chunk, bytes: size, ...readPlace(dc), records };
@@ -73,7 +74,7 @@ export class FrameHandler {
 
   #shakeHands(handshake: ServerHandshake, ping: Buffer): undefined {
     const { pong, hostname, refusal } = handshake.answer(ping);
-    this.#party.send(pong);
+    this.#sender.send(pong);
     if (refusal) throw new Error(refusal);
     this.#handshake = undefined;
     this.#origin =
@@ -84,7 +85,7 @@ export class FrameHandler {
 
   #greet(heartbeatMs: number, chunk: Uint8Array): undefined {
     this.peer = { heartbeatMs, bodies: new BodyReader() };
-    this.#party.send(writeWelcome(chunk, this.#config.max_frame_size));
+    this.#sender.send(writeWelcome(chunk, this.#config.max_frame_size));
   }
 
   #ruleFor(name: string): string | undefined {

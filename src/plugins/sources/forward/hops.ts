@@ -5,7 +5,9 @@ const KEY_PREFIX = "hop1:";
 /** The number of the hop's next Record, when it was last used, and the robot that it came from. */
 type Mark = readonly [next: number, used: number, origin: string];
 
-/** How far each sender's hops have been taken. It is committed with the Records, as positions. */
+/**
+ * How far each sender's hops have been received. This is committed with the Records, as positions.
+ */
 export class Hops {
   /** The least recently used first. */
   readonly #marks: Map<string, Mark>;

@@ -8,7 +8,7 @@ import { addressText } from "../../api/endpoint.js";
 import type { ForwardSourceConfig } from "./config.js";
 import type { Refusals } from "./refusals.js";
 
-/** Finds the robot that lost its power, whose connection would otherwise hold a place for ever. */
+/** Detects a robot that lost power, whose connection would otherwise stay open for ever. */
 const KEEPALIVE_MS = 60_000;
 
 const HEARTBEAT = Uint8Array.of(0);
@@ -18,7 +18,7 @@ export class Listener {
   readonly #config: ForwardSourceConfig;
   readonly #log: Logger;
   readonly #server: Server;
-  /** Those still in their TLS handshake too. */
+  /** Includes the sockets that are still in their TLS handshake. */
   readonly #sockets = new Set<Socket>();
   #udp: UdpSocket | undefined;
 

@@ -28,7 +28,7 @@ interface ServerOptions {
   readonly hopsMax?: number;
 }
 
-/** One spell of listening. It shares the room in the queue, and the memory, among the senders. */
+/** One listening socket, from bind to close. The senders share the queue and the memory limit. */
 export class ForwardServer implements ConnectionDeps {
   readonly config: ForwardSourceConfig;
   readonly clock: Clock;
@@ -38,7 +38,7 @@ export class ForwardServer implements ConnectionDeps {
   readonly #arrivals: Arrivals;
   readonly #changed = new Notifier();
   readonly #connections = new Set<ForwardConnection>();
-  /** Those held back, in the order of their turns. */
+  /** The connections that are paused by backpressure, in the order in which they resume. */
   readonly #waiting = new Set<ForwardConnection>();
   readonly #pending = new Map<ForwardConnection, number>();
   #pendingBytes = 0;
@@ -80,7 +80,7 @@ export class ForwardServer implements ConnectionDeps {
       }
       yield batch;
     }
-    // Refusals wait for a batch, so that no stranger can cause a write.
+    // Refusals wait for a batch, so that an unauthenticated sender cannot cause a write.
     if (this.refusals.unreported) yield { records: [], faults: this.refusals.takeUnreported() };
   }
 
@@ -93,7 +93,7 @@ export class ForwardServer implements ConnectionDeps {
     this.refusals.flush();
   }
 
-  hasRoom(connection: ForwardConnection): boolean {
+  hasSpace(connection: ForwardConnection): boolean {
     if (this.#arrivals.isFull) this.#waiting.add(connection);
     return !this.#arrivals.isFull;
   }

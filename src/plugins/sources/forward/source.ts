@@ -28,7 +28,7 @@ function create(config: ForwardSourceConfig, context: SourceContext): Source {
     read: (signal) => (server as ForwardServer).batches(signal),
     live: false,
     unreported: () => ({ faults: server?.refusals.unreported }),
-    // It follows the last commit, so every acknowledgement has been written by then.
+    // This runs after the last commit, so every acknowledgement has been written by then.
     disconnect: close,
     close,
   };

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { clusterKeys, kafkaTopic, readingKeys } from "../../destinations/kafka/keys.js";
 
-/** What every reader of a topic has. */
+/** The keys that every reader of a topic has. */
 export const consumerKeys = z.strictObject({
   ...clusterKeys.shape,
   topic: kafkaTopic.describe("The Kafka topic. It is created if it is missing."),

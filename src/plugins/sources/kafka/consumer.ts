@@ -1,5 +1,5 @@
 import type { KafkaClient } from "../../../protocols/kafka/client.js";
-import type { Seat } from "../../../protocols/kafka/membership.js";
+import type { MemberIdentity } from "../../../protocols/kafka/membership.js";
 import { Topic } from "../../../protocols/kafka/topic.js";
 import type { Source, SourceBatch, SourceContext } from "../../api/source.js";
 import { Cluster } from "../../destinations/kafka/connection.js";
@@ -14,7 +14,7 @@ const RECONNECT = { min_backoff: 250, max_backoff: 2000 };
 
 interface ConsumerOptions {
   readonly decoder: Decoder;
-  /** A group whose members write the dead-letter topic in place of this one. */
+  /** Another group, whose members write the dead-letter topic in place of this group. */
   readonly defersTo?: string;
   /** Set when another Source of this process parks the same messages. */
   readonly skipsMalformed?: boolean;
@@ -28,7 +28,7 @@ export async function createConsumer(
 ): Promise<Source> {
   const { group = context.id, session_timeout, dead_letter_topic: name, commit } = config;
   const cluster = await Cluster.of(config, context);
-  const seat: Seat = { groupId: group, sessionMs: session_timeout, memberId: "" };
+  const member: MemberIdentity = { groupId: group, sessionMs: session_timeout, memberId: "" };
   const settings = { partitions: config.partitions, timeoutMs: config.timeout, defersTo };
   const deadLetters =
     name === undefined ? undefined : new DeadLetterTopic({ ...settings, name }, cluster, context);
@@ -43,7 +43,7 @@ export async function createConsumer(
       client = connected.client;
       const topic = new Topic(config.topic, client, connected.role);
       await deadLetters?.create(topic, signal);
-      session = await KafkaSession.open(topic, seat, config, context, signal);
+      session = await KafkaSession.open(topic, member, config, context, signal);
     },
     read(signal): AsyncIterable<SourceBatch> {
       const parts = { decoder, deadLetters, skipsMalformed, commit, followsOutage: attempts > 1 };

@@ -13,7 +13,7 @@ import { compare, noteOf, type Position, positionOf } from "./position.js";
 const RAW_BYTES_MAX: number = 128 * 1024;
 const REQUEST_BYTES: number = 256 * 1024;
 
-/** Trying again would not help, and the messages are parked in the data folder too. */
+/** A retry would not help with these errors, and the messages are parked in the data folder too. */
 const REFUSALS: readonly unknown[] = [
   "MESSAGE_TOO_LARGE",
   "RECORD_LIST_TOO_LARGE",
@@ -27,7 +27,9 @@ interface DeadLetterSettings {
   readonly name: string;
   readonly partitions: number;
   readonly timeoutMs: number;
-  /** Another group that reads the same messages. While it has members, it writes them. */
+  /**
+   * Another group that reads the same messages. While that group has members, they write the topic.
+   */
   readonly defersTo?: string;
 }
 
@@ -72,7 +74,7 @@ export class DeadLetterTopic {
     await this.#unlessRefused(topic.client.ensureTopic(name, partitions, signal));
   }
 
-  /** Resolves to false if the broker refuses them for good. An outage is thrown. */
+  /** Resolves to false if the broker refuses the messages permanently. Throws in an outage. */
   async write(topic: Topic, part: ReadPart, signal: AbortSignal): Promise<boolean> {
     const { assigned, malformed } = part;
     const next = (malformed.at(-1) as Malformed).message.offset + 1;

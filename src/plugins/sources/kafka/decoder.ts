@@ -14,7 +14,7 @@ export interface Malformed {
 /** Messages of one partition that go into one batch, and what a `Decoder` has made of them. */
 export interface Part {
   readonly assigned: AssignedPartition;
-  /** What the ids of its Records start with. */
+  /** The prefix of the Records' ids. */
   readonly idPrefix: string;
   readonly messages: readonly KafkaMessage[];
   readonly records: RawRecord[];
@@ -24,9 +24,9 @@ export interface Part {
 }
 
 export interface Decoder {
-  /** Whether it reads keys and headers. */
+  /** Whether the decoder reads keys and headers. */
   readonly withLabels: boolean;
-  /** Fills in the parts of one round. Each partition that is held has at least one. */
+  /** Fills in the parts of one round. Each assigned partition has at least one part. */
   decode(parts: readonly Part[], partitionCount: number): void;
   /** The partition that a robot's messages come in, where that is known. */
   homeOf(robot: string): number | undefined;

@@ -11,10 +11,10 @@ import { InFlightBatches } from "./in-flight.js";
 import { idPrefixOf, positionAfter } from "./position.js";
 import type { Fetched, KafkaSession } from "./session.js";
 
-/** An idle partition tells this often how far it has been read. */
+/** How often an idle partition reports how far it has been read. */
 const TICK_MS = 700;
 
-/** A confirmation costs an fsync, which offsets without Records wait this long for. */
+/** A confirmation costs an fsync, so offsets without Records wait this long to be confirmed. */
 const SEAL_MS = 500;
 
 /** A fetch that takes this long met an outage. */
@@ -86,7 +86,7 @@ export class FetchLoop {
       while (!signal.aborted) {
         yield* this.#releases();
         await session.refreshIfDue(signal);
-        if (session.mayRead && this.#window.hasRoom) yield* this.#round();
+        if (session.mayRead && this.#window.hasSpace) yield* this.#round();
         else await session.changes.wait(signal);
       }
     } catch (error) {
@@ -103,7 +103,7 @@ export class FetchLoop {
     const { session, commit } = this.#deps;
     const { assignment } = session;
     if (this.#window.hasMoved) yield this.#sealed(EMPTY);
-    await session.part(() => this.#window.isConfirmed);
+    await session.leave(() => this.#window.isConfirmed);
     // From here on the group's offset is all that counts, wherever an operator moves it.
     const saved = assignment.all.map((assigned) => assignment.saved(assigned, assigned.fetched));
     if (commit === "logged") yield { records: [], positions: Object.assign({}, ...saved) };
@@ -140,7 +140,7 @@ export class FetchLoop {
     if (this.#window.hasMoved && nowMs - this.#sealedMs > SEAL_MS) yield this.#sealed(EMPTY);
   }
 
-  /** Batches are confirmed in order, so this one answers for all before it. */
+  /** Batches are confirmed in order, so this batch also confirms all earlier batches. */
   #sealed(batch: SourceBatch): SourceBatch {
     this.#sealedMs = this.#deps.context.clock.monotonicMs();
     const confirm = this.#window.seal();

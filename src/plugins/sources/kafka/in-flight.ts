@@ -1,11 +1,11 @@
 import type { AssignedPartition } from "./partitions.js";
 import type { Position } from "./position.js";
 
-/** What may be read and not confirmed. A crash repeats no more, and an outage piles up no more. */
+/** The limit on unconfirmed messages, and so on what a crash repeats or an outage piles up. */
 const UNCONFIRMED_BYTES_MAX: number = 32 * 1024 * 1024;
 const UNCONFIRMED_BATCHES_MAX = 16_384;
 
-/** What has been given to the engine, and may not be committed yet. */
+/** The batches that the engine has been given, and whose offsets may not be committed yet. */
 export class InFlightBatches {
   readonly #changed: () => void;
   /** Since the last `seal`. */
@@ -18,7 +18,7 @@ export class InFlightBatches {
     this.#changed = changed;
   }
 
-  get hasRoom(): boolean {
+  get hasSpace(): boolean {
     return this.#bytes < UNCONFIRMED_BYTES_MAX && this.#batches < UNCONFIRMED_BATCHES_MAX;
   }
 
@@ -36,7 +36,7 @@ export class InFlightBatches {
     this.#movedBytes += bytes;
   }
 
-  /** Returns the confirmation of all that has been given so far. They are called in order. */
+  /** Returns a function that confirms all batches so far. Call these functions in order. */
   seal(): () => void {
     const [moved, bytes] = [this.#moved, this.#movedBytes];
     [this.#moved, this.#movedBytes] = [new Map(), 0];

@@ -11,7 +11,7 @@ const json = codecFor({ encoding: "json" });
 
 interface JsonSettings {
   readonly value: "payload" | "record";
-  /** The Records' topic, where the configuration gives one, and the one of last resort. */
+  /** The Records' topic if the configuration gives one, and the fallback topic. */
   readonly topic: string | undefined;
   readonly fallbackTopic: string;
 }
@@ -66,7 +66,7 @@ export class JsonDecoder implements Decoder {
     }
   }
 
-  /** A key need not be a robot's id, so only a robot's own messages tell. */
+  /** A key need not be a robot's id, so only a robot's own messages show its partition. */
   homeOf(): undefined {
     return undefined;
   }

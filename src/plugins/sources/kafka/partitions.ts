@@ -1,13 +1,13 @@
-import type { Holder } from "../../../protocols/kafka/membership.js";
+import type { RebalanceListener } from "../../../protocols/kafka/membership.js";
 import type { GroupOffset, GroupOffsets, Topic } from "../../../protocols/kafka/topic.js";
 import type { JsonValue } from "../../../record/record.js";
 import { compare, noteOf, PartitionLog, type Position, positionOf } from "./position.js";
 
-/** One partition, for as long as no other member can have had it. */
+/** One partition, for as long as it cannot have been assigned to another member. */
 export interface AssignedPartition {
   readonly partition: number;
   fetched: Position;
-  /** What may be committed. */
+  /** The position that may be committed. */
   safe: Position;
   /** The offset is -1 while the group has none. */
   committed: GroupOffset;
@@ -15,9 +15,9 @@ export interface AssignedPartition {
   isValidated: boolean;
   /** Every malformed message from here on is in the dead-letter topic. */
   parkedFrom: number;
-  /** When its last batch was given. */
+  /** When the partition's last batch was given to the engine. */
   givenMs: number;
-  /** When a fetch last brought messages of it. */
+  /** When a fetch last brought messages of the partition. */
   servedMs: number;
 }
 
@@ -36,9 +36,9 @@ interface PartitionDeps {
   changed(): void;
 }
 
-/** The partitions that a member has been given, and how far it is in each. */
-export class AssignedPartitions implements Holder {
-  /** Those that have gone, until the reader has said so. */
+/** The partitions that are assigned to a member, and the member's position in each. */
+export class AssignedPartitions implements RebalanceListener {
+  /** The revoked partitions, until the reader has reported them. */
   readonly released: number[] = [];
   readonly #deps: PartitionDeps;
   #held = new Map<number, AssignedPartition>();

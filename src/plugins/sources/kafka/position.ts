@@ -8,7 +8,7 @@ import { OFFSET_OUT_OF_RANGE } from "../../../protocols/kafka/requests.js";
 import type { Topic } from "../../../protocols/kafka/topic.js";
 
 export interface Position {
-  /** The next to read. */
+  /** The next offset to read. */
   readonly offset: number;
   /** A hash of the topic's id. */
   readonly topic: string;
@@ -61,7 +61,7 @@ export function positionAfter(
   return { ...position, offset, timeMs };
 }
 
-/** What the ids start with, of messages that were written under the position's epoch. */
+/** The id prefix of the messages that were written under the position's epoch. */
 export function idPrefixOf(partition: number, position: Position): string {
   const { topic, epoch, baseEpoch, generation } = position;
   const suffix = (epoch > baseEpoch ? `.e${epoch}` : "") + (generation ? `.g${generation}` : "");
@@ -103,7 +103,7 @@ export class PartitionLog {
     const firsts = await this.#topic.bounds([this.#partition], "earliest", this.#signal);
     const first = firsts.get(this.#partition) as number;
     if (offset <= first) return position;
-    // Nothing tells which messages are new. A repeat is better than a loss.
+    // Nothing shows which messages are new. A repeat is better than a loss.
     const start = { ...position, offset: first, epoch: -1, timeMs: undefined, baseEpoch: 0 };
     return epoch < 0 && timeMs === undefined ? start : { ...start, generation: generation + 1 };
   }

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { type KafkaMessage, readBatches } from "../../../protocols/kafka/batches.js";
-import { Membership, type Seat } from "../../../protocols/kafka/membership.js";
+import { type MemberIdentity, Membership } from "../../../protocols/kafka/membership.js";
 import {
   type FetchedPartition,
   LEADER_MOVED,
@@ -15,7 +15,7 @@ import type { KafkaSourceConfig } from "./config.js";
 import { type AssignedPartition, AssignedPartitions } from "./partitions.js";
 import { PartitionLog, type Position, positionAfter } from "./position.js";
 
-/** What one round asks for: more would outlive the young generation, which costs time. */
+/** The size of one round. More would outlive V8's young generation, which costs time. */
 const ROUND_BYTES: number = 1024 * 1024;
 const PARTITION_BYTES_MIN: number = 32 * 1024;
 
@@ -27,19 +27,19 @@ const IDLE_MS = 400;
 const REFRESH_MS = 15_000;
 
 /** A stop waits this long for confirmations, and as long again for the group. */
-const PARTING_MS = 2000;
+const LEAVE_MS = 2000;
 
 /** Between two fetches this far apart, a topic can be deleted and made again unnoticed. */
 const RECREATE_MS = 200;
 
-/** And in this time a broker can restart, or a leader be replaced and come back. */
+/** In this time a broker can restart, or a leader can be replaced and come back. */
 const RESTART_MS = 2000;
 
 export interface Fetched {
   readonly assigned: AssignedPartition;
-  /** All of one leader epoch, which is that of `next`. */
+  /** The messages are all of one leader epoch, which is the epoch of `next`. */
   readonly messages: readonly KafkaMessage[];
-  /** The holding's own `fetched`, unless it has moved. */
+  /** The partition's own `fetched`, unless the position has moved. */
   readonly next: Position;
   readonly isAtEnd: boolean;
   /** The offsets that retention took before they were read. */
@@ -48,7 +48,7 @@ export interface Fetched {
   readonly isTruncated?: boolean;
 }
 
-/** One connection of a consumer: it stays in the group, whether or not anything is fetched. */
+/** One connection of a consumer. The member stays in the group, whether or not it fetches. */
 export class KafkaSession {
   readonly topic: Topic;
   readonly assignment: AssignedPartitions;
@@ -58,7 +58,7 @@ export class KafkaSession {
   readonly #identity: string;
   readonly #membership: Membership;
   readonly #ending = new AbortController();
-  #staying: Promise<void> | undefined;
+  #running: Promise<void> | undefined;
   #failure: unknown;
   #refreshedMs: number;
   #askedMs = Number.NEGATIVE_INFINITY;
@@ -69,7 +69,7 @@ export class KafkaSession {
   private constructor(
     topic: Topic,
     identity: string,
-    seat: Seat,
+    member: MemberIdentity,
     { start, commit }: KafkaSourceConfig,
     context: SourceContext,
   ) {
@@ -80,40 +80,40 @@ export class KafkaSession {
     this.assignment = new AssignedPartitions({
       topic,
       start,
-      groupId: seat.groupId,
+      groupId: member.groupId,
       signal: this.#ending.signal,
       resumesFromLog: commit === "logged",
       topicHash: createHash("sha256").update(identity).digest("hex").slice(0, 16),
       positions: () => context.positions(),
       changed: () => this.changes.notify(),
     });
-    this.#membership = new Membership(topic, seat, this.assignment, context.clock);
+    this.#membership = new Membership(topic, member, this.assignment, context.clock);
   }
 
   static async open(
     topic: Topic,
-    seat: Seat,
+    member: MemberIdentity,
     config: KafkaSourceConfig,
     context: SourceContext,
     signal: AbortSignal,
   ): Promise<KafkaSession> {
     await topic.client.ensureTopic(topic.name, config.partitions, signal);
     await topic.refresh(signal);
-    const session = new KafkaSession(topic, await topic.identity(signal), seat, config, context);
-    session.#staying = session.#membership.stay(session.#ending.signal).catch((error) => {
+    const session = new KafkaSession(topic, await topic.identity(signal), member, config, context);
+    session.#running = session.#membership.run(session.#ending.signal).catch((error) => {
       session.#failure = error;
       session.changes.notify();
     });
     return session;
   }
 
-  /** Whether there are partitions that it may read now. Throws once the session has failed. */
+  /** Whether the member has partitions that it may read now. Throws once the session has failed. */
   get mayRead(): boolean {
     if (this.#failure) throw this.#failure;
     return this.#membership.isCurrent && this.assignment.all.length > 0;
   }
 
-  /** One round over all its partitions. */
+  /** One round over all assigned partitions. */
   async fetch(withLabels: boolean, signal: AbortSignal): Promise<Fetched[]> {
     const held = new Map(this.assignment.all.map((assigned) => [assigned.partition, assigned]));
     // Only the first partition with messages may exceed its limit (KIP-74), so they take turns.
@@ -158,11 +158,11 @@ export class KafkaSession {
   }
 
   /** Commits what is confirmed by now, and leaves the group. A failure costs only repeats. */
-  async part(isConfirmed: () => boolean): Promise<void> {
+  async leave(isConfirmed: () => boolean): Promise<void> {
     const { clock, log } = this.#context;
-    await withTimeout(clock, PARTING_MS, (signal) => this.changes.until(isConfirmed, signal));
+    await withTimeout(clock, LEAVE_MS, (signal) => this.changes.until(isConfirmed, signal));
     await this.end();
-    const deadline = new Deadline(clock, PARTING_MS);
+    const deadline = new Deadline(clock, LEAVE_MS);
     const note = (error: unknown): void => log.debug({}, `${error}`);
     await this.#membership.commit(deadline.signal).catch(note);
     await this.#membership.leave(deadline.signal).catch(note);
@@ -171,10 +171,10 @@ export class KafkaSession {
 
   async end(): Promise<void> {
     this.#ending.abort();
-    await this.#staying;
+    await this.#running;
   }
 
-  /** Throws if the topic is no longer the one that was joined for, which makes a new session. */
+  /** Throws if the topic has changed since the member joined. A new session then starts. */
   async #refresh(signal: AbortSignal): Promise<void> {
     const { topic } = this;
     const before = topic.partitionCount;

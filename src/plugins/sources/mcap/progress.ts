@@ -28,7 +28,7 @@ interface Counts {
 export class FileProgress {
   readonly faults: FaultList = new FaultList();
   /** By channel id. */
-  readonly tallies: Map<number, Counts> = new Map();
+  readonly countsByChannel: Map<number, Counts> = new Map();
   after: Mark | "end" | undefined;
   readonly #key: string;
   readonly #whole: PartChannels;
@@ -43,7 +43,12 @@ export class FileProgress {
     this.after = markOf(positions[key]);
     const { counts = {} } = (positions[key] ?? {}) as Partial<StoredPosition>;
     for (const [id, count] of Object.entries(counts)) {
-      this.tallies.set(Number(id), { count, earlier: count, first: undefined, last: undefined });
+      this.countsByChannel.set(Number(id), {
+        count,
+        earlier: count,
+        first: undefined,
+        last: undefined,
+      });
     }
     for (const fault of (positions[`${key}/faults`] ?? []) as string[]) this.faults.add(fault);
   }
@@ -54,16 +59,16 @@ export class FileProgress {
     Object.assign(this.#unsaved, unsaved);
   }
 
-  /** What the ids of the file's Records start with. */
+  /** The id prefixes of the file's Records. */
   get idPrefixes(): string[] {
     return [this.#whole, ...this.#parts].map((part) => part.fingerprint);
   }
 
   /** Returns what there is to report, if anything. */
   addFault(fault: string): string | undefined {
-    const news = this.faults.add(fault);
-    if (news) this.#unsaved[`${this.#key}/faults`] = this.faults.all;
-    return news;
+    const newFault = this.faults.add(fault);
+    if (newFault) this.#unsaved[`${this.#key}/faults`] = this.faults.all;
+    return newFault;
   }
 
   /** Whether an earlier run gave the message out from another copy of the file. */
@@ -87,15 +92,15 @@ export class FileProgress {
 
   advance(message: RecordedMessage, wasRead: boolean): void {
     this.after = { due: message.due, serial: message.serial };
-    let tally = this.tallies.get(message.channel.id);
-    if (!tally) {
-      tally = { count: 0, earlier: 0, first: undefined, last: undefined };
-      this.tallies.set(message.channel.id, tally);
+    let counts = this.countsByChannel.get(message.channel.id);
+    if (!counts) {
+      counts = { count: 0, earlier: 0, first: undefined, last: undefined };
+      this.countsByChannel.set(message.channel.id, counts);
     }
-    tally.count++;
-    tally.first ??= message.time;
-    tally.last = message.time;
-    if (wasRead) tally.earlier++;
+    counts.count++;
+    counts.first ??= message.time;
+    counts.last = message.time;
+    if (wasRead) counts.earlier++;
   }
 
   /** The changes to the Source's positions. */
@@ -103,7 +108,9 @@ export class FileProgress {
     const { after = null } = this;
     const position: StoredPosition = {
       after: after === null || after === "end" ? after : [String(after.due), after.serial],
-      counts: Object.fromEntries(Array.from(this.tallies, ([id, { count }]) => [id, count])),
+      counts: Object.fromEntries(
+        Array.from(this.countsByChannel, ([id, { count }]) => [id, count]),
+      ),
     };
     const changes = { ...this.#unsaved, [this.#key]: position };
     this.#unsaved = {};

@@ -121,8 +121,8 @@ export class RecordingReader {
   }
 
   #addFault(recording: Recording, fault: string): void {
-    const news = this.#progressOf(recording).addFault(fault);
-    if (news) this.#report(recording, news);
+    const newFault = this.#progressOf(recording).addFault(fault);
+    if (newFault) this.#report(recording, newFault);
   }
 
   #report({ file }: Recording, fault: string): void {

@@ -21,7 +21,7 @@ interface TopicCount {
   readonly type: string;
   /** The selected messages that have been read, by this run and by earlier ones. */
   readonly count: number;
-  /** Those of `count` that earlier runs read. */
+  /** How many of `count` were read by earlier runs. */
   readonly earlier: number;
 }
 
@@ -46,7 +46,7 @@ interface McapSourceOptions {
   readonly again?: boolean;
 }
 
-/** Tells of each kind of channel once, however many files have it. */
+/** Reports each kind of channel once, however many files have it. */
 function announce({ files }: Recordings, config: McapConfig, context: SourceContext): void {
   const isWanted = topicFilter(config);
   const known = new Map<RecordedChannel["schema"], Set<string>>();
@@ -67,12 +67,12 @@ function countsOf(
   const isWanted = topicFilter(config);
   const rows = new Map<string, TopicCount>();
   for (const recording of files) {
-    const tallies = reading?.progress.get(recording)?.tallies;
+    const countsByChannel = reading?.progress.get(recording)?.countsByChannel;
     for (const { id, topic, schema } of recording.channels) {
       if (!isWanted(topic)) continue;
       const type = schema?.name ?? "";
       const key = `${topic}\0${type}`;
-      const parts = [rows.get(key), tallies?.get(id)];
+      const parts = [rows.get(key), countsByChannel?.get(id)];
       const sum = (name: "count" | "earlier"): number =>
         parts.reduce((total, part) => total + (part?.[name] ?? 0), 0);
       rows.set(key, { topic, type, count: sum("count"), earlier: sum("earlier") });
@@ -82,10 +82,12 @@ function countsOf(
 }
 
 function spansOf(reading: RecordingReader, topics: readonly string[]): TimeSpan[] {
-  return [...reading.progress].flatMap(([{ channels }, { tallies }]) => {
+  return [...reading.progress].flatMap(([{ channels }, { countsByChannel }]) => {
     const times = channels
       .filter(({ topic }) => topics.includes(topic))
-      .flatMap(({ id }) => [tallies.get(id)?.first ?? [], tallies.get(id)?.last ?? []].flat())
+      .flatMap(({ id }) =>
+        [countsByChannel.get(id)?.first ?? [], countsByChannel.get(id)?.last ?? []].flat(),
+      )
       .sort((left, right) => Number(left - right));
     return times.length > 0 ? { first: times[0] as bigint, last: times.at(-1) as bigint } : [];
   });
