@@ -7,7 +7,7 @@ import { filesDestinationKeys } from "../src/config/files.js";
 import { groupingKeys } from "../src/config/group.js";
 import { publishingKeys, samplingKeys } from "../src/config/measurement.js";
 import type { Plugin } from "../src/config/plugins.js";
-import { alertingKeys } from "../src/config/rule.js";
+import { alertingKeys } from "../src/config/rule-engine.js";
 import { configKeys } from "../src/config/schema.js";
 import { fleetKeys } from "../src/fleet/file/schema.js";
 import { builtInDestinations, builtInSources } from "../src/plugins/built-in.js";

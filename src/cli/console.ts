@@ -20,7 +20,7 @@ async function configOf({ config, dataDir }: DataOptions): Promise<Config | unde
 }
 
 async function open(options: DataOptions & ListenOptions): Promise<void> {
-  const { serveFolder } = await import("../console/beside.js");
+  const { serveFolder } = await import("../console/serve-folder.js");
   const { findFleet } = await import("./fleet-location.js");
   const openStore = async (): Promise<FleetStore> => (await findFleet(options)).store;
   const { consoleOfFile } = await import("../load-config.js");

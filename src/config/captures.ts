@@ -5,10 +5,9 @@ import { FLUSH_EVENT, FLUSH_TOPIC } from "../protocols/ros/flush-event.js";
 import { CAPTURES_SOURCE, CAPTURES_TOPIC } from "../record/capture.js";
 import { isGlob } from "../record/record.js";
 import { check } from "./check.js";
-import { entryId } from "./id.js";
+import type { Sectioning } from "./entries.js";
+import type { ConditionEntry, KeyPath, PlacedInput, StageTopics } from "./entry-types.js";
 import { reservedIdFaults, unknownId } from "./id-faults.js";
-import type { ConditionEntry, KeyPath, PlacedInput } from "./model.js";
-import type { Sectioning, Supply } from "./section.js";
 
 const room = size
   .refine((bytes) => bytes >= 16 * 1024, "that needs at least 16KiB")
@@ -67,20 +66,6 @@ export const capturingKeys = z.strictObject({
     ),
 });
 
-export const captureKeys = z.strictObject({
-  id: entryId.describe("Names the capture's folder and its Files."),
-  kind: z.enum(["mcap"]).default("mcap").describe("There is one kind."),
-  config: z.unknown().optional().describe("The capture's keys."),
-});
-
-/** Its keys at the top of a configuration. */
-export const captureSections = {
-  captures: z
-    .array(captureKeys)
-    .default([])
-    .describe("The black box: windows of Records that a trigger writes as MCAP."),
-};
-
 export interface ConditionTrigger {
   readonly entry: ConditionEntry;
   /** The topic of the samples that it judges. */
@@ -94,7 +79,7 @@ export interface CaptureEntry extends Omit<z.output<typeof capturingKeys>, "cond
   readonly inputs: readonly PlacedInput[];
 }
 
-export interface CaptureSettings extends Supply {
+export interface CaptureSettings extends StageTopics {
   readonly entries: readonly CaptureEntry[];
 }
 

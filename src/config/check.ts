@@ -1,7 +1,7 @@
 import type { z } from "zod";
 import { didYouMean } from "../support/did-you-mean.js";
+import type { KeyPath, Provenance } from "./entry-types.js";
 import type { Fault } from "./faults.js";
-import type { KeyPath, Provenance } from "./model.js";
 
 /** A respelt value can uncover the keys below it, so there may be several rounds. */
 const ROUNDS_MAX = 8;

@@ -7,22 +7,28 @@ import { matchesTopic } from "../record/record.js";
 import { messageOf } from "../support/errors.js";
 import { check } from "./check.js";
 import { type Checking, entriesOf, NO_KEYS } from "./entries.js";
-import type { Fault } from "./faults.js";
-import { groupingKeys } from "./group.js";
-import { unknownId } from "./id-faults.js";
-import { CONDITION_LISTS, conditionsOf, type SamplingKeys, samplingKeys } from "./measurement.js";
 import type {
   CollectorEntry,
   ConditionEntry,
-  Config,
   Entry,
   GroupEntry,
   KeyPath,
   MeasurementEntry,
   PlacedInput,
-} from "./model.js";
+} from "./entry-types.js";
+import type { Fault } from "./faults.js";
+import { groupingKeys } from "./group.js";
+import { unknownId } from "./id-faults.js";
+import { CONDITION_LISTS, conditionsOf, type SamplingKeys, samplingKeys } from "./measurement.js";
 import type { Catalogue } from "./plugins.js";
 import type { ConfigKeys } from "./schema.js";
+
+interface CollectionEntries {
+  readonly measurements: readonly MeasurementEntry[];
+  readonly conditions: readonly ConditionEntry[];
+  readonly groups: readonly GroupEntry[];
+  readonly collectors: readonly CollectorEntry[];
+}
 
 type Listening = Entry<{ inputs?(config: unknown): readonly TopicInput[] }>;
 
@@ -103,7 +109,7 @@ export async function collectionOf(
   keys: ConfigKeys,
   catalogue: Catalogue,
   checking: Checking,
-): Promise<Pick<Config, "measurements" | "conditions" | "groups" | "collectors">> {
+): Promise<CollectionEntries> {
   const { faults } = checking;
   const ofConditions = { kinds: catalogue.condition, shared: NO_KEYS };
   const conditions = (await entriesOf("conditions", keys.conditions, ofConditions, checking)).map(

@@ -1,11 +1,50 @@
 import { z } from "zod";
 import { didYouMean } from "../support/did-you-mean.js";
 import { check } from "./check.js";
+import type {
+  ConditionEntry,
+  Entry,
+  MeasurementEntry,
+  Provenance,
+  SourceEntry,
+} from "./entry-types.js";
 import type { Fault } from "./faults.js";
-import type { Entry, Provenance } from "./model.js";
-import type { Kinds, Plugin } from "./plugins.js";
+import { isMapping } from "./mapping.js";
+import type { Catalogue, Kinds, Plugin } from "./plugins.js";
 import type { ConfigKeys } from "./schema.js";
-import { keysOf, splitConfig } from "./split.js";
+
+/** The keys that an object's schema names, through any refinement, default or transform. */
+export function keysOf(schema: z.core.$ZodType | undefined): string[] {
+  if (schema instanceof z.ZodObject) return Object.keys(schema.shape);
+  if (schema instanceof z.ZodPipe) return [...keysOf(schema.in), ...keysOf(schema.out)];
+  const inner = (schema?._zod.def as { innerType?: z.core.$ZodType } | undefined)?.innerType;
+  return inner ? keysOf(inner) : [];
+}
+
+/** An entry's `config` in two: what the engine applies, and the plugin's own. A key can be both. */
+export function splitConfig(
+  config: unknown,
+  sharedKeys: readonly string[],
+  ownKeys: readonly string[],
+): { shared: unknown; own: unknown } {
+  if (!isMapping(config)) return { shared: {}, own: config ?? {} };
+  const part = (has: (key: string) => boolean): unknown =>
+    Object.fromEntries(Object.entries(config).filter(([key]) => has(key)));
+  return {
+    shared: part((key) => sharedKeys.includes(key)),
+    own: part((key) => ownKeys.includes(key) || !sharedKeys.includes(key)),
+  };
+}
+
+/** What the section of a stage is parsed from. Its faults go into `faults`. */
+export interface Sectioning extends Checking {
+  readonly keys: ConfigKeys;
+  readonly catalogue: Catalogue;
+  readonly sources: readonly SourceEntry[];
+  readonly measurements: readonly MeasurementEntry[];
+  readonly conditions: readonly ConditionEntry[];
+  resolvePath(path: string): string;
+}
 
 export interface Checking {
   readonly provenance: Provenance;

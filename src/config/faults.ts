@@ -1,5 +1,5 @@
 import { ConfigError, messageOf, OptionError } from "../support/errors.js";
-import type { Entry, KeyPath, Provenance } from "./model.js";
+import type { Entry, KeyPath, Provenance } from "./entry-types.js";
 
 const FAULTS_SHOWN_MAX = 20;
 

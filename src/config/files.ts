@@ -1,56 +1,13 @@
 import { z } from "zod";
-import { backoff, duration, retention, size } from "../plugins/api/options.js";
 import { bucketKeys, requireBothKeys } from "../plugins/destinations/s3/connection.js";
 import { fixedPartOf } from "../plugins/measurements/files/strftime.js";
 import { FILES_TOPIC, UPLOADER_SOURCE } from "../record/files.js";
 import { check } from "./check.js";
 import { deliveryKeys } from "./delivery.js";
+import type { Sectioning } from "./entries.js";
+import type { KeyPath, StageTopics } from "./entry-types.js";
 import { reservedIdFaults } from "./id-faults.js";
-import type { KeyPath } from "./model.js";
 import type { ConfigKeys } from "./schema.js";
-import type { Sectioning, Supply } from "./section.js";
-
-/** S3's limits. */
-export const PART_BYTES_MIN: number = 5 * 2 ** 20;
-const PART_BYTES_MAX: number = 5 * 2 ** 30;
-
-const uploaderKeys = z.strictObject({
-  run_uploader: z
-    .boolean()
-    .default(true)
-    .describe("Whether the engine starts the Uploader. If not, run `dc-engine uploader`."),
-  concurrency: z.int().min(1).max(32).default(4).describe("How many Files are sent at once."),
-  multipart_threshold: size
-    .refine((bytes) => bytes <= PART_BYTES_MAX, "S3 takes at most 5GiB in one request")
-    .meta({ title: "size" })
-    .prefault("16MiB")
-    .describe("A File of this size or more goes in parts, and can be resumed."),
-  part_size: size
-    .refine(
-      (bytes) => bytes >= PART_BYTES_MIN && bytes <= PART_BYTES_MAX,
-      "S3 takes parts of 5MiB to 5GiB",
-    )
-    .meta({ title: "size" })
-    .prefault("8MiB")
-    .describe("It grows for a File that would have over 10,000 parts."),
-  quiet_period: duration
-    .prefault("1s")
-    .describe("How long a File must have been unchanged before it is sent."),
-  retry: backoff("1s", "30s").describe("The waits between attempts at one intent."),
-  retention: retention("off", "off").describe(
-    "Past these limits the oldest Files that wait are deleted unsent, and reported. With either set, they also yield to `shipper.min_free`.",
-  ),
-  dc_queue: z
-    .string()
-    .min(1)
-    .optional()
-    .describe("A DC Bridge's intents, to take over. By default `<data_dir>/queue/upload`."),
-});
-
-/** Its keys at the top of a configuration. */
-export const fileSections = {
-  uploader: uploaderKeys.prefault({}).describe("The Uploader of Files."),
-};
 
 /** The `config` of an `s3` Destination with `receives: files`. */
 export const filesDestinationKeys = bucketKeys
@@ -77,7 +34,7 @@ export const filesDestinationKeys = bucketKeys
   })
   .superRefine(requireBothKeys);
 
-export type UploaderSettings = Readonly<z.output<typeof uploaderKeys>>;
+export type UploaderSettings = Readonly<ConfigKeys["uploader"]>;
 
 /** Its `roots` are absolute. */
 export interface FilesDestination extends Readonly<z.output<typeof filesDestinationKeys>> {
@@ -87,7 +44,7 @@ export interface FilesDestination extends Readonly<z.output<typeof filesDestinat
   readonly renamed_from?: string;
 }
 
-export interface FileSettings extends Supply {
+export interface FileSettings extends StageTopics {
   readonly uploader: UploaderSettings;
   readonly destinations: readonly FilesDestination[];
   /** With `<data_dir>/files`, the roots of a Destination that names none. */

@@ -1,8 +1,8 @@
 /** The checks of ids across the entries of a configuration. */
 import { EMIT_SOURCE, GRAPH_SOURCE } from "../record/ledger.js";
 import { didYouMean } from "../support/did-you-mean.js";
+import type { KeyPath } from "./entry-types.js";
 import type { Fault } from "./faults.js";
-import type { KeyPath } from "./model.js";
 import type { ConfigKeys } from "./schema.js";
 
 const PRODUCERS = ["sources", "measurements", "groups"] as const;

@@ -3,10 +3,9 @@ import { FILES_TOPIC } from "../record/files.js";
 import { isGlob, matchesTopic } from "../record/record.js";
 import { didYouMean } from "../support/did-you-mean.js";
 import type { Fault } from "./faults.js";
-import type { Config, KeyPath, PlacedInput } from "./model.js";
-import type { Supply } from "./section.js";
+import type { Config, KeyPath, PlacedInput, StageTopics } from "./model.js";
 
-function suppliesOf({ files, captures, ruleEngine }: Config): Supply[] {
+function suppliesOf({ files, captures, ruleEngine }: Config): StageTopics[] {
   return [files, captures, ruleEngine].filter((section) => section !== undefined);
 }
 

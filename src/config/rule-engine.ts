@@ -1,16 +1,85 @@
 import { z } from "zod";
-import { topicPattern } from "../plugins/api/options.js";
+import { duration } from "../plugins/api/options.js";
+import type { RuleDefinition } from "../plugins/api/rule.js";
 import { type PostgresConfig, postgresConfig } from "../plugins/destinations/postgres/config.js";
 import { ALERTS_TOPIC } from "../record/alert.js";
 import { EMIT_SOURCE, GRAPH_SOURCE } from "../record/ledger.js";
-import { ROBOT_ID_LENGTH_MAX } from "../record/reading.js";
 import { check } from "./check.js";
-import { NO_KEYS } from "./entries.js";
-import { entryId } from "./id.js";
+import { inputsOf } from "./collection.js";
+import { entriesOf, keysOf, NO_KEYS, type Sectioning, splitConfig } from "./entries.js";
+import type { ConditionEntry, Entry, KeyPath, PlacedInput, StageTopics } from "./entry-types.js";
 import { duplicateIds, producerIds, reservedIdFaults, unknownId } from "./id-faults.js";
-import type { PlacedInput } from "./model.js";
-import { type GivenRule, overridden, type RuleEntry, rulesOf } from "./rule.js";
-import type { Sectioning, Supply } from "./section.js";
+import { fleetKeys } from "./schema.js";
+
+const conditionIds = (description: string): z.ZodDefault<z.ZodArray<z.ZodString>> =>
+  z.array(z.string()).default([]).describe(description);
+
+/** The keys of `config` that every Rule has. The engine applies them, not the plugin. */
+export const alertingKeys = z.strictObject({
+  enabled: z.boolean().default(true).describe("With `false`, only for robots that turn it on."),
+  severity: z.string().min(1).max(64).default("high").describe("The severity of its Alerts."),
+  reopen_after: duration
+    .prefault("5m")
+    .describe("An Alert that was resolved by hand opens anew if its cause lasts this much longer."),
+  if_all: conditionIds("It opens only while all of these Conditions hold for the robot."),
+  if_any: conditionIds("It opens only while one of these holds."),
+  if_none: conditionIds("It opens only while none of these holds."),
+});
+
+type AlertingKeys = z.output<typeof alertingKeys>;
+
+export interface RuleEntry extends Entry<RuleDefinition> {
+  readonly settings: AlertingKeys;
+  /** Those that it asks. */
+  readonly conditions: readonly ConditionEntry[];
+  readonly inputs: readonly PlacedInput[];
+}
+
+export interface GivenRule {
+  readonly id: string;
+  readonly kind: string;
+  readonly config?: unknown;
+}
+
+function ruleOf(
+  { id, path, definition, config }: Entry<RuleDefinition>,
+  settings: AlertingKeys,
+  keysPath: KeyPath,
+  { keys, conditions, faults }: Sectioning,
+): RuleEntry {
+  const known = keys.conditions.map((condition) => condition.id);
+  const asked = (["if_all", "if_any", "if_none"] as const).flatMap((list) => {
+    for (const [index, name] of settings[list].entries()) {
+      faults.push(...unknownId("Condition", name, known, [...keysPath, list, index]));
+    }
+    return settings[list];
+  });
+  const entry = { id, path, definition, config };
+  const own = conditions.filter((condition) => asked.includes(condition.id));
+  return { ...entry, settings, conditions: own, inputs: inputsOf(entry, faults) };
+}
+
+async function rulesOf(given: readonly GivenRule[], parsing: Sectioning): Promise<RuleEntry[]> {
+  const listing = { kinds: parsing.catalogue.rule, shared: alertingKeys };
+  return (await entriesOf("rules", given, listing, parsing)).map(({ entry, settings }) =>
+    ruleOf(entry, settings, [...entry.path, "config"], parsing),
+  );
+}
+
+/** The Rule with a robot's keys, which are at `base`, in place of those that it was `given`. */
+function overridden(
+  rule: RuleEntry,
+  { given, keys, base }: { given: unknown; keys: object; base: KeyPath },
+  parsing: Sectioning,
+): RuleEntry {
+  const schema: z.ZodType = rule.definition.config ?? NO_KEYS;
+  const otherKeys = keysOf(alertingKeys);
+  const parts = splitConfig({ ...(given as object), ...keys }, otherKeys, keysOf(schema));
+  const settings = check(alertingKeys, parts.shared, { ...parsing, base });
+  const config = check(schema, parts.own, { ...parsing, base, otherKeys });
+  if (!settings || config === undefined) return rule;
+  return ruleOf({ ...rule, config }, settings, base, parsing);
+}
 
 /** The id under which the Records of `/dc/alerts` are counted. */
 export const ALERTS_SOURCE = "dc_alerts";
@@ -22,54 +91,6 @@ export const DEFAULT_RULES: readonly GivenRule[] = [
   "pose_jump",
 ].map((kind) => ({ id: kind, kind }));
 
-const ruleKeys = z.strictObject({
-  id: entryId.describe("The `alert_type` of its Alerts."),
-  kind: z.string().describe("Which plugin it is."),
-  config: z.unknown().optional().describe("The keys of every Rule, and the plugin's own."),
-});
-
-const robotKeys = z.strictObject({
-  id: z.string().min(1).max(ROBOT_ID_LENGTH_MAX).describe("Its `robot_id`, namespace or origin."),
-  model: z.string().min(1).max(255).optional().describe("What it is, for the registry."),
-  color: z.string().max(64).optional().describe("Red, green, blue and alpha, each from 0 to 1."),
-  rules: z
-    .record(z.string(), z.record(z.string(), z.unknown()))
-    .default({})
-    .describe("By a Rule's id: keys of its `config` that differ for this robot."),
-});
-
-const sourceIds = (description: string): z.ZodOptional<z.ZodArray<z.ZodString>> =>
-  z.array(z.string()).optional().describe(description);
-
-const fleetKeys = z.strictObject({
-  robots: z
-    .array(robotKeys)
-    .default([])
-    .describe("Those that are expected. Any other is registered and watched all the same."),
-  store: z
-    .strictObject({
-      kind: z.enum(["sqlite", "postgres"]).default("sqlite").describe("Which database it is."),
-      config: z.unknown().optional().describe("For `postgres`, the keys of that Destination."),
-    })
-    .prefault({})
-    .describe("Where robots and Alerts are kept. By default, in the embedded SQLite."),
-  odometry: z
-    .array(topicPattern)
-    .optional()
-    .describe("The topics of readings. By default, Odometry and untyped topics named with `odom`."),
-  rule_sources: sourceIds("The Sources whose readings the Rules get. By default, all."),
-  heartbeat_sources: sourceIds("The Sources whose readings the registry gets. By default, all."),
-});
-
-/** Its keys at the top of a configuration. */
-export const ruleEngineSections = {
-  rules: z
-    .array(ruleKeys)
-    .optional()
-    .describe("What opens and resolves Alerts. With `fleet` and without this, the default four."),
-  fleet: fleetKeys.optional().describe("The robots that are watched, and where Alerts are kept."),
-};
-
 type FleetKeys = z.output<typeof fleetKeys>;
 
 export interface ListedRobot extends Omit<FleetKeys["robots"][number], "rules"> {
@@ -77,7 +98,7 @@ export interface ListedRobot extends Omit<FleetKeys["robots"][number], "rules"> 
   readonly rules: readonly RuleEntry[];
 }
 
-export interface RuleEngineSettings extends Supply, Omit<FleetKeys, "robots" | "store"> {
+export interface RuleEngineSettings extends StageTopics, Omit<FleetKeys, "robots" | "store"> {
   /** As they are for a robot that is not listed. */
   readonly rules: readonly RuleEntry[];
   readonly robots: readonly ListedRobot[];
@@ -131,7 +152,7 @@ function postgresOf({ store }: FleetKeys, parsing: Sectioning): PostgresConfig |
 }
 
 /** What the Rules and their Conditions listen to. A listed robot has each in its own namespace. */
-function inputsOf(rules: readonly RuleEntry[], robots: readonly ListedRobot[]): PlacedInput[] {
+function ruleInputsOf(rules: readonly RuleEntry[], robots: readonly ListedRobot[]): PlacedInput[] {
   const own = (entries: readonly RuleEntry[]): PlacedInput[] =>
     entries
       .filter(({ settings }) => settings.enabled)
@@ -165,7 +186,7 @@ export async function ruleEngineOf(parsing: Sectioning): Promise<RuleEngineSetti
     heartbeat_sources,
     postgres: postgresOf(fleet, parsing),
     publishes: true,
-    inputs: inputsOf(rules, robots),
+    inputs: ruleInputsOf(rules, robots),
     outputs: { [ALERTS_SOURCE]: ALERTS_TOPIC },
   };
 }

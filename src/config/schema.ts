@@ -1,15 +1,13 @@
 import { z } from "zod";
 import { DEFAULT_ZENOH_ENDPOINT, rosDomain, zenohEndpoint } from "../plugins/api/endpoint.js";
-import { duration } from "../plugins/api/options.js";
+import { backoff, duration, retention, size, topicPattern } from "../plugins/api/options.js";
 import { datasetConfig } from "../plugins/datasets/config.js";
-import { captureSections } from "./captures.js";
+import { ROBOT_ID_LENGTH_MAX } from "../record/reading.js";
 import { consoleKeys } from "./console.js";
 import { enrichKeys } from "./enrich.js";
-import { fileSections } from "./files.js";
 import { gateKeys } from "./gate.js";
 import { entryId } from "./id.js";
 import { lifecycleKeys } from "./lifecycle.js";
-import { ruleEngineSections } from "./rule-engine.js";
 import { refuseIdleLanes, shipperKeys } from "./shipper.js";
 
 export const sourceKeys = z.strictObject({
@@ -47,6 +45,88 @@ export const destinationKeys = z.strictObject({
     .default("records")
     .describe("Records, or the Files that they point to."),
   renamed_from: entryId.optional().describe("A former id, whose backlog and counts it takes over."),
+});
+
+/** S3's limits. */
+export const PART_BYTES_MIN: number = 5 * 2 ** 20;
+const PART_BYTES_MAX: number = 5 * 2 ** 30;
+
+const uploaderKeys = z.strictObject({
+  run_uploader: z
+    .boolean()
+    .default(true)
+    .describe("Whether the engine starts the Uploader. If not, run `dc-engine uploader`."),
+  concurrency: z.int().min(1).max(32).default(4).describe("How many Files are sent at once."),
+  multipart_threshold: size
+    .refine((bytes) => bytes <= PART_BYTES_MAX, "S3 takes at most 5GiB in one request")
+    .meta({ title: "size" })
+    .prefault("16MiB")
+    .describe("A File of this size or more goes in parts, and can be resumed."),
+  part_size: size
+    .refine(
+      (bytes) => bytes >= PART_BYTES_MIN && bytes <= PART_BYTES_MAX,
+      "S3 takes parts of 5MiB to 5GiB",
+    )
+    .meta({ title: "size" })
+    .prefault("8MiB")
+    .describe("It grows for a File that would have over 10,000 parts."),
+  quiet_period: duration
+    .prefault("1s")
+    .describe("How long a File must have been unchanged before it is sent."),
+  retry: backoff("1s", "30s").describe("The waits between attempts at one intent."),
+  retention: retention("off", "off").describe(
+    "Past these limits the oldest Files that wait are deleted unsent, and reported. With either set, they also yield to `shipper.min_free`.",
+  ),
+  dc_queue: z
+    .string()
+    .min(1)
+    .optional()
+    .describe("A DC Bridge's intents, to take over. By default `<data_dir>/queue/upload`."),
+});
+
+export const captureKeys = z.strictObject({
+  id: entryId.describe("Names the capture's folder and its Files."),
+  kind: z.enum(["mcap"]).default("mcap").describe("There is one kind."),
+  config: z.unknown().optional().describe("The capture's keys."),
+});
+
+const ruleKeys = z.strictObject({
+  id: entryId.describe("The `alert_type` of its Alerts."),
+  kind: z.string().describe("Which plugin it is."),
+  config: z.unknown().optional().describe("The keys of every Rule, and the plugin's own."),
+});
+
+const robotKeys = z.strictObject({
+  id: z.string().min(1).max(ROBOT_ID_LENGTH_MAX).describe("Its `robot_id`, namespace or origin."),
+  model: z.string().min(1).max(255).optional().describe("What it is, for the registry."),
+  color: z.string().max(64).optional().describe("Red, green, blue and alpha, each from 0 to 1."),
+  rules: z
+    .record(z.string(), z.record(z.string(), z.unknown()))
+    .default({})
+    .describe("By a Rule's id: keys of its `config` that differ for this robot."),
+});
+
+const sourceIds = (description: string): z.ZodOptional<z.ZodArray<z.ZodString>> =>
+  z.array(z.string()).optional().describe(description);
+
+export const fleetKeys = z.strictObject({
+  robots: z
+    .array(robotKeys)
+    .default([])
+    .describe("Those that are expected. Any other is registered and watched all the same."),
+  store: z
+    .strictObject({
+      kind: z.enum(["sqlite", "postgres"]).default("sqlite").describe("Which database it is."),
+      config: z.unknown().optional().describe("For `postgres`, the keys of that Destination."),
+    })
+    .prefault({})
+    .describe("Where robots and Alerts are kept. By default, in the embedded SQLite."),
+  odometry: z
+    .array(topicPattern)
+    .optional()
+    .describe("The topics of readings. By default, Odometry and untyped topics named with `odom`."),
+  rule_sources: sourceIds("The Sources whose readings the Rules get. By default, all."),
+  heartbeat_sources: sourceIds("The Sources whose readings the registry gets. By default, all."),
 });
 
 /** A configuration, but for each plugin's `config`, which that plugin's own schema checks. */
@@ -95,9 +175,16 @@ export const configKeys = z.strictObject({
     .array(destinationKeys)
     .optional()
     .describe("Where Records go. Without the key, the Datasets go to the embedded SQLite."),
-  ...fileSections,
-  ...captureSections,
-  ...ruleEngineSections,
+  uploader: uploaderKeys.prefault({}).describe("The Uploader of Files."),
+  captures: z
+    .array(captureKeys)
+    .default([])
+    .describe("The black box: windows of Records that a trigger writes as MCAP."),
+  rules: z
+    .array(ruleKeys)
+    .optional()
+    .describe("What opens and resolves Alerts. With `fleet` and without this, the default four."),
+  fleet: fleetKeys.optional().describe("The robots that are watched, and where Alerts are kept."),
 });
 
 export type ConfigKeys = z.output<typeof configKeys>;

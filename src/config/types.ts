@@ -4,14 +4,14 @@ import type { builtInDestinations, builtInSources } from "../plugins/built-in.js
 import type { builtInConditions } from "../plugins/conditions/built-in.js";
 import type { builtInMeasurements } from "../plugins/measurements/built-in.js";
 import type { builtInRules } from "../plugins/rules/built-in.js";
-import type { captureKeys, capturingKeys } from "./captures.js";
+import type { capturingKeys } from "./captures.js";
 import type { deliveryKeys } from "./delivery.js";
 import type { filesDestinationKeys } from "./files.js";
 import type { groupingKeys } from "./group.js";
 import type { samplingKeys } from "./measurement.js";
 import type { Plugin } from "./plugins.js";
-import type { alertingKeys } from "./rule.js";
-import type { configKeys, destinationKeys, groupKeys, sourceKeys } from "./schema.js";
+import type { alertingKeys } from "./rule-engine.js";
+import type { captureKeys, configKeys, destinationKeys, groupKeys, sourceKeys } from "./schema.js";
 
 type BuiltIn<Loaders extends Record<string, () => unknown>> = Awaited<
   ReturnType<Loaders[keyof Loaders]>

@@ -1,11 +1,16 @@
 import type { ServerResponse } from "node:http";
 import { Counter, Gauge, Registry } from "prom-client";
+import type { Readiness } from "../actors/readiness.js";
 import type { Status } from "../record/ledger.js";
 import type { Handler } from "./http/listener.js";
 import { headersFor } from "./http/reply.js";
 import { BacklogAges } from "./pipeline/backlog-age.js";
 import { lossesOf } from "./pipeline/losses.js";
-import type { SectionDeps } from "./sections.js";
+import type { PipelineDeps } from "./pipeline/view.js";
+
+export interface MetricsDeps extends Pick<PipelineDeps, "dataDir" | "runtime" | "status"> {
+  readiness(): Promise<Readiness> | Readiness;
+}
 
 type Labels = Readonly<Record<string, string>>;
 
@@ -84,7 +89,7 @@ async function sendMetrics(response: ServerResponse, readings: Readings): Promis
   response.writeHead(200, headersFor(registry.contentType)).end(text);
 }
 
-export function metricsHandler(deps: SectionDeps): Handler {
+export function metricsHandler(deps: MetricsDeps): Handler {
   const ages = new BacklogAges(deps.dataDir, deps.runtime);
   return async (_request, response) => {
     const status = await deps.status();

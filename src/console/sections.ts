@@ -1,10 +1,8 @@
-import type { Readiness } from "../actors/readiness.js";
 import { type Handler, pathOf, requireGet } from "./http/listener.js";
-import type { PipelineDeps } from "./pipeline/view.js";
+import type { MetricsDeps } from "./metrics.js";
 import type { ViewDeps, Views } from "./views.js";
 
-export interface SectionDeps extends Pick<PipelineDeps, "dataDir" | "runtime" | "status"> {
-  readiness(): Promise<Readiness> | Readiness;
+export interface SectionDeps extends MetricsDeps {
   viewParts(): Promise<ViewDeps>;
 }
 

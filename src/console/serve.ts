@@ -8,8 +8,14 @@ import { SQLITE_FILE_NAME } from "../plugins/destinations/sqlite/file-name.js";
 import { type FolderListener, listenIn } from "../protocols/local/folder-socket.js";
 import type { Status } from "../record/ledger.js";
 import type { RoutedRecord } from "../record/routed.js";
-import { requireToken } from "./http/guard.js";
-import { type Listening, listen, pathOf, serverOf, servesOnlyProbes } from "./http/listener.js";
+import {
+  type Listening,
+  listen,
+  pathOf,
+  requireToken,
+  serverOf,
+  servesOnlyProbes,
+} from "./http/listener.js";
 import { Sections } from "./sections.js";
 import type { ViewDeps } from "./views.js";
 

@@ -1,7 +1,7 @@
 import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { readingsTable } from "../../src/fleet/file/tables.js";
+import { readingsTable } from "../../src/fleet/file/translate.js";
 import { openFleetStore } from "../../src/plugins/fleet-store.js";
 import { range, until } from "../support/basics.js";
 import { scratch } from "../support/files.js";

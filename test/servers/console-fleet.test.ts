@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { readingsTable } from "../../src/fleet/file/tables.js";
+import { readingsTable } from "../../src/fleet/file/translate.js";
 import { nanosAt, odometry, withConsole } from "../console/support.js";
 import { range, until } from "../support/basics.js";
 import { database } from "./postgres-rig.js";

@@ -1,4 +1,4 @@
-import type { RuleEntry } from "../../config/rule.js";
+import type { RuleEntry } from "../../config/rule-engine.js";
 import type { Rule, RuleAlert } from "../../plugins/api/rule.js";
 import { type Alert, nanosOf } from "../../record/alert.js";
 import type { Reading } from "../../record/reading.js";

@@ -1,5 +1,5 @@
 import type { Config } from "../../config/model.js";
-import type { RuleEntry } from "../../config/rule.js";
+import type { RuleEntry } from "../../config/rule-engine.js";
 import type { TopicInput } from "../../plugins/api/measurement.js";
 import type { DcRecord } from "../../record/record.js";
 import { messageOf } from "../../support/errors.js";

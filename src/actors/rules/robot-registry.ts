@@ -1,5 +1,4 @@
-import type { RuleEntry } from "../../config/rule.js";
-import type { ListedRobot, RuleEngineSettings } from "../../config/rule-engine.js";
+import type { ListedRobot, RuleEngineSettings, RuleEntry } from "../../config/rule-engine.js";
 import { quoted } from "../../formats/payload-value.js";
 import type { Alert } from "../../record/alert.js";
 import { type Reading, ROBOT_ID_LENGTH_MAX } from "../../record/reading.js";

@@ -1,4 +1,4 @@
-import type { RuleEntry } from "../../config/rule.js";
+import type { RuleEntry } from "../../config/rule-engine.js";
 import type { Reading } from "../../record/reading.js";
 import { type DcRecord, millisOf } from "../../record/record.js";
 import type { RoutedChannel } from "../../record/routed.js";

@@ -1,5 +1,5 @@
 import type { Runtime } from "../../actors/runtime.js";
-import type { KafkaKeys } from "../../fleet/file/sources.js";
+import type { KafkaKeys } from "../../fleet/file/translate.js";
 import type { MockMessage } from "../../fleet/mock/mock-fleet.js";
 import { Cluster } from "../../plugins/destinations/kafka/connection.js";
 import { Producer, requestFrom } from "../../plugins/destinations/kafka/producer.js";

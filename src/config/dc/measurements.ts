@@ -4,13 +4,119 @@ import { z } from "zod";
 import { builtInConditions } from "../../plugins/conditions/built-in.js";
 import { builtInMeasurements } from "../../plugins/measurements/built-in.js";
 import { absoluteTopic } from "../../plugins/measurements/options.js";
+import { FLUSH_TOPIC } from "../../protocols/ros/flush-event.js";
+import { keysOf, plainKind } from "../entries.js";
 import { DC_CONDITION_LISTS } from "../measurement.js";
-import { incidentKeysOf, triggerOf } from "./incidents.js";
 import type { Param } from "./param.js";
 import { type Placed, unlessEmpty } from "./placed.js";
-import { pluginOf } from "./plugins.js";
 import { savingKeysOf } from "./saving.js";
 import type { Translation } from "./translation.js";
+
+// The block of a Measurement or a Condition, as one of our kinds with its keys.
+
+interface Definition {
+  readonly config?: z.ZodType;
+  readonly inputs?: unknown;
+}
+
+type Loaders = Readonly<Record<string, () => Promise<Definition>>>;
+
+interface Plugin {
+  /** Ours, or else DC's name, of which `parseConfig` will say that we lack it. */
+  readonly kind: Placed<string>;
+  readonly keys: Record<string, Placed<unknown>>;
+}
+
+/** The keys that the plugin's own schema names, which are DC's. */
+function ownKeys(block: Param, schema: z.ZodType | undefined): Plugin["keys"] {
+  const keys = keysOf(schema);
+  const given = Object.fromEntries(keys.map((key) => [key, block.get(key).value]));
+  // So that `007` stays as it was typed where text is wanted.
+  const wantText = (schema?.safeParse(given).error?.issues ?? []).flatMap((issue) =>
+    issue.code === "invalid_type" && issue.expected === "string" ? [issue.path.join()] : [],
+  );
+  const translated = (key: string): Placed<unknown> => {
+    const param = block.get(key);
+    if (key === "path") return param.expanded();
+    return wantText.includes(key) ? param.gives(param.text()) : param.kept();
+  };
+  return Object.fromEntries(keys.map((key) => [key, translated(key)]));
+}
+
+async function pluginOf(
+  block: Param,
+  loaders: Loaders,
+  dc: Translation,
+  isUsed: boolean,
+): Promise<Plugin> {
+  const plugin = block.get("plugin").required();
+  const name = plugin.text() ?? "";
+  const [kind = name, load] =
+    Object.entries(loaders).find(([known]) => plainKind(known) === plainKind(name)) ?? [];
+  const definition = await load?.();
+  if (!definition) block.isSettled = true;
+  if (definition?.inputs && isUsed) dc.needsRouter = true;
+  return { kind: plugin.gives(kind), keys: ownKeys(block, definition?.config) };
+}
+
+// A Measurement's incident buffer, and the node `trigger_broadcast_node` that flushes it.
+
+const AMOUNTS: readonly string[] = [
+  "buffer_duration_sec",
+  "post_roll_duration_sec",
+  "cooldown_sec",
+  "max_flush_rate_hz",
+];
+
+function incidentKeysOf(block: Param, dc: Translation): object {
+  const amounts = AMOUNTS.map((key) => {
+    const amount = block.get(key).as(z.number().min(0, "it cannot be negative"));
+    return [key, block.get(key).gives(amount || undefined)];
+  });
+  const topic = block.get("flush_topic");
+  const keys = { ...Object.fromEntries(amounts), flush_topic: topic.gives(topic.text()) };
+  if (!keys.buffer_duration_sec.value) return {};
+  dc.needsRouter = true;
+  return keys;
+}
+
+interface Trigger {
+  readonly measurements: Placed<object>[];
+  readonly conditions: Placed<object>[];
+}
+
+/** An EdgeTrigger is a Measurement that passes one sample each time its Conditions hold. */
+export async function triggerOf(dc: Translation, taken: ReadonlySet<string>): Promise<Trigger> {
+  const node = dc.nodes.trigger_broadcast_node;
+  const block = node.get("trigger");
+  if (!block.isGiven) return { measurements: [], conditions: [] };
+  const plugin = block.get("plugin").required();
+  if (plainKind(plugin.text() ?? "edgetrigger") !== "edgetrigger") {
+    plugin.refuse("the only Trigger is dc_triggers/EdgeTrigger");
+  }
+  // Each node has Conditions of its own.
+  const idOf = (name: string): string => (taken.has(name.toLowerCase()) ? `trigger_${name}` : name);
+  const conditions: Placed<object>[] = [];
+  for (const [name, given] of dc.listed(node, "condition_plugins")) {
+    const { kind, keys } = await pluginOf(given, builtInConditions, dc, true);
+    conditions.push(given.gives({ id: given.gives(idOf(name)), kind, config: keys }));
+  }
+  const lists = DC_CONDITION_LISTS.map((key) => {
+    const ids = block.get(key).names();
+    return [key, unlessEmpty(ids.map((id) => id.with(idOf(id.value))))] as const;
+  });
+  const [topic, interval] = [block.get("topic"), block.get("polling_interval").duration(1)];
+  const output = absoluteTopic(topic.text() ?? FLUSH_TOPIC);
+  dc.outputs.add(output);
+  const config = {
+    polling_interval: interval.with(interval.value ?? "100ms"),
+    topic_output: topic.gives(output),
+    ...Object.fromEntries(lists),
+    [lists.some(([, ids]) => ids) ? "condition_max_measurements" : "init_max_measurements"]: 1,
+  };
+  const id = block.gives(dc.idFor("trigger", "measurement"));
+  return { measurements: [block.gives({ id, kind: "flush_event", config })], conditions };
+}
 
 /** Those whose name, type and default are ours too. */
 const SAME_KEYS: readonly string[] = [

@@ -1,20 +1,114 @@
 /** A DC 2.0 params file becomes a configuration of our own form, which is all that runs. */
 
+import { z } from "zod";
+import { addressText, tcpPort } from "../../plugins/api/endpoint.js";
+import { absoluteTopic } from "../../plugins/measurements/options.js";
 import { didYouMean } from "../../support/did-you-mean.js";
 import { describeFault, type Fault, refuse } from "../faults.js";
 import type { KeyPath, Provenance } from "../model.js";
 import type { Translated } from "../origins.js";
-import { destinationsOf } from "./destinations.js";
-import { uploaderOf } from "./files.js";
-import { groupServer } from "./groups.js";
+import { DEFAULT_VECTOR_ADDRESS } from "../vector/keys.js";
+import { destinationsOf, uploaderOf } from "./destinations.js";
 import { measurementServer } from "./measurements.js";
 import { type Nodes, nodesOf, PARAMETERS, warnOfUnread } from "./nodes.js";
-import type { Findings } from "./param.js";
-import { settle } from "./placed.js";
+import type { Findings, Param } from "./param.js";
+import { Placed, settle, unlessEmpty } from "./placed.js";
 import { rawModeOf } from "./raw.js";
 import { rosSection } from "./ros.js";
-import { dataDirOf, gateOf, shipperOf } from "./shipper.js";
 import { Translation } from "./translation.js";
+
+// Who ships for a DC file, and where its data folder and its gate are.
+
+const DEFAULT_DATA_DIR = "$HOME/.dc/buffer";
+
+const NO_VECTOR = "it has no effect, since this file needs no Vector: dc-engine delivers by itself";
+
+/** An unmanaged Vector's `data_dir` may be in another container, so the log cannot go there. */
+export function dataDirOf({ dc_bridge: node }: Nodes): Placed<string | undefined> {
+  const isManaged = node.get("shipper.managed").flag(true);
+  return node.get(isManaged ? "shipper.data_dir" : "uploader.data_dir").expanded(DEFAULT_DATA_DIR);
+}
+
+function gateOf({ bridge_ready_gate: node }: Nodes): object {
+  const keys = ["service", "timeout_s", "poll_interval_s"];
+  return Object.fromEntries(keys.map((key) => [key, node.get(key).kept()]));
+}
+
+/** Comes after the Destinations, some of which only Vector can serve. */
+function shipperOf(dc: Translation, forVector: boolean): object {
+  const node = dc.nodes.dc_bridge;
+  const [host, port] = [node.get("vector_forward_host"), node.get("vector_forward_port")];
+  const [managed, bindHost] = [node.get("shipper.managed"), node.get("shipper.bind_host")];
+  const [binary, configPath] = [node.get("vector_binary"), node.get("shipper.config_path")];
+  const files = node.get("custom_config_files");
+  const address = addressText({
+    host: host.text() ?? DEFAULT_VECTOR_ADDRESS.host,
+    port: port.as(tcpPort) ?? DEFAULT_VECTOR_ADDRESS.port,
+  });
+  const snippets = files
+    .names()
+    .map(({ value, from }) => new Placed(value, from, { hasVariables: true }));
+  const vector = {
+    managed: managed.flag(true) ? undefined : false,
+    binary: binary.expanded(),
+    config_path: configPath.expanded(),
+    data_dir: node.get("shipper.data_dir").expanded(DEFAULT_DATA_DIR),
+    bind_host: bindHost.gives(bindHost.text()),
+    buffer_size: node.get("shipper.buffer_max_bytes").kept(),
+    snippets: files.gives(unlessEmpty(snippets)),
+    templates: dc.hasTemplates || undefined,
+  };
+  const data_dir = dataDirOf(dc.nodes);
+  const isChosen = forVector || snippets.length > 0 || vector.managed === false;
+  if (!isChosen) {
+    dc.needsVector?.warn("only Vector can do this, so the file runs with shipper.mode: vector");
+  }
+  if (isChosen || dc.needsVector) {
+    return { mode: "vector", data_dir, address: host.gives(address), vector };
+  }
+  for (const param of [binary, configPath, bindHost]) if (param.value) param.warn(NO_VECTOR);
+  if (address !== addressText(DEFAULT_VECTOR_ADDRESS)) (port.isGiven ? port : host).warn(NO_VECTOR);
+  return { data_dir, max_size: vector.buffer_size };
+}
+
+// The node `group_server`.
+
+function groupOf(name: string, block: Param, plugins: Placed<unknown>, dc: Translation): object {
+  const id = dc.idFor(name, "group");
+  const renamed = id === name ? undefined : name;
+  const inputs = block.get("inputs").required();
+  const output = block.get("output");
+  const groupKey = block.get("group_key");
+  const excluded = block.get("exclude_keys");
+  const topic = absoluteTopic(output.text() ?? `/dc/group/${name}`);
+  dc.outputs.add(topic);
+  const config = {
+    inputs: inputs.gives(dc.topicsIn(inputs)),
+    output: output.gives(topic === `/dc/group/${id}` ? undefined : topic),
+    group_key: groupKey.gives(groupKey.text() ?? renamed),
+    sync_delay: block.get("sync_delay").duration(),
+    sync_timeout: block.get("sync_timeout").duration(),
+    on_sync_timeout: block.get("on_sync_timeout").kept(),
+    sync_timeout_log_throttle: block.get("sync_timeout_log_throttle").duration(),
+    exclude_keys: excluded.gives(unlessEmpty(excluded.names())),
+    nested_data: block.get("nested_data").kept(),
+    include_group_name: block.get("include_group_name").flag(true),
+    group_name: renamed,
+    group_measurement_plugins: plugins,
+    // DC's default does reach its Records.
+    tags: block.get("tags").as(z.array(z.string())) ?? [""],
+  };
+  return block.gives({ id: block.gives(id), config });
+}
+
+function groupServer(dc: Translation): object {
+  const node = dc.nodes.group_server;
+  const plugins = node.get("group_measurement_plugins").kept();
+  const groups = dc
+    .listed(node, "groups")
+    .map(([name, block]) => groupOf(name, block, plugins, dc));
+  return { groups: unlessEmpty(groups) };
+}
 
 const WARNINGS_SHOWN_MAX = 50;
 

@@ -6,8 +6,31 @@
 import type { RoutedChannel, RoutedRecord } from "../../record/routed.js";
 import type { Clock } from "../../support/clock.js";
 import { Rate } from "../rate.js";
-import { RecentRecords } from "./intake.js";
 import { DECODED_BYTES_MAX, type Sample, sampleOf } from "./sample.js";
+
+/** The last few of the Records that came since it was emptied. */
+class RecentRecords {
+  readonly #size: number;
+  #records: RoutedRecord[] = [];
+  #came = 0;
+
+  constructor(size: number) {
+    this.#size = size;
+  }
+
+  add(record: RoutedRecord): void {
+    this.#records[this.#came++ % this.#size] = record;
+  }
+
+  /** Oldest first. */
+  take(): RoutedRecord[] {
+    const oldest = this.#came > this.#size ? this.#came % this.#size : 0;
+    const records = [...this.#records.slice(oldest), ...this.#records.slice(0, oldest)];
+    this.#records = [];
+    this.#came = 0;
+    return records;
+  }
+}
 
 /** Topics and origins are the senders' to choose. This is enough for 1,000 robots with several. */
 const SENDERS_MAX = 8192;

@@ -1,25 +1,58 @@
 import { check } from "../../config/check.js";
+import { splitConfig } from "../../config/entries.js";
 import { type Fault, refuse } from "../../config/faults.js";
 import { readYaml } from "../../config/file.js";
-import type { Config } from "../../config/model.js";
+import { isMapping } from "../../config/mapping.js";
+import type { Config, KeyPath } from "../../config/model.js";
 import { type Overrides, parseConfig } from "../../config/parse.js";
 import { configKeys } from "../../config/schema.js";
-import { splitConfig } from "../../config/split.js";
 import { ConfigError } from "../../support/errors.js";
-import { type Written, withEnvironment } from "./environment.js";
 import { isFleetFile } from "./recognise.js";
-import { type FleetKeys, fleetKeys } from "./schema.js";
+import { type Fleet, type FleetKeys, fleetKeys, type Written } from "./schema.js";
 import type { FleetOptions } from "./translate.js";
 
-export type { Robot } from "./schema.js";
+/** The variable for each key of a server. The first is the one that names the server. */
+const VARIABLES: Readonly<Record<string, Readonly<Record<string, string>>>> = {
+  kafka: { bootstrap: "KAFKA_BOOTSTRAP" },
+  questdb: { host: "QUESTDB_HOST", http_port: "QUESTDB_HTTP_PORT", ilp_port: "QUESTDB_ILP_PORT" },
+  postgres: {
+    host: "PG_HOST",
+    port: "PG_PORT",
+    user: "PG_USER",
+    password: "PG_PASSWORD",
+    database: "PG_DATABASE",
+  },
+};
 
-/** A checked fleet file, with its defaults filled in and the environment applied. */
-export interface Fleet extends FleetKeys {
-  /** The file's ordinary sections, such as `rules` and `ros`, unchecked. */
-  readonly pipeline: Readonly<Record<string, unknown>>;
-  /** All of the file, unchecked, and where each of its keys came from. */
-  readonly written: Written;
+/** Puts the variables that are set in place of the file's keys. A fault in one is blamed on it. */
+function withEnvironment(file: Written, variables: NodeJS.ProcessEnv): Written {
+  const value = { ...file.value };
+  const names = new Map<string, string>();
+  for (const [section, keys] of Object.entries(VARIABLES)) {
+    const given = value[section];
+    const isNamed = given !== undefined || variables[Object.values(keys)[0] as string];
+    if (!isNamed || (given != null && !isMapping(given))) continue;
+    const set = Object.entries(keys).filter(([, name]) => variables[name]);
+    // A section with no keys under it still names its server.
+    value[section] = {
+      ...given,
+      ...Object.fromEntries(set.map(([key, name]) => [key, variables[name]])),
+    };
+    for (const [key, name] of set) names.set(`${section}.${key}`, name);
+  }
+  const nameAt = (path: KeyPath): string | undefined => names.get(path.slice(0, 2).join("."));
+  const { provenance } = file;
+  return {
+    value,
+    provenance: {
+      ...provenance,
+      locate: (path) =>
+        nameAt(path) ? `the environment variable ${nameAt(path)}` : provenance.locate(path),
+    },
+  };
 }
+
+export type { Fleet, Robot } from "./schema.js";
 
 export function parseFleet(file: Written, variables: NodeJS.ProcessEnv = process.env): Fleet {
   const written = withEnvironment(file, variables);

@@ -1,6 +1,7 @@
 /** The keys that a fleet file has beside those of a pipeline. */
 
 import { z } from "zod";
+import type { Provenance } from "../../config/model.js";
 import { tcpPort } from "../../plugins/api/endpoint.js";
 import { topicPattern } from "../../plugins/api/options.js";
 import {
@@ -155,3 +156,16 @@ export const fleetKeys = z.strictObject({
 });
 
 export type FleetKeys = z.output<typeof fleetKeys>;
+
+export interface Written {
+  readonly value: Readonly<Record<string, unknown>>;
+  readonly provenance: Provenance;
+}
+
+/** A checked fleet file, with its defaults filled in and the environment applied. */
+export interface Fleet extends FleetKeys {
+  /** The file's ordinary sections, such as `rules` and `ros`, unchecked. */
+  readonly pipeline: Readonly<Record<string, unknown>>;
+  /** All of the file, unchecked, and where each of its keys came from. */
+  readonly written: Written;
+}

@@ -5,9 +5,8 @@ import type { FoundFleet } from "../../fleet-location.js";
 import { printRows } from "../../operator.js";
 import { print, warn } from "../../output.js";
 import { stopSignal } from "../../running.js";
-import { frameOf } from "./frame.js";
 import { FleetPoller, type Look } from "./poller.js";
-import { Screen } from "./screen.js";
+import { frameOf, Screen } from "./screen.js";
 
 interface MonitorSettings {
   readonly intervalMs: number;
