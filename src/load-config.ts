@@ -52,11 +52,11 @@ export async function convertFile(file: string, options: TranslateOptions): Prom
   return value;
 }
 
-async function whereabouts(file: string): Promise<Config> {
+async function parseEngineLocation(file: string): Promise<Config> {
   const { isDc, value, unset, provenance } = await readYaml(file);
   if (isDc) {
-    const { translateWhereabouts } = await import("./config/dc/translate.js");
-    return parseTranslated(translateWhereabouts(value, provenance));
+    const { translateEngineLocation } = await import("./config/dc/translate.js");
+    return parseTranslated(translateEngineLocation(value, provenance));
   }
   const { shipper, ready, ros } = value as {
     shipper?: { data_dir?: unknown };
@@ -82,9 +82,9 @@ export async function consoleOfFile(
 }
 
 /** Where a file's engine is found. It needs neither its plugins nor the variables of its secrets. */
-export async function whereaboutsOfFile(
+export async function engineLocationOfFile(
   file: string,
 ): Promise<Pick<Config, "ros" | "ready"> & { readonly dataDir: string }> {
-  const { ros, ready, shipper } = await whereabouts(file);
+  const { ros, ready, shipper } = await parseEngineLocation(file);
   return { ros, ready, dataDir: shipper.data_dir };
 }

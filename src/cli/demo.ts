@@ -58,7 +58,11 @@ async function freeAddress(): Promise<string> {
   }
 }
 
-function welcome({ shipper }: Config, url: string | undefined, options: DemoOptions): string {
+function introductionOf(
+  { shipper }: Config,
+  url: string | undefined,
+  options: DemoOptions,
+): string {
   const folder = options.dataDir ? " --data-dir DIR" : "";
   return (
     `Console: ${url}\n\n` +
@@ -86,7 +90,7 @@ async function demo(options: DemoOptions): Promise<void> {
   const engine = new ConfiguredEngine(config, await runtimeOf(options));
   let endLine: (() => void) | undefined;
   await runEngine(engine, async () => {
-    if (!options.json) await print(welcome(config, engine.consoleUrl, options));
+    if (!options.json) await print(introductionOf(config, engine.consoleUrl, options));
     endLine = showLine(() => countsLine(engine));
     if (durationMs === undefined) return engine.finished();
     return elapsed(durationMs).then(() => ({ failed: [], unreadable: [] }));

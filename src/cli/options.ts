@@ -32,6 +32,6 @@ export function withDataOptions(command: Command): Command {
 
 export async function dataDirOf({ dataDir, config }: DataOptions): Promise<string> {
   if (dataDir !== undefined || config === undefined) return resolve(dataDir ?? "dc-data");
-  const { whereaboutsOfFile } = await import("../load-config.js");
-  return (await whereaboutsOfFile(config)).dataDir;
+  const { engineLocationOfFile } = await import("../load-config.js");
+  return (await engineLocationOfFile(config)).dataDir;
 }

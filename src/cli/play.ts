@@ -19,7 +19,7 @@ interface PlayOptions extends RouterOptions {
   readonly json?: boolean;
 }
 
-interface Programme {
+interface Playback {
   readonly recordings: Recordings;
   readonly topics: string[] | undefined;
   readonly domain: number;
@@ -28,7 +28,7 @@ interface Programme {
 }
 
 /** Returns how many messages were published. */
-async function publish(session: ZenohSession, programme: Programme): Promise<number> {
+async function publish(session: ZenohSession, programme: Playback): Promise<number> {
   const { playRecordings, topicFilter } = await import("../formats/recordings/play.js");
   const { RosNode } = await import("../protocols/ros/node.js");
   const { Player } = await import("../protocols/ros/player.js");

@@ -61,7 +61,7 @@ async function awaitReady(file: string | undefined, given: ReadyOptions): Promis
   const { ready, ros } =
     options.config === undefined
       ? {}
-      : await (await import("../load-config.js")).whereaboutsOfFile(options.config);
+      : await (await import("../load-config.js")).engineLocationOfFile(options.config);
   const { timeout_s, poll_interval_s, service } = await settingsOf(options, ready);
   const endpoint = options.rosEndpoint ?? ros?.endpoint;
   const domain = options.domain ?? String(ros?.domain ?? 0);

@@ -35,14 +35,14 @@ export function supervisedOption(): Option {
 }
 
 /** Runs such a command on what its parent tells it, and tells the parent how it has ended. */
-export async function serveAsChild<Briefing>(
-  serve: (briefing: Briefing, runtime: Runtime) => Promise<void>,
+export async function serveAsChild<ChildConfig>(
+  serve: (childConfig: ChildConfig, runtime: Runtime) => Promise<void>,
 ): Promise<void> {
   const { followParent } = await import("../actors/processes/own-child.js");
   const parent = followParent();
   try {
     const { systemRuntime } = await import("../actors/runtime.js");
-    await serve((await parent.briefing()) as Briefing, await systemRuntime(parent.log));
+    await serve((await parent.childConfig()) as ChildConfig, await systemRuntime(parent.log));
   } catch (error) {
     await parent.failed(error);
     process.exitCode = 1;

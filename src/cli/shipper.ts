@@ -27,15 +27,15 @@ async function serve(config: Config, runtime: Runtime, parentEpoch?: string): Pr
   await stop().finally(withdraw);
 }
 
-async function serveBriefed(briefing: ChildShipperConfig, runtime: Runtime): Promise<void> {
+async function serveForParent(childConfig: ChildShipperConfig, runtime: Runtime): Promise<void> {
   const { parseConfig } = await import("../config/parse.js");
-  const { input, baseDir, dataDir, parentEpoch } = briefing;
+  const { input, baseDir, dataDir, parentEpoch } = childConfig;
   const config = await parseConfig(input, { baseDir, locate: () => undefined }, { dataDir });
   await serve(config, runtime, parentEpoch);
 }
 
 async function shipper(file: string | undefined, options: RunOptions): Promise<void> {
-  if (options.supervised) return serveAsChild(serveBriefed);
+  if (options.supervised) return serveAsChild(serveForParent);
   if (file === undefined) throw new ConfigError("shipper needs the configuration of its Bridge");
   const { loadConfigFile } = await import("../load-config.js");
   await serve(await loadConfigFile(file, options), await runtimeOf(options));

@@ -5,7 +5,7 @@ import { FLUSH_EVENT, FLUSH_TOPIC } from "../protocols/ros/flush-event.js";
 import { CAPTURES_SOURCE, CAPTURES_TOPIC } from "../record/capture.js";
 import { isGlob } from "../record/record.js";
 import { check } from "./check.js";
-import type { Sectioning } from "./entries.js";
+import type { SectionInput } from "./entries.js";
 import type { ConditionEntry, KeyPath, PlacedInput, StageTopics } from "./entry-types.js";
 import { reservedIdFaults, unknownId } from "./id-faults.js";
 
@@ -86,7 +86,7 @@ export interface CaptureSettings extends StageTopics {
 function triggerOf(
   { id, topic }: z.output<typeof conditionKeys>,
   path: KeyPath,
-  { keys, conditions, faults }: Sectioning,
+  { keys, conditions, faults }: SectionInput,
 ): ConditionTrigger[] {
   const ids = keys.conditions.map((condition) => condition.id);
   const entry = conditions.find((condition) => condition.id === id);
@@ -99,7 +99,7 @@ function triggerOf(
 }
 
 /** A glob is left out: it may take a busy topic, and each latched message rewrites a file. */
-async function liveLatchedTopics({ sources }: Sectioning): Promise<string[]> {
+async function liveLatchedTopics({ sources }: SectionInput): Promise<string[]> {
   const live = sources.filter(({ definition }) => definition.kind === "ros2_live");
   if (live.length === 0) return [];
   const { storedTopic } = await import("../plugins/sources/ros2-live/config.js");
@@ -110,7 +110,12 @@ async function liveLatchedTopics({ sources }: Sectioning): Promise<string[]> {
   });
 }
 
-function entryOf(id: string, config: unknown, base: KeyPath, parsing: Sectioning): CaptureEntry[] {
+function entryOf(
+  id: string,
+  config: unknown,
+  base: KeyPath,
+  parsing: SectionInput,
+): CaptureEntry[] {
   const settings = check(capturingKeys, config ?? {}, { ...parsing, base });
   if (!settings) return [];
   const listed = (key: "topics" | "latched" | "flush_topics", more = {}): PlacedInput[] =>
@@ -133,7 +138,7 @@ function entryOf(id: string, config: unknown, base: KeyPath, parsing: Sectioning
 }
 
 /** Undefined when the configuration has no use for it. */
-export async function capturesOf(parsing: Sectioning): Promise<CaptureSettings | undefined> {
+export async function capturesOf(parsing: SectionInput): Promise<CaptureSettings | undefined> {
   if (parsing.keys.captures.length === 0) return undefined;
   parsing.faults.push(...reservedIdFaults(parsing.keys, CAPTURES_SOURCE, "the black box"));
   const live = await liveLatchedTopics(parsing);

@@ -3,7 +3,7 @@ import { didYouMean } from "../support/did-you-mean.js";
 import type { KeyPath, Provenance } from "./entry-types.js";
 import type { Fault } from "./faults.js";
 
-/** A respelt value can uncover the keys below it, so there may be several rounds. */
+/** A coerced value can uncover the keys below it, so there may be several rounds. */
 const ROUNDS_MAX = 8;
 
 const TRUTH: Readonly<Record<string, boolean>> = {
@@ -46,7 +46,7 @@ function isOtherType(issue: Issue): issue is z.core.$ZodIssueInvalidType {
 }
 
 /** What a value can only have meant: `"3"` from a variable, `yes`, `Block`, an empty key. */
-function respelt(issue: Issue, value: unknown, typed: string | undefined): unknown {
+function coerced(issue: Issue, value: unknown, typed: string | undefined): unknown {
   const word = typeof value === "string" ? value.trim().toLowerCase() : undefined;
   if (value === null && typeof issue.path.at(-1) === "string") return undefined;
   if (issue.code === "invalid_value" && word !== undefined) {
@@ -121,7 +121,7 @@ export function check<Output>(
     for (const issue of result.error.issues) {
       const path = issue.path as KeyPath;
       const given = valueAt(before, path);
-      const meant = respelt(issue, given, provenance.textAt?.([...base, ...path]));
+      const meant = coerced(issue, given, provenance.textAt?.([...base, ...path]));
       if (!Object.is(meant, given)) value = withValue(value, path, meant);
     }
     if (value !== before && round < ROUNDS_MAX) continue;

@@ -37,7 +37,7 @@ export function splitConfig(
 }
 
 /** What the section of a stage is parsed from. Its faults go into `faults`. */
-export interface Sectioning extends Checking {
+export interface SectionInput extends Checking {
   readonly keys: ConfigKeys;
   readonly catalogue: Catalogue;
   readonly sources: readonly SourceEntry[];

@@ -4,7 +4,7 @@ import { fixedPartOf } from "../plugins/measurements/files/strftime.js";
 import { FILES_TOPIC, UPLOADER_SOURCE } from "../record/files.js";
 import { check } from "./check.js";
 import { deliveryKeys } from "./delivery.js";
-import type { Sectioning } from "./entries.js";
+import type { SectionInput } from "./entries.js";
 import type { KeyPath, StageTopics } from "./entry-types.js";
 import { reservedIdFaults } from "./id-faults.js";
 import type { ConfigKeys } from "./schema.js";
@@ -53,7 +53,7 @@ export interface FileSettings extends StageTopics {
 
 type Given = NonNullable<ConfigKeys["destinations"]>[number];
 
-function destinationOf(given: Given, path: KeyPath, parsing: Sectioning): FilesDestination[] {
+function destinationOf(given: Given, path: KeyPath, parsing: SectionInput): FilesDestination[] {
   const { id, kind, inputs, renamed_from } = given;
   const { faults, keys, resolvePath } = parsing;
   if (kind.toLowerCase() !== "s3") {
@@ -72,7 +72,7 @@ function destinationOf(given: Given, path: KeyPath, parsing: Sectioning): FilesD
 }
 
 /** Those in which the configuration itself has Files saved, or looked for. */
-function ownFoldersOf({ sources, measurements, resolvePath }: Sectioning): string[] {
+function ownFoldersOf({ sources, measurements, resolvePath }: SectionInput): string[] {
   const textAt = (config: unknown, key: string): string[] => {
     const value = (config as Record<string, unknown> | undefined)?.[key];
     return typeof value === "string" ? [value] : [];
@@ -87,7 +87,7 @@ function ownFoldersOf({ sources, measurements, resolvePath }: Sectioning): strin
 }
 
 /** Undefined when no Destination receives Files. */
-export async function filesOf(parsing: Sectioning): Promise<FileSettings | undefined> {
+export async function filesOf(parsing: SectionInput): Promise<FileSettings | undefined> {
   const { keys, faults, resolvePath } = parsing;
   const destinations = (keys.destinations ?? []).flatMap((given, index) =>
     given.receives === "files" ? destinationOf(given, ["destinations", index], parsing) : [],

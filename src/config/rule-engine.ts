@@ -6,7 +6,7 @@ import { ALERTS_TOPIC } from "../record/alert.js";
 import { EMIT_SOURCE, GRAPH_SOURCE } from "../record/ledger.js";
 import { check } from "./check.js";
 import { inputsOf } from "./collection.js";
-import { entriesOf, keysOf, NO_KEYS, type Sectioning, splitConfig } from "./entries.js";
+import { entriesOf, keysOf, NO_KEYS, type SectionInput, splitConfig } from "./entries.js";
 import type { ConditionEntry, Entry, KeyPath, PlacedInput, StageTopics } from "./entry-types.js";
 import { duplicateIds, producerIds, reservedIdFaults, unknownId } from "./id-faults.js";
 import { fleetKeys } from "./schema.js";
@@ -45,7 +45,7 @@ function ruleOf(
   { id, path, definition, config }: Entry<RuleDefinition>,
   settings: AlertingKeys,
   keysPath: KeyPath,
-  { keys, conditions, faults }: Sectioning,
+  { keys, conditions, faults }: SectionInput,
 ): RuleEntry {
   const known = keys.conditions.map((condition) => condition.id);
   const asked = (["if_all", "if_any", "if_none"] as const).flatMap((list) => {
@@ -59,7 +59,7 @@ function ruleOf(
   return { ...entry, settings, conditions: own, inputs: inputsOf(entry, faults) };
 }
 
-async function rulesOf(given: readonly GivenRule[], parsing: Sectioning): Promise<RuleEntry[]> {
+async function rulesOf(given: readonly GivenRule[], parsing: SectionInput): Promise<RuleEntry[]> {
   const listing = { kinds: parsing.catalogue.rule, shared: alertingKeys };
   return (await entriesOf("rules", given, listing, parsing)).map(({ entry, settings }) =>
     ruleOf(entry, settings, [...entry.path, "config"], parsing),
@@ -70,7 +70,7 @@ async function rulesOf(given: readonly GivenRule[], parsing: Sectioning): Promis
 function overridden(
   rule: RuleEntry,
   { given, keys, base }: { given: unknown; keys: object; base: KeyPath },
-  parsing: Sectioning,
+  parsing: SectionInput,
 ): RuleEntry {
   const schema: z.ZodType = rule.definition.config ?? NO_KEYS;
   const otherKeys = keysOf(alertingKeys);
@@ -112,7 +112,7 @@ function robotsOf(
   { robots }: FleetKeys,
   given: readonly GivenRule[],
   rules: readonly RuleEntry[],
-  parsing: Sectioning,
+  parsing: SectionInput,
 ): ListedRobot[] {
   const ids = given.map(({ id }) => id);
   return robots.map((robot, index) => {
@@ -130,7 +130,7 @@ function robotsOf(
   });
 }
 
-function checkSources(fleet: FleetKeys, { keys, faults }: Sectioning): void {
+function checkSources(fleet: FleetKeys, { keys, faults }: SectionInput): void {
   const ids = [EMIT_SOURCE, GRAPH_SOURCE, ...producerIds(keys)];
   faults.push(...reservedIdFaults(keys, ALERTS_SOURCE, ALERTS_TOPIC));
   for (const list of ["rule_sources", "heartbeat_sources"] as const) {
@@ -140,7 +140,7 @@ function checkSources(fleet: FleetKeys, { keys, faults }: Sectioning): void {
   }
 }
 
-function postgresOf({ store }: FleetKeys, parsing: Sectioning): PostgresConfig | undefined {
+function postgresOf({ store }: FleetKeys, parsing: SectionInput): PostgresConfig | undefined {
   const place = { ...parsing, base: ["fleet", "store", "config"] };
   if (store.kind === "sqlite") return void check(NO_KEYS, store.config ?? {}, place);
   const config = check(postgresConfig, store.config ?? {}, place);
@@ -167,7 +167,7 @@ function ruleInputsOf(rules: readonly RuleEntry[], robots: readonly ListedRobot[
 }
 
 /** Undefined when the configuration has no use for it. */
-export async function ruleEngineOf(parsing: Sectioning): Promise<RuleEngineSettings | undefined> {
+export async function ruleEngineOf(parsing: SectionInput): Promise<RuleEngineSettings | undefined> {
   const { keys, faults } = parsing;
   if (!keys.fleet && !keys.rules?.length) return undefined;
   const fleet = keys.fleet ?? fleetKeys.parse({});

@@ -77,7 +77,7 @@ export async function sendEvents(response: ServerResponse, streaming: Streaming)
 /** Each holds at most one update of each of its streams. */
 const EVENT_CLIENTS_MAX = 32;
 
-interface Asking {
+interface RouteRequest {
   readonly request: IncomingMessage;
   readonly response: ServerResponse;
   /** What stood for `:id`. */
@@ -86,7 +86,7 @@ interface Asking {
 
 type Answers<Routes extends Record<keyof Routes, { reply: unknown }>> = {
   readonly [Path in keyof Routes]?: (
-    asking: Asking,
+    routeRequest: RouteRequest,
   ) => Promise<Routes[Path]["reply"]> | Routes[Path]["reply"];
 };
 
@@ -105,12 +105,12 @@ export interface Content {
   readonly get?: Answers<GetRoutes>;
   readonly post?: Answers<PostRoutes>;
   /** GET routes that write their own reply. */
-  readonly downloads?: Readonly<Record<string, (asking: Asking) => Promise<void>>>;
+  readonly downloads?: Readonly<Record<string, (routeRequest: RouteRequest) => Promise<void>>>;
   /** Each makes one client's stream. */
   readonly streams?: Partial<Record<StreamName, (topic: string) => Omit<Stream, "name">>>;
 }
 
-type Route = (asking: Asking) => unknown;
+type Route = (routeRequest: RouteRequest) => unknown;
 
 function routesOf(content: Content): Map<string, Route> {
   const { clock, mask, inspector } = content;
@@ -131,7 +131,7 @@ function routesOf(content: Content): Map<string, Route> {
     clients++;
     await sendEvents(response, { about, streams, clock, mask }).finally(() => clients--);
   };
-  const trace = async ({ response }: Asking): Promise<Trace> => {
+  const trace = async ({ response }: RouteRequest): Promise<Trace> => {
     const saved_ms = Math.round(millisOf(clock.wallNs()));
     markAsDownload(response, `dc-engine-${new Date(saved_ms).toISOString()}.trace.json`);
     return { format: "dc-engine-trace", version: 1, saved_ms, ...(await inspector.read()) };

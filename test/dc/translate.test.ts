@@ -2,7 +2,7 @@
 import fc from "fast-check";
 import { afterEach, expect, it, vi } from "vitest";
 import { stringify } from "yaml";
-import { whereaboutsOfFile } from "../../src/load-config.js";
+import { engineLocationOfFile } from "../../src/load-config.js";
 import { ConfigError } from "../../src/support/errors.js";
 import { converted, loaded, node, params, saved, UPTIME } from "./support.js";
 
@@ -276,7 +276,7 @@ it("the data folder and the gate are found without the secrets", async () => {
     bridge: { shipper: { data_dir: "/data" } },
     bridge_ready_gate: node({ timeout_s: 2.5, poll_interval_s: 0.1, service: "/r17/ready" }),
   };
-  expect(await whereaboutsOfFile(saved(params(keys)))).toMatchObject({
+  expect(await engineLocationOfFile(saved(params(keys)))).toMatchObject({
     dataDir: "/data",
     ready: { timeout_s: 2.5, poll_interval_s: 0.1, service: "/r17/ready" },
   });

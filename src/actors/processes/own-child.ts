@@ -16,6 +16,7 @@ const CLI = join(
 const SUPERVISED_FLAG = "--supervised";
 
 type Level = Exclude<LogLevel, "silent">;
+/** `briefing` is the name of `childConfig` in messages. A parent may be of an older release. */
 type ToChild = "beat" | { readonly briefing: unknown };
 type ToParent =
   | "beat"
@@ -37,14 +38,14 @@ interface OwnChildPlan {
   readonly name: string;
   readonly args: readonly string[];
   readonly silenceMs: number;
-  /** What the child gets from `briefing()`. It is kept off the command line, which is public. */
-  readonly briefing?: unknown;
+  /** What the child gets from `childConfig()`. It is kept off the command line, which is public. */
+  readonly childConfig?: unknown;
   /** True ends the supervision. */
   exited(exit: Readonly<Said> & { cause: string; code: number | null }): boolean;
 }
 
 export function superviseOwnChild(plan: OwnChildPlan, runtime: Runtime): SupervisedProcess {
-  const { name, silenceMs, briefing } = plan;
+  const { name, silenceMs, childConfig } = plan;
   const ignore = (): void => undefined;
   let said: Said = { ready: false, done: false };
   return new SupervisedProcess(
@@ -59,7 +60,8 @@ export function superviseOwnChild(plan: OwnChildPlan, runtime: Runtime): Supervi
         said = { ready: false, done: false };
         child.on("message", (message: ToParent) => {
           if (message === "beat") answered();
-          else if (message === "briefing") child.send({ briefing } satisfies ToChild, ignore);
+          else if (message === "briefing")
+            child.send({ briefing: childConfig } satisfies ToChild, ignore);
           else if (message === "ready" || message === "done") said[message] = true;
           else if ("failure" in message) said.failure = errorOf(message.failure);
           else runtime.log[message.log[0]](message.log[1], message.log[2]);
@@ -92,7 +94,7 @@ function loggerWith(bound: object): Logger {
 interface Parent {
   /** Logs through the parent's logger. */
   readonly log: Logger;
-  briefing(): Promise<unknown>;
+  childConfig(): Promise<unknown>;
   /** Says that the start has succeeded. */
   ready(): void;
   failed(error: unknown): Promise<unknown>;
@@ -109,7 +111,7 @@ export function followParent(): Parent {
   void tell("beat");
   return {
     log: loggerWith({}),
-    briefing: () =>
+    childConfig: () =>
       new Promise((resolve) => {
         process.on(
           "message",

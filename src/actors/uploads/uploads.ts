@@ -170,7 +170,7 @@ export class Uploads implements Stage {
       {
         name: "the Uploader",
         args: ["uploader"],
-        briefing: this.#plan,
+        childConfig: this.#plan,
         silenceMs: this.#deps.config.shipper.heartbeat_timeout,
         exited({ failure }): boolean {
           if (failure) log.error({}, `the Uploader has failed: ${failure.message}`);

@@ -197,7 +197,7 @@ export async function translateParams(
 }
 
 /** Only what tells where the file's engine is found. */
-export function translateWhereabouts(params: unknown, file: Provenance): Translated {
+export function translateEngineLocation(params: unknown, file: Provenance): Translated {
   const { nodes, findings } = readNodes(params, file);
   const draft = {
     shipper: { data_dir: dataDirOf(nodes) },

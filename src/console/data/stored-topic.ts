@@ -10,7 +10,7 @@ export type Range = readonly [from: bigint, to: bigint];
 
 export const ALL_TIME: Range = [-(2n ** 63n), 2n ** 63n - 1n];
 
-interface Selecting {
+interface RowSelection {
   readonly range: Range;
   readonly origin?: string;
   /** How many rows it may look at, and how many it gives. */
@@ -73,7 +73,7 @@ export class StoredTopic {
   }
 
   /** Makes a reader, to be used for many ranges. */
-  reader(selecting: Omit<Selecting, "range">): (range: Range) => Generator<Sample> {
+  reader(selecting: Omit<RowSelection, "range">): (range: Range) => Generator<Sample> {
     const { table, where, id, origin, time, values } = this.#sql;
     const order = `ORDER BY ${time} ${selecting.newestFirst ? "DESC" : "ASC"}`;
     // CROSS JOIN keeps the order of the scan, and lets it stop at the limit.

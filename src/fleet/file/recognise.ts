@@ -1,8 +1,8 @@
 import { isMapping } from "../../config/mapping.js";
 
 /** No pipeline has any of these at its top. */
-const TELLING_KEYS = ["robots", "drive_rate_hz", "detector"];
+const FLEET_ONLY_KEYS = ["robots", "drive_rate_hz", "detector"];
 
 export function isFleetFile(value: unknown): value is Record<string, unknown> {
-  return isMapping(value) && TELLING_KEYS.some((key) => Object.hasOwn(value, key));
+  return isMapping(value) && FLEET_ONLY_KEYS.some((key) => Object.hasOwn(value, key));
 }

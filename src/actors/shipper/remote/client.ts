@@ -270,7 +270,7 @@ class ChildShipper extends RemoteShipper {
       {
         name: "the Shipper",
         args: ["shipper"],
-        briefing: { ...childConfig, parentEpoch: this.epoch } satisfies ChildShipperConfig,
+        childConfig: { ...childConfig, parentEpoch: this.epoch } satisfies ChildShipperConfig,
         silenceMs: config.shipper.heartbeat_timeout,
         exited({ failure }): boolean {
           if (failure) deps.failed(failure);

@@ -12,7 +12,7 @@ export interface WatchedRobot extends Robot {
   readonly alerts: readonly Alert[];
 }
 
-export interface Look {
+export interface PollResult {
   readonly timeMs: number;
   /** Those that need someone come first. */
   readonly robots: readonly WatchedRobot[];
@@ -43,7 +43,7 @@ export class FleetPoller {
   }
 
   /** Throws when the store is out of reach. */
-  async look(signal: AbortSignal): Promise<Look> {
+  async look(signal: AbortSignal): Promise<PollResult> {
     const { store } = this.#fleet;
     const [stored, unresolved] = [
       await store.robots(),

@@ -5,7 +5,7 @@ import type { FoundFleet } from "../../fleet-location.js";
 import { printRows } from "../../operator.js";
 import { print, warn } from "../../output.js";
 import { stopSignal } from "../../running.js";
-import { FleetPoller, type Look } from "./poller.js";
+import { FleetPoller, type PollResult } from "./poller.js";
 import { frameOf, Screen } from "./screen.js";
 
 interface MonitorSettings {
@@ -22,7 +22,7 @@ export function intervalMsOf(text: string): number {
   throw new ConfigError(`--interval is a duration of at least ${INTERVAL_MS_MIN}ms, such as 2s`);
 }
 
-function printLook(look: Look, { json, once }: MonitorSettings): Promise<void> {
+function printLook(look: PollResult, { json, once }: MonitorSettings): Promise<void> {
   const time = new Date(look.timeMs).toISOString();
   if (json) return printRows(look.robots.map((robot) => ({ time, ...robot })));
   const { summary, header, rows } = frameOf(look);
@@ -44,7 +44,7 @@ export async function monitor(fleet: FoundFleet, settings: MonitorSettings): Pro
     void stopSignal().then(stop);
     const isLive = process.stdout.isTTY && process.env.TERM !== "dumb";
     if (isLive && !settings.once && !settings.json) screen = new Screen(stop);
-    for (let before: Look | undefined; !signal.aborted; ) {
+    for (let before: PollResult | undefined; !signal.aborted; ) {
       screen?.show(look);
       if (!screen && look.trouble && look.trouble !== before?.trouble) warn(look.trouble);
       if (!screen && look.robots !== before?.robots) await printLook(look, settings);

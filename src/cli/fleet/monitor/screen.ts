@@ -3,7 +3,7 @@ import { styleText } from "node:util";
 import type { Alert } from "../../../record/alert.js";
 import { decimalText, secondsText } from "../../operator.js";
 import { printable, tableLines } from "../../output.js";
-import type { Look, WatchedRobot } from "./poller.js";
+import type { PollResult, WatchedRobot } from "./poller.js";
 
 // A look as lines of text, with no control character in them.
 
@@ -45,7 +45,7 @@ function cellsOf(robot: WatchedRobot, nowMs: number): string[] {
   ];
 }
 
-export function frameOf({ timeMs, robots }: Look): Frame {
+export function frameOf({ timeMs, robots }: PollResult): Frame {
   const alerts = robots.flatMap((robot) => robot.alerts);
   const open = alerts.filter(({ status }) => status === "open").length;
   const online = robots.filter((robot) => robot.online).length;
@@ -77,7 +77,7 @@ function colorOf(robot: WatchedRobot | undefined): "red" | "yellow" | "dim" | "r
 /** The terminal's whole window, which scrolls by its keys. */
 export class Screen {
   readonly #quit: () => void;
-  #look: Look = { timeMs: 0, robots: [] };
+  #look: PollResult = { timeMs: 0, robots: [] };
   #top = 0;
 
   constructor(quit: () => void) {
@@ -88,7 +88,7 @@ export class Screen {
     process.stdin.setRawMode(true).on("keypress", this.#onKey);
   }
 
-  show(look: Look): void {
+  show(look: PollResult): void {
     this.#look = look;
     this.#draw();
   }
