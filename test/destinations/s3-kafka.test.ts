@@ -10,7 +10,7 @@ const faultOf = (definition, config) =>
   definition.config.safeParse(config).error?.issues[0].message;
 
 describe("S3 keys", () => {
-  const name = { format: 1, stamp: "19700101T000000000Z", nonce: "a" };
+  const name = { format: 2, stamp: "19700101T000000000Z", nonce: "a" };
   const keyOf = (parts) => partitionsOf([record(0, {}, parts)], name)[0].key;
   const text = fc.oneof(
     fc.string({ unit: "binary", maxLength: 300, size: "max" }),
@@ -50,8 +50,14 @@ describe("S3 keys", () => {
     ]);
   });
 
-  test("are the same for a retry, and differ for a later part of the batch", () => {
+  test("are the same for a retry, and differ for any part of the batch", () => {
     const key = (from, to) => partitionsOf(records(from, to), name)[0].key;
+    expect(key(0, 9)).toBe(key(0, 9));
+    expect(new Set([key(0, 9), key(0, 5), key(6, 9)]).size).toBe(3);
+  });
+
+  test("of a batch that an earlier release began depend on its first Record only", () => {
+    const key = (from, to) => partitionsOf(records(from, to), { ...name, format: 1 })[0].key;
     expect(key(0, 5)).toBe(key(0, 9));
     expect(key(6, 9)).not.toBe(key(0, 9));
   });

@@ -2,10 +2,13 @@ import { randomBytes } from "node:crypto";
 import { cpSync } from "node:fs";
 import { createServer, request } from "node:http";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { s3Destination } from "../../src/plugins/destinations/s3/destination.js";
 import { Bucket } from "../../src/protocols/s3/bucket.js";
 import { RemoteObject, spanOf } from "../../src/protocols/s3/objects.js";
+import { systemClock } from "../../src/support/clock.js";
 import { destinationContract } from "../destinations/contract.js";
 import { deadReasons, rawSource, settled } from "../destinations/engine.js";
+import { records } from "../destinations/support.js";
 import { range } from "../support/basics.js";
 import { engineProcess, pipeline, serve, services, watch } from "./delivery-rig.js";
 import { accessKeyId, endpoint, newBucket, secretAccessKey } from "./s3-rig.js";
@@ -191,6 +194,27 @@ describe("exactly once", () => {
       await engine.stop();
     }
     expect(await bucket.sorted()).toEqual([0, 0, 1, 2, 2]);
+  });
+
+  test("keeps a stored object when its batch comes again without its last Records", async () => {
+    const bucket = await newBucket();
+    const config = s3Destination.config.parse(bucket.config);
+    let remembered: unknown;
+    const remember = async (note) => {
+      remembered = note;
+    };
+    const attempt = async (batch) => {
+      const destination = await s3Destination.create(config, { clock: systemClock, log: console });
+      onTestFinished(() => destination.close());
+      const { signal } = new AbortController();
+      await destination.connect(signal);
+      await destination.write({ records: batch, signal, remembered, remember, sent() {} });
+    };
+    await attempt(records(0, 9));
+    await attempt(records(0, 9));
+    expect(await bucket.sorted()).toEqual(range(9));
+    await attempt(records(0, 5));
+    expect([...new Set(await bucket.sorted())]).toEqual(range(9));
   });
 
   test("gets through a batch on a link that fails every other upload", async () => {

@@ -86,10 +86,11 @@ class RecordObjects implements Destination {
   #nameOf({ remembered }: DestinationBatch): BatchName {
     const earlier = remembered as Partial<BatchName> | null | undefined;
     // The note may be another kind's, if this Destination's kind was changed.
-    if (earlier?.format === 1 && earlier.nonce) return earlier as BatchName;
+    if (earlier?.nonce && (earlier.format === 1 || earlier.format === 2))
+      return earlier as BatchName;
     this.#storedKeys.clear();
     const now = new Date(Number(this.#context.clock.wallNs() / 1_000_000n));
-    return { format: 1, stamp: now.toISOString().replace(/[-:.]/g, ""), nonce: randomUUID() };
+    return { format: 2, stamp: now.toISOString().replace(/[-:.]/g, ""), nonce: randomUUID() };
   }
 
   /** The largest first. */

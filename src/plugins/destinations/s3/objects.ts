@@ -18,7 +18,8 @@ const NS_PER_DAY = 86_400_000_000_000n;
 
 /** What makes a batch's keys its own. It is durable before the first upload. */
 export type BatchName = {
-  readonly format: 1;
+  /** A batch that an earlier release began is of format 1, and keeps the keys that it had. */
+  readonly format: 1 | 2;
   /** The UTC time of the first attempt, so that a listing follows the log. */
   readonly stamp: string;
   /** Random, since robots, their clones and their Destinations can have all else in common. */
@@ -47,26 +48,32 @@ function escaped(name: string): string {
   return whole.slice(0, end) + mark;
 }
 
-function keyOf({ id, origin, topic, dataset, time }: DcRecord, name: BatchName): string {
+/**
+ * The key names the object's first Record, its last Record and their count. So a retry that has
+ * lost Records to damage or eviction gets a new key, and does not replace the complete object.
+ */
+function keyOf(records: readonly DcRecord[], name: BatchName): string {
+  const { id, origin, topic, dataset, time } = records[0] as DcRecord;
   const table = dataset === undefined ? "records" : `datasets/${escaped(dataset)}`;
   const date = timeJson(time, "iso8601").slice(1, 11);
-  // With the id, a batch that comes again in two parts, around damage, does not overwrite itself.
-  const file = `${name.stamp}-${digestOf([name.nonce, id, origin, topic, dataset], 32)}.jsonl.gz`;
+  const extent = name.format === 1 ? [] : [records.at(-1)?.id, records.length];
+  const digest = digestOf([name.nonce, id, origin, topic, dataset, ...extent], 32);
+  const file = `${name.stamp}-${digest}.jsonl.gz`;
   return `${table}/origin=${escaped(origin)}/topic=${escaped(topic)}/date=${date}/${file}`;
 }
 
 /** The same Records and name always give the same keys. */
 export function partitionsOf(records: readonly DcRecord[], name: BatchName): Partition[] {
-  const partitions = new Map<string, Partition>();
+  const partitions = new Map<string, DcRecord[]>();
   for (const record of records) {
     const { origin, topic, dataset = "", time } = record;
     const day = (time < 0n ? time - NS_PER_DAY + 1n : time) / NS_PER_DAY;
     const place = `${day} ${dataset} ${origin.length} ${origin}${topic}`;
     const partition = partitions.get(place);
-    if (partition) partition.records.push(record);
-    else partitions.set(place, { key: keyOf(record, name), records: [record] });
+    if (partition) partition.push(record);
+    else partitions.set(place, [record]);
   }
-  return [...partitions.values()];
+  return Array.from(partitions.values(), (own) => ({ key: keyOf(own, name), records: own }));
 }
 
 function* linesOf(records: readonly DcRecord[]): Generator<string> {
