@@ -19,6 +19,11 @@ export const step = fromPromise<void, { readonly run: Step | undefined }>(
   },
 );
 
+/** Like `step`, for a step whose result chooses the next state. The inspector shows the result. */
+export const stepWithResult = fromPromise<unknown, { readonly run: Step }>(({ input, signal }) =>
+  Promise.resolve().then(() => input.run(signal)),
+);
+
 export interface SpawnEvent {
   readonly type: "spawn";
   readonly id: string;

@@ -1,28 +1,29 @@
-import { assign, fromPromise, setup } from "xstate";
+import { assign, setup } from "xstate";
 import { messageOf } from "../support/errors.js";
-import { backoffMs } from "../support/retry.js";
+import { type Backoff, backoffMs } from "../support/retry.js";
+import { step, stepWithResult } from "./steps.js";
 
-/** What there is to do with an intent that was asked for. `gone`: another Uploader has done it. */
-export type Claimed = "upload" | "shed" | "corrupt" | "gone";
+/** What to do with an intent after its claim. `gone`: another Uploader has finished the intent. */
+export type ClaimResult = "upload" | "shed" | "corrupt" | "gone";
 
-/** How an intent has ended, by the worst that became of any of its Files. */
-export type Verdict = "done" | "missing" | "failed" | "shed" | "gone";
+/** How an intent has ended, which is the worst outcome among its Files. */
+export type IntentResult = "done" | "missing" | "failed" | "shed" | "gone";
 
-/** A step that throws has let go of the claim, and the intent is tried again later. */
+/** A step that throws has released the claim, and the intent is tried again later. */
 export interface UploadSteps {
-  /** Waits for its turn, then claims and reads the intent. */
-  claim(): Promise<Claimed>;
+  /** Waits for a free slot, then claims and reads the intent. */
+  claim(): Promise<ClaimResult>;
   upload(): Promise<void>;
   verify(): Promise<void>;
   /** Gives up the Files that are still to be sent, and deletes them. */
   shed(): Promise<void>;
-  /** Has the Shipper acknowledge all that is settled. It throws while any File is not. */
-  report(): Promise<Verdict>;
+  /** Reports each new outcome to the Shipper. Throws while any File has no outcome. */
+  report(): Promise<IntentResult>;
 }
 
 interface UploadIntentInput {
   readonly steps: UploadSteps;
-  readonly backoff: { readonly min_backoff: number; readonly max_backoff: number };
+  readonly backoff: Backoff;
   random(): number;
 }
 
@@ -35,8 +36,10 @@ interface UploadIntentContext {
 type UploadIntentEvent =
   /** Ends a wait early. */
   | { type: "retry" }
-  /** Too many wait. This one stays in the queue, and gets a new machine later. */
-  | { type: "shelve" };
+  /** Too many intents wait. This intent stays in the queue, and gets a new actor later. */
+  | { type: "defer" }
+  /** The Uploader stops. The intent stays in the queue. */
+  | { type: "stop" };
 
 const onError = { target: "backoff", actions: "countFailure" } as const;
 
@@ -47,9 +50,7 @@ export const uploadIntentMachine = setup({
     input: {} as UploadIntentInput,
     tags: {} as "sending",
   },
-  actors: {
-    step: fromPromise<unknown, () => Promise<unknown>>(({ input }) => input()),
-  },
+  actors: { claim: stepWithResult, upload: step, verify: step, shed: step, report: stepWithResult },
   actions: {
     countFailure: assign(({ context, event }) => ({
       failures: context.failures + 1,
@@ -57,7 +58,7 @@ export const uploadIntentMachine = setup({
     })),
   },
   guards: {
-    gave: ({ event }, output: Claimed | Verdict) =>
+    resultIs: ({ event }, output: ClaimResult | IntentResult) =>
       (event as { output?: unknown }).output === output,
   },
   delays: {
@@ -68,16 +69,17 @@ export const uploadIntentMachine = setup({
   id: "upload-intent",
   context: ({ input }) => ({ input, failures: 0 }),
   initial: "queued",
+  on: { stop: ".stopped" },
   states: {
     queued: {
       tags: "sending",
       invoke: {
-        src: "step",
-        input: ({ context }) => context.input.steps.claim,
+        src: "claim",
+        input: ({ context }) => ({ run: context.input.steps.claim }),
         onDone: [
-          { guard: { type: "gave", params: "upload" }, target: "uploading" },
-          { guard: { type: "gave", params: "shed" }, target: "shedding" },
-          { guard: { type: "gave", params: "corrupt" }, target: "failed" },
+          { guard: { type: "resultIs", params: "upload" }, target: "uploading" },
+          { guard: { type: "resultIs", params: "shed" }, target: "shedding" },
+          { guard: { type: "resultIs", params: "corrupt" }, target: "failed" },
           { target: "released" },
         ],
         onError,
@@ -86,8 +88,8 @@ export const uploadIntentMachine = setup({
     uploading: {
       tags: "sending",
       invoke: {
-        src: "step",
-        input: ({ context }) => context.input.steps.upload,
+        src: "upload",
+        input: ({ context }) => ({ run: context.input.steps.upload }),
         onDone: "verifying",
         onError,
       },
@@ -95,29 +97,29 @@ export const uploadIntentMachine = setup({
     verifying: {
       tags: "sending",
       invoke: {
-        src: "step",
-        input: ({ context }) => context.input.steps.verify,
+        src: "verify",
+        input: ({ context }) => ({ run: context.input.steps.verify }),
         onDone: "reporting",
         onError,
       },
     },
     shedding: {
       invoke: {
-        src: "step",
-        input: ({ context }) => context.input.steps.shed,
+        src: "shed",
+        input: ({ context }) => ({ run: context.input.steps.shed }),
         onDone: "reporting",
         onError,
       },
     },
     reporting: {
       invoke: {
-        src: "step",
-        input: ({ context }) => context.input.steps.report,
+        src: "report",
+        input: ({ context }) => ({ run: context.input.steps.report }),
         onDone: [
-          { guard: { type: "gave", params: "done" }, target: "done" },
-          { guard: { type: "gave", params: "missing" }, target: "missing" },
-          { guard: { type: "gave", params: "failed" }, target: "failed" },
-          { guard: { type: "gave", params: "shed" }, target: "shed" },
+          { guard: { type: "resultIs", params: "done" }, target: "done" },
+          { guard: { type: "resultIs", params: "missing" }, target: "missing" },
+          { guard: { type: "resultIs", params: "failed" }, target: "failed" },
+          { guard: { type: "resultIs", params: "shed" }, target: "shed" },
           { target: "released" },
         ],
         onError,
@@ -125,13 +127,14 @@ export const uploadIntentMachine = setup({
     },
     backoff: {
       after: { backoff: "queued" },
-      on: { retry: "queued", shelve: "shelved" },
+      on: { retry: "queued", defer: "deferred" },
     },
     done: { type: "final" },
     missing: { type: "final" },
     failed: { type: "final" },
     shed: { type: "final" },
     released: { type: "final" },
-    shelved: { type: "final" },
+    deferred: { type: "final" },
+    stopped: { type: "final" },
   },
 });

@@ -56,7 +56,8 @@ test("the waits double up to the cap, and the cause is kept", async () => {
 
 test.each([
   ["retry", "queued"],
-  ["shelve", "shelved"],
+  ["defer", "deferred"],
+  ["stop", "stopped"],
 ])("%s ends a wait", async (type, state) => {
   const { actor, rests } = intent({ upload: fails });
   await rests();

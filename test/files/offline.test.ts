@@ -10,6 +10,7 @@ import {
 } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { ActorRegistry } from "../../src/actors/inspector/actor-registry.js";
 import { contentKeyOf } from "../../src/actors/uploads/uploader/transfer.js";
 import { defineSource } from "../../src/index.js";
 import { systemDisk } from "../../src/storage/disk.js";
@@ -430,4 +431,29 @@ test.each([
   [`${"é".repeat(125)}.jpg`, `${"é".repeat(117)}.0123456789abcdef.jpg`],
 ])("the content key of %s keeps its folder and ending, within the limits", (key, expected) => {
   expect(contentKeyOf(key, "0123456789abcdef".repeat(4))).toBe(expected);
+});
+
+test("the breakers and the intents are the Uploader's children, and end with it", async () => {
+  const rig = await offline();
+  const registry = new ActorRegistry();
+  const actors = new Map();
+  registry.watch((actor, path) => actors.set(path.join("/"), actor));
+  await rig.startEngine();
+  await rig.startUploader({ registry });
+  const root = actors.get("uploader");
+  const children = () => Object.keys(root.getSnapshot().children);
+  await rig.send(join(rig.root, "missing"), "missing");
+  await rig.drained();
+  await until(() => expect(children().filter((id) => id.startsWith("intent"))).toEqual([]));
+  for (const n of range(8)) await rig.send(rig.write(`f${n}`), `f${n}`);
+  const breaker = actors.get("uploader/breaker store");
+  await until(() => expect(breaker.getSnapshot().value).not.toBe("closed"));
+  expect(children().filter((id) => id.startsWith("intent"))).toHaveLength(8);
+  const states = [];
+  root.subscribe(({ value }) => states.push(value));
+  await rig.uploader.stop();
+  expect([...new Set(states)]).toEqual(["draining", "closing", "stopped"]);
+  expect([...actors.values()].filter((one) => one.getSnapshot().status === "active")).toEqual([]);
+  expect(rig.namesIn("claims")).toEqual([]);
+  expect(rig.namesIn("queue")).toHaveLength(8);
 });

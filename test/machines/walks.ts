@@ -14,6 +14,7 @@ const backoff = { min_backoff: 10, max_backoff: 100 };
 const random = () => 0.5;
 const spies = (...names: string[]) => Object.fromEntries(names.map((name) => [name, vi.fn()]));
 const outputs = (...all: string[]) => all.map((output) => ({ output }));
+const intents = [{ intent: "a" }, { intent: "b" }];
 const error = new Error("it failed");
 
 const children = { spawn: [{ id: "child", logic: createMachine({}) }] };
@@ -52,6 +53,12 @@ export const WALKS: Record<string, Walk> = {
     inputs: [{ ...spies("spawn", "probe", "kill", "report"), silentBeatsMax: 3, random }],
     payloads: { exited: [true, false].map((final) => ({ cause: "status 1", final })) },
     guarded: ["silentBeats"],
+  },
+  uploader: { inputs: [spies("interrupt")], payloads: { ...children, error: [{ error }] } },
+  "circuit-breaker": {
+    inputs: [{ ...spies("onRecovery"), backoff, random, failedIntentsMax: 2 }],
+    payloads: { failure: intents, begin: intents, end: intents },
+    guarded: ["failed", "probe"],
   },
   "upload-intent": {
     inputs: [{ steps: {}, backoff, random }],

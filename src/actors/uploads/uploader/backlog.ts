@@ -15,9 +15,9 @@ const REST_FACTOR = 200;
 /** The mark of an intent whose name does not tell which Files it has. */
 const ANY_FILE = "";
 
-export interface BacklogListener {
-  came(name: string): void;
-  went(name: string): void;
+interface BacklogListener {
+  onAdded(name: string): void;
+  onRemoved(name: string): void;
 }
 
 /**
@@ -99,7 +99,7 @@ export class Backlog {
       if (others.length > 0) this.#byMark.set(mark, others);
       else this.#byMark.delete(mark);
     }
-    this.#listener.went(name);
+    this.#listener.onRemoved(name);
   }
 
   #learn(name: string): void {
@@ -114,7 +114,7 @@ export class Backlog {
       if (others) others.push(name);
       else this.#byMark.set(mark, [name]);
     }
-    this.#listener.came(name);
+    this.#listener.onAdded(name);
   }
 
   #look(name: string): void {

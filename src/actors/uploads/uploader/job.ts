@@ -1,5 +1,5 @@
 import type { BigIntStats } from "node:fs";
-import type { Claimed, UploadSteps, Verdict } from "../../../machines/upload-intent.js";
+import type { ClaimResult, IntentResult, UploadSteps } from "../../../machines/upload-intent.js";
 import { CorruptIntent } from "../../../storage/intents/queue.js";
 import { sleep } from "../../../support/clock.js";
 import { messageOf } from "../../../support/errors.js";
@@ -85,7 +85,7 @@ export class Attempt {
       task.state = { ...OVERWRITTEN, multipart };
       return;
     }
-    if (store.isClosed) throw new StoreUnavailableError(store.error);
+    if (store.isRejecting) throw new StoreUnavailableError(store.error);
     await this.#untilQuiet(stats);
     const file = await LocalFile.open(real, stats);
     try {
@@ -167,8 +167,8 @@ export class Attempt {
 
 /** The right to send. `concurrency` of them exist. */
 export interface Slots {
-  take(job: Job): Promise<void>;
-  give(job: Job): void;
+  acquire(job: Job): Promise<void>;
+  release(job: Job): void;
 }
 
 interface Holding {
@@ -203,7 +203,7 @@ export class Job {
       verify: this.#step(() =>
         held()
           .attempt.verify()
-          .finally(() => slots.give(this)),
+          .finally(() => slots.release(this)),
       ),
       shed: this.#step(() => shedOpen(held().tasks, this.shedFor as ShedCause, deps)),
       report: this.#step(() => this.#report(held()).finally(() => this.release())),
@@ -223,12 +223,14 @@ export class Job {
   async release(): Promise<void> {
     const unclaim = this.#unclaim;
     this.#unclaim = this.#holding = undefined;
-    this.#slots.give(this);
+    this.#slots.release(this);
     await unclaim?.();
   }
 
   #step<Result>(work: () => Promise<Result>): () => Promise<Result> {
     return () => {
+      // A step starts a moment after its transition, and the stop may have come in between.
+      this.#deps.stopped.throwIfAborted();
       const working = work().catch(async (error) => {
         await this.release();
         throw error;
@@ -238,15 +240,15 @@ export class Job {
     };
   }
 
-  async #claim(): Promise<Claimed> {
+  async #claim(): Promise<ClaimResult> {
     const { queue, claims, stopped } = this.#deps;
     const name = this.#name;
     // So that a week offline wears no flash with claims.
-    if (!this.shedFor && this.awaitsStore && this.#awaited.every((store) => store.isClosed)) {
+    if (!this.shedFor && this.awaitsStore && this.#awaited.every((store) => store.isRejecting)) {
       throw new StoreUnavailableError(this.#awaited[0]?.error);
     }
     this.#awaited = [];
-    if (!this.shedFor) await this.#slots.take(this);
+    if (!this.shedFor) await this.#slots.acquire(this);
     stopped.throwIfAborted();
     this.#interrupt = new AbortController();
     this.#unclaim = await claims.take(name, () => this.interrupt("its claim was lost"));
@@ -255,7 +257,7 @@ export class Job {
     const tasks = new UploadTasks(name, intent, await queue.readProgress(name), this.#deps);
     this.#holding = { tasks, attempt: new Attempt(tasks, this.#deps, this.#interrupt.signal) };
     if (!this.shedFor) return "upload";
-    this.#slots.give(this);
+    this.#slots.release(this);
     return "shed";
   }
 
@@ -268,7 +270,7 @@ export class Job {
     return "corrupt";
   }
 
-  async #report({ tasks, attempt }: Holding): Promise<Verdict> {
+  async #report({ tasks, attempt }: Holding): Promise<IntentResult> {
     const deps = this.#deps;
     if (!(await deps.queue.has(this.#name))) return "gone";
     await this.#assertNotOvertaken(tasks);

@@ -92,11 +92,8 @@ async function sweepDisks(
 }
 
 /** Keeps the Files that wait within `uploader.retention` and `min_free`, by shedding the oldest. */
-export async function keepRetention(
-  deps: UploaderDeps,
-  scheduler: Scheduler,
-  stopped: AbortSignal,
-): Promise<void> {
+export async function enforceRetention(deps: UploaderDeps, scheduler: Scheduler): Promise<void> {
+  const { stopped } = deps;
   const placements: Placements = new Map();
   for (let waitMs = SWEEP_MS; ; ) {
     await sleep(deps.runtime.clock, waitMs, stopped);

@@ -7,76 +7,81 @@ import { Job, type Slots } from "./job.js";
 import type { ShedCause } from "./settle.js";
 import type { UploaderDeps } from "./tasks.js";
 
-/** Intents that wait with a timer of their own. The rest of those that have failed are only names. */
-const WAITING_MAX = 64;
+/** How many failed intents wait with an actor and a timer. The others are deferred. */
+const RETRYING_MAX = 64;
 
-/** All that have a machine. While the engine is away, this many are sent and wait to be reported. */
+/**
+ * How many intents have an actor. While the engine is unavailable, this many are sent and then wait
+ * to be reported. The bound also keeps a spawn cheap, since XState copies the parent's `children`.
+ */
 const LIVE_MAX = 256;
 
-/** While every Destination is down, this many are still looked at for Files that are missing. */
-const LOOKED_AT_MAX = 256;
+/** While every Destination is down, this many intents are still checked for missing Files. */
+const CHECKED_WHILE_DOWN_MAX = 256;
 
-/** After this many failures an intent gives its timer to one that has none. */
-const TURNS_MAX = 6;
+/** After this many failures an intent is deferred, so that another deferred intent gets a try. */
+const FAILURES_BEFORE_DEFERRAL = 6;
 
 interface Live {
   readonly job: Job;
   readonly actor: Actor<typeof uploadIntentMachine>;
 }
 
-/** Gives intents their machines, oldest first. Its work does not grow with the queue. */
+/** Spawns an actor for each intent, oldest first. The work does not grow with the queue. */
 export class Scheduler {
   readonly #deps: UploaderDeps;
   readonly #changed = new Notifier();
   readonly #live = new Map<string, Live>();
-  /** Of the live ones: those that have or want their first slot, and those that have failed. */
+  /** The live intents that have their first slot, or wait for it. */
   readonly #sending = new Set<string>();
-  readonly #troubled = new Set<string>();
+  /** The live intents that have failed at least once. */
+  readonly #retrying = new Set<string>();
   readonly #slots: Slots;
-  /** Not yet tried, and tried in vain. */
-  #line = new Set<string>();
-  readonly #shelf = new Set<string>();
+  /** The intents without an actor that have not been tried yet. */
+  #pending = new Set<string>();
+  /** The intents without an actor that have failed. */
+  readonly #deferred = new Set<string>();
 
   constructor(deps: UploaderDeps) {
     this.#deps = deps;
     const holders = new Set<Job>();
     const freed = new Notifier();
     this.#slots = {
-      async take(job): Promise<void> {
+      async acquire(job): Promise<void> {
         while (holders.size >= deps.plan.concurrency && !deps.stopped.aborted) {
           await freed.wait(deps.stopped);
         }
         holders.add(job);
       },
-      give: (job) => holders.delete(job) && freed.notify(),
+      release: (job) => holders.delete(job) && freed.notify(),
     };
   }
 
-  came(name: string): void {
-    if (!this.#live.has(name)) this.#line.add(name);
+  add(name: string): void {
+    if (!this.#live.has(name)) this.#pending.add(name);
     this.#changed.notify();
   }
 
-  went(name: string): void {
-    this.#line.delete(name);
-    this.#shelf.delete(name);
+  remove(name: string): void {
+    this.#pending.delete(name);
+    this.#deferred.delete(name);
     this.#live.get(name)?.actor.send({ type: "retry" });
   }
 
-  /** A Destination is back, so nothing need wait any longer. */
-  wake(): void {
-    if (this.#shelf.size > 0) this.#line = new Set([...this.#shelf, ...this.#line]);
-    this.#shelf.clear();
-    for (const name of [...this.#troubled]) this.#live.get(name)?.actor.send({ type: "retry" });
+  /** Ends every wait, because a Destination works again. */
+  retryAll(): void {
+    if (this.#deferred.size > 0) this.#pending = new Set([...this.#deferred, ...this.#pending]);
+    this.#deferred.clear();
+    for (const name of [...this.#retrying]) this.#live.get(name)?.actor.send({ type: "retry" });
     this.#changed.notify();
   }
 
-  /** False when there is no room to begin. An intent that is on its first try is left to finish. */
+  /** False when too many intents are live. An intent on its first attempt is left to finish. */
   shed(name: string, cause: ShedCause): boolean {
     const live = this.#live.get(name);
     if (!live) {
       if (this.#live.size >= LIVE_MAX) return false;
-      if (this.#line.has(name) || this.#shelf.has(name)) this.#admit(name, cause);
+      if (this.#pending.has(name) || this.#deferred.has(name)) this.#admit(name, cause);
     } else if (live.actor.getSnapshot().context.failures > 0) {
       live.job.shedFor ??= cause;
       live.job.interrupt("it is being shed");
@@ -85,7 +90,7 @@ export class Scheduler {
     return true;
   }
 
-  /** Resolves after a stop, when every claim has been let go. */
+  /** Resolves after a stop, when every claim has been released. */
   async run(): Promise<void> {
     const { stopped } = this.#deps;
     while (!stopped.aborted) {
@@ -94,7 +99,7 @@ export class Scheduler {
       else this.#admit(name);
     }
     const ending = [...this.#live.values()].map(({ actor, job }) => {
-      actor.stop();
+      actor.send({ type: "stop" });
       job.interrupt("the Uploader is stopping");
       return job.idle.then(() => job.release());
     });
@@ -105,16 +110,17 @@ export class Scheduler {
     const { plan, stores } = this.#deps;
     if (this.#sending.size >= plan.concurrency || this.#live.size >= LIVE_MAX) return undefined;
     const isPointless =
-      this.#live.size + this.#shelf.size >= LOOKED_AT_MAX && stores.every(({ isDown }) => isDown);
-    const [untried] = isPointless ? [] : this.#line;
-    const [shelved] = this.#live.size < WAITING_MAX ? this.#shelf : [];
-    return untried ?? shelved;
+      this.#live.size + this.#deferred.size >= CHECKED_WHILE_DOWN_MAX &&
+      stores.every(({ isDown }) => isDown);
+    const [untried] = isPointless ? [] : this.#pending;
+    const [deferred] = this.#live.size < RETRYING_MAX ? this.#deferred : [];
+    return untried ?? deferred;
   }
 
   #admit(name: string, shedFor?: ShedCause): void {
     const { plan, runtime } = this.#deps;
-    this.#line.delete(name);
-    this.#shelf.delete(name);
+    this.#pending.delete(name);
+    this.#deferred.delete(name);
     const job = new Job(name, this.#deps, this.#slots);
     job.shedFor = shedFor;
     const input = { steps: job.steps, backoff: plan.retry, random: runtime.random.fraction };
@@ -125,25 +131,31 @@ export class Scheduler {
     );
     const live = { job, actor };
     this.#live.set(name, live);
-    actor.subscribe((snapshot) => this.#moved(name, live, snapshot));
-    this.#moved(name, live, actor.getSnapshot());
+    actor.subscribe((snapshot) => this.#onSnapshot(name, live, snapshot));
+    this.#onSnapshot(name, live, actor.getSnapshot());
   }
 
-  #moved(name: string, { job, actor }: Live, now: SnapshotFrom<typeof uploadIntentMachine>): void {
+  #onSnapshot(
+    name: string,
+    { job, actor }: Live,
+    now: SnapshotFrom<typeof uploadIntentMachine>,
+  ): void {
     // Retries do not count, or enough of them would keep every new intent from the slots.
     this.#sending[now.hasTag("sending") && now.context.failures === 0 ? "add" : "delete"](name);
     this.#changed.notify();
     if (now.matches("backoff")) {
-      this.#troubled.add(name);
-      const hasHadTurns =
-        now.context.failures >= TURNS_MAX && this.#shelf.size > 0 && !job.awaitsStore;
-      const isCrowded = this.#troubled.size > WAITING_MAX;
-      if (isCrowded || hasHadTurns) actor.send({ type: "shelve" });
+      this.#retrying.add(name);
+      const hasFailedOften =
+        now.context.failures >= FAILURES_BEFORE_DEFERRAL &&
+        this.#deferred.size > 0 &&
+        !job.awaitsStore;
+      const areTooMany = this.#retrying.size > RETRYING_MAX;
+      if (areTooMany || hasFailedOften) actor.send({ type: "defer" });
     }
     if (now.status === "active") return;
     this.#live.delete(name);
-    this.#troubled.delete(name);
-    if (now.matches("shelved")) this.#shelf.add(name);
-    else this.#deps.backlog.forget(name);
+    this.#retrying.delete(name);
+    if (now.matches("deferred")) this.#deferred.add(name);
+    else if (!now.matches("stopped")) this.#deps.backlog.forget(name);
   }
 }

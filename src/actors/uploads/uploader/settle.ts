@@ -1,6 +1,6 @@
 /** What follows the uploads: the reports, and only after them any deletion. */
 import { unlink } from "node:fs/promises";
-import type { Verdict } from "../../../machines/upload-intent.js";
+import type { IntentResult } from "../../../machines/upload-intent.js";
 import { RemoteObject } from "../../../protocols/s3/objects.js";
 import type { TargetState } from "../../../storage/intents/intent.js";
 import { messageOf } from "../../../support/errors.js";
@@ -158,7 +158,7 @@ export async function shedOpen(
 }
 
 /** Takes an intent whose every errand has been reported out of the queue. */
-export async function conclude(tasks: UploadTasks, deps: UploaderDeps): Promise<Verdict> {
+export async function conclude(tasks: UploadTasks, deps: UploaderDeps): Promise<IntentResult> {
   for (const { store, state } of tasks.all) {
     if (!state.multipart || !store || store.error !== undefined) continue;
     await new RemoteObject(store.bucket, state.multipart.key, deps.stopped).abandon(

@@ -1,14 +1,16 @@
 import { posix } from "node:path";
+import type { Actor } from "xstate";
 import type { FilesDestination } from "../../../config/files.js";
+import { circuitBreakerMachine } from "../../../machines/circuit-breaker.js";
 import type { Backoff } from "../../../plugins/api/options.js";
 import { prefixOf } from "../../../plugins/destinations/s3/connection.js";
 import { Bucket } from "../../../protocols/s3/bucket.js";
 import { S3Fault } from "../../../protocols/s3/fault.js";
 import { RemoteObject, type Stored, spanOf } from "../../../protocols/s3/objects.js";
 import { OutageLog } from "../../../support/outage-log.js";
-import { backoffMs } from "../../../support/retry.js";
 import { Throttle } from "../../../support/throttle.js";
 import type { Runtime } from "../../runtime.js";
+import { spawn } from "../../spawn.js";
 import { tidyKey } from "../intents.js";
 import { FileRefusal } from "../roots.js";
 
@@ -79,52 +81,48 @@ export class ConditionalWrites {
 
 export const KEY_BYTES_MAX = 1024;
 
-/** When this many intents fail in a row, the fault is the Destination's and not a File's. */
-const FAILING_MAX = 8;
+/** When this many different intents fail in a row, the store is at fault, and not a File. */
+const FAILED_INTENTS_MAX = 8;
 
-/** The Destination is away, so nothing was tried or nothing got through. */
+/** The store is unavailable: its breaker has rejected the request, or the request has failed. */
 export class StoreUnavailableError extends Error {}
 
-/** One Files Destination. While it is down, one intent at a time may find out whether it still is. */
+/** One Files Destination, behind its circuit breaker. */
 export class UploadStore {
   readonly destination: FilesDestination;
   readonly bucket: Bucket;
   readonly conditions: ConditionalWrites;
   readonly throttle: Throttle;
-  readonly #runtime: Runtime;
-  readonly #backoff: Backoff;
-  readonly #recovered: () => void;
+  readonly #breaker: Actor<typeof circuitBreakerMachine>;
   readonly #outage: OutageLog;
-  readonly #failing = new Set<string>();
   /** By key: the last upload that has asked for it. */
   readonly #uploads = new Map<string, Promise<unknown>>();
-  #probeAtMs = 0;
-  #isProbing = false;
 
   constructor(
     destination: FilesDestination,
     backoff: Backoff,
     runtime: Runtime,
-    recovered: () => void,
+    onRecovery: () => void,
   ) {
     const log = runtime.log.child({ destination: destination.id });
     this.destination = destination;
     this.bucket = new Bucket(destination, runtime);
     this.conditions = new ConditionalWrites(this.bucket, prefixOf(destination));
     this.throttle = new Throttle(runtime.clock, destination.max_rate);
-    this.#runtime = runtime;
-    this.#backoff = backoff;
-    this.#recovered = recovered;
+    const random = runtime.random.fraction;
+    const input = { failedIntentsMax: FAILED_INTENTS_MAX, backoff, random, onRecovery };
+    const name = `breaker ${destination.id}`;
+    this.#breaker = spawn(circuitBreakerMachine, { name, input }, runtime).actor;
     this.#outage = new OutageLog(log, runtime.clock, "upload Files");
   }
 
   get isDown(): boolean {
-    return this.#failing.size >= FAILING_MAX;
+    return !this.#breaker.getSnapshot().matches("closed");
   }
 
-  /** Whether an attempt would be turned away at present. */
-  get isClosed(): boolean {
-    return this.isDown && (this.#isProbing || this.#runtime.clock.monotonicMs() < this.#probeAtMs);
+  /** Whether the breaker would reject a request now. */
+  get isRejecting(): boolean {
+    return this.#breaker.getSnapshot().hasTag("rejecting");
   }
 
   /** Why its last request failed, unless one has worked since. */
@@ -159,42 +157,44 @@ export class UploadStore {
     return result;
   }
 
-  /** Runs an intent's requests. Throws `StoreAway`, or `FileRefusal` for what it will never take. */
+  /**
+   * Runs an intent's requests through the breaker. Throws `StoreUnavailableError`, or `FileRefusal`
+   * for a File that the store will never accept.
+   */
   async use<Result>(
     intent: string,
     signal: AbortSignal,
     work: () => Promise<Result>,
   ): Promise<Result> {
-    if (this.isClosed) throw new StoreUnavailableError(this.error);
+    if (this.isRejecting) throw new StoreUnavailableError(this.error);
     const isProbe = this.isDown;
-    if (isProbe) this.#isProbing = true;
+    if (isProbe) this.#breaker.send({ type: "begin", intent });
     try {
       const result = await work();
-      this.answered();
+      this.noteSuccess();
       return result;
     } catch (error) {
-      throw error instanceof S3Fault && !signal.aborted ? this.#judged(intent, error) : error;
+      throw error instanceof S3Fault && !signal.aborted ? this.#noteFault(intent, error) : error;
     } finally {
-      if (isProbe) this.#isProbing = false;
+      if (isProbe) this.#breaker.send({ type: "end", intent });
     }
   }
 
-  /** Something has been stored. A long upload says so after each part, so that it holds up no other. */
-  answered(): void {
-    const wasDown = this.isDown;
-    this.#failing.clear();
+  /** A multipart upload calls this after each part, so that a long probe blocks no other upload. */
+  noteSuccess(): void {
     this.#outage.worked();
-    if (wasDown) this.#recovered();
+    // A store that works sends no events, which would only fill the inspector's trace.
+    const hasFailed = this.#breaker.getSnapshot().context.failed.length > 0;
+    if (hasFailed || this.isDown) this.#breaker.send({ type: "success" });
   }
 
-  #judged(intent: string, fault: S3Fault): Error {
+  /** Returns the error to throw. A fault of one File or one object does not count for the breaker. */
+  #noteFault(intent: string, fault: S3Fault): Error {
     if (fault.isBadKey) return new FileRefusal("invalid_key", fault.message);
     if (fault.isTooLarge) return new FileRefusal("too_large", fault.message);
     this.#outage.failed(fault);
     if (fault.isOfObject) return fault;
-    const { clock, random } = this.#runtime;
-    if (!this.isDown) this.#failing.add(intent);
-    this.#probeAtMs = clock.monotonicMs() + backoffMs(this.#backoff, 2, random.fraction());
+    this.#breaker.send({ type: "failure", intent });
     return new StoreUnavailableError(fault.message);
   }
 }

@@ -155,7 +155,7 @@ async function sendParts(
     parts[index] = isThere
       ? { etag: stored.etag, isOpaque: false }
       : await remote.putPart(id, index + 1, span);
-    store.answered();
+    store.noteSuccess();
   });
   await file.assertUnchanged();
   const receipt = { key, size: file.size, partBytes, expected };
