@@ -19,7 +19,7 @@ export interface Codec {
   readonly writeJson: JsonWriter;
   /**
    * Makes a reader that gives one value for each path, or undefined where there is none. A step of
-   * digits indexes an array, and a name maps over it. Making it compiles code, so keep it.
+   * digits indexes an array, and a name maps over it. This compiles code, so keep the reader.
    */
   select(paths: readonly Path[]): (bytes: Uint8Array) => unknown[];
   /** Only where a schema gives the types. Undefined for a path that the type lacks. */
@@ -31,7 +31,7 @@ export interface Codec {
 /** A robot has some tens of types. Past this limit, the least recently used codec is dropped. */
 const CODECS_MAX = 512;
 
-/** By schema id, the most recently used last. Text is the reason why there is no codec. */
+/** By schema id, the most recently used last. A string says why there is no codec. */
 const cdrCodecs = new Map<string, Codec | string>();
 
 /** Spares each Record the bookkeeping of `cdrCodecs`, for as long as its schema is in use. */

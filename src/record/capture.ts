@@ -1,4 +1,4 @@
-/** What the black box is asked, and what it says. Times are nanoseconds since 1970. */
+/** The black box's requests and reports. Times are nanoseconds since 1970. */
 
 export const CAPTURES_TOPIC = "/dc/captures";
 
@@ -15,7 +15,7 @@ export const CAPTURES_FOLDER = "captures";
 export const REASON_LENGTH_MAX = 255;
 
 export interface CaptureOptions {
-  /** The Record time that the window lies around. By default, the present one of its topics. */
+  /** The Record time that the window lies around. By default, the topics' present time. */
   readonly time?: bigint;
   /** Only this robot's Records. By default, every robot's. */
   readonly origin?: string;
@@ -34,7 +34,7 @@ export interface CaptureWindow {
   readonly end: bigint;
 }
 
-/** The answer to a trigger. One that was ignored has the window of the capture in its way. */
+/** The answer to a trigger. An ignored trigger gets the window of the capture that blocks it. */
 export interface TriggeredCapture extends CaptureWindow {
   /** Where the File will be, once its Record is on `/dc/captures`. */
   readonly path: string;

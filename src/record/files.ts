@@ -1,4 +1,4 @@
-/** The vocabulary of Files: what is said of them on `/dc/files`, and in `status`. */
+/** The vocabulary of Files: what is reported on `/dc/files`, and in `status`. */
 import type { Counts } from "./ledger.js";
 
 export const FILES_TOPIC = "/dc/files";
@@ -89,6 +89,6 @@ export interface FilesStatus extends FileCounts {
   /** Intents that could not be read, and have been set aside. */
   readonly corrupt: number;
   readonly active: readonly ActiveUpload[];
-  /** By Destination id: why it takes no Files at present. */
+  /** By Destination id: why that Destination takes no Files at present. */
   readonly errors: Readonly<Record<string, string>>;
 }

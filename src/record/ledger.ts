@@ -3,18 +3,18 @@ import type { FilesStatus } from "./files.js";
 /** Counts by name. The names are users' text, so read them with `countOf`. */
 export type Counts = Readonly<Record<string, number>>;
 
-export function countOf(tally: Counts, name: string): number {
-  return Object.hasOwn(tally, name) ? (tally[name] ?? 0) : 0;
+export function countOf(counts: Counts, name: string): number {
+  return Object.hasOwn(counts, name) ? (counts[name] ?? 0) : 0;
 }
 
-export function totalOf(tally: Counts): number {
-  return Object.values(tally).reduce((total, count) => total + count, 0);
+export function totalOf(counts: Counts): number {
+  return Object.values(counts).reduce((total, count) => total + count, 0);
 }
 
-/** `tally + factor × change`, without the names that come to zero. */
-export function plus(tally: Counts, change: Counts, factor = 1): Counts {
-  if (!Object.values(change).some(Boolean)) return tally;
-  const sum = new Map(Object.entries(tally));
+/** `counts + factor × change`, without the names that come to zero. */
+export function plus(counts: Counts, change: Counts, factor = 1): Counts {
+  if (!Object.values(change).some(Boolean)) return counts;
+  const sum = new Map(Object.entries(counts));
   for (const [name, count] of Object.entries(change)) {
     sum.set(name, (sum.get(name) ?? 0) + factor * count);
   }
@@ -40,7 +40,7 @@ export interface SourceCounts {
   readonly overflow: number;
   readonly dead: Counts;
   readonly gaps: number;
-  /** What went wrong and cost no Record that had been received, such as a sample that threw. */
+  /** Faults that lost no received Record, such as a Measurement's sample that threw. */
   readonly faults?: Counts;
 }
 
@@ -66,17 +66,17 @@ export function addCounts(counts: SourceCounts, change: Partial<SourceCounts>): 
 
 /** How a Source or a Destination is doing. Only a running engine can tell. */
 export interface NodeHealth {
-  /** Its place in the lifecycle, such as `active`. */
+  /** The node's lifecycle state, such as `active`. */
   readonly state?: string;
   /** `connecting`, `connected`, `disconnecting`, `waiting`, `ended` or `failed`. */
   readonly connection?: string;
-  /** Why it does not work at present. */
+  /** Why the node does not work at present. */
   readonly last_error?: string;
 }
 
 export interface OriginStatus {
   readonly accepted: number;
-  /** The time of its last Record, in decimal nanoseconds. */
+  /** The time of the robot's last Record, in decimal nanoseconds. */
   readonly last_time: string;
 }
 
@@ -90,7 +90,7 @@ export interface SourceStatus extends NodeHealth {
   /** Published, and never arrived. */
   readonly gaps: number;
   readonly causes: Pick<SourceCounts, "filtered" | "dead" | "faults">;
-  /** The robots whose Records it has accepted. */
+  /** The robots whose Records the Source has accepted. */
   readonly origins: Readonly<Record<string, OriginStatus>>;
   /** Records that wait for their commit. They are not in `received` yet. */
   readonly in_flight?: number;
@@ -106,16 +106,16 @@ export interface DestinationStatus extends NodeHealth {
   /** Delivered, and since removed by the Destination's own retention. */
   readonly expired: number;
   readonly causes: { readonly dead: Counts; readonly evicted: Counts };
-  /** How long its oldest pending Record has waited. Only the `status` command looks it up. */
+  /** How long the oldest pending Record has waited. Only the `status` command sets this. */
   readonly oldest_age_s?: number;
-  /** Set when the configuration no longer has it. */
+  /** Set when the configuration no longer has the Destination. */
   readonly removed?: true;
 }
 
 export interface LaneStatus {
   readonly bytes: number;
   readonly segments: number;
-  /** Why it takes no Records at present. */
+  /** Why the lane takes no Records at present. */
   readonly blocked?: string;
 }
 
@@ -130,7 +130,7 @@ export interface Status {
   readonly dead_letters: {
     readonly kept: number;
     readonly expired: number;
-    /** Why they cannot be counted at present. */
+    /** Why the dead letters cannot be counted at present. */
     readonly last_error?: string;
   };
 }

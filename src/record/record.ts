@@ -15,16 +15,16 @@ export interface Schema {
   readonly name: string;
   /** The language of `text`, in MCAP's words, such as `ros2msg`. */
   readonly encoding: string;
-  /** The definition with all that it refers to, or null when none was found. */
+  /** The definition with all the types that it uses, or null when none was found. */
   readonly text: string | null;
   /** The publisher's RIHS01 hash, where it is known. */
   readonly typeHash?: string;
 }
 
-/** What a run of Records has in common. Make one and reuse it: work is cached per object. */
+/** What a run of Records has in common. Reuse the object: work is cached for each Channel. */
 export interface Channel {
   readonly topic: string;
-  /** `cdr`, `json` or `msgpack`. Any other is kept in the log, and parked by whatever decodes it. */
+  /** `cdr`, `json` or `msgpack`. A Record of another encoding is logged, and parked on decoding. */
   readonly encoding: string;
   readonly schema?: Schema;
   /** The robot. By default, the engine's `origin`. */
@@ -46,7 +46,7 @@ export interface RawRecord {
   readonly payload: Uint8Array;
   /** The Record's place in the input that `channel.idPrefix` names. */
   readonly serial?: number;
-  /** Values for `channel.attrNames`. Without one, that in `channel.attrs` holds, if any. */
+  /** Values for `channel.attrNames`. For a missing value, `channel.attrs` applies. */
   readonly attrValues?: readonly (string | null)[];
 }
 
@@ -70,8 +70,7 @@ export interface DcRecord {
   json(): string;
 }
 
-/** Between a Record's nanoseconds and milliseconds, to the microsecond, which a number holds. */
-
+/** A Record's time in milliseconds, to the microsecond, which is as much as a number holds. */
 export function millisOf(time: bigint): number {
   return Number(time / 1000n) / 1000;
 }
@@ -97,7 +96,7 @@ export function isGlob(pattern: string): boolean {
 /** `*` stands for any text within one part of a topic, and `**` for any text across parts. */
 export function matchesTopic(pattern: string, topic: string): boolean {
   if (!isGlob(pattern)) return pattern === topic;
-  // Tracks every end that the pattern can have reached, so no pattern makes it backtrack.
+  // Tracks every end that the pattern can have reached, so the match never backtracks.
   let reached: boolean[] = [true];
   for (const token of pattern.match(/(?<=\/)\*\*\/|\*\*|\*|[^*]/gs) ?? []) {
     const next: boolean[] = [];

@@ -4,12 +4,12 @@ import type { Channel, JsonValue, RawRecord } from "./record.js";
 /** What one Destination takes of a Record. */
 export interface Route {
   readonly destination: string;
-  /** Whether it takes the Record as it is, besides any rows. */
+  /** Whether the Destination takes the Record as it is, besides any rows. */
   readonly plain: boolean;
   readonly datasets: readonly string[];
 }
 
-/** What a service of the Bridge wants of a channel: to see it, or to have it in the log too. */
+/** What a Bridge stage wants of a channel: to see its Records, or to have them logged too. */
 export type Claim = "seen" | "logged";
 
 /** A channel whose routing is fixed. */
@@ -22,7 +22,7 @@ export interface RoutedChannel extends Channel {
   readonly claim?: Claim;
 }
 
-/** All have the same keys in the same order, so that code which reads them stays fast. */
+/** Gives every channel the same keys in the same order, which keeps V8's property access fast. */
 export function routedChannel(given: RoutedChannel): RoutedChannel {
   const { topic, encoding, schema, origin, idPrefix, attrs, attrNames, lane, routes, claim } =
     given;
@@ -68,7 +68,7 @@ export interface ParkedRecord {
   readonly reason: string;
 }
 
-/** A batch's place among those of a Bridge in another process, which repeats unanswered ones. */
+/** A batch's place among those of a Bridge in another process, which resends unanswered batches. */
 export interface Hop {
   readonly stream: string;
   readonly epoch: string;
@@ -80,11 +80,11 @@ export interface RoutedBatch {
   readonly source: string;
   /** Batches of one stream are committed in order. A full lane holds up only its streams. */
   readonly stream: string;
-  /** The Source reads it again if the commit is lost. */
+  /** The Source reads the batch again if the commit is lost. */
   readonly repeatable: boolean;
-  /** Set for live input. It passes a Destination by whose backlog is full, and does not wait. */
+  /** Set for live input, which does not wait: it skips a Destination whose backlog is full. */
   readonly live?: boolean;
-  /** Set when its sender keeps it until it is acknowledged, so that it can wait for a full disk. */
+  /** Set when the sender keeps the batch until the acknowledgement, and can wait for disk space. */
   readonly retained?: boolean;
   readonly records: readonly RoutedRecord[];
   readonly parked: readonly ParkedRecord[];
@@ -92,7 +92,7 @@ export interface RoutedBatch {
   readonly counts: Partial<SourceCounts>;
   readonly positions?: Readonly<Record<string, JsonValue>>;
   readonly hop?: Hop;
-  /** About what it takes in memory. */
+  /** About how much memory the batch takes. */
   readonly bytes: number;
 }
 

@@ -44,7 +44,7 @@ interface Publisher {
 export const PUBLISHERS_MAX = 10_000;
 /** A publisher that is cut off for fewer sweeps than this still has its losses counted. */
 export const SWEEPS_TO_FORGET = 10;
-/** A token does not give its publisher's GID, so a quiet publisher may rank behind some that left. */
+/** The graph does not give a publisher's GID, so a quiet one may rank behind some that left. */
 export const SPARE_PUBLISHERS = 32;
 
 /** The last sequence number of each publisher. */

@@ -1,3 +1,12 @@
+/**
+ * Generates the decoders of a message type: to JSON text, to a value, and to selected fields.
+ *
+ * No text of a schema is ever put in the generated source. The source has only the fixed strings in
+ * this file, numbers, and the results of `literal`, which are hexadecimal escapes between quotes.
+ *
+ * In a generated function `c` is the cursor, `v` its view, `le` its byte order and `p` the offset.
+ * `p` is a local for speed, so it is handed to `c.at` around every call that reads.
+ */
 import { type JsonText, pieceOf } from "../json/text.js";
 import { typeAt } from "../msg/field-paths.js";
 import {
@@ -11,17 +20,7 @@ import { type ArrayShape, PRIMITIVE_BYTES, type Primitive } from "../msg/syntax.
 import { isIndex, type Path, valueAt } from "../payload-value.js";
 import type { CdrCursor } from "./cursor.js";
 
-/**
- * The pieces that generated decoders are made of.
- *
- * No text of a schema is ever put in the source. That is made of the fixed strings in this folder,
- * of numbers, and of what `literal` returns, which is hexadecimal escapes between two quotes.
- *
- * In a generated function `c` is the Cursor, `v` its view, `le` its byte order and `p` the offset.
- * `p` is a local for speed, so it is handed to `c.at` around every call that reads.
- */
-
-export type Scalar = Exclude<Primitive, "string" | "wstring">;
+type Scalar = Exclude<Primitive, "string" | "wstring">;
 
 const READS: Readonly<Record<Scalar, string>> = {
   bool: "v.getUint8(p) !== 0",
@@ -38,7 +37,7 @@ const READS: Readonly<Record<Scalar, string>> = {
   float64: "v.getFloat64(p, le)",
 };
 
-export function isScalar(type: Field["type"]): type is Scalar {
+function isScalar(type: Field["type"]): type is Scalar {
   return typeof type === "string" && Object.hasOwn(READS, type);
 }
 
@@ -48,7 +47,7 @@ export function literal(text: string): string {
   return `"${escapes.map((hex) => `\\u${hex}`).join("")}"`;
 }
 
-export function align(type: Scalar): string {
+function align(type: Scalar): string {
   const size = PRIMITIVE_BYTES[type];
   if (size === 1) return "";
   // The header's four bytes do not count, which only shifts the alignment to eight.
@@ -56,16 +55,16 @@ export function align(type: Scalar): string {
 }
 
 /** Hands an aligned scalar to the statement that `use` makes, and steps over it. */
-export function readScalar(type: Scalar, use: (value: string) => string): string {
+function readScalar(type: Scalar, use: (value: string) => string): string {
   return `${use(READS[type])} p += ${PRIMITIVE_BYTES[type]};`;
 }
 
-export function withCursor(statement: string): string {
+function withCursor(statement: string): string {
   return `c.at = p; ${statement} p = c.at;`;
 }
 
 /** Sets `n` to an array's checked count, and moves to its first item. */
-export function openArray(field: Field, { kind, length }: ArrayShape): string {
+function openArray(field: Field, { kind, length }: ArrayShape): string {
   const count = kind === "fixed" ? length : `c.count(${length})`;
   const admit = `c.admit(n, ${bytesMinOf(field.type)}, ${itemDecodedBytes(field)});`;
   // An empty sequence is not padded for the items that it lacks.
@@ -73,12 +72,12 @@ export function openArray(field: Field, { kind, length }: ArrayShape): string {
   return `${withCursor(`n = ${count}; ${admit}`)} ${padding}`;
 }
 
-/** A set of generated functions. One per type keeps the source as small as the schema. */
-export class Program {
+/** A set of generated functions. One function per type keeps the source as small as the schema. */
+class Program {
   readonly #names = new Map<object, string>();
   readonly #functions: string[] = [];
 
-  /** The name of the function for `key`. Its parts are made on first use. */
+  /** The name of the function for `key`. The function is generated on first use. */
   function(key: object, make: () => { steps: readonly string[]; result?: string }): string {
     let name = this.#names.get(key);
     if (name !== undefined) return name;
@@ -95,7 +94,7 @@ export class Program {
     return name;
   }
 
-  /** Evaluates `entry` beside the functions. It sees each of `data` under its key. */
+  /** Evaluates `entry` beside the functions. `entry` can use each value of `data` by its key. */
   link<T>(entry: string, data: Readonly<Record<string, unknown>> = {}): T {
     const source = `"use strict";\n${this.#functions.join("\n")}\nreturn ${entry};`;
     return new Function(...Object.keys(data), source)(...Object.values(data));
@@ -161,7 +160,7 @@ function put(text: string): string {
 /** What is wanted of a value: all of it, none of it, or some of its fields. */
 type Wanted = "all" | "none" | Map<string, Wanted>;
 
-/** A covariance is read quicker as an array literal than in a loop. This bounds a program's size. */
+/** A covariance is read faster as an array literal than in a loop. This bounds a program's size. */
 const UNROLLED_ITEMS_MAX = 256;
 
 export function compileDecode(root: Struct): (cursor: CdrCursor) => unknown {
@@ -169,7 +168,7 @@ export function compileDecode(root: Struct): (cursor: CdrCursor) => unknown {
   return compiler.program.link(compiler.struct(root, "all"));
 }
 
-/** Builds a value with only the fields on the paths, and picks from that. */
+/** Builds a value with only the fields on the paths, and picks from that value. */
 export function compileSelect(
   root: Struct,
   paths: readonly Path[],
@@ -205,7 +204,7 @@ class ValueCompiler {
 
   /** The name of a function that steps over one struct and returns what is wanted of it. */
   struct(struct: Struct, wanted: Wanted): string {
-    // Any object serves as a key that is the same for each skip of this type, and for nothing else.
+    // `struct.fields` is only a key here, which every skip of this type shares.
     const key = wanted === "all" ? struct : wanted === "none" ? struct.fields : wanted;
     return this.program.function(key, () => {
       const properties: string[] = [];

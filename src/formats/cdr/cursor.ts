@@ -19,7 +19,7 @@ const HEADER_BYTES = 4;
 
 const PADDING_BYTES_MAX = 3;
 
-/** Up to here, copying a message is quicker than making views of it. */
+/** Up to this size, copying a message is quicker than making views of it. */
 const SCRATCH_BYTES = 4096;
 
 const SHORT_STRING_BYTES = 48;
@@ -27,8 +27,9 @@ const SHORT_STRING_BYTES = 48;
 /**
  * A place in one CDR message, with the reads that need a check.
  *
- * Compiled decoders read numbers through `view` unchecked, and may so see what an earlier message
- * left in the scratch buffer. `at` only grows and `finish` checks it, so that is never returned.
+ * Compiled decoders read numbers through `view` unchecked, so they may see bytes that an earlier
+ * message left in the scratch buffer. Such a result is never returned: `at` only grows, and
+ * `finish` checks it.
  */
 export class CdrCursor {
   readonly bytes: Buffer;
@@ -76,14 +77,14 @@ export class CdrCursor {
     return start;
   }
 
-  /** The count that starts a sequence or a string. A `bound` of 0 is none. */
+  /** The count that starts a sequence or a string. A `bound` of 0 means no bound. */
   count(bound: number): number {
     const count = this.view.getUint32(this.take(4), this.littleEndian);
     if (bound > 0 && count > bound) throw overBound(count, bound);
     return count;
   }
 
-  /** To be called before anything is allocated for `count` items. */
+  /** Call this before anything is allocated for `count` items. */
   admit(count: number, itemBytesMin: number, itemDecodedBytes: number): void {
     const left = this.end - this.at;
     if (count * itemBytesMin > left) {
@@ -103,7 +104,7 @@ export class CdrCursor {
     return start;
   }
 
-  /** A writer that leaves out the terminator does not cost the text its last character. */
+  /** Some writers leave out the terminator. The text then keeps its last character. */
   textEnd(start: number): number {
     return this.at > start && this.bytes[this.at - 1] === 0 ? this.at - 1 : this.at;
   }
@@ -192,8 +193,8 @@ function headerFault(representation: number): ValueFault {
 }
 
 /**
- * Walks a message that a compiled decoder gave up on, and names the field and the byte at fault.
- * The decoders thus keep no track of where they are. `error` is what the decoder threw.
+ * Walks a message that a compiled decoder refused, and names the field and the byte at fault.
+ * So the decoders need not track their position. `error` is what the decoder threw.
  */
 export function explain(root: Struct, message: Uint8Array, error: unknown): BadRecordError {
   let cursor: CdrCursor | undefined;

@@ -19,7 +19,7 @@ function member(name: string, text: string | undefined): string {
   return text === undefined ? "" : `"${name}":${JSON.stringify(text)},`;
 }
 
-/** For a member whose text is mostly that of the Record before. */
+/** For a member whose text is usually the same as in the Record before. */
 function repeatingMember(name: string): (text: string | undefined) => string {
   let last: string | undefined;
   let json = "";
@@ -45,7 +45,7 @@ export function timeJson(time: bigint, format: JsonShape["time_format"]): string
   return `"${seconds}.${decimals(nanos)}"`;
 }
 
-/** The payload's members. One that bears a name of ours keeps its value, with `_` before it. */
+/** The payload's members. A member with one of our names gets `_` before its name. */
 function flatMembers(dataJson: string, ours: readonly string[]): string {
   if (!dataJson.startsWith("{")) return `"message":${dataJson}`;
   const mayClash =

@@ -1,16 +1,17 @@
-import { isAscii } from "node:buffer";
-
 /**
- * Writes the shortest digits of a double straight into bytes. `String(x)` gives the same text, but
- * takes most of the time that a sensor message's JSON needs.
+ * Writes JSON straight into bytes: first the numbers, then `JsonText`, the buffer for all the rest.
+ *
+ * A double is written with its shortest digits. `String(x)` gives the same text, but takes most of
+ * the time that a sensor message's JSON needs.
  *
  * The number is scaled to 17 digits in arithmetic of twice a double's precision. Any decimal within
  * half a unit in the last place of it reads back as the same double, so the roundest such decimal
  * is the answer. Whatever is too close to call is left to `String`.
  */
+import { isAscii } from "node:buffer";
 
 /** The longest text is 25 bytes, and a word of digits may overhang. */
-export const NUMBER_BYTES_MAX = 32;
+const NUMBER_BYTES_MAX = 32;
 
 const EXPONENT_MIN = -99;
 const EXPONENT_MAX = 14;
@@ -191,7 +192,7 @@ const BACKSLASH = 0x5c;
 /** Bytes as little-endian words. The last is filled with zeros. */
 export interface Piece {
   readonly words: Int32Array;
-  /** The same, for a piece so long that one call copies it sooner. */
+  /** The same bytes, for a piece so long that one copy is faster than a loop. */
   readonly long: Uint8Array | undefined;
   readonly size: number;
   readonly isAscii: boolean;
@@ -206,7 +207,7 @@ export function pieceOf(content: string | Uint8Array): Piece {
   return { words, long, size: bytes.length, isAscii: isAscii(bytes) };
 }
 
-/** Adds a payload's JSON to the text. After it has thrown, the text ends in a part of that. */
+/** Adds a payload's JSON to the text. After a throw, the text may end in a part of that JSON. */
 export type JsonWriter = (payload: Uint8Array, out: JsonText) => void;
 
 /** JSON under construction, as UTF-8. It becomes one flat string, which SQLite takes as it is. */
@@ -217,7 +218,7 @@ export class JsonText {
   length = 0;
   #isAscii = true;
 
-  /** It uses this memory, or this much, until a text outgrows it. */
+  /** `kept` is the memory, or its size, that is used until a text outgrows it. */
   constructor(kept: number | SharedArrayBuffer = KEPT_BYTES) {
     this.#kept = typeof kept === "number" ? Buffer.allocUnsafeSlow(kept) : Buffer.from(kept);
     this.bytes = this.#kept;
@@ -228,14 +229,14 @@ export class JsonText {
     return this.bytes.toString(this.#isAscii ? "latin1" : "utf8", 0, this.length);
   }
 
-  /** Also lets go of the memory that a large message took. */
+  /** Also frees the memory that a large message took. */
   clear(): void {
     this.length = 0;
     this.#isAscii = true;
     if (this.bytes !== this.#kept) this.#use(this.#kept);
   }
 
-  /** Makes room for `size` more bytes and gives their offset. May replace `bytes` and `view`. */
+  /** Makes space for `size` more bytes and gives their offset. May replace `bytes` and `view`. */
   reserve(size: number): number {
     if (this.length + size > this.bytes.length) this.#grow(size);
     return this.length;

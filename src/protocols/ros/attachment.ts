@@ -13,7 +13,7 @@ const GID_LENGTH_AT = 16;
 const GID_AT = 17;
 const ATTACHMENT_BYTES: number = GID_AT + GID_BYTES;
 
-/** Most samples are from the publisher of the one before, whose text is then used again. */
+/** Most samples have the same publisher as the sample before, so the id's text is reused. */
 const last = { bytes: Buffer.alloc(GID_BYTES), gid: "00".repeat(GID_BYTES) };
 
 function gidIn(bytes: Buffer): string {

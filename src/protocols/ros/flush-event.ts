@@ -19,7 +19,7 @@ export function flushEventDefinition(): Definition {
   return { ...schema, typeHash: typeHash(schema) };
 }
 
-/** Any Record is a flush event. One that names no incident gives it its own id. */
+/** Any Record is a flush event. If it names no incident, the Record's id is the incident's. */
 export function incidentOf(record: DcRecord): string {
   try {
     const id = (record.data as { incident_id?: unknown } | null)?.incident_id;

@@ -1,4 +1,4 @@
-/** How rmw_zenoh spells ROS names in Zenoh keys. */
+/** How rmw_zenoh writes ROS names in Zenoh keys. */
 
 /** A topic or a service, with the type that one endpoint gives it. */
 export interface TypedName {
@@ -21,7 +21,7 @@ export function nameFault(name: string, allowsGlob: boolean = false): string | u
   return reserved && `${quoted} holds ${JSON.stringify(reserved)}, which no ROS name can`;
 }
 
-/** ROS tools leave these out unless asked, such as the topics under an action's `_action`. */
+/** ROS tools list a hidden topic only when asked. Those under an action's `_action` are hidden. */
 export function isHidden(name: string): boolean {
   return name.includes("/_");
 }
@@ -50,8 +50,8 @@ export function parseDataKey(key: string): TypedName | undefined {
 }
 
 /**
- * The key expression of a topic with any type, and without its sub-topics. For a glob it can match
- * more than the glob does.
+ * The key expression of a topic with any type, and without its sub-topics. For a glob, the
+ * expression can match more than the glob does.
  */
 export function topicKeyExpr(domain: number, pattern: string): string {
   const chunks = pattern.split("/").slice(1);
@@ -59,9 +59,9 @@ export function topicKeyExpr(domain: number, pattern: string): string {
   const shallow = (deep < 0 ? chunks : chunks.slice(0, deep)).map((chunk) =>
     chunk === "*" ? chunk : chunk.replaceAll("*", () => "$*"),
   );
-  // Zenoh accepts `**` only after every `*` that it adjoins.
+  // Zenoh accepts `**` only after every `*` that is next to it.
   return [domain, ...shallow, "*", "*", ...(deep < 0 ? [] : ["**"])].join("/");
 }
 
-/** A latched publisher's cache, and the token that announces it, are under its data key and this. */
+/** Follows the data key in the key of a latched publisher's cache, and of that cache's token. */
 export const CACHE_CHUNKS = "@adv/pub";

@@ -2,7 +2,7 @@ import type { Undeclare, ZenohSession } from "../zenoh/session.js";
 import { nameFault } from "./keys.js";
 import { type Endpoint, endpointToken, type NodeAddress, nodeToken } from "./tokens.js";
 
-/** Our place in the ROS graph, for as long as the session lasts. A session holds one node. */
+/** Our node in the ROS graph, for as long as the session lasts. A session holds one node. */
 export class RosNode {
   readonly session: ZenohSession;
   readonly domain: number;
@@ -18,7 +18,7 @@ export class RosNode {
     session.declareToken(nodeToken(this.#address));
   }
 
-  /** Shows an endpoint in the graph. Declare what serves it first: others act on it at once. */
+  /** Shows an endpoint in the graph. Declare its handler first: other nodes use it at once. */
   announce(endpoint: Endpoint): Undeclare {
     return this.session.declareToken(endpointToken(this.#address, ++this.#lastEntityId, endpoint));
   }

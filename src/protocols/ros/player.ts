@@ -7,7 +7,7 @@ import type { RosNode } from "./node.js";
 import { RosPublisher } from "./publisher.js";
 import type { Qos } from "./tokens.js";
 
-/** One publisher stands in for all of a recording's, each of which has transforms of its own. */
+/** One publisher replaces all the recorded publishers, and each had its own transforms. */
 const STATIC_TRANSFORMS_DEPTH = 1000;
 
 /** Latched when every recorded publisher was, as in `ros2 bag play`. */

@@ -10,13 +10,13 @@ import { type Qos, USUAL_QOS } from "./tokens.js";
 
 interface PublisherOptions {
   readonly topic: string;
-  /** Without its text, only `publishCdr` works. */
+  /** Without the schema's text, only `publishCdr` works. */
   readonly schema: Omit<Definition, "text"> & { readonly text: string | null };
   readonly qos?: Partial<Qos>;
   readonly clock: Clock;
 }
 
-/** Whatever the depth, the cache of a latched topic holds no more, except for one sample. */
+/** Whatever the depth, the cache of a latched topic holds at most this, or one larger sample. */
 const CACHE_BYTES_MAX: number = 64 * 1024 * 1024;
 
 /** Publishes as an rmw_zenoh node does: with a token, an attachment and, if latched, a cache. */
@@ -58,7 +58,7 @@ export class RosPublisher {
     await this.publishCdr(this.#encode(value));
   }
 
-  /** Resolves when there is room for more. */
+  /** Resolves when more can be sent. */
   publishCdr(payload: Uint8Array): Promise<void> {
     const time = this.#options.clock.wallNs();
     const stamp = { sequence: ++this.#sequence, sourceTime: time, gid: this.#gid };

@@ -1,4 +1,4 @@
-/** The liveliness tokens of which rmw_zenoh builds the ROS graph. */
+/** The liveliness tokens from which rmw_zenoh builds the ROS graph. */
 import { ddsTypeName, nameFault, rosTypeName, type TypedName } from "./keys.js";
 
 export interface Qos {

@@ -68,7 +68,7 @@ export function serveTrigger(
     }
   };
   const stopServing = node.session.serve(key, async (query) => {
-    // Any query with wildcards can reach us, and only a ROS client's may set the handler off.
+    // Any query with wildcards can reach us, but only a ROS client's query may run the handler.
     const request = parseAttachment(query.attachment && asBuffer(query.attachment));
     if (!request) throw new Error("a ROS request has the attachment of rmw_zenoh");
     const payload = encode(await call());

@@ -1,3 +1,4 @@
+/** Decodes what a router sends: bytes into transport messages, and those into network messages. */
 import {
   Body,
   DEFAULT_PRIORITY,
@@ -23,7 +24,7 @@ export function malformed(what: string): Error {
   return new Error(`malformed data from the router: ${what}`);
 }
 
-/** Reads Zenoh's primitives, and throws rather than pass the end. */
+/** Reads Zenoh's primitives, and throws at a read past the end. */
 export class Reader {
   readonly #bytes: Buffer;
   readonly #end: number;
@@ -86,7 +87,7 @@ export class Reader {
     else if (kind !== 0) throw malformed(`an unknown kind of body in 0x${header.toString(16)}`);
   }
 
-  /** Passes the message's extensions, if its header announces any. */
+  /** Skips the message's extensions, if its header announces any. */
   extensions(header: number): void {
     this.#chain = header & Flag.extensions ? this.#at : -1;
     for (let last = header; last & Flag.extensions; ) {
@@ -98,7 +99,7 @@ export class Reader {
     }
   }
 
-  /** A reader at the body of one of the extensions just passed. */
+  /** A reader at the body of one of the extensions that were just skipped. */
   extension(wanted: number): Reader | undefined {
     if (this.#chain < 0) return undefined;
     const chain = new Reader(this.#bytes, this.#chain, this.#end);
@@ -142,11 +143,11 @@ export type OnMessage = (reader: Reader, cut: boolean) => void;
 
 /** Finds the network messages in the transport messages of an open session. */
 export class BatchDecoder {
-  /** The handshake tells. Without marks, a fragment that continues nothing is a first one. */
+  /** Set by the handshake. Without marks, a fragment that continues no chain starts a new chain. */
   marksFirstFragments = true;
   readonly #onMessage: OnMessage;
   readonly #messageBytesMax: number;
-  /** By priority and reliability, since the router interleaves those. */
+  /** By priority and reliability, since the router interleaves these channels. */
   readonly #chains = new Map<number, Chain>();
 
   constructor(onMessage: OnMessage, messageBytesMax: number) {
@@ -204,7 +205,7 @@ export class BatchDecoder {
 
 interface NetworkEvents {
   sample(sample: Sample): void;
-  /** The query's bytes are its own. */
+  /** The query's bytes are a copy, so the handler may keep them. */
   request(id: number, query: Query): void;
   reply(id: number, sample: Sample): void;
   replyError(id: number, text: string): void;
@@ -227,7 +228,7 @@ function skipEncoding(reader: Reader): void {
   if (hasSchema) reader.skip(reader.number());
 }
 
-/** Turns network messages into events. They carry no length, so each is parsed to its end. */
+/** Turns network messages into events. A message has no length, so each is parsed to its end. */
 export class NetworkDecoder {
   readonly #events: NetworkEvents;
   readonly #payloadBytesMax: number;

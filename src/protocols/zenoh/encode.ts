@@ -1,4 +1,4 @@
-/** The network messages that a client sends. Keys always go in full. */
+/** The network messages that a client sends. A key is always sent in full. */
 import {
   Body,
   DEFAULT_PRIORITY,
@@ -20,11 +20,11 @@ const NO_CONSOLIDATION = 1;
 const COMPLETE = 1;
 const NO_ENCODING = 0;
 
-export function join(deps: Parts): Buffer {
+export function join(parts: Parts): Buffer {
   const sizeOf = (part: Parts[number]): number => (typeof part === "number" ? 1 : part.length);
-  const bytes = Buffer.allocUnsafe(deps.reduce((sum: number, part) => sum + sizeOf(part), 0));
+  const bytes = Buffer.allocUnsafe(parts.reduce((sum: number, part) => sum + sizeOf(part), 0));
   let at = 0;
-  for (const part of deps) {
+  for (const part of parts) {
     if (typeof part === "number") bytes[at] = part;
     else bytes.set(part, at);
     at += sizeOf(part);
@@ -46,7 +46,7 @@ export function blob(bytes: Uint8Array): Parts {
 const text = (value: string): Parts => blob(Buffer.from(value));
 const fullKey = (key: string): Parts => [0, ...text(key)];
 
-/** The header, its fields, and the chain of those extensions that are present. */
+/** The header, its fields, and the chain of the extensions that are present. */
 export function headed(header: number, fields: Parts, ...optional: (Parts | undefined)[]): Parts {
   const extensions = optional.filter((extension) => extension !== undefined);
   const chain = extensions.flatMap(([id, ...body], index) => [

@@ -1,17 +1,16 @@
+/** The session that the TCP and the WebSocket transport both offer, and the parts they share. */
 import { randomBytes } from "node:crypto";
 import type { Clock } from "../../support/clock.js";
-
-/** What the TCP and the WebSocket transport both offer. */
 
 export interface Message {
   readonly key: string;
   readonly payload: Uint8Array;
   readonly attachment?: Uint8Array;
-  /** Nanoseconds since 1970. Zenoh's own subscribers tell a cached copy from a new one by it. */
+  /** Nanoseconds since 1970. Zenoh's own subscribers use this to recognise a cached copy. */
   readonly time?: bigint;
 }
 
-/** Its bytes are reused once the callback returns, so copy what you keep. */
+/** A sample's bytes are reused once the callback returns, so copy what you keep. */
 export interface Sample {
   readonly key: string;
   /** Empty when `size` is above the session's `messageBytesMax`. */
@@ -43,8 +42,8 @@ export interface ZenohSession {
   /** A session does not receive what it sends itself. */
   subscribe(keyExpr: string, onSample: OnSample): Undeclare;
   /**
-   * Resolves when there is room for more. The router drops the message for a subscriber that is
-   * behind, unless it is `blocking`.
+   * Resolves when more can be sent. The router drops the message for a subscriber that is behind,
+   * unless `blocking` is set.
    */
   publish(message: Message, blocking?: boolean): Promise<void>;
   /** Asks every queryable that matches. Resolves after the last reply, with the errors' texts. */
@@ -61,9 +60,9 @@ export interface ZenohSession {
 
 export interface SessionOptions {
   readonly clock: Clock;
-  /** Gives up opening. It has no effect on a session that is open. */
+  /** Cancels the opening. The signal has no effect on a session that is open. */
   readonly signal?: AbortSignal;
-  /** A router that answers nothing for this long is lost. It also bounds the handshake. */
+  /** A router that answers nothing for this long is lost. This also bounds the handshake. */
   readonly silenceMs: number;
   /** A larger sample is delivered without its payload. */
   readonly messageBytesMax: number;
@@ -97,7 +96,7 @@ export function ntp64(timeNs: bigint): bigint {
   return BigInt.asUintN(64, (timeNs << 32n) / 1_000_000_000n);
 }
 
-/** The router ends a query at its timeout. This is for one that fails to. */
+/** The router ends a query at its timeout. If the router does not, we do after this much more. */
 const GRACE_MS = 1000;
 
 interface Exchange {
@@ -158,33 +157,33 @@ export function tokenChanges(onToken: OnToken, alive: Set<string> = new Set()): 
 const TICKS_TO_FAIL = 8;
 const TICKS_TO_PROBE = 2;
 
-interface Watched {
+interface WatchdogEvents {
   tick?(): void;
-  /** Makes a working router say something. */
+  /** Sends a request that a working router answers. */
   probe(): void;
   fail(error: Error): void;
 }
 
 /**
- * Notices a frozen router sooner than its lease would, which is a minute in rmw_zenohd. It counts
- * ticks rather than time, so that a stall of our own process is not blamed on the router.
+ * Notices a frozen router sooner than its lease would, which is a minute in rmw_zenohd. The
+ * watchdog counts ticks, not time, so that a stall of our own process is not blamed on the router.
  */
 export class Watchdog {
   #silentTicks = 0;
 
-  constructor({ clock, silenceMs }: SessionOptions, ended: AbortSignal, watched: Watched) {
+  constructor({ clock, silenceMs }: SessionOptions, ended: AbortSignal, events: WatchdogEvents) {
     const tick = (): void => {
       timer = clock.setTimeout(tick, silenceMs / TICKS_TO_FAIL);
-      watched.tick?.();
-      if (++this.#silentTicks === TICKS_TO_PROBE) watched.probe();
+      events.tick?.();
+      if (++this.#silentTicks === TICKS_TO_PROBE) events.probe();
       if (this.#silentTicks < TICKS_TO_FAIL) return;
-      watched.fail(new Error(`the router has not answered for ${silenceMs / 1000} s`));
+      events.fail(new Error(`the router has not answered for ${silenceMs / 1000} s`));
     };
     let timer = clock.setTimeout(tick, silenceMs / TICKS_TO_FAIL);
     ended.addEventListener("abort", () => clock.clearTimeout(timer));
   }
 
-  heard(): void {
+  reset(): void {
     this.#silentTicks = 0;
   }
 }

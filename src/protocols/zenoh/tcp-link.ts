@@ -1,46 +1,47 @@
+/** Zenoh's transport layer over TCP: the handshake, the socket of batches, and frames. */
 import { connect, type Socket } from "node:net";
 import { Extension, Flag, FRAME_NUMBERS, ID_MASK, PROTOCOL_VERSION, Transport } from "./codes.js";
 import { BatchDecoder, closedByRouter, malformed, type OnMessage, Reader } from "./decode.js";
 import { blob, headed, join, type Parts, varint } from "./encode.js";
 import { ENVELOPE_BYTES_MAX, idBytes, type SessionOptions, Watchdog } from "./session.js";
 
-/** How long the router keeps our tokens after we fall silent. It outlasts a slow disk. */
+/** How long the router keeps our tokens after our last message. This outlasts a slow disk. */
 const LEASE_SECONDS = 30;
 const CLIENT_WITH_16_BYTE_ID = 0xf2;
 const COUNTERS_OF_32_BITS = 0x0a;
 const BATCH_BYTES_MIN = 256;
 
-/** With its two bytes of length. */
-export const BATCH_BYTES_MAX = 0xffff;
+/** Includes the two bytes of the batch's length. */
+const BATCH_BYTES_MAX = 0xffff;
 
-export function initSyn(sessionId: string): Parts {
+function initSyn(sessionId: string): Parts {
   const sizes = [COUNTERS_OF_32_BITS, BATCH_BYTES_MAX & 0xff, BATCH_BYTES_MAX >> 8];
   return headed(
     Transport.init | Flag.sizes,
     [PROTOCOL_VERSION, CLIENT_WITH_16_BYTE_ID, idBytes(sessionId), ...sizes],
-    // Without it, a router whose queue for us has overflowed once never sends a sample again.
+    // Without this, a router sends no more samples once its queue for us has overflowed.
     [Extension.offerQos],
-    // Makes the router mark the first fragment of a message, and one that it gives up.
+    // Makes the router mark the first fragment of a message, and a message that it gives up.
     [Extension.patchLevel, 1],
   );
 }
 
-export function expectAck(reader: Reader, kind: number): number {
+function expectAck(reader: Reader, kind: number): number {
   const header = reader.byte();
   if ((header & ID_MASK) === Transport.close) throw closedByRouter(reader);
   if ((header & ID_MASK) === kind && header & Flag.acknowledges) return header;
   throw new Error("the answer is not the handshake of Zenoh 1.x");
 }
 
-interface Terms {
+interface LinkSettings {
   readonly batchBytes: number;
-  /** Routers before Zenoh 1.1 do not. */
+  /** False for routers before Zenoh 1.1. */
   readonly marksFirstFragments: boolean;
-  /** Our answer. The first frame after it has the number 0. */
+  /** Our answer to the router. The first frame after the answer has the number 0. */
   readonly openSyn: Parts;
 }
 
-export function answerInitAck(reader: Reader): Terms {
+export function answerInitAck(reader: Reader): LinkSettings {
   const header = expectAck(reader, Transport.init);
   const version = reader.byte();
   if (version !== PROTOCOL_VERSION) {
@@ -59,11 +60,11 @@ export function answerInitAck(reader: Reader): Terms {
 }
 
 const LENGTH_BYTES = 2;
-/** Several of the largest batches, so that an unfinished one always leaves room to read. */
+/** Several of the largest batches, so that an unfinished batch always leaves space to read. */
 const BUFFER_BYTES: number = 256 * 1024;
 /** After a read this large, more is probably waiting. */
 const FULL_READ_BYTES: number = 32 * 1024;
-/** Above this, resting could fill the router's short queue, and it would drop samples. */
+/** Above this rate, a pause could fill the router's short queue, which then drops samples. */
 const LIGHT_BYTES_PER_SECOND: number = 2 * 1024 * 1024;
 const HEAVY_HOLD_MS = 5000;
 const CLOSE_TIMEOUT_MS = 1000;
@@ -75,8 +76,8 @@ interface BatchEvents {
 }
 
 /** A TCP connection that carries batches, each after its length. */
-export class BatchSocket {
-  /** Off during the handshake, where a rest would only add delay. */
+class BatchSocket {
+  /** Off during the handshake, where a pause would only add delay. */
   readsInBursts = false;
   readonly #socket: Socket;
   readonly #options: SessionOptions;
@@ -87,7 +88,7 @@ export class BatchSocket {
   #secondStartMs = 0;
   #secondBytes = 0;
   #heavyUntilMs = 0;
-  #restTimer: unknown;
+  #pauseTimer: unknown;
   #drained: Promise<void> | undefined;
   #releaseWriters: (() => void) | undefined;
 
@@ -108,7 +109,7 @@ export class BatchSocket {
     this.#socket.on("drain", () => this.#releaseWriters?.());
     this.#closed = new Promise((resolve) => {
       this.#socket.on("close", () => {
-        options.clock.clearTimeout(this.#restTimer);
+        options.clock.clearTimeout(this.#pauseTimer);
         this.#releaseWriters?.();
         events.fail(new Error("the router closed the connection"));
         resolve();
@@ -116,9 +117,9 @@ export class BatchSocket {
     });
   }
 
-  write(deps: Parts): void {
+  write(parts: Parts): void {
     if (!this.#socket.writable) return;
-    const batch = join([0, 0, ...deps]);
+    const batch = join([0, 0, ...parts]);
     batch.writeUInt16LE(batch.length - LENGTH_BYTES);
     // What is written in one turn of the event loop leaves in one system call.
     if (!this.#socket.writableCorked) {
@@ -128,8 +129,8 @@ export class BatchSocket {
     this.#socket.write(batch);
   }
 
-  /** Resolves when more may be written, or never will be. */
-  async room(): Promise<void> {
+  /** Resolves when more may be written, or when the socket is closed. */
+  async writable(): Promise<void> {
     if (!this.#socket.writableNeedDrain) return;
     this.#drained ??= new Promise<void>((resolve) => {
       this.#releaseWriters = resolve;
@@ -138,7 +139,7 @@ export class BatchSocket {
     this.#drained = undefined;
   }
 
-  /** Lets what was written leave, unless the router has stopped taking it. */
+  /** Sends the buffered bytes and closes, unless the router has stopped reading. */
   async end(): Promise<void> {
     const timer = this.#options.clock.setTimeout(() => this.destroy(), CLOSE_TIMEOUT_MS);
     this.#socket.end();
@@ -169,7 +170,7 @@ export class BatchSocket {
     this.#filled = end - start;
     if (!this.readsInBursts || this.#isBusy(length)) return true;
     const { clock, burstMs } = this.#options;
-    this.#restTimer = clock.setTimeout(() => this.#socket.resume(), burstMs);
+    this.#pauseTimer = clock.setTimeout(() => this.#socket.resume(), burstMs);
     return false;
   }
 
@@ -193,7 +194,7 @@ interface LinkEvents {
   probe(): void;
 }
 
-/** Zenoh's transport layer: the handshake, frames, fragments and keep-alives. */
+/** Runs the handshake, and then sends and receives frames, fragments and keep-alives. */
 export class TcpLink {
   /** Settles when the handshake is done, or has failed. */
   readonly opened: Promise<void>;
@@ -210,7 +211,7 @@ export class TcpLink {
       fail,
       batch: (reader): void => {
         if (this.ended.aborted) return;
-        watchdog.heard();
+        watchdog.reset();
         this.#onBatch(reader);
       },
     });
@@ -250,24 +251,24 @@ export class TcpLink {
   }
 
   /** Everything goes on one reliable channel, so the router handles it in order. */
-  send(deps: Parts): void {
-    const message = join(deps);
-    const room = this.#batchBytes - FRAMING_BYTES_MAX;
-    if (message.length <= room) {
+  send(parts: Parts): void {
+    const message = join(parts);
+    const bytesMax = this.#batchBytes - FRAMING_BYTES_MAX;
+    if (message.length <= bytesMax) {
       this.#socket.write([Transport.frame | Flag.reliable, ...this.#nextNumber(), message]);
       return;
     }
-    for (let at = 0; at < message.length; at += room) {
+    for (let at = 0; at < message.length; at += bytesMax) {
       const header =
-        Transport.fragment | Flag.reliable | (at + room < message.length ? Flag.more : 0);
+        Transport.fragment | Flag.reliable | (at + bytesMax < message.length ? Flag.more : 0);
       const first = at === 0 ? [Extension.firstFragment] : undefined;
-      const piece = message.subarray(at, at + room);
+      const piece = message.subarray(at, at + bytesMax);
       this.#socket.write([...headed(header, this.#nextNumber(), first), piece]);
     }
   }
 
-  room(): Promise<void> {
-    return this.#socket.room();
+  writable(): Promise<void> {
+    return this.#socket.writable();
   }
 
   fail(error: unknown): void {

@@ -36,9 +36,9 @@ function chunkMatches(pattern: string, chunk: string): boolean {
 }
 
 /**
- * Whether some key matches both. `*` is one chunk, `**` any number, and `$*` any text within one;
- * none of them matches a chunk that starts with `@`. Two chunks that both hold `$*` count as
- * different unless one covers the other's text.
+ * Whether some key matches both expressions. `*` is one chunk, `**` any number of chunks, and `$*`
+ * any text within a chunk. None of them matches a chunk that starts with `@`. Two chunks that both
+ * hold `$*` count as different unless one covers the other's text.
  */
 export function intersects(left: string, right: string): boolean {
   const rights = right.split("/");
@@ -64,8 +64,8 @@ export function intersects(left: string, right: string): boolean {
 
 const CACHED_KEYS_MAX = 10_000;
 
-/** The router sends a message once, with its key: this finds the handlers that asked for it. */
-export class KeyRoutes<Handler> {
+/** Finds the handlers of a key. The router sends a message once, however many handlers match. */
+class KeyRoutes<Handler> {
   readonly #declared = new Map<number, readonly [keyExpr: string, handler: Handler]>();
   readonly #byKey = new Map<string, readonly Handler[]>();
 
@@ -74,7 +74,7 @@ export class KeyRoutes<Handler> {
     this.#byKey.clear();
   }
 
-  /** False when it was removed before. */
+  /** False when the handler was removed before. */
   remove(id: number): boolean {
     this.#byKey.clear();
     return this.#declared.delete(id);
@@ -103,7 +103,7 @@ export class TcpSession implements ZenohSession {
   readonly #queryables = new KeyRoutes<Answer>();
   readonly #watchers = new KeyRoutes<OnToken>();
   readonly #tokens = new Set<string>();
-  /** Declarations, interests and queries share it, so an id names one thing. */
+  /** Declarations, interests and queries share this counter, so an id names one thing. */
   #lastId = 0;
 
   static async open(address: string, options: SessionOptions): Promise<TcpSession> {
@@ -155,7 +155,7 @@ export class TcpSession implements ZenohSession {
 
   publish(message: Message, blocking: boolean = false): Promise<void> {
     this.#link.send(encode.push(message, this.id, blocking));
-    return this.#link.room();
+    return this.#link.writable();
   }
 
   query(query: Query, timeoutMs: number, onReply?: OnSample): Promise<string[]> {
@@ -199,7 +199,7 @@ export class TcpSession implements ZenohSession {
       try {
         for (const message of await answer(query)) {
           this.#link.send(encode.reply(id, message, this.id));
-          await this.#link.room();
+          await this.#link.writable();
         }
       } catch (error) {
         this.#link.send(encode.errorReply(id, query.key, messageOf(error)));

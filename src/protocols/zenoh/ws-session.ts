@@ -24,7 +24,7 @@ import {
 } from "./session.js";
 import { type Library, loadZenohTs, type Zenoh } from "./zenoh-ts.js";
 
-/** A WebSocket message cannot be skipped, so one above this costs a reconnect. */
+/** A WebSocket message cannot be skipped, so a message above this size costs a reconnect. */
 const FRAME_BYTES_MAX: number = 256 * 1024 * 1024;
 
 type Declared = Promise<{ undeclare(): Promise<void> }>;
@@ -164,7 +164,7 @@ export class WsSession implements ZenohSession {
     const transports = await (await this.#session.info()).transports();
     if (transports.length === 0) throw new Error("the bridge is not connected to a router");
     const errors = await this.query(PROBE, this.#options.silenceMs);
-    if (errors.length === 0) this.#watchdog.heard();
+    if (errors.length === 0) this.#watchdog.reset();
   }
 
   #declare(declare: () => Declared): Undeclare {
@@ -197,7 +197,7 @@ export class WsSession implements ZenohSession {
   }
 
   #deliver(sample: ZenohTs.Sample, onSample: OnSample): void {
-    this.#watchdog.heard();
+    this.#watchdog.reset();
     if (sample.kind() !== this.#zenoh.SampleKind.PUT) return;
     const bytes = asBuffer(sample.payload().toBytes());
     const attachment = sample.attachment()?.toBytes();

@@ -1,7 +1,7 @@
 /**
- * Loads `@eclipse-zenoh/zenoh-ts` on Node without flags. Its own way to connect needs a global
- * `WebSocket`, prints to standard output and retries for half an hour, so we hand its session a
- * link of ours. That reaches past its exports, which is why its version is pinned.
+ * Loads `@eclipse-zenoh/zenoh-ts` on Node without flags. The library's own connect needs a global
+ * `WebSocket`, prints to standard output and retries for half an hour, so we give the library's
+ * session our own link. That uses private parts of the library, so its version is pinned.
  */
 import { register } from "node:module";
 import type * as ZenohTs from "@eclipse-zenoh/zenoh-ts";

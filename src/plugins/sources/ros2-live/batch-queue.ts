@@ -5,8 +5,8 @@ import { BoundedQueue, type QueueLimits } from "../../../support/bounded-queue.j
 import type { DeadRecord, SourceBatch } from "../../api/source.js";
 
 /**
- * The positions that survive a restart, version 1: `v1 GID TOPIC` is `[sequence, "source time"]`, and
- * `v1 dropped` is the sum of gaps and overflow.
+ * The positions that survive a restart, version 1: `v1 GID TOPIC` is `[sequence, "source time"]`,
+ * and `v1 dropped` is the sum of gaps and overflow.
  */
 
 type Positions = Readonly<Record<string, JsonValue>>;

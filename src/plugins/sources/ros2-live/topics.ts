@@ -137,7 +137,7 @@ export function entryFor(
   return entries.find(({ name }) => name === topic) ?? entries.find(takes);
 }
 
-/** Holds the average rate at the limit. A topic at exactly that rate passes whole, despite jitter. */
+/** Holds the average rate at the limit. A topic at just that rate passes whole, despite jitter. */
 export class RateLimit {
   readonly #periodMs: number;
   #dueMs: number = Number.NEGATIVE_INFINITY;
