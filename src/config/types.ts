@@ -18,7 +18,7 @@ type BuiltIn<Loaders extends Record<string, () => unknown>> = Awaited<
 >;
 
 /** A schema without keys allows none, which must not rule out the shared ones. */
-type WithSharedKeys<Input, Shared> =
+type Beside<Input, Shared> =
   Input extends Record<string, never> ? (unknown extends Shared ? Input : Shared) : Input & Shared;
 
 type Choice<Definition, Shared = unknown> = Definition extends {
@@ -27,8 +27,8 @@ type Choice<Definition, Shared = unknown> = Definition extends {
 }
   ? NonNullable<S> extends z.ZodType<unknown, infer Input>
     ? { kind: Kind } & (Record<never, never> extends Input
-        ? { config?: DeepReadonly<WithSharedKeys<Input, Shared>> }
-        : { config: DeepReadonly<Input & Shared> })
+        ? { config?: Unchanging<Beside<Input, Shared>> }
+        : { config: Unchanging<Input & Shared> })
     : never
   : never;
 
@@ -43,19 +43,19 @@ type Alerting = z.input<typeof alertingKeys>;
 
 type Sampling = z.input<typeof samplingKeys>;
 
-type Entry<Keys extends z.ZodType, Choices> = DeepReadonly<Omit<z.input<Keys>, "kind" | "config">> &
+type Entry<Keys extends z.ZodType, Choices> = Unchanging<Omit<z.input<Keys>, "kind" | "config">> &
   Choices;
 
 /** Nothing changes a configuration, so one that is written `as const` fits too. */
-type DeepReadonly<Value> = Value extends (...args: never[]) => unknown
+type Unchanging<Value> = Value extends (...args: never[]) => unknown
   ? Value
   : Value extends object
-    ? { readonly [Key in keyof Value]: DeepReadonly<Value[Key]> }
+    ? { readonly [Key in keyof Value]: Unchanging<Value[Key]> }
     : Value;
 
 /** The YAML's shape. `Plugins` are those of its `plugins` list. */
 export type EngineConfig<Plugins extends Plugin | string = never> = Omit<
-  DeepReadonly<z.input<typeof configKeys>>,
+  Unchanging<z.input<typeof configKeys>>,
   | "plugins"
   | "sources"
   | "measurements"
@@ -81,7 +81,7 @@ export type EngineConfig<Plugins extends Plugin | string = never> = Omit<
   >[];
   groups?: readonly Entry<
     typeof groupKeys,
-    { kind?: "group"; config: DeepReadonly<z.input<typeof groupingKeys>> }
+    { kind?: "group"; config: Unchanging<z.input<typeof groupingKeys>> }
   >[];
   rules?: readonly Entry<
     typeof sourceKeys,
@@ -89,12 +89,12 @@ export type EngineConfig<Plugins extends Plugin | string = never> = Omit<
   >[];
   captures?: readonly Entry<
     typeof captureKeys,
-    { kind?: "mcap"; config: DeepReadonly<z.input<typeof capturingKeys>> }
+    { kind?: "mcap"; config: Unchanging<z.input<typeof capturingKeys>> }
   >[];
   destinations?: readonly Entry<
     typeof destinationKeys,
     | (Choice<BuiltIn<typeof builtInDestinations>, Delivery> & { receives?: "records" })
-    | { kind: "s3"; receives: "files"; config: DeepReadonly<z.input<typeof filesDestinationKeys>> }
+    | { kind: "s3"; receives: "files"; config: Unchanging<z.input<typeof filesDestinationKeys>> }
     | NoInfer<Own<Plugins, "destination", Delivery> & { receives?: "records" }>
   >[];
 };

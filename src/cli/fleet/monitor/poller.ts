@@ -1,4 +1,4 @@
-/** One look at a fleet: the store's robots and Alerts, with QuestDB's latest readings over them. */
+/** One poll of a fleet: the store's robots and Alerts, with QuestDB's latest readings over them. */
 import { questdbServerOf } from "../../../fleet/file/questdb.js";
 import { questdbConfig } from "../../../plugins/destinations/questdb/config.js";
 import { QuestdbServer, sqlText } from "../../../plugins/destinations/questdb/server.js";
@@ -16,7 +16,7 @@ export interface PollResult {
   readonly timeMs: number;
   /** Those that need someone come first. */
   readonly robots: readonly WatchedRobot[];
-  /** Why the look is older or coarser than it should be. */
+  /** Why the result is older or coarser than it should be. */
   readonly trouble?: string | undefined;
 }
 
@@ -43,7 +43,7 @@ export class FleetPoller {
   }
 
   /** Throws when the store is out of reach. */
-  async look(signal: AbortSignal): Promise<PollResult> {
+  async poll(signal: AbortSignal): Promise<PollResult> {
     const { store } = this.#fleet;
     const [stored, unresolved] = [
       await store.robots(),

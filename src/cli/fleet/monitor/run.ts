@@ -22,10 +22,10 @@ export function intervalMsOf(text: string): number {
   throw new ConfigError(`--interval is a duration of at least ${INTERVAL_MS_MIN}ms, such as 2s`);
 }
 
-function printLook(look: PollResult, { json, once }: MonitorSettings): Promise<void> {
-  const time = new Date(look.timeMs).toISOString();
-  if (json) return printRows(look.robots.map((robot) => ({ time, ...robot })));
-  const { summary, header, rows } = frameOf(look);
+function printResult(result: PollResult, { json, once }: MonitorSettings): Promise<void> {
+  const time = new Date(result.timeMs).toISOString();
+  if (json) return printRows(result.robots.map((robot) => ({ time, ...robot })));
+  const { summary, header, rows } = frameOf(result);
   return print(`${[summary, header, ...rows].join("\n")}\n${once ? "" : "\n"}`);
 }
 
@@ -40,18 +40,20 @@ export async function monitor(fleet: FoundFleet, settings: MonitorSettings): Pro
   const poller = new FleetPoller(fleet);
   let screen: Screen | undefined;
   try {
-    let look = await poller.look(signal);
+    let result = await poller.poll(signal);
     void stopSignal().then(stop);
     const isLive = process.stdout.isTTY && process.env.TERM !== "dumb";
     if (isLive && !settings.once && !settings.json) screen = new Screen(stop);
     for (let before: PollResult | undefined; !signal.aborted; ) {
-      screen?.show(look);
-      if (!screen && look.trouble && look.trouble !== before?.trouble) warn(look.trouble);
-      if (!screen && look.robots !== before?.robots) await printLook(look, settings);
+      screen?.show(result);
+      if (!screen && result.trouble && result.trouble !== before?.trouble) warn(result.trouble);
+      if (!screen && result.robots !== before?.robots) await printResult(result, settings);
       if (settings.once) return;
-      before = look;
+      before = result;
       await sleep(systemClock, settings.intervalMs, signal);
-      look = await poller.look(signal).catch((error) => ({ ...look, trouble: messageOf(error) }));
+      result = await poller
+        .poll(signal)
+        .catch((error) => ({ ...result, trouble: messageOf(error) }));
     }
   } finally {
     screen?.close();

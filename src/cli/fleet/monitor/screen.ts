@@ -5,12 +5,12 @@ import { decimalText, secondsText } from "../../operator.js";
 import { printable, tableLines } from "../../output.js";
 import type { PollResult, WatchedRobot } from "./poller.js";
 
-// A look as lines of text, with no control character in them.
+// A poll's result as lines of text, with no control character in them.
 
 interface Frame {
   readonly summary: string;
   readonly header: string;
-  /** One for each of the look's robots. */
+  /** One for each of the result's robots. */
   readonly rows: readonly string[];
 }
 
@@ -77,7 +77,7 @@ function colorOf(robot: WatchedRobot | undefined): "red" | "yellow" | "dim" | "r
 /** The terminal's whole window, which scrolls by its keys. */
 export class Screen {
   readonly #quit: () => void;
-  #look: PollResult = { timeMs: 0, robots: [] };
+  #result: PollResult = { timeMs: 0, robots: [] };
   #top = 0;
 
   constructor(quit: () => void) {
@@ -88,8 +88,8 @@ export class Screen {
     process.stdin.setRawMode(true).on("keypress", this.#onKey);
   }
 
-  show(look: PollResult): void {
-    this.#look = look;
+  show(result: PollResult): void {
+    this.#result = result;
     this.#draw();
   }
 
@@ -105,7 +105,7 @@ export class Screen {
 
   readonly #onKey = (_: unknown, { name = "", ctrl }: Key): void => {
     if (name === "q" || (ctrl && name === "c")) this.#quit();
-    const [page, all] = [this.#pageRows, this.#look.robots.length];
+    const [page, all] = [this.#pageRows, this.#result.robots.length];
     const steps: Readonly<Record<string, number>> = {
       up: -1,
       k: -1,
@@ -122,8 +122,8 @@ export class Screen {
   };
 
   readonly #draw = (): void => {
-    const { robots, trouble } = this.#look;
-    const { summary, header, rows } = frameOf(this.#look);
+    const { robots, trouble } = this.#result;
+    const { summary, header, rows } = frameOf(this.#result);
     this.#top = Math.max(0, Math.min(this.#top, rows.length - this.#pageRows));
     const shown = rows.slice(this.#top, this.#top + this.#pageRows);
     const range = `${Math.min(this.#top + 1, rows.length)}-${this.#top + shown.length} of ${rows.length}`;
