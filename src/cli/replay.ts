@@ -11,13 +11,13 @@ import type { McapConfig, McapSource } from "../plugins/sources/mcap/source.js";
 import { ConfigError } from "../support/errors.js";
 import { withRecordingOptions } from "./cat.js";
 import { askFolder, readFolder } from "./folder.js";
+import { boundHeapGrowth } from "./heap-limits.js";
 import { type ListenOptions, listenOption, withConsole } from "./listen.js";
 import { dataDirOf } from "./options.js";
 import { countText, print, printable, printJson, printTable, reportUnreadable } from "./output.js";
 import { progressBar, showLine } from "./progress.js";
 import { alertsOfReplay, printAlerts } from "./replay-alerts.js";
 import { type RunOptions, runEngine, runtimeOf, withRunOptions } from "./running.js";
-import { boundHeapGrowth } from "./small-heap.js";
 
 /** Of the Source and the Destination. No configuration's backlog is mistaken for a replay's. */
 const ID = "replay";

@@ -3,10 +3,9 @@ import type { Config } from "../config/model.js";
 import { ROLES, type Role } from "../fleet/file/roles.js";
 import { countOf, type Status } from "../record/ledger.js";
 import { type ConfigOptions, loadForCli, withConfigFile } from "./config-file.js";
-import { isLightLoad } from "./light-load.js";
+import { fitHeapTo } from "./heap-limits.js";
 import { type ListenOptions, listenOption, withConsole } from "./listen.js";
 import { runEngine, runtimeOf, stopSignal, supervisedOption } from "./running.js";
-import { boundHeapGrowth, boundOldGeneration, keepHeapSmall } from "./small-heap.js";
 
 interface RunFileOptions extends ConfigOptions, ListenOptions {
   readonly respawn?: boolean;
@@ -27,14 +26,6 @@ function withRoles(given: string, before: readonly Role[] = []): Role[] {
     return meant;
   });
   return [...before, ...roles];
-}
-
-function fitHeapTo(config: Config): void {
-  const kinds = config.sources.map(({ definition }) => definition.kind);
-  if (kinds.includes("ros2_live") || isLightLoad(config)) keepHeapSmall();
-  // One fetch has more messages than a small young generation holds.
-  else if (kinds.includes("kafka") || kinds.includes("kafka_readings")) boundOldGeneration();
-  else boundHeapGrowth();
 }
 
 async function run(file: string, options: RunFileOptions, onReady?: () => void): Promise<void> {

@@ -3,6 +3,7 @@ import type { Runtime } from "../actors/runtime.js";
 import type { ChildShipperConfig } from "../actors/shipper/remote/client.js";
 import type { Config } from "../config/model.js";
 import { ConfigError } from "../support/errors.js";
+import { boundHeapGrowth } from "./heap-limits.js";
 import {
   type RunOptions,
   runtimeOf,
@@ -11,7 +12,6 @@ import {
   supervisedOption,
   withRunOptions,
 } from "./running.js";
-import { boundHeapGrowth } from "./small-heap.js";
 
 async function serve(config: Config, runtime: Runtime, parentEpoch?: string): Promise<void> {
   const { startStandalone } = await import("../actors/shipper/remote/server.js");

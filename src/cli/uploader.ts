@@ -2,6 +2,7 @@ import type { Command } from "commander";
 import type { Runtime } from "../actors/runtime.js";
 import type { FilesPlan } from "../actors/uploads/plan.js";
 import { ConfigError } from "../support/errors.js";
+import { keepHeapSmall } from "./heap-limits.js";
 import {
   type RunOptions,
   runtimeOf,
@@ -10,7 +11,6 @@ import {
   supervisedOption,
   withRunOptions,
 } from "./running.js";
-import { keepHeapSmall } from "./small-heap.js";
 
 async function serve(plan: FilesPlan, runtime: Runtime, isChild: boolean): Promise<void> {
   const signalled = stopSignal();

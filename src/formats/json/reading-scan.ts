@@ -1,9 +1,9 @@
 /**
- * Reads a reading straight from its bytes, if it has the usual keys in the usual order. That is
- * several times as fast as `JSON.parse`, and makes no objects. Anything else is left to that.
+ * Takes a reading's values straight from its bytes, if it has the usual keys in the usual order.
+ * The scan makes no objects, and is faster than `JSON.parse`, which the caller uses when it fails.
  */
 
-/** What comes before each number, but for the spaces that Python puts after `:` and `,`. */
+/** Each number's path and the text before it, without the spaces that Python puts after `:` and `,`. */
 const NUMBERS = [
   ["position.x", ',"position":{"x":'],
   ["position.y", ',"y":'],
@@ -22,18 +22,18 @@ const NUMBERS = [
 /** The path of each of `numbers`. */
 export const SCANNED_PATHS: readonly string[] = NUMBERS.map(([path]) => path);
 
-const STAMP_AT = 10;
+const STAMP_INDEX = 10;
 
-type Leads = readonly [robot: Uint8Array, time: Uint8Array, ...numbers: Uint8Array[]];
+type Prefixes = readonly [robot: Uint8Array, time: Uint8Array, ...numbers: Uint8Array[]];
 
-function leadsWith(space: string): Leads {
-  const texts = ['{"robot_id":', ',"timestamp":', ...NUMBERS.map(([, lead]) => lead)];
+function prefixesWith(space: string): Prefixes {
+  const texts = ['{"robot_id":', ',"timestamp":', ...NUMBERS.map(([, prefix]) => prefix)];
   const spaced = texts.map((text) => text.replace(/[:,]/g, `$&${space}`));
-  return spaced.map((text) => Uint8Array.from(Buffer.from(text))) as unknown as Leads;
+  return spaced.map((text) => Uint8Array.from(Buffer.from(text))) as unknown as Prefixes;
 }
 
-const COMPACT: Leads = leadsWith("");
-const SPACED: Leads = leadsWith(" ");
+const COMPACT: Prefixes = prefixesWith("");
+const SPACED: Prefixes = prefixesWith(" ");
 
 const SPACE = 0x20;
 const QUOTE = 0x22;
@@ -43,10 +43,10 @@ const ZERO = 0x30;
 const BACKSLASH = 0x5c;
 const CLOSE = 0x7d;
 
-/** With no more digits, both the digits and their power of ten are exact, and so is the quotient. */
+/** Up to this length, the digits and their power of ten are exact, so dividing rounds correctly. */
 const DIGITS_MAX = 15;
 
-/** The functions below return where to read on, or this. */
+/** The functions below return the next offset to read, or this value. */
 const FAILED = -1;
 
 function after(bytes: Uint8Array, start: number, expected: Uint8Array): number {
@@ -56,7 +56,7 @@ function after(bytes: Uint8Array, start: number, expected: Uint8Array): number {
   return start + length;
 }
 
-/** Only printable ASCII without escapes. */
+/** Accepts only a string of printable ASCII without escapes. */
 function afterText(bytes: Uint8Array, start: number): number {
   if (start === FAILED || bytes[start] !== QUOTE) return FAILED;
   for (let at = start + 1; at < bytes.length; at++) {
@@ -89,9 +89,9 @@ function afterNumber(bytes: Uint8Array, start: number, into: Float64Array, index
   return at;
 }
 
-/** Holds what the last `scan` found. A text is given by where it lies, without its quotes. */
+/** Holds what the last `scan` found. A string is given by its offsets, without its quotes. */
 export class ReadingScan {
-  /** Those of a stamp that is not there are NaN. */
+  /** The stamp's two numbers are NaN when the reading has no stamp. */
   readonly numbers: Float64Array = new Float64Array(NUMBERS.length);
   robotStart = 0;
   robotEnd = 0;
@@ -101,21 +101,21 @@ export class ReadingScan {
   /** True only for valid JSON. */
   scan(bytes: Uint8Array): boolean {
     const { numbers } = this;
-    const leads = bytes[COMPACT[0].length] === SPACE ? SPACED : COMPACT;
-    let at = after(bytes, 0, leads[0]);
+    const prefixes = bytes[COMPACT[0].length] === SPACE ? SPACED : COMPACT;
+    let at = after(bytes, 0, prefixes[0]);
     this.robotStart = at + 1;
     at = afterText(bytes, at);
     this.robotEnd = at - 1;
-    at = after(bytes, at, leads[1]);
+    at = after(bytes, at, prefixes[1]);
     this.timeStart = at + 1;
     at = afterText(bytes, at);
     this.timeEnd = at - 1;
     for (let index = 0; index < NUMBERS.length && at !== FAILED; index++) {
-      if (index === STAMP_AT && bytes[at] === CLOSE) {
-        numbers.fill(Number.NaN, STAMP_AT);
+      if (index === STAMP_INDEX && bytes[at] === CLOSE) {
+        numbers.fill(Number.NaN, STAMP_INDEX);
         return at + 1 === bytes.length;
       }
-      at = afterNumber(bytes, after(bytes, at, leads[index + 2] as Uint8Array), numbers, index);
+      at = afterNumber(bytes, after(bytes, at, prefixes[index + 2] as Uint8Array), numbers, index);
     }
     return (
       at !== FAILED && at + 2 === bytes.length && bytes[at] === CLOSE && bytes[at + 1] === CLOSE

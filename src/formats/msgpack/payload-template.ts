@@ -1,33 +1,35 @@
 /**
- * A sender's payloads mostly have the same keys in the same order. A skeleton is all of such a
- * payload but its values, so the next one needs only a comparison where it had keys to check.
+ * A sender's payloads mostly have the same keys in the same order. A template holds everything of
+ * such a payload except its values. The keys of the next payload are then compared with the
+ * template, and their JSON is copied from it, which is faster than checking each key.
  */
 import { pieceOf } from "../json/text.js";
 import { MsgpackCursor } from "./cursor.js";
 
 export interface PayloadTemplate {
   /**
-   * A bone is what lies before a value. It is here as its size when packed, its size as JSON and the
-   * value's depth, then the words of both forms. The last has the closing braces, and no value.
+   * A segment is the bytes before a value. It is stored as its size in MessagePack, its size in
+   * JSON and the value's depth, followed by the 32-bit words of both forms. The last segment has
+   * the closing braces, and no value follows it.
    */
   readonly segments: Int32Array;
 }
 
-export const BONE_HEAD_WORDS = 3;
+export const SEGMENT_HEAD_WORDS = 3;
 
-/** In place of the last bone's depth. */
+/** In place of the last segment's depth. */
 export const NO_VALUE = -1;
 
-/** Larger payloads are mostly values, and would make a skeleton's memory count. */
+/** Larger payloads are mostly values, and their templates would take too much memory. */
 const PAYLOAD_BYTES_MAX = 8192;
 
-const SKELETONS_MAX = 256;
+const TEMPLATES_MAX = 256;
 
-/** Making one costs some ten payloads, which senders of ever new shapes must not cause each time. */
-const MISSES_BEFORE_LEARNING = 64;
+/** A template costs as much as ten payloads, so a sender of ever new keys must seldom cause one. */
+const MISSES_PER_TEMPLATE = 64;
 
-/** The payload must be a whole one, whose keys are all different and none a number. */
-function skeletonOf(payload: Buffer): PayloadTemplate | undefined {
+/** The payload must be complete, with no repeated key and no key that is a number. */
+function templateOf(payload: Buffer): PayloadTemplate | undefined {
   const cursor = new MsgpackCursor(payload);
   const segments: number[] = [];
   let [segmentStart, json, isAscii] = [0, "", true];
@@ -54,32 +56,32 @@ function skeletonOf(payload: Buffer): PayloadTemplate | undefined {
   };
   walk(0);
   addSegment(segmentStart, NO_VALUE);
-  // Bones are copied past `JsonText`, which has to know of any other text.
+  // Segments are copied straight into the bytes of `JsonText`, which then assumes ASCII.
   return isAscii ? { segments: Int32Array.from(segments) } : undefined;
 }
 
-/** The skeletons in use, by the first bytes of their payloads. */
+/** The templates in use, by the first bytes of their payloads. */
 export class PayloadTemplates {
   readonly #byStart = new Map<number, PayloadTemplate | undefined>();
   #misses = 0;
 
-  likelyFor(view: DataView, start: number, end: number): PayloadTemplate | undefined {
+  candidateFor(view: DataView, start: number, end: number): PayloadTemplate | undefined {
     const size = end - start;
     if (size < 4 || size > PAYLOAD_BYTES_MAX) return undefined;
     return this.#byStart.get(view.getInt32(start) >> 1);
   }
 
-  /** For a payload that has been checked, and fitted none. */
-  missed(bytes: Buffer, start: number, end: number): void {
+  /** Counts a valid payload that matched no template, and now and then makes a template of one. */
+  recordMiss(bytes: Buffer, start: number, end: number): void {
     const size = end - start;
-    if (size < 4 || size > PAYLOAD_BYTES_MAX || ++this.#misses < MISSES_BEFORE_LEARNING) return;
+    if (size < 4 || size > PAYLOAD_BYTES_MAX || ++this.#misses < MISSES_PER_TEMPLATE) return;
     this.#misses = 0;
-    if (this.#byStart.size >= SKELETONS_MAX) this.#byStart.clear();
-    this.#byStart.set(bytes.readInt32BE(start) >> 1, skeletonOf(bytes.subarray(start, end)));
+    if (this.#byStart.size >= TEMPLATES_MAX) this.#byStart.clear();
+    this.#byStart.set(bytes.readInt32BE(start) >> 1, templateOf(bytes.subarray(start, end)));
   }
 }
 
-/** Whether `size` bytes from `at` are the words from `first`. Three more must be there to read. */
+/** Whether `size` bytes from `at` equal the words from `first`. It may read three bytes further. */
 export function startsWith(
   view: DataView,
   at: number,

@@ -3,28 +3,28 @@ import { stringifyJson } from "../json/json.js";
 import { JsonText, jsonStringOf } from "../json/text.js";
 import { CONTAINER_BYTES, DECODED_BYTES_MAX, VALUE_BYTES } from "../payload-value.js";
 import {
-  BONE_HEAD_WORDS,
   NO_VALUE,
   type PayloadTemplate,
   PayloadTemplates,
+  SEGMENT_HEAD_WORDS,
   startsWith,
 } from "./payload-template.js";
 import { unpackValue } from "./unpack.js";
 
-/** What a step returns in place of the next offset when the payload needs the plain path. */
-const UNUSUAL = -1;
+/** What a step returns in place of the next offset when the payload has to be decoded into objects. */
+const FALL_BACK = -1;
 
 /** Up to this many, a map's keys are compared with each other. A larger map keeps a set. */
 const KEYS_COMPARED_MAX = 32;
 
 const [COMMA, COLON, OPEN_ARRAY, CLOSE_ARRAY, OPEN_MAP, CLOSE_MAP] = [44, 58, 91, 93, 123, 125];
 
-/** By tag: how many bytes after it hold a number or a length. Extensions have none here. */
+/** By tag: how many bytes after it hold a number or a length. 0 for an extension. */
 const WIDTHS = new Uint8Array(256);
 WIDTHS.set([1, 2, 4, 0, 0, 0, 4, 8, 1, 2, 4, 8, 1, 2, 4, 8], 0xc4);
 WIDTHS.set([1, 2, 4, 2, 4, 2, 4], 0xd9);
 
-/** Larger memory is let go after its payload. */
+/** A larger buffer is not kept after its payload is written. */
 const KEPT_BYTES_MAX: number = 2 * 1024 * 1024;
 
 const NOTHING: Buffer = Buffer.alloc(0);
@@ -39,20 +39,20 @@ function isDigit(byte: number = 0): boolean {
   return byte >= 0x30 && byte <= 0x39;
 }
 
-/** One step of FNV-1a. Two keys that only share a hash just take the plain path. */
+/** One step of FNV-1a. A collision only makes the payload fall back to `unpackValue`. */
 function mix(hash: number, byte: number): number {
   return Math.imul(hash ^ byte, 0x01000193);
 }
 
 /**
- * Turns MessagePack into JSON text with no objects between. It leaves to the plain path whatever
- * is damaged, and whatever an object would change: a repeated key, or one that is a number.
+ * Turns MessagePack into JSON text without making objects. A payload falls back to `unpackValue`
+ * if it is damaged, or if an object would change it: by a repeated key, or a key that is a number.
  */
 class Transcoder {
   readonly #templates = new PayloadTemplates();
   #text = new JsonText(0);
   readonly #keyHashes = new Int32Array(NESTING_MAX * KEYS_COMPARED_MAX);
-  /** All the memory that the payload lies in, since the next one mostly lies there too. */
+  /** The whole buffer that holds the payload, since the next payload is mostly in it too. */
   #memory: ArrayBufferLike = NOTHING.buffer;
   #bytes = NOTHING;
   #view: DataView = new DataView(NOTHING.buffer);
@@ -60,7 +60,7 @@ class Transcoder {
   #decodedBytes = 0;
   #keyHash = 0;
 
-  /** False, with nothing written, when the payload needs the plain path. */
+  /** False, with nothing written, when the payload has to fall back. */
   write(payload: Uint8Array, text: JsonText): boolean {
     const { buffer, byteOffset } = payload;
     if (buffer !== this.#memory) this.#use(Buffer.from(buffer));
@@ -69,19 +69,19 @@ class Transcoder {
     this.#text = text;
     this.#end = end;
     this.#decodedBytes = 0;
-    const template = this.#templates.likelyFor(this.#view, byteOffset, end);
-    let isWhole = template !== undefined && this.#along(template, byteOffset) === end;
-    if (!isWhole) {
+    const template = this.#templates.candidateFor(this.#view, byteOffset, end);
+    let isWritten = template !== undefined && this.#withTemplate(template, byteOffset) === end;
+    if (!isWritten) {
       text.length = written;
-      isWhole = this.#value(byteOffset, 0) === end;
-      if (isWhole) this.#templates.missed(this.#bytes, byteOffset, end);
+      isWritten = this.#value(byteOffset, 0) === end;
+      if (isWritten) this.#templates.recordMiss(this.#bytes, byteOffset, end);
       else text.length = written;
     }
     if (this.#bytes.length > KEPT_BYTES_MAX) this.#use(NOTHING);
-    return isWhole;
+    return isWritten;
   }
 
-  #along({ segments }: PayloadTemplate, start: number): number {
+  #withTemplate({ segments }: PayloadTemplate, start: number): number {
     const text = this.#text;
     const source = this.#view;
     const end = this.#end;
@@ -91,9 +91,9 @@ class Transcoder {
       const packedSize = segments[segment] as number;
       const jsonSize = segments[segment + 1] as number;
       const depth = segments[segment + 2] as number;
-      segment += BONE_HEAD_WORDS;
-      if (packedSize > 0 && at + packedSize > last) return UNUSUAL;
-      if (!startsWith(source, at, segments, segment, packedSize)) return UNUSUAL;
+      segment += SEGMENT_HEAD_WORDS;
+      if (packedSize > 0 && at + packedSize > last) return FALL_BACK;
+      if (!startsWith(source, at, segments, segment, packedSize)) return FALL_BACK;
       at += packedSize;
       segment += (packedSize + 3) >> 2;
       const to = text.reserve(jsonSize + 3);
@@ -107,7 +107,7 @@ class Transcoder {
         text.number(source.getFloat64(at + 1));
         at += 9;
       } else at = this.#value(at, depth);
-      if (at === UNUSUAL) return UNUSUAL;
+      if (at === FALL_BACK) return FALL_BACK;
     }
   }
 
@@ -118,7 +118,7 @@ class Transcoder {
   }
 
   #value(start: number, depth: number): number {
-    if (start >= this.#end) return UNUSUAL;
+    if (start >= this.#end) return FALL_BACK;
     const tag = this.#bytes[start] as number;
     const at = start + 1;
     if (tag === FLOAT64 && at + 8 <= this.#end)
@@ -128,7 +128,7 @@ class Transcoder {
     if (tag < 0xa0) return this.#array(at, tag & 0x0f, depth);
     if (tag < 0xc0) return this.#string(at, tag & 0x1f);
     if (tag >= 0xe0) return this.#number(tag - 0x100, at);
-    if (tag === 0xc1) return UNUSUAL;
+    if (tag === 0xc1) return FALL_BACK;
     if (tag > 0xc3) return this.#wide(tag, at, depth);
     this.#text.ascii(tag === 0xc0 ? "null" : tag === 0xc2 ? "false" : "true");
     return at;
@@ -139,7 +139,7 @@ class Transcoder {
     const width = WIDTHS[tag] as number;
     const next = at + width;
     const view = this.#view;
-    if (width === 0 || next > this.#end) return UNUSUAL;
+    if (width === 0 || next > this.#end) return FALL_BACK;
     if (tag === 0xca) return this.#number(view.getFloat32(at), next);
     if (width === 8) {
       this.#text.ascii(`${tag === 0xcf ? view.getBigUint64(at) : view.getBigInt64(at)}`);
@@ -160,32 +160,32 @@ class Transcoder {
   }
 
   #string(at: number, size: number): number {
-    if (at + size > this.#end) return UNUSUAL;
+    if (at + size > this.#end) return FALL_BACK;
     this.#text.utf8(this.#bytes, at, at + size);
     return at + size;
   }
 
   #binary(at: number, size: number): number {
-    if (at + size > this.#end || !this.#spend(0)) return UNUSUAL;
+    if (at + size > this.#end || !this.#fitsLimit(0)) return FALL_BACK;
     this.#text.base64(this.#bytes, at, at + size);
     return at + size;
   }
 
   #array(start: number, count: number, depth: number): number {
-    if (depth >= NESTING_MAX || !this.#spend(count)) return UNUSUAL;
+    if (depth >= NESTING_MAX || !this.#fitsLimit(count)) return FALL_BACK;
     let at = start;
     this.#put(OPEN_ARRAY);
     for (let index = 0; index < count; index++) {
       if (index > 0) this.#put(COMMA);
       at = this.#value(at, depth + 1);
-      if (at === UNUSUAL) return UNUSUAL;
+      if (at === FALL_BACK) return FALL_BACK;
     }
     this.#put(CLOSE_ARRAY);
     return at;
   }
 
   #map(start: number, count: number, depth: number): number {
-    if (depth >= NESTING_MAX || !this.#spend(2 * count)) return UNUSUAL;
+    if (depth >= NESTING_MAX || !this.#fitsLimit(2 * count)) return FALL_BACK;
     const seen = count > KEYS_COMPARED_MAX ? new Set<number>() : undefined;
     const hashes = this.#keyHashes;
     const first = depth * KEYS_COMPARED_MAX;
@@ -193,22 +193,22 @@ class Transcoder {
     if (count === 0) this.#put(OPEN_MAP);
     for (let index = 0; index < count; index++) {
       at = this.#key(at, index === 0 ? OPEN_MAP : COMMA);
-      if (at === UNUSUAL) return UNUSUAL;
+      if (at === FALL_BACK) return FALL_BACK;
       const hash = this.#keyHash;
       if (!seen) {
         for (let other = first; other < first + index; other++) {
-          if (hashes[other] === hash) return UNUSUAL;
+          if (hashes[other] === hash) return FALL_BACK;
         }
         hashes[first + index] = hash;
-      } else if (seen.add(hash).size === index) return UNUSUAL;
+      } else if (seen.add(hash).size === index) return FALL_BACK;
       at = this.#value(at, depth + 1);
-      if (at === UNUSUAL) return UNUSUAL;
+      if (at === FALL_BACK) return FALL_BACK;
     }
     this.#put(CLOSE_MAP);
     return at;
   }
 
-  /** Writes the key between `before` and a colon. Short and plain, it takes one pass. */
+  /** Writes the key between `before` and a colon. A short ASCII key takes one pass. */
   #key(start: number, before: number): number {
     const source = this.#bytes;
     const tag = source[start] as number;
@@ -238,14 +238,14 @@ class Transcoder {
   /** The hash is of the text, in which invalid UTF-8 has been replaced already. */
   #anyKey(start: number, before: number): number {
     const tag = this.#bytes[start] as number;
-    if ((tag & 0xe0) !== 0xa0 && !(tag >= 0xd9 && tag <= 0xdb)) return UNUSUAL;
+    if ((tag & 0xe0) !== 0xa0 && !(tag >= 0xd9 && tag <= 0xdb)) return FALL_BACK;
     const text = this.#text;
     this.#put(before);
     const first = text.length + 1;
     const next = this.#value(start, 0);
     this.#keyHash = text.bytes.subarray(first, text.length - 1).reduce(mix, 0);
     this.#put(COLON);
-    return isDigit(text.bytes[first]) ? UNUSUAL : next;
+    return isDigit(text.bytes[first]) ? FALL_BACK : next;
   }
 
   #put(byte: number): void {
@@ -256,7 +256,7 @@ class Transcoder {
   }
 
   /** Counts a container as `unpackValue` does, so that both refuse the same payloads. */
-  #spend(values: number): boolean {
+  #fitsLimit(values: number): boolean {
     this.#decodedBytes += CONTAINER_BYTES + values * VALUE_BYTES;
     return this.#decodedBytes <= DECODED_BYTES_MAX;
   }
