@@ -7,7 +7,7 @@ import { gunzipSync } from "node:zlib";
 import { describe, expect, test, vi } from "vitest";
 import { parseJson } from "../../src/formats/json/json.js";
 import { createEngine } from "../../src/index.js";
-import { retryAfterMs } from "../../src/plugins/destinations/http/retry-after.js";
+import { retryAfterMs } from "../../src/plugins/destinations/http/destination.js";
 import { certificate, pipeline, serve, watch } from "../servers/delivery-rig.js";
 import { range } from "../support/basics.js";
 import { destinationContract } from "./contract.js";

@@ -1,8 +1,97 @@
 /** Reads Kafka's record batches, format 2. kafkajs takes many times as long, and knows only gzip. */
+
+import { createRequire } from "node:module";
+import { gunzipSync } from "node:zlib";
+import { decompressZstd } from "../../formats/recordings/mcap/compression.js";
+import { decodeLz4Start } from "../../formats/recordings/mcap/cut-frames.js";
+import { RECORD_BYTES_MAX } from "../../record/record.js";
 import { messageOf } from "../../support/errors.js";
-import { crc32c } from "./checksum.js";
-import { inflate } from "./compression.js";
 import { KafkaCursor } from "./cursor.js";
+
+/** CRC-32C, which Node does not have. Eight tables take eight bytes a step. */
+const TABLES = new Int32Array(8 * 256);
+
+for (let byte = 0; byte < 256; byte++) {
+  let crc = byte;
+  for (let bit = 0; bit < 8; bit++) crc = crc & 1 ? (crc >>> 1) ^ 0x82f63b78 : crc >>> 1;
+  TABLES[byte] = crc;
+}
+for (let at = 256; at < TABLES.length; at++) {
+  const before = TABLES[at - 256] as number;
+  TABLES[at] = (before >>> 8) ^ (TABLES[before & 0xff] as number);
+}
+
+function entry(table: number, byte: number): number {
+  return TABLES[(table << 8) | (byte & 0xff)] as number;
+}
+
+export function crc32c(bytes: Uint8Array): number {
+  const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+  let crc = -1;
+  let at = 0;
+  for (const end = bytes.length - 7; at < end; at += 8) {
+    const low = crc ^ view.getInt32(at, true);
+    const high = view.getInt32(at + 4, true);
+    crc = entry(7, low) ^ entry(6, low >> 8) ^ entry(5, low >> 16) ^ entry(4, low >> 24);
+    crc ^= entry(3, high) ^ entry(2, high >> 8) ^ entry(1, high >> 16) ^ entry(0, high >> 24);
+  }
+  for (; at < bytes.length; at++) crc = (crc >>> 8) ^ entry(0, crc ^ (bytes[at] as number));
+  return ~crc >>> 0;
+}
+
+/**
+ * A batch that inflates past this size is refused, so that a small batch cannot fill the memory.
+ */
+const INFLATED_BYTES_MAX = RECORD_BYTES_MAX;
+
+/** The Java client frames its Snappy blocks, and librdkafka sends a bare one. */
+const SNAPPY_FRAME: Buffer = Buffer.from("\x82SNAPPY\0", "latin1");
+
+function unsnappyBlock(block: Buffer, bytesMax: number): Buffer {
+  const snappy: { uncompress(block: Buffer, sizeMax: number): Buffer } = createRequire(
+    import.meta.url,
+  )("snappyjs");
+  try {
+    return snappy.uncompress(block, bytesMax);
+  } catch {
+    throw new Error(`its Snappy data is damaged, or inflates past ${INFLATED_BYTES_MAX} bytes`);
+  }
+}
+
+function unsnappy(data: Buffer): Buffer {
+  if (!data.subarray(0, 8).equals(SNAPPY_FRAME)) return unsnappyBlock(data, INFLATED_BYTES_MAX);
+  const cursor = new KafkaCursor(data.subarray(16));
+  const blocks: Buffer[] = [];
+  for (let bytesMax = INFLATED_BYTES_MAX; cursor.at < cursor.bytes.length; ) {
+    const block = unsnappyBlock(cursor.take(cursor.int32()), bytesMax);
+    blocks.push(block);
+    bytesMax -= block.length;
+  }
+  return Buffer.concat(blocks);
+}
+
+/** An LZ4 or zstd frame need not state its size, so the buffer grows until the frame fits. */
+async function withGrowingBuffer(
+  data: Buffer,
+  inflate: (data: Buffer, bytesMax: number) => Promise<Buffer | undefined> | Buffer,
+): Promise<Buffer> {
+  for (let wanted = 8 * data.length + 1024; ; wanted *= 4) {
+    const bytesMax = Math.min(wanted, INFLATED_BYTES_MAX);
+    const bytes = await inflate(data, bytesMax);
+    if (bytes && bytes.length < bytesMax) return bytes;
+    if (bytesMax < wanted)
+      throw new Error(`it does not inflate within ${INFLATED_BYTES_MAX} bytes`);
+  }
+}
+
+/** `codec` is the number in a compressed batch's attributes. */
+function inflate(codec: number, data: Buffer): Promise<Buffer> | Buffer {
+  if (codec === 1) return gunzipSync(data, { maxOutputLength: INFLATED_BYTES_MAX });
+  if (codec === 2) return unsnappy(data);
+  if (codec === 3) return withGrowingBuffer(data, decodeLz4Start);
+  if (codec === 4) return withGrowingBuffer(data, decompressZstd);
+  throw new Error(`its compression, number ${codec}, is unknown`);
+}
 
 /** The offset and length, which the length does not count. */
 const PREFIX_BYTES = 12;

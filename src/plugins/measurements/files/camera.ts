@@ -1,6 +1,5 @@
 import { z } from "zod";
-import { type Frame, frameOfCompressed } from "../../../formats/image/compressed.js";
-import { JpegThread } from "../../../formats/image/jpeg-thread.js";
+import { type Frame, frameOfCompressed, JpegThread } from "../../../formats/image/compressed.js";
 import { rotated } from "../../../formats/image/picture.js";
 import { pictureOfRaw } from "../../../formats/image/raw.js";
 import type { DcRecord } from "../../../record/record.js";
