@@ -1,5 +1,4 @@
 import { type Command, InvalidArgumentError } from "commander";
-import type { Config } from "../config/model.js";
 import { ROLES, type Role } from "../fleet/file/roles.js";
 import { countOf, type Status } from "../record/ledger.js";
 import { type ConfigOptions, loadForCli, withConfigFile } from "./config-file.js";
