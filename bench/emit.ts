@@ -2,7 +2,7 @@
 import { closeSync, fsyncSync, openSync, writeFileSync, writeSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
-import { createEngine } from "../src/index.js";
+import type { Engine } from "../src/index.js";
 import { SILENT_LOG } from "../src/support/logger.js";
 import { interleave, median, report, rounded, side } from "./measure.js";
 import { inScratch } from "./processes.js";
@@ -13,7 +13,7 @@ const ROUNDS = 5;
 const RECORDS = 5000;
 
 /** Starts one a millisecond, whether or not the last has ended. Gives their times, in order. */
-async function latenciesOf(store: () => unknown): Promise<number[]> {
+export async function latenciesOf(store: () => unknown, records = RECORDS): Promise<number[]> {
   const timed = async (): Promise<number> => {
     const beganMs = performance.now();
     const storing = store();
@@ -21,19 +21,26 @@ async function latenciesOf(store: () => unknown): Promise<number[]> {
     return performance.now() - beganMs;
   };
   const started: Promise<number>[] = [];
-  for (const firstMs = performance.now(); started.length < RECORDS; await delay(1)) {
-    const due = Math.min(performance.now() - firstMs, RECORDS);
+  for (const firstMs = performance.now(); started.length < records; await delay(1)) {
+    const due = Math.min(performance.now() - firstMs, records);
     while (started.length < due) started.push(timed());
   }
   return (await Promise.all(started)).sort((a, b) => a - b);
 }
 
-/** Both sides keep their files open through all rounds, as a robot would. */
-async function roundsIn(dir: string): Promise<number[][][]> {
+/** An engine that writes `out.jsonl`. `library` is the module that has `createEngine`. */
+export async function startEngine(dir: string, library = "../src/index.js"): Promise<Engine> {
   const config = { shipper: { data_dir: "data" }, destinations: [fileDestination("out")] };
   writeFileSync(join(dir, "config.yaml"), JSON.stringify(config));
-  const engine = await createEngine(join(dir, "config.yaml"), { logger: SILENT_LOG });
+  const { createEngine } = await import(library);
+  const engine: Engine = await createEngine(join(dir, "config.yaml"), { logger: SILENT_LOG });
   await engine.start();
+  return engine;
+}
+
+/** Both sides keep their files open through all rounds, as a robot would. */
+async function roundsIn(dir: string): Promise<number[][][]> {
+  const engine = await startEngine(dir);
   const file = openSync(join(dir, "bare.jsonl"), "a");
   let [emitted, written] = [0, 0];
   const emit = (): Promise<void> => engine.emit("/odom", odometryReading(emitted++));

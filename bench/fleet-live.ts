@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import type { Admin } from "kafkajs";
 import pg from "pg";
-import { PATIENCE_MS, questdb, type Site, until } from "./fleet-servers.js";
+import { questdb, type Site, TIMEOUT_MS, until } from "./fleet-servers.js";
 import { report, side } from "./measure.js";
 import { CLI, cpuSecondsOf, inScratch, mebibytesOf } from "./processes.js";
 
@@ -32,7 +32,7 @@ async function rowLatencies(site: Site): Promise<number[]> {
   const latencies: number[] = [];
   let firstMs = Number.NaN;
   for (
-    const endMs = Date.now() + 1000 * SECONDS + PATIENCE_MS;
+    const endMs = Date.now() + 1000 * SECONDS + TIMEOUT_MS;
     latencies.length < RATE_HZ * SECONDS;
   ) {
     if (Date.now() > endMs) throw new Error(`only ${await site.rows()} of ${READINGS} rows came`);
@@ -96,7 +96,7 @@ export function runLive(admin: Admin, site: Site): Promise<void> {
         "the store",
         async () => (await site.sql("SELECT to_regclass('alerts') AS it"))[0]?.it !== null,
       );
-      const [cpuBefore, endMs] = [cpuSecondsOf(engine), Date.now() + 1000 * SECONDS + PATIENCE_MS];
+      const [cpuBefore, endMs] = [cpuSecondsOf(engine), Date.now() + 1000 * SECONDS + TIMEOUT_MS];
       children.push(startMock(file));
       const [rows, alerts] = await Promise.all([
         rowLatencies(site),

@@ -6,7 +6,7 @@ import kafkajs, { type Admin } from "kafkajs";
 import pg from "pg";
 import { pathOf } from "./processes.js";
 
-export const PATIENCE_MS = 180_000;
+export const TIMEOUT_MS = 180_000;
 
 /** They are left running, as `scripts/services start` leaves them. */
 function startServers(): Map<string, string> {
@@ -28,7 +28,7 @@ const POSTGRES = new URL(settings.get("POSTGRES_URL") as string);
 export const uniqueName = (): string => `bench_${randomBytes(4).toString("hex")}`;
 
 export async function until(what: string, holds: () => Promise<boolean>): Promise<void> {
-  for (const endMs = performance.now() + PATIENCE_MS; !(await holds()); await delay(200)) {
+  for (const endMs = performance.now() + TIMEOUT_MS; !(await holds()); await delay(200)) {
     if (performance.now() > endMs) throw new Error(`gave up waiting for ${what}`);
   }
 }

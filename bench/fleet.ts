@@ -8,8 +8,8 @@ import { MockFleet, robotsUpTo } from "../src/fleet/mock/mock-fleet.js";
 import { partitionOf } from "../src/protocols/kafka/partitioner.js";
 import { runLive } from "./fleet-live.js";
 import { BROKERS, ILP, Site, uniqueName, until, withAdmin } from "./fleet-servers.js";
-import { interleave, report, type Side, side } from "./measure.js";
-import { CLI, cpuSecondsOf, inScratch, pathOf, peerPython } from "./processes.js";
+import { interleave, type Measured, report, side } from "./measure.js";
+import { CLI, cpuSecondsOf, inScratch, mebibytesOf, pathOf, peerPython } from "./processes.js";
 
 const ROBOTS = 1000;
 const PARTITIONS = 6;
@@ -27,7 +27,8 @@ const PEER_TABLES = `
 
 type Start = (site: Site, dir: string, index: number) => ChildProcess[];
 
-async function fill(admin: Admin, topic: string): Promise<void> {
+/** Resolves with the number of readings. */
+export async function fill(admin: Admin, topic: string, steps = STEPS): Promise<number> {
   await admin.createTopics({
     topics: [{ topic, numPartitions: PARTITIONS }],
     waitForLeaders: false,
@@ -43,32 +44,35 @@ async function fill(admin: Admin, topic: string): Promise<void> {
   const fleet = new MockFleet({
     robots,
     rateHz: RATE_HZ,
-    steps: STEPS,
+    steps,
     faults: [],
     withStamp: false,
   });
-  const beganNs = BigInt(Date.now() - (1000 * STEPS) / RATE_HZ) * 1_000_000n;
+  const beganNs = BigInt(Date.now() - (1000 * steps) / RATE_HZ) * 1_000_000n;
   await producer.connect();
-  for (let step = 0; step < STEPS; step++) {
+  for (let step = 0; step < steps; step++) {
     const messages = fleet
       .messagesAt(step, beganNs)
       .map(({ robot, value }) => ({ key: robot, value }));
     await producer.send({ topic, messages });
   }
   await producer.disconnect();
+  return ROBOTS * steps;
 }
 
-const engine: Start = (site, dir, index) => {
-  const file = join(dir, `fleet-${index}.yaml`);
-  // The other default Rules run too. The backlog ends, which is no reason for 1,000 Alerts.
-  const rules = [
-    { id: "silent_robot", kind: "silent_robot", config: { after: "1h" } },
-    ...["velocity_spike", "pose_jump"].map((kind) => ({ id: kind, kind })),
-  ];
-  writeFileSync(file, JSON.stringify({ robots: IDLE, detector: {}, rules, ...site.endpoints() }));
-  const flags = ["--role=storage,detection", "--log-level=error", `--data-dir=${dir}/${index}`];
-  return [spawn(process.execPath, [CLI, "run", file, ...flags], { stdio: "inherit" })];
-};
+export const engine =
+  (cli = CLI): Start =>
+  (site, dir, index) => {
+    const file = join(dir, `fleet-${index}.yaml`);
+    // The other default Rules run too. The backlog ends, which is no reason for 1,000 Alerts.
+    const rules = [
+      { id: "silent_robot", kind: "silent_robot", config: { after: "1h" } },
+      ...["velocity_spike", "pose_jump"].map((kind) => ({ id: kind, kind })),
+    ];
+    writeFileSync(file, JSON.stringify({ robots: IDLE, detector: {}, rules, ...site.endpoints() }));
+    const flags = ["--role=storage,detection", "--log-level=error", `--data-dir=${dir}/${index}`];
+    return [spawn(process.execPath, [cli, "run", file, ...flags], { stdio: "inherit" })];
+  };
 
 function pythonPair(python: string, checksums: boolean): Start {
   return ({ name, topic, database }) => {
@@ -86,10 +90,24 @@ function pythonPair(python: string, checksums: boolean): Start {
   };
 }
 
-/** CPU microseconds a reading, of whole processes from their start. */
-async function drain(admin: Admin, site: Site, start: Start, members: number): Promise<number> {
-  const total = ROBOTS * STEPS;
-  const seconds = await inScratch(async (dir) => {
+interface Drained {
+  /** CPU time for a reading, of whole processes from their start. */
+  readonly microseconds: number;
+  readonly mebibytes: number;
+}
+
+/** `mayRepeat` is for the Python pair, which stores twice what it reads again after a rebalance. */
+export async function drain(
+  admin: Admin,
+  site: Site,
+  start: Start,
+  {
+    total,
+    members = 1,
+    mayRepeat = false,
+  }: { total: number; members?: number; mayRepeat?: boolean },
+): Promise<Drained> {
+  const drained = await inScratch(async (dir) => {
     const children = Array.from({ length: members }, (_, index) => start(site, dir, index)).flat();
     const exits = children.map((child) => once(child, "exit"));
     try {
@@ -100,37 +118,42 @@ async function drain(admin: Admin, site: Site, start: Start, members: number): P
         ];
         return offsets.every((count) => count === total);
       });
-      return children.reduce((sum, child) => sum + cpuSecondsOf(child), 0);
+      const seconds = children.reduce((sum, child) => sum + cpuSecondsOf(child), 0);
+      const mebibytes = children.reduce((sum, child) => sum + mebibytesOf(child, "VmHWM"), 0);
+      return { microseconds: (seconds * 1e6) / total, mebibytes };
     } finally {
       for (const child of children) child.kill();
       await Promise.all(exits);
     }
   });
-  // The Python pair stores twice what it reads again after a rebalance.
   await until("the rows", async () => (await site.rows()) >= total);
   const rows = await site.rows();
-  if (start === engine && rows !== total) throw new Error(`${rows} rows for ${total} readings`);
+  if (!mayRepeat && rows !== total) throw new Error(`${rows} rows for ${total} readings`);
   const open = await site.sql("SELECT DISTINCT robot_id FROM alerts WHERE status = 'open'");
   if (open.length !== 1 || open[0]?.robot_id !== "idle")
     throw new Error("other Alerts than the idle robot's");
-  return (seconds * 1e6) / total;
+  return drained;
 }
 
 async function runBacklog(admin: Admin, topic: string): Promise<void> {
   const python = peerPython();
-  await fill(admin, topic);
+  const total = await fill(admin, topic);
   const ours = (members: number) => (): Promise<number> =>
-    Site.using(topic, (site) => drain(admin, site, engine, members));
+    Site.using(
+      topic,
+      async (site) => (await drain(admin, site, engine(), { total, members })).microseconds,
+    );
   const pair = (checksums: boolean) => (): Promise<number> =>
     Site.using(topic, async (site) => {
       await site.sql(PEER_TABLES);
-      return drain(admin, site, pythonPair(python, checksums), 1);
+      const start = pythonPair(python, checksums);
+      return (await drain(admin, site, start, { total, mayRepeat: true })).microseconds;
     });
   const [one = [], plain = [], two = [], unchecked = []] = await interleave(
     [ours(1), pair(true), ours(2), pair(false)],
     ROUNDS,
   );
-  const compare = (job: string, own: number[], peer: Side, atLeast?: number): void =>
+  const compare = (job: string, own: number[], peer: Measured, atLeast?: number): void =>
     report({
       job,
       unit: "CPU µs a reading",
@@ -138,24 +161,27 @@ async function runBacklog(admin: Admin, topic: string): Promise<void> {
       peer,
       ratio: "peer/ours",
       target: atLeast === undefined ? undefined : { atLeast },
-      note: `${ROBOTS * STEPS} readings`,
+      note: `${total} readings`,
     });
   compare("Fleet storage and detection", one, side("the Python pair", plain), 6);
   compare("The same, with no checksums at the peer", one, side("the Python pair", unchecked));
   compare("The same, with two in each group", two, side("the Python pair", plain));
 }
 
-export async function run(): Promise<void> {
-  await withAdmin(async (admin) => {
-    const [backlog, live] = [uniqueName(), uniqueName()];
+/** Gives the work a name for its topics, and then deletes all that start with the name. */
+export function withTopic(work: (admin: Admin, topic: string) => Promise<void>): Promise<void> {
+  return withAdmin(async (admin) => {
+    const topic = uniqueName();
     try {
-      await runBacklog(admin, backlog);
-      await Site.using(live, (site) => runLive(admin, site));
+      await work(admin, topic);
     } finally {
-      const made = (await admin.listTopics()).filter(
-        (name) => name.startsWith(backlog) || name.startsWith(live),
-      );
+      const made = (await admin.listTopics()).filter((name) => name.startsWith(topic));
       await admin.deleteTopics({ topics: made });
     }
   });
+}
+
+export async function run(): Promise<void> {
+  await withTopic(runBacklog);
+  await withTopic((admin, topic) => Site.using(topic, (site) => runLive(admin, site)));
 }

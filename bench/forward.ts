@@ -10,7 +10,7 @@ import { dial, framesOf, type Sending, send } from "./sender.js";
 
 const ROUNDS = 3;
 
-interface Load extends Sending {
+export interface Load extends Sending {
   readonly title: string;
   readonly perFrame: number;
   /** How many Records each side gets: enough for some seconds of work. */
@@ -19,7 +19,7 @@ interface Load extends Sending {
   readonly target?: Target;
 }
 
-const LOADS: readonly Load[] = [
+export const LOADS: readonly Load[] = [
   {
     title: "500 Records a frame",
     target: { atLeast: 4 },
@@ -53,10 +53,12 @@ interface Round {
   readonly mebibytes: number;
 }
 
-const engine: Server = {
-  start: (dir, port) =>
-    readyEngine(dir, { sources: [forwardSource(port)], destinations: [fileDestination("out")] }),
-};
+export function engine(cli?: string): Server {
+  const destinations = [fileDestination("out")];
+  return {
+    start: (dir, port) => readyEngine(dir, { sources: [forwardSource(port)], destinations }, cli),
+  };
+}
 
 function collector(program: string): Server {
   return {
@@ -81,7 +83,7 @@ async function lastGrowthMs(path: string): Promise<number> {
   return grewMs;
 }
 
-function round(server: Server, load: Load, frames: readonly Buffer[]): Promise<Round> {
+export function round(server: Server, load: Load, frames: readonly Buffer[]): Promise<Round> {
   return inScratch(async (dir) => {
     const [port, records] = [await freePort(), frames.length * load.perFrame];
     return beside(await server.start(dir, port), async (child) => {
@@ -103,7 +105,10 @@ export async function run(): Promise<void> {
   for (const load of LOADS) {
     const frames = framesOf(load.ours, load.perFrame);
     const fewer = frames.slice(0, load.theirs / load.perFrame);
-    const tasks = [() => round(engine, load, frames), () => round(collector(program), load, fewer)];
+    const tasks = [
+      () => round(engine(), load, frames),
+      () => round(collector(program), load, fewer),
+    ];
     const [ours = [], theirs = []] = await interleave(tasks, ROUNDS);
     const both = (key: keyof Round): string =>
       [ours, theirs].map((rounds) => rounded(median(all(rounds, key)))).join(" and ");

@@ -57,7 +57,7 @@ export class Rig {
   }
 
   /** Its data folder is `name`, and all its settings are the defaults. */
-  async engine(name: string, kind = "sqlite"): Promise<Subscriber> {
+  async engine(name: string, kind = "sqlite", cli = CLI): Promise<Subscriber> {
     const source = { endpoint: `tcp/127.0.0.1:${this.#port}`, topics: TOPICS };
     const config = {
       shipper: { data_dir: name },
@@ -66,7 +66,7 @@ export class Rig {
     };
     const file = join(this.dir, `${name}.yaml`);
     writeFileSync(file, JSON.stringify(config));
-    const started = await this.#start(process.execPath, [CLI, "run", file], "subscribed at");
+    const started = await this.#start(process.execPath, [cli, "run", file], "subscribed at");
     return { ...started, name: "dc-engine", store: join(this.dir, name, "dc.sqlite") };
   }
 

@@ -1,6 +1,7 @@
 /**
  * `npm run bench -- [NAME…] [--plot]` runs those benchmarks, or all, one after another.
  * `--plot` draws the latest result of every benchmark, and runs none unless they are named.
+ * `compare PATH [NAME…]` and `fast-paths [NAME…]` compare builds, and take `--rounds` and `--scale`.
  */
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { parseArgs } from "node:util";
@@ -44,18 +45,32 @@ function tableOf(results: readonly Result[]): string {
   return [head, head.map(() => "---"), ...rows].map((row) => `| ${row.join(" | ")} |`).join("\n");
 }
 
+async function runBesidePeers(names: readonly string[], draws = false): Promise<void> {
+  const chosen: readonly string[] = names.length > 0 || draws ? names : NAMES;
+  const unknown = chosen.find((name) => !NAMES.includes(name));
+  if (unknown) throw new Error(`there is no benchmark "${unknown}", only ${NAMES.join(", ")}`);
+
+  mkdirSync(KEPT, { recursive: true });
+  for (const name of chosen) {
+    await (await import(`./${name}.js`)).run();
+    writeFileSync(`${KEPT}${name}.json`, JSON.stringify(takeReported(), null, 2));
+  }
+  console.log(`\n${tableOf((draws ? NAMES : chosen).flatMap(keptOf))}`);
+  if (draws) writeFileSync(PLOT, plot(NAMES.flatMap(keptOf)));
+}
+
+function positive(flag: string, text: string | undefined): number | undefined {
+  if (text !== undefined && !(Number(text) > 0)) throw new Error(`${flag} takes a number above 0`);
+  return text === undefined ? undefined : Number(text);
+}
+
 const { values, positionals } = parseArgs({
-  options: { plot: { type: "boolean" } },
+  options: { plot: { type: "boolean" }, rounds: { type: "string" }, scale: { type: "string" } },
   allowPositionals: true,
 });
-const chosen: readonly string[] = positionals.length > 0 || values.plot ? positionals : NAMES;
-const unknown = chosen.find((name) => !NAMES.includes(name));
-if (unknown) throw new Error(`there is no benchmark "${unknown}", only ${NAMES.join(", ")}`);
-
-mkdirSync(KEPT, { recursive: true });
-for (const name of chosen) {
-  await (await import(`./${name}.js`)).run();
-  writeFileSync(`${KEPT}${name}.json`, JSON.stringify(takeReported(), null, 2));
-}
-console.log(`\n${tableOf((values.plot ? NAMES : chosen).flatMap(keptOf))}`);
-if (values.plot) writeFileSync(PLOT, plot(NAMES.flatMap(keptOf)));
+const [command, ...rest] = positionals;
+if (command === "compare" || command === "fast-paths") {
+  const rounds = positive("--rounds", values.rounds);
+  const scale = positive("--scale", values.scale) ?? 1;
+  await (await import(`./${command}.js`)).run(rest, { rounds, scale });
+} else await runBesidePeers(positionals, values.plot);

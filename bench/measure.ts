@@ -53,7 +53,7 @@ export function side(name: string, samples: readonly number[]): Measured {
   return { name, ...summarize(samples) };
 }
 
-/** Runs the tasks in turn, so that a busy spell slows them all. Gives each task's results. */
+/** Runs the tasks in turn, so that a busy period slows them all. Gives each task's results. */
 export async function interleave<T>(
   tasks: readonly (() => T | Promise<T>)[],
   rounds: number,

@@ -10,7 +10,7 @@ import { CLI, cpuSecondsOf, mebibytesOf, rowsIn } from "./processes.js";
 
 const MEASUREMENTS = 20;
 /** At one pass a second, V8 takes minutes to compile the code that runs. */
-const WARM_SECONDS = 240;
+export const WARM_SECONDS = 240;
 const SECONDS = 60;
 
 const KINDS: readonly { kind: string; config?: object }[] = [
@@ -23,7 +23,7 @@ const KINDS: readonly { kind: string; config?: object }[] = [
   { kind: "dummy" },
 ];
 
-function writeConfig(dir: string): string {
+export function writeConfig(dir: string): string {
   const measurements = Array.from({ length: MEASUREMENTS }, (_, index) => ({
     id: `m${index}`,
     ...(index === 0 ? { kind: "cpu" } : KINDS[index % KINDS.length]),

@@ -16,6 +16,9 @@ export const pathOf = (relative: string): string =>
 
 export const CLI: string = process.env.DC_TEST_CLI ?? pathOf("../dist/cli/main.js");
 
+/** The CLI of a built checkout. */
+export const cliOf = (build: string): string => join(build, "dist/cli/main.js");
+
 export function cpuSecondsOf({ pid }: ChildProcess): number {
   const [user, system] = readFileSync(`/proc/${pid}/stat`, "utf8").split(" ").slice(13, 15);
   return (Number(user) + Number(system)) / TICKS_PER_SECOND;
@@ -29,6 +32,7 @@ export function mebibytesOf({ pid }: ChildProcess, field: "VmHWM" | "VmRSS"): nu
 
 export interface Finished {
   readonly seconds: number;
+  readonly cpuSeconds: number;
   readonly peakMebibytes: number;
 }
 
@@ -36,13 +40,14 @@ export interface Finished {
 export async function timed(program: string, args: readonly string[]): Promise<Finished> {
   const beganMs = performance.now();
   const child = spawn(program, args, { stdio: ["ignore", "ignore", "inherit"] });
-  let peakMebibytes = 0;
+  let [cpuSeconds, peakMebibytes] = [0, 0];
   const watch = setInterval(() => {
+    cpuSeconds = cpuSecondsOf(child);
     peakMebibytes = mebibytesOf(child, "VmHWM") || peakMebibytes;
   }, 20);
   const [code] = await once(child, "exit").finally(() => clearInterval(watch));
   if (code !== 0) throw new Error(`${program} ${args.join(" ")} exited with ${code}`);
-  return { seconds: (performance.now() - beganMs) / 1000, peakMebibytes };
+  return { seconds: (performance.now() - beganMs) / 1000, cpuSeconds, peakMebibytes };
 }
 
 export async function inScratch<Result>(work: (dir: string) => Promise<Result>): Promise<Result> {

@@ -6,7 +6,7 @@ import { CLI, type Finished, inScratch, pathOf, peerPython, timed } from "./proc
 import { digestOf } from "./replay-rows.js";
 
 const ROUNDS = 3;
-const MESSAGES = 150_000;
+export const MESSAGES = 150_000;
 
 /** Of real robots. None is long enough, so they are joined end to end, and repeated. */
 const PARTS: readonly string[] = [
@@ -17,9 +17,9 @@ const PARTS: readonly string[] = [
 
 const ROWS = "SELECT origin, topic, time, attrs, data FROM records ORDER BY rowid";
 
-function joinParts(python: string, path: string): string {
+export function joinParts(python: string, path: string, messages = MESSAGES): string {
   const parts = PARTS.map((name) => pathOf(`../../shared/recordings/${name}.mcap`));
-  execFileSync(python, [pathOf("replay-join.py"), path, `${MESSAGES}`, ...parts]);
+  execFileSync(python, [pathOf("replay-join.py"), path, `${messages}`, ...parts]);
   return path;
 }
 

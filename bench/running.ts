@@ -9,7 +9,7 @@ import { askControl } from "../src/protocols/local/control.js";
 import type { Status } from "../src/record/ledger.js";
 import { CLI } from "./processes.js";
 
-const PATIENCE_MS = 180_000;
+const TIMEOUT_MS = 180_000;
 
 /** Runs `work` beside the child, and then kills that. */
 export async function beside<Result>(
@@ -39,10 +39,10 @@ export function readyNode(args: readonly string[]): Promise<ChildProcess> {
 }
 
 /** `dc-engine run`, with its data folder in `dir`. */
-export function readyEngine(dir: string, config: object): Promise<ChildProcess> {
+export function readyEngine(dir: string, config: object, cli = CLI): Promise<ChildProcess> {
   const path = join(dir, "config.yaml");
   writeFileSync(path, JSON.stringify(config));
-  return readyNode([CLI, "run", path, "--data-dir", join(dir, "data")]);
+  return readyNode([cli, "run", path, "--data-dir", join(dir, "data")]);
 }
 
 export function forwardSource(port: number, shared_key?: string): object {
@@ -55,7 +55,7 @@ export function fileDestination(id: string): object {
 }
 
 export async function poll(what: string, holds: () => Promise<boolean>): Promise<void> {
-  for (const endMs = performance.now() + PATIENCE_MS; !(await holds()); await delay(25)) {
+  for (const endMs = performance.now() + TIMEOUT_MS; !(await holds()); await delay(25)) {
     if (performance.now() > endMs) throw new Error(`gave up waiting for ${what}`);
   }
 }
