@@ -1,6 +1,5 @@
 /** Joins the four views to their routes. It is loaded when someone first asks for one. */
 import type { Observable } from "rxjs";
-import { ActorRegistry } from "../actors/inspector/actor-registry.js";
 import { gatherActors } from "../actors/inspector/gather.js";
 import { InspectorLog } from "../actors/inspector/inspector-log.js";
 import { recordActors } from "../actors/inspector/recorder.js";
@@ -12,7 +11,6 @@ import { sleep } from "../support/clock.js";
 import { History } from "./data/history.js";
 import { LiveTopics } from "./data/live-topics.js";
 import { TopicsView } from "./data/view.js";
-import { AlertActors } from "./fleet/alert-actors.js";
 import { AlertsView } from "./fleet/alerts.js";
 import { sendCapture } from "./fleet/capture-file.js";
 import { RobotsView } from "./fleet/robots.js";
@@ -51,13 +49,7 @@ export class Views {
     const { runtime, dataDir, mask, storePath } = deps;
     const { clock } = runtime;
     const history = new History(storePath, clock);
-    const ofAlerts = { clock, registry: new ActorRegistry() };
-    const fleet = {
-      ...deps,
-      history,
-      signal: this.#closed.signal,
-      actors: new AlertActors(ofAlerts),
-    };
+    const fleet = { ...deps, history, signal: this.#closed.signal };
     const [inspectorLog, { signal }] = [this.#inspectorLog, this.#closed];
     this.#deps = deps;
     this.#live = new LiveTopics(clock);
@@ -65,7 +57,6 @@ export class Views {
     this.#robots = new RobotsView(fleet);
     this.#alerts = new AlertsView({ ...fleet, robots: this.#robots, data: this.#data });
     const stopRecording = recordActors({ process: "engine", inspectorLog, mask, runtime });
-    recordActors({ process: "alerts", inspectorLog, mask, runtime: ofAlerts });
     const gathering = gatherActors({ dataDir, inspectorLog, clock, signal });
     this.#running = Promise.all([gathering, this.#sample()]).finally(stopRecording);
     this.handle = handlerOf(this.#content());
@@ -112,17 +103,7 @@ export class Views {
         : { mode: "folder", title: dataDir },
       clock,
       mask,
-      // Reading the Alerts brings their actors up to date.
-      inspector: {
-        read: () => alerts.list().then(() => inspectorLog.read()),
-        follow(): ReturnType<InspectorLog["follow"]> {
-          const next = inspectorLog.follow();
-          return () => {
-            void alerts.list();
-            return next();
-          };
-        },
-      },
+      inspector: inspectorLog,
       get: {
         "/api/fleet": () => robots.follow()(),
         "/api/alerts": () => alerts.list(),

@@ -8,8 +8,11 @@ export type AlertStatus = (typeof ALERT_STATUSES)[number];
 /** An operator acknowledges and resolves; a Rule sees the robot recover. */
 export type AlertAction = "acknowledge" | "resolve" | "recover";
 
-/** The status after an action, or undefined where it is illegal. */
-export type NextStatus = (status: AlertStatus, action: AlertAction) => AlertStatus | undefined;
+/** The status after an action, or undefined where it is illegal. `new` stands for no Alert yet. */
+export type NextStatus = (
+  status: AlertStatus | "new",
+  action: AlertAction | "open",
+) => AlertStatus | undefined;
 
 /** Times are in the form of `isoTime`. */
 export interface Alert {

@@ -99,34 +99,40 @@ test("a stored crowd on one topic has the ends of its trails", async () => {
 });
 
 test("an Alert is acknowledged and resolved, which its machine and /dc/alerts follow", async () => {
-  const { engine, dir, events, post, get } = await withConsole({
+  const { engine, events, post, get } = await withConsole({
     fleet: FLEET,
-    rules: [],
+    rules: [{ id: "far", kind: "threshold", config: { field: "x", above: 5 } }],
     destinations: [SQLITE],
   });
   const published = [];
   engine.records("/dc/alerts").subscribe(({ data }) => published.push(data.status));
   const seen = await events("streams=alerts");
-  const { id } = await openAlert(dir, "tb2", Date.now());
+  await engine.emit("/tb2/odom", odometry(6, 0));
+  const id = 1;
   const statuses = () =>
     seen.of("alerts").flatMap(({ alerts }) => alerts.map(({ status }) => status));
   const machine = async () =>
     (await get("/api/trace")).actors.find(({ chart }) => chart === "alert");
   await until(() => expect(statuses()).toEqual(["open"]));
   expect(await machine()).toMatchObject({
-    path: ["alerts", `tb2 stuck_robot #${id}`],
+    path: ["engine", "bridge", "rules", "alerts", "tb2 far"],
     value: "open",
   });
 
   expect((await post(`/api/alerts/${id}/ack`)).json).toMatchObject({
     status: "acknowledged",
-    detail: "still",
+    detail: "x is 6, above 5",
   });
-  expect(await machine()).toMatchObject({ value: "acknowledged" });
+  await until(async () => expect(await machine()).toMatchObject({ value: "acknowledged" }));
   expect((await post(`/api/alerts/${id}/ack`)).status).toBe(409);
   expect((await post("/api/alerts/99/resolve")).status).toBe(404);
   expect((await post(`/api/alerts/${id}/resolve`)).json.resolved_ms).toBeGreaterThan(0);
+  await until(async () => expect(await machine()).toMatchObject({ value: "snoozed" }));
+  await engine.emit("/tb2/odom", odometry(0, 0));
   expect(await machine()).toMatchObject({ value: "resolved", status: "done" });
+  const [{ timeline }, actor] = [await get("/api/trace"), await machine()];
+  const taken = timeline.filter((entry) => entry.actor === actor.id).map(({ event }) => event);
+  expect(taken).toEqual(["init", "open", "acknowledge", "resolve", "recover"]);
   await until(() =>
     expect([statuses().at(-1), published]).toEqual([
       "resolved",

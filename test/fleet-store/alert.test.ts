@@ -1,17 +1,17 @@
 import fc from "fast-check";
 import { expect, it } from "vitest";
-import { alertMachine, nextAlertStatus } from "../../src/machines/alert.js";
+import { nextAlertStatus } from "../../src/machines/alert.js";
 import { ALERT_STATUSES, alertPayload, isoTime, nanosOf } from "../../src/record/alert.js";
 
 it("goes from open through acknowledged to resolved, or straight there, and never back", () => {
-  expect(Object.keys(alertMachine.states)).toEqual(ALERT_STATUSES);
+  expect(nextAlertStatus("new", "open")).toBe("open");
   const table = ALERT_STATUSES.map((status) =>
-    ["acknowledge", "resolve", "recover"].map((action) => nextAlertStatus(status, action)),
+    ["open", "acknowledge", "resolve", "recover"].map((action) => nextAlertStatus(status, action)),
   );
   expect(table).toEqual([
-    ["acknowledged", "resolved", "resolved"],
-    [undefined, "resolved", "resolved"],
-    [undefined, undefined, undefined],
+    [undefined, "acknowledged", "resolved", "resolved"],
+    [undefined, undefined, "resolved", "resolved"],
+    [undefined, undefined, undefined, undefined],
   ]);
 });
 

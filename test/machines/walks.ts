@@ -25,7 +25,15 @@ export const WALKS: Record<string, Walk> = {
     payloads: { ...children, error: [{ error }] },
   },
   shipper: { inputs: [spies("beginDrain")], payloads: { ...children, error: [{ error }] } },
-  alert: { inputs: [undefined] },
+  alert: {
+    inputs: [undefined],
+    payloads: {
+      load: [true, false].map((isAcknowledged) => ({ stored: { isAcknowledged } })),
+      resolve: [{}, { reopenMs: 20 }, { reopenMs: 10 }],
+    },
+    guarded: ["stored", "reopenMs"],
+  },
+  "alert-group": { inputs: [undefined], payloads: children },
   capture: { inputs: [{}], payloads: { error: [{ error }] }, guarded: ["failures"] },
   connection: {
     inputs: [backoff, undefined].map((waits) => ({ ...spies("failed"), backoff: waits, random })),

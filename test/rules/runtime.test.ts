@@ -391,7 +391,12 @@ test.each(NAMINGS)("an Alert links to its capture's File, then to its URL: %j", 
   const file = async () => (await visit(dir, (store) => store.alert(1))).file;
   await drive("/a/odom", during(0, 11));
   const mcap = join(dir, "captures/incident/1.mcap");
-  const capture = { topic: "/dc/captures", data: { ...naming, local_paths: { mcap } } };
+  const record_id = `${await visit(dir, (store) => store.eventIdPrefix())}-1`;
+  const alert_records = [{ alert_id: 1, record_id }];
+  const capture = {
+    topic: "/dc/captures",
+    data: { ...naming, alert_records, local_paths: { mcap } },
+  };
   await forwarded.send({ records: [capture] });
   expect(await file()).toBeNull();
   await captures.send({ records: [capture] });

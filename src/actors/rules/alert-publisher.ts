@@ -1,3 +1,4 @@
+import { type Observable, Subject } from "rxjs";
 import type { Source, SourceBatch } from "../../plugins/api/source.js";
 import { ALERTS_TOPIC } from "../../record/alert.js";
 import type { RawRecord } from "../../record/record.js";
@@ -13,18 +14,23 @@ const POLL_MS = 250;
 /** A transition that is older when it is published belongs to a backlog. */
 const LATE_NS = 60_000_000_000n;
 
+function isByOperator({ payload: { event } }: AlertEvent): boolean {
+  return event === "acknowledged" || event === "resolved";
+}
+
 interface PublisherDeps {
   readonly writer: AlertWriter;
   readonly faults: Faults;
   readonly clock: Clock;
-  /** Told when an operator has resolved an Alert. */
-  resolvedByHand(): void;
 }
 
 /** The Source of `/dc/alerts`. It moves the store's outbox into the log. */
 export class AlertPublisher implements Source {
   /** One Destination's full backlog must not keep an Alert from the others. */
   readonly live = true;
+  readonly #operatorActions = new Subject<void>();
+  /** Emits when the outbox shows that an operator has acknowledged or resolved an Alert. */
+  readonly operatorActions: Observable<void> = this.#operatorActions;
   readonly #deps: PublisherDeps;
   readonly #notifier = new Notifier();
   readonly #rounds = new Notifier();
@@ -36,16 +42,17 @@ export class AlertPublisher implements Source {
 
   constructor(deps: PublisherDeps) {
     this.#deps = deps;
+    deps.writer.stored.subscribe(() => this.#wake());
   }
 
-  wake(): void {
+  #wake(): void {
     this.#calls++;
     this.#notifier.notify();
   }
 
   /** Resolves when every transition in the store has been handed to the Bridge. */
   caughtUp(signal: AbortSignal): Promise<void> {
-    this.wake();
+    this.#wake();
     const call = this.#calls;
     return this.#rounds.until(() => this.#answered >= call || !this.#isReading, signal);
   }
@@ -94,8 +101,8 @@ export class AlertPublisher implements Source {
   }
 
   #batchOf(events: readonly AlertEvent[], signal: AbortSignal): SourceBatch {
-    const { writer, clock, resolvedByHand } = this.#deps;
-    if (events.some(({ payload }) => payload.event === "resolved")) resolvedByHand();
+    const { writer, clock } = this.#deps;
+    if (events.some(isByOperator)) this.#operatorActions.next();
     const now = clock.wallNs();
     const records = events.map(({ idPrefix, serial, time, payload }): RawRecord => {
       const channel = { topic: ALERTS_TOPIC, encoding: "json", origin: payload.robot_id, idPrefix };

@@ -1,4 +1,5 @@
 import { basename, dirname } from "node:path";
+import { type Observable, Subject } from "rxjs";
 import { RecordView } from "../../formats/record-view.js";
 import { CAPTURES_FOLDER, CAPTURES_SOURCE, type CaptureReport } from "../../record/capture.js";
 import { type FileStatus, UPLOADER_SOURCE } from "../../record/files.js";
@@ -26,28 +27,30 @@ export class AlertWriter {
   readonly store: FleetStore;
   /** How many transitions have been queued. */
   count = 0;
+  readonly #stored = new Subject<void>();
+  /** Emits when transitions have reached the store, and so its outbox. */
+  readonly stored: Observable<void> = this.#stored;
   readonly #runtime: Runtime;
   readonly #deadline: AbortSignal;
   readonly #outage: OutageLog;
   readonly #mutex = new Mutex();
   readonly #pending: AlertChange[] = [];
-  readonly #onStored: () => void;
   /** A call that live input has stopped waiting for. */
   #overdue: Promise<unknown> | undefined;
 
-  constructor(store: FleetStore, runtime: Runtime, deadline: AbortSignal, onStored: () => void) {
+  constructor(store: FleetStore, runtime: Runtime, deadline: AbortSignal) {
     this.store = store;
     this.#runtime = runtime;
     this.#deadline = deadline;
     this.#outage = new OutageLog(runtime.log, runtime.clock, `keep Alerts in ${store.name}`);
-    this.#onStored = onStored;
   }
 
   get isBehind(): boolean {
     return this.#pending.length > 0;
   }
 
-  record(change: AlertChange): number {
+  /** Returns the transition's number. The numbers grow. */
+  queue(change: AlertChange): number {
     this.#pending.push(change);
     return ++this.count;
   }
@@ -59,7 +62,7 @@ export class AlertWriter {
         const changes = this.#pending.slice(0, CHANGES_PER_CALL_MAX);
         await this.retry((store) => store.apply(changes), signal);
         this.#pending.splice(0, changes.length);
-        this.#onStored();
+        this.#stored.next();
       }
     });
   }
@@ -109,11 +112,10 @@ type Linking = (store: FleetStore) => Promise<unknown>;
 /** A forwarded Alert has the id that another store gave it, which here is some other Alert's. */
 function ownAlertsOf(report: CaptureReport, idPrefix: string): number[] {
   const { alert_id, covered_alerts = [], alert_records = [] } = report;
-  const isOwn = (id: unknown): boolean => {
-    const records = alert_records.filter((record) => record.alert_id === id);
-    // A trigger that an earlier version stored names none.
-    return !records[0] || records.some(({ record_id }) => record_id.startsWith(`${idPrefix}-`));
-  };
+  const isOwn = (id: unknown): boolean =>
+    alert_records.some(
+      (record) => record.alert_id === id && record.record_id.startsWith(`${idPrefix}-`),
+    );
   return [alert_id, ...covered_alerts].filter(isOwn).map(Number).filter(Number.isSafeInteger);
 }
 

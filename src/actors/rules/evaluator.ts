@@ -36,7 +36,6 @@ interface EvaluatorDeps {
 export class RuleEvaluator {
   readonly #deps: EvaluatorDeps;
   readonly #mutex = new Mutex();
-  #isLoaded = false;
 
   constructor(deps: EvaluatorDeps) {
     this.#deps = deps;
@@ -58,25 +57,15 @@ export class RuleEvaluator {
     return writer.count > before;
   }
 
-  /** Learns what operators and other processes have done to the Alerts. */
-  async refresh(signal?: AbortSignal): Promise<void> {
-    const { writer, registry } = this.#deps;
-    const lastChange = writer.count;
-    await writer.flush(signal);
-    const alerts = await writer.retry((store) => store.alerts({ status: "unresolved" }), signal);
-    registry.compare(alerts, lastChange);
-    this.#isLoaded = true;
-  }
-
   #callStore({ live }: RuleInput, call: () => Promise<void>): Promise<void> {
     return live ? this.#deps.writer.waitBriefly(call) : call();
   }
 
   async #evaluate(batch: RuleInput): Promise<void> {
-    const { timelines, writer } = this.#deps;
+    const { registry, timelines, writer } = this.#deps;
     const { source, partition, handed, records, decoded, traits } = batch;
     const isTakeover = partition && !partition.isReleased && !timelines.holds(source, partition);
-    if (isTakeover || !this.#isLoaded) await this.#callStore(batch, () => this.refresh());
+    if (isTakeover || !registry.isLoaded) await this.#callStore(batch, () => registry.refresh());
     if (isTakeover) {
       timelines.takeOver(source, partition, await writer.retry((store) => store.robots()));
     }
@@ -86,7 +75,7 @@ export class RuleEvaluator {
       await this.#evaluateRecords(records, decoded, traits.recorded ? undefined : given);
     }
     for (const reading of handed ?? []) {
-      const robot = this.#deps.registry.robotOf(reading.robot);
+      const robot = registry.robotOf(reading.robot);
       if (robot?.isGated) await robot.askGates(reading);
       robot?.read(reading, given);
     }

@@ -32,13 +32,17 @@ export class RobotRegistry {
   readonly #deps: RobotDeps;
   readonly #rules: readonly RuleEntry[];
   readonly #listed: ReadonlyMap<string, readonly RuleEntry[]>;
-  /** By type and robot. A type has no slash. */
-  #unresolved = new Map<string, Alert>();
+  /** The rows of the last `refresh`, for robots that appear later. The key is `type/robot`. */
+  #unresolved: Map<string, Alert> | undefined;
 
   constructor({ rules, robots }: RuleEngineSettings, deps: RobotDeps) {
     this.#deps = deps;
     this.#rules = rules;
     this.#listed = new Map(robots.map((robot) => [robot.id, robot.rules]));
+  }
+
+  get isLoaded(): boolean {
+    return this.#unresolved !== undefined;
   }
 
   get listed(): Iterable<string> {
@@ -58,20 +62,27 @@ export class RobotRegistry {
     }
   }
 
-  /** Another process watches its robots from now on. */
+  /** Forgets the timeline's robots: another process evaluates them from now on. */
   release(timeline: Timeline): void {
-    for (const { id } of timeline.robots) this.robots.delete(id);
+    for (const { id } of timeline.robots) {
+      for (const tracker of this.robots.get(id)?.trackers ?? []) tracker.release();
+      this.robots.delete(id);
+    }
   }
 
-  /** `alerts` were the unresolved ones when the store had every change up to that number. */
-  compare(alerts: readonly Alert[], lastChange: number): void {
-    this.#unresolved = new Map(alerts.map((one) => [`${one.alert_type}/${one.robot_id}`, one]));
-    for (const robot of this.robots.values()) this.#compare(robot, lastChange);
+  /** Reads the unresolved Alerts, to learn what operators and other processes have done. */
+  async refresh(signal?: AbortSignal): Promise<void> {
+    const { writer } = this.#deps;
+    const lastChange = writer.count;
+    await writer.flush(signal);
+    const rows = await writer.retry((store) => store.alerts({ status: "unresolved" }), signal);
+    this.#unresolved = new Map(rows.map((row) => [`${row.alert_type}/${row.robot_id}`, row]));
+    for (const robot of this.robots.values()) this.#reconcile(robot, lastChange);
   }
 
-  #compare({ id, trackers }: Robot, lastChange: number): void {
+  #reconcile({ id, trackers }: Robot, lastChange: number): void {
     for (const tracker of trackers) {
-      tracker.compare(this.#unresolved.get(`${tracker.entry.id}/${id}`), lastChange);
+      tracker.reconcile(this.#unresolved?.get(`${tracker.entry.id}/${id}`), lastChange);
     }
   }
 
@@ -80,7 +91,7 @@ export class RobotRegistry {
     if (!admits(id, others, this.#deps.faults)) return undefined;
     const robot = new Robot(id, this.#listed.get(id) ?? this.#rules, this.#deps);
     this.robots.set(id, robot);
-    this.#compare(robot, 0);
+    this.#reconcile(robot, 0);
     return robot;
   }
 }

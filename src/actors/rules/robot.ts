@@ -3,7 +3,12 @@ import type { Reading } from "../../record/reading.js";
 import { type DcRecord, millisOf } from "../../record/record.js";
 import type { RoutedChannel } from "../../record/routed.js";
 import type { Clock } from "../../support/clock.js";
-import { AlertTracker, type RobotDeps, type RuleInstance, type Subject } from "./alert-tracker.js";
+import {
+  AlertTracker,
+  type RobotDeps,
+  type RuleInstance,
+  type TrackedRobot,
+} from "./alert-tracker.js";
 import { hasPose } from "./channels.js";
 import type { Timeline } from "./timeline.js";
 
@@ -14,13 +19,13 @@ const FRESH_MS = 5000;
 const SKEW_MS_MAX = 60_000;
 
 /** One robot, and its instances of the Rules. */
-export class Robot implements Subject {
+export class Robot implements TrackedRobot {
   readonly id: string;
   readonly trackers: readonly AlertTracker[];
   readonly isGated: boolean;
   latest: Reading | undefined;
   timeline: Timeline | undefined;
-  readonly #soles: readonly RuleInstance[];
+  readonly #robotInstances: readonly RuleInstance[];
   readonly #tracks: OdometryStreams;
   readonly #clock: Clock;
   #heardMs = 0;
@@ -31,8 +36,8 @@ export class Robot implements Subject {
     const enabled = rules.filter(({ settings }) => settings.enabled);
     this.trackers = enabled.map((entry) => new AlertTracker(entry, this, deps));
     this.isGated = this.trackers.some(({ gate }) => gate);
-    this.#soles = this.trackers.flatMap(({ sole }) => sole ?? []);
-    this.#tracks = new OdometryStreams(this.trackers.filter(({ sole }) => !sole));
+    this.#robotInstances = this.trackers.flatMap(({ robotInstance }) => robotInstance ?? []);
+    this.#tracks = new OdometryStreams(this.trackers.filter(({ robotInstance }) => !robotInstance));
   }
 
   /** Its silence counts from now. */
@@ -47,9 +52,9 @@ export class Robot implements Subject {
 
   judgeSilence(): void {
     const { elapsedMs, wallMs } = this.timeline as Timeline;
-    for (const instance of this.#soles) {
+    for (const instance of this.#robotInstances) {
       if (!instance.tracker.isByArrival) continue;
-      instance.tell(wallMs, undefined, undefined, elapsedMs - this.#heardMs);
+      instance.evaluate(wallMs, undefined, undefined, elapsedMs - this.#heardMs);
     }
   }
 
@@ -66,18 +71,17 @@ export class Robot implements Subject {
     if (timeline.kind === "recorded" && this.timeline === timeline) this.judgeSilence();
     this.expectIn(timeline);
     for (const tracker of this.trackers) {
-      if (tracker.storedMs !== Infinity && this.#isPast(tracker, timeMs, timeline))
-        tracker.inherit();
+      if (this.#hasReachedStored(tracker, timeMs, timeline)) tracker.takeOver();
     }
     const isUsable = hasPose(reading);
     if (isUsable) {
       const track = this.#tracks.follow(reading, channel, timeline.kind === "recorded");
       this.latest = reading;
-      for (const instance of track.instances) instance.tell(timeMs, reading);
+      for (const instance of track.instances) instance.evaluate(timeMs, reading);
     }
-    for (const instance of this.#soles) {
-      if (instance.tracker.isByArrival) instance.tell(timeline.wallMs || timeMs, reading);
-      else if (isUsable) instance.tell(timeMs, reading);
+    for (const instance of this.#robotInstances) {
+      if (instance.tracker.isByArrival) instance.evaluate(timeline.wallMs || timeMs, reading);
+      else if (isUsable) instance.evaluate(timeMs, reading);
     }
   }
 
@@ -89,22 +93,23 @@ export class Robot implements Subject {
       // No reading may come to ask the gate, as when a robot docks and falls silent.
       if (tracker.isByArrival && this.latest) await tracker.gate?.ask(this.latest, timeMs);
       if (!tracker.listensTo(record.topic)) continue;
-      if (tracker.storedMs !== Infinity && this.#isPast(tracker, timeMs, timeline))
-        tracker.inherit();
+      if (this.#hasReachedStored(tracker, timeMs, timeline)) tracker.takeOver();
       try {
         await tracker.gate?.ask(record.data, timeMs);
       } catch (error) {
-        tracker.failed(error);
+        tracker.countFault(error);
       }
-      tracker.sole?.tell(timeMs, undefined, record);
+      tracker.robotInstance?.evaluate(timeMs, undefined, record);
     }
   }
 
   /** Whether this comes after the stored Alert's opening, and is not history being read again. */
-  #isPast({ storedMs, isByArrival }: AlertTracker, timeMs: number, timeline: Timeline): boolean {
+  #hasReachedStored(tracker: AlertTracker, timeMs: number, timeline: Timeline): boolean {
+    const storedMs = tracker.stored?.openedMs;
+    if (storedMs === undefined) return false;
     if (timeMs >= storedMs) return true;
     const { kind, sinceMs } = timeline;
-    if (isByArrival && (kind === "live" || sinceMs >= storedMs)) return true;
+    if (tracker.isByArrival && (kind === "live" || sinceMs >= storedMs)) return true;
     const nowMs = millisOf(this.#clock.wallNs());
     if (kind === "live") return Math.abs(timeMs - nowMs) < FRESH_MS;
     // A clock that was ahead has dated the Alert, and has since been set right.
@@ -176,7 +181,7 @@ export class OdometryStreams {
     const track = {
       channel: undefined,
       last,
-      instances: this.#trackers.map((tracker) => tracker.join()),
+      instances: this.#trackers.map((tracker) => tracker.addInstance()),
     };
     this.#tracks.push(track);
     return track;
@@ -189,6 +194,6 @@ export class OdometryStreams {
     );
     if (!idle) return;
     this.#tracks = this.#tracks.filter((track) => track !== idle);
-    for (const instance of idle.instances) instance.tracker.leave(instance);
+    for (const instance of idle.instances) instance.tracker.removeInstance(instance);
   }
 }

@@ -9,6 +9,7 @@ import { within } from "../../support/deadline.js";
 import type { Stage, StageBatch, StageDeps } from "../bridge/stage.js";
 import { ManagedNode } from "../managed-node.js";
 import { AlertPublisher, ReplayBarrier } from "./alert-publisher.js";
+import { AlertActors } from "./alert-tracker.js";
 import { AlertWriter, isAboutFiles, linkFiles } from "./alert-writer.js";
 import { RuleChannels } from "./channels.js";
 import { RuleEvaluator, type RuleInput } from "./evaluator.js";
@@ -40,6 +41,7 @@ export class RuleEngine implements Stage {
       const session = this.#session;
       this.#session = undefined;
       await session?.deactivate();
+      session?.actors.stop();
       await within(deadline, session?.writer.store.close());
     };
     this.lifecycle = new ManagedNode("rules", runtime, {
@@ -105,6 +107,7 @@ const ignore = (): void => undefined;
 
 /** All that the Rules hold from one `configure` to the next `cleanup`. */
 export class RuleSession {
+  readonly actors: AlertActors;
   readonly writer: AlertWriter;
   readonly publisher: AlertPublisher;
   readonly barrier: ReplayBarrier;
@@ -128,17 +131,19 @@ export class RuleSession {
     const { config, runtime, deadline } = deps;
     const { clock } = runtime;
     const faults = new Faults(runtime);
-    const writer = new AlertWriter(store, runtime, deadline, () => this.publisher.wake());
-    const record = writer.record.bind(writer);
-    const registry = new RobotRegistry(settings, { runtime, faults, record, config });
-    const resolvedByHand = (): void =>
-      void this.#evaluator.refresh(this.#stop.signal).catch(ignore);
+    const writer = new AlertWriter(store, runtime, deadline);
+    const actors = new AlertActors(runtime);
+    const registry = new RobotRegistry(settings, { runtime, faults, config, writer, actors });
+    this.actors = actors;
     this.#deps = deps;
     this.#settings = settings;
     this.writer = writer;
     this.#registry = registry;
     this.#faults = faults;
-    this.publisher = new AlertPublisher({ writer, faults, clock, resolvedByHand });
+    this.publisher = new AlertPublisher({ writer, faults, clock });
+    this.publisher.operatorActions.subscribe(() => {
+      void registry.refresh(this.#stop.signal).catch(ignore);
+    });
     this.barrier = new ReplayBarrier(this.publisher, deadline);
     this.#channels = new RuleChannels(config, settings, faults);
     this.#timelines = new Timelines(registry, clock);
@@ -263,6 +268,6 @@ export class RuleSession {
   }
 
   async #refresh(signal: AbortSignal): Promise<void> {
-    if (this.#registry.robots.size > 0 && !signal.aborted) await this.#evaluator.refresh(signal);
+    if (this.#registry.robots.size > 0 && !signal.aborted) await this.#registry.refresh(signal);
   }
 }

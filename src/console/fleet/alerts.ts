@@ -4,7 +4,6 @@ import { AlertRefusal } from "../../storage/alerts/types.js";
 import type { Alert, AlertDetail, AlertList } from "../api.js";
 import type { TopicsView } from "../data/view.js";
 import { HttpError } from "../http/reply.js";
-import type { AlertActors } from "./alert-actors.js";
 import { type CaptureFile, findCapture } from "./capture-file.js";
 import type { FleetDeps, RobotsView } from "./robots.js";
 import { seriesAround } from "./series-around.js";
@@ -20,7 +19,6 @@ export interface AlertDeps extends FleetDeps {
   readonly dataDir: string;
   readonly robots: RobotsView;
   readonly data: TopicsView;
-  readonly actors: AlertActors;
   /** Aborts when the console closes. */
   readonly signal: AbortSignal;
 }
@@ -53,16 +51,14 @@ export class AlertsView {
   readonly #rows: PolledRows<AlertRow>;
 
   constructor(deps: AlertDeps) {
-    const { store, runtime, mask, actors } = deps;
+    const { store, runtime, mask } = deps;
     this.#deps = deps;
     this.#rows = new PolledRows(runtime.clock, mask, async () => {
       const unresolved = await store.alerts({ status: "unresolved", limit: UNRESOLVED_MAX });
       const resolved = await store.alerts({ status: "resolved", limit: RESOLVED_MAX });
       // One that was resolved between the two reads is in both.
       const ended = new Set(resolved.map(({ id }) => id));
-      const rows = [...unresolved.filter(({ id }) => !ended.has(id)), ...resolved];
-      actors.follow(rows);
-      return rows;
+      return [...unresolved.filter(({ id }) => !ended.has(id)), ...resolved];
     });
   }
 

@@ -197,8 +197,9 @@ export class AlertTable {
     const [key, time] = [[storedName(robot), storedName(type)], isoTime(change.time)];
     const near = yield* this.#latestUntil(key, isoTime(change.time + EARLY_NS));
     if (near && isPartOf(near, change.time)) return undefined;
-    // Not left to the index alone, where a refused row would use up an id.
-    if (yield* this.#unresolved(key)) return undefined;
+    // The unique index would also refuse a second Alert, but the refused row would use up an id.
+    const unresolved = yield* this.#unresolved(key);
+    if (this.#next(unresolved?.status ?? "new", "open") === undefined) return undefined;
     const [alert] = yield* this.#returning(
       `INSERT INTO ${this.#sql.alerts} (robot_id, alert_type, created_at, severity, pos_x, pos_y, message)
        VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING`,
