@@ -1,4 +1,4 @@
-/** Joins the four views to their routes. It is loaded when someone first asks for one. */
+/** Joins the four views to their routes. This module is loaded at the first request for a view. */
 import type { Observable } from "rxjs";
 import { gatherActors } from "../actors/inspector/gather.js";
 import { InspectorLog } from "../actors/inspector/inspector-log.js";
@@ -21,13 +21,13 @@ import { type PipelineDeps, PipelineView } from "./pipeline/view.js";
 import { changesOf, Recent } from "./recent.js";
 import { type Content, handlerOf } from "./routes.js";
 
-/** How often live Records are sampled, and the map moves. A larger fleet's does so less often. */
+/** How often live Records are sampled and the map is updated. Less often for a larger fleet. */
 const SAMPLE_MS = 250;
 const SAMPLE_MS_MAX = 1000;
 const MS_PER_ROBOT = 10;
 
 export interface ViewDeps extends PipelineDeps {
-  /** The views close it. */
+  /** `Views.close` closes the store. */
   readonly store: FleetStore;
   /** The SQLite file with the Records' history. */
   readonly storePath: string;
@@ -79,7 +79,7 @@ export class Views {
     while (subscription && !signal.aborted) {
       await sleep(runtime.clock, this.#fleetMs, signal);
       const nowMs = millisOf(runtime.clock.wallNs());
-      this.#live.settle((record) => this.#robots.see(record, nowMs), this.#robots.size);
+      this.#live.settle((record) => this.#robots.onRecord(record, nowMs), this.#robots.size);
     }
     subscription?.unsubscribe();
   }

@@ -30,7 +30,7 @@ export interface Alert {
   readonly recovered_at: string | null;
   /** What the Rule saw. */
   readonly message: string | null;
-  /** The File of the capture that it triggered. */
+  /** The File of the capture that covers the Alert. */
   readonly file: string | null;
 }
 
@@ -55,18 +55,18 @@ export interface AlertPayload {
   readonly event: "stuck" | "opened" | "acknowledged" | "recovered" | "resolved";
   /** After the transition. Only an opening has `open`. */
   readonly status: AlertStatus;
-  /** The Alert's own on opening, and `info` afterwards. */
+  /** The Alert's severity on opening, and `info` afterwards. */
   readonly severity: string;
   readonly pos_x: number | null;
   readonly pos_y: number | null;
   readonly message: string | null;
-  /** All of it in one sentence, under the key that chat webhooks read. */
+  /** The transition in one sentence, under the key that chat webhooks read. */
   readonly text: string;
-  /** Set as it is published: the transition is old news, and should page nobody. */
+  /** Set at publication: true for an old transition, which should page nobody. */
   readonly late?: boolean;
 }
 
-/** Two heartbeats may be 5 s apart. */
+/** A robot is online for this long after a heartbeat. Two heartbeats can be 5 s apart. */
 export const ONLINE_MS = 10_000;
 
 export function isOnline({ last_seen }: Pick<Robot, "last_seen">, nowMs: number): boolean {

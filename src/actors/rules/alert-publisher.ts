@@ -8,10 +8,10 @@ import { Notifier } from "../../support/notifier.js";
 import type { AlertWriter } from "./alert-writer.js";
 import type { Faults } from "./faults.js";
 
-/** How soon a transition that another process made is a Record. */
+/** How soon a transition that another process made is published. */
 const POLL_MS = 250;
 
-/** A transition that is older when it is published belongs to a backlog. */
+/** A transition that is older than this when it is published is marked `late`. */
 const LATE_NS = 60_000_000_000n;
 
 function isByOperator({ payload: { event } }: AlertEvent): boolean {
@@ -24,7 +24,7 @@ interface PublisherDeps {
   readonly clock: Clock;
 }
 
-/** The Source of `/dc/alerts`. It moves the store's outbox into the log. */
+/** The Source of `/dc/alerts`, which moves the store's outbox into the log. */
 export class AlertPublisher implements Source {
   /** One Destination's full backlog must not keep an Alert from the others. */
   readonly live = true;
@@ -34,9 +34,9 @@ export class AlertPublisher implements Source {
   readonly #deps: PublisherDeps;
   readonly #notifier = new Notifier();
   readonly #rounds = new Notifier();
-  /** How often it has been woken, and how many of those times it has caught up with. */
-  #calls = 0;
-  #answered = 0;
+  /** How often the publisher was woken, and for how many of those it has emptied the outbox. */
+  #wakeups = 0;
+  #handledWakeups = 0;
   #isReading = false;
   #settling: Promise<unknown> = Promise.resolve();
 
@@ -46,15 +46,15 @@ export class AlertPublisher implements Source {
   }
 
   #wake(): void {
-    this.#calls++;
+    this.#wakeups++;
     this.#notifier.notify();
   }
 
   /** Resolves when every transition in the store has been handed to the Bridge. */
   caughtUp(signal: AbortSignal): Promise<void> {
     this.#wake();
-    const call = this.#calls;
-    return this.#rounds.until(() => this.#answered >= call || !this.#isReading, signal);
+    const wakeup = this.#wakeups;
+    return this.#rounds.until(() => this.#handledWakeups >= wakeup || !this.#isReading, signal);
   }
 
   open(): void {
@@ -66,7 +66,7 @@ export class AlertPublisher implements Source {
     writer.store.releaseEvents();
     try {
       for (;;) {
-        const [calls, isLast] = [this.#calls, signal.aborted];
+        const [wakeups, isLast] = [this.#wakeups, signal.aborted];
         const events = await writer.retry((store) => store.claimEvents(), signal);
         const counts = faults.take();
         if (counts) yield { records: [], faults: counts };
@@ -74,10 +74,10 @@ export class AlertPublisher implements Source {
           yield this.#batchOf(events, signal);
           continue;
         }
-        this.#answered = calls;
+        this.#handledWakeups = wakeups;
         this.#rounds.notify();
         if (isLast) return;
-        if (this.#calls === calls) await this.#rest(signal);
+        if (this.#wakeups === wakeups) await this.#waitForEvents(signal);
       }
     } finally {
       this.#isReading = false;
@@ -93,7 +93,7 @@ export class AlertPublisher implements Source {
     await this.#settling;
   }
 
-  async #rest(signal: AbortSignal): Promise<void> {
+  async #waitForEvents(signal: AbortSignal): Promise<void> {
     const { clock } = this.#deps;
     const timer = clock.setTimeout(() => this.#notifier.notify(), POLL_MS);
     await this.#notifier.wait(signal);
@@ -111,7 +111,7 @@ export class AlertPublisher implements Source {
     });
     const serials = events.map(({ serial }) => serial);
     const acknowledge = (): void => {
-      // What is not settled is published again by the next run, under the same ids.
+      // The next run publishes unsettled events again, under the same ids.
       const settling = writer.retry((store) => store.settleEvents(serials), signal);
       this.#settling = Promise.allSettled([this.#settling, settling]).then(() => undefined);
     };
@@ -121,14 +121,14 @@ export class AlertPublisher implements Source {
 
 /**
  * Puts a recording's Alerts between the batch that caused them and the next, whatever the pace. A
- * capture that one triggers then finds the same Records each time.
+ * capture that an Alert triggers then has the same Records in every replay.
  */
 export class ReplayBarrier {
   readonly #publisher: AlertPublisher;
   readonly #deadline: AbortSignal;
-  /** The batches that have been judged, and are still on their way through the other services. */
-  readonly #passing = new Set<unknown>();
-  readonly #passed = new Notifier();
+  /** The batches that the Rules have evaluated, and that are still in the later stages. */
+  readonly #inFlight = new Set<unknown>();
+  readonly #appended = new Notifier();
   #publishing: Promise<void> | undefined;
 
   constructor(publisher: AlertPublisher, deadline: AbortSignal) {
@@ -136,22 +136,25 @@ export class ReplayBarrier {
     this.#deadline = deadline;
   }
 
-  /** `judge` resolves to whether the batch has led to a transition. */
-  async take(batch: unknown, judge: () => Promise<boolean>): Promise<void> {
+  /** `evaluate` resolves to whether the batch has caused a transition. */
+  async evaluate(batch: unknown, evaluate: () => Promise<boolean>): Promise<void> {
     await this.published();
-    this.#passing.add(batch);
-    if (await judge()) this.#publishing = this.#publisher.caughtUp(this.#deadline);
+    this.#inFlight.add(batch);
+    if (await evaluate()) this.#publishing = this.#publisher.caughtUp(this.#deadline);
   }
 
-  passed(batch: unknown): void {
-    if (this.#passing.delete(batch)) this.#passed.notify();
+  afterAppend(batch: unknown): void {
+    if (this.#inFlight.delete(batch)) this.#appended.notify();
   }
 
-  /** What the Records of `/dc/alerts` have to wait for, if anything. */
-  turnOfAlerts(): Promise<void> | undefined {
-    const ahead = [...this.#passing];
+  /** Resolves when the batches now in the later stages are appended. Alerts wait for that. */
+  earlierBatches(): Promise<void> | undefined {
+    const ahead = [...this.#inFlight];
     if (ahead.length === 0) return undefined;
-    return this.#passed.until(() => !ahead.some((one) => this.#passing.has(one)), this.#deadline);
+    return this.#appended.until(
+      () => !ahead.some((batch) => this.#inFlight.has(batch)),
+      this.#deadline,
+    );
   }
 
   async published(): Promise<void> {

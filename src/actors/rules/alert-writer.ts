@@ -13,16 +13,16 @@ import { OutageLog } from "../../support/outage-log.js";
 import { retry } from "../../support/retry.js";
 import type { Runtime } from "../runtime.js";
 
-/** A transaction holds up the process, or a lock, for as long as it takes. */
+/** Bounds a transaction, because it blocks the process or holds a lock while it runs. */
 const CHANGES_PER_CALL_MAX = 1000;
 
 /** Live input cannot wait, so it waits for a slow store only this long, and only once. */
 const LIVE_WAIT_MS = 1000;
 
-/** With this many transitions queued, live input waits too, and counts what it then loses. */
+/** With this many transitions queued, live input waits too, and its Source counts any loss. */
 const PENDING_MAX = 100_000;
 
-/** The way to the store. It keeps the Rules' transitions in order, and outlasts any outage. */
+/** Writes the Rules' transitions to the store in order, and retries through any outage. */
 export class AlertWriter {
   readonly store: FleetStore;
   /** How many transitions have been queued. */
@@ -55,7 +55,7 @@ export class AlertWriter {
     return ++this.count;
   }
 
-  /** Resolves when all that has been queued is in the store. After a rejection it stays queued. */
+  /** Resolves when every queued transition is in the store. After a rejection they stay queued. */
   flush(signal: AbortSignal = this.#deadline): Promise<void> {
     return this.#mutex.runExclusive(async () => {
       while (this.#pending.length > 0) {
@@ -67,7 +67,10 @@ export class AlertWriter {
     });
   }
 
-  /** For live input: makes the call and waits briefly, or does neither while one is overdue. */
+  /**
+   * For live input: makes the call and waits briefly. Does nothing while an earlier call is
+   * overdue.
+   */
   async waitBriefly(call: () => Promise<void>): Promise<void> {
     if (this.#pending.length >= PENDING_MAX) return call();
     if (this.#overdue) return;
@@ -94,7 +97,7 @@ export class AlertWriter {
   }
 
   async #byDeadline<Value>(work: Promise<Value>): Promise<Value> {
-    // Wrapped, since the store's answer can be undefined too.
+    // The answer is wrapped, because `within` gives undefined at the deadline and so can the store.
     const answering = work.then((value) => ({ value }));
     const answer = await within(this.#deadline, answering);
     if (!answer) throw new Error("the engine stopped before it answered");
@@ -102,14 +105,12 @@ export class AlertWriter {
   }
 }
 
-/** Gives an Alert the File of the capture that it triggered or lies in: its path, and then its URL. */
-
-/** An upload can come a restart later, so its Alert is looked for among this many of the newest. */
+/** An upload can finish after a restart, so its Alert is searched among this many of the newest. */
 const ALERTS_SEARCHED_MAX = 10_000;
 
-type Linking = (store: FleetStore) => Promise<unknown>;
+type FileLink = (store: FleetStore) => Promise<unknown>;
 
-/** A forwarded Alert has the id that another store gave it, which here is some other Alert's. */
+/** Leaves out forwarded Alerts: their ids are from another store, and mean other Alerts here. */
 function ownAlertsOf(report: CaptureReport, idPrefix: string): number[] {
   const { alert_id, covered_alerts = [], alert_records = [] } = report;
   const isOwn = (id: unknown): boolean =>
@@ -119,20 +120,20 @@ function ownAlertsOf(report: CaptureReport, idPrefix: string): number[] {
   return [alert_id, ...covered_alerts].filter(isOwn).map(Number).filter(Number.isSafeInteger);
 }
 
-function ofCapture(report: CaptureReport): Linking[] {
+function ofCapture(report: CaptureReport): FileLink[] {
   const { alert_id, covered_alerts, local_paths } = report;
   if (!local_paths || (alert_id === undefined && !covered_alerts)) return [];
-  const link: Linking = async (store) => {
+  const link: FileLink = async (store) => {
     const ids = ownAlertsOf(report, await store.eventIdPrefix());
     for (const id of ids) await store.linkFile(id, local_paths.mcap);
   };
   return [link];
 }
 
-function ofUpload({ outcome, local_path, remote_path }: FileStatus): Linking[] {
+function ofUpload({ outcome, local_path, remote_path }: FileStatus): FileLink[] {
   if (outcome !== "uploaded" || remote_path === undefined) return [];
   if (basename(dirname(dirname(local_path))) !== CAPTURES_FOLDER) return [];
-  const link: Linking = async (store) => {
+  const link: FileLink = async (store) => {
     for (const { id, file } of await store.alerts({ limit: ALERTS_SEARCHED_MAX })) {
       if (file === local_path) await store.linkFile(id, remote_path);
     }
@@ -140,20 +141,21 @@ function ofUpload({ outcome, local_path, remote_path }: FileStatus): Linking[] {
   return [link];
 }
 
-/** Only the engine's own Records count: a forwarded one names an Alert of another store. */
+/** Only the engine's own Sources count: a forwarded report names an Alert of another store. */
 export function isAboutFiles(source: string): boolean {
   return source === CAPTURES_SOURCE || source === UPLOADER_SOURCE;
 }
 
+/** Gives an Alert the File of the capture that covers it: first the path, and later the URL. */
 export async function linkFiles(
   source: string,
   records: readonly RoutedRecord[],
   writer: AlertWriter,
 ): Promise<void> {
-  const linkings = records.flatMap((record) => {
+  const links = records.flatMap((record) => {
     const { data } = new RecordView(record);
     if (source === CAPTURES_SOURCE) return ofCapture(data as CaptureReport);
     return ofUpload(data as FileStatus);
   });
-  for (const linking of linkings) await writer.retry(linking);
+  for (const link of links) await writer.retry(link);
 }

@@ -15,15 +15,15 @@ import type { RoutedChannel, RoutedRecord } from "../../record/routed.js";
 import { BadRecordError, messageOf } from "../../support/errors.js";
 import type { Faults } from "./faults.js";
 
-/** What the Rules have of one channel. */
+/** How the Rules use one channel. */
 export interface ChannelUse {
-  /** Whose it is, as far as the channel alone tells. */
+  /** The channel's robot, unless a message names another. */
   readonly robot: string;
   /** The first part of the topic, where that may turn out to be a robot's id. */
   readonly namespace: string | undefined;
   /** Whether a Rule or a Condition names the topic. */
   readonly isInput: boolean;
-  /** Whether one names what follows the namespace. */
+  /** Whether a Rule or a Condition names the topic without its namespace. */
   readonly isInputBelow: boolean;
   read: ReadOdometry | undefined;
 }
@@ -31,7 +31,7 @@ export interface ChannelUse {
 /** ros2_control publishes under its controller's name, which is the same on every robot. */
 const ROBOT_ODOMETRY = /^\/(?![^/]*_(?:controller|cont)\/)[^/]+\/odom$/;
 
-/** Decides, once for each channel, whose it is and what the Rules want of it. */
+/** Decides, once for each channel, which robot it belongs to and how the Rules use it. */
 export class RuleChannels {
   readonly #uses = new WeakMap<RoutedChannel, ChannelUse>();
   readonly #settings: RuleEngineSettings;
@@ -76,7 +76,7 @@ export class RuleChannels {
     return isInput || (isInputBelow && namespace !== undefined);
   }
 
-  /** Each at the index of its Record. Undefined when there are none. */
+  /** The readings, each at the index of its Record. Undefined when there are none. */
   readingsOf(records: readonly RoutedRecord[]): (Reading | undefined)[] | undefined {
     let readings: (Reading | undefined)[] | undefined;
     for (let index = 0; index < records.length; index++) {
@@ -112,7 +112,8 @@ export class RuleChannels {
       read: undefined,
     };
     if (!this.mayHaveReadings(channel)) return use;
-    // It is made when a Record asks, so that a type that cannot be decoded is that Record's fault.
+    // The reader is made at the first Record, so that a type that cannot be decoded counts as that
+    // Record's fault.
     use.read = (record): Reading | undefined => {
       use.read = odometryReader(channel, robot);
       return use.read(record);
@@ -128,8 +129,6 @@ export class RuleChannels {
     return odometry !== undefined || isOdometry(channel) || /odom/i.test(topic);
   }
 }
-
-/** Makes readings of Records: Odometry in any encoding, and the fleet's `robot_odom` JSON. */
 
 /** Gives undefined for a Record that is no odometry, and throws `BadRecordError` for a broken one. */
 export type ReadOdometry = (record: RoutedRecord) => Reading | undefined;
@@ -194,12 +193,12 @@ class OdometryReading implements Reading {
   }
 }
 
-/** A robot whose odometry has diverged still reports, so that is not the same as silence. */
+/** False for odometry that has diverged. Such a robot still reports, so it is not silent. */
 export function hasPose({ x, y, speed }: Reading): boolean {
   return Number.isFinite(x) && Number.isFinite(y) && Number.isFinite(speed);
 }
 
-/** Making one compiles code, and a fleet has many channels of one type. */
+/** Selectors are shared, because making one compiles code and many channels have the same type. */
 const selectors = new WeakMap<Codec, (bytes: Uint8Array) => unknown[]>();
 
 function untypedReading(data: unknown, record: RoutedRecord, robot: string): Reading | undefined {
@@ -220,7 +219,10 @@ function isoMs(text: string): number {
   return Date.parse(text) + Number(`0.${/\.\d{3}(\d+)/.exec(text)?.[1] ?? 0}`);
 }
 
-/** `robot` is whose the channel is, unless a message says. Throws `BadRecordError`. */
+/**
+ * Reads Odometry in any encoding, and the fleet's `robot_odom` JSON. A reading belongs to `robot`,
+ * unless its message names another. Throws `BadRecordError`.
+ */
 export function odometryReader(channel: RoutedChannel, robot: string): ReadOdometry {
   const codec = codecFor(channel);
   if (channel.encoding !== "cdr") {

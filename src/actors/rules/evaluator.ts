@@ -9,7 +9,10 @@ import type { Robot } from "./robot.js";
 import type { RobotRegistry } from "./robot-registry.js";
 import type { Timelines } from "./timeline.js";
 
-/** A share can have a thousand robots, and a batch every few milliseconds. */
+/**
+ * Silence is checked only this often: a partition can have a thousand robots, and a batch every few
+ * milliseconds.
+ */
 const SWEEP_MS = 250;
 
 export interface RuleInput {
@@ -18,10 +21,10 @@ export interface RuleInput {
   readonly live: boolean;
   readonly traits: Pick<Source, "recorded" | "partitioned">;
   readonly records: readonly RoutedRecord[];
-  /** Each at the index of its Record. */
+  /** The readings decoded from the Records, each at the index of its Record. */
   readonly decoded?: readonly (Reading | undefined)[];
-  /** Those that the Source has parsed itself. */
-  readonly handed?: readonly Reading[];
+  /** The readings that the Source has parsed itself. */
+  readonly parsed?: readonly Reading[];
   readonly partition?: PartitionAssignment;
 }
 
@@ -32,7 +35,7 @@ interface EvaluatorDeps {
   readonly writer: AlertWriter;
 }
 
-/** Puts batches before the Rules, one at a time and in order. */
+/** Gives batches to the Rules, one at a time and in order. */
 export class RuleEvaluator {
   readonly #deps: EvaluatorDeps;
   readonly #mutex = new Mutex();
@@ -41,18 +44,20 @@ export class RuleEvaluator {
     this.#deps = deps;
   }
 
-  concerns({ records, decoded, handed, partition, traits }: RuleInput): boolean {
+  concerns({ records, decoded, parsed, partition, traits }: RuleInput): boolean {
     const { channels, timelines } = this.#deps;
-    if (decoded || handed?.length || partition) return true;
+    if (decoded || parsed?.length || partition) return true;
     if (traits.recorded && timelines.followsRecordings) return true;
-    return channels.hasInputs && records.some(({ channel }) => isHeard(channels.useOf(channel)));
+    return (
+      channels.hasInputs && records.some(({ channel }) => isRuleInput(channels.useOf(channel)))
+    );
   }
 
-  /** Resolves when the batch's transitions are in the store, to whether there were any. */
-  async take(batch: RuleInput): Promise<boolean> {
+  /** Resolves when the batch's transitions are in the store. True means that there were some. */
+  async evaluate(batch: RuleInput): Promise<boolean> {
     const { writer } = this.#deps;
     const before = writer.count;
-    await this.#mutex.runExclusive(() => this.#evaluate(batch));
+    await this.#mutex.runExclusive(() => this.#evaluateBatch(batch));
     if (writer.isBehind) await this.#callStore(batch, () => writer.flush());
     return writer.count > before;
   }
@@ -61,9 +66,9 @@ export class RuleEvaluator {
     return live ? this.#deps.writer.waitBriefly(call) : call();
   }
 
-  async #evaluate(batch: RuleInput): Promise<void> {
+  async #evaluateBatch(batch: RuleInput): Promise<void> {
     const { registry, timelines, writer } = this.#deps;
-    const { source, partition, handed, records, decoded, traits } = batch;
+    const { source, partition, parsed, records, decoded, traits } = batch;
     const isTakeover = partition && !partition.isReleased && !timelines.holds(source, partition);
     if (isTakeover || !registry.isLoaded) await this.#callStore(batch, () => registry.refresh());
     if (isTakeover) {
@@ -74,7 +79,7 @@ export class RuleEvaluator {
     if (decoded || traits.recorded || this.#deps.channels.hasInputs) {
       await this.#evaluateRecords(records, decoded, traits.recorded ? undefined : given);
     }
-    for (const reading of handed ?? []) {
+    for (const reading of parsed ?? []) {
       const robot = registry.robotOf(reading.robot);
       if (robot?.isGated) await robot.askGates(reading);
       robot?.read(reading, given);
@@ -83,7 +88,7 @@ export class RuleEvaluator {
     else if (partition) given.sweep(SWEEP_MS);
   }
 
-  /** Without a timeline, each Record goes by that of its file. */
+  /** Without a given timeline, each Record uses the timeline of its file. */
   async #evaluateRecords(
     records: RuleInput["records"],
     decoded: RuleInput["decoded"],
@@ -100,9 +105,9 @@ export class RuleEvaluator {
         if (!lastTimes.has(channel.idPrefix)) timelines.ofFile(channel.idPrefix, time);
         lastTimes.set(channel.idPrefix, time);
       }
-      if (!reading && !(use && isHeard(use))) continue;
+      if (!reading && !(use && isRuleInput(use))) continue;
       const timeline = given ?? timelines.ofFile(channel.idPrefix, time);
-      if (use && isHeard(use)) {
+      if (use && isRuleInput(use)) {
         const view = new RecordView(record);
         await this.#listenerOf(view, use, channel.encoding)?.receive(view, timeline);
       }
@@ -124,7 +129,7 @@ export class RuleEvaluator {
   }
 }
 
-function isHeard({ isInput, isInputBelow }: ChannelUse): boolean {
+function isRuleInput({ isInput, isInputBelow }: ChannelUse): boolean {
   return isInput || isInputBelow;
 }
 
@@ -133,7 +138,7 @@ function robotIdOf(view: RecordView): string | undefined {
     const id = (view.data as { robot_id?: unknown } | null)?.robot_id;
     return typeof id === "string" ? id : undefined;
   } catch {
-    // The Rule that reads it says what is wrong with it.
+    // The Rule that reads this Record will report the fault.
     return undefined;
   }
 }

@@ -2,7 +2,7 @@ import type { Counts } from "../../record/ledger.js";
 import { LogLimiter } from "../../support/log-limiter.js";
 import type { Runtime } from "../runtime.js";
 
-/** What went wrong in the Rules. None of it costs a Record; `status` counts it by cause. */
+/** Logs and counts the Rules' failures, by cause, for `status`. No failure loses a Record. */
 export class Faults {
   readonly #log: LogLimiter;
   readonly #counts = new Map<string, number>();
@@ -16,7 +16,7 @@ export class Faults {
     this.#log.warn({ cause }, message);
   }
 
-  /** Those that no batch has carried yet. */
+  /** The counts that no batch has reported yet. */
   peek(): Counts | undefined {
     return this.#counts.size > 0 ? Object.fromEntries(this.#counts) : undefined;
   }

@@ -15,7 +15,7 @@ export interface GateDeps {
   readonly config: Config;
 }
 
-/** The robot's readings wait for each answer. */
+/** Bounds a Condition's answer, because the robot's readings wait for it. */
 const ANSWER_MS_MAX = 1000;
 
 /** The inputs, and each of them in the robot's namespace. */
@@ -28,7 +28,10 @@ export function withNamespace<Input extends TopicInput>(
 
 /** One robot's instances of a Rule's Conditions. */
 export class Gate {
-  /** As of the last sample. Before the first it is open, so that a robot can be missed. */
+  /**
+   * The result for the last sample. A gate starts open, so that a robot that never reports is
+   * noticed.
+   */
   isOpen = true;
   readonly #entry: RuleEntry;
   readonly #conditions = new Map<string, AskedCondition>();
@@ -46,7 +49,7 @@ export class Gate {
     for (const condition of this.#conditions.values()) condition.receive(record);
   }
 
-  /** A Condition that fails leaves the gate open: an Alert too many is the lesser harm. */
+  /** A Condition that fails leaves the gate open: a false Alert is better than a missed Alert. */
   async ask(sample: unknown, timeMs: number): Promise<void> {
     await this.#created;
     this.#timeMs = timeMs;

@@ -11,10 +11,10 @@ import type { Faults } from "./faults.js";
 import { Robot } from "./robot.js";
 import type { Timeline } from "./timeline.js";
 
-/** Ids are the senders' to choose, and each costs some kilobytes. */
+/** Bounds memory: senders choose the ids, and each robot costs some kilobytes. */
 export const ROBOTS_MAX = 20_000;
 
-/** Whether a robot can be kept track of beside so many others. One that cannot is counted. */
+/** Whether a robot can be tracked beside `others` robots. A refusal is counted as a fault. */
 export function admits(id: string, others: number, faults: Faults | undefined): boolean {
   const isId =
     id.length > 0 && id.length <= ROBOT_ID_LENGTH_MAX && !id.includes("\0") && id.isWellFormed();
@@ -26,7 +26,7 @@ export function admits(id: string, others: number, faults: Faults | undefined): 
   return false;
 }
 
-/** The robots that this engine watches, and the store's unresolved Alerts as it last saw them. */
+/** The robots whose Rules this engine evaluates. */
 export class RobotRegistry {
   readonly robots: Map<string, Robot> = new Map();
   readonly #deps: RobotDeps;
@@ -49,12 +49,12 @@ export class RobotRegistry {
     return this.#listed.keys();
   }
 
-  /** Undefined for one that cannot be watched, which is counted. */
+  /** Undefined for a robot that is refused. */
   robotOf(id: string): Robot | undefined {
     return this.robots.get(id) ?? this.#admit(id);
   }
 
-  /** Those that are not heard elsewhere are silent from now, until they report. */
+  /** Counts silence from now for each of these robots that is on no timeline yet. */
   expect(ids: Iterable<string>, timeline: Timeline): void {
     for (const id of ids) {
       const robot = this.robotOf(id);
@@ -98,18 +98,18 @@ export class RobotRegistry {
 
 const INTERVAL_MS = 5000;
 
-interface Pulse {
-  /** The newest reading that the registry lacks. */
+interface PendingHeartbeat {
+  /** The newest reading that the store does not have yet. */
   reading: Reading | undefined;
-  /** When it arrived, if that counts and not its own time. */
+  /** When the reading arrived. Undefined where the reading's own time counts. */
   arrivedMs: number | undefined;
   writtenMs: number;
 }
 
-/** Thins the readings out to what the registry gets: one for each robot every five seconds. */
+/** Reduces the readings to one heartbeat for each robot every five seconds. */
 export class Heartbeats {
   readonly #clock: Clock;
-  readonly #pulses = new Map<string, Pulse>();
+  readonly #pending = new Map<string, PendingHeartbeat>();
   readonly #models: ReadonlyMap<string, string | undefined>;
 
   constructor(listed: readonly ListedRobot[], clock: Clock) {
@@ -117,31 +117,31 @@ export class Heartbeats {
     this.#models = new Map(listed.map(({ id, model }) => [id, model]));
   }
 
-  /** A live robot is online when it is heard, whatever its own clock says. */
+  /** A live robot's heartbeat has the time of arrival, because the robot's clock may be wrong. */
   note(readings: readonly (Reading | undefined)[], isLive: boolean, faults?: Faults): void {
     const arrivedMs = isLive ? this.#wallMs() : undefined;
     for (const reading of readings) {
-      const pulse =
-        reading && (this.#pulses.get(reading.robot) ?? this.#admit(reading.robot, faults));
-      if (!pulse) continue;
-      pulse.reading = reading;
-      pulse.arrivedMs = arrivedMs;
+      const pending =
+        reading && (this.#pending.get(reading.robot) ?? this.#admit(reading.robot, faults));
+      if (!pending) continue;
+      pending.reading = reading;
+      pending.arrivedMs = arrivedMs;
     }
   }
 
-  /** Those that are due, or all. They count as written. */
+  /** Returns the heartbeats that are due, or all if `isFinal`, and marks them as written. */
   take(isFinal = false): Heartbeat[] {
     const [nowMs, wallMs] = [this.#clock.monotonicMs(), this.#wallMs()];
     const beats: Heartbeat[] = [];
-    for (const [robot, pulse] of this.#pulses) {
-      const { reading, arrivedMs, writtenMs } = pulse;
+    for (const [robot, pending] of this.#pending) {
+      const { reading, arrivedMs, writtenMs } = pending;
       if (!isFinal && nowMs - writtenMs < INTERVAL_MS) continue;
       if (!reading) {
-        this.#pulses.delete(robot);
+        this.#pending.delete(robot);
         continue;
       }
-      pulse.reading = undefined;
-      pulse.writtenMs = nowMs;
+      pending.reading = undefined;
+      pending.writtenMs = nowMs;
       // A time in the future would keep the robot online, and hide every later heartbeat.
       const time = nanosOfMs(arrivedMs ?? Math.min(reading.timeMs, wallMs));
       const { x, y, speed } = reading;
@@ -151,12 +151,16 @@ export class Heartbeats {
     return beats;
   }
 
-  #admit(robot: string, faults: Faults | undefined): Pulse | undefined {
-    const others = this.#models.has(robot) ? 0 : this.#pulses.size;
+  #admit(robot: string, faults: Faults | undefined): PendingHeartbeat | undefined {
+    const others = this.#models.has(robot) ? 0 : this.#pending.size;
     if (!admits(robot, others, faults)) return undefined;
-    const pulse: Pulse = { reading: undefined, arrivedMs: undefined, writtenMs: -Infinity };
-    this.#pulses.set(robot, pulse);
-    return pulse;
+    const pending: PendingHeartbeat = {
+      reading: undefined,
+      arrivedMs: undefined,
+      writtenMs: -Infinity,
+    };
+    this.#pending.set(robot, pending);
+    return pending;
   }
 
   #wallMs(): number {

@@ -12,10 +12,10 @@ import {
 import { hasPose } from "./channels.js";
 import type { Timeline } from "./timeline.js";
 
-/** A live reading whose time is this near the clock's is of the present. */
+/** A live reading whose time is this close to the engine's clock is current. */
 const FRESH_MS = 5000;
 
-/** No two sound clocks are this far apart. */
+/** Two correct clocks are never this far apart. */
 const SKEW_MS_MAX = 60_000;
 
 /** One robot, and its instances of the Rules. */
@@ -28,7 +28,7 @@ export class Robot implements TrackedRobot {
   readonly #robotInstances: readonly RuleInstance[];
   readonly #tracks: OdometryStreams;
   readonly #clock: Clock;
-  #heardMs = 0;
+  #lastSeenMs = 0;
 
   constructor(id: string, rules: readonly RuleEntry[], deps: RobotDeps) {
     this.id = id;
@@ -40,25 +40,25 @@ export class Robot implements TrackedRobot {
     this.#tracks = new OdometryStreams(this.trackers.filter(({ robotInstance }) => !robotInstance));
   }
 
-  /** Its silence counts from now. */
+  /** Puts the robot on the timeline, and counts its silence from now. */
   expectIn(timeline: Timeline): void {
     if (this.timeline !== timeline) {
       this.timeline?.robots.delete(this);
       timeline.robots.add(this);
       this.timeline = timeline;
     }
-    this.#heardMs = timeline.elapsedMs;
+    this.#lastSeenMs = timeline.elapsedMs;
   }
 
-  judgeSilence(): void {
+  evaluateSilence(): void {
     const { elapsedMs, wallMs } = this.timeline as Timeline;
     for (const instance of this.#robotInstances) {
       if (!instance.tracker.isByArrival) continue;
-      instance.evaluate(wallMs, undefined, undefined, elapsedMs - this.#heardMs);
+      instance.evaluate(wallMs, undefined, undefined, elapsedMs - this.#lastSeenMs);
     }
   }
 
-  /** For a robot that `isGated`, this comes before `read`. */
+  /** Must be called before `read` if the robot `isGated`. */
   async askGates(reading: Reading): Promise<void> {
     for (const { gate, entry } of this.trackers) {
       if (entry.inputs.length === 0) await gate?.ask(reading, reading.timeMs);
@@ -67,8 +67,9 @@ export class Robot implements TrackedRobot {
 
   read(reading: Reading, timeline: Timeline, channel?: RoutedChannel): void {
     const { timeMs } = reading;
-    // So a recording's Alerts do not depend on where its batches end.
-    if (timeline.kind === "recorded" && this.timeline === timeline) this.judgeSilence();
+    // Silence is checked at each reading, so that a recording's Alerts do not depend on batch
+    // sizes.
+    if (timeline.kind === "recorded" && this.timeline === timeline) this.evaluateSilence();
     this.expectIn(timeline);
     for (const tracker of this.trackers) {
       if (this.#hasReachedStored(tracker, timeMs, timeline)) tracker.takeOver();
@@ -90,7 +91,7 @@ export class Robot implements TrackedRobot {
     const timeMs = Number(record.time) / 1e6;
     for (const tracker of this.trackers) {
       await tracker.gate?.receive(record);
-      // No reading may come to ask the gate, as when a robot docks and falls silent.
+      // The gate is asked here too, because a robot that docks may send no more readings.
       if (tracker.isByArrival && this.latest) await tracker.gate?.ask(this.latest, timeMs);
       if (!tracker.listensTo(record.topic)) continue;
       if (this.#hasReachedStored(tracker, timeMs, timeline)) tracker.takeOver();
@@ -103,7 +104,9 @@ export class Robot implements TrackedRobot {
     }
   }
 
-  /** Whether this comes after the stored Alert's opening, and is not history being read again. */
+  /**
+   * Whether an input comes after the stored Alert's opening, and is not history being read again.
+   */
   #hasReachedStored(tracker: AlertTracker, timeMs: number, timeline: Timeline): boolean {
     const storedMs = tracker.stored?.openedMs;
     if (storedMs === undefined) return false;
@@ -112,21 +115,25 @@ export class Robot implements TrackedRobot {
     if (tracker.isByArrival && (kind === "live" || sinceMs >= storedMs)) return true;
     const nowMs = millisOf(this.#clock.wallNs());
     if (kind === "live") return Math.abs(timeMs - nowMs) < FRESH_MS;
-    // A clock that was ahead has dated the Alert, and has since been set right.
+    // The Alert was dated by a clock that was ahead, and that has since been corrected.
     return storedMs > nowMs + SKEW_MS_MAX && Math.abs(timeMs - nowMs) < SKEW_MS_MAX / 2;
   }
 }
 
-/** A topic that has been silent this long, while another of the robot's was not, is forgotten. */
+/**
+ * A track is dropped when it has been silent this long while another track of the robot reports.
+ */
 const IDLE_MS = 60_000;
 const TRACKS_MAX = 16;
 
-/** A file that starts this soon after another's last reading, and this near, is its next part. */
+/**
+ * A file continues another if it starts this soon after that file's last reading, and this near.
+ */
 const SPLIT_MS_MAX = 5000;
 const SPLIT_M_MAX = 0.1;
 
 interface Track {
-  /** Undefined for the readings that a Source hands over. */
+  /** Undefined for the readings that a Source parses itself. */
   channel: RoutedChannel | undefined;
   last: Reading;
   readonly instances: readonly RuleInstance[];
@@ -138,19 +145,22 @@ function continues({ last }: Track, next: Reading): boolean {
   return pauseMs <= SPLIT_MS_MAX && Math.hypot(next.x - last.x, next.y - last.y) <= reach;
 }
 
-/** The streams of one robot's odometry. Two of them never agree, so each is judged alone. */
+/**
+ * One robot's odometry tracks. Two tracks never agree on the pose, so each has its own Rule
+ * instances.
+ */
 export class OdometryStreams {
   readonly #trackers: readonly AlertTracker[];
   #tracks: Track[] = [];
-  /** Only a file's first reading can continue another file. */
-  #begun: WeakSet<RoutedChannel> | undefined;
+  /** The files' channels seen so far. Only a file's first reading can continue another file. */
+  #seenChannels: WeakSet<RoutedChannel> | undefined;
 
-  /** Each track has an instance of these Alarms' Rules. */
+  /** Each track gets an instance of these trackers' Rules. */
   constructor(trackers: readonly AlertTracker[]) {
     this.#trackers = trackers;
   }
 
-  /** The track that the reading goes on. */
+  /** The track that the reading belongs to. */
   follow(reading: Reading, channel: RoutedChannel | undefined, isRecorded: boolean): Track {
     const only = this.#tracks.length === 1 ? this.#tracks[0] : undefined;
     const track =
@@ -167,9 +177,9 @@ export class OdometryStreams {
         track.channel?.topic === channel?.topic && track.channel?.origin === channel?.origin,
     );
     if (!isRecorded || !channel) return alike[0] ?? this.#add(reading);
-    this.#begun ??= new WeakSet();
-    const isFirst = !this.#begun.has(channel);
-    this.#begun.add(channel);
+    this.#seenChannels ??= new WeakSet();
+    const isFirst = !this.#seenChannels.has(channel);
+    this.#seenChannels.add(channel);
     return (
       alike.find((track) => track.channel?.idPrefix === channel.idPrefix) ??
       alike.find((track) => isFirst && continues(track, reading)) ??

@@ -17,13 +17,13 @@ import { Faults } from "./faults.js";
 import { Heartbeats, RobotRegistry } from "./robot-registry.js";
 import { Timelines } from "./timeline.js";
 
-/** The stage that runs the Rules over the Records of every Source, and keeps the fleet's store up to date. */
+/** The Bridge's stage that evaluates the Rules, and keeps the fleet store up to date. */
 export class RuleEngine implements Stage {
   readonly lifecycle: ManagedNode;
   readonly entries: readonly SourceEntry[];
   readonly #settings: RuleEngineSettings;
   readonly #traits: StageDeps["traits"];
-  /** For `claim`, which `emit` can ask while there is no session. */
+  /** Used by `claim`, which `emit` can call while there is no session. */
   readonly #channels: RuleChannels;
   #session: RuleSession | undefined;
 
@@ -69,21 +69,21 @@ export class RuleEngine implements Stage {
   claim(source: string, channel: RoutedChannel): Claim | undefined {
     if (isAboutFiles(source)) return undefined;
     const { rule_sources, heartbeat_sources } = this.#settings;
-    const isJudged = rule_sources?.includes(source) ?? true;
+    const isEvaluated = rule_sources?.includes(source) ?? true;
     const isRegistered = heartbeat_sources?.includes(source) ?? true;
     // A partitioned Source parses the readings of its Records itself.
     const hasReadings =
       this.#traits.get(source)?.partitioned || this.#channels.mayHaveReadings(channel);
-    if (hasReadings && (isJudged || isRegistered)) return "seen";
-    return isJudged && this.#channels.isListenedTo(channel) ? "seen" : undefined;
+    if (hasReadings && (isEvaluated || isRegistered)) return "seen";
+    return isEvaluated && this.#channels.isListenedTo(channel) ? "seen" : undefined;
   }
 
   beforeAppend(batch: StageBatch): Promise<void> | undefined {
     const { source, records } = batch;
     const session = this.#session;
     if (session && isAboutFiles(source)) return linkFiles(source, records, session.writer);
-    const turn = source === ALERTS_SOURCE ? session?.barrier.turnOfAlerts() : undefined;
-    return turn ? turn.then(() => session?.evaluate(batch)) : session?.evaluate(batch);
+    const earlier = source === ALERTS_SOURCE ? session?.barrier.earlierBatches() : undefined;
+    return earlier ? earlier.then(() => session?.evaluate(batch)) : session?.evaluate(batch);
   }
 
   afterLastBatch(): Promise<void> | undefined {
@@ -100,12 +100,12 @@ export class RuleEngine implements Stage {
 const TICK_MS = 250;
 const HEARTBEATS_MS = 250;
 
-/** How soon it learns of an Alert that was resolved by hand and published by another process. */
+/** How soon the engine learns of an operator's action that another process has published. */
 const REFRESH_MS = 5000;
 
 const ignore = (): void => undefined;
 
-/** All that the Rules hold from one `configure` to the next `cleanup`. */
+/** The state of the Rules from one `configure` to the next `cleanup`. */
 export class RuleSession {
   readonly actors: AlertActors;
   readonly writer: AlertWriter;
@@ -120,12 +120,12 @@ export class RuleSession {
   readonly #evaluator: RuleEvaluator;
   readonly #heartbeats: Heartbeats;
   #stop = new AbortController();
-  #chores: Promise<unknown> | undefined;
-  /** The batches that wait for the store. Their Sources cannot be heard meanwhile. */
-  #held = 0;
-  /** The Sources that have given live readings, and those of them that wait for room in the log. */
-  readonly #live = new Set<string>();
-  readonly #waiting = new Set<string>();
+  #tasks: Promise<unknown> | undefined;
+  /** How many batches wait for the store. Their Sources are not read meanwhile. */
+  #pendingBatches = 0;
+  /** The Sources that have given live readings, and the ones that wait for space in the log. */
+  readonly #liveSources = new Set<string>();
+  readonly #blockedSources = new Set<string>();
 
   constructor(deps: StageDeps, settings: RuleEngineSettings, store: FleetStore) {
     const { config, runtime, deadline } = deps;
@@ -158,37 +158,37 @@ export class RuleSession {
 
   evaluate({ source, records, given, live, afterAppend }: StageBatch): Promise<void> | undefined {
     const { rule_sources, heartbeat_sources } = this.#settings;
-    const isJudged = rule_sources?.includes(source) ?? true;
+    const isEvaluated = rule_sources?.includes(source) ?? true;
     const isRegistered = heartbeat_sources?.includes(source) ?? true;
     const traits: RuleInput["traits"] = this.#deps.traits.get(source) ?? {};
-    const { readings: handed, partition } = given;
-    const isDecoded = !handed && (isJudged || isRegistered);
+    const { readings: parsed, partition } = given;
+    const isDecoded = !parsed && (isEvaluated || isRegistered);
     const decoded = isDecoded ? this.#channels.readingsOf(records) : undefined;
-    const readings = handed ?? decoded;
+    const readings = parsed ?? decoded;
     const isLive = !partition && !traits.recorded;
     if (readings && isRegistered) {
-      // Where the Rules get the reading too, they count a robot that is refused.
-      this.#heartbeats.note(readings, isLive, isJudged ? undefined : this.#faults);
+      // If the Rules get the reading too, the RobotRegistry counts a refused robot.
+      this.#heartbeats.note(readings, isLive, isEvaluated ? undefined : this.#faults);
     }
-    if (readings && isJudged && isLive) this.#live.add(source);
+    if (readings && isEvaluated && isLive) this.#liveSources.add(source);
     afterAppend(({ resumed }) => {
-      this.barrier.passed(records);
-      if (!this.#live.has(source)) return;
-      this.#waiting.add(source);
-      void resumed.then(() => this.#waiting.delete(source));
+      this.barrier.afterAppend(records);
+      if (!this.#liveSources.has(source)) return;
+      this.#blockedSources.add(source);
+      void resumed.then(() => this.#blockedSources.delete(source));
     });
     const batch = {
       live,
       source,
       traits,
       records,
-      ...(isJudged && { decoded, handed, partition }),
+      ...(isEvaluated && { decoded, parsed, partition }),
     };
-    return this.#evaluator.concerns(batch) ? this.#hold(batch) : undefined;
+    return this.#evaluator.concerns(batch) ? this.#evaluateBatch(batch) : undefined;
   }
 
   activate(): void {
-    this.#waiting.clear();
+    this.#blockedSources.clear();
     const { rule_sources } = this.#settings;
     const feeding = this.#deps.config.sources.filter(
       ({ id }) => rule_sources?.includes(id) ?? true,
@@ -200,23 +200,23 @@ export class RuleSession {
     if (rule_sources?.length !== 0) this.#timelines.begin(kinds);
     this.#stop = new AbortController();
     const { signal } = this.#stop;
-    this.#chores = Promise.all([
+    this.#tasks = Promise.all([
       this.#register(signal).catch(ignore),
       this.#repeat(TICK_MS, signal, () => this.#tick(signal)),
-      this.#repeat(HEARTBEATS_MS, signal, () => this.#beat(signal)),
+      this.#repeat(HEARTBEATS_MS, signal, () => this.#writeHeartbeats(signal)),
       this.#repeat(REFRESH_MS, signal, () => this.#refresh(signal)),
     ]);
   }
 
   async deactivate(): Promise<void> {
     this.#stop.abort();
-    await this.#chores;
+    await this.#tasks;
   }
 
-  /** Resolves when the store and `/dc/alerts` have all that the Records so far have led to. */
+  /** Resolves when the store and `/dc/alerts` have every transition so far. */
   async settled(stopped: AbortSignal): Promise<void> {
     const { writer } = this;
-    await this.#beat(stopped, true);
+    await this.#writeHeartbeats(stopped, true);
     await writer.flush(stopped);
     if (this.#settings.publishes) return this.publisher.caughtUp(stopped);
     for (;;) {
@@ -227,23 +227,19 @@ export class RuleSession {
     }
   }
 
-  async #hold(batch: RuleInput): Promise<void> {
-    const judge = (): Promise<boolean> => {
-      this.#held++;
-      return this.#evaluator.take(batch).finally(() => this.#held--);
+  async #evaluateBatch(batch: RuleInput): Promise<void> {
+    const evaluate = (): Promise<boolean> => {
+      this.#pendingBatches++;
+      return this.#evaluator.evaluate(batch).finally(() => this.#pendingBatches--);
     };
-    await (batch.traits.recorded ? this.barrier.take(batch.records, judge) : judge());
+    await (batch.traits.recorded ? this.barrier.evaluate(batch.records, evaluate) : evaluate());
   }
 
-  /** The journal has logged a failure, and the next round makes up for it. */
-  async #repeat(
-    intervalMs: number,
-    signal: AbortSignal,
-    chore: () => Promise<void>,
-  ): Promise<void> {
+  /** Ignores a failed task: the AlertWriter has logged it, and the next round repeats the work. */
+  async #repeat(intervalMs: number, signal: AbortSignal, task: () => Promise<void>): Promise<void> {
     while (!signal.aborted) {
       await sleep(this.#deps.runtime.clock, intervalMs, signal);
-      await chore().catch(ignore);
+      await task().catch(ignore);
     }
   }
 
@@ -253,14 +249,15 @@ export class RuleSession {
   }
 
   async #tick(signal: AbortSignal): Promise<void> {
-    if (this.#held > 0 || this.#waiting.size > 0 || signal.aborted) this.#timelines.skipLive();
+    if (this.#pendingBatches > 0 || this.#blockedSources.size > 0 || signal.aborted)
+      this.#timelines.skipLive();
     else this.#timelines.live().sweep();
     if (!this.writer.isBehind) return;
     await this.writer.flush(signal);
     this.#timelines.skipLive();
   }
 
-  async #beat(signal: AbortSignal, isFinal = false): Promise<void> {
+  async #writeHeartbeats(signal: AbortSignal, isFinal = false): Promise<void> {
     const beats = this.#heartbeats.take(isFinal);
     if (beats.length === 0) return;
     const { clock } = this.#deps.runtime;

@@ -2,12 +2,12 @@ import type { PartitionAssignment } from "../../plugins/api/source.js";
 import type { Robot as RegisteredRobot } from "../../record/alert.js";
 import type { Clock } from "../../support/clock.js";
 
-/** A stall of the engine, or of what feeds it, is not the robots' silence. */
+/** Bounds one step, so that a stall of the engine or of a Source does not count as silence. */
 const STEP_MS_MAX = 2000;
 
 interface TimelineRobot {
   readonly id: string;
-  judgeSilence(): void;
+  evaluateSilence(): void;
 }
 
 /** What the timelines need of the robot registry. */
@@ -17,16 +17,18 @@ interface ExpectedRobots {
   release(timeline: Timeline): void;
 }
 
-/** The time by which silence is judged: the clock's, a recording's, or how far a share is read. */
+/**
+ * The time that silence is measured in: the clock's, a recording's, or how far a partition is read.
+ */
 export class Timeline {
   readonly kind: "live" | "recorded" | "partitioned";
-  /** Those that were last heard in it, or are expected in it. */
+  /** The robots that last reported on this timeline, or are expected on it. */
   readonly robots: Set<TimelineRobot> = new Set();
-  /** How long the engine has been able to hear. */
+  /** How long the engine has been able to receive readings. */
   elapsedMs = 0;
-  /** Milliseconds since 1970. NaN until it is known. */
+  /** Milliseconds since 1970, or NaN before the first `advance`. */
   wallMs: number = Number.NaN;
-  /** What is being read arrived after this. NaN where that is not known. */
+  /** The current readings arrived after this time. NaN where that is not known. */
   sinceMs: number = Number.NaN;
   #markMs = Number.NaN;
   #sweptMs = 0;
@@ -50,15 +52,17 @@ export class Timeline {
     this.#markMs = Number.NaN;
   }
 
-  /** Tells the robots' Rules of their silence, if this long has passed since it last did. */
+  /** Evaluates the robots' silence, unless that was done less than `intervalMs` ago. */
   sweep(intervalMs = 0): void {
     if (this.elapsedMs - this.#sweptMs < intervalMs || Number.isNaN(this.wallMs)) return;
     this.#sweptMs = this.elapsedMs;
-    for (const robot of this.robots) robot.judgeSilence();
+    for (const robot of this.robots) robot.evaluateSilence();
   }
 }
 
-/** A robot that reported this shortly before a takeover is missed afterwards, listed or not. */
+/**
+ * A robot that reported this shortly before a takeover is expected afterwards, even if not listed.
+ */
 const RECENT_MS = 60_000;
 
 /** The timelines of one engine, and in which of them each listed robot is expected. */
@@ -66,7 +70,10 @@ export class Timelines {
   readonly #registry: ExpectedRobots;
   readonly #clock: Clock;
   readonly #live = new Timeline("live");
-  /** By the prefix of their Records' ids. Each ends with its file, so that end is no silence. */
+  /**
+   * By the prefix of the file's Record ids. A timeline ends with its file, so the end is not
+   * silence.
+   */
   readonly #files = new Map<string, Timeline>();
   readonly #partitions = new Map<string, Timeline>();
   #expectsInFile = false;
@@ -81,7 +88,7 @@ export class Timelines {
     return this.#expectsInFile || this.#files.size > 0;
   }
 
-  /** `kinds` are those of the Sources that feed the Rules. */
+  /** `kinds` has the kind of each Source that feeds the Rules. */
   begin(kinds: readonly Timeline["kind"][]): void {
     this.#live.skip();
     if (kinds.includes("partitioned")) return;
@@ -95,7 +102,9 @@ export class Timelines {
     return this.#live;
   }
 
-  /** The engine could not hear since it last asked for `live`. */
+  /**
+   * Skips the time since the last call of `live`, in which the engine could not receive readings.
+   */
   skipLive(): void {
     this.#live.skip();
   }
@@ -129,7 +138,7 @@ export class Timelines {
     this.#registry.expect(own, timeline);
   }
 
-  /** Undefined for a share that is not held. */
+  /** Undefined for a partition that this engine does not hold. */
   ofPartition(source: string, { id, readUpTo }: PartitionAssignment): Timeline | undefined {
     const timeline = this.#partitions.get(`${source}/${id}`);
     if (readUpTo !== undefined) timeline?.advance(Number(readUpTo) / 1e6);

@@ -5,9 +5,9 @@ import type { Alert, AlertDetail, AlertList } from "../api.js";
 import type { TopicsView } from "../data/view.js";
 import { HttpError } from "../http/reply.js";
 import { type CaptureFile, findCapture } from "./capture-file.js";
+import { PolledRows } from "./polled-rows.js";
 import type { FleetDeps, RobotsView } from "./robots.js";
 import { seriesAround } from "./series-around.js";
-import { PolledRows } from "./watched.js";
 
 const UNRESOLVED_MAX = 5000;
 const RESOLVED_MAX = 100;
@@ -56,7 +56,7 @@ export class AlertsView {
     this.#rows = new PolledRows(runtime.clock, mask, async () => {
       const unresolved = await store.alerts({ status: "unresolved", limit: UNRESOLVED_MAX });
       const resolved = await store.alerts({ status: "resolved", limit: RESOLVED_MAX });
-      // One that was resolved between the two reads is in both.
+      // An Alert that was resolved between the two reads is in both lists.
       const ended = new Set(resolved.map(({ id }) => id));
       return [...unresolved.filter(({ id }) => !ended.has(id)), ...resolved];
     });

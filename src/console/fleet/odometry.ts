@@ -1,9 +1,9 @@
-/** The forms in which a robot's odometry passes the engine and lies in the store. */
+/** The forms of a robot's odometry, in live Records and in the store. */
 import { headingOf } from "../../record/reading.js";
 import type { Pose } from "../api.js";
 import { numberAt } from "../data/fields.js";
 
-/** The names of its fields. */
+/** The names of the form's fields. */
 export interface OdometryForm {
   readonly speed: string;
   readonly sideways: string;

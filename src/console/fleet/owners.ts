@@ -12,7 +12,9 @@ const NO_FLEET: RuleEngineSettings = { rules: [], robots: [], publishes: false }
 
 const CACHED_MAX = 16_384;
 
-/** With a configuration, robots are named as the Rules do. Without, the registry tells how they did. */
+/**
+ * With a configuration, names robots as the Rules do. Without one, goes by the registered robots.
+ */
 export function owners(
   { config, runtime }: { readonly config?: Config; readonly runtime: Runtime },
   isRegistered: (id: string) => boolean,

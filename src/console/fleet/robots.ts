@@ -9,11 +9,11 @@ import type { FleetUpdate, Robot } from "../api.js";
 import type { History } from "../data/history.js";
 import { colorOf } from "./color.js";
 import { owners } from "./owners.js";
+import { PolledRows } from "./polled-rows.js";
 import { RobotTracks, type Track, trailPointsFor } from "./tracks.js";
-import { PolledRows } from "./watched.js";
 
 export interface FleetDeps {
-  /** A data folder alone has none. */
+  /** Undefined for a data folder that is shown without its configuration. */
   readonly config?: Config;
   readonly store: FleetStore;
   readonly history: History;
@@ -21,14 +21,14 @@ export interface FleetDeps {
   readonly mask: Mask;
 }
 
-/** What one client has been told of a robot. */
+/** What one client has been sent about a robot. */
 interface Told {
   readonly summary: string;
   readonly track: Track | undefined;
   readonly trailCount: number;
 }
 
-/** The registry's robots, with the poses that pass the engine or lie in its store. */
+/** The fleet store's robots, with their poses from live Records or from stored history. */
 export class RobotsView {
   readonly #deps: FleetDeps;
   readonly #rows: PolledRows<RobotRow>;
@@ -51,9 +51,9 @@ export class RobotsView {
     return Math.max(this.#registered.size, this.#live.byRobot.size);
   }
 
-  /** Whether it is odometry that names another robot than its sender. */
-  see(record: RoutedRecord, nowMs: number): boolean {
-    return this.#live.see(record, nowMs);
+  /** Returns whether the Record is odometry that names another robot than its sender. */
+  onRecord(record: RoutedRecord, nowMs: number): boolean {
+    return this.#live.onRecord(record, nowMs);
   }
 
   async trackOf(robot: string): Promise<Track | undefined> {
@@ -70,7 +70,7 @@ export class RobotsView {
       const now_ms = Math.round(millisOf(this.#deps.runtime.clock.wallNs()));
       const known = [this.#listed, this.#registered, this.#live.byRobot, this.#stored.byRobot];
       const ids = new Set(known.flatMap((robots) => [...robots.keys()]));
-      // Another track's trail does not go on from the one that the client has.
+      // A different track does not continue the trail that the client has.
       const isReplaced = ([id, { track }]: [string, Told]): boolean =>
         track !== undefined && track !== this.#trackOf(id);
       const reset = isFirst || [...told].some(isReplaced);
@@ -90,14 +90,14 @@ export class RobotsView {
     };
   }
 
-  /** Resolves to why the registry cannot be read, if it cannot. */
+  /** Resolves to the error, if the robots cannot be read. */
   async #refresh(): Promise<string | undefined> {
     const { rows, error } = await this.#rows.get();
     this.#registered = new Map(rows.map((row) => [row.robot_id, row]));
     this.#recalled ??= this.#deps.history
       .visit((visit) => this.#stored.recall(visit, rows.length))
       .catch(() => {
-        // The map does without the past until the store can be read.
+        // The map shows no history until the store can be read.
         this.#recalled = undefined;
       });
     await this.#recalled;

@@ -93,7 +93,7 @@ function remembered({ track, window }: Around): Series[] {
   return track ? seriesOfMoments(track, moments, false) : [];
 }
 
-/** Of the places that have some of the window, the first that reaches furthest back. */
+/** Of the sources that have part of the window, picks the first that reaches furthest back. */
 async function motion(around: Around, deps: SeriesDeps): Promise<Series[]> {
   const { alert, window, track } = around;
   const tables = readingTables(deps.config).map((topic): Place => {

@@ -14,13 +14,16 @@ const TRAIL_POINTS_MAX = 600;
 const TRAIL_POINTS_MIN = 8;
 const TRAIL_STEP_M = 0.03;
 
-/** With more robots on one topic, rows from all of its time would give each only a few points. */
+/**
+ * With more robots than this on one topic, a sample of the whole history would give each only a few
+ * points.
+ */
 const CROWD = 32;
 
 const ODOMETRY_BYTES_MAX = 4096;
 const ROBOTS_MAX = 10_000;
 
-/** A robot may have several Odometry topics, in different frames. Its map follows one. */
+/** A robot may have several Odometry topics, in different frames. The map follows one topic. */
 const SWITCH_TOPIC_MS = 5000;
 
 /** For an Alert's plots where no store has the readings: three minutes, a reading a second. */
@@ -30,7 +33,7 @@ const MOMENT_MS = 1000;
 type Place = readonly [x: number, y: number];
 
 export interface Track {
-  /** Where its odometry is found. */
+  /** Where the robot's odometry is found. */
   readonly topic: string;
   readonly origin: string;
   readonly form: OdometryForm;
@@ -41,7 +44,7 @@ export interface Track {
   trailCount: number;
   pose: Pose;
   timeMs: number;
-  /** When it last passed the engine, or else its own time. */
+  /** When the last reading arrived. For a stored reading, its own time. */
   heardMs: number;
 }
 
@@ -85,21 +88,21 @@ export class RobotTracks {
   }
 
   /**
-   * Whether it is odometry that names another robot than its sender. A channel that turns out to
-   * carry something else is not decoded again.
+   * Returns whether the Record is odometry that names another robot than its sender. A channel
+   * that carries something else is not decoded again.
    */
-  see(record: RoutedRecord, nowMs: number): boolean {
+  onRecord(record: RoutedRecord, nowMs: number): boolean {
     const { channel } = record;
     if (this.#others.has(channel)) return false;
     const sample = sampleOf(record, ODOMETRY_BYTES_MAX);
     const robot = this.#add(sample, trailPointsFor(this.byRobot.size), nowMs);
     if (robot !== undefined) return robot !== this.#ownerOf(channel.topic, channel.origin);
-    // One reading that is broken says nothing of the next.
+    // One broken reading does not mean that the channel has no odometry.
     if (!isOdometry(channel) && !/odom/i.test(channel.topic)) this.#others.add(channel);
     return false;
   }
 
-  /** Each robot's whole way, as far as the store has it; of a crowd on one topic, its end. */
+  /** Loads each robot's stored trail. For many robots on one topic, loads only the trails' ends. */
   async recall(visit: StoreReader, robots: number): Promise<void> {
     const lasts: Sample[] = [];
     for await (const last of visit.lastRecords()) if (odometryOf(dataOf(last))) lasts.push(last);
@@ -114,7 +117,7 @@ export class RobotTracks {
     const isCrowded = robots > CROWD * lasts.length;
     // Topics come last, and unlike a Dataset's rows they have the heading.
     for (const { topic } of lasts.reverse()) {
-      // What is older adds nothing to a track, so the spread then gives only the other robots'.
+      // A track ignores older readings, so the sample of the whole history adds only other robots.
       if (isCrowded) await addLatest(topic, Math.ceil(TRAIL_POINTS_IN_ALL / lasts.length));
       await visit.spread(topic, { range: ALL_TIME, points: Math.min(rows, 1200), rows }, add);
       if (!isCrowded) await addLatest(topic, Math.ceil(rows / 4));
@@ -127,7 +130,7 @@ export class RobotTracks {
     }
   }
 
-  /** Gives its robot, unless it is no odometry. */
+  /** Returns the reading's robot, or nothing if the data is not odometry. */
   #add(sample: Sample, trailPoints: number, heardMs?: number): string | undefined {
     const isPast = heardMs === undefined;
     const data = dataOf(sample);

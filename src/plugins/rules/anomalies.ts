@@ -8,24 +8,24 @@ export const resolveAfter: z.ZodType<number, string | number | undefined> = dura
   .prefault("5s")
   .describe("It resolves when the readings have been ordinary for this long.");
 
-/** Resolves the Alert of a passing fault, once the robot has been seen without it for a while. */
+/** Resolves the Alert of a brief fault, once the readings have been normal for a while. */
 export class QuietPeriod {
   readonly #limitMs: number;
   readonly #cadence = new Cadence();
-  #calmMs = 0;
+  #normalMs = 0;
 
   constructor(limitMs: number) {
     this.#limitMs = limitMs;
   }
 
   /** `fault` says what is wrong with this reading, if anything is. */
-  judge(stampMs: number, fault: string | undefined, alert: RuleAlert): void {
+  evaluate(stampMs: number, fault: string | undefined, alert: RuleAlert): void {
     const stepMs = this.#cadence.step(stampMs);
     if (fault !== undefined) alert.open(fault);
-    if (fault !== undefined || !alert.isOpen) this.#calmMs = 0;
+    if (fault !== undefined || !alert.isOpen) this.#normalMs = 0;
     else {
-      this.#calmMs += Math.max(0, stepMs);
-      if (hasLasted(this.#calmMs, this.#limitMs)) alert.resolve();
+      this.#normalMs += Math.max(0, stepMs);
+      if (hasLasted(this.#normalMs, this.#limitMs)) alert.resolve();
     }
   }
 }
@@ -51,8 +51,10 @@ class PoseJump implements Rule {
   readonly #limitM: number;
   readonly #quietPeriod: QuietPeriod;
   #previous: Reading | undefined;
-  /** The first of several readings with the previous one's stamp. Either may be the true one. */
-  #twin: Reading | undefined;
+  /**
+   * The first of several readings that share the previous stamp. Either pose may be the true one.
+   */
+  #sameStamp: Reading | undefined;
 
   constructor({ distance, resolve_after }: PoseJumpKeys) {
     this.#limitM = distance;
@@ -64,13 +66,14 @@ class PoseJump implements Rule {
     let residual = 0;
     if (previous && reading.stampMs > previous.stampMs) {
       residual = residualOf(previous, reading);
-      if (this.#twin) residual = Math.min(residual, residualOf(this.#twin, reading));
+      if (this.#sameStamp) residual = Math.min(residual, residualOf(this.#sameStamp, reading));
     }
-    this.#twin = reading.stampMs === previous?.stampMs ? (this.#twin ?? previous) : undefined;
+    this.#sameStamp =
+      reading.stampMs === previous?.stampMs ? (this.#sameStamp ?? previous) : undefined;
     this.#previous = reading;
     const isJump = residual > this.#limitM;
     const fault = isJump ? `its pose jumped by ${residual.toFixed(2)} m` : undefined;
-    this.#quietPeriod.judge(reading.stampMs, fault, alert);
+    this.#quietPeriod.evaluate(reading.stampMs, fault, alert);
   }
 }
 
@@ -81,7 +84,7 @@ export const poseJump = defineRule({
   create: (limits): Rule => new PoseJump(limits),
 });
 
-/** Odd, so that the median is one of them. */
+/** An odd number, so that the median is one of the samples. */
 const SAMPLES = 5;
 
 const velocitySpikeKeys = z.strictObject({
@@ -111,7 +114,7 @@ class VelocitySpike implements Rule {
   read({ speed, stampMs }: Reading, alert: RuleAlert): void {
     if (stampMs < this.#stampMs) this.#count = 0;
     this.#stampMs = stampMs;
-    this.#quietPeriod.judge(stampMs, this.#faultOf(speed), alert);
+    this.#quietPeriod.evaluate(stampMs, this.#faultOf(speed), alert);
     this.#speeds[this.#count++ % SAMPLES] = speed;
   }
 
@@ -121,7 +124,7 @@ class VelocitySpike implements Rule {
       return `${speed.toFixed(2)} m/s is above its maximum of ${max_speed} m/s`;
     }
     if (this.#count < SAMPLES) return undefined;
-    // The median is out of reach only if most of them are, which is known without sorting.
+    // The median is too far only if most samples are, and counting them needs no sort.
     let far = 0;
     for (const earlier of this.#speeds) if (Math.abs(speed - earlier) > deviation) far++;
     if (far <= SAMPLES / 2) return undefined;

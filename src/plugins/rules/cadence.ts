@@ -1,4 +1,4 @@
-/** Enough that a few dropouts among them do not move the median. */
+/** Enough intervals that a few dropouts do not move the median. */
 const INTERVALS_KEPT = 9;
 
 /** A pause is a gap when it is longer than both of these. */
@@ -15,7 +15,7 @@ export class Cadence {
   #next = 0;
   #lastMs = Number.NaN;
 
-  /** The median of the latest intervals. It is 0 before the first. */
+  /** The median of the latest intervals, or 0 before the first. */
   get usualMs(): number {
     return median(this.#intervals);
   }

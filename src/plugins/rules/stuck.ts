@@ -29,10 +29,10 @@ class StuckRobot implements Rule {
   #previous: Reading | undefined;
   #anchor: Pose | undefined;
   #stillMs = 0;
-  /** How long it has reported a speed since its position last changed. */
+  /** How long the robot has reported a speed since its position last changed. */
   #drivingMs = 0;
-  /** The previous reading, if it was out of bounds. It is an outlier unless the next is too. */
-  #stray: Reading | undefined;
+  /** The previous reading, if it was out of bounds. One such reading alone is an outlier. */
+  #outlier: Reading | undefined;
   /** Whether the anchor is where the open Alert's robot stood. */
   #isHolding = false;
 
@@ -51,9 +51,9 @@ class StuckRobot implements Rule {
   }
 
   #count(reading: Reading, previous: Reading, stepMs: number, alert: RuleAlert): void {
-    if (this.#stray && this.#isBeyond(reading, 1)) this.#anchorAt(this.#stray);
-    this.#stray = this.#isBeyond(reading, 1) ? reading : undefined;
-    if (this.#stray) return;
+    if (this.#outlier && this.#isBeyond(reading, 1)) this.#anchorAt(this.#outlier);
+    this.#outlier = this.#isBeyond(reading, 1) ? reading : undefined;
+    if (this.#outlier) return;
     const isFrozen = reading.x === previous.x && reading.y === previous.y;
     const isDriving = isFrozen && reading.speed > this.#limits.frozen_speed;
     this.#drivingMs = isFrozen ? this.#drivingMs + (isDriving ? stepMs : 0) : 0;
@@ -65,21 +65,21 @@ class StuckRobot implements Rule {
 
   #awaitMotion(reading: Reading, alert: RuleAlert): void {
     if (!this.#isHolding) {
-      // An earlier run opened it, and the robot may have moved since.
+      // An earlier run opened the Alert, and the robot may have moved since.
       const { x, y } = alert.position ?? reading;
       this.#anchorAt({ x, y, yaw: reading.yaw });
       this.#isHolding = true;
     }
-    const first = this.#stray;
-    this.#stray = this.#isBeyond(reading, 2) ? reading : undefined;
-    if (!first || !this.#stray) return;
+    const first = this.#outlier;
+    this.#outlier = this.#isBeyond(reading, 2) ? reading : undefined;
+    if (!first || !this.#outlier) return;
     alert.resolve(reading.timeMs - first.timeMs);
     this.#anchorAt(reading);
   }
 
   #anchorAt(pose: Pose): void {
     this.#anchor = pose;
-    this.#stray = undefined;
+    this.#outlier = undefined;
     this.#stillMs = 0;
   }
 
@@ -126,7 +126,7 @@ export const varianceKeys = z
 
 type VarianceKeys = z.output<typeof varianceKeys>;
 
-/** Says so if, at this sample rate, a robot that drives at this speed is called stuck. */
+/** Returns a warning if, at this sample rate, a robot that drives at this speed counts as stuck. */
 export function varianceWarning(
   { window_size, stuck_variance_threshold }: VarianceKeys,
   rateHz: number,
@@ -142,7 +142,7 @@ export function varianceWarning(
   );
 }
 
-/** Robots share their keys, and one warning does for a fleet. */
+/** Robots share their keys, so the warning is logged once for a fleet. */
 const warned = new WeakSet<VarianceKeys>();
 
 function sumOfSquares(values: readonly number[]): number {

@@ -43,9 +43,15 @@ const config = z
   });
 
 type Keys = z.output<typeof config>;
-type Judge = (value: unknown, timeMs: number, alert: RuleAlert) => void;
+type Evaluate = (value: unknown, timeMs: number, alert: RuleAlert) => void;
 
-function judgeOf({ field, below = -Infinity, above = Infinity, sustain, hysteresis }: Keys): Judge {
+function evaluatorOf({
+  field,
+  below = -Infinity,
+  above = Infinity,
+  sustain,
+  hysteresis,
+}: Keys): Evaluate {
   const cadence = new Cadence();
   let pastMs: number | undefined;
   return (given, timeMs, alert) => {
@@ -68,7 +74,7 @@ function judgeOf({ field, below = -Infinity, above = Infinity, sustain, hysteres
   };
 }
 
-/** Making one compiles code, so the robots that share keys share it too. */
+/** Robots with the same keys share a reader, because making one compiles code. */
 const readers = new WeakMap<Keys, ReturnType<typeof fieldReader>>();
 
 export const threshold = defineRule({
@@ -77,13 +83,13 @@ export const threshold = defineRule({
   config,
   inputs: ({ topic, type }) => (topic === undefined ? [] : [{ topic, type }]),
   create(keys): Rule {
-    const judge = judgeOf(keys);
+    const evaluate = evaluatorOf(keys);
     const path = stepsOf(keys.field);
     if (keys.topic === undefined) {
       const own = READING_FIELDS.includes(keys.field) ? (keys.field as keyof Reading) : undefined;
       return {
         read: (reading, alert) =>
-          judge(own ? reading[own] : valueAt(reading.data, path), reading.timeMs, alert),
+          evaluate(own ? reading[own] : valueAt(reading.data, path), reading.timeMs, alert),
       };
     }
     const read = readers.get(keys) ?? fieldReader([path]);
@@ -92,7 +98,7 @@ export const threshold = defineRule({
       receive(record, alert) {
         const [value] = read(record);
         if (value === undefined) checkPath(record, path);
-        judge(value, Number(record.time) / 1e6, alert);
+        evaluate(value, Number(record.time) / 1e6, alert);
       },
     };
   },

@@ -23,7 +23,7 @@ import { AlertRefusal } from "./types.js";
 /** "dc-fleet" in ASCII. */
 const ALERTS_LOCK = "7233675344415647092";
 
-/** Long enough for a slow commit, and short enough that a dead engine's events are still news. */
+/** Long enough for a slow commit, and short enough that a dead engine's events are not late. */
 const CLAIM_SECONDS = 10;
 
 const DIALECT: Dialect = {
@@ -85,7 +85,7 @@ export class PostgresFleetDatabase implements FleetDatabase {
       const run = (): Promise<Result> => drive(session, work(DIALECT));
       return await (mode === "write" ? session.transaction(run) : run());
     } catch (error) {
-      // The next call starts afresh, and makes the tables again if they are gone.
+      // The next call reconnects, and creates the tables again if they are gone.
       if (!(error instanceof AlertRefusal)) await this.#disconnect();
       throw error;
     }
@@ -112,8 +112,6 @@ export class PostgresFleetDatabase implements FleetDatabase {
     await session?.close();
   }
 }
-
-/** Makes the fleet's tables in PostgreSQL, or adopts those that another program made. */
 
 const TYPES: Types = { serial: "BIGSERIAL PRIMARY KEY", now: "now()" };
 
@@ -173,7 +171,9 @@ function* checkStatuses(): Work<void> {
   if (checks.length === 0) yield* rows(`ALTER TABLE alerts ADD ${STATUS_CHECK}`);
 }
 
-/** Of a robot's unresolved Alerts of one type, the first that was acknowledged stays, or the first. */
+/**
+ * Leaves one unresolved Alert for each robot and type: the oldest acknowledged, or else the oldest.
+ */
 function* resolveDuplicates(table: AlertTable, now: bigint): Work<void> {
   const duplicates = yield* rows<{ id: string; kept: string }>(
     `SELECT id, kept FROM (
@@ -195,7 +195,10 @@ interface Preparation {
   readonly now: bigint;
 }
 
-/** In one transaction, so a refusal changes nothing. Of several processes, the first does it. */
+/**
+ * Creates the tables, or adopts those of another program. Runs in one transaction, so a refusal
+ * changes nothing. Of several processes, the first does the work.
+ */
 export function* prepareTables(sql: Dialect, { store, next, now }: Preparation): Work<void> {
   yield* sql.lockAlerts();
   const hadAlerts = yield* hasTable("alerts");

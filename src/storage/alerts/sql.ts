@@ -28,11 +28,11 @@ export interface Dialect {
   timeText(column: string): string;
   /** A table of the elements of the JSON array `$1`, in the column `value`. */
   readonly elements: string;
-  /** Makes the writers of Alerts take turns until the transaction ends. */
+  /** Locks out other writers of Alerts until the transaction ends. */
   lockAlerts(): Work<unknown>;
   /** Up to `limit` of the oldest events that no other engine holds. */
   claimEvents(engine: string, limit: number): Work<EventRow[]>;
-  /** Follows the opening of the Alert with this id. */
+  /** Deletes old resolved Alerts. Called after the Alert with this id has opened. */
   trimAlerts?(newest: number): Work<unknown>;
 }
 
@@ -88,7 +88,7 @@ export const STATUS_CHECK: string = `CHECK (status IN ('${ALERT_STATUSES.join("'
 export type Columns = Readonly<Record<string, string>>;
 
 export interface Types {
-  /** Of a key that counts up, and never gives a number twice. */
+  /** The type of a key that counts up, and never gives a number twice. */
   readonly serial: string;
   readonly now: string;
 }

@@ -55,7 +55,7 @@ export function yieldFleetTable(database: Sqlite, name: string): void {
   database.exec(`ALTER TABLE ${name} RENAME TO _${name.toLowerCase()}`);
 }
 
-/** The disk is bounded: a resolved Alert goes once this many have been opened after it. */
+/** Bounds the file: a resolved Alert is deleted once this many have been opened after it. */
 export const ALERTS_KEPT = 100_000;
 
 /** Another process holds the lock for one batch at a time. We wait for it without blocking. */
@@ -147,7 +147,7 @@ function openToWrite(path: string): Sqlite {
   return database;
 }
 
-/** Holds the file for one call only, since on a full disk a reader locks the engine out. */
+/** Opens the file for one call only, because on a full disk a reader locks the engine out. */
 function visit<Result>(
   path: string,
   mode: "read" | "write",

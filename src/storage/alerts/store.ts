@@ -14,7 +14,7 @@ function idPrefixOf(storeId: string | undefined): string {
   return `alert-${storeId}`;
 }
 
-/** The fleet store on either database. `next` is the Alert statechart's verdict. */
+/** The fleet store on SQLite or PostgreSQL. `next` asks the Alert statechart. */
 export class SqlFleetStore implements FleetStore {
   readonly #database: FleetDatabase;
   readonly #next: NextStatus;
@@ -74,7 +74,7 @@ export class SqlFleetStore implements FleetStore {
       const claimed = await this.#database.run("read", (sql) =>
         sql.claimEvents(this.#engine, limit + this.#handedOut.size),
       );
-      // A store that was made anew counts from 1 again.
+      // A store that was created again numbers its events from 1.
       const storeId = claimed[0]?.store_id ?? this.#storeId;
       if (storeId !== this.#storeId) this.releaseEvents();
       this.#storeId = storeId;
@@ -132,11 +132,10 @@ export class SqlFleetStore implements FleetStore {
   }
 }
 
-/** A data folder whose engine keeps its fleet in PostgreSQL says where, for the commands. */
-
 const FILE_NAME = "fleet-store.json";
 const FORMAT = 1;
 
+/** An engine that uses PostgreSQL notes the address in its data folder, for the commands. */
 interface StoreAddress {
   /** Holds no password. Undefined once the engine has gone back to SQLite. */
   readonly postgres?: string | undefined;

@@ -18,7 +18,7 @@ import {
   type Recovery,
 } from "./types.js";
 
-/** The time columns take no NULL, so this stands for a robot that has never reported. */
+/** The time columns take no NULL, so this time marks a robot that has never reported. */
 const NEVER: string = isoTime(0n);
 
 const UNKNOWN_MODEL = "unknown";
@@ -28,7 +28,10 @@ const SKEW_NS_MAX = 60_000_000_000n;
 
 type Beat = Omit<Robot, "first_seen" | "last_seen"> & { first_seen: string; last_seen: string };
 
-/** One row a robot, since a statement may change a row only once; sorted, so none deadlocks. */
+/**
+ * Gives one row for each robot, because a statement may change a row only once. The rows are
+ * sorted, so that two writers cannot deadlock.
+ */
 function merged(beats: readonly Heartbeat[]): Beat[] {
   const byRobot = new Map<string, Beat>();
   for (const { robot, model, time, position, speed } of beats) {
@@ -96,7 +99,7 @@ export function* listRobots(sql: Dialect): Work<Robot[]> {
     `SELECT robot_id, model, ${seen("first_seen")}, ${seen("last_seen")}, pos_x, pos_y, speed
      FROM ${sql.robots}`,
   );
-  // So that tb2 comes before tb10, whatever the server's collation.
+  // Sorted here, so that tb2 comes before tb10 whatever the server's collation is.
   const { compare } = new Intl.Collator("en", { numeric: true });
   return robots.sort((a, b) => compare(a.robot_id, b.robot_id));
 }
@@ -105,13 +108,13 @@ const TIMES: readonly string[] = ["created_at", "acknowledged_at", "resolved_at"
 
 const OF_ROBOT_AND_TYPE = "robot_id = $1 AND alert_type = $2";
 
-/** A Rule that starts afresh on old readings can open this much earlier than it first did. */
+/** A Rule that restarts on old readings can open an Alert this much earlier than it first did. */
 const EARLY_NS = 60_000_000_000n;
 
-/** An operator's clock says nothing about a recording that is older than this. */
+/** The time of an operator's `resolve` is not compared with readings that are this much older. */
 const BACKLOG_NS: bigint = 7n * 86_400_000_000_000n;
 
-/** Whether an opening at that time is the episode of a stored Alert, seen again. */
+/** Whether an opening at this time repeats a stored Alert. */
 function isPartOf({ created_at, recovered_at, resolved_at }: Alert, time: bigint): boolean {
   if (isoTime(time) <= created_at) return true;
   if (recovered_at !== null) return time < nanosOf(recovered_at);
@@ -119,7 +122,10 @@ function isPartOf({ created_at, recovered_at, resolved_at }: Alert, time: bigint
   return untilResolved >= 0n && untilResolved < BACKLOG_NS;
 }
 
-/** The statements on Alerts. Whatever changes one holds the lock, and writes to the outbox. */
+/**
+ * The statements on Alerts. The statechart (`next`) decides each transition, which is made under
+ * the lock and written to the outbox.
+ */
 export class AlertTable {
   readonly #sql: Dialect;
   readonly #next: NextStatus;
@@ -146,7 +152,7 @@ export class AlertTable {
     if (status && status !== "unresolved") conditions.push(`status = ${bound(status)}`);
     if (robot !== undefined) conditions.push(`robot_id = ${bound(storedName(robot))}`);
     const end = limit === undefined ? "" : `LIMIT ${bound(limit)}`;
-    // Without the cast, SQLite finds the few unresolved ones by reading all in order of time.
+    // Without the cast, SQLite reads all Alerts in order of time to find the few unresolved Alerts.
     const time = isUnresolved
       ? `CAST(alert.created_at AS ${this.#sql.timeType})`
       : "alert.created_at";
@@ -154,7 +160,10 @@ export class AlertTable {
     return this.#select(`${conditions.join(" AND ")} ${order} ${end}`, ...values);
   }
 
-  /** Where Alerts are trimmed their ids have no gaps, so those that are missing were deleted. */
+  /**
+   * Counts the deleted Alerts. A store that trims gives ids without gaps, so each gap is a
+   * deletion.
+   */
   *expired(): Work<number> {
     if (!this.#sql.trimAlerts) return 0;
     const missing = `SELECT max(id) - count(*) AS count FROM ${this.#sql.alerts}`;
@@ -172,12 +181,12 @@ export class AlertTable {
     return results;
   }
 
-  /** What an operator does. */
+  /** Applies an operator's action. */
   *act(id: number, action: Exclude<AlertAction, "recover">, time: bigint): Work<Alert> {
     yield* this.#sql.lockAlerts();
     const alert = yield* this.get(id);
     if (!alert) throw new AlertRefusal("unknown", `there is no Alert ${id}`);
-    const moved = yield* this.#move(alert, action, isoTime(time));
+    const moved = yield* this.#transition(alert, action, isoTime(time));
     if (moved) return moved;
     const since = alert.resolved_at ?? alert.acknowledged_at;
     throw new AlertRefusal(
@@ -211,7 +220,7 @@ export class AlertTable {
       message === undefined ? null : storedText(message),
     );
     if (!alert) return undefined;
-    yield* this.#announce(alert, "open", time);
+    yield* this.#addToOutbox(alert, "open", time);
     if (this.#sql.trimAlerts) yield* this.#sql.trimAlerts(alert.id);
     return alert;
   }
@@ -222,9 +231,10 @@ export class AlertTable {
     const isEarlier = unresolved !== undefined && time < unresolved.created_at;
     if (unresolved && (!isEarlier || change.clockWentBack)) {
       const at = isEarlier ? unresolved.created_at : time;
-      return yield* this.#move(unresolved, "recover", at, change.position);
+      return yield* this.#transition(unresolved, "recover", at, change.position);
     }
-    // An operator was first. The time still tells a second reading of this episode from a new one.
+    // An operator has resolved the Alert. The time of recovery is still kept, to tell a new episode
+    // from this one being read again.
     const before = yield* this.#latestUntil(key, time);
     if (before && before.recovered_at === null) {
       yield* rows(
@@ -236,7 +246,12 @@ export class AlertTable {
     return undefined;
   }
 
-  *#move(alert: Alert, action: AlertAction, time: string, at?: Position): Work<Alert | undefined> {
+  *#transition(
+    alert: Alert,
+    action: AlertAction,
+    time: string,
+    at?: Position,
+  ): Work<Alert | undefined> {
     const status = this.#next(alert.status, action);
     if (status === undefined) return undefined;
     const recovery = action === "recover" ? ", recovered_at = $3" : "";
@@ -251,11 +266,11 @@ export class AlertTable {
     );
     if (!moved) return undefined;
     const place = at && { pos_x: finite(at.x), pos_y: finite(at.y) };
-    yield* this.#announce({ ...moved, ...place }, action, time);
+    yield* this.#addToOutbox({ ...moved, ...place }, action, time);
     return moved;
   }
 
-  #announce(alert: Alert, action: AlertAction | "open", time: string): Work<unknown> {
+  #addToOutbox(alert: Alert, action: AlertAction | "open", time: string): Work<unknown> {
     const payload = JSON.stringify(alertPayload(alert, action));
     return rows("INSERT INTO _dc_alert_events (time, payload) VALUES ($1, $2)", time, payload);
   }

@@ -5,17 +5,19 @@ export interface Position {
   readonly y: number;
 }
 
-/** Without `time` it only registers the robot. What is left out keeps its stored value. */
+/** A heartbeat without `time` only registers the robot. A missing key keeps its stored value. */
 export interface Heartbeat {
   readonly robot: string;
   readonly model?: string | undefined;
-  /** The reading's time, in nanoseconds since 1970. An older one changes nothing. */
+  /**
+   * The reading's time, in nanoseconds since 1970. An older time than the stored one is ignored.
+   */
   readonly time?: bigint | undefined;
   readonly position?: Position | undefined;
   readonly speed?: number | undefined;
 }
 
-interface RuleEdge {
+interface RuleTransition {
   readonly robot: string;
   readonly type: string;
   /** The event's own time, in nanoseconds since 1970. */
@@ -28,7 +30,7 @@ interface RuleEdge {
  * minute before a stored one's opening and its end: that is history, read again. Registers an
  * unknown robot.
  */
-export interface Opening extends RuleEdge {
+export interface Opening extends RuleTransition {
   readonly action: "open";
   /** By default `high`. */
   readonly severity?: string | undefined;
@@ -36,7 +38,7 @@ export interface Opening extends RuleEdge {
 }
 
 /** Resolves the robot's unresolved Alert of the type, unless that was opened after `time`. */
-export interface Recovery extends RuleEdge {
+export interface Recovery extends RuleTransition {
   readonly action: "recover";
   /** The robot's clock is known to have gone back, so an earlier `time` is not history. */
   readonly clockWentBack?: boolean | undefined;
@@ -78,11 +80,13 @@ export class AlertRefusal extends Error {
 export interface FleetStore {
   /** Names the store in a message, with no secret. */
   readonly name: string;
-  /** With `now`, a stored heartbeat from the future gives way to any other. */
+  /** With `now`, a stored heartbeat from the future is replaced by any other. */
   heartbeat(beats: readonly Heartbeat[], now?: bigint): Promise<void>;
   /** In order of id. */
   robots(): Promise<Robot[]>;
-  /** In order. For each change, the Alert that it opened or resolved, if it did. */
+  /**
+   * Applies the changes in order. Returns for each the Alert that it opened or resolved, if any.
+   */
   apply(changes: readonly AlertChange[]): Promise<(Alert | undefined)[]>;
   /** Throws an `AlertRefusal`, as does `resolve`. */
   acknowledge(id: number, time: bigint): Promise<Alert>;
@@ -92,7 +96,7 @@ export interface FleetStore {
   alert(id: number): Promise<Alert | undefined>;
   /** Newest first. */
   alerts(filter?: AlertFilter): Promise<Alert[]>;
-  /** How many resolved Alerts it has deleted to stay bounded. */
+  /** How many resolved Alerts the store has deleted to stay bounded. */
   expiredAlerts(): Promise<number>;
   /**
    * The oldest events that no other engine holds, and that no earlier call returned. Each call
@@ -101,7 +105,7 @@ export interface FleetStore {
   claimEvents(limit?: number): Promise<AlertEvent[]>;
   /** The `idPrefix` of this store's events, and of no other's. */
   eventIdPrefix(): Promise<string>;
-  /** Forgets events, once they are in the log. */
+  /** Deletes events from the outbox, once they are in the log. */
   settleEvents(serials: readonly number[]): Promise<void>;
   /** Lets `claimEvents` return the unsettled events again. */
   releaseEvents(): void;

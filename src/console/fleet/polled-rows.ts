@@ -6,9 +6,9 @@ import { Recent } from "../recent.js";
 const KEEP_MS = 900;
 
 /** A server that is silent must not freeze the map. */
-const PATIENCE_MS = 1000;
+const ANSWER_MS_MAX = 1000;
 
-/** Rows of the fleet store. In an outage it keeps the last ones, and says what is wrong. */
+/** Rows of the fleet store. In an outage the last rows are returned, with the error. */
 export class PolledRows<Row> {
   readonly #recent: Recent<void>;
   readonly #clock: Clock;
@@ -28,7 +28,7 @@ export class PolledRows<Row> {
     const over = new AbortController();
     const isAnswered = await Promise.race([
       this.#recent.get().then(() => true),
-      sleep(this.#clock, PATIENCE_MS, over.signal),
+      sleep(this.#clock, ANSWER_MS_MAX, over.signal),
     ]).finally(() => over.abort());
     return isAnswered ? this.#known : { error: "the fleet store does not answer", ...this.#known };
   }
