@@ -60,7 +60,7 @@ async function run(file: string, options: RunFileOptions, onReady?: () => void):
 /** Runs the same command as a child, and again whenever that dies without meaning to. */
 async function respawning(file: string, options: RunFileOptions): Promise<void> {
   const { superviseOwnChild } = await import("../actors/processes/own-child.js");
-  const { StopDeadline } = await import("../actors/stop-deadline.js");
+  const { stopWithin } = await import("../actors/stop-deadline.js");
   const { shipper, shutdown_timeout } = await loadForCli(file, options);
   const runtime = await runtimeOf(options);
   const { logLevel, dataDir, rosEndpoint, listen, role } = options;
@@ -93,9 +93,8 @@ async function respawning(file: string, options: RunFileOptions): Promise<void> 
   );
   await Promise.race([stopSignal(), bridge.ended]);
   // The Bridge may have a child of its own to wait for, past its own deadline.
-  const deadline = new StopDeadline(runtime, shutdown_timeout + 3000);
-  deadline.begin();
-  await bridge.stop(deadline.signal).finally(() => deadline.end());
+  const deadline = new AbortController();
+  await stopWithin(runtime, shutdown_timeout + 3000, deadline, bridge.stop(deadline.signal));
 }
 
 async function runAsAsked(file: string, options: RunFileOptions): Promise<void> {

@@ -4,6 +4,7 @@ import { ALERTS_TOPIC } from "../../record/alert.js";
 import type { RawRecord } from "../../record/record.js";
 import type { AlertEvent } from "../../storage/alerts/types.js";
 import type { Clock } from "../../support/clock.js";
+import { withTimeout } from "../../support/deadline.js";
 import { Notifier } from "../../support/notifier.js";
 import type { AlertWriter } from "./alert-writer.js";
 import type { Faults } from "./faults.js";
@@ -94,10 +95,7 @@ export class AlertPublisher implements Source {
   }
 
   async #waitForEvents(signal: AbortSignal): Promise<void> {
-    const { clock } = this.#deps;
-    const timer = clock.setTimeout(() => this.#notifier.notify(), POLL_MS);
-    await this.#notifier.wait(signal);
-    clock.clearTimeout(timer);
+    await withTimeout(this.#deps.clock, POLL_MS, (over) => this.#notifier.wait(over), signal);
   }
 
   #batchOf(events: readonly AlertEvent[], signal: AbortSignal): SourceBatch {

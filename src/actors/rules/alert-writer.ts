@@ -5,8 +5,7 @@ import { CAPTURES_FOLDER, CAPTURES_SOURCE, type CaptureReport } from "../../reco
 import { type FileStatus, UPLOADER_SOURCE } from "../../record/files.js";
 import type { RoutedRecord } from "../../record/routed.js";
 import type { AlertChange, FleetStore } from "../../storage/alerts/types.js";
-import { sleep } from "../../support/clock.js";
-import { within } from "../../support/deadline.js";
+import { within, withTimeout } from "../../support/deadline.js";
 import { ConfigError } from "../../support/errors.js";
 import { Mutex } from "../../support/mutex.js";
 import { OutageLog } from "../../support/outage-log.js";
@@ -74,10 +73,8 @@ export class AlertWriter {
   async waitBriefly(call: () => Promise<void>): Promise<void> {
     if (this.#pending.length >= PENDING_MAX) return call();
     if (this.#overdue) return;
-    const answered = new AbortController();
-    const work = call().finally(() => answered.abort());
-    await Promise.race([work, sleep(this.#runtime.clock, LIVE_WAIT_MS, answered.signal)]);
-    if (answered.signal.aborted) return work;
+    const work = call().then(() => true);
+    if (await withTimeout(this.#runtime.clock, LIVE_WAIT_MS, () => work)) return;
     this.#overdue = Promise.allSettled([work]).then(() => {
       this.#overdue = undefined;
     });

@@ -1,4 +1,5 @@
-import { type Clock, sleep } from "../../support/clock.js";
+import type { Clock } from "../../support/clock.js";
+import { withTimeout } from "../../support/deadline.js";
 import { messageOf } from "../../support/errors.js";
 import type { Mask } from "../../support/redact.js";
 import { Recent } from "../recent.js";
@@ -25,11 +26,9 @@ export class PolledRows<Row> {
   }
 
   async get(): Promise<{ readonly rows: readonly Row[]; readonly error?: string }> {
-    const over = new AbortController();
-    const isAnswered = await Promise.race([
+    const isAnswered = await withTimeout(this.#clock, ANSWER_MS_MAX, () =>
       this.#recent.get().then(() => true),
-      sleep(this.#clock, ANSWER_MS_MAX, over.signal),
-    ]).finally(() => over.abort());
+    );
     return isAnswered ? this.#known : { error: "the fleet store does not answer", ...this.#known };
   }
 

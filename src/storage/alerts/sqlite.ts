@@ -1,8 +1,9 @@
 import { existsSync } from "node:fs";
 import { dirname } from "node:path";
 import Database, { type Statement } from "better-sqlite3";
-import { type Clock, sleep } from "../../support/clock.js";
+import type { Clock } from "../../support/clock.js";
 import { ConfigError, codeOf, messageOf } from "../../support/errors.js";
+import { retry } from "../../support/retry.js";
 import { makeDirDurably, systemDisk } from "../disk.js";
 import {
   hasTable,
@@ -60,7 +61,7 @@ export const ALERTS_KEPT = 100_000;
 
 /** Another process holds the lock for one batch at a time. We wait for it without blocking. */
 const BUSY_MS_MAX = 10_000;
-const BUSY_RETRY_MS = 5;
+const BUSY_BACKOFF = { min_backoff: 5, max_backoff: 5 };
 
 const TYPES: Types = {
   serial: "INTEGER PRIMARY KEY AUTOINCREMENT",
@@ -191,20 +192,27 @@ export class SqliteFleetDatabase implements FleetDatabase {
     if (this.#connection?.inode !== inodeAt(path)) this.#disconnect();
     if (create && !this.#connection) await makeDirDurably(systemDisk, dirname(path));
     const deadlineMs = clock.monotonicMs() + BUSY_MS_MAX;
-    for (;;) {
-      if (this.#closed.signal.aborted) throw new Error(`${path}: the fleet store is closed`);
-      try {
-        return this.#attempt(mode, work);
-      } catch (error) {
-        const code = codeOf(error) ?? "";
-        if (code === "SQLITE_NOTADB") throw new ConfigError(`${path} is not a SQLite database`);
-        if (!code.startsWith("SQLITE_")) throw error;
-        if (!code.startsWith("SQLITE_BUSY") || clock.monotonicMs() > deadlineMs) {
-          this.#disconnect();
-          throw new Error(`${path}: ${messageOf(error)}`, { cause: error });
-        }
-      }
-      await sleep(clock, BUSY_RETRY_MS, this.#closed.signal);
+    const { signal } = this.#closed;
+    const attempt = (): Result => {
+      if (signal.aborted) throw new Error(`${path}: the fleet store is closed`);
+      return this.#attempt(mode, work);
+    };
+    const isFinal = (error: unknown): boolean =>
+      !codeOf(error)?.startsWith("SQLITE_BUSY") || clock.monotonicMs() > deadlineMs;
+    try {
+      return await retry(attempt, {
+        clock,
+        signal,
+        attemptAfterAbort: true,
+        backoff: BUSY_BACKOFF,
+        isFinal,
+      });
+    } catch (error) {
+      const code = codeOf(error) ?? "";
+      if (code === "SQLITE_NOTADB") throw new ConfigError(`${path} is not a SQLite database`);
+      if (!code.startsWith("SQLITE_")) throw error;
+      this.#disconnect();
+      throw new Error(`${path}: ${messageOf(error)}`, { cause: error });
     }
   }
 

@@ -6,7 +6,7 @@ import { RpcChannel, RpcClosedError } from "../../../protocols/local/rpc.js";
 import type { Status } from "../../../record/ledger.js";
 import type { RoutedBatch } from "../../../record/routed.js";
 import { sleep } from "../../../support/clock.js";
-import { within } from "../../../support/deadline.js";
+import { within, withTimeout } from "../../../support/deadline.js";
 import { ConfigError, messageOf } from "../../../support/errors.js";
 import { SILENT_LOG } from "../../../support/logger.js";
 import { Notifier } from "../../../support/notifier.js";
@@ -128,7 +128,7 @@ export class RemoteShipper implements ShipperPort {
   async #status(): Promise<Status> {
     const { config, runtime } = this.#deps;
     const asking = this.#attached && askOver(this.#attached.link, "status", {});
-    const status = await within(AbortSignal.timeout(STATUS_MS), asking).catch(() => undefined);
+    const status = await withTimeout(runtime.clock, STATUS_MS, () => asking).catch(() => undefined);
     return status ?? readStatus(config.shipper.data_dir, runtime);
   }
 

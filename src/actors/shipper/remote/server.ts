@@ -1,14 +1,15 @@
 /** A Shipper as a process of its own, and its end of the link to the Bridge. */
+import { setMaxListeners } from "node:events";
 import type { Socket } from "node:net";
 import type { Config } from "../../../config/model.js";
 import { listenIn } from "../../../protocols/local/folder-socket.js";
 import { RpcChannel } from "../../../protocols/local/rpc.js";
-import { within } from "../../../support/deadline.js";
+import { withTimeout } from "../../../support/deadline.js";
 import { ConfigError } from "../../../support/errors.js";
 import { Mutex } from "../../../support/mutex.js";
 import { type AnsweredBy, answerLink, answerWith, askOver, override } from "../../requests.js";
 import type { Runtime } from "../../runtime.js";
-import { StopDeadline } from "../../stop-deadline.js";
+import { stopWithin } from "../../stop-deadline.js";
 import { ShipperActor } from "../actor.js";
 import { type HostedShipper, hostShipper } from "../host.js";
 import type { ShipperDeps, ShipperPort } from "../port.js";
@@ -140,14 +141,6 @@ class ShipperServer {
   }
 }
 
-function withTimeout<Result>(asking: Promise<Result>): Promise<Result> {
-  const silent = within(AbortSignal.timeout(BRIDGE_TIMEOUT_MS), asking);
-  return Promise.race([
-    asking,
-    silent.then(() => Promise.reject(new Error("the Bridge is silent"))),
-  ]);
-}
-
 /**
  * Runs a Shipper for a Bridge in another process, and resolves to the way to stop it. A child,
  * which has a `parentEpoch`, is part of its Bridge, so it is not ready without that Bridge.
@@ -157,19 +150,25 @@ export async function startStandalone(
   runtime: Runtime,
   parentEpoch?: string,
 ): Promise<() => Promise<void>> {
-  const deadline = new StopDeadline(runtime, config.shutdown_timeout);
+  const deadline = new AbortController();
+  setMaxListeners(0, deadline.signal);
   let listening: ShipperServer | undefined;
   let refusal: string | undefined;
   const askAttached: ShipperDeps["askBridge"] = async (name, args) => {
     if (!listening?.link?.open) throw new Error("no Bridge is attached");
     return askOver(listening.link, name, args);
   };
+  const answerInTime = async <Result>(asking: Promise<Result>): Promise<Result> => {
+    if (await withTimeout(runtime.clock, BRIDGE_TIMEOUT_MS, () => asking.then(() => true)))
+      return asking;
+    throw new Error("the Bridge is silent");
+  };
   const askBridge = override<AnsweredBy<"bridge">>(askAttached, {
-    sources: (args) => withTimeout(askAttached("sources", args)),
+    sources: (args) => answerInTime(askAttached("sources", args)),
     ready: (args) =>
       parentEpoch === undefined && listening && !listening.link?.open
         ? { ready: refusal === undefined, cause: refusal }
-        : withTimeout(askAttached("ready", args)),
+        : answerInTime(askAttached("ready", args)),
   });
   const actor = new ShipperActor(runtime, (scope) =>
     hostShipper({
@@ -191,10 +190,10 @@ export async function startStandalone(
     throw error;
   });
   listening = server;
-  return async () => {
-    deadline.begin();
+  const stop = async (): Promise<void> => {
     // The Bridge keeps each unacknowledged batch, and sends it to the next Shipper.
     await listener.close();
-    await actor.stop().finally(() => deadline.end());
+    await actor.stop();
   };
+  return () => stopWithin(runtime, config.shutdown_timeout, deadline, stop());
 }

@@ -1,4 +1,5 @@
 import { sleep } from "../../../support/clock.js";
+import { withTimeout } from "../../../support/deadline.js";
 import type { Backoff } from "../../api/options.js";
 import {
   defineSource,
@@ -65,7 +66,7 @@ class Ros2Live implements Source {
     const [pipeline, input] = [this.#pipeline, this.#input];
     if (!pipeline || !input) throw new Error("read was called before connect");
     yield* pipeline.batches(input, signal);
-    await Promise.race([input.sync(), sleep(this.#context.clock, LAST_SAMPLES_MS, input.ended)]);
+    await withTimeout(this.#context.clock, LAST_SAMPLES_MS, () => input.sync(), input.ended);
     await this.disconnect();
     yield* pipeline.queuedBatches();
     if (!signal.aborted) throw input.ended.reason;
