@@ -12,7 +12,7 @@ const ROUNDS = {
   "forward-senders": 6,
   replay: 14,
   live: 4,
-  fleet: 8,
+  fleet: 7,
   emit: 24,
 } satisfies Partial<Record<WorkloadName, number>>;
 

@@ -17,7 +17,7 @@ import type { WorkloadName } from "./workloads.js";
 const COST_MIN = 1.1;
 
 /** Together they take about eight minutes. */
-const ROUNDS = { forward: 6, replay: 6, live: 3, fleet: 4, measurements: 1 };
+const ROUNDS = { forward: 5, replay: 6, live: 3, fleet: 3, measurements: 1 };
 
 /** The pattern must match exactly once in all of `src/`. */
 type Patch = readonly [pattern: RegExp, replacement: string];

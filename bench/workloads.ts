@@ -32,7 +32,7 @@ export type Workload = (scale: number, use: (round: Round) => Promise<void>) => 
 
 const LIVE_WARM_SECONDS = 10;
 const LIVE_SECONDS = 20;
-const FLEET_STEPS = 200;
+const FLEET_STEPS = 400;
 const EMIT_WARM_RECORDS = 5000;
 const EMIT_RECORDS = 2000;
 
