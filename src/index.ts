@@ -13,11 +13,14 @@ export {
   defineCondition,
 } from "./plugins/api/condition.js";
 export {
+  type BatchContext,
   type Destination,
   type DestinationBatch,
   type DestinationContext,
   type DestinationDefinition,
   defineDestination,
+  type EncodedBatch,
+  type EncodingDestination,
 } from "./plugins/api/destination.js";
 export {
   type CollectorContext,

@@ -8,13 +8,13 @@ import { spawn } from "./spawn.js";
 
 interface ConnectionSteps extends Omit<ConnectionInput, "failed" | "random"> {
   readonly outage: OutageLog;
-  /** No step is waited for past it. */
+  /** No step is waited for after this signal aborts. */
   readonly deadline: AbortSignal;
 }
 
 /** One run of the connection machine. */
 export class Connection {
-  /** Resolves to whether it ended without a failure. */
+  /** Resolves to whether the connection ended without a failure. */
   readonly ended: Promise<boolean>;
   readonly #actor: Actor<typeof connectionMachine>;
   readonly #outage: OutageLog;
@@ -38,6 +38,11 @@ export class Connection {
     return this.#actor.getSnapshot().status === "active";
   }
 
+  get mode(): "running" | "draining" | "stopping" {
+    const { value } = this.#actor.getSnapshot();
+    return typeof value === "string" ? "stopping" : value.open.mode;
+  }
+
   /** Cheap enough to call for every batch. */
   worked(): void {
     this.#outage.worked();
@@ -49,6 +54,8 @@ export class Connection {
   }
 
   health(): NodeHealth {
-    return { connection: this.#actor.getSnapshot().value, last_error: this.#outage.cause };
+    const { value } = this.#actor.getSnapshot();
+    const connection = typeof value === "string" ? value : value.open.link;
+    return { connection, last_error: this.#outage.cause };
   }
 }

@@ -12,6 +12,8 @@ import {
   mergeMap,
   Observable,
   type OperatorFunction,
+  of,
+  repeat,
   throwError,
 } from "rxjs";
 import { Notifier } from "../support/notifier.js";
@@ -100,4 +102,32 @@ export function inFlight<Item, Result>(
       };
       return items.pipe(catchError(holdError), mergeMap(work), concatWith(defer(() => ending)));
     });
+}
+
+/** Asks for the next item only when the work on the one before is complete. Undefined is the end. */
+export function oneAtATime<Item, Result>(
+  next: () => Promise<Item | undefined>,
+  work: (item: Item) => Observable<Result>,
+): Observable<Result> {
+  return defer(() => {
+    let hasEnded = false;
+    return defer(next).pipe(
+      concatMap((item) => {
+        hasEnded = item === undefined;
+        return item === undefined ? EMPTY : work(item);
+      }),
+      repeat({ delay: () => (hasEnded ? EMPTY : of(0)) }),
+    );
+  });
+}
+
+/** Holds back the completion, or the error, until the cleanup is done. `finalize` would not wait. */
+export function beforeEnd<Item>(cleanUp: () => Promise<void>): MonoTypeOperatorFunction<Item> {
+  const cleanUpThen = (ending: Observable<never>): Observable<never> =>
+    defer(cleanUp).pipe(concatMap(() => ending));
+  return (items) =>
+    items.pipe(
+      catchError((error) => cleanUpThen(throwError(() => error))),
+      concatWith(cleanUpThen(EMPTY)),
+    );
 }

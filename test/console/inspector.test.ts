@@ -28,10 +28,10 @@ const arrowsOf = (machine) =>
 test("a chart has the machine's nested states, guards, delays and eventless transitions", () => {
   expect(arrowsOf(connectionMachine)).toEqual(
     expect.arrayContaining([
-      "connection: stop > ",
-      "connection.connecting: error connect > connection.disconnecting",
-      "connection.disconnected: always [mayRetry] > connection.waiting",
-      "connection.waiting: after backoff > connection.connecting",
+      "connection.open.link.connected: healthy > ",
+      "connection.open.link.connecting: error connect > connection.open.link.disconnecting",
+      "connection.open.link.disconnected: always [and(hasBackoff, isRunning)] > connection.open.link.waiting",
+      "connection.open.link.waiting: after backoff > connection.open.link.connecting",
     ]),
   );
   expect(chartOf(supervisionMachine).chart.root.states[0]).toMatchObject({
@@ -86,14 +86,14 @@ test("the timeline shows a Destination go into backoff and come back", async () 
     },
     {
       value: "waiting",
-      active: expect.arrayContaining(["connection.waiting"]),
+      active: expect.arrayContaining(["connection.open.link.waiting"]),
       context: { failures: 1 },
     },
     { event: "after backoff", value: "connecting" },
   ]);
   const { transitions } = first.charts.find(({ id }) => id === actor.chart);
   const taken = steps()[1].transitions.map((id) => transitions.find((one) => one.id === id).label);
-  expect(taken).toEqual(["done disconnect", "always [mayRetry]"]);
+  expect(taken).toEqual(["done disconnect", "always [and(hasBackoff, isRunning)]"]);
 });
 
 test("history is bounded, heartbeats push out no change, and ended actors go with their entries", () => {
@@ -147,7 +147,14 @@ test("the actors are one tree, whose parents have their children", async () => {
     );
   expect(root.getSnapshot().value).toEqual({ started: { work: "running", stop: "notRequested" } });
   expect(treeOf(root)).toEqual([
-    ...["readiness", "shipper", "shipper/memory", "shipper/memory/connection", "bridge"],
+    ...[
+      "readiness",
+      "shipper",
+      "shipper/committer",
+      "shipper/memory",
+      "shipper/memory/connection",
+      "bridge",
+    ],
     ...["bridge/rules", "bridge/rules (2)", "bridge/rules (2)/connection"],
     ...["bridge/dc_alerts", "bridge/dc_alerts/connection"],
   ]);

@@ -7,6 +7,7 @@ import { builtInDestinations } from "../../src/plugins/built-in.js";
 import { range } from "../support/basics.js";
 import { scratch } from "../support/files.js";
 import { deadReasons, rawSource, settled, startEngine } from "./engine.js";
+import { writeTo } from "./support.js";
 
 /** A Record as it was read back, with integers past 2^53 as bigints. */
 export interface Stored {
@@ -161,7 +162,7 @@ export function destinationContract({ kind, exactlyOnce, refusedText, setUp }: C
       const create = async (...settings) => {
         const inner = await definition.create(...settings);
         const write = async (batch) => {
-          await inner.write(batch);
+          await writeTo(inner, batch);
           if (writes++ % 2 === 0) throw new Error("the answer was lost");
         };
         return {

@@ -1,4 +1,5 @@
 // Usage: crashing.mjs CONFIG_JSON COUNT. Emits that many Records, and dies after the first write.
+import { beginCheckedBatch } from "../../dist/actors/shipper/deliver/prepared-record.js";
 import { createEngine } from "../../dist/index.js";
 import { builtInDestinations } from "../../dist/plugins/built-in.js";
 
@@ -13,7 +14,9 @@ async function create(...settings) {
     connect: (signal) => inner.connect?.(signal),
     async write(batch) {
       await emitted;
-      await inner.write(batch);
+      const encoded = beginCheckedBatch({ destination: inner });
+      encoded.add(batch.records);
+      await encoded.write(batch);
       process.kill(process.pid, "SIGKILL");
     },
   };

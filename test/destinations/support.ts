@@ -1,7 +1,9 @@
 import { resolve } from "node:path";
 import { onTestFinished } from "vitest";
+import { beginCheckedBatch } from "../../src/actors/shipper/deliver/prepared-record.js";
 import { stringifyJson } from "../../src/formats/json/json.js";
 import { recordJson } from "../../src/formats/json/record.js";
+import { addOrRefuse } from "../../src/plugins/destinations/encoded-batch.js";
 
 export function record(id, data = { id }, parts = {}) {
   const fields = { id: `r-${id}`, origin: "r17", topic: "/t", time: 1n, ...parts };
@@ -12,6 +14,17 @@ export function record(id, data = { id }, parts = {}) {
 
 export function records(from, to, data = (n) => ({ n }), parts = {}) {
   return Array.from({ length: to - from }, (_, at) => record(from + at, data(from + at), parts));
+}
+
+/** Writes checked Records to a Destination of either form, as the engine does. */
+export async function writeTo(destination, { records: checked, ...context }) {
+  const batch = beginCheckedBatch({ destination });
+  try {
+    addOrRefuse(batch, checked);
+    await batch.write(context);
+  } finally {
+    batch.clear?.();
+  }
 }
 
 /** Stands in for the engine: its clocks move only when told, and it keeps the batch's note. */
@@ -64,7 +77,7 @@ export class Harness {
       this.note = structuredClone(note);
       await afterRemember();
     };
-    await this.destination.write({ records: batch, signal, remembered: this.note, remember });
+    await writeTo(this.destination, { records: batch, signal, remembered: this.note, remember });
   }
 
   async write(batch) {

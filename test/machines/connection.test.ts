@@ -6,6 +6,8 @@ import { backoffMs } from "../../src/support/retry.js";
 
 const backoff = { min_backoff: 1000, max_backoff: 30_000 };
 
+const isIn = ({ value }, state) => (value.open?.link ?? value) === state;
+
 function connection(steps) {
   const clock = new SimulatedClock();
   const calls = [];
@@ -15,12 +17,12 @@ function connection(steps) {
     ...{ failed: () => {}, random: () => 1, backoff, ...steps.input },
   };
   const actor = createActor(connectionMachine, { input, clock }).start();
-  const reach = (state) => waitFor(actor, (snapshot) => snapshot.matches(state));
+  const reach = (state) => waitFor(actor, (snapshot) => isIn(snapshot, state));
   /** How long it waits before its next attempt. */
   const wait = async () => {
     await reach("waiting");
     let waited = 0;
-    for (; actor.getSnapshot().matches("waiting"); waited += 500) clock.increment(500);
+    for (; isIn(actor.getSnapshot(), "waiting"); waited += 500) clock.increment(500);
     return waited;
   };
   return { actor, calls, reach, wait };
@@ -76,4 +78,15 @@ test("without waits, the first failure is the end", async () => {
   const { calls, reach } = connection({ work: refuse(), input: { backoff: undefined } });
   await reach("failed");
   expect(calls).toEqual(["connect", "work", "disconnect"]);
+});
+
+test("a drain and then a stop change the mode, and leave the work running", async () => {
+  const { actor, reach } = connection({ work: () => new Promise(() => {}) });
+  await reach("connected");
+  const states = ["drain", "stop", "drain"].map((type) => {
+    actor.send({ type });
+    return actor.getSnapshot().value.open;
+  });
+  const modes = ["draining", "stopping", "stopping"];
+  expect(states).toEqual(modes.map((mode) => ({ link: "connected", mode })));
 });

@@ -35,10 +35,11 @@ export const WALKS: Record<string, Walk> = {
   },
   "alert-group": { inputs: [undefined], payloads: children },
   capture: { inputs: [{}], payloads: { error: [{ error }] }, guarded: ["failures"] },
+  committer: { inputs: [undefined] },
   connection: {
     inputs: [backoff, undefined].map((waits) => ({ ...spies("failed"), backoff: waits, random })),
     payloads: { error: [{ error }, { error: { retryAfterMs: 500 } }] },
-    guarded: ["lost", "askedMs", "stopping"],
+    guarded: ["lost", "askedMs"],
   },
   incident: {
     inputs: [0, 10].flatMap((postRollMs) =>

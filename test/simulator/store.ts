@@ -15,14 +15,14 @@ export class Store {
   /** By life: those that it was told are stored. */
   #confirmed = new Map();
 
-  constructor(world, { id, inputs, isKeyed = false, hasDrafts = false, rejects = () => false }) {
+  constructor(world, { id, inputs, isKeyed = false, encodesAhead = false, rejects = () => false }) {
     Object.assign(this, { world, id, inputs, isKeyed, rejects });
     this.plugin = defineDestination({
       kind: id,
-      create: () => ({
-        write: (batch) => this.#write(batch, running),
-        beginBatch: hasDrafts ? () => this.#draft() : undefined,
-      }),
+      create: () =>
+        encodesAhead
+          ? { beginBatch: () => this.#beginBatch() }
+          : { write: (batch) => this.#write(batch, running) },
     });
   }
 
@@ -35,7 +35,7 @@ export class Store {
     for (const record of this.#confirmed.get(life)?.splice(0) ?? []) this.certain.add(record);
   }
 
-  #draft() {
+  #beginBatch() {
     const records = [];
     return {
       size: 0,

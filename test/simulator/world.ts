@@ -117,7 +117,7 @@ class World {
   async build() {
     const { scenario, stores, model } = this;
     const { lanes, compression, window, hasServer } = scenario;
-    stores.push(new Store(this, { id: "file", inputs: ["/**"], hasDrafts: true }));
+    stores.push(new Store(this, { id: "file", inputs: ["/**"], encodesAhead: true }));
     if (scenario.hasSecondStore) {
       const rejects = ({ n }) => scenario.hasRejects && n % 5 === 2;
       stores.push(
@@ -125,7 +125,7 @@ class World {
           id: "table",
           inputs: ["/a", "/b"],
           isKeyed: true,
-          hasDrafts: true,
+          encodesAhead: true,
           rejects,
         }),
       );

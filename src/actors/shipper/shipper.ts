@@ -33,7 +33,6 @@ export class Shipper {
   readonly #laneIds: readonly string[];
   readonly #progress = new Notifier();
   readonly #commands = new Mutex();
-  #awaiters = 0;
 
   private constructor(writer: FolderWriter, { config, deadline, runtime, refusing }: ShipperDeps) {
     const datasets = datasetsById(config.datasets);
@@ -51,17 +50,15 @@ export class Shipper {
     this.#committer = new Committer(writer, quota, runtime, {
       intervalMs: settings.commit_interval,
       batchBytes: batchBytesOf(settings),
-      isWorking,
-      committed: () => this.#committed(),
       refusing,
     });
-    const changed = (): void => this.#changed();
-    const isAwaited = (): boolean => this.#awaiters > 0;
-    const deps: DestinationDeps = { config, writer, quota, datasets, deadline, changed, isAwaited };
+    const deps: DestinationDeps = { config, writer, quota, datasets, deadline };
     this.destinations = config.destinations.map((entry) => {
       const state = writer.ledger.destinationNamed(entry.id) as DestinationState;
       return new DestinationNode(entry, state, deps, runtime);
     });
+    this.#committer.committed.subscribe(() => this.#committed());
+    for (const node of this.destinations) node.changed.subscribe(() => this.#changed());
     this.#checkpointer.changed();
   }
 
@@ -119,7 +116,7 @@ export class Shipper {
     const holdsBefore = ledger.holds.size;
     const holding = moveHolds(ledger, source, this.#laneIds, mark);
     this.#checkpointer.changed();
-    // A move that a crash takes back only keeps more. On a full disk, the upkeep tries again.
+    // If a crash undoes a move, the log only keeps more. On a full disk, the Checkpointer retries.
     if (ledger.holds.size > holdsBefore) await this.#writer.checkpoint().catch(() => undefined);
     return holding;
   }
@@ -128,7 +125,7 @@ export class Shipper {
     return this.#writer.ledger.hasStored(hop);
   }
 
-  /** The Bridge of the streams that start so has left: none of them waits for room in vain. */
+  /** Stops waiting for disk space for the streams with this prefix: their Bridge has disconnected. */
   release(streamPrefix: string): void {
     this.#committer.release(streamPrefix);
   }
@@ -169,10 +166,9 @@ export class Shipper {
     const { ledger } = this.#writer;
     const caughtUp = ({ state }: DestinationNode): boolean =>
       ledger.lanes.every((lane) => state.pendingIn(lane) === 0);
-    this.#awaiters++;
-    for (const node of this.destinations) node.recordsArrived();
+    const flushes = this.destinations.map((node) => node.flush());
     await this.#progress.until(() => this.destinations.every(caughtUp), signal);
-    this.#awaiters--;
+    for (const endFlush of flushes) endFlush();
   }
 
   async confirmed(keys: readonly string[], signal: AbortSignal): Promise<boolean> {
@@ -188,13 +184,13 @@ export class Shipper {
     return arePassed();
   }
 
-  /** While the Sources hand in their last batches, nothing waits that need not. */
+  /** Ends all optional waits, while the Sources hand in their last batches. */
   beginStop(): void {
     for (const node of this.destinations) node.drain();
-    this.#committer.beginStop(this.#deadline);
+    this.#committer.drain(this.#deadline);
   }
 
-  /** Commits what waits, so that the Destinations can drain it. */
+  /** Commits the queued batches, so that the Destinations can drain them. */
   stopTaking(): Promise<void> {
     return this.#committer.close();
   }

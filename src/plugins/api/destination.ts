@@ -4,9 +4,8 @@ import type { DcRecord, JsonValue } from "../../record/record.js";
 import type { JsonShape } from "../../record/shape.js";
 import type { PluginContext } from "./context.js";
 
-export interface DestinationBatch {
-  /** Never empty, and in the order of the log. Each has passed `check`. */
-  readonly records: readonly DcRecord[];
+/** What comes with each write. */
+export interface BatchContext {
   /** Aborts when the engine's deadline for stopping has passed. */
   readonly signal: AbortSignal;
   /** What an earlier attempt at this batch passed to `remember`, even before a crash. */
@@ -18,6 +17,11 @@ export interface DestinationBatch {
   remember(note: JsonValue): Promise<void>;
   /** Counts bytes put on the wire against `max_rate`. If never called, the Records' JSON counts. */
   sent(bytes: number): void;
+}
+
+export interface DestinationBatch extends BatchContext {
+  /** Never empty, and in the order of the log. Each has passed `check`. */
+  readonly records: readonly DcRecord[];
 }
 
 export interface DestinationContext extends PluginContext {
@@ -35,29 +39,34 @@ export interface DestinationContext extends PluginContext {
   reportExpired(count: number): void;
 }
 
-/** @internal */
-export type BatchCalls = Omit<DestinationBatch, "records">;
-
 /**
- * A batch in the form in which it is sent. It is made a block of the log at a time, so a plain
- * Record's objects die young. Its Records have not passed `check`. If `add` throws, or `write` throws
- * `BadRecordError` and has stored nothing, they come again through `check` and `write`.
- * @internal
+ * A batch in the form in which it is sent. The engine calls `add` once or more, `write` at most
+ * once, and `clear` last. `add` may be called while the batch before is being written; writes never
+ * overlap, and come in the order of the log. A batch may be dropped without a write, so `add` must
+ * store nothing.
+ *
+ * The Records have usually not passed `check`. If `add` throws, or `write` throws `BadRecordError`,
+ * they are checked and come again in smaller batches, until the bad Record is alone and is parked.
  */
 export interface EncodedBatch {
-  /** About how much memory it takes. */
+  /** About how many bytes of memory the batch takes. The engine adds no more once this is 4 MiB. */
   readonly size: number;
+  /**
+   * Encodes the next Records. They may be kept, but that is slower. Their `id`, `attrs` and `data`
+   * are getters of a class, so `{ ...record }` does not copy those.
+   */
   add(records: readonly DcRecord[]): void;
-  write(batch: BatchCalls): Promise<void>;
-  /** Comes last, whether or not it was written. It lets go of what a large batch took. */
-  clear(): void;
+  /** Resolves once the Records are durable. Errors mean the same as in a Destination's `write`. */
+  write(context: BatchContext): Promise<void> | void;
+  /** The engine is done with the batch, so its memory can be used again. */
+  clear?(): void;
 }
 
 /**
- * Calls never overlap. `write` throws `BadRecordError` when it stored nothing because of some
- * Record: the engine finds that one and parks it. Any other error, there or in `connect`, is an
- * outage: the engine calls `close`, waits, connects and writes the batch again, for ever. It
- * waits at least as long as the error's `retryAfterMs`, if it has one.
+ * `connect`, `write` and `close` never overlap. `write` throws `BadRecordError` when it stored
+ * nothing because of some Record: the engine finds that Record and parks it. Any other error, there
+ * or in `connect`, is an outage: the engine calls `close`, waits, connects and writes the batch
+ * again, for ever. It waits at least as long as the error's `retryAfterMs`, if it has one.
  */
 export interface Destination {
   /** For a store that wants few, large writes: a batch waits for this size in the log, or age. */
@@ -65,15 +74,11 @@ export interface Destination {
   /** Throws to park a Record before it joins a batch. By default, `record.dataJson()` is tried. */
   check?(record: DcRecord): void;
   /**
-   * Begins a batch. It may be called during the write of the one before. No draft is used once two
-   * later ones have been begun.
-   * @internal
+   * As in `EncodingDestination`. With both members, `write` gets the batches whose Records have
+   * been checked: after a refusal, in a repeat after `remember`, and under `max_rate`.
    */
   beginBatch?(): EncodedBatch;
-  /**
-   * Free space inside its file on the data folder's disk, which it cannot give back to the disk.
-   * @internal
-   */
+  /** Free bytes inside its files on the data folder's disk, which it will use before they grow. */
   reusableBytes?(): number;
   connect?(signal: AbortSignal): Promise<void> | void;
   /** Resolves once the Records are durable. */
@@ -81,6 +86,15 @@ export interface Destination {
   /** Follows every `connect`, whether or not that worked. */
   close?(): Promise<void> | void;
 }
+
+/** A Destination that encodes each batch while the batch before is written. */
+export interface EncodingDestination extends Omit<Destination, "write"> {
+  /** Begins a batch. At most two are open at a time: one is being written, and one is the next. */
+  beginBatch(): EncodedBatch;
+  readonly write?: undefined;
+}
+
+export type AnyDestination = Destination | EncodingDestination;
 
 export interface DestinationDefinition<
   Kind extends string = string,
@@ -93,7 +107,7 @@ export interface DestinationDefinition<
   /** The schema of an entry's `config`. Without one, `config` must be empty. */
   readonly config?: z.ZodType<Config, Input>;
   /** Opens nothing, since `validate` calls it too. Throwing fails `validate` and `start`. */
-  create(config: Config, context: DestinationContext): Promise<Destination> | Destination;
+  create(config: Config, context: DestinationContext): Promise<AnyDestination> | AnyDestination;
 }
 
 /**

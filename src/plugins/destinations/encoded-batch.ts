@@ -1,56 +1,52 @@
 import type { DcRecord } from "../../record/record.js";
 import { BadRecordError, messageOf } from "../../support/errors.js";
-import type { BatchCalls, DestinationBatch, EncodedBatch } from "../api/destination.js";
+import type { BatchContext, EncodedBatch } from "../api/destination.js";
 
-/** What a draft is made in. */
-export type BatchEncoder = Omit<EncodedBatch, "write">;
+/** A buffer that Records are encoded into, and that is used again after `clear`. */
+type BatchEncoder = Required<Omit<EncodedBatch, "write">>;
 
-/** Makes a `beginDraft` that uses two memories in turn: one is being written, and one is the next. */
-export function encodedBatchesOf<Memory extends BatchEncoder>(
-  make: () => Memory,
-  write: (memory: Memory, batch: BatchCalls) => Promise<void>,
+/** Makes a `beginBatch` that uses two encoders in turn, since at most two batches are open. */
+export function encodedBatchesOf<Encoder extends BatchEncoder>(
+  make: () => Encoder,
+  write: (encoder: Encoder, context: BatchContext) => Promise<void>,
 ): () => EncodedBatch {
-  const both: Memory[] = [];
+  const both: Encoder[] = [];
   let turn = 0;
   return () => {
     turn = 1 - turn;
-    const memory = both[turn] ?? make();
-    both[turn] = memory;
-    memory.clear();
+    const encoder = both[turn] ?? make();
+    both[turn] = encoder;
+    encoder.clear();
     return {
       get size(): number {
-        return memory.size;
+        return encoder.size;
       },
-      add: (records) => memory.add(records),
-      write: (batch) => write(memory, batch),
-      clear: () => memory.clear(),
+      add: (records) => encoder.add(records),
+      write: (context) => write(encoder, context),
+      clear: () => encoder.clear(),
     };
   };
 }
 
-/** Has the Records in the memory while `work` runs. One that cannot be added is a `BadRecordError`. */
-export async function withRecordsIn<Result>(
-  memory: BatchEncoder,
-  records: readonly DcRecord[],
-  work: () => Promise<Result>,
-): Promise<Result> {
+/** Throws `BadRecordError` if one of the Records cannot be encoded. */
+export function addOrRefuse(batch: Pick<EncodedBatch, "add">, records: readonly DcRecord[]): void {
   try {
-    addOrRefuse(memory, records);
-    return await work();
-  } finally {
-    memory.clear();
-  }
-}
-
-function addOrRefuse(memory: BatchEncoder, records: readonly DcRecord[]): void {
-  try {
-    memory.add(records);
+    batch.add(records);
   } catch (error) {
     throw new BadRecordError(messageOf(error));
   }
 }
 
-/** The `write` of a Destination whose drafts need no other. */
-export function encodeAndWrite(draft: EncodedBatch, batch: DestinationBatch): Promise<void> {
-  return withRecordsIn(draft, batch.records, () => draft.write(batch));
+/** Keeps the Records in the encoder while `work` runs. */
+export async function withRecordsIn<Result>(
+  encoder: BatchEncoder,
+  records: readonly DcRecord[],
+  work: () => Promise<Result>,
+): Promise<Result> {
+  try {
+    addOrRefuse(encoder, records);
+    return await work();
+  } finally {
+    encoder.clear();
+  }
 }

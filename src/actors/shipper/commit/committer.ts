@@ -1,14 +1,17 @@
+import { Subject } from "rxjs";
+import type { Actor, EventFrom, StateValueFrom } from "xstate";
+import { committerMachine } from "../../../machines/committer.js";
 import type { RoutedBatch } from "../../../record/routed.js";
 import type { FolderWriter } from "../../../storage/folder-writer.js";
 import type { DestinationState } from "../../../storage/ledger/destination-state.js";
-import { sleep } from "../../../support/clock.js";
 import { Notifier } from "../../../support/notifier.js";
 import { OutageLog } from "../../../support/outage-log.js";
 import type { Runtime } from "../../runtime.js";
+import { spawn } from "../../spawn.js";
 import { CommitQueue, type PendingBatch } from "./commit-queue.js";
 import type { DiskQuota, Shortage } from "./disk-quota.js";
 
-/** Nothing says when a disk has room again, or works again. */
+/** No event says that a disk has space again, or works again, so the Committer polls. */
 const RETRY_MS = 1000;
 
 /** How long live Records wait at `min_free`. A store takes about a second to free some space. */
@@ -16,18 +19,17 @@ const LIVE_WAIT_MS = 2000;
 
 interface CommitterOptions {
   readonly intervalMs: number;
-  /** With this much waiting, the commit comes at once. */
+  /** When this many bytes wait, the commit comes at once. */
   readonly batchBytes: number;
-  /** Whether the Destination is taking Records, so that to wait for it will make room. */
-  isWorking(state: DestinationState): boolean;
-  committed(): void;
-  /** Told why Records are not taken, or undefined when they are. */
+  /** Gets the reason why Records are not taken, or undefined when they are. */
   refusing(cause: string | undefined): void;
 }
 
 /** Group commit: all the batches that wait and fit share one write and one fsync. */
 export class Committer {
-  /** By lane: why it has no room. */
+  /** Emits after each commit. */
+  readonly committed: Subject<void> = new Subject();
+  /** By lane: why the lane has no space. */
   readonly blocked = new Map<string, string>();
   readonly #writer: FolderWriter;
   readonly #quota: DiskQuota;
@@ -37,14 +39,10 @@ export class Committer {
   readonly #changed = new Notifier();
   readonly #diskOutage: OutageLog;
   readonly #spaceOutage: OutageLog;
-  readonly #stopping = new AbortController();
+  readonly #actor: Actor<typeof committerMachine>;
   readonly #running: Promise<void>;
-  #deadline: AbortSignal | undefined;
-  /** Streams whose Bridge is leaving start with this. The empty text is all of them. */
-  #released: string | undefined;
-  #closed = false;
   #timer: unknown;
-  /** Counts what could have made room, so that none goes unnoticed during a step. */
+  /** Counts the events that may have freed space, so that none is missed during `#admit`. */
   #changes = 0;
   /** Since when live Records have found the disk at `min_free`. */
   #diskFullSinceMs: number | undefined;
@@ -56,6 +54,7 @@ export class Committer {
     this.#options = options;
     this.#diskOutage = new OutageLog(runtime.log, runtime.clock, "write to the log");
     this.#spaceOutage = new OutageLog(runtime.log, runtime.clock, "take Records");
+    this.#actor = spawn(committerMachine, { name: "committer" }, runtime).actor;
     this.#running = this.#run();
   }
 
@@ -65,7 +64,7 @@ export class Committer {
 
   /** Resolves to true after fsync, and to false when its Records were given up for lack of space. */
   append(batch: RoutedBatch): Promise<boolean> {
-    if (this.#closed) return Promise.resolve(false);
+    if (this.#isClosing) return Promise.resolve(false);
     const stored = this.#queue.add(batch);
     const { intervalMs, batchBytes } = this.#options;
     if (this.#queue.undueBytes >= batchBytes || this.#isReleased(batch)) this.flush();
@@ -81,34 +80,48 @@ export class Committer {
     this.reconsider();
   }
 
-  /** A batch that had no room may have it now. */
+  /** Looks again at the batches that had no space. */
   reconsider(): void {
     this.#changes++;
     this.#changed.notify();
   }
 
-  /** From now on, a batch is given up once its room is not going to come. */
-  beginStop(deadline: AbortSignal): void {
-    this.#deadline = deadline;
-    deadline.addEventListener("abort", () => this.reconsider());
-    this.#stopping.abort();
-    this.release("");
+  /** From now on, a batch is given up unless a delivery frees its space before the deadline. */
+  drain(deadline: AbortSignal): void {
+    this.#send({ type: "drain" });
+    if (deadline.aborted) this.#send({ type: "deadline" });
+    else deadline.addEventListener("abort", () => this.#send({ type: "deadline" }));
   }
 
-  /** The same as a stop, for the streams that start so. */
+  /** Like `drain`, but only for the streams with this prefix: their Bridge has disconnected. */
   release(streamPrefix: string): void {
-    if (this.#released !== "") this.#released = streamPrefix;
-    this.flush();
+    this.#send({ type: "release", streamPrefix });
   }
 
   async close(): Promise<void> {
-    this.#closed = true;
-    this.beginStop(AbortSignal.abort());
+    this.#send({ type: "close" });
     await this.#running;
+    this.#send({ type: "emptied" });
   }
 
+  #send(event: EventFrom<typeof committerMachine>): void {
+    if (this.#actor.getSnapshot().status === "active") this.#actor.send(event);
+    this.flush();
+  }
+
+  get #state(): StateValueFrom<typeof committerMachine> {
+    return this.#actor.getSnapshot().value;
+  }
+
+  get #isClosing(): boolean {
+    return this.#state === "closing" || this.#state === "closed";
+  }
+
+  /** Whether the batch's Source is stopping, or has disconnected. */
   #isReleased({ stream }: RoutedBatch): boolean {
-    return this.#released !== undefined && stream.startsWith(this.#released);
+    if (this.#state !== "running") return true;
+    const { releasedPrefix } = this.#actor.getSnapshot().context;
+    return releasedPrefix !== undefined && stream.startsWith(releasedPrefix);
   }
 
   #report(): void {
@@ -116,23 +129,27 @@ export class Committer {
   }
 
   async #run(): Promise<void> {
-    const { clock } = this.#runtime;
     const anyDue = (): boolean => this.#queue.isDue(this.#queue.entries[0]);
     for (;;) {
-      await this.#changed.until(() => anyDue() || this.#closed);
+      await this.#changed.until(() => anyDue() || this.#isClosing);
       if (!anyDue()) return;
       const seen = this.#changes;
       const taken = await this.#admit();
       if (this.#queue.isDue(taken[0])) await this.#commit(taken);
-      else {
-        const poll = clock.setTimeout(() => this.reconsider(), RETRY_MS);
-        await this.#changed.until(() => this.#changes !== seen);
-        clock.clearTimeout(poll);
-      }
+      else await this.#pauseUnless(() => this.#changes !== seen);
     }
   }
 
-  /** A commit is repeatable or it is not, so it takes the batches that are like its first. */
+  /** Waits for `RETRY_MS`, or until the condition holds. */
+  async #pauseUnless(condition: () => boolean): Promise<void> {
+    const { clock } = this.#runtime;
+    const over = new AbortController();
+    const timer = clock.setTimeout(() => over.abort(), RETRY_MS);
+    await this.#changed.until(condition, over.signal);
+    clock.clearTimeout(timer);
+  }
+
+  /** Chooses the batches of the next commit. Either all of them are repeatable, or none is. */
   async #admit(): Promise<PendingBatch[]> {
     const taken: PendingBatch[] = [];
     const staged = new Map<string, number>();
@@ -147,7 +164,7 @@ export class Committer {
     }
     this.blocked.clear();
     for (const [lane, why] of blocked) this.blocked.set(lane, why);
-    // To give a batch up ends its wait, but makes no room.
+    // A batch that was given up no longer waits, but the space is still missing.
     if (blocked.size === 0 && !taken.some(({ isDropped }) => isDropped)) this.#spaceOutage.worked();
     this.#report();
     return taken;
@@ -167,7 +184,8 @@ export class Committer {
     for (const id of lanes) {
       const shortage = await this.#reserve(entry, id, totalOf(id));
       if (!shortage) continue;
-      if (this.#isReleased(entry.batch) && (this.#deadline?.aborted || !shortage.isDraining)) {
+      const isOverdue = this.#state === "overdue" || this.#isClosing;
+      if (this.#isReleased(entry.batch) && (isOverdue || !shortage.isDraining)) {
         this.#queue.giveUpStream(entry.batch.stream);
         return true;
       }
@@ -184,26 +202,26 @@ export class Committer {
     return true;
   }
 
-  /** Live Records pass a full backlog by, so they are short of space only on a full disk. */
+  /** Live Records skip a Destination whose backlog is full, so only a full disk stops them. */
   async #reserve(entry: PendingBatch, id: string, bytes: number): Promise<Shortage | undefined> {
     const { ledger } = this.#writer;
     const { repeatable, live } = entry.batch;
     const lane = ledger.lane(id);
     const destinations = entry.lanes.get(id)?.destinations ?? new Set();
-    // A Source that can wait loses nothing by it, so it never evicts what is being delivered.
+    // A Source that can wait loses nothing by waiting, so it never evicts what is being delivered.
     const mayEvict = (state: DestinationState): boolean =>
-      live || !repeatable || !this.#options.isWorking(state);
-    const shortage = await this.#quota
-      .reserve({ lane, bytes, destinations, mayEvict })
-      .catch((error): Shortage => {
-        return { reason: String(error), isDiskFull: true, full: new Map(), isDraining: false };
-      });
-    if (!live || shortage?.isDiskFull) return shortage;
-    const isHeld = [...ledger.holds.values()].some((hold) => hold.lane === id);
-    for (const [{ key }, cause] of this.#quota.skip(lane, shortage?.full)) {
-      if (destinations.has(key)) entry.skip(id, key, cause, isHeld);
+      live || !repeatable || !this.#quota.isWorking(state);
+    try {
+      const shortage = await this.#quota.reserve({ lane, bytes, destinations, mayEvict });
+      if (!live || shortage?.isDiskFull) return shortage;
+      const isHeld = [...ledger.holds.values()].some((hold) => hold.lane === id);
+      for (const [{ key }, cause] of this.#quota.skip(lane, shortage?.full)) {
+        if (destinations.has(key)) entry.skip(id, key, cause, isHeld);
+      }
+      return undefined;
+    } catch (error) {
+      return { reason: String(error), isDiskFull: true, full: new Map(), isDraining: false };
     }
-    return undefined;
   }
 
   /** On a full disk live Records are dropped, so that their Source and the Rules go on. */
@@ -229,7 +247,7 @@ export class Committer {
     const hasBlocks = batches.some((batch) => batch.records.length > 0);
     const durable = hasBlocks || (await this.#persist(() => writer.checkpoint()));
     for (const entry of taken) entry.acknowledge(durable && !entry.isDropped);
-    this.#options.committed();
+    this.committed.next();
   }
 
   async #park(batches: readonly RoutedBatch[]): Promise<void> {
@@ -243,10 +261,10 @@ export class Committer {
     folder.deadLetters.park(counted, folder.moment().ageMs);
   }
 
-  /** Tries until it works. False when the engine stops first. */
+  /** Repeats the task until it works. False when the engine stops first. */
   async #persist(task: () => Promise<void>): Promise<boolean> {
     for (;;) {
-      const lastTry = this.#stopping.signal.aborted;
+      const lastTry = this.#state !== "running";
       try {
         await task();
         this.#diskOutage.worked();
@@ -256,7 +274,7 @@ export class Committer {
         this.#diskOutage.failed(error);
         this.#report();
         if (lastTry) return false;
-        await sleep(this.#runtime.clock, RETRY_MS, this.#stopping.signal);
+        await this.#pauseUnless(() => this.#state !== "running");
       }
     }
   }

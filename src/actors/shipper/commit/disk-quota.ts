@@ -99,9 +99,19 @@ export class DiskQuota {
     return own ?? (lane === CAPTURES_LANE ? this.settingsOf("default") : FORMER_LANE);
   }
 
+  isWorking(state: DestinationState): boolean {
+    return this.#probe.isWorking(state);
+  }
+
+  /** Never throws. When the disk cannot be measured, `reserve` reports that. */
   segmentBytes = (lane: string): number => {
-    const tight = Math.max(TIGHT_SEGMENT_BYTES_MIN, this.#spareBytes(lane) / SEGMENTS_PER_SPARE);
-    return Math.min(segmentBytesOf(this.settingsOf(lane)), tight);
+    const usual = segmentBytesOf(this.settingsOf(lane));
+    try {
+      const tight = Math.max(TIGHT_SEGMENT_BYTES_MIN, this.#spareBytes(lane) / SEGMENTS_PER_SPARE);
+      return Math.min(usual, tight);
+    } catch {
+      return usual;
+    }
   };
 
   /** Frees and evicts what the settings allow. Resolves to undefined once the Records fit. */

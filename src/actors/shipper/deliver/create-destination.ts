@@ -1,6 +1,6 @@
 import { blamingEntry } from "../../../config/faults.js";
 import type { Config, DestinationEntry } from "../../../config/model.js";
-import type { Destination, DestinationContext } from "../../../plugins/api/destination.js";
+import type { AnyDestination, DestinationContext } from "../../../plugins/api/destination.js";
 import type { Dataset } from "../../../plugins/datasets/dataset.js";
 import type { Runtime } from "../../runtime.js";
 
@@ -9,7 +9,7 @@ export function createDestination(
   { config, datasets }: { config: Config; datasets: ReadonlyMap<string, Dataset> },
   { log, clock }: Runtime,
   folder: Pick<DestinationContext, "ageMs" | "reportExpired">,
-): Promise<Destination> {
+): Promise<AnyDestination> {
   const context: DestinationContext = {
     id: entry.id,
     log,
@@ -18,7 +18,7 @@ export function createDestination(
     shape: entry.shape,
     dataDir: config.shipper.data_dir,
     minFreeBytes: config.shipper.min_free,
-    // All of them, since the backlog may have rows of one that it no longer lists.
+    // Every Dataset, since the backlog may have rows of a Dataset that the entry no longer lists.
     datasets: [...datasets.values()].map((dataset) => dataset.layout),
     ...folder,
   };

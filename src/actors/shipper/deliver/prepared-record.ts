@@ -1,6 +1,7 @@
+/** Turns Records of the log into what a Destination is given, and into dead letters. */
 import { codecFor } from "../../../formats/payload.js";
 import { RecordView } from "../../../formats/record-view.js";
-import type { Destination } from "../../../plugins/api/destination.js";
+import type { AnyDestination, EncodedBatch } from "../../../plugins/api/destination.js";
 import type { Dataset } from "../../../plugins/datasets/dataset.js";
 import type { DcRecord } from "../../../record/record.js";
 import type { ParkedRecord, Route, RoutedRecord } from "../../../record/routed.js";
@@ -13,15 +14,16 @@ export interface PreparedRecord {
   readonly record: RoutedRecord;
   /** The Record itself, its rows, or both. */
   readonly views: readonly DcRecord[];
-  /** Set when some of them could not be made. */
+  /** Set when one of the views could not be made, or was refused. */
   readonly parked?: ParkedRecord;
 }
 
 export interface PrepareDeps {
   /** The Destination's name in a Route. */
   readonly key: string;
-  readonly destination: Destination;
-  readonly isBuiltIn: boolean;
+  readonly destination: AnyDestination;
+  /** Whether `{ ...record }` must copy the getters too, as a user's `write` expects. It is slow. */
+  readonly exposesGetters: boolean;
   readonly shape: JsonShape;
   readonly datasets: ReadonlyMap<string, Dataset>;
 }
@@ -35,7 +37,7 @@ function decodes({ channel, payload }: RoutedRecord): boolean {
   }
 }
 
-/** The letter keeps only that route, so a retry repeats nothing that has arrived. */
+/** The dead letter keeps only the given route, so a retry repeats nothing that has arrived. */
 function letterFor(
   record: RoutedRecord,
   route: Route,
@@ -62,13 +64,13 @@ function takesPlain(route: Route, { datasets }: PrepareDeps): boolean {
   return route.plain || route.datasets.some((id) => !datasets.has(id));
 }
 
-/** For a draft. Throws when a row cannot be made. */
-export function uncheckedViews(records: readonly RoutedRecord[], packing: PrepareDeps): DcRecord[] {
-  const { key, shape, datasets } = packing;
+/** The views of Records that are encoded as they are read. Throws when a row cannot be made. */
+export function uncheckedViews(records: readonly RoutedRecord[], deps: PrepareDeps): DcRecord[] {
+  const { key, shape, datasets } = deps;
   const views: DcRecord[] = [];
   for (const record of records) {
     const route = routeOf(record, key);
-    if (takesPlain(route, packing)) views.push(new RecordView(record, shape));
+    if (takesPlain(route, deps)) views.push(new RecordView(record, shape));
     for (const id of route.datasets) {
       const row = datasets.get(id)?.row(record);
       if (row) views.push(new RecordView(record, shape, row));
@@ -78,8 +80,8 @@ export function uncheckedViews(records: readonly RoutedRecord[], packing: Prepar
 }
 
 /** Makes and checks all that the Destination will read, so that a bad Record fails no batch. */
-export function prepare(record: RoutedRecord, packing: PrepareDeps): PreparedRecord {
-  const { key, destination, isBuiltIn, shape, datasets } = packing;
+export function prepare(record: RoutedRecord, deps: PrepareDeps): PreparedRecord {
+  const { key, destination, exposesGetters, shape, datasets } = deps;
   const route = routeOf(record, key);
   const views: DcRecord[] = [];
   let failure: { plain: boolean; datasets: string[]; cause: string; error: unknown } | undefined;
@@ -89,7 +91,7 @@ export function prepare(record: RoutedRecord, packing: PrepareDeps): PreparedRec
       const row = id === undefined ? undefined : datasets.get(id)?.row(record);
       cause = "rejected";
       const view = new RecordView(record, shape, row);
-      if (!isBuiltIn) view.exposed();
+      if (exposesGetters) view.exposed();
       if (destination.check) destination.check(view);
       else if (!row) view.dataJson();
       views.push(view);
@@ -99,9 +101,22 @@ export function prepare(record: RoutedRecord, packing: PrepareDeps): PreparedRec
       else failure.datasets.push(id);
     }
   };
-  if (takesPlain(route, packing)) add();
+  if (takesPlain(route, deps)) add();
   for (const id of route.datasets) if (datasets.has(id)) add(id);
   if (!failure) return { record, views };
   const { cause, error, ...left } = failure;
   return { record, views, parked: letterFor(record, { destination: key, ...left }, cause, error) };
+}
+
+/** For a Destination with `write`, the batch only collects its Records. */
+export function beginCheckedBatch({ destination }: PrepareDeps): EncodedBatch {
+  if (!destination.write) return destination.beginBatch();
+  const records: DcRecord[] = [];
+  return {
+    size: 0,
+    add(added): void {
+      for (const record of added) records.push(record);
+    },
+    write: (context) => destination.write({ ...context, records }),
+  };
 }

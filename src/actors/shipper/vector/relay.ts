@@ -42,7 +42,11 @@ function relayOf(
   const definition: typeof forwardDestination = {
     ...forwardDestination,
     create: async (...given) =>
-      guarded(await forwardDestination.create(...given), expected, rendering?.inputs),
+      guarded(
+        (await forwardDestination.create(...given)) as Destination,
+        expected,
+        rendering?.inputs,
+      ),
   };
   return {
     id: RELAY_ID,

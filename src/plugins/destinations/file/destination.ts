@@ -6,16 +6,15 @@ import { checkDiskShare, diskCheckMs, retainedBytesMax } from "../../../storage/
 import { messageOf } from "../../../support/errors.js";
 import { Mutex } from "../../../support/mutex.js";
 import {
-  type BatchCalls,
-  type Destination,
-  type DestinationBatch,
+  type BatchContext,
   type DestinationContext,
   type DestinationDefinition,
   defineDestination,
   type EncodedBatch,
+  type EncodingDestination,
 } from "../../api/destination.js";
 import { duration, size } from "../../api/options.js";
-import { encodeAndWrite, encodedBatchesOf } from "../encoded-batch.js";
+import { encodedBatchesOf } from "../encoded-batch.js";
 import { type FileEnd, LiveFile, statIfAny } from "./live-file.js";
 import { type Note, recover } from "./recovery.js";
 import { partSizes, removePart, rotate } from "./rotation.js";
@@ -51,7 +50,7 @@ type Config = z.output<typeof config>;
 const LIVE_SHARE: number = 1 / 4;
 const LIVE_BYTES_MIN: number = 256 * 1024;
 
-class JsonLinesFile implements Destination {
+class JsonLinesFile implements EncodingDestination {
   readonly beginBatch: () => EncodedBatch;
   readonly #path: string;
   readonly #rotation: NonNullable<Config["rotation"]>;
@@ -82,17 +81,13 @@ class JsonLinesFile implements Destination {
     if (this.#rotation.keep) this.#sweepLater(this.#spareBytes());
   }
 
-  write(batch: DestinationBatch): Promise<void> {
-    return encodeAndWrite(this.beginBatch(), batch);
-  }
-
   close(): Promise<void> {
     this.#context.clock.clearTimeout(this.#sweepTimer);
     this.#sweepTimer = undefined;
     return this.#mutex.runExclusive(() => this.#live.close());
   }
 
-  async #append(lines: JsonLines, batch: BatchCalls): Promise<void> {
+  async #append(lines: JsonLines, batch: BatchContext): Promise<void> {
     const { max_size = Infinity, max_age = Infinity, keep } = this.#rotation;
     let done = 0;
     if (batch.remembered !== undefined) {

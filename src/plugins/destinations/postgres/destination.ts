@@ -39,7 +39,7 @@ class PostgresDestination implements Destination {
   readonly #context: DestinationContext;
   readonly #rejections = new Rejections();
   readonly #own: OwnWriter;
-  /** For the Records that come through `check` and `write`. */
+  /** For `write`, which keeps its Records so that it can encode them again for a changed table. */
   readonly #checked: OwnBatch;
   readonly #local: LocalState;
   #existing: ExistingTarget | undefined;
@@ -51,7 +51,7 @@ class PostgresDestination implements Destination {
     this.#checked = this.#own.newBatch();
     const beginBatch = encodedBatchesOf(
       () => this.#own.newBatch(),
-      (own) => this.#storeDraft(own),
+      (own) => this.#storeEncoded(own),
     );
     this.beginBatch = config.table === undefined ? beginBatch : undefined;
     this.#config = config;
@@ -144,7 +144,7 @@ class PostgresDestination implements Destination {
     for (let isStored = false; !isStored; ) isStored = await store();
   }
 
-  async #storeDraft(own: OwnBatch): Promise<void> {
+  async #storeEncoded(own: OwnBatch): Promise<void> {
     if (!this.#session) throw new Error("not connected");
     const isStored = await this.#own.store(this.#session, own).catch((error) => {
       if (isRecordFault(error) || error instanceof TableChangedError) return false;

@@ -62,14 +62,14 @@ class QuestdbDestination implements Destination {
   /** By Dataset. */
   readonly #tables = new Map<string | undefined, QuestdbTable>();
   readonly #rejections = new Rejections();
-  /** For the Records that come through `check` and `write`. */
+  /** For `check`, and for `write`, which encodes only once it knows the columns of its tables. */
   readonly #checked: Lines = this.#newLines();
 
   constructor(config: QuestdbConfig, context: DestinationContext) {
     this.batching = Object.keys(config.keys).length > 0 ? KEYED_BATCHING : undefined;
     const beginBatch = encodedBatchesOf(
       () => this.#newLines(),
-      (lines, call) => this.#sendDraft(lines, call),
+      (lines, call) => this.#sendEncoded(lines, call),
     );
     // Over TCP a rejected line costs the rest of its batch, so that stays small.
     this.beginBatch = config.transport === "tcp" ? undefined : beginBatch;
@@ -116,7 +116,7 @@ class QuestdbDestination implements Destination {
     return new Lines((record) => this.#tableOf(record));
   }
 
-  async #sendDraft(lines: Lines, call: Call): Promise<void> {
+  async #sendEncoded(lines: Lines, call: Call): Promise<void> {
     for (const table of lines.tables) await table.prepare(call);
     const rejection = lines.areOutdated ? "its columns have moved" : await this.#send(lines, call);
     if (rejection) throw new BadRecordError(rejection);

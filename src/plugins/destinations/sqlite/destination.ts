@@ -6,13 +6,13 @@ import { makeDirDurably, systemDisk } from "../../../storage/disk.js";
 import type { Sqlite } from "../../../storage/sqlite.js";
 import { BadRecordError, ConfigError, codeOf, messageOf } from "../../../support/errors.js";
 import {
-  type Destination,
   type DestinationContext,
   type DestinationDefinition,
   defineDestination,
+  type EncodingDestination,
 } from "../../api/destination.js";
 import { retention } from "../../api/options.js";
-import { encodeAndWrite, encodedBatchesOf } from "../encoded-batch.js";
+import { encodedBatchesOf } from "../encoded-batch.js";
 import { checkTableNames } from "../sql-layout.js";
 import { SqliteWriter } from "./connection.js";
 import { SQLITE_FILE_NAME } from "./file-name.js";
@@ -56,8 +56,8 @@ function checkStore(path: string, datasets: readonly DatasetLayout[]): void {
   }
 }
 
-/** SQLite's own messages, such as "database is locked", do not say which. */
-async function naming(path: string, work: () => Promise<void> | void): Promise<void> {
+/** SQLite's own messages, such as "database is locked", do not name the file. */
+async function withPathInErrors(path: string, work: () => Promise<void> | void): Promise<void> {
   try {
     await work();
   } catch (error) {
@@ -66,7 +66,7 @@ async function naming(path: string, work: () => Promise<void> | void): Promise<v
   }
 }
 
-function create(options: Config, context: DestinationContext): Destination {
+function create(options: Config, context: DestinationContext): EncodingDestination {
   const path = options.path
     ? context.resolvePath(options.path)
     : join(context.dataDir, SQLITE_FILE_NAME);
@@ -75,7 +75,7 @@ function create(options: Config, context: DestinationContext): Destination {
   const beginBatch = encodedBatchesOf(
     () => new RowEncoder(context.datasets),
     ({ rows }) =>
-      naming(path, () => {
+      withPathInErrors(path, () => {
         if (!connection) throw new Error("not connected");
         return connection.write(rows);
       }),
@@ -85,12 +85,11 @@ function create(options: Config, context: DestinationContext): Destination {
     reusableBytes: () => connection?.reusableBytes() ?? 0,
     async connect(): Promise<void> {
       await makeDirDurably(systemDisk, dirname(path));
-      await naming(path, () => {
+      await withPathInErrors(path, () => {
         connection = new SqliteWriter(path, options.retention, context);
         connection.start();
       });
     },
-    write: (batch) => encodeAndWrite(beginBatch(), batch),
     async close(): Promise<void> {
       const open = connection;
       connection = undefined;
