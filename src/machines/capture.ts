@@ -1,7 +1,10 @@
 import { assign, fromPromise, setup } from "xstate";
 import { messageOf } from "../support/errors.js";
 
-/** A full disk may have room again soon. After that, the Record says why there is no File. */
+/**
+ * A full disk may have space again soon. After the last attempt, the Record says why there is no
+ * File.
+ */
 const WRITE_ATTEMPTS_MAX = 3;
 const WRITE_RETRY_MS = 5000;
 
@@ -19,10 +22,10 @@ interface CaptureContext {
 }
 
 type CaptureEvent =
-  /** Every Record of the window has come, or none more will. */
+  /** Every Record of the window has come, or no more will come. */
   { type: "closed" } | { type: "stop" };
 
-/** One trigger, from its window to its Record. One that is suspended goes on at the next start. */
+/** One trigger, from its window to its Record. A suspended capture resumes at the next start. */
 export const captureMachine = setup({
   types: {
     context: {} as CaptureContext,

@@ -6,6 +6,7 @@ import { ALERTS_TOPIC } from "../../record/alert.js";
 import { CAPTURES_SOURCE, CAPTURES_TOPIC, type TriggeredCapture } from "../../record/capture.js";
 import { type Channel, matchesTopic } from "../../record/record.js";
 import type { Claim } from "../../record/routed.js";
+import { withTimeout } from "../../support/deadline.js";
 import { didYouMean } from "../../support/did-you-mean.js";
 import { ConfigError } from "../../support/errors.js";
 import type { Stage, StageBatch, StageDeps } from "../bridge/stage.js";
@@ -33,10 +34,7 @@ function hasBegun({ progress }: Capture): boolean {
   );
 }
 
-export async function triggerByCommand(
-  recorder: Recorder,
-  request: unknown,
-): Promise<TriggeredCapture[]> {
+async function triggerByCommand(recorder: Recorder, request: unknown): Promise<TriggeredCapture[]> {
   const { id, time, origin = null, reason } = checked(request);
   const { runtime, triggerStore } = recorder.deps;
   const ids = recorder.captures.map(({ entry }) => entry.id);
@@ -45,8 +43,10 @@ export async function triggerByCommand(
     throw new ConfigError(`there is no capture "${id}"${didYouMean(id, ids)}`);
   }
   if (time === undefined && !captures.every(hasBegun)) {
-    const patience = AbortSignal.timeout(FIRST_BATCH_MS);
-    await recorder.changed.until(() => captures.every(hasBegun) || recorder.isClosed, patience);
+    const isReady = (): boolean => captures.every(hasBegun) || recorder.isClosed;
+    await withTimeout(runtime.clock, FIRST_BATCH_MS, (signal) =>
+      recorder.changed.until(isReady, signal),
+    );
   }
   if (recorder.isClosed) throw new Error("cannot capture: the engine has been stopped");
   const cause = { trigger: "command", reason } as const;
@@ -127,7 +127,7 @@ export class BlackBox implements Stage {
     this.#recorder?.afterLastBatch(source);
   }
 
-  /** For `engine.capture()` and the `capture` command. It checks the request. */
+  /** Checks and runs a request of `engine.capture()` or of the `capture` command. */
   async capture(request: unknown): Promise<TriggeredCapture[]> {
     return triggerByCommand(this.#running(), request);
   }

@@ -8,20 +8,24 @@ import { Mutex } from "../../support/mutex.js";
 import type { BlackBoxDeps } from "./deps.js";
 import { type Serials, uploadedKey } from "./trigger-store.js";
 
-/** While a File is written, it leaves the log half of the space above `min_free`, up to this. */
+/**
+ * A File that is being written leaves the log half of the space above `min_free`, up to this size.
+ */
 const RESERVE_BYTES_MAX: number = 16 * 1024 * 1024;
 
-/** The other consumers of the disk give way within about a second. After this, the reserve is halved. */
+/**
+ * The disk's other users free space within about a second. After this time, the reserve is halved.
+ */
 const RESERVE_WAIT_MS = 1500;
 
 /** A write that has found no space for this long fails. */
 const SPACE_WAIT_MS = 10_000;
 const SPACE_POLL_MS = 100;
 
-/** The newest File goes only when the log has had no space for this long. */
+/** The newest File is removed only when the log has had no space for this long. */
 const FULL_DISK_MS = 3000;
 
-/** Bounds the removed ids in a Record, and the ranges of uploaded serials in the journal. */
+/** Bounds the removed ids in a Record, and the ranges of uploaded serials in the trigger store. */
 const LISTED_MAX = 256;
 
 interface StoredFile {
@@ -48,18 +52,21 @@ export function captureId(capture: string, serial: number, time: bigint, hash: s
 }
 
 /**
- * One capture's folder, which it keeps within `folder_size` and its share of the disk. It touches
- * no file that it did not name.
+ * Keeps one capture's folder within `folder_size` and its share of the disk. Only files with a
+ * capture's name are touched.
  */
 export class CaptureDirectory {
   readonly dir: string;
-  /** A window is open, so the space for its File is made now: its Records need that space first. */
+  /**
+   * A window is open, so space for its File is freed now: the window's Records need that space
+   * first.
+   */
   expectsFile = false;
   readonly #disk: Disk;
   readonly #entry: CaptureEntry;
   readonly #deps: BlackBoxDeps;
   readonly #mutex = new Mutex();
-  /** Oldest first. Others may have deleted some, so it is listed again before any is removed. */
+  /** Oldest first. Others may delete Files, so the folder is listed again before any removal. */
   #files: StoredFile[] | undefined;
   #partBytes = 0;
   #removed: string[] = [];
@@ -80,7 +87,7 @@ export class CaptureDirectory {
     return `${this.pathOf(id)}.part`;
   }
 
-  /** Makes the folder, without what a crash has left half written. */
+  /** Makes the folder, and removes the files that a crash has left half written. */
   async prepare(isWhole: (id: string) => boolean): Promise<void> {
     await makeDirDurably(this.#disk, this.dir);
     for (const { id, isPart } of await this.#list()) {
@@ -89,8 +96,8 @@ export class CaptureDirectory {
   }
 
   /**
-   * Runs the writing of a File. `willWrite` makes space for each part of it: it removes older
-   * Files, and then waits for the disk's other consumers to give way.
+   * Runs the writing of a File. `willWrite` frees space for each part: it removes older Files, and
+   * then waits for the disk's other users to free space.
    */
   async writing<Value>(
     signal: AbortSignal,
@@ -122,7 +129,9 @@ export class CaptureDirectory {
     });
   }
 
-  /** Gives a File its name. It can be repeated after a crash, even if the File has gone since. */
+  /**
+   * Gives a File its final name. The call can be repeated after a crash, even if the File has gone.
+   */
   place(id: string): Promise<void> {
     return this.#mutex.runExclusive(async () => {
       await unlessMissing(this.#disk.rename(this.partOf(id), this.pathOf(id)));
@@ -148,7 +157,7 @@ export class CaptureDirectory {
     return this.#removed.splice(0);
   }
 
-  /** It goes to disk with the journal's next flush. */
+  /** The change goes to disk with the trigger store's next flush. */
   noteUploaded(path: string): void {
     const [, , serial] = FILE_NAME.exec(basename(path)) ?? [];
     if (serial === undefined || dirname(path) !== this.dir) return;
@@ -184,7 +193,7 @@ export class CaptureDirectory {
     const expectedBytes = this.expectsFile && !isWriting && total + spare > 0 ? newestBytes : 0;
     const limit = Math.min(folder_size, diskShareBytes(total, spare - comingBytes) - expectedBytes);
     if (total <= limit) return [];
-    // The newest is spared, or one large File would be removed as soon as it was written.
+    // The newest File is kept, or one large File would be removed as soon as it was written.
     const isLastResort = files.length === 1 && nowMs - (this.#fullSinceMs ?? nowMs) >= FULL_DISK_MS;
     const isIdle = !isWriting && expectedBytes === 0;
     const sparesNewest = isIdle && !isLastResort && newestBytes <= folder_size;

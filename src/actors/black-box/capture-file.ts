@@ -22,8 +22,8 @@ export function spanOf({ origin, origins, start, end }: Trigger): Span {
   return { origin, origins: origins && new Set(origins), start: BigInt(start), end: BigInt(end) };
 }
 
-/** Whether the hold is known to reach back to the span's start. If not, all the log is read. */
-function isHeld({ entry, progress }: Capturing, span: Span): boolean {
+/** Whether the pin is known to reach back to the span's start. If not, the whole log is read. */
+function isPinned({ entry, progress }: Capturing, span: Span): boolean {
   if (entry.keep === "memory") return true;
   const { start } = span;
   const streams = progress.streamsIn(span);
@@ -38,7 +38,7 @@ async function extractionOf(capturing: Capturing, span: Span): Promise<Extractio
   const isOwn = ({ origin }: RoutedChannel): boolean => hasOrigin(span, origin);
   return {
     ...span,
-    part: { from: isHeld(capturing, span) ? pin.from : {}, to: await pin.ends() },
+    part: { from: isPinned(capturing, span) ? pin.from : {}, to: await pin.ends() },
     isWanted: (channel) => isOwn(channel) && capturing.keeps(channel.topic),
     latched: latched
       .between(span.start, span.end)
@@ -48,11 +48,11 @@ async function extractionOf(capturing: Capturing, span: Span): Promise<Extractio
 
 function targetOf({ entry, directory, isLatched }: Capturing, trigger: Trigger): McapFile {
   const { id, time, start, end, cause } = trigger;
-  const said = Object.entries({ id, capture: entry.id, ...cause, time, start, end });
+  const fields = Object.entries({ id, capture: entry.id, ...cause, time, start, end });
   return {
     path: directory.partOf(id),
     metadata: Object.fromEntries(
-      said.flatMap(([key, value]) => (value === undefined ? [] : [[key, String(value)]])),
+      fields.flatMap(([key, value]) => (value === undefined ? [] : [[key, String(value)]])),
     ),
     isLatched,
   };
@@ -79,7 +79,7 @@ async function lossAtStart(
   return hasEarlier ? [] : ["late_start"];
 }
 
-/** `extract` has been read, as far as its first message at least. */
+/** `extract` must have been read, at least up to its first message. */
 async function lossesOf(
   capturing: Capturing,
   trigger: Trigger,
@@ -132,7 +132,7 @@ export async function writeWindow(
     signal,
     async (willWrite) => {
       const target = { ...targetOf(capturing, trigger), willWrite };
-      const whole = await writeMcap(deps.files, target, cap.weighing(extract.messages()));
+      const whole = await writeMcap(deps.files, target, cap.measuring(extract.messages()));
       if (cap.leftOut === 0) return whole;
       return writeMcap(deps.files, target, cap.nearest(extract.messages()));
     },

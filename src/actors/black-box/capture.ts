@@ -12,17 +12,19 @@ import { type Changes, type Trigger, triggerKey } from "./trigger-store.js";
 import { anyOf, type Firing, Triggers } from "./triggers.js";
 import { OpenWindow, type WindowOwner } from "./window.js";
 
-/** Each File takes a pass over the log. So with this many waiting, robots share their windows. */
+/** Each File costs a pass over the log, so robots share windows once this many windows wait. */
 const OWN_WINDOWS_MAX = 64;
 
-/** Windows that wait for their Record. A trigger that needs one more is ignored, as `overflow`. */
+/** How many windows may be unreported. A trigger that needs another is ignored, as `overflow`. */
 const WINDOWS_MAX = 1024;
 
-/** So many reported triggers are remembered, for the cooldown and against repeats. */
+/** This many reported triggers are remembered, for the cooldown and to recognise repeats. */
 const REMEMBERED_MAX = 64;
 
 interface Triggering {
-  /** Its own, the one that it shares, or the one in its way. */
+  /**
+   * The new trigger, the trigger whose window is shared, or the trigger that blocks the new one.
+   */
   readonly trigger: Trigger;
   readonly ignored?: TriggeredCapture["ignored"];
   /** Resolves to whether the trigger is on disk. */
@@ -44,7 +46,7 @@ export class Capture implements WindowOwner {
   readonly keeps: (topic: string) => boolean;
   readonly isLatched: (topic: string) => boolean;
   #windows: OpenWindow[] = [];
-  /** Oldest first. Those that have been reported have no `cause`. */
+  /** Oldest first. A trigger that has been reported has no `cause`. */
   #known: Trigger[];
 
   constructor(entry: CaptureEntry, deps: BlackBoxDeps) {
@@ -67,7 +69,9 @@ export class Capture implements WindowOwner {
     return this.#windows;
   }
 
-  /** Takes up what an earlier run left. Only a recording goes on where that run ended. */
+  /**
+   * Reopens the windows of an earlier run. Only a recording continues exactly where that run ended.
+   */
   resume(): void {
     const isExact = this.progress.replays.size > 0 && !this.ring;
     const own = new Set(this.windows.map(({ trigger }) => trigger.id));
@@ -78,7 +82,7 @@ export class Capture implements WindowOwner {
     }
   }
 
-  /** Whether any of them were its own. */
+  /** Keeps the Records of the capture's topics, and returns whether there were any. */
   keep(source: string, records: readonly RoutedRecord[], nowMs: number): boolean {
     const open = this.windows.flatMap(({ state, span }) => (state === "collecting" ? [span] : []));
     let hasKept = false;
@@ -93,7 +97,7 @@ export class Capture implements WindowOwner {
     return hasKept;
   }
 
-  /** A trigger that is live, such as a button during a replay, means the Records' present. */
+  /** A live trigger during a replay, such as a button, gets the current time of the replay. */
   fire({ key, origin: robot, time, ...why }: Firing): Triggering {
     const origin = this.progress.originFor(robot, this.deps.config.origin);
     const present = this.progress.isLive(time) ? this.progress.recordedNow(origin) : undefined;
@@ -108,11 +112,11 @@ export class Capture implements WindowOwner {
     const key = createHash("sha256").update(text).digest("hex").slice(0, 16);
     const repeated = this.#known.find((trigger) => trigger.key === key);
     if (repeated) return { trigger: repeated };
-    const cooling = this.#cooling(time, origin);
-    if (cooling) {
+    const blocking = this.#inCooldownOf(time, origin);
+    if (blocking) {
       deps.triggerStore.note({}, { filtered: { cooldown: 1 } });
       const armed = alert && this.#cover(alert, time, origin);
-      return { trigger: cooling, ignored: "cooldown", armed };
+      return { trigger: blocking, ignored: "cooldown", armed };
     }
     const serial = (this.#known.at(-1)?.serial ?? 0) + 1;
     const id = captureId(entry.id, serial, time, key);
@@ -137,13 +141,17 @@ export class Capture implements WindowOwner {
     return this.#begin(isPooled ? { ...trigger, origin: null, origins: [origin] } : trigger);
   }
 
-  /** Lets go of what no window can want, and returns the oldest epoch that it still needs. */
+  /**
+   * Releases the Records that no window can need, and returns the oldest epoch that is still
+   * needed.
+   */
   release(nowMs: number): number {
     const { progress, windows } = this;
     this.ring?.trimStale((stream, kept) => progress.isStale(stream, kept, nowMs));
     const spans = windows.map(({ span }) => span);
     const oldest = progress.release(spans, nowMs);
-    // The one lies in what an earlier run held, and the other is being read from the hold on.
+    // A resumed window needs what an earlier run pinned, and a window being written reads from the
+    // pin.
     return windows.some(({ isResumed, state }) => isResumed || state === "writing") ? 0 : oldest;
   }
 
@@ -160,13 +168,12 @@ export class Capture implements WindowOwner {
     const reported = known.filter((trigger: Trigger) => !trigger.cause);
     const forgotten = reported.slice(0, -REMEMBERED_MAX);
     this.#known = known.filter((trigger) => !forgotten.includes(trigger));
-    const changes = [rest, ...forgotten].map((trigger) => {
-      return [triggerKey(this.entry.id, trigger.id), forgotten.includes(trigger) ? null : trigger];
-    });
-    return Object.fromEntries(changes);
+    const keyOf = (trigger: Trigger): string => triggerKey(this.entry.id, trigger.id);
+    const removals = Object.fromEntries(forgotten.map((trigger) => [keyOf(trigger), null]));
+    return { [keyOf(rest)]: rest, ...removals };
   }
 
-  /** An ignored Alert shares the File of one that it lies in. */
+  /** Lists an ignored Alert in the Record of a window that contains the Alert's time. */
   #cover(alert: AlertRecord, time: bigint, origin: string | null): Triggering["armed"] {
     const covering = this.windows.findLast(
       ({ span }) => hasOrigin(span, origin) && time >= span.start && time <= span.end,
@@ -203,7 +210,7 @@ export class Capture implements WindowOwner {
     return { trigger, armed };
   }
 
-  #cooling(time: bigint, origin: string | null): Trigger | undefined {
+  #inCooldownOf(time: bigint, origin: string | null): Trigger | undefined {
     const cooldownNs = nanoseconds(this.entry.cooldown ?? 0);
     return this.#known.findLast((trigger) => {
       const apartNs = time - BigInt(trigger.time);

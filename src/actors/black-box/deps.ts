@@ -15,10 +15,10 @@ export interface BlackBoxDeps extends StageDeps {
   readonly latched: Latched;
   readonly reports: CaptureReports;
   readonly losses: LogLimiter;
-  /** One File is written at a time, which bounds the memory that it takes. */
+  /** One File is written at a time, which bounds the memory for writing. */
   readonly writes: Mutex;
   /** Resolves to true when the span's Records so far are in the log, or to false after `waitMs`. */
   stored(span: Span, waitMs: number): Promise<boolean>;
-  /** A window has gone on to another state. */
+  /** Called when a window changes its state. */
   changed(): void;
 }

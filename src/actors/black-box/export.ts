@@ -1,3 +1,4 @@
+/** Writes a range of the log as MCAP, and says which of the requested times and topics it lacks. */
 import { dirname } from "node:path";
 import { TIME_MAX } from "../../formats/recordings/recording.js";
 import { type Selection, topicFilter } from "../../formats/recordings/selection.js";
@@ -11,8 +12,8 @@ import type { Extent } from "../../storage/log/scan.js";
 import { type Contents, Extract, writeMcap } from "./extract.js";
 
 /**
- * A Record of another topic this near an end of the range shows that the log reaches that end, so
- * a rare topic does not look incomplete. One further off may go by another clock.
+ * A Record of another topic this near an end of the range shows that the log reaches that end, so a
+ * rare topic does not look incomplete. A Record further away may follow another clock.
  */
 const NEAR_NS = 60_000_000_000n;
 
@@ -57,7 +58,7 @@ interface Stretch {
   readonly wanted: AvailableRange | undefined;
   readonly reachesStart: boolean;
   readonly reachesEnd: boolean;
-  /** No segment of its lane has been freed that could have had Records of the range. */
+  /** No segment of the lane has been freed that could have had Records of the range. */
   readonly isWhole: boolean;
 }
 
@@ -95,8 +96,8 @@ async function stretchOf(
   return { all: all.range, wanted: wanted.range, reachesStart, reachesEnd, isWhole };
 }
 
-/** `available` is of what is wanted, or of all that there is if none of it is wanted. */
-export async function coverageOf(
+/** `available` describes the wanted Records, or all Records if the log has no wanted Record. */
+async function coverageOf(
   files: LogFiles,
   ends: LogMark,
   request: Request,
@@ -144,7 +145,10 @@ export interface Exported extends Contents {
   readonly available: readonly AvailableRange[];
 }
 
-/** What is latched opens the file at this time. It takes a pass: the log is in order of arrival. */
+/**
+ * The time at which latched messages open the file. Finding it takes a pass, since the log is in
+ * order of arrival.
+ */
 async function earliestTime(extract: Extract): Promise<bigint | undefined> {
   let earliest: bigint | undefined;
   for await (const messages of extract.messages()) {
@@ -167,7 +171,7 @@ export async function exportLog(
   const { disk } = machine;
   const files = logFilesIn(disk, dir);
   const { path, origins, end = TIME_MAX } = options;
-  // Where the lanes end before the file is written: what comes meanwhile may not be in it.
+  // The lanes' ends are read first, since Records that come later may not be in the file.
   const ends = await laneEnds(machine, dir);
   const hasTopic = topicFilter(options);
   const hasOrigin = (origin: string): boolean => origins?.includes(origin) ?? true;
@@ -192,7 +196,7 @@ export async function exportLog(
   await disk.syncDir(dirname(path));
   const damaged = extract.lanes.flatMap(({ gaps }) => gaps.flatMap(({ file }) => file ?? []));
   if (store.wasDamaged) damaged.push(store.path);
-  // Afterwards, so that a segment that was freed meanwhile counts as missing.
+  // Coverage is computed last, so that a segment that was freed meanwhile counts as missing.
   const { available, shortfalls } = await coverageOf(files, ends, {
     ...options,
     hasOrigin,

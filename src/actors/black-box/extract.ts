@@ -15,7 +15,7 @@ interface Head<Item> {
 type Batches<Item> = AsyncGenerator<readonly Item[]> | ArrayIterator<readonly Item[]>;
 
 /** Merges a few streams of batches that are each in order of time, holding one batch of each. */
-export async function* mergeByTime<Item extends { readonly time: bigint }>(
+async function* mergeByTime<Item extends { readonly time: bigint }>(
   streams: readonly Batches<Item>[],
 ): AsyncGenerator<Item[]> {
   const heads = new Set(streams.map((rest): Head<Item> => ({ rest, items: [], index: 0 })));
@@ -32,10 +32,10 @@ export async function* mergeByTime<Item extends { readonly time: bigint }>(
       const live = [...heads];
       if (live.length === 0) return;
       const merged: Item[] = [];
-      for (let isSpent = false; !isSpent; ) {
+      for (let isExhausted = false; !isExhausted; ) {
         const head = live.reduce((first, other) => (timeOf(other) < timeOf(first) ? other : first));
         merged.push(head.items[head.index++] as Item);
-        isSpent = head.index === head.items.length;
+        isExhausted = head.index === head.items.length;
       }
       yield merged;
     }
@@ -44,11 +44,13 @@ export async function* mergeByTime<Item extends { readonly time: bigint }>(
   }
 }
 
-/** Twice this many are remembered: more than a crash can make a Source read again. */
+/**
+ * Up to twice this many ids are remembered, which is more than a Source reads again after a crash.
+ */
 const RECENT_IDS = 32_768;
 
 export interface Extraction extends Range {
-  /** In order of time. Those from before `opening` are logged at that time. */
+  /** In order of time. Messages from before `opening` are logged at `opening`. */
   readonly latched: readonly RoutedRecord[];
   /** By default, `start`. */
   readonly opening?: bigint;
@@ -64,12 +66,15 @@ export interface McapFile {
   readonly path: string;
   readonly metadata: Readonly<Record<string, string>>;
   isLatched(topic: string): boolean;
-  /** Awaited before each write, which it can stop by throwing. */
+  /** Awaited before each write. An error stops the write. */
   willWrite?(position: number, bytes: number): Promise<void>;
 }
 
-/** A Record can be in the log twice: retried as a dead letter, or brought from memory again. */
-function firstSight(): (record: RoutedRecord) => boolean {
+/**
+ * Filters out repeats. A Record can be in the log twice: retried as a dead letter, or moved from
+ * memory again.
+ */
+function repeatFilter(): (record: RoutedRecord) => boolean {
   let [older, newer] = [new Set<string>(), new Set<string>()];
   return (record) => {
     const key = `${idOf(record)} ${record.channel.origin}`;
@@ -82,7 +87,7 @@ function firstSight(): (record: RoutedRecord) => boolean {
 
 /** One pass over a range. */
 export class Extract {
-  /** Their gaps are known once `messages` has ended. */
+  /** The lanes' gaps are known once `messages` has ended. */
   lanes: readonly LaneRange[] = [];
   readonly extraction: Extraction;
   readonly #files: LogFiles;
@@ -95,8 +100,8 @@ export class Extract {
   async *messages(): AsyncGenerator<McapMessage[]> {
     const { start, opening = start, latched, signal } = this.extraction;
     this.lanes = await laneRanges(this.#files, this.extraction);
-    const isNew = firstSight();
-    // With their own times, they would stretch a player's timeline by hours.
+    const isNew = repeatFilter();
+    // With their own times, old latched messages would stretch a player's timeline by hours.
     const older = latched.filter((record) => record.time < opening && isNew(record));
     yield older.map((record) => ({ ...record, logTime: opening }));
     const within = latched.filter(({ time }) => time >= opening);

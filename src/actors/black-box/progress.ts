@@ -8,19 +8,21 @@ import type { Clock } from "../../support/clock.js";
 /** A trigger may come this late, both in Record time and by the clock, and miss nothing. */
 export const GRACE_MS = 5000;
 
-/** A live Source hands its Records on within this. */
+/** A live Source passes its Records on within this time. */
 const SETTLE_MS = 1000;
 
 /** A Record whose time is this near the wall clock's is live. */
 const LIVE_NS = 10_000_000_000n;
 
-/** A stream has stalled after so many of its usual intervals, once it has shown as many. */
+/** A stream has stalled after this many of its usual intervals, once that many have been seen. */
 const STALL_INTERVALS = 10;
 
-/** These bear a robot's id, and are not from it. */
+/** Records of these topics have a robot's id as their origin, but do not come from that robot. */
 const ABOUT_ROBOTS = [ALERTS_TOPIC, FILES_TOPIC];
 
-/** Senders choose their origins, so past this many, those with nothing kept are forgotten. */
+/**
+ * Senders choose their origins, so past this number, origins without kept Records are forgotten.
+ */
 const ORIGINS_MAX = 4096;
 
 /** Every batch waits a moment for its credit. A longer wait is backpressure. */
@@ -68,12 +70,14 @@ export function latestOf(times: readonly bigint[]): bigint {
   return -earliestOf(times.map((time) => -time));
 }
 
-/** What is known of a Source as a whole. It counts its losses, and does not say whose they were. */
+/**
+ * What is known of a whole Source. A Source counts its losses, but does not say which robot lost.
+ */
 interface Input {
   readonly missing: MissingIntervals;
-  /** The time of its last Record, of any topic. */
+  /** The time of the Source's last Record, of any topic. */
   last?: bigint;
-  /** The losses of its last batch, which may reach up to its next Record. */
+  /** The losses of the last batch, which may reach up to the next Record. */
   unended: readonly Truncation[];
   heldSinceMs?: number;
   releasedMs: number;
@@ -82,8 +86,8 @@ interface Input {
 /** A Source that is in order of time, and can wait. */
 export interface Replay {
   time?: bigint;
-  /** Its time one batch ago. The Alerts up to then have all come. */
-  judgedTime?: bigint;
+  /** The time one batch ago. All Alerts up to that time have come. */
+  evaluatedTime?: bigint;
   hasEnded: boolean;
 }
 
@@ -106,13 +110,16 @@ export interface Stream {
   /** When `last` last grew. */
   advancedMs: number;
   readonly epochs: (Kept & { readonly epoch: number })[];
-  /** The latest time that has been let go as too old, and the latest that the ring had no room for. */
+  /** The latest time that was released as too old, and the latest time that overflowed the ring. */
   released?: bigint;
   overflowed?: bigint;
   readonly missing: MissingIntervals;
 }
 
-/** Whether a steady stream was silent for too long before that time. An occasional one is only quiet. */
+/**
+ * Whether a steady stream was silent for too long before that time. An occasional stream never
+ * stalls.
+ */
 function isStalledAt({ first, latest, steps }: Stream, time: bigint): boolean {
   if (steps < STALL_INTERVALS || time - latest <= SETTLE_NS) return false;
   return Number(time - latest) > (STALL_INTERVALS * Number(latest - first)) / steps;
@@ -134,9 +141,9 @@ export function hasOrigin(span: Span, origin: string | null): boolean {
 }
 
 export class Progress {
-  /** The recordings that have one of its topics, by Source. */
+  /** The recordings that have one of the capture's topics, by Source. */
   readonly replays = new Map<string, Replay>();
-  /** Where its Records have gone. */
+  /** The lanes that the capture's Records have gone to. */
   readonly lanes = new Set<string>();
   readonly #clock: Clock;
   readonly #keptNs: bigint;
@@ -174,7 +181,7 @@ export class Progress {
     return stream;
   }
 
-  /** Call it for every batch. `causes` are the losses that the batch has counted. */
+  /** Called for every batch. `causes` are the losses that the batch has counted. */
   noteBatch(source: string, records: readonly RoutedRecord[], causes: readonly Truncation[]): void {
     const input = this.#inputOf(source);
     const first = records[0]?.time;
@@ -194,7 +201,7 @@ export class Progress {
     if (!isLive) input.unended = [...new Set([...input.unended, ...causes])];
   }
 
-  /** A Record that it has noted did not get into the log. */
+  /** A Record that was passed to `note` did not reach the log. */
   noteDropped({ channel, time }: RoutedRecord): void {
     this.#byChannel.get(channel)?.missing.add("overflow", time);
   }
@@ -230,7 +237,10 @@ export class Progress {
     return all.flatMap((streams) => [...(streams?.values() ?? [])]);
   }
 
-  /** Whose Records a robot's trigger takes. A lone robot's id need not be its Records' origin. */
+  /**
+   * The origin whose Records a robot's trigger takes. A single robot's id may differ from its
+   * origin.
+   */
   originFor(robot: string, own: string): string | null {
     if (this.#senders.has(robot)) return robot;
     if (robot === own) return null;
@@ -252,15 +262,16 @@ export class Progress {
   }
 
   /**
-   * When the span is over, by the monotonic clock: never while a recording has yet to pass it.
-   * Any other Source is given until `dueMs`, or for as long as it gets on through the span.
-   * One that is held back gets a little longer.
+   * When the span is over, by the monotonic clock: never, while a recording has not passed the
+   * span. Any other Source has until `dueMs`, or for as long as it advances through the span. A
+   * Source under backpressure gets a little longer.
    */
   overAtMs(span: Span, dueMs: number): number {
     const { start, end } = span;
     for (const replay of this.replays.values()) {
-      // So an Alert finds the window open at any pace, even if its batch went past the end.
-      const time = this.#awaitsAlerts ? replay.judgedTime : replay.time;
+      // With Alerts, the window closes one batch later, so that an Alert finds it open at any
+      // speed.
+      const time = this.#awaitsAlerts ? replay.evaluatedTime : replay.time;
       if (!replay.hasEnded && (time === undefined || time <= end)) return Number.POSITIVE_INFINITY;
     }
     const others = this.streamsIn(span).filter(({ source }) => !this.replays.has(source));
@@ -277,7 +288,7 @@ export class Progress {
   /** Why a span that closes now may lack its end. */
   unfinishedIn(span: Span): Truncation[] {
     const streams = this.streamsIn(span);
-    // Of a whole fleet, a robot that was silent before the span began has merely left.
+    // In a whole fleet, a robot that was silent before the span began has only left.
     const isFleet = span.origin === null && !span.origins && this.#senders.size > 1;
     const recentMs = this.#clock.monotonicMs() - SETTLE_MS;
     return streams.flatMap((stream): Truncation[] => {
@@ -290,7 +301,7 @@ export class Progress {
     });
   }
 
-  /** Whether no trigger from now on can want them. */
+  /** Whether no future trigger can need these Records. */
   isStale(stream: Stream, { latest, seenMs }: Kept, nowMs: number): boolean {
     if (nowMs - seenMs < GRACE_MS) return false;
     if (this.replays.get(stream.source)?.hasEnded === false) {
@@ -301,7 +312,7 @@ export class Progress {
     return ageNs > this.#keptNs || ageNs < -this.#keptNs;
   }
 
-  /** Forgets what is stale and in none of the spans. Returns the oldest epoch that is left. */
+  /** Forgets the stale Records outside the spans, and returns the oldest epoch that is left. */
   release(spans: readonly Span[], nowMs: number): number {
     let oldest = Number.POSITIVE_INFINITY;
     for (const [origin, streams] of this.#origins) {

@@ -7,7 +7,7 @@ import { isLogged, type RoutedRecord } from "../../record/routed.js";
 import { LATCHED_BYTES_MAX, Latched } from "../../storage/latched.js";
 import { logFilesIn } from "../../storage/log/range.js";
 import { sleep } from "../../support/clock.js";
-import { within } from "../../support/deadline.js";
+import { within, withTimeout } from "../../support/deadline.js";
 import { messageOf } from "../../support/errors.js";
 import { LogLimiter } from "../../support/log-limiter.js";
 import { Mutex } from "../../support/mutex.js";
@@ -21,11 +21,11 @@ import type { CaptureReports } from "./trigger-store.js";
 import { type Trigger, TriggerStore } from "./trigger-store.js";
 import type { OpenWindow } from "./window.js";
 
-/** The hold moves on in steps of this share of the shortest `before`, but at most once a second. */
+/** The pin advances this many times within the shortest `before`, but at most once a second. */
 const SWEEPS_PER_WINDOW = 16;
 const SWEEP_MS_MIN = 1000;
 
-/** How often the folders are held against the disk's free space. */
+/** How often the folders are checked against the disk's free space. */
 const TRIM_MS = 1000;
 
 const ignore = (): void => undefined;
@@ -34,7 +34,7 @@ const ignore = (): void => undefined;
 export class Recorder {
   readonly captures: readonly Capture[];
   readonly deps: BlackBoxDeps;
-  /** A window or a recording has got on. */
+  /** Notified when a window or a recording has advanced. */
   readonly changed = new Notifier();
   isClosed = false;
   readonly #replays = new Map<string, Replay>();
@@ -42,9 +42,9 @@ export class Recorder {
   readonly #unstored = new Map<readonly RoutedRecord[], Promise<void>>();
   readonly #closing = new AbortController();
   #trimming: Promise<void> | undefined;
-  readonly #latchings = new Mutex();
+  readonly #latchWrites = new Mutex();
   readonly #sweepMs: number;
-  /** Until then, a trigger may want what an earlier run held. */
+  /** Until this time, a trigger may need the Records that an earlier run pinned. */
   readonly #inheritedUntilMs: number;
   #sweep: { readonly timer: unknown } | undefined;
 
@@ -53,7 +53,7 @@ export class Recorder {
     shared: Omit<BlackBoxDeps, "stored" | "changed">,
   ) {
     const stored: BlackBoxDeps["stored"] = (span, waitMs) => this.#stored(span, waitMs);
-    // Every window that waits for the log listens to it.
+    // Every window that waits for the log listens to this signal.
     setMaxListeners(0, this.#closing.signal);
     this.deps = { ...shared, stored, changed: () => this.changed.notify() };
     this.captures = entries.map((entry) => new Capture(entry, this.deps));
@@ -126,7 +126,7 @@ export class Recorder {
     for (const { progress } of this.captures) progress.noteHeldBack(source, isHeld);
   }
 
-  /** Notes what a batch says is missing, whether or not it has Records. */
+  /** Notes the losses that a batch reports, even if the batch has no Records. */
   #noteLosses({ source, records, given }: StageBatch): void {
     const causes = (["overflow", "gaps"] as const).filter((cause) => given[cause]);
     for (const { progress, keeps } of this.captures) {
@@ -153,19 +153,19 @@ export class Recorder {
   async #take(batch: StageBatch): Promise<void> {
     const { source, records } = batch;
     const replay = this.#replays.get(source);
-    // A recording can wait, and so never outruns the Files that are written from it.
+    // A recording waits, so that it never runs ahead of the Files that are written from it.
     if (replay) await this.written();
     const nowMs = this.deps.runtime.clock.monotonicMs();
     const keeping = this.captures.filter((capture) => capture.keep(source, records, nowMs));
-    if (keeping.length > 0) this.#expect(batch);
+    if (keeping.length > 0) this.#trackUntilStored(batch);
     const waits: unknown[] = [this.#latch(records)];
     for (const capture of this.captures) {
-      const heard = records.filter(({ channel }) => capture.triggers.listensTo(channel.topic));
-      await capture.triggers.find(heard, (firing) => waits.push(capture.fire(firing).armed));
+      const candidates = records.filter(({ channel }) => capture.triggers.listensTo(channel.topic));
+      await capture.triggers.find(candidates, (firing) => waits.push(capture.fire(firing).armed));
       capture.ring?.trimToSize();
       if (capture.ring?.isBehind) waits.push(capture.ring.spilled);
     }
-    if (replay) [replay.judgedTime, replay.time] = [replay.time, records.at(-1)?.time];
+    if (replay) [replay.evaluatedTime, replay.time] = [replay.time, records.at(-1)?.time];
     if (source === UPLOADER_SOURCE) this.#noteUploads(records);
     void this.deps.triggerStore.flush();
     this.review();
@@ -193,7 +193,7 @@ export class Recorder {
     await within(deadline, Promise.all(left));
   }
 
-  #expect({ records, afterAppend }: StageBatch): void {
+  #trackUntilStored({ records, afterAppend }: StageBatch): void {
     const stored = new Promise<boolean>((resolve) => afterAppend((sent) => resolve(sent.stored)));
     const settle = (isStored: boolean): void => {
       this.#unstored.delete(records);
@@ -212,14 +212,9 @@ export class Recorder {
       records.some((record) => isWithin(span, record)) ? [stored] : [],
     );
     if (batches.length === 0) return true;
-    const waiting = new AbortController();
     shipper.flush();
-    const outcomes = [
-      Promise.all(batches).then(() => true),
-      sleep(runtime.clock, waitMs, waiting.signal).then(() => false),
-    ];
-    const isStored = await within(this.#closing.signal, Promise.race(outcomes));
-    waiting.abort();
+    const allStored = (): Promise<boolean> => Promise.all(batches).then(() => true);
+    const isStored = await withTimeout(runtime.clock, waitMs, allStored, this.#closing.signal);
     return isStored === true;
   }
 
@@ -268,7 +263,7 @@ export class Recorder {
       }
       await latched.save(all);
     };
-    return this.#latchings.runExclusive(save).catch((error) => {
+    return this.#latchWrites.runExclusive(save).catch((error) => {
       losses.warn({ cause: "disk" }, `cannot write ${latched.path}: ${messageOf(error)}`);
     });
   }
@@ -280,7 +275,7 @@ export class Recorder {
       const nowMs = runtime.clock.monotonicMs();
       const needed = this.captures.map((capture) => capture.release(nowMs));
       if (nowMs < this.#inheritedUntilMs) needed.push(0);
-      // It fails only as the engine stops without its Shipper, and then the hold stays.
+      // This fails only when the engine stops without its Shipper, and then the pin stays.
       await pin.keepFrom(Math.min(...needed)).catch(ignore);
       this.#sweep = undefined;
       if (needed.some(Number.isFinite)) this.#sweepSoon();

@@ -1,3 +1,4 @@
+/** The two ways to keep Records until a trigger needs them: pinned in the log, or in memory. */
 import { CAPTURES_SOURCE } from "../../record/capture.js";
 import { type RoutedRecord, weightOf } from "../../record/routed.js";
 import type { LogMark } from "../../storage/ledger/holds.js";
@@ -7,15 +8,15 @@ import type { ShipperPort } from "../shipper/port.js";
 import { hasOrigin, type Kept, type Span, type Stream } from "./progress.js";
 
 /**
- * Holds the log. The Bridge knows Record times and the Shipper offsets, so they meet in epochs:
- * whatever the Bridge sees during an epoch lies past that epoch's mark.
+ * Keeps the Records of `keep: log` in the log. The Bridge knows Record times and the Shipper knows
+ * offsets, so epochs connect the two: each Record of an epoch lies after that epoch's mark.
  */
 export class RetentionPin {
-  /** What it has asked to be kept. A lane that needed the room has less. */
+  /** Where the pin starts. A lane that needed the space keeps less. */
   from: LogMark;
   readonly #shipper: ShipperPort;
   readonly #marks = new Map<number, LogMark>();
-  /** The first has what earlier runs held. */
+  /** Epoch 0 has what earlier runs pinned. */
   #epoch = 0;
   #isEmpty = false;
 
@@ -42,7 +43,7 @@ export class RetentionPin {
     return (await this.#shipper.ask("holdLog", { source: CAPTURES_SOURCE, mark: {} })).ends;
   }
 
-  /** Lets go of what came before the epoch, and begins a new one. Calls must not overlap. */
+  /** Releases the log before the epoch `needed`, and begins a new epoch. Calls must not overlap. */
   async keepFrom(needed: number): Promise<void> {
     const oldest = Math.min(needed, this.#epoch);
     this.from = this.#marks.get(oldest) ?? this.from;
@@ -51,17 +52,17 @@ export class RetentionPin {
       source: CAPTURES_SOURCE,
       mark: this.from,
     });
-    // An empty one is used again, so that a pause adds no marks.
+    // An empty epoch is used again, so that a pause adds no marks.
     if (!this.#isEmpty) this.#epoch++;
     this.#isEmpty = true;
     this.#marks.set(this.#epoch, ends);
   }
 }
 
-/** About what the objects around a payload take. */
+/** The approximate size of the objects around a payload. */
 const ITEM_BYTES = 256;
 
-/** So many batches share an fsync on their way from memory to the log. */
+/** This many batches share an fsync on their way from memory to the log. */
 const SPILL_BATCHES = 16;
 
 interface Item extends Kept {
@@ -73,7 +74,7 @@ export function isWithin(span: Span, { channel, time }: RoutedRecord): boolean {
   return time >= span.start && time <= span.end && hasOrigin(span, channel.origin);
 }
 
-/** A payload that is a view of a whole chunk would keep all of that alive. */
+/** Copies a payload that is a view, since the view would keep its whole chunk in memory. */
 function owned(record: RoutedRecord): RoutedRecord {
   const { payload } = record;
   const isView = payload.buffer.byteLength > payload.length + ITEM_BYTES;
@@ -81,8 +82,9 @@ function owned(record: RoutedRecord): RoutedRecord {
 }
 
 /**
- * The Records of `keep: memory`. A trigger moves its window to the log, where it survives a
- * crash, and where the rest of the window follows it without pushing anything out of the ring.
+ * Keeps the Records of `keep: memory`. A trigger moves its window to the log, where the window
+ * survives a crash. The rest of the window goes straight to the log, and evicts nothing from the
+ * ring.
  */
 export class Ring {
   /** Resolves when all that has been spilled so far is on disk. */
@@ -98,7 +100,7 @@ export class Ring {
   #spilling: RoutedRecord[] = [];
   #spillingBytes = 0;
 
-  /** `dropped` is told of each Record that the log did not take. */
+  /** `dropped` is called for each Record that the log did not take. */
   constructor(
     deps: Pick<StageDeps, "shipper" | "batchBytes">,
     bytesMax: number,
@@ -119,7 +121,7 @@ export class Ring {
     this.#bytes += weightOf(record) + ITEM_BYTES;
   }
 
-  /** Call it once a batch's triggers have taken their windows. */
+  /** Called after a batch's triggers have taken their windows. */
   trimToSize(): void {
     this.#dropWhile(() => this.#bytes > this.#bytesMax, "overflowed");
   }
@@ -128,7 +130,7 @@ export class Ring {
     this.#dropWhile((item) => isStale(item.stream, item), "released");
   }
 
-  /** Moves what it has of the span to the log. */
+  /** Moves the ring's Records of the span to the log. */
   take(span: Span): void {
     const items = this.#items.filter((item) => item !== undefined);
     const taken = items.flatMap(({ record }) => (isWithin(span, record) ? [record] : []));

@@ -1,6 +1,7 @@
 /**
- * What the black box must not forget, kept as its Source's positions. So a capture's Record and
- * the end of its trigger are one commit, and no crash can repeat either.
+ * The black box's own Source. Its positions store the triggers, and its Records report the
+ * captures. So a capture's Record and the end of its trigger are one commit, and no crash can
+ * repeat either.
  */
 
 import type { NewRecord, Source, SourceBatch } from "../../plugins/api/source.js";
@@ -17,7 +18,7 @@ import { Notifier } from "../../support/notifier.js";
 import type { ShipperPort } from "../shipper/port.js";
 import type { Contents } from "./extract.js";
 
-/** What a File that is whole on disk holds. */
+/** The contents of a File that is complete on disk. */
 export interface Written extends Omit<Contents, "first_time" | "last_time"> {
   readonly times?: readonly [string, string];
   readonly truncated: readonly Truncation[];
@@ -31,7 +32,7 @@ export interface Trigger {
   readonly id: string;
   /** Counts the capture's triggers, since a robot's clock does not order them. */
   readonly serial: number;
-  /** The same when the Record that caused it comes again. */
+  /** A repeat of the causing Record gives the same key. */
   readonly key: string;
   /** Null is every robot. */
   readonly origin: string | null;
@@ -42,7 +43,7 @@ export interface Trigger {
   readonly shared_times?: readonly string[];
   readonly start: string;
   readonly end: string;
-  /** Gone once it has been reported. */
+  /** Absent once the trigger has been reported. */
   readonly cause?: CaptureCause;
   readonly covered_alerts?: CaptureReport["covered_alerts"];
   readonly alert_records?: CaptureReport["alert_records"];
@@ -50,7 +51,7 @@ export interface Trigger {
   readonly written?: Written;
 }
 
-/** Where a Condition last changed: the Record's id in two parts, and the verdict from there. */
+/** Where a Condition last changed: the Record's id in two parts, and the new result. */
 export type Edge = readonly [idPrefix: string, serial: number, holds: boolean];
 
 /** Ranges of triggers' serials, in order, with both ends included. */
@@ -71,7 +72,7 @@ export function edgeKey(capture: string, condition: string, topic: string, origi
 }
 
 export class TriggerStore {
-  /** With every change so far, those on their way to the disk included. */
+  /** Includes the changes that are not on disk yet. */
   readonly entries: Map<string, unknown>;
   readonly #shipper: ShipperPort;
   #changes: Changes = {};
@@ -83,20 +84,20 @@ export class TriggerStore {
     this.entries = new Map(Object.entries(positions));
   }
 
-  /** Enters changes that a batch is about to carry. */
+  /** Applies changes that a batch is about to carry, and returns them as positions. */
   asPositions(changes: Changes): Record<string, JsonValue> {
     const positions = JSON.parse(JSON.stringify(changes));
     applyChanges(this.entries, positions);
     return positions;
   }
 
-  /** It goes to disk with the next `flush`. */
+  /** The changes go to disk with the next `flush`. */
   note(changes: Changes, counts: Partial<SourceCounts> = {}): void {
     this.#changes = Object.assign(this.#changes, changes);
     this.#counts = addCounts(this.#counts ?? NO_COUNTS, counts);
   }
 
-  /** Resolves to whether all is on disk, which is false only as the engine stops. */
+  /** Resolves to whether all changes are on disk, which is false only while the engine stops. */
   flush(): Promise<boolean> | undefined {
     const counts = this.#counts;
     if (!counts) return this.#lastStored;
@@ -108,7 +109,7 @@ export class TriggerStore {
     return this.#lastStored;
   }
 
-  /** The same, for a change that someone waits for. */
+  /** Like `note` and `flush`, but the Shipper commits at once. */
   async commit(changes: Changes): Promise<boolean> {
     this.note(changes);
     const stored = this.flush();
@@ -117,7 +118,7 @@ export class TriggerStore {
   }
 }
 
-/** The black box's own Source. It has at most one Record for each window that is open. */
+/** The Records that wait to be appended: at most one for each open window. */
 export class CaptureReports {
   readonly #waiting = new Set<SourceBatch>();
   readonly #arrived = new Notifier();
@@ -135,7 +136,7 @@ export class CaptureReports {
     });
   }
 
-  /** What waits is sent anew by the windows that the next start takes up. */
+  /** The next start resumes the windows, which then send their Records again. */
   clear(): void {
     this.#waiting.clear();
   }
@@ -145,7 +146,8 @@ export class CaptureReports {
     const [waiting, arrived] = [this.#waiting, this.#arrived];
     return {
       live: true,
-      // So that it is read again after a failure, such as that of an upload's intent.
+      // With `connect`, the Source is read again after a failure, such as a failure to queue an
+      // intent.
       connect: () => undefined,
       async *read(signal: AbortSignal): AsyncGenerator<SourceBatch> {
         const sent = new WeakSet<SourceBatch>();

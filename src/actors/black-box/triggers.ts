@@ -16,14 +16,14 @@ import { TimeLimit } from "../measurements/time-limit.js";
 import type { BlackBoxDeps } from "./deps.js";
 import { type Edge, edgeKey } from "./trigger-store.js";
 
-/** A Condition that takes longer holds up its Source. */
+/** The time limit of a Condition, since its Source waits for the result. */
 const CONDITION_MS = 1000;
 
-/** Each robot has an instance of a Condition. Past this, the oldest starts afresh. */
+/** Each robot has an instance of a Condition. Past this number, the oldest instance is dropped. */
 const INSTANCES_MAX = 10_000;
 
 export interface Firing {
-  /** The same when its Record comes again. */
+  /** A repeated Record gives the same key. */
   readonly key: string;
   readonly origin: string;
   readonly time: bigint;
@@ -38,14 +38,14 @@ export function anyOf(topics: readonly string[]): (topic: string) => boolean {
 interface Instance {
   readonly condition: AskedCondition;
   holds: boolean;
-  /** From an earlier run, until the Records have passed it. */
-  judgedUpTo?: Edge;
+  /** The last edge of an earlier run. Records up to that edge are not evaluated again. */
+  evaluatedUpTo?: Edge;
 }
 
 /** Follows one Condition for each robot. */
 class RisingEdge {
   readonly listensTo: (topic: string) => boolean;
-  readonly #judges: (topic: string) => boolean;
+  readonly #evaluates: (topic: string) => boolean;
   readonly #capture: string;
   readonly #trigger: ConditionTrigger;
   readonly #deps: BlackBoxDeps;
@@ -54,9 +54,9 @@ class RisingEdge {
 
   constructor(capture: string, trigger: ConditionTrigger, deps: BlackBoxDeps) {
     const inputs = trigger.entry.inputs.map(({ topic }) => topic);
-    const judged = trigger.topic === undefined ? inputs : [trigger.topic];
-    this.listensTo = anyOf([...inputs, ...judged]);
-    this.#judges = anyOf(judged);
+    const evaluated = trigger.topic === undefined ? inputs : [trigger.topic];
+    this.listensTo = anyOf([...inputs, ...evaluated]);
+    this.#evaluates = anyOf(evaluated);
     this.#capture = capture;
     this.#trigger = trigger;
     this.#deps = deps;
@@ -75,7 +75,7 @@ class RisingEdge {
     const limit = new TimeLimit(clock, CONDITION_MS);
     const condition = new AskedCondition(entry, plugin, limit, { fault });
     const edge = triggerStore.entries.get(this.#keyOf(origin)) as Edge | undefined;
-    const instance = { condition, holds: edge?.[2] ?? false, judgedUpTo: edge };
+    const instance = { condition, holds: edge?.[2] ?? false, evaluatedUpTo: edge };
     const [oldest] = this.#instances.size >= INSTANCES_MAX ? this.#instances.keys() : [];
     if (oldest !== undefined) {
       this.#instances.delete(oldest);
@@ -85,15 +85,15 @@ class RisingEdge {
     return instance;
   }
 
-  async judge(record: RoutedRecord, fire: (firing: Firing) => void): Promise<void> {
+  async evaluate(record: RoutedRecord, fire: (firing: Firing) => void): Promise<void> {
     const { origin, topic, idPrefix } = record.channel;
     const instance = this.#instances.get(origin) ?? (await this.instanceFor(origin));
     const view = new RecordView(record);
     this.#now = record.time;
     instance.condition.receive(view);
-    const { judgedUpTo: edge } = instance;
-    if (!this.#judges(topic) || (edge?.[0] === idPrefix && record.serial <= edge[1])) return;
-    instance.judgedUpTo = undefined;
+    const { evaluatedUpTo: edge } = instance;
+    if (!this.#evaluates(topic) || (edge?.[0] === idPrefix && record.serial <= edge[1])) return;
+    instance.evaluatedUpTo = undefined;
     const holds = await instance.condition.holds(view.data);
     if (holds === undefined || holds === instance.holds) return;
     instance.holds = holds;
@@ -140,7 +140,10 @@ export class Triggers {
     this.#isFlush = anyOf(entry.flush_topics);
   }
 
-  /** A Condition that cannot be made fails the start, and not its first Record. */
+  /**
+   * Creates each Condition once, so that a broken Condition fails the start and not its first
+   * Record.
+   */
   async check(): Promise<void> {
     for (const edge of this.#edges) await edge.instanceFor(this.#deps.config.origin);
   }
@@ -150,7 +153,7 @@ export class Triggers {
     return isAlert || this.#isFlush(topic) || this.#edges.some((edge) => edge.listensTo(topic));
   }
 
-  /** A Record that cannot be read is a fault, and costs no other. */
+  /** A Record that cannot be read counts as a fault, and does not affect the other Records. */
   async find(records: readonly RoutedRecord[], fire: (firing: Firing) => void): Promise<void> {
     for (const record of records) {
       const { topic, origin } = record.channel;
@@ -163,7 +166,8 @@ export class Triggers {
         const alert =
           topic === ALERTS_TOPIC && alertFiring(new RecordView(record), this.#entry.alerts);
         if (alert) fire(alert);
-        for (const edge of this.#edges) if (edge.listensTo(topic)) await edge.judge(record, fire);
+        for (const edge of this.#edges)
+          if (edge.listensTo(topic)) await edge.evaluate(record, fire);
       } catch (error) {
         noteFault(this.#deps, "trigger", `cannot judge a Record of ${topic}: ${messageOf(error)}`);
       }

@@ -13,11 +13,11 @@ import { earliestOf, GRACE_MS, hasOrigin, latestOf, nanoseconds, type Span } fro
 import { type Changes, type Trigger, triggerKey } from "./trigger-store.js";
 
 export interface WindowOwner extends Capturing {
-  /** Resolves when what it has brought from memory is in the log. */
+  /** Resolves when the Records that were moved from memory are in the log. */
   spilled(): Promise<unknown> | undefined;
-  /** Whether that trigger's `.part` file is whole. */
+  /** Whether that trigger's `.part` file is complete. */
   isWritten(id: string): boolean;
-  /** What the journal keeps of a trigger that is being reported, and what it forgets for it. */
+  /** The changes that mark a trigger as reported, and remove the oldest reported triggers. */
   retire(trigger: Trigger): Changes;
 }
 
@@ -25,10 +25,12 @@ export function windowOf(capture: string, { id, time, start, end }: Trigger): Ca
   return { id, capture, time: BigInt(time), start: BigInt(start), end: BigInt(end) };
 }
 
-/** Each is written to the journal with all before it. */
+/** Each added Alert rewrites the whole list in the trigger store, so the list is bounded. */
 const COVERED_ALERTS_MAX = 256;
 
-/** Triggers share a File up to this far from its first, so that a File is never put off for long. */
+/**
+ * Triggers share a File up to this far from its first trigger, so a File is never delayed for long.
+ */
 const SHARED_NS = nanoseconds(30_000);
 const SHARED_TIMES_APART_NS = nanoseconds(1000);
 
@@ -42,14 +44,14 @@ const NOTHING = { messages: 0, latched: 0, topics: [], bytes: 0, left_out: 0, di
 export class OpenWindow {
   trigger: Trigger;
   span: Span;
-  /** An earlier run's. */
+  /** The window was opened by an earlier run. */
   readonly isResumed: boolean;
   readonly #owner: WindowOwner;
   readonly #actor: Actor<typeof captureMachine>;
   #dueMs: number;
   #timer: unknown;
 
-  /** `leftMs` is what remains of the window, should its Records go by the clock. */
+  /** `leftMs` is the rest of the window, if its Records follow the wall clock. */
   constructor(owner: WindowOwner, trigger: Trigger, leftMs: number, isResumed: boolean) {
     const { runtime, changed } = owner.deps;
     this.trigger = trigger;
@@ -74,7 +76,7 @@ export class OpenWindow {
     return this.#actor.getSnapshot().status !== "active";
   }
 
-  /** Closes it if its Records have all come, and otherwise looks again when they may have. */
+  /** Closes the window if all its Records have come. Otherwise sets a timer to check again. */
   review(): void {
     if (this.state !== "collecting") return;
     const { clock } = this.#owner.deps.runtime;
@@ -85,7 +87,7 @@ export class OpenWindow {
     else if (Number.isFinite(leftMs)) this.#timer = clock.setTimeout(() => this.review(), leftMs);
   }
 
-  /** Lists an Alert in its Record. Undefined when that is too late, or has been done. */
+  /** Lists an Alert in the window's Record. Undefined if that is too late, or has been done. */
   cover(alert: AlertRecord): Promise<boolean> | undefined {
     const listing = this.#isFull || this.state === "reporting" ? undefined : this.#listing(alert);
     return listing && this.#amend(listing);
@@ -98,7 +100,7 @@ export class OpenWindow {
     return time >= start && time <= end && isNear(time, BigInt(this.trigger.time), SHARED_NS);
   }
 
-  /** Widens it to hold another trigger's window too. Resolves to whether that is on disk. */
+  /** Widens the window to contain another trigger's window. Resolves to whether that is on disk. */
   share(other: Trigger): Promise<boolean> {
     const [own, added] = [this.span, spanOf(other)];
     const { time, origins = [], shared_times = [] } = this.trigger;
@@ -164,7 +166,7 @@ export class OpenWindow {
     const owner = this.#owner;
     const { deps, directory } = owner;
     await owner.spilled();
-    // A recording's window is exact. No other waits for a Source whose lane stays full.
+    // A recording's window must be exact. Any other window waits only briefly for a full lane.
     const waitMs = owner.progress.replays.size > 0 ? Number.POSITIVE_INFINITY : GRACE_MS;
     if (!(await deps.stored(this.span, waitMs))) this.#truncate(["backpressure"]);
     await deps.writes.runExclusive(async () => {
@@ -172,7 +174,7 @@ export class OpenWindow {
       await directory.prepare(owner.isWritten);
       const written = this.trigger.written ?? (await writeWindow(owner, this.trigger, signal));
       signal.throwIfAborted();
-      // Once the File has its name it may be uploaded, so no restart may write it again.
+      // Once the File has its name it may be uploaded, so a restart must not write it again.
       if (!(await this.#amend({ written }))) throw new Error("the engine has stopped");
       await directory.place(this.trigger.id);
     });

@@ -1,4 +1,6 @@
-/** Makes an intent of a Record's data. */
+/**
+ * Makes an intent from a Record's `local_paths` and `remote_paths`, however the Record is shaped.
+ */
 import type { FilesDestination } from "../../config/files.js";
 import { tagOf } from "../../record/shape.js";
 import {
@@ -18,15 +20,15 @@ import { locate, versionOf } from "./roots.js";
 /** Flattening joins keys with `/` or, in a Group, with `.`. */
 const MARKER = /(?<=^|[./])(local|remote)_paths(?:[./]|$)/;
 
-/** Each path below a key repeats it, so a block under a longer one counts as one bad path. */
+/** Each path below a key repeats that key, so a block under a longer key counts as one bad path. */
 const LABEL_LENGTH_MAX = 1024;
 
-export interface Reference {
-  /** Its key in `local_paths`. */
+interface Reference {
+  /** The File's key in `local_paths`. */
   readonly label: string;
-  /** Untrusted, as the keys are, and perhaps no text at all. */
+  /** Untrusted, like the keys. The value may not be text. */
   readonly path: unknown;
-  /** Whether any `remote_paths` stand beside it. */
+  /** Whether the same object has any `remote_paths`. */
   readonly hasKeys: boolean;
   keyAt(destination: string): unknown;
 }
@@ -40,7 +42,7 @@ function isBranch(value: unknown): value is object {
   return typeof value === "object" && value !== null && !ArrayBuffer.isView(value);
 }
 
-/** Flattening makes null of an empty block, and DC writes empty text for an image it has not saved. */
+/** Flattening turns an empty block into null, and DC writes empty text for an unsaved image. */
 function addLeaves(leaves: Leaves, label: string, value: unknown): void {
   if (isBranch(value) && label.length <= LABEL_LENGTH_MAX) {
     for (const [key, inner] of Object.entries(value)) {
@@ -86,20 +88,23 @@ export function referencesIn(data: unknown): Reference[] {
 
 const FILES_PER_RECORD_MAX = 4096;
 
-/** Linux's own limit. Cut at one more, a longer path or key is still refused as too long. */
+/** Linux's limit. A longer key is cut to one character more, so it is still refused as too long. */
 const TEXT_LENGTH_MAX = 4096;
 
-/** A File that the Record offers to other Destinations only. It is no part of the group. */
+/**
+ * The cause for a File that the Record offers only to other Destinations. Such a File is not part
+ * of the group.
+ */
 export const NO_KEY = "no_key";
 
-interface Naming {
+interface IntentRequest {
   readonly record: Intent["record"];
   readonly data: unknown;
   readonly queued: Stamp;
   readonly destinations: readonly FilesDestination[];
-  /** The Record is a `directory` Source's. */
+  /** The Record comes from a `directory` Source. */
   readonly isFinished?: boolean;
-  /** Those of `enrich.custom_keys`, with their values. */
+  /** The keys of `enrich.custom_keys`, with their values. */
   readonly customKeys?: readonly CustomKey[];
 }
 
@@ -134,8 +139,11 @@ function targetsOf(reference: Reference, destinations: readonly FilesDestination
   return destinations.slice(0, 1).map(({ id }) => refused(id, NO_KEY, lack));
 }
 
-/** A File that is named twice is one File, and no two may go under one key. */
-function filesOf(references: Reference[], destinations: Naming["destinations"]): IntendedFile[] {
+/** A File that is named twice is one File, and two Files may not have the same key. */
+function filesOf(
+  references: Reference[],
+  destinations: IntentRequest["destinations"],
+): IntendedFile[] {
   const files = new Map<string, IntendedFile>();
   const owners = new Map<string, string>();
   for (const [index, reference] of references.slice(0, FILES_PER_RECORD_MAX + 1).entries()) {
@@ -161,13 +169,16 @@ function filesOf(references: Reference[], destinations: Naming["destinations"]):
   return [...files.values()];
 }
 
-/** DC's keys, and the custom ones: those that the Record lists, and those of the configuration. */
-function aboutOf({ data, record, customKeys = [] }: Naming, plan: FilesPlan): Intent["about"] {
+/** DC's keys, and the custom keys of the Record and of the configuration. */
+function aboutOf(
+  { data, record, customKeys = [] }: IntentRequest,
+  plan: FilesPlan,
+): Intent["about"] {
   const given = new Map(Object.entries(data as object));
   const listed = given.get("custom_keys");
   const name = given.get("name");
   for (const key of customKeys) {
-    // By default `robot_name` is this engine's origin, and the Record's own is the better one.
+    // By default `robot_name` is this engine's origin, and the Record's own value is better.
     if (key.name === "robot_name" && key.value === plan.origin && !key.force_override) continue;
     if (key.force_override || !given.has(key.name)) given.set(key.name, key.value);
   }
@@ -185,31 +196,38 @@ function aboutOf({ data, record, customKeys = [] }: Naming, plan: FilesPlan): In
   return [...about].filter(([, value]) => isSmall(value));
 }
 
-/** Notes where the File really is, and gives its size. What is refused weighs nothing. */
-async function weigh(file: IntendedFile, naming: Naming, plan: FilesPlan): Promise<number> {
-  for (const destination of naming.destinations) {
+/** Notes the File's real path and version, and returns its size. A refused File has size 0. */
+async function measureFile(
+  file: IntendedFile,
+  request: IntentRequest,
+  plan: FilesPlan,
+): Promise<number> {
+  for (const destination of request.destinations) {
     const wants = (target: Target): boolean =>
       target.destination === destination.id && !target.refusal;
     if (!file.targets.some(wants)) continue;
-    const locating = { plan, destination, topic: naming.record.topic };
+    const locating = { plan, destination, topic: request.record.topic };
     // The Uploader finds the same fault, and reports it.
     const found = await locate(file.path, locating).catch(() => undefined);
     if (!found) continue;
     file.place = found.real;
     file.version = found.stats && versionOf(found.stats);
-    if (naming.isFinished) file.finished = true;
+    if (request.isFinished) file.finished = true;
     return Number(found.stats?.size ?? 0);
   }
   return 0;
 }
 
 /** Undefined when the Record names no File. */
-export async function intentOf(naming: Naming, plan: FilesPlan): Promise<NewIntent | undefined> {
-  const files = filesOf(referencesIn(naming.data), naming.destinations);
+export async function intentOf(
+  request: IntentRequest,
+  plan: FilesPlan,
+): Promise<NewIntent | undefined> {
+  const files = filesOf(referencesIn(request.data), request.destinations);
   if (files.length === 0) return undefined;
   let bytes = 0;
-  for (const file of files) bytes += await weigh(file, naming, plan);
-  const { record, queued } = naming;
-  const about = aboutOf(naming, plan);
+  for (const file of files) bytes += await measureFile(file, request, plan);
+  const { record, queued } = request;
+  const about = aboutOf(request, plan);
   return { intent: { version: INTENT_VERSION, record, queued, about, files }, bytes };
 }

@@ -4,7 +4,9 @@ import type { Config } from "../../config/model.js";
 import { FILES_FOLDER, FILES_TOPIC } from "../../record/files.js";
 import { matchesTopic } from "../../record/record.js";
 
-/** All that the Bridge and the Uploader know of Files. It is plain data, and holds secrets. */
+/**
+ * The settings for Files, for the Bridge and the Uploader. A plan is plain data, and holds secrets.
+ */
 export interface FilesPlan extends UploaderSettings {
   readonly dataDir: string;
   /** Where a Record's relative path starts. */
@@ -37,7 +39,9 @@ export function planOf(config: Config, files: FileSettings): FilesPlan {
   };
 }
 
-/** Those that take the Files of a topic. The status of Files never names any. */
+/**
+ * The Destinations that take the Files of a topic. A status Record never names a File to upload.
+ */
 export function destinationsListing(plan: FilesPlan, topic: string): FilesDestination[] {
   if (topic === FILES_TOPIC) return [];
   return plan.destinations.filter(({ inputs }) =>

@@ -12,11 +12,11 @@ import { type IntentQueue, readChecked } from "../../storage/intents/queue.js";
 import { codeOf, messageOf } from "../../support/errors.js";
 import type { FilesPlan } from "./plan.js";
 
-/** What the engine keeps in its data folder is no File, even where a root holds that folder. */
+/** The engine's own files are never uploaded, even if a root contains the data folder. */
 const ENGINES_OWN =
   /^((log|schemas|uploads|vector)\/|(format|lock|lock\.pid|run_id|state\.\d|latched|fleet-store\.json|vector\.toml|[^/]*\.sqlite[^/]*)(\.new)?$)/;
 
-/** The path's own fault. Any other error may pass, so it is tried again. */
+/** The path is at fault for these errors. Any other error may be temporary, and is retried. */
 const PATH_FAULTS = new Map([
   ["ELOOP", "invalid_path"],
   ["ENAMETOOLONG", "invalid_path"],
@@ -40,9 +40,9 @@ export function refusalFor(error: unknown): unknown {
 }
 
 export interface Located {
-  /** With no link in it. */
+  /** The path with all links resolved. */
   readonly real: string;
-  /** The part of it below the folder that its root shares with the others. */
+  /** The part of the path below the folder that all roots share. */
   readonly below: string;
   /** Undefined for a File that is missing. */
   readonly stats: BigIntStats | undefined;
@@ -58,7 +58,7 @@ export function unlessAbsent(error: unknown): undefined {
 
 interface Resolved {
   readonly real: string;
-  /** If not, `real` only says where it would be, and may hold links. */
+  /** If false, `real` only says where the file would be, and may contain links. */
   readonly exists: boolean;
 }
 
@@ -80,7 +80,7 @@ function partBelow(root: string, path: string): string | undefined {
   return part === ".." || part.startsWith(`..${sep}`) ? undefined : part;
 }
 
-/** So two Files of one name, under two roots, never get one key. */
+/** Keys start below this folder, so two Files of one name under two roots never get one key. */
 function sharedFolder(roots: readonly string[]): string {
   let shared = roots[0] ?? sep;
   while (roots.some((root) => partBelow(shared, root) === undefined)) shared = dirname(shared);
@@ -90,7 +90,7 @@ function sharedFolder(roots: readonly string[]): string {
 interface Locating {
   readonly plan: FilesPlan;
   readonly destination: Pick<FilesDestination, "id" | "roots">;
-  /** Of the Record that names the File. */
+  /** The topic of the Record that names the File. */
   readonly topic: string;
 }
 
@@ -125,7 +125,7 @@ async function locateReal(
 
 /** Throws `FileRefusal` unless the path leads to a regular file under a root, or to nothing there. */
 export async function locate(path: string, locating: Locating): Promise<Located> {
-  // Not `resolve`, which would take a `..` back over a link that the system follows first.
+  // `resolve` would apply a `..` before a link, whereas the system follows the link first.
   const absolute = path.startsWith(sep) ? path : `${resolve(locating.plan.baseDir)}${sep}${path}`;
   try {
     return await locateReal(await resolved(absolute), locating);
@@ -134,17 +134,19 @@ export async function locate(path: string, locating: Locating): Promise<Located>
   }
 }
 
-/** Changes with the content. */
+/** A fingerprint changes whenever the content does. */
 export function fingerprintOf({ ino, size, mtimeNs, ctimeNs }: BigIntStats): string {
   return `${ino}-${size}-${mtimeNs}-${ctimeNs}`;
 }
 
-/** Unlike the fingerprint, it outlasts a `chmod`, a new link, and a copy that keeps the times. */
+/**
+ * Unlike a fingerprint, a version survives a `chmod`, a new link, and a copy that keeps the times.
+ */
 export function versionOf({ size, mtimeNs }: BigIntStats): string {
   return `${size}-${mtimeNs}`;
 }
 
-/** Of the last start. */
+/** The roots at the last start. */
 const rootsSchema = z.object({
   version: z.literal(1),
   destinations: z.array(
@@ -154,7 +156,10 @@ const rootsSchema = z.object({
 
 type Rooted = z.output<typeof rootsSchema>["destinations"];
 
-/** Undefined unless each File is on disk, under the roots of each Destination that wants it. */
+/**
+ * The size of the intent's Files. Undefined unless each File is on disk, under the roots of each of
+ * its Destinations.
+ */
 async function admittedBytes(
   { files, record }: Intent,
   plan: FilesPlan,
@@ -176,7 +181,10 @@ async function admittedBytes(
   return [...sizes.values()].reduce((bytes, size) => bytes + size, 0);
 }
 
-/** Resolves to how many intents are back in the queue. With unchanged roots it reads none. */
+/**
+ * Queues refused intents again if changed roots admit their Files, and resolves to their number.
+ * With unchanged roots, no intent is read.
+ */
 export async function readmit(queue: IntentQueue, plan: FilesPlan, disk: Disk): Promise<number> {
   const path = join(queue.dir, "roots.json");
   const now = rootsSchema.parse({ version: 1, destinations: plan.destinations });

@@ -1,4 +1,4 @@
-/** The Source through which the Uploaders' status Records come in. It also counts them. */
+/** The Source that receives and counts the Uploaders' status Records. */
 import type { Socket } from "node:net";
 import { join } from "node:path";
 import { z } from "zod";
@@ -13,15 +13,15 @@ import { type Disk, replaceDurably } from "../../storage/disk.js";
 import { UPLOADS_FOLDER } from "../../storage/intents/queue.js";
 import {
   COUNTS_FILE,
-  counting,
   countsSchema,
   NO_FILES,
   type StoredCounts,
+  withOutcome,
 } from "../../storage/intents/status.js";
 import { Mutex } from "../../support/mutex.js";
 import { STATUS_SOCKET } from "./plan.js";
 
-/** Each status is a hop of its own, so one that is sent again after a kill is known as such. */
+/** Each status is a hop of its own, so a status that is repeated after a kill is recognised. */
 const HOPS_MAX = 512;
 
 const outcomeSchema = z.object({
@@ -37,7 +37,7 @@ function socketPort(dir: string, accept: (socket: Socket) => void): Port {
     async open(): Promise<void> {
       listener = await listenIn(dir, STATUS_SOCKET, accept);
     },
-    // The server itself turns away whoever comes late.
+    // The server itself refuses late connections.
     stopAccepting: () => undefined,
     close: async () => listener?.close(),
   };
@@ -45,7 +45,7 @@ function socketPort(dir: string, accept: (socket: Socket) => void): Port {
 
 function withRecord(counts: StoredCounts, { channel, payload }: RawRecord): StoredCounts {
   const { data } = outcomeSchema.safeParse(codecFor(channel).decode(payload));
-  return data ? counting(counts, data) : counts;
+  return data ? withOutcome(counts, data) : counts;
 }
 
 /** The counts are positions, in one commit with the Records. A copy lets any process read them. */
@@ -60,7 +60,7 @@ export function createStatusSource(dataDir: string, disk: Disk, context: SourceC
     copying.runExclusive(async () => {
       if (copied === committed) return;
       copied = committed;
-      // The next status, or the next start, writes it again.
+      // The next status, or the next start, writes the copy again.
       await replaceDurably(disk, path, JSON.stringify(copied)).catch(() => undefined);
     });
   const close = async (): Promise<void> => {
@@ -73,7 +73,8 @@ export function createStatusSource(dataDir: string, disk: Disk, context: SourceC
     counts = after;
     const acknowledge = (): void => {
       committed = after;
-      // So an intent leaves the queue only when `status` shows what became of it.
+      // The copy comes first, so that an intent leaves the queue only once `status` shows its
+      // outcome.
       void copy().then(() => batch.acknowledge?.());
     };
     return { ...batch, positions: { ...batch.positions, counts: after }, acknowledge };

@@ -30,7 +30,7 @@ import { createStatusSource } from "./status-source.js";
 const MARKER = "local_paths";
 const POLL_MS = 100;
 
-/** Spares the decoding of what cannot name a File, such as every scan on a topic of `/**`. */
+/** Avoids decoding a Record that cannot name a File, such as every scan under the input `/**`. */
 function mayNameFiles({ channel: { encoding, schema }, payload }: RoutedRecord): boolean {
   const isTyped = encoding === "cdr" && schema?.name !== STRING_STAMPED;
   return isTyped ? schema?.text?.includes(MARKER) === true : bufferOf(payload).includes(MARKER);
@@ -95,13 +95,13 @@ export class Uploads implements Stage {
 
   afterLastBatch(): void {}
 
-  /** An Uploader that the engine does not run may never come, so it is not waited for. */
+  /** Waits for an empty queue, but not for an external Uploader, which may never start. */
   async settled(stopped: AbortSignal): Promise<void> {
     const { clock, disk } = this.#runtime;
     const { run_uploader, dc_queue } = this.#plan;
     while (run_uploader && !stopped.aborted && this.lifecycle.state !== "finalized") {
       const beganMs = clock.monotonicMs();
-      // In this order, since an intent moves from the first to the second.
+      // DC's queue is listed first, since an intent moves from there to our queue.
       const left = (await unlessMissing(disk.list(dc_queue))) ?? [];
       if (!left.some(isIntentName) && (await this.#queue.list()).length === 0) return;
       await sleep(clock, Math.max(POLL_MS, 50 * (clock.monotonicMs() - beganMs)), stopped);
@@ -125,7 +125,7 @@ export class Uploads implements Stage {
     return listing;
   }
 
-  /** A full disk holds the batch back, as it does in the log. */
+  /** A full disk holds the batch back, as it does for the log. */
   async #enqueue(source: string, records: readonly RoutedRecord[]): Promise<void> {
     const { config, deadline } = this.#deps;
     const isFinished = config.sources.some(

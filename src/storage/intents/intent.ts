@@ -16,10 +16,10 @@ export const INTENT_VERSION = 1;
 
 const MARK_LENGTH = 6;
 
-/** More would not fit in a name. */
+/** More marks would not fit in a file name. */
 const MARKS_MAX = 24;
 
-/** A wall clock that says less has not been set. */
+/** A wall clock that shows an earlier time has not been set. */
 const CLOCK_SET_MS: number = Date.UTC(2020, 0);
 
 export const stampSchema = z.object({
@@ -32,22 +32,22 @@ const faultSchema = z.object({ cause: z.string(), error: z.string() });
 
 const targetSchema = z.object({
   destination: z.string(),
-  /** Without one, the File goes under the default key. */
+  /** Without a key, the File gets the default key. */
   key: z.string().optional(),
   /** What is wrong with the Record itself. */
   refusal: faultSchema.optional(),
 });
 
 const fileSchema = z.object({
-  /** Its key in `local_paths`. */
+  /** The File's key in `local_paths`. */
   label: z.string(),
-  /** As the Record gave it. */
+  /** The path as the Record gave it. */
   path: z.string(),
-  /** Where that led when it was queued. It only tells which intents share a File. */
+  /** The real path when the File was queued. It is only used to find intents that share a File. */
   place: z.string(),
-  /** Its size and modification time when it was queued, if it was there. */
+  /** The File's size and modification time when it was queued, if it existed. */
   version: z.string().optional(),
-  /** Its Source names only finished Files, and names each later version anew. */
+  /** The File's Source names only finished Files, and names each later version again. */
   finished: z.boolean().optional(),
   targets: z.array(targetSchema),
 });
@@ -56,7 +56,7 @@ export const intentSchema = z.object({
   version: z.literal(INTENT_VERSION),
   record: z.object({ id: z.string(), topic: z.string(), origin: z.string() }),
   queued: stampSchema,
-  /** What each of its status Records repeats. */
+  /** The keys that each status Record of the intent repeats. */
   about: z.array(z.tuple([z.string(), z.unknown()])),
   files: z.array(fileSchema),
 });
@@ -92,7 +92,7 @@ export function markOf(place: string): string {
   return hashOf(place, MARK_LENGTH);
 }
 
-/** The same for a repeated Record. */
+/** A repeated Record has the same key. */
 export function keyOf({ record, files }: Intent): string {
   return hashOf(JSON.stringify([record, files.map(({ path }) => path)]), 20);
 }
@@ -107,7 +107,7 @@ interface Named {
   readonly order: number;
   readonly key: string;
   readonly bytes: number;
-  /** None where the name does not tell. */
+  /** Empty if the name has no marks. */
   readonly marks: readonly string[];
 }
 
@@ -122,6 +122,8 @@ export function isIntentName(name: string): boolean {
   return name.endsWith(".json");
 }
 
+// The progress of an intent is a second file. Losing that file costs only a repeated upload.
+
 const stateSchema = z.object({
   /** Absent while the File is still to be sent. */
   outcome: z.enum(FILE_OUTCOMES).optional(),
@@ -129,7 +131,7 @@ const stateSchema = z.object({
   error: z.string().optional(),
   remote_path: z.string().optional(),
   size: z.number().optional(),
-  /** Of the content that was sent. */
+  /** The fingerprint of the content that was sent. */
   fingerprint: z.string().optional(),
   /** What was sent is not the version that the Record named. */
   changed: z.boolean().optional(),

@@ -34,15 +34,15 @@ import {
 
 export const UPLOADS_FOLDER = "uploads";
 
-/** A sender repeats only what was unacknowledged, which is far less than this. */
+/** A sender repeats only unacknowledged Records, and those are far fewer than this. */
 const REMEMBERED_MAX = 20_000;
 
-/** Their fsyncs overlap, so the file system commits them together. */
+/** The fsyncs of these writes overlap, so the file system commits them together. */
 const WRITES_AT_ONCE = 32;
 
 const ASIDE_MAX = 10_000;
 
-/** Reading it again would not help. */
+/** After these errors, another read would not help. */
 const DAMAGE = ["EIO", "EISDIR"];
 
 type Aside = "corrupt" | "failed";
@@ -81,7 +81,7 @@ export class IntentQueue {
 
   /** For the Bridge's start: makes the folders, and removes what a killed process has left. */
   open(): Promise<void> {
-    return this.#adding.runExclusive(() => this.#opened().then(() => this.#tidy()));
+    return this.#adding.runExclusive(() => this.#opened().then(() => this.#removeLeftovers()));
   }
 
   async makeFolders(): Promise<void> {
@@ -90,7 +90,9 @@ export class IntentQueue {
     }
   }
 
-  /** Resolves when all are durable. `orderOf` places one that was queued earlier, elsewhere. */
+  /**
+   * Resolves when all intents are durable. `orderOf` orders intents that come from another queue.
+   */
   add(intents: readonly NewIntent[], orderOf?: (intent: Intent) => number): Promise<void> {
     return this.#adding.runExclusive(async () => {
       const known = await this.#opened();
@@ -100,7 +102,7 @@ export class IntentQueue {
       try {
         await this.#write([...fresh.values()], orderOf ?? ((intent) => this.#nextOrder(intent)));
       } catch (error) {
-        // Some may be in place, so the next attempt looks again.
+        // Some intents may have been written, so the next attempt lists the queue again.
         this.#known = undefined;
         throw error;
       }
@@ -122,7 +124,7 @@ export class IntentQueue {
     return (await unlessMissing(withFile(opening, async () => true))) ?? false;
   }
 
-  /** Undefined when it has gone. Throws `CorruptIntent`. */
+  /** Undefined when the intent has gone. Throws `CorruptIntent`. */
   async read(name: string, dir: string = this.queueDir): Promise<Intent | undefined> {
     const read = (): Promise<Buffer | undefined> => readIfPresent(this.#disk, join(dir, name));
     // A card or a cable can fail once, and an upload is not given up for that.
@@ -151,11 +153,11 @@ export class IntentQueue {
     return replaceDurably(this.#disk, join(this.dir, "progress", name), JSON.stringify(progress));
   }
 
-  /** Takes it out of the queue: for good, or into that folder. */
+  /** Deletes the intent, or moves it into the folder `aside`. */
   async remove(name: string, aside?: Aside): Promise<void> {
     const disk = this.#disk;
     const path = join(this.queueDir, name);
-    if (aside) await unlessMissing(disk.rename(path, await this.#roomIn(aside, name)));
+    if (aside) await unlessMissing(disk.rename(path, await this.#pathAside(aside, name)));
     else await disk.remove(path);
     if (!(await this.readProgress(name))) return;
     // An intent that came back without its progress would report a deleted File as missing.
@@ -164,34 +166,35 @@ export class IntentQueue {
   }
 
   /**
-   * Moves those that `weigh` gives a size back from `failed/`, and resolves to their number. A move
-   * that a power cut takes back is made again at the next start, so it needs no sync.
+   * Moves each intent for which `measure` gives a size from `failed/` back into the queue, and
+   * resolves to their number. No sync is needed: the next start repeats a move that a power cut
+   * undoes.
    */
-  async requeueFailed(weigh: (intent: Intent) => Promise<number | undefined>): Promise<number> {
+  async requeueFailed(measure: (intent: Intent) => Promise<number | undefined>): Promise<number> {
     const dir = join(this.dir, "failed");
     let count = 0;
     for (const name of await this.#namesIn("failed")) {
       const intent = await this.read(name, dir).catch(() => undefined);
-      const bytes = intent && (await weigh(intent));
+      const bytes = intent && (await measure(intent));
       if (!intent || bytes === undefined) continue;
-      const weighed = nameOf({ intent, bytes }, readName(name).order);
-      await this.#disk.rename(join(dir, name), join(this.queueDir, weighed));
+      const newName = nameOf({ intent, bytes }, readName(name).order);
+      await this.#disk.rename(join(dir, name), join(this.queueDir, newName));
       count++;
     }
     return count;
   }
 
-  /** Keeps what was meant as an intent, and lies outside the queue. */
+  /** Keeps a corrupt intent from another queue. */
   async keepCorrupt(name: string, text: string): Promise<void> {
-    await replaceDurably(this.#disk, await this.#roomIn("corrupt", name), text);
+    await replaceDurably(this.#disk, await this.#pathAside("corrupt", name), text);
   }
 
   async countCorrupt(): Promise<number> {
     return (await this.#namesIn("corrupt")).length;
   }
 
-  /** Half-written intents, and progress without an intent. */
-  async #tidy(): Promise<void> {
+  /** Removes half-written intents, and progress without an intent. */
+  async #removeLeftovers(): Promise<void> {
     const progress = await this.#namesIn("progress");
     const names = new Set(await this.#namesIn("queue"));
     const left = [
@@ -241,8 +244,8 @@ export class IntentQueue {
     await disk.syncDir(this.queueDir);
   }
 
-  /** The path for a name in that folder, from which the oldest are removed now and then. */
-  async #roomIn(aside: Aside, name: string): Promise<string> {
+  /** The path for a name in that folder. Every hundredth call removes the oldest excess files. */
+  async #pathAside(aside: Aside, name: string): Promise<string> {
     const dir = join(this.dir, aside);
     await this.#disk.makeDir(dir);
     if (this.#setAside++ % 100 === 0) {

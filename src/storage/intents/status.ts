@@ -1,4 +1,4 @@
-/** What `status` says of Files. It is all read from the folder, so it needs no running process. */
+/** What `status` says of Files. Everything is read from the folder, so no process needs to run. */
 import { join } from "node:path";
 import { z } from "zod";
 import { connectIn } from "../../protocols/local/folder-socket.js";
@@ -13,14 +13,16 @@ import { IntentQueue, readChecked } from "./queue.js";
 export const COUNTS_FILE = "counts.json";
 export const ACTIVITY_FOLDER = "active";
 
-/** An Uploader that sends something says so each second. Past this it is taken to be dead. */
+/**
+ * A sending Uploader rewrites its activity at least each second. After this time it counts as dead.
+ */
 const ACTIVITY_STALE_MS = 5000;
 
-/** From this length, a listing is reused for that many times as long as it took. */
+/** From this queue length on, a listing is reused for `REST_FACTOR` times as long as it took. */
 const LONG_QUEUE = 5000;
 const REST_FACTOR = 30;
 
-const tally = z.record(z.string(), z.number());
+const countsByCause = z.record(z.string(), z.number());
 
 export const countsSchema = z.object({
   version: z.literal(1),
@@ -31,7 +33,7 @@ export const countsSchema = z.object({
   refused: z.number(),
   failed: z.number(),
   shed: z.number(),
-  causes: z.object({ refused: tally, failed: tally, shed: tally }),
+  causes: z.object({ refused: countsByCause, failed: countsByCause, shed: countsByCause }),
 });
 
 export type StoredCounts = z.output<typeof countsSchema>;
@@ -48,7 +50,7 @@ export const NO_FILES: StoredCounts = {
   causes: { refused: {}, failed: {}, shed: {} },
 };
 
-export function counting(
+export function withOutcome(
   counts: StoredCounts,
   { outcome, cause = "unknown", size = 0 }: Pick<FileStatus, "outcome" | "cause" | "size">,
 ): StoredCounts {
@@ -125,7 +127,7 @@ async function sizeOf(queue: IntentQueue, machine: Platform): Promise<QueueSize>
   const last = measured.get(machine);
   if (last?.dir === queue.dir && beganMs < last.untilMs) return last.size;
   const names = await queue.list();
-  // The oldest may be damaged, or gone by now. Its name then tells when it came.
+  // The oldest intent may be damaged, or gone by now. Its name then gives its age.
   const [first] = names;
   const oldest = first === undefined ? undefined : await queue.read(first).catch(() => undefined);
   const now = stampNow(machine);

@@ -7,12 +7,14 @@ import { sleep } from "../../../support/clock.js";
 import { OutageLog } from "../../../support/outage-log.js";
 import type { Runtime } from "../../runtime.js";
 
-const LOOK_MS = 1000;
+const POLL_MS = 1000;
 
-/** A listing is followed by a rest this many times as long, whatever the queue's length. */
+/**
+ * The pause after a listing is this many times as long as the listing, which bounds its CPU use.
+ */
 const REST_FACTOR = 200;
 
-/** The mark of an intent whose name does not tell which Files it has. */
+/** The mark of an intent whose name does not say which Files the intent has. */
 const ANY_FILE = "";
 
 interface BacklogListener {
@@ -21,11 +23,11 @@ interface BacklogListener {
 }
 
 /**
- * The names in the queue. The kernel tells of each change, and a listing now and then makes up for
- * what it drops. An unchanged folder is not listed.
+ * The names in the queue. The kernel reports each change, and a periodic listing finds the changes
+ * that the kernel drops. An unchanged folder is not listed.
  */
 export class Backlog {
-  /** Of the Files of all intents. */
+  /** The size of the Files of all intents. */
   bytes = 0;
   readonly #queue: IntentQueue;
   readonly #runtime: Runtime;
@@ -47,11 +49,11 @@ export class Backlog {
     return this.#names;
   }
 
-  /** The other intents that name the File at that place. */
+  /** The oldest and the newest of the other intents that name the File at that place. */
   async sharing(place: string, own: string): Promise<string[]> {
-    const suspects = [markOf(place), ANY_FILE].flatMap((mark) => this.#byMark.get(mark) ?? []);
-    // The oldest and the newest say all that a caller needs, and a File may be named without end.
-    const others = suspects.filter((name) => name !== own).sort();
+    const candidates = [markOf(place), ANY_FILE].flatMap((mark) => this.#byMark.get(mark) ?? []);
+    // Only the two ends are read, since any number of intents may name one File.
+    const others = candidates.filter((name) => name !== own).sort();
     const names = async (name: string): Promise<boolean> => {
       const intent = await this.#queue.read(name).catch(() => undefined);
       return intent?.files.some((file) => file.place === place) === true;
@@ -80,12 +82,12 @@ export class Backlog {
         if (mtimeNs !== listed) await this.#list();
         // A second change within one tick of the file system's clock would leave the same time.
         const ageMs = Number(clock.wallNs() - mtimeNs) / 1e6;
-        listed = ageMs >= 0 && ageMs < LOOK_MS ? undefined : mtimeNs;
+        listed = ageMs >= 0 && ageMs < POLL_MS ? undefined : mtimeNs;
         outage.worked();
       } catch (error) {
         outage.failed(error);
       }
-      await sleep(clock, Math.max(LOOK_MS, REST_FACTOR * (clock.monotonicMs() - beganMs)), stopped);
+      await sleep(clock, Math.max(POLL_MS, REST_FACTOR * (clock.monotonicMs() - beganMs)), stopped);
     }
     watcher?.close();
   }
@@ -102,7 +104,7 @@ export class Backlog {
     this.#listener.onRemoved(name);
   }
 
-  #learn(name: string): void {
+  #add(name: string): void {
     if (this.#names.has(name)) return;
     const { bytes, marks } = readName(name);
     this.#names.add(name);
@@ -117,29 +119,30 @@ export class Backlog {
     this.#listener.onAdded(name);
   }
 
-  #look(name: string): void {
-    if (existsSync(join(this.#queue.queueDir, name))) this.#learn(name);
+  #check(name: string): void {
+    if (existsSync(join(this.#queue.queueDir, name))) this.#add(name);
     else this.forget(name);
   }
 
   async #list(): Promise<void> {
     const names = new Set(await this.#queue.list());
     const isFirst = this.#newest === "";
-    // The listing is older than what the kernel has told since, so each difference is looked at.
-    for (const name of this.#names) if (!names.has(name)) this.#look(name);
+    // The kernel may have reported changes since the listing, so each difference is checked.
+    for (const name of this.#names) if (!names.has(name)) this.#check(name);
     for (const name of names) {
-      if (isFirst) this.#learn(name);
-      else if (!this.#names.has(name)) this.#look(name);
+      if (isFirst) this.#add(name);
+      else if (!this.#names.has(name)) this.#check(name);
     }
   }
 
   #watch(): FSWatcher | undefined {
     const changed = (_: string, name: string | null): unknown =>
-      name !== null && isIntentName(name) && this.#look(name);
+      name !== null && isIntentName(name) && this.#check(name);
     try {
       return watch(this.#queue.queueDir, changed).on("error", () => undefined);
     } catch {
-      // A machine can run out of inotify watches. The listings then do it all, a little later.
+      // A machine can run out of inotify watches. The listings then find every change, a little
+      // later.
       return undefined;
     }
   }

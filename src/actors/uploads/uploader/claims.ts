@@ -1,4 +1,4 @@
-/** An Uploader's hold on an intent. Losing one costs a repeated upload, so it is only a lease. */
+/** An Uploader's lease on an intent. A lost claim costs only a repeated upload. */
 import { lstat, readdir, rm } from "node:fs/promises";
 import { join } from "node:path";
 import lockfile from "proper-lockfile";
@@ -6,7 +6,7 @@ import { systemDisk } from "../../../storage/disk.js";
 import type { IntentQueue } from "../../../storage/intents/queue.js";
 import { codeOf } from "../../../support/errors.js";
 
-/** How long a killed Uploader's intents wait. It is the least that survives a missed renewal. */
+/** How long a killed Uploader's intents wait. A shorter time would not survive a missed renewal. */
 const STALE_MS = 4000;
 const RENEWAL_MS = 1000;
 
@@ -19,7 +19,7 @@ export class Claims {
     this.#dir = join(queue.dir, "claims");
   }
 
-  /** Also removes those that have outlived their intent. */
+  /** Also removes the claims whose intent has gone. */
   async open(): Promise<void> {
     await systemDisk.makeDir(this.#dir);
     for (const name of await readdir(this.#dir)) {
@@ -27,7 +27,9 @@ export class Claims {
     }
   }
 
-  /** Resolves to the way to let go, and throws while another Uploader has it. */
+  /**
+   * Resolves to the function that releases the claim. Throws while another Uploader has the claim.
+   */
   async take(name: string, lost: (error: Error) => void): Promise<() => Promise<void>> {
     const lockfilePath = join(this.#dir, name);
     const options = { lockfilePath, realpath: false, stale: STALE_MS, update: RENEWAL_MS };
@@ -38,7 +40,7 @@ export class Claims {
       // A claim is a folder, which takes a block. Retention has to shed Files on a full disk too.
       if (codeOf(error) === "ENOSPC") return async () => undefined;
       if (codeOf(error) !== "ELOCKED") throw error;
-      // After a boot in 1970, a claim from before it would never look stale.
+      // After a boot in 1970, a claim from before the boot would never look stale.
       const renewedMs = (await lstat(lockfilePath).catch(() => undefined))?.mtimeMs ?? 0;
       if (renewedMs > Date.now() + STALE_MS) await this.#remove(name);
       throw new Error("another Uploader has claimed it");

@@ -18,7 +18,7 @@ import type { Runtime } from "../../runtime.js";
 import { intentOf } from "../intents.js";
 import { destinationsListing, type FilesPlan } from "../plan.js";
 
-const LOOK_MS = 2000;
+const POLL_MS = 2000;
 const AT_ONCE = 256;
 
 const dcIntentSchema = z.object({
@@ -49,7 +49,7 @@ async function converted(
     data,
     record: { id: `dc-${name.slice(0, -".json".length)}`, topic, origin: plan.origin },
     queued: { boot: "dc", monotonic_ms: 0, wall_ms },
-    // DC has routed it already, perhaps by a configuration that has changed since.
+    // DC has routed the Record already, perhaps by a configuration that has changed since.
     destinations: listing.length > 0 ? listing : plan.destinations,
   };
   return intentOf(naming, plan);
@@ -60,7 +60,10 @@ function orderOf({ record, queued }: Intent): number {
   return Math.min(Number(microseconds ?? queued.wall_ms * 1000), 2 ** 52);
 }
 
-/** Each is durable in our queue before it leaves DC's, and a kill in between makes no second one. */
+/**
+ * Each intent is durable in our queue before it leaves DC's queue. A kill in between makes no
+ * duplicate.
+ */
 async function takeOver(names: readonly string[], takeover: Takeover): Promise<void> {
   const { plan, queue, runtime } = takeover;
   const { disk, log } = runtime;
@@ -101,6 +104,6 @@ export async function followDcQueue(takeover: Takeover, stopped: AbortSignal): P
     } catch (error) {
       outage.failed(error);
     }
-    await sleep(clock, LOOK_MS, stopped);
+    await sleep(clock, POLL_MS, stopped);
   }
 }

@@ -5,16 +5,16 @@ import { sleep } from "../../../support/clock.js";
 import { messageOf } from "../../../support/errors.js";
 import { FileRefusal, fingerprintOf } from "../roots.js";
 import { FileChanged, LocalFile } from "./local-file.js";
-import { conclude, deleteSent, reportNews, type ShedCause, shedOpen } from "./settle.js";
+import { deleteSent, removeFromQueue, reportOutcomes, type ShedCause, shedOpen } from "./settle.js";
 import { StoreUnavailableError, type UploadStore } from "./store.js";
 import type { UploaderDeps } from "./tasks.js";
 import { type Found, OVERWRITTEN, type UploadTask, UploadTasks } from "./tasks.js";
 import { type Receipt, send, verify } from "./transfer.js";
 
-/** A key that keeps holding other bytes is not worth a metered link for ever. */
+/** Limits what a key that keeps holding other bytes can cost on a metered link. */
 const MISMATCHES_MAX = 8;
 
-/** The Record is not at fault for these. */
+/** The Record is not at fault for these causes, so their outcome is `failed` and not `refused`. */
 const FAILURES = ["unreadable", "too_large", "unknown_destination"];
 
 interface Sent {
@@ -24,16 +24,16 @@ interface Sent {
   readonly version: string;
 }
 
-/** One try at sending all of an intent that is still open. A fault of one errand stops no other. */
-export class Attempt {
-  /** Why each errand that is still open is. */
+/** One attempt to send all open tasks of an intent. A failure of one task stops no other task. */
+class Attempt {
+  /** Why each open task has failed. */
   readonly errors: Map<UploadTask, unknown> = new Map();
   readonly #tasks: UploadTasks;
   readonly #deps: UploaderDeps;
   readonly #signal: AbortSignal;
   readonly #sent = new Map<UploadTask, Sent>();
-  /** Those that have not answered in this attempt, which would only cost each File a timeout. */
-  readonly #away = new Map<UploadStore, StoreUnavailableError>();
+  /** The stores that have not answered in this attempt. Each further File would cost a timeout. */
+  readonly #unavailable = new Map<UploadStore, StoreUnavailableError>();
 
   constructor(tasks: UploadTasks, deps: UploaderDeps, signal: AbortSignal) {
     this.#tasks = tasks;
@@ -42,16 +42,16 @@ export class Attempt {
   }
 
   async upload(): Promise<void> {
-    for (const task of this.#tasks.open) await this.#trying(task, () => this.#upload(task));
+    for (const task of this.#tasks.open) await this.#runTask(task, () => this.#upload(task));
   }
 
   async verify(): Promise<void> {
     for (const [task, sent] of this.#sent) {
-      await this.#trying(task, () => this.#verify(task, sent));
+      await this.#runTask(task, () => this.#verify(task, sent));
     }
   }
 
-  async #trying(task: UploadTask, work: () => Promise<void>): Promise<void> {
+  async #runTask(task: UploadTask, work: () => Promise<void>): Promise<void> {
     try {
       this.#signal.throwIfAborted();
       await work();
@@ -64,10 +64,10 @@ export class Attempt {
   }
 
   async #use<Result>(store: UploadStore, work: () => Promise<Result>): Promise<Result> {
-    const away = this.#away.get(store);
-    if (away && store.error !== undefined && this.errors.size >= 2) throw away;
+    const earlier = this.#unavailable.get(store);
+    if (earlier && store.error !== undefined && this.errors.size >= 2) throw earlier;
     return store.use(this.#tasks.name, this.#signal, work).catch((error) => {
-      if (error instanceof StoreUnavailableError) this.#away.set(store, error);
+      if (error instanceof StoreUnavailableError) this.#unavailable.set(store, error);
       throw error;
     });
   }
@@ -101,11 +101,11 @@ export class Attempt {
     }
   }
 
-  /** Opening the File afterwards finds out whether it has stayed as it was. */
+  /** Waits for `quiet_period`. `LocalFile.open` then checks that the File has not changed. */
   async #untilQuiet({ ctimeNs }: BigIntStats): Promise<void> {
     const { plan, runtime } = this.#deps;
     const ageMs = Number(runtime.clock.wallNs() - ctimeNs) / 1e6;
-    // A time far ahead is from before the clock was set back, so the File is an old one.
+    // A time far ahead is from before the clock was set back, so the File is old.
     if (Math.abs(ageMs) >= plan.quiet_period) return;
     await sleep(runtime.clock, plan.quiet_period - Math.max(ageMs, 0), this.#signal);
     this.#signal.throwIfAborted();
@@ -165,66 +165,68 @@ export class Attempt {
   }
 }
 
-/** The right to send. `concurrency` of them exist. */
+/** A job needs a slot to send. There are `concurrency` slots. */
 export interface Slots {
   acquire(job: Job): Promise<void>;
   release(job: Job): void;
 }
 
-interface Holding {
+interface ClaimedIntent {
   readonly tasks: UploadTasks;
   readonly attempt: Attempt;
 }
 
-/** The I/O behind one intent's machine. Between attempts it holds neither a slot nor the claim. */
+/**
+ * The I/O behind one intent's actor. Between attempts, a job holds neither a slot nor the claim.
+ */
 export class Job {
   readonly steps: UploadSteps;
   /** Set by retention. */
   shedFor: ShedCause | undefined;
-  /** Resolves when the step under way has ended. */
+  /** Resolves when the current step has ended. */
   idle: Promise<unknown> = Promise.resolve();
   readonly #name: string;
   readonly #deps: UploaderDeps;
   readonly #slots: Slots;
   #interrupt = new AbortController();
-  #unclaim: (() => Promise<void>) | undefined;
-  #holding: Holding | undefined;
-  /** Where nothing but absent Destinations stopped the last attempt: those. */
+  #releaseClaim: (() => Promise<void>) | undefined;
+  #claimed: ClaimedIntent | undefined;
+  /** The unavailable stores, if nothing else stopped the last attempt. */
   #awaited: readonly UploadStore[] = [];
 
   constructor(name: string, deps: UploaderDeps, slots: Slots) {
     this.#name = name;
     this.#deps = deps;
     this.#slots = slots;
-    const held = (): Holding => this.#holding as Holding;
+    const claimed = (): ClaimedIntent => this.#claimed as ClaimedIntent;
     this.steps = {
       claim: this.#step(() => this.#claim()),
-      upload: this.#step(() => held().attempt.upload()),
+      upload: this.#step(() => claimed().attempt.upload()),
       verify: this.#step(() =>
-        held()
+        claimed()
           .attempt.verify()
           .finally(() => slots.release(this)),
       ),
-      shed: this.#step(() => shedOpen(held().tasks, this.shedFor as ShedCause, deps)),
-      report: this.#step(() => this.#report(held()).finally(() => this.release())),
+      shed: this.#step(() => shedOpen(claimed().tasks, this.shedFor as ShedCause, deps)),
+      report: this.#step(() => this.#report(claimed()).finally(() => this.release())),
     };
   }
 
-  /** Whether it can do nothing until a Destination is back. */
+  /** Whether the job can do nothing until a store works again. */
   get awaitsStore(): boolean {
     return this.#awaited.length > 0 && this.#awaited.every((store) => store.isDown);
   }
 
-  /** Ends the transfers of the attempt under way. */
+  /** Aborts the transfers of the current attempt. */
   interrupt(reason: string): void {
     this.#interrupt.abort(new Error(reason));
   }
 
   async release(): Promise<void> {
-    const unclaim = this.#unclaim;
-    this.#unclaim = this.#holding = undefined;
+    const releaseClaim = this.#releaseClaim;
+    this.#releaseClaim = this.#claimed = undefined;
     this.#slots.release(this);
-    await unclaim?.();
+    await releaseClaim?.();
   }
 
   #step<Result>(work: () => Promise<Result>): () => Promise<Result> {
@@ -243,7 +245,7 @@ export class Job {
   async #claim(): Promise<ClaimResult> {
     const { queue, claims, stopped } = this.#deps;
     const name = this.#name;
-    // So that a week offline wears no flash with claims.
+    // No claim is written while the stores reject requests, so that a week offline wears no flash.
     if (!this.shedFor && this.awaitsStore && this.#awaited.every((store) => store.isRejecting)) {
       throw new StoreUnavailableError(this.#awaited[0]?.error);
     }
@@ -251,11 +253,11 @@ export class Job {
     if (!this.shedFor) await this.#slots.acquire(this);
     stopped.throwIfAborted();
     this.#interrupt = new AbortController();
-    this.#unclaim = await claims.take(name, () => this.interrupt("its claim was lost"));
+    this.#releaseClaim = await claims.take(name, () => this.interrupt("its claim was lost"));
     const intent = await queue.read(name).catch((error) => this.#setAside(error));
     if (typeof intent !== "object") return this.release().then(() => intent ?? "gone");
     const tasks = new UploadTasks(name, intent, await queue.readProgress(name), this.#deps);
-    this.#holding = { tasks, attempt: new Attempt(tasks, this.#deps, this.#interrupt.signal) };
+    this.#claimed = { tasks, attempt: new Attempt(tasks, this.#deps, this.#interrupt.signal) };
     if (!this.shedFor) return "upload";
     this.#slots.release(this);
     return "shed";
@@ -270,35 +272,35 @@ export class Job {
     return "corrupt";
   }
 
-  async #report({ tasks, attempt }: Holding): Promise<IntentResult> {
+  async #report({ tasks, attempt }: ClaimedIntent): Promise<IntentResult> {
     const deps = this.#deps;
     if (!(await deps.queue.has(this.#name))) return "gone";
     await this.#assertNotOvertaken(tasks);
     try {
-      await reportNews(tasks, deps);
-      if (tasks.open.length > 0) throw this.#whyOpen(attempt);
+      await reportOutcomes(tasks, deps);
+      if (tasks.open.length > 0) throw this.#errorOfAttempt(attempt);
       await deleteSent(tasks, deps);
-      await reportNews(tasks, deps);
-      return await conclude(tasks, deps);
+      await reportOutcomes(tasks, deps);
+      return await removeFromQueue(tasks, deps);
     } catch (error) {
       await tasks.save();
       throw error;
     }
   }
 
-  /** An Uploader whose claim was taken for stale may have gone on, and deleted the File. */
+  /** Another Uploader, whose claim was considered stale, may have gone on and deleted the File. */
   async #assertNotOvertaken(tasks: UploadTasks): Promise<void> {
     const missing = tasks.all.filter(({ state }) => state.outcome === "missing" && !state.reported);
     if (missing.length === 0) return;
     const deleting = (await this.#deps.queue.readProgress(this.#name))?.deleting ?? [];
-    const isNews = (index: number): boolean =>
+    const isDeletedByOther = (index: number): boolean =>
       deleting.includes(index) && !tasks.deleting.has(index);
-    if (missing.some(({ fileIndex }) => isNews(fileIndex))) {
+    if (missing.some(({ fileIndex }) => isDeletedByOther(fileIndex))) {
       throw new Error("another Uploader has sent it meanwhile");
     }
   }
 
-  #whyOpen({ errors }: Attempt): unknown {
+  #errorOfAttempt({ errors }: Attempt): unknown {
     const causes = [...errors.values()];
     const own = causes.find((error) => !(error instanceof StoreUnavailableError));
     if (own === undefined) this.#awaited = [...errors.keys()].flatMap(({ store }) => store ?? []);

@@ -9,15 +9,15 @@ import { fingerprintOf, refusalFor, versionOf } from "../roots.js";
 const PIECE_BYTES: number = 256 * 1024;
 
 /**
- * A socket holds back its source after each piece of this size, so at most two are unsent. Reusing
- * a few buffers leaves the collector nothing, where a gigabyte of new ones would swell the process.
+ * A socket pauses its source after each piece, so at most two pieces are unsent. A few buffers are
+ * reused, since a gigabyte of new buffers would make the process grow.
  */
 const RING_LENGTH = 4;
 
 /** Under `max_rate` a piece goes in this many slices a second, so that no request goes silent. */
 const SLICES_PER_SECOND = 20;
 
-const spare: Buffer[][] = [];
+const spareRings: Buffer[][] = [];
 
 export class FileChanged extends Error {
   constructor(path: string) {
@@ -25,7 +25,7 @@ export class FileChanged extends Error {
   }
 }
 
-/** The pace of a transfer, and who is told how far it has come. */
+/** Limits the rate of a transfer, and counts its bytes. */
 export interface Meter {
   readonly throttle: Throttle;
   sent(bytes: number): void;
@@ -47,7 +47,7 @@ export class LocalFile {
     this.#handle = handle;
   }
 
-  /** Throws `FileChanged` unless it is the very file that `stats` describe, and no link to another. */
+  /** Throws `FileChanged` unless the path is the file that `stats` describe, and is not a link. */
   static async open(path: string, stats: BigIntStats): Promise<LocalFile> {
     const flags = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
     const handle = await open(path, flags).catch((error) => Promise.reject(refusalFor(error)));
@@ -63,17 +63,17 @@ export class LocalFile {
 
   async assertUnchanged(): Promise<void> {
     const now = await this.#handle.stat({ bigint: true });
-    // When a new File takes its name, the open one gets a new ctime and can still be read whole.
+    // When a new File takes the name, the open File gets a new ctime but can still be read whole.
     const isUnlinked = now.nlink === 0n && versionOf(now) === this.version;
     if (fingerprintOf(now) !== this.fingerprint && !isUnlinked) throw new FileChanged(this.#path);
   }
 
-  /** Of the whole File, in hex. */
+  /** The hash of the whole File, in hex. */
   async hash(algorithm: "md5" | "sha256", signal: AbortSignal): Promise<string> {
     return (await this.#digest(algorithm, 0, this.size, signal)).toString("hex");
   }
 
-  /** Hashes a range. Sending it reads it again, from the page cache. */
+  /** Hashes a range. The range is read again when it is sent, from the page cache. */
   async span(start: number, length: number, meter: Meter, signal: AbortSignal): Promise<Span> {
     const md5 = await this.#digest("md5", start, length, signal);
     const pieces = (stop: AbortSignal): AsyncIterable<Buffer> =>
@@ -107,7 +107,7 @@ export class LocalFile {
     const sliceBytes = Math.ceil(throttle.bytesPerSecond / SLICES_PER_SECOND);
     for await (const piece of pieces) {
       for (let at = 0; at < piece.length; at += sliceBytes) {
-        // Small ones can pile up in the socket, so they cannot stay in the ring.
+        // Slices can pile up in the socket, so they are copied out of the ring.
         const isWhole = piece.length <= sliceBytes;
         const part = isWhole ? piece : Buffer.from(piece.subarray(at, at + sliceBytes));
         await throttle.pay(part.length, signal);
@@ -119,23 +119,23 @@ export class LocalFile {
 
   /** `isUsedAtOnce` says that nothing holds a piece once the next is asked for. */
   async *#pieces(start: number, length: number, isUsedAtOnce: boolean): AsyncGenerator<Buffer> {
-    const ring = spare.pop() ?? [];
+    const ring = spareRings.pop() ?? [];
     const count = Math.ceil(length / PIECE_BYTES);
     try {
       for (let index = 0; index < count; index++) {
         const bytes = Math.min(PIECE_BYTES, length - index * PIECE_BYTES);
         const slot = isUsedAtOnce ? 0 : index % RING_LENGTH;
-        // The last ones may still wait in the socket when the ring goes to the next range.
+        // The last pieces may still wait in the socket when the next range takes the ring.
         const outlives = !isUsedAtOnce && index >= count - 2;
         ring[slot] ??= Buffer.allocUnsafe(PIECE_BYTES);
         const piece = outlives ? Buffer.allocUnsafe(bytes) : ring[slot].subarray(0, bytes);
         await this.#fill(piece, start + index * PIECE_BYTES);
-        // So that the first half of a growing File does not become an object, and take the key.
+        // Otherwise the first half of a growing File could become an object, and take the key.
         if (!isUsedAtOnce && index === count - 1) await this.assertUnchanged();
         yield piece;
       }
     } finally {
-      spare.push(ring);
+      spareRings.push(ring);
     }
   }
 
@@ -177,7 +177,7 @@ const TYPES = new Map(
   }),
 );
 
-/** By the name's ending. Nothing that a browser would run is among them. */
+/** By the name's extension. The list has no type that a browser would run. */
 export function contentTypeOf(name: string): string {
   return TYPES.get(extname(name).slice(1).toLowerCase()) ?? "application/octet-stream";
 }

@@ -20,8 +20,8 @@ import type { Runtime } from "../../runtime.js";
 import { STATUS_SOCKET } from "../plan.js";
 import { contentTypeOf } from "./local-file.js";
 
-export interface Report {
-  /** The same whenever the same thing is said again. */
+interface Report {
+  /** A repeated report has the same id. */
   readonly id: string;
   readonly origin: string;
   readonly time: bigint;
@@ -82,7 +82,7 @@ export class UploadReports {
     const { about, record } = this.#intent;
     const time = this.#clock.wallNs();
     const own = { ...status, updated_at: Number(time / 1000n) / 1e6, record_id: record.id };
-    // Ours come last, so that no custom key can pass for one of them.
+    // The engine's keys come last, so that no custom key can replace one of them.
     const entries = [...about, ...Object.entries(own)];
     const data = Object.fromEntries(
       [...new Map(entries)].filter(([, value]) => value !== undefined),
@@ -92,10 +92,12 @@ export class UploadReports {
   }
 }
 
-/** An engine that acknowledges nothing for this long is connected to anew. */
+/** The Reporter reconnects when the engine acknowledges nothing for this long. */
 const SILENCE_MS = 30_000;
 
-/** An engine opens and closes its socket a moment apart from its Uploader, which is no outage. */
+/**
+ * An engine starts and stops a moment apart from its Uploader. That gap is not logged as an outage.
+ */
 const GRACE_MS = 3000;
 
 interface Waiting {
@@ -103,7 +105,7 @@ interface Waiting {
   acknowledged(): void;
 }
 
-/** The Uploader's own Forward connection. It keeps trying for as long as the engine is away. */
+/** The Uploader's Forward connection to the engine. It retries while the engine is unavailable. */
 export class Reporter {
   readonly #dataDir: string;
   readonly #runtime: Runtime;
@@ -120,7 +122,7 @@ export class Reporter {
     this.#outage = new OutageLog(runtime.log, runtime.clock, "report to the engine", GRACE_MS);
   }
 
-  /** Resolves when all are on the Shipper's disk, and rejects only at a stop. */
+  /** Resolves when all reports are on the Shipper's disk, and rejects only at a stop. */
   async send(reports: readonly Report[]): Promise<void> {
     if (reports.length === 0) return;
     const stopped = this.#stopped;
@@ -147,7 +149,7 @@ export class Reporter {
     while (this.#waiting.size > 0 && !this.#stopped.aborted) {
       await retry(() => this.#sendWaiting(), retryOptions).catch(() => undefined);
     }
-    // Only a stop leaves any, and they are woken to find that out.
+    // Reports are left only after a stop. Their senders wake up and throw.
     for (const { acknowledged } of this.#waiting) acknowledged();
     this.#sending = undefined;
   }
@@ -174,7 +176,7 @@ export class Reporter {
     return this.#session;
   }
 
-  /** Each is a hop of its own, named for what it says: the engine drops one that it has had. */
+  /** Each report is a hop of its own, named by its id, so the engine drops a repeated report. */
   *#frames(session: ForwardSession): Generator<Delivery> {
     for (const waiting of [...this.#waiting]) {
       const { id, origin, time, data } = waiting.report;

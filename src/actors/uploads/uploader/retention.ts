@@ -8,10 +8,10 @@ import type { UploaderDeps } from "./tasks.js";
 
 const SWEEP_MS = 1000;
 
-/** When more was due than could be begun. */
+/** The pause after a sweep that could not shed all that was due. */
 const AGAIN_MS = 50;
 
-/** Resolves to false when it has had to leave some for later. */
+/** Applies `max_size` and `max_age`. Resolves to false if some intents are left for later. */
 async function sweep(deps: UploaderDeps, scheduler: Scheduler): Promise<boolean> {
   const { backlog, plan, queue, runtime } = deps;
   const { max_age, max_size } = plan.retention;
@@ -37,7 +37,7 @@ interface Placement {
   readonly dir: string;
 }
 
-/** By intent. Null for one that has no File on disk. */
+/** By intent. Null for an intent that has no File on disk. */
 type Placements = Map<string, Placement | null>;
 
 /** An intent counts on the disk of its first File. */
@@ -67,7 +67,7 @@ async function sweepDisks(
     if (!placement) continue;
     const disk = disks.get(placement.device) ?? { dir: "", bytes: 0, names: [] };
     disks.set(placement.device, disk);
-    // The newest File's folder is the likeliest to be there still.
+    // The newest File's folder is the most likely to still exist.
     disk.dir = placement.dir;
     disk.bytes += bytes;
     disk.names.push(name);

@@ -1,4 +1,4 @@
-/** What follows the uploads: the reports, and only after them any deletion. */
+/** What follows the uploads: first the reports, and only then any deletion. */
 import { unlink } from "node:fs/promises";
 import type { IntentResult } from "../../../machines/upload-intent.js";
 import { RemoteObject } from "../../../protocols/s3/objects.js";
@@ -13,18 +13,18 @@ import { type Found, OVERWRITTEN, type UploadTask, type UploadTasks } from "./ta
 
 export type ShedCause = "max_size" | "max_age" | "min_free";
 
-type OfFile = [UploadTask, ...UploadTask[]];
+type FileTasks = [UploadTask, ...UploadTask[]];
 
 function isVerified({ state }: UploadTask): boolean {
   return state.fingerprint !== undefined;
 }
 
-/** The File, by the first errand that may touch it. */
+/** Locates the File through the first task that is allowed to access it. */
 async function findAny(
   tasks: UploadTasks,
-  ofFile: readonly UploadTask[],
+  fileTasks: readonly UploadTask[],
 ): Promise<Found | undefined> {
-  for (const task of ofFile) {
+  for (const task of fileTasks) {
     try {
       return await tasks.locate(task);
     } catch (error) {
@@ -34,30 +34,32 @@ async function findAny(
   return undefined;
 }
 
-/** Reports each outcome that has not been, and the group once every File is verified. */
-export async function reportNews(tasks: UploadTasks, deps: UploaderDeps): Promise<void> {
+/** Reports each new outcome, and reports the group once every File is verified. */
+export async function reportOutcomes(tasks: UploadTasks, deps: UploaderDeps): Promise<void> {
   const reports = new UploadReports(tasks.name, tasks.intent, deps.runtime.clock);
-  const news = tasks.all.filter(({ state }) => state.outcome !== undefined && !state.reported);
+  const unreported = tasks.all.filter(
+    ({ state }) => state.outcome !== undefined && !state.reported,
+  );
   const wanted = tasks.all.filter(({ target }) => target.refusal?.cause !== NO_KEY);
   const isComplete = !tasks.complete && wanted.length > 0 && wanted.every(isVerified);
   const files = [...new Set(wanted.map(({ file }) => file))];
   const states = wanted.map(({ state }) => state);
-  for (const { file, state } of news) {
+  for (const { file, state } of unreported) {
     const { outcome = "", cause = outcome, error = "it is not on disk" } = state;
     if (outcome === "uploaded" || outcome === "deleted") continue;
     deps.losses.warn({ cause }, `${outcome}: the File ${JSON.stringify(file.path)}: ${error}`);
   }
   await deps.reporter.send([
-    ...news.map(({ file, store, target, state }) =>
+    ...unreported.map(({ file, store, target, state }) =>
       reports.ofFile(file, store?.destination.id ?? target.destination, state),
     ),
     ...(isComplete ? [reports.ofGroup(files, states)] : []),
   ]);
-  for (const task of news) task.state = { ...task.state, reported: true };
+  for (const task of unreported) task.state = { ...task.state, reported: true };
   tasks.complete ||= isComplete;
 }
 
-/** Of the intents that share a File the newest deletes it, once the others have left the queue. */
+/** Where intents share a File, the newest deletes it, after the others have left the queue. */
 async function isOursToDelete(
   tasks: UploadTasks,
   { file }: UploadTask,
@@ -69,13 +71,13 @@ async function isOursToDelete(
   return true;
 }
 
-async function deleteIfUnchanged(tasks: UploadTasks, ofFile: OfFile): Promise<void> {
-  const found = await findAny(tasks, ofFile);
+async function deleteIfUnchanged(tasks: UploadTasks, fileTasks: FileTasks): Promise<void> {
+  const found = await findAny(tasks, fileTasks);
   const now = found?.stats && fingerprintOf(found.stats);
-  const stale = ofFile.filter(({ state }) => now !== undefined && state.fingerprint !== now);
+  const stale = fileTasks.filter(({ state }) => now !== undefined && state.fingerprint !== now);
   if (!found || stale.length > 0) {
-    tasks.deleting.delete(ofFile[0].fileIndex);
-    if (found?.stats && (await tasks.isSuperseded(ofFile[0].file, found.stats))) return;
+    tasks.deleting.delete(fileTasks[0].fileIndex);
+    if (found?.stats && (await tasks.isSuperseded(fileTasks[0].file, found.stats))) return;
     for (const task of stale) task.state = {};
     tasks.complete &&= stale.length === 0;
     return;
@@ -86,22 +88,24 @@ async function deleteIfUnchanged(tasks: UploadTasks, ofFile: OfFile): Promise<vo
   } catch (error) {
     change = { outcome: "failed", cause: "undeletable", error: messageOf(error) };
   }
-  for (const task of ofFile) task.state = { ...task.state, ...change, reported: false };
+  for (const task of fileTasks) task.state = { ...task.state, ...change, reported: false };
 }
 
-/** Deletes the Files that every Destination has verified, where any of those asks for it. */
+/**
+ * Deletes the Files that every Destination has verified, if any of those Destinations asks for it.
+ */
 export async function deleteSent(tasks: UploadTasks, deps: UploaderDeps): Promise<void> {
-  const due: OfFile[] = [];
-  for (const ofFile of tasks.byFile()) {
-    const isSent = ofFile.every(({ state }) => state.outcome === "uploaded");
-    if (!isSent || !ofFile.some(({ store }) => store?.destination.delete_when_sent)) continue;
-    if (await isOursToDelete(tasks, ofFile[0], deps)) due.push(ofFile);
+  const due: FileTasks[] = [];
+  for (const fileTasks of tasks.byFile()) {
+    const isSent = fileTasks.every(({ state }) => state.outcome === "uploaded");
+    if (!isSent || !fileTasks.some(({ store }) => store?.destination.delete_when_sent)) continue;
+    if (await isOursToDelete(tasks, fileTasks[0], deps)) due.push(fileTasks);
   }
   if (due.length === 0) return;
   // The deletion is noted first, or a kill would make the File look missing.
   for (const [{ fileIndex }] of due) tasks.deleting.add(fileIndex);
   await tasks.save();
-  for (const ofFile of due) await deleteIfUnchanged(tasks, ofFile);
+  for (const fileTasks of due) await deleteIfUnchanged(tasks, fileTasks);
   const [changed] = tasks.open;
   if (changed) throw new FileChanged(changed.file.path);
 }
@@ -112,13 +116,13 @@ async function shedTask(tasks: UploadTasks, task: UploadTask, state: TargetState
     const found = await tasks.locate(task);
     task.state.remote_path = found.store.urlOf(tasks.keyOf(task, found));
   } catch {
-    // A path or key that would have been refused gives none.
+    // A path or key that would have been refused has no `remote_path`.
   }
 }
 
 async function shedFile(
   tasks: UploadTasks,
-  open: OfFile,
+  open: FileTasks,
   cause: ShedCause,
   deps: UploaderDeps,
 ): Promise<void> {
@@ -144,21 +148,24 @@ async function shedFile(
   for (const task of open) await shedTask(tasks, task, state);
 }
 
-/** Gives up all that is open, and deletes those Files unless a newer intent names them. */
+/** Gives up all open tasks, and deletes their Files unless a newer intent names them. */
 export async function shedOpen(
   tasks: UploadTasks,
   cause: ShedCause,
   deps: UploaderDeps,
 ): Promise<void> {
-  for (const ofFile of tasks.byFile()) {
-    const open = ofFile.filter(({ state }) => state.outcome === undefined);
-    if (open.length > 0) await shedFile(tasks, open as OfFile, cause, deps);
+  for (const fileTasks of tasks.byFile()) {
+    const open = fileTasks.filter(({ state }) => state.outcome === undefined);
+    if (open.length > 0) await shedFile(tasks, open as FileTasks, cause, deps);
   }
   await tasks.save();
 }
 
-/** Takes an intent whose every errand has been reported out of the queue. */
-export async function conclude(tasks: UploadTasks, deps: UploaderDeps): Promise<IntentResult> {
+/** Removes an intent from the queue, once all its tasks have been reported. */
+export async function removeFromQueue(
+  tasks: UploadTasks,
+  deps: UploaderDeps,
+): Promise<IntentResult> {
   for (const { store, state } of tasks.all) {
     if (!state.multipart || !store || store.error !== undefined) continue;
     await new RemoteObject(store.bucket, state.multipart.key, deps.stopped).abandon(

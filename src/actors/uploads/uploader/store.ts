@@ -7,6 +7,7 @@ import { prefixOf } from "../../../plugins/destinations/s3/connection.js";
 import { Bucket } from "../../../protocols/s3/bucket.js";
 import { S3Fault } from "../../../protocols/s3/fault.js";
 import { RemoteObject, type Stored, spanOf } from "../../../protocols/s3/objects.js";
+import { Mutex } from "../../../support/mutex.js";
 import { OutageLog } from "../../../support/outage-log.js";
 import { Throttle } from "../../../support/throttle.js";
 import type { Runtime } from "../../runtime.js";
@@ -18,7 +19,7 @@ const CHECK_NAME = ".dc-engine-write-check";
 const CHECK_TYPE = "text/plain";
 const CHECK_TEXT = "dc-engine writes this to check that the store honours If-None-Match.\n";
 
-/** Some stores take the condition on the first only. */
+/** Some stores accept the condition only on a `put`. */
 export type WriteKind = "put" | "multipart";
 
 async function writeCheck(remote: RemoteObject, kind: WriteKind): Promise<void> {
@@ -33,8 +34,8 @@ async function writeCheck(remote: RemoteObject, kind: WriteKind): Promise<void> 
   }
 }
 
-/** What one store makes of `If-None-Match: *`. It may honour it, ignore it or refuse it. */
-export class ConditionalWrites {
+/** How one store treats `If-None-Match: *`. A store may honour, ignore or refuse the header. */
+class ConditionalWrites {
   readonly #bucket: Bucket;
   readonly #prefix: string;
   readonly #support = new Map<WriteKind, "honoured" | "ignored" | "refused">();
@@ -57,7 +58,9 @@ export class ConditionalWrites {
     }
   }
 
-  /** Finds out by writing a small object twice: a store that ignores a header does not say so. */
+  /**
+   * Writes a small object twice to find out, since a store does not say that it ignores a header.
+   */
   async areHonoured(kind: WriteKind, nearKey: string, signal: AbortSignal): Promise<boolean> {
     // A policy may let a robot write only into its own folder.
     const keys = [this.#prefix + CHECK_NAME, posix.join(posix.dirname(nearKey), CHECK_NAME)];
@@ -95,8 +98,8 @@ export class UploadStore {
   readonly throttle: Throttle;
   readonly #breaker: Actor<typeof circuitBreakerMachine>;
   readonly #outage: OutageLog;
-  /** By key: the last upload that has asked for it. */
-  readonly #uploads = new Map<string, Promise<unknown>>();
+  /** For each key with uploads: their mutex, and how many of them run or wait. */
+  readonly #uploads = new Map<string, { readonly mutex: Mutex; count: number }>();
 
   constructor(
     destination: FilesDestination,
@@ -125,12 +128,12 @@ export class UploadStore {
     return this.#breaker.getSnapshot().hasTag("rejecting");
   }
 
-  /** Why its last request failed, unless one has worked since. */
+  /** Why the last request failed, unless a request has worked since. */
   get error(): string | undefined {
     return this.#outage.cause;
   }
 
-  /** The whole key for one that a Record gave. Throws `FileRefusal` if it could leave the prefix. */
+  /** Adds the prefix to a Record's key. Throws `FileRefusal` if the key could leave the prefix. */
   keyFor(given: string): string {
     const name = tidyKey(given);
     const key = prefixOf(this.destination) + name;
@@ -148,13 +151,16 @@ export class UploadStore {
     return `s3://${this.destination.bucket}/${key}`;
   }
 
-  /** Runs the uploads to one key in order, so that they do not race where a store cannot judge. */
+  /**
+   * Runs the uploads to one key in order, since a store without conditional writes lets them race.
+   */
   inOrder<Result>(key: string, upload: () => Promise<Result>): Promise<Result> {
-    const result: Promise<Result> = (this.#uploads.get(key) ?? Promise.resolve())
-      .then(upload, upload)
-      .finally(() => this.#uploads.get(key) === result && this.#uploads.delete(key));
-    this.#uploads.set(key, result);
-    return result;
+    const uploads = this.#uploads.get(key) ?? { mutex: new Mutex(), count: 0 };
+    this.#uploads.set(key, uploads);
+    uploads.count++;
+    return uploads.mutex.runExclusive(upload).finally(() => {
+      if (--uploads.count === 0) this.#uploads.delete(key);
+    });
   }
 
   /**

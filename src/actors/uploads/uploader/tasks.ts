@@ -36,7 +36,7 @@ export interface UploadTask {
   readonly file: IntendedFile;
   readonly fileIndex: number;
   readonly target: Target;
-  /** Undefined when the configuration no longer has it. */
+  /** Undefined when the configuration no longer has the Destination. */
   readonly store: UploadStore | undefined;
   state: TargetState;
 }
@@ -82,12 +82,12 @@ export class UploadTasks {
     this.#saved = JSON.stringify(this.#progress());
   }
 
-  /** Those that have no outcome yet. */
+  /** The tasks that have no outcome yet. */
   get open(): UploadTask[] {
     return this.all.filter(({ state }) => state.outcome === undefined);
   }
 
-  /** The errands of each File. */
+  /** The tasks, grouped by File. */
   byFile(): [UploadTask, ...UploadTask[]][] {
     const files: UploadTask[][] = this.intent.files.map(() => []);
     for (const task of this.all) files[task.fileIndex]?.push(task);
@@ -112,8 +112,8 @@ export class UploadTasks {
   }
 
   /**
-   * Whether the File on disk is another Record's, and so not this intent's to send or to delete.
-   * Any other change is taken for a writer that had not finished.
+   * Whether the File on disk belongs to a newer Record, so that this intent must neither send nor
+   * delete it. Any other change is treated as a writer that had not finished.
    */
   async isSuperseded(
     { version, finished, place }: IntendedFile,
@@ -127,7 +127,10 @@ export class UploadTasks {
     return intent?.files.some((file) => file.place === place && file.version !== version) === true;
   }
 
-  /** Writes only news, and never rejects: a full disk must not keep the Files from leaving it. */
+  /**
+   * Saves the progress if it has changed. Never rejects: a full disk must not stop the uploads that
+   * free it.
+   */
   async save(): Promise<void> {
     const progress = this.#progress();
     const text = JSON.stringify(progress);

@@ -1,4 +1,6 @@
-/** One File to one Destination: choosing its key, sending it, and making sure of what is there. */
+/**
+ * Sends one File to one Destination: chooses the key, uploads the File, and verifies the object.
+ */
 import { createHash } from "node:crypto";
 import { posix } from "node:path";
 import type { S3Fault } from "../../../protocols/s3/fault.js";
@@ -24,22 +26,23 @@ const PARTS_AT_ONCE = 4;
 const NAME_BYTES_MAX = 255;
 const HASH_DIGITS = 16;
 
-/** After these, S3 wants a multipart upload begun anew. */
-const SPOILT = /^(InvalidPart|XMinioInvalidUploadID|MalformedUploadID|ConditionalRequestConflict)$/;
+/** After these errors, S3 wants a new multipart upload. */
+const RESTART_ERRORS =
+  /^(InvalidPart|XMinioInvalidUploadID|MalformedUploadID|ConditionalRequestConflict)$/;
 
 /** What an object with the File's bytes looks like. */
 interface Expectation {
   readonly size: number;
-  /** Absent for a File that goes whole. */
+  /** Absent for a File that is sent in one request. */
   readonly partBytes?: number;
-  /** The ETag that the local bytes come to, by S3's rule. */
+  /** The ETag of the local bytes, by S3's rule. */
   readonly expected: string;
 }
 
-/** What was sent, and what the server made of it. */
+/** What was sent, and what the server answered. */
 export interface Receipt extends Expectation {
   readonly key: string;
-  /** Absent where the key had an object already, which is not known to be the File. */
+  /** Absent if the key already had an object that may differ from the File. */
   readonly answered?: Stored;
 }
 
@@ -49,19 +52,19 @@ interface TransferRequest {
   readonly key: string;
   readonly signal: AbortSignal;
   readonly sizes: Pick<FilesPlan, "multipart_threshold" | "part_size">;
-  /** What an earlier attempt has begun. */
+  /** The multipart upload that an earlier attempt began. */
   readonly unfinished: Multipart | undefined;
   /** An earlier attempt has left an object that failed its verification. */
   readonly hasMismatched: boolean;
-  /** Makes a multipart upload's id durable, before any part goes. */
+  /** Makes a multipart upload's id durable, before any part is sent. */
   began(multipart: Multipart): Promise<void>;
-  /** The bytes go to this key from here on, and are counted from 0. */
+  /** From now on the bytes go to this key, and their count starts at 0. */
   chose(key: string): void;
   sent(bytes: number): void;
 }
 
 interface Transfer extends TransferRequest {
-  /** Whether `key` is the one that was asked for, or is made of the File's hash. */
+  /** Whether `key` is the requested key, or contains the File's hash. */
   readonly keyKind: "given" | "content";
 }
 
@@ -71,9 +74,10 @@ export function contentKeyOf(key: string, sha256: string): string {
   const folder = key.slice(0, -name.length);
   const [extension = ""] = /(?<=.)(\.[a-z]\w{0,7})?\.\w{1,8}$/i.exec(name) ?? [];
   const ending = `.${sha256.slice(0, HASH_DIGITS)}${extension}`;
-  const room = Math.min(NAME_BYTES_MAX, KEY_BYTES_MAX - Buffer.byteLength(folder)) - ending.length;
+  const stemBytesMax =
+    Math.min(NAME_BYTES_MAX, KEY_BYTES_MAX - Buffer.byteLength(folder)) - ending.length;
   const stem = [...name.slice(0, name.length - extension.length)];
-  while (stem.length > 0 && Buffer.byteLength(stem.join("")) > room) stem.pop();
+  while (stem.length > 0 && Buffer.byteLength(stem.join("")) > stemBytesMax) stem.pop();
   return folder + stem.join("") + ending;
 }
 
@@ -85,7 +89,7 @@ function meterOf({ store, sent }: Transfer): Meter {
   return { throttle: store.throttle, sent };
 }
 
-/** Resolves to the ETag that the parts come to. */
+/** Runs `work` for each part, and resolves to the ETag of all parts together. */
 async function eachPart(
   transfer: Transfer,
   partBytes: number,
@@ -94,7 +98,7 @@ async function eachPart(
   const { file, store, signal } = transfer;
   const indexes = Array.from({ length: Math.ceil(file.size / partBytes) }, (_, index) => index);
   const md5s: Buffer[] = [];
-  // On a metered link, parts side by side only mean that more is lost when it fails.
+  // On a metered link, parallel parts only mean that a failure loses more bytes.
   await forEachLimit(indexes, store.throttle.isLimited ? 1 : PARTS_AT_ONCE, async (index) => {
     const start = index * partBytes;
     const length = Math.min(partBytes, file.size - start);
@@ -122,7 +126,9 @@ async function expectationOf(transfer: Transfer): Promise<Expectation> {
   return { size, partBytes, expected: await eachPart(transfer, partBytes, async () => undefined) };
 }
 
-/** Undefined when the key has another object, or one that cannot be told from another. */
+/**
+ * Writes the object. Undefined if the key has an object that differs, or may differ, from the File.
+ */
 async function commit(
   { store }: Transfer,
   kind: WriteKind,
@@ -147,12 +153,13 @@ async function sendParts(
 ): Promise<Receipt> {
   const { file, store, key, sent } = transfer;
   const parts: Stored[] = [];
-  // The File is unchanged, and the server has checked each part. The verification judges the whole.
+  // A stored part is reused: the File is unchanged, the server has checked the part, and `verify`
+  // checks the whole object.
   const expected = await eachPart(transfer, partBytes, async (span, index) => {
     const stored = finished.get(index + 1);
-    const isThere = stored?.size === span.length;
-    if (isThere) sent(span.length);
-    parts[index] = isThere
+    const isStored = stored?.size === span.length;
+    if (isStored) sent(span.length);
+    parts[index] = isStored
       ? { etag: stored.etag, isOpaque: false }
       : await remote.putPart(id, index + 1, span);
     store.noteSuccess();
@@ -185,9 +192,9 @@ async function resume(
     return await sendParts(transfer, remote, unfinished, await remote.parts(unfinished.id));
   } catch (error) {
     const { code, status } = error as S3Fault;
-    const isSpoilt = SPOILT.test(code);
-    if (isSpoilt) await remote.abandon(unfinished.id);
-    if (isSpoilt || (status === 404 && code !== "NoSuchBucket")) return undefined;
+    const mustRestart = RESTART_ERRORS.test(code);
+    if (mustRestart) await remote.abandon(unfinished.id);
+    if (mustRestart || (status === 404 && code !== "NoSuchBucket")) return undefined;
     throw error;
   }
 }
@@ -213,7 +220,7 @@ async function sendWhole(transfer: Transfer, remote: RemoteObject): Promise<Rece
   return { key, size: file.size, expected, answered };
 }
 
-/** Undefined unless the object that was found under the key is the File. */
+/** Undefined unless the object under the key has the File's bytes. */
 async function recognise(
   transfer: Transfer,
   remote: RemoteObject,
@@ -222,7 +229,7 @@ async function recognise(
   const { file, store, key, signal } = transfer;
   if (found.size !== file.size) return undefined;
   const receipt = { key, ...(await expectationOf(transfer)) };
-  const isSame = await holds(store, remote, found, receipt, signal).catch((error) => {
+  const isSame = await hasSameBytes(store, remote, found, receipt, signal).catch((error) => {
     // Under SSE-KMS, a key that may look at an object may still be unable to decrypt it.
     if (!(error as S3Fault).isForbidden) throw error;
     return isContentKey(transfer);
@@ -230,7 +237,7 @@ async function recognise(
   return isSame ? { ...receipt, answered: { etag: found.etag, isOpaque: true } } : undefined;
 }
 
-/** Such a key is made of the File's hash, so an object under it is the File. */
+/** A content key contains the File's hash, so the object under that key is the File. */
 function isContentKey({ keyKind, hasMismatched }: Transfer): boolean {
   return keyKind === "content" && !hasMismatched;
 }
@@ -244,7 +251,7 @@ async function sendToKey(transfer: Transfer): Promise<Receipt | undefined> {
   transfer.chose(key);
   const found = overwrite && kind === "put" ? "absent" : await remote.head();
   if (typeof found === "object") {
-    // It may have arrived just before a kill, or a lost answer.
+    // The File may have arrived just before a kill, or its answer may have been lost.
     const same = await recognise(transfer, remote, found);
     if (same || !overwrite) {
       if (unfinished) await remote.abandon(unfinished.id);
@@ -286,7 +293,9 @@ async function sendToFreeKey(request: TransferRequest): Promise<Receipt> {
   return receipt ?? { key: own.key, size: file.size, expected: "" };
 }
 
-/** Throws `FileChanged` if the File has, whatever else went wrong because of it. */
+/**
+ * Throws `FileChanged` if the File has changed, in place of any error that the change has caused.
+ */
 export async function send(request: TransferRequest): Promise<Receipt> {
   try {
     return await request.store.inOrder(request.key, () => sendToFreeKey(request));
@@ -295,7 +304,7 @@ export async function send(request: TransferRequest): Promise<Receipt> {
   }
 }
 
-/** What the object's own bytes come to, by the same rule as `expected`. */
+/** Downloads the object and computes its ETag, by the same rule as `expected`. */
 async function readBack(
   remote: RemoteObject,
   { partBytes }: Receipt,
@@ -320,7 +329,7 @@ async function readBack(
   return etagOfParts(filled > 0 ? [...md5s, hash.digest()] : md5s);
 }
 
-async function holds(
+async function hasSameBytes(
   store: UploadStore,
   remote: RemoteObject,
   found: StoredObject,
@@ -330,13 +339,13 @@ async function holds(
   const { size, expected, answered } = receipt;
   if (found.size !== size) return false;
   if (found.etag.toLowerCase() === expected) return true;
-  // The server has checked each Content-MD5, and this is still the object that it made of them.
+  // The server has checked each Content-MD5, and the object has not been replaced since.
   if (found.etag === answered?.etag && (found.isOpaque || answered.isOpaque)) return true;
   const pay = (bytes: number): Promise<void> => store.throttle.pay(bytes, signal);
   return (await readBack(remote, receipt, pay)) === expected;
 }
 
-/** Whether the key holds the bytes that were read. A size alone never says so. */
+/** Whether the key holds the bytes that were read. An equal size is not enough. */
 export async function verify(
   store: UploadStore,
   receipt: Receipt,
@@ -346,7 +355,7 @@ export async function verify(
   if (!answered) return false;
   const remote = new RemoteObject(store.bucket, key, signal);
   const found = await remote.head();
-  // For a key that may only write, there is only the answer: the server has checked Content-MD5.
+  // Write-only credentials leave only the answer to check. The server has checked Content-MD5.
   if (found === "hidden") return answered.isOpaque || answered.etag.toLowerCase() === expected;
-  return found !== "absent" && holds(store, remote, found, receipt, signal);
+  return found !== "absent" && hasSameBytes(store, remote, found, receipt, signal);
 }

@@ -57,7 +57,7 @@ async function publishActivity(deps: UploaderDeps): Promise<void> {
       active: [...active],
       errors,
     };
-    // A full disk must not keep the Files from leaving it.
+    // A full disk must not stop the uploads that free it.
     await writeFile(`${path}.new`, JSON.stringify(activity))
       .then(() => inheritMode(`${path}.new`))
       .then(() => rename(`${path}.new`, path))
