@@ -8,7 +8,7 @@ import { millisOf } from "../record/record.js";
 import type { RoutedRecord } from "../record/routed.js";
 import type { FleetStore } from "../storage/alerts/types.js";
 import { sleep } from "../support/clock.js";
-import { History } from "./data/history.js";
+import { StoredTopics } from "./data/history.js";
 import { LiveTopics } from "./data/live-topics.js";
 import { TopicsView } from "./data/view.js";
 import { AlertsView } from "./fleet/alerts.js";
@@ -48,7 +48,7 @@ export class Views {
   constructor(deps: ViewDeps) {
     const { runtime, dataDir, mask, storePath } = deps;
     const { clock } = runtime;
-    const history = new History(storePath, clock);
+    const history = new StoredTopics(storePath, clock);
     const fleet = { ...deps, history, signal: this.#closed.signal };
     const [inspectorLog, { signal }] = [this.#inspectorLog, this.#closed];
     this.#deps = deps;

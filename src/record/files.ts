@@ -1,5 +1,4 @@
 /** The vocabulary of Files: what is reported on `/dc/files`, and in `status`. */
-import type { Counts } from "./ledger.js";
 
 export const FILES_TOPIC = "/dc/files";
 
@@ -65,7 +64,9 @@ export interface GroupComplete extends StatusBase {
 /** Each counts `file_status` Records: one for each File and Destination. */
 export interface FileCounts extends Readonly<Record<FileOutcome, number>> {
   readonly uploaded_bytes: number;
-  readonly causes: Readonly<Record<"refused" | "failed" | "shed", Counts>>;
+  readonly causes: Readonly<
+    Record<"refused" | "failed" | "shed", Readonly<Record<string, number>>>
+  >;
 }
 
 export interface ActiveUpload {

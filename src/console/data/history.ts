@@ -114,7 +114,7 @@ export class StoreReader {
   }
 }
 
-export class History {
+export class StoredTopics {
   readonly #path: string | undefined;
   readonly #clock: Clock;
   readonly #mutex = new Mutex();

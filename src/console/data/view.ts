@@ -4,7 +4,7 @@ import type { Series, SeriesQuery, TailUpdate, Topic, TopicDetail, TopicList } f
 import { Recent } from "../recent.js";
 import { downsample, type Point } from "./downsample.js";
 import { numberAt, numericFields } from "./fields.js";
-import type { History } from "./history.js";
+import type { StoredTopics } from "./history.js";
 import type { LiveTopics } from "./live-topics.js";
 import { dataOf, type Sample, shown } from "./sample.js";
 
@@ -32,11 +32,11 @@ interface Plot {
 
 /** The store's part of a series. */
 class StoredPlots {
-  readonly #history: History;
+  readonly #history: StoredTopics;
   readonly #clock: Clock;
   readonly #kept = new Map<string, Plot & { readonly untilMs: number }>();
 
-  constructor(history: History, clock: Clock) {
+  constructor(history: StoredTopics, clock: Clock) {
     this.#history = history;
     this.#clock = clock;
   }
@@ -92,12 +92,12 @@ export function seriesOf(
 export class TopicsView {
   readonly topics: Recent<TopicList>;
   readonly #live: LiveTopics;
-  readonly #history: History;
+  readonly #history: StoredTopics;
   readonly #clock: Clock;
   readonly #plots: StoredPlots;
   readonly #stored: Recent<Topic[] | undefined>;
 
-  constructor(live: LiveTopics, history: History, clock: Clock) {
+  constructor(live: LiveTopics, history: StoredTopics, clock: Clock) {
     this.#live = live;
     this.#history = history;
     this.#clock = clock;

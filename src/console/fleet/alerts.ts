@@ -2,12 +2,11 @@ import { basename } from "node:path";
 import type { Alert as AlertRow } from "../../record/alert.js";
 import { AlertRefusal } from "../../storage/alerts/types.js";
 import type { Alert, AlertDetail, AlertList } from "../api.js";
-import type { TopicsView } from "../data/view.js";
 import { HttpError } from "../http/reply.js";
 import { type CaptureFile, findCapture } from "./capture-file.js";
 import { PolledRows } from "./polled-rows.js";
 import type { FleetDeps, RobotsView } from "./robots.js";
-import { seriesAround } from "./series-around.js";
+import { type SeriesDeps, seriesAround } from "./series-around.js";
 
 const UNRESOLVED_MAX = 5000;
 const RESOLVED_MAX = 100;
@@ -15,12 +14,9 @@ const RESOLVED_MAX = 100;
 /** An Alert's plots reach this far to either side of its opening. */
 const AROUND_MS = 60_000;
 
-export interface AlertDeps extends FleetDeps {
+export interface AlertDeps extends FleetDeps, SeriesDeps {
   readonly dataDir: string;
   readonly robots: RobotsView;
-  readonly data: TopicsView;
-  /** Aborts when the console closes. */
-  readonly signal: AbortSignal;
 }
 
 function alertOf(row: AlertRow): Alert {

@@ -6,7 +6,7 @@ import type { RoutedRecord } from "../../record/routed.js";
 import type { FleetStore } from "../../storage/alerts/types.js";
 import type { Mask } from "../../support/redact.js";
 import type { FleetUpdate, Robot } from "../api.js";
-import type { History } from "../data/history.js";
+import type { StoredTopics } from "../data/history.js";
 import { colorOf } from "./color.js";
 import { owners } from "./owners.js";
 import { PolledRows } from "./polled-rows.js";
@@ -16,7 +16,7 @@ export interface FleetDeps {
   /** Undefined for a data folder that is shown without its configuration. */
   readonly config?: Config;
   readonly store: FleetStore;
-  readonly history: History;
+  readonly history: StoredTopics;
   readonly runtime: Runtime;
   readonly mask: Mask;
 }

@@ -8,9 +8,9 @@ import { matchesTopic } from "../../record/record.js";
 import { messageOf } from "../../support/errors.js";
 import type { Alert, AlertDetail, Series } from "../api.js";
 import type { Point } from "../data/downsample.js";
-import { seriesOf } from "../data/view.js";
-import type { AlertDeps } from "./alerts.js";
+import { seriesOf, type TopicsView } from "../data/view.js";
 import { type OdometryForm, ROW_FORM } from "./odometry.js";
+import type { FleetDeps } from "./robots.js";
 import type { Track } from "./tracks.js";
 
 const QUESTDB_ROWS_MAX = 12_000;
@@ -23,7 +23,12 @@ interface Around {
 }
 
 type Place = Pick<Track, "topic" | "origin" | "form">;
-type SeriesDeps = Pick<AlertDeps, "config" | "data" | "signal" | "runtime" | "mask">;
+
+export interface SeriesDeps extends Pick<FleetDeps, "config" | "runtime" | "mask"> {
+  readonly data: TopicsView;
+  /** Aborts when the console closes. */
+  readonly signal: AbortSignal;
+}
 
 /** A time, and then the fields of `plotted`. */
 type Moment = readonly number[];

@@ -1,9 +1,9 @@
 import { RECORD_BYTES_MAX, type Schema } from "../../record/record.js";
 import { BadRecordError } from "../../support/errors.js";
+import type { Codec } from "../codec.js";
 import { type JsonText, type JsonWriter, jsonStringOf } from "../json/text.js";
 import { fieldPathsOf, typeAt } from "../msg/field-paths.js";
 import { messageTypeOf, type Struct, structsOf } from "../msg/message-type.js";
-import type { Codec } from "../payload.js";
 import { compileDecode, compileJson, compileSelect } from "./compile.js";
 import { CdrCursor, explain } from "./cursor.js";
 

@@ -12,10 +12,8 @@ import {
   partsOf,
   SCALAR_TYPES,
 } from "./field-type.js";
+import { TIME_UNITS, type TimeUnit } from "./timestamp.js";
 import { unitConverter } from "./units.js";
-
-const TIME_UNITS = ["s", "ms", "us", "ns", "rfc3339"] as const;
-export type TimeUnit = (typeof TIME_UNITS)[number];
 
 /** The field that `time.max_skew` adds to every row. */
 export const SKEW_FIELD_NAME = "clock_skew";

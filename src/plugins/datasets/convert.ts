@@ -1,15 +1,18 @@
 import type { PathType } from "../../formats/payload.js";
 import { quoted } from "../../formats/payload-value.js";
-import type { ScalarType } from "../../record/dataset.js";
-import type { FieldConfig, TimeUnit } from "./config.js";
+import type { FieldType, ScalarType } from "../../record/dataset.js";
 import { isFloat, isInteger, partsOf } from "./field-type.js";
-import { nanosecondsOf, rosTimeNs } from "./timestamp.js";
+import { nanosecondsOf, rosTimeNs, type TimeUnit } from "./timestamp.js";
 import { unitConverter } from "./units.js";
 
 /** Takes a value that is neither null nor undefined. Throws when it does not fit. */
 export type Converter = (value: unknown) => unknown;
 
-export type Target = Pick<FieldConfig, "type" | "unit" | "convert_to">;
+export interface Target {
+  readonly type: FieldType;
+  readonly unit?: string;
+  readonly convert_to?: string;
+}
 
 function shown(value: unknown): string {
   if (typeof value === "string") return quoted(value);

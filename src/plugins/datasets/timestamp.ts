@@ -1,5 +1,7 @@
 import { parseTime } from "../../formats/recordings/selection.js";
-import type { TimeUnit } from "./config.js";
+
+export const TIME_UNITS = ["s", "ms", "us", "ns", "rfc3339"] as const;
+export type TimeUnit = (typeof TIME_UNITS)[number];
 
 const DIGITS_TO_NS: Readonly<Record<string, number>> = { s: 9, ms: 6, us: 3, ns: 0 };
 

@@ -15,7 +15,7 @@ import type { Runtime } from "../../runtime.js";
 import type { DiskQuota } from "../commit/disk-quota.js";
 import { createDestination } from "./create-destination.js";
 import { type DeliveryDeps, DeliveryPipeline } from "./pipeline.js";
-import { BatchPolicy, type DeliveryConditions, Scheduler } from "./scheduler.js";
+import { BatchPolicy, type DeliveryConditions, DeliveryScheduler } from "./scheduler.js";
 
 /** After a call has taken this long, the Destination is not expected to free space in the log. */
 const STALLED_MS = 5000;
@@ -40,7 +40,7 @@ export class DestinationNode implements DeliveryConditions {
   readonly #wakeUp = new Notifier();
   #destination: AnyDestination | undefined;
   #connection: Connection | undefined;
-  #scheduler: Scheduler | undefined;
+  #scheduler: DeliveryScheduler | undefined;
   #connectBeganMs: number | undefined;
   /** How many callers wait for the backlog to be delivered. */
   #awaiters = 0;
@@ -129,7 +129,7 @@ export class DestinationNode implements DeliveryConditions {
     const { clock, log } = this.#runtime;
     const { state, changed } = this;
     const policy = new BatchPolicy(clock, destination, max_rate, config.destinations.length);
-    const scheduler = new Scheduler({
+    const scheduler = new DeliveryScheduler({
       ...{ clock, ledger: writer.ledger, state, quota, policy, deadline },
       ...{ conditions: this, wakeUp: this.#wakeUp },
     });
@@ -168,7 +168,7 @@ export class DestinationNode implements DeliveryConditions {
     const { scheduler } = deps;
     if (!scheduler.preferredLane()) this.#connection?.worked();
     try {
-      await new DeliveryPipeline(deps).run().forEach(() => this.#connection?.worked());
+      await new DeliveryPipeline(deps).run().forEach(() => void this.#connection?.worked());
     } finally {
       scheduler.turnBeganMs = undefined;
     }

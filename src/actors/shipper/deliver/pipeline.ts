@@ -27,7 +27,7 @@ import {
   rejected,
   uncheckedViews,
 } from "./prepared-record.js";
-import type { BatchPolicy, Scheduler } from "./scheduler.js";
+import type { BatchPolicy, DeliveryScheduler } from "./scheduler.js";
 
 /**
  * After a refusal, this many batches are checked, and twice as many after each further refusal.
@@ -40,7 +40,7 @@ export interface DeliveryDeps extends PrepareDeps {
   readonly writer: FolderWriter;
   readonly state: DestinationState;
   readonly policy: BatchPolicy;
-  readonly scheduler: Scheduler;
+  readonly scheduler: DeliveryScheduler;
   readonly losses: LogLimiter;
   readonly deadline: AbortSignal;
   /** Notified when the cursor has moved. */

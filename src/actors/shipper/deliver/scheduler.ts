@@ -115,7 +115,7 @@ interface SchedulerDeps {
 }
 
 /** Gives the lanes their turns. A turn is the delivery of one batch. */
-export class Scheduler {
+export class DeliveryScheduler {
   /** Undefined between turns. */
   turnBeganMs: number | undefined;
   readonly #deps: SchedulerDeps;

@@ -3,7 +3,7 @@ import { dirname } from "node:path";
 import { diskShareBytes } from "../../../storage/disk-share.js";
 import { ageMsOf, readName, stampNow } from "../../../storage/intents/intent.js";
 import { sleep } from "../../../support/clock.js";
-import type { Scheduler } from "./scheduler.js";
+import type { UploadScheduler } from "./scheduler.js";
 import type { UploaderDeps } from "./tasks.js";
 
 const SWEEP_MS = 1000;
@@ -12,7 +12,7 @@ const SWEEP_MS = 1000;
 const AGAIN_MS = 50;
 
 /** Applies `max_size` and `max_age`. Resolves to false if some intents are left for later. */
-async function sweep(deps: UploaderDeps, scheduler: Scheduler): Promise<boolean> {
+async function sweep(deps: UploaderDeps, scheduler: UploadScheduler): Promise<boolean> {
   const { backlog, plan, queue, runtime } = deps;
   const { max_age, max_size } = plan.retention;
   let excess = backlog.bytes - max_size;
@@ -53,7 +53,7 @@ async function placementOf(name: string, { queue }: UploaderDeps): Promise<Place
 /** Keeps the Files that wait within their share of each disk. Resolves as `sweep` does. */
 async function sweepDisks(
   deps: UploaderDeps,
-  scheduler: Scheduler,
+  scheduler: UploadScheduler,
   known: Placements,
 ): Promise<boolean> {
   const { backlog, plan, runtime, stopped } = deps;
@@ -92,7 +92,10 @@ async function sweepDisks(
 }
 
 /** Keeps the Files that wait within `uploader.retention` and `min_free`, by shedding the oldest. */
-export async function enforceRetention(deps: UploaderDeps, scheduler: Scheduler): Promise<void> {
+export async function enforceRetention(
+  deps: UploaderDeps,
+  scheduler: UploadScheduler,
+): Promise<void> {
   const { stopped } = deps;
   const placements: Placements = new Map();
   for (let waitMs = SWEEP_MS; ; ) {

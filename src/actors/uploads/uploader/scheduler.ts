@@ -28,7 +28,7 @@ interface Live {
 }
 
 /** Spawns an actor for each intent, oldest first. The work does not grow with the queue. */
-export class Scheduler {
+export class UploadScheduler {
   readonly #deps: UploaderDeps;
   readonly #changed = new Notifier();
   readonly #live = new Map<string, Live>();

@@ -20,7 +20,7 @@ import { Claims } from "./claims.js";
 import { followDcQueue } from "./dc-queue.js";
 import { Reporter } from "./reporter.js";
 import { enforceRetention } from "./retention.js";
-import { Scheduler } from "./scheduler.js";
+import { UploadScheduler } from "./scheduler.js";
 import { UploadStore } from "./store.js";
 import type { UploaderDeps } from "./tasks.js";
 
@@ -99,7 +99,7 @@ function createSteps(plan: FilesPlan, runtime: Runtime): UploaderInput {
     reporter: new Reporter(plan.dataDir, runtime, stopped),
     losses: new LogLimiter(runtime.log, runtime.clock),
   };
-  const scheduler: Scheduler = new Scheduler(deps);
+  const scheduler: UploadScheduler = new UploadScheduler(deps);
   let loops: Promise<void>[] = [];
   return {
     async open(): Promise<void> {

@@ -67,7 +67,7 @@ export function markOf(position: JsonValue | undefined): Mark | "end" | undefine
 
 const endOf = (samples: readonly Sample[]): number => samples.at(-1)?.[1] ?? 0;
 
-export class History {
+export class ReplayHistory {
   /** Empty when everything is to be read again. */
   readonly positions: Positions;
   readonly #selectionKey: string;

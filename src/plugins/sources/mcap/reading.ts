@@ -8,7 +8,7 @@ import { LogLimiter } from "../../../support/log-limiter.js";
 import type { SourceBatch, SourceContext } from "../../api/source.js";
 import { recordOf } from "./channels.js";
 import type { McapConfig } from "./config.js";
-import { History } from "./history.js";
+import { ReplayHistory } from "./history.js";
 import { FileProgress } from "./progress.js";
 
 const BATCH_RECORDS_MAX = 2000;
@@ -20,7 +20,7 @@ export class RecordingReader {
   readonly #recordings: Recordings;
   readonly #context: SourceContext;
   readonly #config: McapConfig;
-  readonly #history: History;
+  readonly #history: ReplayHistory;
   readonly #pacer: Pacer;
   #records: RawRecord[] = [];
   #bytes = 0;
@@ -36,7 +36,7 @@ export class RecordingReader {
     const once = { periodMs: Number.POSITIVE_INFINITY, kindsMax: Number.POSITIVE_INFINITY };
     this.#undefinedLog = new LogLimiter(context.log, context.clock, once);
     this.#pacer = new Pacer(config.pace, context.clock);
-    this.#history = new History({ ...context.positions() }, config, again);
+    this.#history = new ReplayHistory({ ...context.positions() }, config, again);
   }
 
   async *batches(signal: AbortSignal): AsyncGenerator<SourceBatch> {
