@@ -40,7 +40,7 @@ test.each(["inline", "child"])(
     expect(reports).toMatchObject([{ id: answer.id, trigger: "command", reason: "bump" }]);
     const file = await fileOf(reports[0]);
     expect(numbersIn(file)).toEqual([7, 8, 9, 10, 11, 110]);
-    expect(file[0]).toMatchObject({ encoding: "json", type: undefined });
+    expect(file[0]).toMatchObject({ encoding: "cdr", type: "std_msgs/msg/String" });
     const again = await engine.capture("box", { time: at(39) });
     expect(again).toMatchObject([{ id: answer.id, ignored: "cooldown" }]);
   },

@@ -53,7 +53,10 @@ export function essence(messages) {
 export const within = (messages, { start, end }) =>
   messages.filter(({ time }) => time >= start && time <= end);
 
-export const numbersIn = (messages) => messages.map(({ payload }) => JSON.parse(payload).n);
+/** The JSON in a `std_msgs/msg/String`. */
+export const valueIn = ({ payload }) => JSON.parse(payload.subarray(8, -1));
+
+export const numbersIn = (messages) => messages.map((message) => valueIn(message).n);
 
 /** `/scan` at 20 Hz and `/chatter` at 5 Hz, with `/state` saying "fault" in the given seconds. */
 export function drive(seconds, faults = []) {

@@ -1,9 +1,6 @@
-import { execFile } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { fileURLToPath } from "node:url";
-import { promisify } from "node:util";
 import { expect, test } from "vitest";
 import { parseJson } from "../../src/formats/json/json.js";
 import {
@@ -22,17 +19,9 @@ import { cli, startCli } from "../support/cli.js";
 import { hasRecordings, recordings, scratch } from "../support/files.js";
 import { writeMcap } from "../support/recordings.js";
 import { ledger, started } from "../support/rig.js";
-import { setting } from "./delivery-rig.js";
+import { readInPython } from "./mcap-rig.js";
 import { newBucket, withClient } from "./s3-rig.js";
 import { newDomain, shared } from "./zenoh-rig.js";
-
-async function readInPython(path, ...readers) {
-  const script = fileURLToPath(new URL("read-mcap.py", import.meta.url));
-  const run = promisify(execFile)(setting("DC_TEST_PYTHON"), [script, path, ...readers], {
-    maxBuffer: 2 ** 28,
-  });
-  return JSON.parse((await run).stdout);
-}
 
 const lines = (messages, keys = Object.keys(messages[0])) =>
   messages.map((message) => JSON.stringify(keys.map((key) => message[key]))).sort();
@@ -120,7 +109,7 @@ test("mcap and rosbags read an export of CDR, values and static transforms", asy
   const { indexed, rosbags } = await readInPython(path, "indexed", "rosbags");
   const topics = ["/tf_static", "/scan", "/a", "/scan"];
   expect(indexed.map(({ topic }) => topic)).toEqual(topics);
-  expect(indexed[2]).toMatchObject({ encoding: "json", payload: btoa('{"n":1.01,"pad":""}') });
+  expect(rosbags[2].text).toBe('{"n":1.01,"pad":""}');
   expect(rosbags.map(({ topic }) => topic)).toEqual(topics);
   expect(rosbags[0]).toMatchObject({ time: String(at(1)), durability: "TRANSIENT_LOCAL" });
 });

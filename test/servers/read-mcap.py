@@ -28,7 +28,7 @@ def with_mcap(path: Path, reader_class: type) -> list[dict]:
 
 
 def with_rosbags(path: Path) -> list[dict]:
-    """Decodes each CDR message with nothing but the file's own definitions."""
+    """Decodes each message with nothing but the file's own definitions."""
     store = get_typestore(Stores.EMPTY)
     messages = []
     with Reader(path) as reader:
@@ -36,15 +36,17 @@ def with_rosbags(path: Path) -> list[dict]:
             if connection.msgdef.data:
                 store.register(get_types_from_msg(connection.msgdef.data, connection.msgtype))
         for connection, time, data in reader.messages():
-            if connection.ext.serialization_format == "cdr":
-                store.deserialize_cdr(data, connection.msgtype)
+            content = getattr(store.deserialize_cdr(data, connection.msgtype), "data", None)
             profiles = connection.ext.offered_qos_profiles
             messages.append(
                 {
                     "topic": connection.topic,
                     "time": str(time),
                     "payload": base64.b64encode(data).decode(),
-                    "durability": profiles[0].durability.name if profiles else None,
+                    "text": content if isinstance(content, str) else None,
+                    "bytes": content.tolist() if "UInt8Multi" in connection.msgtype else None,
+                    "reliability": profiles[0].reliability.name,
+                    "durability": profiles[0].durability.name,
                 }
             )
     return messages

@@ -3,6 +3,8 @@ import { writeFileSync } from "node:fs";
 import zstd from "@foxglove/wasm-zstd";
 import { McapWriter, type McapWriterOptions, TempBuffer } from "@mcap/core";
 import Database from "better-sqlite3";
+import { packValue } from "../../src/formats/msgpack/index.js";
+import { RecordWriter } from "../../src/formats/recordings/mcap/writer.js";
 
 export interface TestMessage {
   topic: string;
@@ -17,6 +19,8 @@ export interface TestMessage {
   encoding?: string;
   sequence?: number;
   publishTime?: bigint;
+  /** Of the channel. */
+  metadata?: Map<string, string>;
 }
 
 const STRING = "std_msgs/msg/String";
@@ -99,13 +103,13 @@ export async function mcapBytes(messages: Iterable<TestMessage>, options: McapOp
   await writer.start({ profile: "ros2", library: "dc-engine tests" });
   const channels = new Map<string, number>();
   for (const message of messages) {
-    const { topic, time, type = STRING, encoding = "cdr" } = message;
+    const { topic, time, type = STRING, encoding = "cdr", metadata = new Map() } = message;
     let channelId = channels.get(topic);
     if (channelId === undefined) {
       const [language, text] = definitionOf(message);
       const schema = { name: type, encoding: language, data: Buffer.from(text) };
       const schemaId = await writer.registerSchema(schema);
-      const channel = { topic, schemaId, messageEncoding: encoding, metadata: new Map() };
+      const channel = { topic, schemaId, messageEncoding: encoding, metadata };
       channelId = await writer.registerChannel(channel);
       channels.set(topic, channelId);
     }
@@ -182,3 +186,36 @@ export function db3Bytes(messages: Iterable<TestMessage>, options: Db3Options = 
   database.close();
   return bytes;
 }
+
+/** Writes the Records with our own writer. */
+export async function writeRecords(path: string, records) {
+  const pieces: Buffer[] = [];
+  const write = async (_, bytes) => void pieces.push(Buffer.from(bytes));
+  const writer = await RecordWriter.start({ write });
+  for (const record of records) await writer.add(record);
+  await writer.end();
+  writeFileSync(path, Buffer.concat(pieces));
+  return path;
+}
+
+/** A `std_msgs/msg/String` whose text is its time. */
+export function rosRecord(topic: string, time: bigint | number, attrs?) {
+  const schema = { name: "std_msgs/msg/String", encoding: "ros2msg", text: "string data" };
+  const { payload } = textMessage(topic, time, String(time));
+  return { channel: { topic, encoding: "cdr", schema, attrs }, time: BigInt(time), payload };
+}
+
+/** One Record of each form that the profile `ros2` does not allow, and then a ROS message. */
+export const ODD_RECORDS = [
+  ...[
+    ["/dc/measurement/cpu-load", "msgpack", packValue({ n: 2n ** 64n - 1n })],
+    ["/7th/jü", "json", '{"ü": 1}', { name: "Thing", encoding: "jsonschema", text: "{}" }],
+    ["/torn", "json", "{\0"],
+    ["/torn", "msgpack", [0xc1]],
+    ["/proto", "protobuf", [8, 1], { name: "a.B", encoding: "protobuf", text: "x" }],
+    ["/untyped", "cdr", [0, 1, 0, 0, 7]],
+  ].map(([topic, encoding, bytes, schema], n) => {
+    return { channel: { topic, encoding, schema }, time: BigInt(n), payload: Buffer.from(bytes) };
+  }),
+  rosRecord("/chatter", 9),
+];

@@ -22,6 +22,8 @@ export interface RecordedChannel {
   readonly schema: Schema | undefined;
   /** rosbag2's `offered_qos_profiles`: YAML, with an entry for each publisher. */
   readonly qosProfiles: string | undefined;
+  /** Takes a payload out of the ROS message that carries it. Undefined if the message has none. */
+  unwrap?(data: Uint8Array): Uint8Array | undefined;
 }
 
 export interface RecordedMessage {
@@ -149,9 +151,14 @@ export function withLeadingSlash(topic: string): string {
 export const TOO_LARGE: string = `larger than the limit of ${RECORD_BYTES_MAX >> 20} MiB`;
 
 /** Why the message cannot become a Record, or undefined when it can. */
-export function messageFault(message: StoredMessage, channel: RecordedChannel): string | undefined {
+export function messageFault(
+  time: bigint,
+  payload: Uint8Array | undefined,
+  channel: RecordedChannel,
+): string | undefined {
   if (topicFault(channel.topic)) return `on channel ${channel.id} (${topicFault(channel.topic)})`;
-  if (message.payload.length > RECORD_BYTES_MAX) return `on ${channel.topic} ${TOO_LARGE}`;
-  if (message.time > TIME_MAX) return `on ${channel.topic} with a log time past the year 2262`;
+  if (!payload) return `on ${channel.topic} without the form that its channel states`;
+  if (payload.length > RECORD_BYTES_MAX) return `on ${channel.topic} ${TOO_LARGE}`;
+  if (time > TIME_MAX) return `on ${channel.topic} with a log time past the year 2262`;
   return undefined;
 }

@@ -73,15 +73,16 @@ export class SpanReader {
     const messages: RecordedMessage[] = [];
     const leftOut = new Map<string, number>();
     for (const message of stored) {
-      const { channelId, time, serial, sequence, publishTime, payload } = message;
+      const { channelId, time, serial, sequence, publishTime } = message;
       const channel = this.#layout.channel(channelId);
       if (time < start || (end !== undefined && time > end)) continue;
       if (channel && !this.#isWanted(channel.topic)) continue;
+      const payload = channel?.unwrap ? channel.unwrap(message.payload) : message.payload;
       const fault = channel
-        ? messageFault(message, channel)
+        ? messageFault(time, payload, channel)
         : `on channel ${channelId}, which the file does not define`;
       if (fault) leftOut.set(fault, (leftOut.get(fault) ?? 0) + 1);
-      if (fault || !channel) continue;
+      if (fault || !channel || !payload) continue;
       // Spans are skipped and merged by their ranges, which holds only if every message is within.
       let due = time;
       if (time < startTime) due = startTime;

@@ -6,25 +6,26 @@ import {
   withLeadingSlash,
 } from "../recording.js";
 import { DEFINITION_BYTES_MAX, Fields, Opcode } from "./records.js";
+import { originalTopicOf, unwrappingOf } from "./ros-form.js";
 
 interface ChannelRecord {
   readonly schemaId: number;
   readonly recordedTopic: string;
   readonly encoding: string;
-  readonly qosProfiles: string | undefined;
+  readonly metadata: ReadonlyMap<string, string>;
 }
 
-/** Only `play` needs the metadata, so damage to it costs no message. */
-function qosProfilesOf(fields: Fields): string | undefined {
+/** Damage to the metadata costs no message. */
+function metadataOf(fields: Fields): Map<string, string> {
+  const metadata = new Map<string, string>();
   try {
     for (const end = fields.u32() + fields.at; fields.at < end; ) {
-      const [key, value] = [fields.text(), fields.text()];
-      if (key === "offered_qos_profiles") return value;
+      metadata.set(fields.text(), fields.text());
     }
   } catch (error) {
     if (!(error instanceof DamageError)) throw error;
   }
-  return undefined;
+  return metadata;
 }
 
 /** The schemas and channels of a file. They are repeated in it, and the first one found holds. */
@@ -50,7 +51,7 @@ export class Catalog {
     } else if (!this.#records.has(id)) {
       const schemaId = fields.u16();
       const names = { recordedTopic: fields.text(), encoding: fields.text() };
-      this.#records.set(id, { schemaId, ...names, qosProfiles: qosProfilesOf(fields) });
+      this.#records.set(id, { schemaId, ...names, metadata: metadataOf(fields) });
     }
   }
 
@@ -69,10 +70,19 @@ export class Catalog {
     if (known) return known;
     const record = this.#records.get(id);
     if (!record) return undefined;
-    const { recordedTopic, encoding, schemaId, qosProfiles } = record;
-    const topic = withLeadingSlash(recordedTopic);
-    const schema = this.#schemas.get(schemaId);
-    const channel = { id, topic, recordedTopic, encoding, schema, qosProfiles };
+    const { metadata } = record;
+    const recordedTopic = originalTopicOf(metadata) ?? record.recordedTopic;
+    const schema = this.#schemas.get(record.schemaId);
+    const wrapped = unwrappingOf(schema?.name, metadata);
+    const channel = {
+      id,
+      topic: withLeadingSlash(recordedTopic),
+      recordedTopic,
+      encoding: record.encoding,
+      schema,
+      qosProfiles: metadata.get("offered_qos_profiles"),
+      ...(wrapped && { ...wrapped, schema: wrapped.schema && this.#resolve(wrapped.schema) }),
+    };
     this.#channels.set(id, channel);
     return channel;
   }

@@ -15,9 +15,11 @@ export const Opcode = {
   channel: 0x04,
   message: 0x05,
   chunk: 0x06,
+  messageIndex: 0x07,
   chunkIndex: 0x08,
   attachment: 0x09,
   statistics: 0x0b,
+  metadataIndex: 0x0d,
   dataEnd: 0x0f,
 } as const;
 

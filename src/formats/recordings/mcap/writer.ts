@@ -1,32 +1,21 @@
 /** Writes Records as an indexed MCAP file of the profile `ros2`, a chunk in memory at a time. */
-import zstd from "@foxglove/wasm-zstd";
-import { McapWriter } from "@mcap/core";
+import { McapRecordBuilder } from "@mcap/core";
+import { parseQosAttribute, QOS_ATTRIBUTE, type Qos } from "../../../record/qos.js";
 import type { Channel, RawRecord, Schema } from "../../../record/record.js";
 import { schemaId } from "../../../record/schema-id.js";
-import { BadRecordError } from "../../../support/errors.js";
-import { codecFor } from "../../payload.js";
+import { profilesOf } from "../qos-profiles.js";
+import { ChunkBuilder, INDEX_ENTRY_BYTES } from "./chunk-builder.js";
+import { FileIndex } from "./file-index.js";
+import { MESSAGE_HEAD_BYTES } from "./records.js";
+import { type RosContent, rosChannelOf, rosContentOf } from "./ros-form.js";
 
 const CHUNK_BYTES: number = 768 * 1024;
 
-/** The fastest, since compression holds up the engine's one thread. */
-const ZSTD_LEVEL = 1;
-
 /** Channels and schemas are numbered in 16 bits. */
-const CHANNELS_MAX = 0xffff;
+export const CHANNELS_MAX = 0xffff;
 
-/** A message's head and its place in the index. */
-const MESSAGE_OVERHEAD_BYTES = 47;
-
-/** Reliable and transient local, in rosbag2's YAML. One player stands in for many publishers. */
-const LATCHED_QOS = `- history: 1
-  depth: 1000
-  reliability: 1
-  durability: 1
-  deadline: {sec: 9223372036, nsec: 854775807}
-  lifespan: {sec: 9223372036, nsec: 854775807}
-  liveliness: 1
-  liveliness_lease_duration: {sec: 9223372036, nsec: 854775807}
-  avoid_ros_namespace_conventions: false`;
+/** For a latched topic whose publishers are not known. One player stands in for all of them. */
+const UNKNOWN_DEPTH = 1000;
 
 interface McapOutput {
   /** Called in order. The bytes are reused once it resolves. */
@@ -38,21 +27,27 @@ export interface McapMessage extends RawRecord {
   readonly logTime?: bigint;
 }
 
-function wholeAttribute(record: RawRecord, names: readonly string[]): bigint | undefined {
-  const index = record.channel.attrNames?.findIndex((name) => names.includes(name)) ?? -1;
-  const text = record.attrValues?.[index] ?? "";
-  return /^\d{1,19}$/.test(text) ? BigInt(text) : undefined;
+/** What the Records of one channel share. */
+interface ChannelFacts {
+  /** The log has a channel for each run and each recording, where the file needs one. */
+  readonly key: string;
+  /** Places in `attrValues`, or -1. */
+  readonly sequenceAt: number;
+  readonly publishTimeAt: number;
 }
 
-/** MCAP's tools read JSON, and not MessagePack. What does not decode keeps its bytes. */
-function contentOf({ channel, payload }: RawRecord): { encoding: string; data: Uint8Array } {
-  if (channel.encoding !== "msgpack") return { encoding: channel.encoding, data: payload };
-  try {
-    return { encoding: "json", data: Buffer.from(codecFor(channel).json(payload)) };
-  } catch (error) {
-    if (error instanceof BadRecordError) return { encoding: channel.encoding, data: payload };
-    throw error;
-  }
+function factsOf({ topic, origin, schema, attrs, attrNames = [] }: Channel): ChannelFacts {
+  const placeOf = (...names: string[]): number => attrNames.findIndex((one) => names.includes(one));
+  return {
+    key: JSON.stringify([topic, origin, schema && schemaId(schema), attrs?.[QOS_ATTRIBUTE]]),
+    sequenceAt: placeOf("mcap.sequence", "ros2.seq"),
+    publishTimeAt: placeOf("mcap.publish_time", "ros2.source_time"),
+  };
+}
+
+function wholeAttribute({ attrValues }: RawRecord, place: number): bigint | undefined {
+  const text = place < 0 ? undefined : attrValues?.[place];
+  return text && /^\d{1,19}$/.test(text) ? BigInt(text) : undefined;
 }
 
 function unsigned(time: bigint): bigint {
@@ -61,108 +56,131 @@ function unsigned(time: bigint): bigint {
 
 /** What the Record takes in a file, before compression. */
 export function messageBytes(record: RawRecord): number {
-  return contentOf(record).data.length + MESSAGE_OVERHEAD_BYTES;
+  return rosContentOf(record).data.length + MESSAGE_HEAD_BYTES + INDEX_ENTRY_BYTES;
 }
 
 /** At most what a channel and its schema take. Both are in a chunk, and again in the summary. */
 export function channelBytes({ topic, schema }: Channel): number {
-  return 2 * (Buffer.byteLength(topic) + Buffer.byteLength(schema?.text ?? "") + 768);
+  return 2 * (2 * Buffer.byteLength(topic) + Buffer.byteLength(schema?.text ?? "") + 1280);
 }
 
 export class RecordWriter {
-  #bytes = 0;
-  readonly #writer: McapWriter;
+  #written = 0;
+  readonly #output: McapOutput;
+  readonly #chunk: ChunkBuilder;
+  readonly #index = new FileIndex();
   readonly #isLatched: (topic: string) => boolean;
   readonly #schemaIds = new Map<string, number>();
   readonly #channelIds = new Map<string, number>();
-  readonly #channelKeys = new WeakMap<Channel, string>();
+  readonly #facts = new WeakMap<Channel, ChannelFacts>();
 
-  private constructor(output: McapOutput, isLatched: (topic: string) => boolean) {
+  private constructor(
+    output: McapOutput,
+    chunk: ChunkBuilder,
+    isLatched: (topic: string) => boolean,
+  ) {
+    this.#output = output;
+    this.#chunk = chunk;
     this.#isLatched = isLatched;
-    this.#writer = new McapWriter({
-      writable: {
-        position: () => BigInt(this.#bytes),
-        write: async (bytes) => {
-          await output.write(this.#bytes, bytes);
-          this.#bytes += bytes.length;
-        },
-      },
-      chunkSize: CHUNK_BYTES,
-      compressChunk(data) {
-        const compressedData = zstd.compress(data, ZSTD_LEVEL);
-        return compressedData.length < data.length
-          ? { compression: "zstd", compressedData }
-          : { compression: "", compressedData: data };
-      },
-    });
   }
 
+  /** `isLatched` names the topics that are latched although their channels do not say so. */
   static async start(
     output: McapOutput,
-    isLatched: (topic: string) => boolean,
+    isLatched: (topic: string) => boolean = () => false,
   ): Promise<RecordWriter> {
-    await zstd.isLoaded;
-    const writer = new RecordWriter(output, isLatched);
-    await writer.#writer.start({ profile: "ros2", library: "dc-engine" });
+    const writer = new RecordWriter(output, await ChunkBuilder.create(), isLatched);
+    const opening = new McapRecordBuilder();
+    opening.writeMagic();
+    opening.writeHeader({ profile: "ros2", library: "dc-engine" });
+    await writer.#write(opening.buffer);
     return writer;
   }
 
+  /** The bytes that have been written, and those that wait for compression. */
+  get bytes(): number {
+    return this.#written + this.#chunk.length;
+  }
+
+  get channels(): number {
+    return this.#channelIds.size;
+  }
+
   async add(message: McapMessage): Promise<void> {
-    const { encoding, data } = contentOf(message);
-    const sequence = wholeAttribute(message, ["mcap.sequence", "ros2.seq"]) ?? 0n;
-    const published = wholeAttribute(message, ["mcap.publish_time", "ros2.source_time"]);
-    const key = `${this.#keyOf(message.channel)}${encoding}`;
-    await this.#writer.addMessage({
-      channelId:
-        this.#channelIds.get(key) ?? (await this.#register(key, message.channel, encoding)),
-      sequence: Number(BigInt.asUintN(32, sequence)),
+    const { channel } = message;
+    let facts = this.#facts.get(channel);
+    if (!facts) {
+      facts = factsOf(channel);
+      this.#facts.set(channel, facts);
+    }
+    const content = rosContentOf(message);
+    const { encoding, wrapper, data } = content;
+    const key = wrapper ? `${facts.key}${wrapper.schema.name} ${encoding}` : facts.key;
+    this.#chunk.addMessage({
+      channelId: this.#channelIds.get(key) ?? this.#register(key, channel, content),
+      sequence: Number(BigInt.asUintN(32, wholeAttribute(message, facts.sequenceAt) ?? 0n)),
       logTime: unsigned(message.logTime ?? message.time),
-      publishTime: published ?? unsigned(message.time),
+      publishTime: wholeAttribute(message, facts.publishTimeAt) ?? unsigned(message.time),
       data,
     });
+    if (this.#chunk.length >= CHUNK_BYTES) await this.flush();
+  }
+
+  /** Writes the messages that wait, as a chunk. */
+  async flush(): Promise<void> {
+    if (this.#chunk.length === 0) return;
+    const { pieces, index, counts } = this.#chunk.finish(this.#written);
+    for (const piece of pieces) await this.#write(piece);
+    this.#index.addChunk(index, counts);
   }
 
   /** Writes the metadata and the indexes, and resolves to the file's size. */
-  async end(metadata: Readonly<Record<string, string>>): Promise<number> {
-    const entries = new Map(Object.entries(metadata));
-    if (entries.size > 0) await this.#writer.addMetadata({ name: "dc-engine", metadata: entries });
-    await this.#writer.end();
-    return this.#bytes;
+  async end(metadata: Readonly<Record<string, string>> = {}): Promise<number> {
+    await this.flush();
+    await this.#write(this.#index.ending(this.#written, metadata));
+    return this.#written;
   }
 
-  /** The log has a channel for each run and each recording, where the file needs one. */
-  #keyOf(channel: Channel): string {
-    let key = this.#channelKeys.get(channel);
-    if (key === undefined) {
-      const { topic, origin, schema } = channel;
-      key = JSON.stringify([topic, origin, schema && schemaId(schema)]);
-      this.#channelKeys.set(channel, key);
-    }
-    return key;
+  async #write(bytes: Uint8Array): Promise<void> {
+    await this.#output.write(this.#written, bytes);
+    this.#written += bytes.length;
   }
 
-  async #register(key: string, channel: Channel, messageEncoding: string): Promise<number> {
-    const { topic, origin, schema } = channel;
-    if (this.#channelIds.size >= CHANNELS_MAX) {
+  /** tf2 accepts only a latched `/tf_static`, to which each publisher adds its own transforms. */
+  #qosOf({ topic, attrs }: Channel): Qos {
+    const qos = parseQosAttribute(attrs?.[QOS_ATTRIBUTE]);
+    const isUnknown = qos.durability === "volatile" && this.#isLatched(topic);
+    if (!isUnknown && !topic.endsWith("/tf_static")) return qos;
+    return { ...qos, durability: "transient_local", depth: UNKNOWN_DEPTH };
+  }
+
+  #register(key: string, channel: Channel, content: RosContent): number {
+    if (this.channels >= CHANNELS_MAX) {
       throw new Error(`an MCAP file has at most ${CHANNELS_MAX} channels; take fewer topics`);
     }
-    const metadata = new Map<string, string>();
-    if (origin !== undefined) metadata.set("origin", origin);
-    if (schema?.typeHash) metadata.set("topic_type_hash", schema.typeHash);
-    if (this.#isLatched(topic)) metadata.set("offered_qos_profiles", LATCHED_QOS);
-    const schemaId = schema ? await this.#schemaIdOf(schema) : 0;
-    const id = await this.#writer.registerChannel({ topic, schemaId, messageEncoding, metadata });
-    this.#channelIds.set(key, id);
-    return id;
+    const { topic, schema, metadata } = rosChannelOf(channel, content);
+    metadata.set("offered_qos_profiles", profilesOf(this.#qosOf(channel)));
+    if (channel.origin !== undefined) metadata.set("origin", channel.origin);
+    if (schema.typeHash) metadata.set("topic_type_hash", schema.typeHash);
+    const definitions = new McapRecordBuilder();
+    const schemaId = this.#schemaIdOf(schema, definitions);
+    const record = { id: this.channels, topic, schemaId, messageEncoding: "cdr", metadata };
+    definitions.writeChannel(record);
+    this.#chunk.addDefinition(definitions.buffer);
+    this.#index.channels.push(record);
+    this.#channelIds.set(key, record.id);
+    return record.id;
   }
 
-  async #schemaIdOf(schema: Schema): Promise<number> {
+  #schemaIdOf(schema: Schema, definitions: McapRecordBuilder): number {
+    const known = this.#schemaIds.get(schemaId(schema));
+    if (known !== undefined) return known;
     const { name, text } = schema;
     const encoding = text === null ? "" : schema.encoding;
-    const id =
-      this.#schemaIds.get(schemaId(schema)) ??
-      (await this.#writer.registerSchema({ name, encoding, data: Buffer.from(text ?? "") }));
-    this.#schemaIds.set(schemaId(schema), id);
-    return id;
+    const record = { id: this.#schemaIds.size + 1, name, encoding, data: Buffer.from(text ?? "") };
+    definitions.writeSchema(record);
+    this.#index.schemas.push(record);
+    this.#schemaIds.set(schemaId(schema), record.id);
+    return record.id;
   }
 }

@@ -1,4 +1,6 @@
+import { qosOfProfiles } from "../../../formats/recordings/qos-profiles.js";
 import type { RecordedChannel, RecordedMessage } from "../../../formats/recordings/recording.js";
+import { QOS_ATTRIBUTE, qosAttributeOf } from "../../../record/qos.js";
 import type { Channel, RawRecord } from "../../../record/record.js";
 import { schemaId } from "../../../record/schema-id.js";
 
@@ -6,6 +8,7 @@ const MESSAGE_ATTRS: readonly string[] = ["mcap.sequence", "mcap.log_time", "mca
 
 export function channelOf(recorded: RecordedChannel, idPrefix?: string): Channel {
   const { id, topic, recordedTopic, encoding, schema } = recorded;
+  const qos = qosAttributeOf(qosOfProfiles(recorded.qosProfiles));
   const attrs = {
     topic,
     "mcap.topic": recordedTopic,
@@ -16,6 +19,7 @@ export function channelOf(recorded: RecordedChannel, idPrefix?: string): Channel
       "mcap.schema_encoding": schema.encoding,
       "mcap.schema_hash": schemaId(schema),
     }),
+    ...(qos && { [QOS_ATTRIBUTE]: qos }),
   };
   return { topic, encoding, schema, idPrefix, attrs, attrNames: MESSAGE_ATTRS };
 }
