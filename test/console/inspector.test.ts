@@ -193,11 +193,13 @@ test.each(["configuration", "options"])(
       const actor = sent.find(
         ({ type, name }) => type === "@xstate.actor" && name === "connection",
       );
-      expect(Object.keys(JSON.parse(actor.definition).states)).toContain("waiting");
+      expect(Object.keys(JSON.parse(actor.definition).states.open.states.link.states)).toContain(
+        "waiting",
+      );
       const snapshots = sent.filter(
         ({ type, sessionId }) => type === "@xstate.snapshot" && sessionId === actor.sessionId,
       );
-      expect(snapshots.at(-1).snapshot.value).toBe("connected");
+      expect(snapshots.at(-1).snapshot.value.open.link).toBe("connected");
     });
   },
 );

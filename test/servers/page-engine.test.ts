@@ -10,7 +10,8 @@ import { newBucket } from "./s3-rig.js";
 
 useChromium();
 
-const litState = (page) => page.locator(".state:is(.atomic, .final)[aria-current] > strong");
+const litState = (page) =>
+  page.locator(".state:is(.atomic, .final)[aria-current] > strong").first();
 
 test("a Destination's machine backs off when its server is killed, and comes back", async () => {
   const server = await startEngine();

@@ -46,7 +46,8 @@ export async function buildSimulator() {
       return seams?.includes(asked.path) ? { path: standIns } : undefined;
     });
     bundler.onLoad({ filter: /src\/(storage|actors\/(shipper|uploads))\/.*\.ts$/ }, ({ path }) => ({
-      contents: withSites(path, sites),
+      // Vector's configuration file holds no Record, and the simulator runs no Vector.
+      contents: withSites(path, path.includes("/shipper/vector/") ? [] : sites),
       loader: "ts",
     }));
   };

@@ -2,6 +2,7 @@ import {
   type AnyActor,
   type AnyEventObject,
   type AnyMachineSnapshot,
+  type AnyStateNode,
   type AnyTransitionDefinition,
   getStateNodes,
   type InspectionEvent,
@@ -23,11 +24,15 @@ interface RecorderDeps {
   readonly runtime: Pick<Runtime, "registry" | "clock">;
 }
 
-function valueText(value: StateValue | undefined): string {
+/** Such as `draining.bridge`. A later parallel region is named only once it has left its first state. */
+function valueText(node: AnyStateNode, value: StateValue | undefined): string {
   if (typeof value !== "object") return value ?? "";
-  const texts = Object.entries(value).map(([key, inner]) =>
-    [key, valueText(inner)].filter(Boolean).join("."),
-  );
+  const texts = Object.entries(value).flatMap(([key, inner], index) => {
+    const child = node.states[key] as AnyStateNode;
+    const text = valueText(child, inner);
+    if (node.type === "parallel") return index > 0 && text === child.config.initial ? [] : text;
+    return child.type === "parallel" ? text : [key, text].filter(Boolean).join(".");
+  });
   return texts.join(", ");
 }
 
@@ -35,7 +40,7 @@ function stateOf(snapshot: AnyMachineSnapshot, mask: Mask): ActorState {
   const nodes = getStateNodes(snapshot.machine.root, snapshot.value);
   return {
     active: [...new Set(nodes.map(({ id }) => id))],
-    value: valueText(snapshot.value),
+    value: valueText(snapshot.machine.root, snapshot.value),
     status: snapshot.status,
     context: presentable(snapshot.context, mask),
   };

@@ -11,7 +11,7 @@
 import { isAscii } from "node:buffer";
 
 /** The longest text is 25 bytes, and a word of digits may overhang. */
-const NUMBER_BYTES_MAX = 32;
+export const NUMBER_BYTES_MAX = 32;
 
 const EXPONENT_MIN = -99;
 const EXPONENT_MAX = 14;
