@@ -3,7 +3,7 @@ import type { Config } from "../config/model.js";
 import { shipsOverForward } from "../config/shipper.js";
 import { datasetsById } from "../plugins/datasets/dataset.js";
 import { createSource } from "./bridge/create-source.js";
-import { DatasetCheck } from "./bridge/dataset-check.js";
+import { SchemaCheck } from "./bridge/schema-check.js";
 import type { SourceTraits } from "./bridge/stage.js";
 import { absentInputs } from "./measurements/absent-inputs.js";
 import { Collection } from "./measurements/collection.js";
@@ -14,7 +14,7 @@ import { createDestination } from "./shipper/deliver/create-destination.js";
 /** Makes every check of a start that needs neither the data folder's lock nor the network. */
 export async function validate(config: Config, runtime: Runtime): Promise<void> {
   const datasets = datasetsById(config.datasets);
-  const datasetCheck = new DatasetCheck(config, datasets, runtime);
+  const schemaCheck = new SchemaCheck(config, datasets, runtime);
   const ignore = (): void => undefined;
   let own = shipsOverForward(config.shipper) ? [] : config.destinations;
   if (config.shipper.mode === "vector") {
@@ -35,7 +35,7 @@ export async function validate(config: Config, runtime: Runtime): Promise<void> 
       positions: () => ({}),
       announce: (channel) => {
         topics.add(channel.topic);
-        datasetCheck.check(entry.id, channel);
+        schemaCheck.check(entry.id, channel);
       },
       reportUnreadable: (message) => runtime.log.warn({}, message),
       reportProgress: ignore,
@@ -43,6 +43,6 @@ export async function validate(config: Config, runtime: Runtime): Promise<void> 
     traits.set(entry.id, { recorded: source.recorded, topics });
     await source.close?.();
   }
-  datasetCheck.conclude();
+  schemaCheck.conclude();
   refuse(config, absentInputs(config, traits));
 }

@@ -7,6 +7,22 @@ import type { DeliverySettings } from "./delivery.js";
 import type { GroupingKeys } from "./group.js";
 import type { SamplingKeys } from "./measurement.js";
 
+export interface InputOptions {
+  readonly topic: string;
+  readonly max_rate_hz?: number;
+  readonly drop: readonly string[];
+  readonly path: KeyPath;
+}
+
+/** What a Destination takes. `inputs.ts` answers the questions about one topic. */
+export interface Inputs {
+  /** Topics, globs and Datasets' ids. */
+  readonly inputs: readonly string[];
+  readonly exclude: readonly string[];
+  /** One for each of `inputs`, or none where no input has an option. */
+  readonly inputOptions: readonly InputOptions[];
+}
+
 /** Keys and indexes from the top of a configuration down to one value. */
 export type KeyPath = readonly (string | number)[];
 
@@ -20,8 +36,7 @@ export interface Entry<Definition> {
 
 export type SourceEntry = Entry<SourceDefinition>;
 
-export interface DestinationEntry extends Entry<DestinationDefinition>, DeliverySettings {
-  readonly inputs: readonly string[];
+export interface DestinationEntry extends Entry<DestinationDefinition>, DeliverySettings, Inputs {
   readonly renamed_from?: string;
 }
 

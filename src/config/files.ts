@@ -7,6 +7,7 @@ import { deliveryKeys } from "./delivery.js";
 import type { SectionInput } from "./entries.js";
 import type { KeyPath, StageTopics } from "./entry-types.js";
 import { reservedIdFaults } from "./id-faults.js";
+import { parseInputs } from "./inputs.js";
 import type { ConfigKeys } from "./schema.js";
 
 /** The `config` of an `s3` Destination with `receives: files`. */
@@ -41,6 +42,7 @@ export interface FilesDestination extends Readonly<z.output<typeof filesDestinat
   readonly id: string;
   readonly path: KeyPath;
   readonly inputs: readonly string[];
+  readonly exclude: readonly string[];
   readonly renamed_from?: string;
 }
 
@@ -54,8 +56,13 @@ export interface FileSettings extends StageTopics {
 type Given = NonNullable<ConfigKeys["destinations"]>[number];
 
 function destinationOf(given: Given, path: KeyPath, parsing: SectionInput): FilesDestination[] {
-  const { id, kind, inputs, renamed_from } = given;
+  const { id, kind, renamed_from } = given;
   const { faults, keys, resolvePath } = parsing;
+  const { inputs, exclude, inputOptions } = parseInputs(given, path, faults);
+  if (inputOptions.length > 0) {
+    const message = "max_rate_hz and drop are for Records; a File is sent whole";
+    faults.push({ path: [...path, "inputs"], message });
+  }
   if (kind.toLowerCase() !== "s3") {
     faults.push({ path: [...path, "kind"], message: "only the kind s3 receives Files" });
     return [];
@@ -68,7 +75,9 @@ function destinationOf(given: Given, path: KeyPath, parsing: SectionInput): File
   const where = { ...parsing, base: [...path, "config"] };
   const config = check(filesDestinationKeys, given.config ?? {}, where);
   if (!config) return [];
-  return [{ ...config, roots: config.roots.map(resolvePath), id, path, inputs, renamed_from }];
+  return [
+    { ...config, roots: config.roots.map(resolvePath), id, path, inputs, exclude, renamed_from },
+  ];
 }
 
 /** Those in which the configuration itself has Files saved, or looked for. */

@@ -3,6 +3,7 @@ import { EMIT_SOURCE, GRAPH_SOURCE } from "../record/ledger.js";
 import { didYouMean } from "../support/did-you-mean.js";
 import type { KeyPath } from "./entry-types.js";
 import type { Fault } from "./faults.js";
+import { inputNames } from "./inputs.js";
 import type { ConfigKeys } from "./schema.js";
 
 const PRODUCERS = ["sources", "measurements", "groups"] as const;
@@ -80,7 +81,7 @@ function destinationFaults({ destinations = [], datasets }: ConfigKeys): Fault[]
   const datasetIds = new Set(datasets.map(({ id }) => id));
   const claimed = new Set(destinations.map(({ id }) => id));
   return destinations.flatMap(({ inputs, renamed_from }, index) => {
-    const faults: Fault[] = inputs.flatMap((input, place) => {
+    const faults: Fault[] = inputNames({ inputs }).flatMap((input, place) => {
       if (input.startsWith("/") || datasetIds.has(input)) return [];
       const hint = didYouMean(input, datasetIds);
       const message = `there is no Dataset "${input}", and a topic starts with "/"${hint}`;

@@ -8,6 +8,7 @@ import { entriesOf, NO_KEYS } from "./entries.js";
 import { type Fault, refuse } from "./faults.js";
 import { filesOf } from "./files.js";
 import { idFaults } from "./id-faults.js";
+import { isThinned, parseInputs } from "./inputs.js";
 import type { Config, Provenance } from "./model.js";
 import { loadCatalogue } from "./plugins.js";
 import { ruleEngineOf } from "./rule-engine.js";
@@ -24,9 +25,8 @@ export interface Overrides {
 
 function destinationsOf({ destinations, datasets }: ConfigKeys): NonNullable<typeof destinations> {
   if (destinations || datasets.length === 0) return destinations ?? [];
-  return [
-    { id: "local", kind: "sqlite", inputs: datasets.map(({ id }) => id), receives: "records" },
-  ];
+  const inputs = datasets.map(({ id }) => id);
+  return [{ id: "local", kind: "sqlite", inputs, exclude: [], receives: "records" }];
 }
 
 /** Throws one `ConfigError` with every fault that can be found at that stage. */
@@ -55,7 +55,16 @@ export async function parseConfig(
     { ...ofDestinations, isWanted: ({ receives }) => receives === "records" },
     where,
   );
-  const destinations = given.map(({ entry, settings }) => ({ ...entry, ...settings }));
+  const destinations = given.map(({ entry, settings }) => ({
+    ...entry,
+    ...settings,
+    ...parseInputs(entry, entry.path, faults),
+  }));
+  if (keys.shipper.mode === "external" && keys.shipper.address !== undefined) {
+    const message =
+      "with shipper.address another program delivers, and it would get every Record whole; exclude, max_rate_hz and drop need a Shipper of dc-engine";
+    for (const { path } of destinations.filter(isThinned)) faults.push({ path, message });
+  }
   const { measurements, conditions } = collection;
   const parsing = { ...where, keys, catalogue, sources, measurements, conditions, resolvePath };
   const services = {

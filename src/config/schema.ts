@@ -7,6 +7,7 @@ import { consoleKeys } from "./console.js";
 import { enrichKeys } from "./enrich.js";
 import { gateKeys } from "./gate.js";
 import { entryId } from "./id.js";
+import { inputKeys } from "./inputs.js";
 import { lifecycleKeys } from "./lifecycle.js";
 import { refuseIdleLanes, shipperKeys } from "./shipper.js";
 
@@ -36,10 +37,7 @@ export const groupKeys = z.strictObject({
 export const destinationKeys = z.strictObject({
   ...sourceKeys.shape,
   id: entryId.describe("Names the Destination in `status`, and its cursor in the data folder."),
-  inputs: z
-    .array(z.string().min(1).max(1024))
-    .min(1, 'a Destination needs at least one input; "/**" is every topic')
-    .describe("Topics, globs and Datasets' ids. Nothing else routes."),
+  ...inputKeys,
   receives: z
     .enum(["records", "files"])
     .default("records")

@@ -132,7 +132,15 @@ export interface PipelineEdge {
 /** One line of the Ledger: Records that did not go on, and why. */
 export interface Loss {
   readonly node: string;
-  readonly fate: "filtered" | "overflow" | "dead" | "gaps" | "evicted" | "expired" | "faults";
+  readonly fate:
+    | "filtered"
+    | "redacted"
+    | "overflow"
+    | "dead"
+    | "gaps"
+    | "evicted"
+    | "expired"
+    | "faults";
   readonly cause: string;
   readonly count: number;
 }

@@ -52,6 +52,7 @@ function recordLedger(record: Recording, { status, backlogAgesMs }: Readings): v
     record("destination_routed_total", "Records logged for it.", counts.routed, at);
     record("destination_delivered_total", "Records delivered.", counts.delivered, at);
     record("destination_evicted_total", "Records given up for room.", counts.evicted, at);
+    record("destination_filtered_total", "Records left out on purpose.", counts.filtered ?? 0, at);
     record("destination_dead", "Records parked. A retry lowers it.", counts.dead, at);
     record("destination_pending", "Records that wait in the log.", counts.pending, at);
     record("destination_backlog_age_seconds", "The oldest one's wait.", ageS, at);

@@ -42,6 +42,31 @@ export interface SourceCounts {
   readonly gaps: number;
   /** Faults that lost no received Record, such as a Measurement's sample that threw. */
   readonly faults?: Counts;
+  /** What the Destinations' own options did to the Source's Records, by `thinningName`. */
+  readonly thinned?: Counts;
+}
+
+/** The keys by which a Destination takes less. Each is the cause under which that is counted. */
+export type Thinning = "exclude" | "max_rate_hz" | "drop";
+
+/** `destination` is the name in a Route. */
+export function thinningName(destination: string, cause: Thinning): string {
+  return `${destination}/${cause}`;
+}
+
+/** Adds what the Sources have counted for the Destination with this name in a Route. */
+export function withThinning(
+  status: DestinationStatus,
+  destination: string,
+  sources: readonly SourceCounts[],
+): DestinationStatus {
+  const [exclude = 0, max_rate_hz = 0, redacted = 0] = (["exclude", "max_rate_hz", "drop"] as const)
+    .map((cause) => thinningName(destination, cause))
+    .map((name) => sources.reduce((sum, { thinned = {} }) => sum + countOf(thinned, name), 0));
+  if (exclude + max_rate_hz + redacted === 0) return status;
+  const filtered = plus({}, { exclude, max_rate_hz });
+  const causes = { ...status.causes, filtered, redacted: plus({}, { drop: redacted }) };
+  return { ...status, filtered: exclude + max_rate_hz, redacted, causes };
 }
 
 export const NO_COUNTS: SourceCounts = {
@@ -54,6 +79,7 @@ export const NO_COUNTS: SourceCounts = {
 
 export function addCounts(counts: SourceCounts, change: Partial<SourceCounts>): SourceCounts {
   const faults = change.faults ? plus(counts.faults ?? {}, change.faults) : counts.faults;
+  const thinned = change.thinned ? plus(counts.thinned ?? {}, change.thinned) : counts.thinned;
   return {
     accepted: counts.accepted + (change.accepted ?? 0),
     filtered: change.filtered ? plus(counts.filtered, change.filtered) : counts.filtered,
@@ -61,6 +87,7 @@ export function addCounts(counts: SourceCounts, change: Partial<SourceCounts>): 
     dead: change.dead ? plus(counts.dead, change.dead) : counts.dead,
     gaps: counts.gaps + (change.gaps ?? 0),
     ...(faults && { faults }),
+    ...(thinned && { thinned }),
   };
 }
 
@@ -105,7 +132,16 @@ export interface DestinationStatus extends NodeHealth {
   readonly evicted: number;
   /** Delivered, and since removed by the Destination's own retention. */
   readonly expired: number;
-  readonly causes: { readonly dead: Counts; readonly evicted: Counts };
+  /** Left out by `exclude` or `max_rate_hz`, and so not routed. Absent until anything is thinned. */
+  readonly filtered?: number;
+  /** Routed, to be delivered without the fields of a `drop`. */
+  readonly redacted?: number;
+  readonly causes: {
+    readonly dead: Counts;
+    readonly evicted: Counts;
+    readonly filtered?: Counts;
+    readonly redacted?: Counts;
+  };
   /** How long the oldest pending Record has waited. Only the `status` command sets this. */
   readonly oldest_age_s?: number;
   /** Set when the configuration no longer has the Destination. */

@@ -2,7 +2,6 @@ import fc from "fast-check";
 import { from, lastValueFrom, Subject, toArray } from "rxjs";
 import { describe, expect, it } from "vitest";
 import { LivePipeline } from "../../src/plugins/sources/ros2-live/pipeline.js";
-import { RateLimit } from "../../src/plugins/sources/ros2-live/topics.js";
 import {
   PUBLISHERS_MAX,
   PublisherTable,
@@ -10,6 +9,7 @@ import {
   SWEEPS_TO_FORGET,
   sequenceGaps,
 } from "../../src/streams/sequence-gaps.js";
+import { RateLimit } from "../../src/support/rate-limit.js";
 import { sourceContext, Totals } from "./support.js";
 
 const gidOf = (index) => index.toString(16).padStart(32, "0");

@@ -12,12 +12,13 @@ import { Notifier } from "../../support/notifier.js";
 import type { BlackBox } from "../black-box/black-box.js";
 import { absentInputs } from "../measurements/absent-inputs.js";
 import { batchBytesOf } from "../shipper/commit/disk-quota.js";
-import { DatasetCheck } from "./dataset-check.js";
 import { Emitter } from "./emitter.js";
 import { LifecycleManager } from "./lifecycle-manager.js";
 import type { PipelineDeps } from "./pipeline.js";
+import { SchemaCheck } from "./schema-check.js";
 import { SourceNode, type SourceNodeDeps } from "./source-node.js";
 import type { SourceTraits, Stage, StageDeps, Stages } from "./stage.js";
+import { RateLimits } from "./thinning.js";
 
 type BridgeDeps = Pick<PipelineDeps, "config" | "runtime" | "shipper" | "observer" | "deadline">;
 
@@ -50,7 +51,7 @@ export class Bridge {
   readonly #endings = new Notifier();
 
   private constructor(manager: LifecycleManager, stages: BridgeStages, deps: SourceNodeDeps) {
-    const { config, runtime, datasetCheck, traits } = deps;
+    const { config, runtime, schemaCheck, traits } = deps;
     const ended = (): void => this.#endings.notify();
     const nodesOf = (entries: Stage["entries"]): SourceNode[] =>
       entries.map((entry) => new SourceNode(entry, deps, ended));
@@ -69,7 +70,7 @@ export class Bridge {
       nodes: [...readers, ...this.sources].map((node) => node.lifecycle),
       bonds: () => this.nodes.flatMap((node) => node.bonds()),
       configured(): void {
-        datasetCheck.conclude();
+        schemaCheck.conclude();
         // An absent input is no error here, since a program can emit any topic.
         for (const fault of absentInputs(config, traits)) {
           runtime.log.warn({}, describeFault(config, fault));
@@ -89,8 +90,9 @@ export class Bridge {
     const deps = { ...given, runtime, traits, batchBytes: batchBytesOf(config.shipper) };
     const stages = await loadStages(deps);
     const datasets = datasetsById(config.datasets);
-    const datasetCheck = new DatasetCheck(config, datasets, runtime);
-    return new Bridge(manager, stages, { ...deps, stages, keys, datasets, datasetCheck });
+    const schemaCheck = new SchemaCheck(config, datasets, runtime);
+    const routing = { stages, keys, datasets, schemaCheck, rateLimits: new RateLimits() };
+    return new Bridge(manager, stages, { ...deps, ...routing });
   }
 
   /**

@@ -8,7 +8,7 @@ import {
   tap,
 } from "rxjs";
 import type { SourceBatch } from "../../plugins/api/source.js";
-import { countsOf, plus, type SourceCounts } from "../../record/ledger.js";
+import { countsOf, plus, type SourceCounts, totalOf } from "../../record/ledger.js";
 import type { JsonValue } from "../../record/record.js";
 import {
   applyChanges,
@@ -22,7 +22,7 @@ import {
 import { type Credit, inFlight, readWithCredits, waitFor } from "../../streams/backpressure.js";
 import { LogLimiter } from "../../support/log-limiter.js";
 import { type CheckedBatch, checkBatch, ValuePacker } from "./check.js";
-import { Router, type RouterDeps } from "./router.js";
+import { type RoutedRecords, Router, type RouterDeps } from "./router.js";
 import type { Appended, Stage, StageBatch, StageDeps } from "./stage.js";
 
 /** What even an empty batch costs while it waits, so that credits bound those too. */
@@ -50,6 +50,7 @@ export interface Stream {
 type Losses = Pick<SourceBatch, "filtered" | "overflow" | "gaps" | "faults">;
 
 interface Batch extends StageBatch, Pick<RoutedBatch, "parked" | "positions"> {
+  readonly thinning: RoutedRecords["thinning"];
   readonly credit: Credit;
   readonly callbacks: ((appended: Appended) => void)[];
 }
@@ -65,6 +66,7 @@ function contentOf(
   all: readonly RoutedRecord[],
   parked: readonly ParkedRecord[],
   { filtered, overflow, gaps, faults }: Losses,
+  thinning?: Batch["thinning"],
 ): Pick<RoutedBatch, "records" | "parked" | "counts" | "bytes"> {
   const records = all.filter(({ channel }) => isLogged(channel));
   let bytes = BATCH_OVERHEAD_BYTES;
@@ -72,14 +74,19 @@ function contentOf(
   for (const { channel } of all) if (!channel.claim && channel.routes.length === 0) unrouted++;
   for (const record of records) bytes += weightOf(record);
   for (const { record } of parked) bytes += weightOf(record);
+  const thinned = thinning?.filtered ?? {};
   // Most batches have no losses, and each of these counts is added up several times on its way.
   const counts = {
     accepted: all.length - unrouted,
-    filtered: unrouted > 0 || filtered ? plus(filtered ?? {}, { unrouted }) : undefined,
+    filtered:
+      unrouted > 0 || filtered
+        ? plus(filtered ?? {}, { ...thinned, unrouted: unrouted - totalOf(thinned) })
+        : undefined,
     dead: parked.length > 0 ? countsOf(parked.map((letter) => letter.cause)) : undefined,
     overflow,
     gaps,
     ...(faults && { faults }),
+    ...(thinning && { thinned: thinning.thinned }),
   };
   return { records, parked, counts, bytes };
 }
@@ -160,7 +167,7 @@ export class BridgePipeline {
 
   #route(checked: CheckedBatch & { credit: Credit }, { live = false }: Stream): Batch {
     const { given, positions, credit } = checked;
-    const { records, parked } = this.router.routeBatch(checked);
+    const { records, parked, thinning } = this.router.routeBatch(checked);
     for (const { record, cause, reason } of parked) {
       if (cause !== "invalid") continue;
       this.#warnings.warn({ topic: record.channel.topic, cause }, `parked: ${reason}`);
@@ -168,7 +175,18 @@ export class BridgePipeline {
     const callbacks: Batch["callbacks"] = [];
     const afterAppend: Batch["afterAppend"] = (callback) => void callbacks.push(callback);
     const source = this.#source;
-    return { source, given, live, records, parked, positions, credit, callbacks, afterAppend };
+    return {
+      source,
+      given,
+      live,
+      records,
+      parked,
+      thinning,
+      positions,
+      credit,
+      callbacks,
+      afterAppend,
+    };
   }
 
   async #append(batch: Batch, { name, resumes }: Stream): Promise<Committed> {
@@ -176,7 +194,7 @@ export class BridgePipeline {
     const { source, given, positions, live, credit } = batch;
     const retained = given.acknowledge !== undefined;
     const repeatable = resumes || (retained && positions !== undefined);
-    const content = contentOf(batch.records, batch.parked, given);
+    const content = contentOf(batch.records, batch.parked, given, batch.thinning);
     const routed = { ...content, source, stream: name, positions, repeatable, live, retained };
     const stored = shipper.append(routed);
     applyChanges(this.positions, positions);

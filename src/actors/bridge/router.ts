@@ -1,26 +1,34 @@
+import { isThinned } from "../../config/inputs.js";
 import type { Config } from "../../config/model.js";
 import type { Dataset } from "../../plugins/datasets/dataset.js";
 import { CAPTURES_LANE } from "../../record/capture.js";
 import { type Channel, matchesTopic, type RawRecord } from "../../record/record.js";
 import {
   type ParkedRecord,
-  type Route,
   type RoutedChannel,
   type RoutedRecord,
   routedChannel,
 } from "../../record/routed.js";
 import { messageOf } from "../../support/errors.js";
 import type { CheckedBatch } from "./check.js";
-import type { DatasetCheck } from "./dataset-check.js";
+import type { SchemaCheck } from "./schema-check.js";
 import type { Stage, Stages } from "./stage.js";
+import { ChannelThinning, type RateLimits, ThinningCounts } from "./thinning.js";
 
 export interface RouterDeps {
   readonly config: Config;
   readonly datasets: ReadonlyMap<string, Dataset>;
-  readonly datasetCheck: DatasetCheck;
+  readonly schemaCheck: SchemaCheck;
   readonly stages: Stages;
+  readonly rateLimits: RateLimits;
   /** By Destination id: its name in a Route. */
   readonly keys: Readonly<Record<string, string>>;
+}
+
+export interface RoutedRecords {
+  readonly records: RoutedRecord[];
+  readonly parked: ParkedRecord[];
+  readonly thinning: ThinningCounts["counts"];
 }
 
 /** Gives one Source's Records their ids, lanes and routes. */
@@ -30,6 +38,8 @@ export class Router {
   readonly #epoch: string;
   readonly #positioned = new WeakMap<Channel, RoutedChannel>();
   readonly #counted = new WeakMap<Channel, RoutedChannel>();
+  /** For the channels of which some Destination takes less than all. */
+  readonly #thinnings = new WeakMap<RoutedChannel, ChannelThinning>();
   #counter = 0;
 
   /** The epoch starts the ids of Records that have no position of their own. */
@@ -39,7 +49,7 @@ export class Router {
     this.#deps = deps;
   }
 
-  routeBatch(batch: CheckedBatch): { records: RoutedRecord[]; parked: ParkedRecord[] } {
+  routeBatch(batch: CheckedBatch): RoutedRecords {
     const records: RoutedRecord[] = [];
     const parked: ParkedRecord[] = [];
     const park = (record: RawRecord, cause: string, reason: string): void => {
@@ -47,18 +57,22 @@ export class Router {
       const channel = cause === "invalid" ? this.#withoutRoutes(record.channel) : undefined;
       parked.push({ record: this.#route(record, channel), cause, reason });
     };
+    const counts = new ThinningCounts();
+    const mayThin = this.#deps.config.destinations.some(isThinned);
     for (const record of batch.records) {
       try {
-        records.push(this.#route(record));
+        const whole = this.channelOf(record);
+        const thinning = mayThin ? this.#thinnings.get(whole) : undefined;
+        records.push(this.#route(record, thinning?.thin(whole, record.time, counts) ?? whole));
       } catch (error) {
         park(record, "invalid", messageOf(error));
       }
     }
     for (const { record, cause, reason } of batch.dead) park(record, cause, reason);
-    return { records, parked };
+    return { records, parked, thinning: counts.counts };
   }
 
-  /** The routes and the lane that the Record will get. */
+  /** The lane that the Record will get, and its routes unless a rate holds it back. */
   channelOf({ channel, serial }: RawRecord): RoutedChannel {
     const idPrefix = serial === undefined ? undefined : channel.idPrefix;
     const cache = idPrefix === undefined ? this.#counted : this.#positioned;
@@ -82,24 +96,28 @@ export class Router {
   }
 
   #routeChannel(channel: Channel, idPrefix: string): RoutedChannel {
-    const { config, datasets, datasetCheck, keys, stages } = this.#deps;
+    const { config, datasets, schemaCheck, keys, stages, rateLimits } = this.#deps;
     const takes = (pattern: string): boolean => matchesTopic(pattern, channel.topic);
-    const routes = config.destinations.flatMap(({ id, inputs }): Route[] => {
+    const origin = channel.origin ?? config.origin;
+    const thinning = new ChannelThinning(channel, origin, rateLimits);
+    for (const entry of config.destinations) {
+      const { id, inputs } = entry;
       const plain = inputs.some((input) => input.startsWith("/") && takes(input));
       const rows = [...new Set(inputs)].filter((input) =>
         datasets.get(input)?.matches(this.#source, channel.topic),
       );
-      return plain || rows.length > 0
-        ? [{ destination: keys[id] ?? id, plain, datasets: rows }]
-        : [];
-    });
-    datasetCheck.check(this.#source, channel);
+      if (!plain && rows.length === 0) continue;
+      thinning.add(entry, { destination: keys[id] ?? id, plain, datasets: rows });
+    }
+    const { routes } = thinning;
+    schemaCheck.check(this.#source, channel);
     const own = config.shipper.lanes.find(({ topics }) => topics.some(takes))?.id ?? "default";
-    const origin = channel.origin ?? config.origin;
     const routed = { ...channel, origin, idPrefix, lane: own, routes };
     const claims = Object.values(stages).map((stage: Stage) => stage.claim(this.#source, routed));
     const claim = claims.includes("logged") ? "logged" : claims.find(Boolean);
     const lane = own === "default" && claim && routes.length === 0 ? CAPTURES_LANE : own;
-    return routedChannel({ ...routed, lane, claim });
+    const whole = routedChannel({ ...routed, lane, claim });
+    if (thinning.isNeeded) this.#thinnings.set(whole, thinning);
+    return whole;
   }
 }

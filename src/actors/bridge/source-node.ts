@@ -90,7 +90,7 @@ export class SourceNode {
   }
 
   async #configure(entry: SourceEntry): Promise<void> {
-    const { config, runtime, shipper, datasetCheck, traits } = this.#deps;
+    const { config, runtime, shipper, schemaCheck, traits } = this.#deps;
     this.pipeline.positions = new Map(
       Object.entries(await shipper.ask("positionsOf", { source: this.id })),
     );
@@ -100,7 +100,7 @@ export class SourceNode {
     this.#source = await createSource(entry, config, runtime, {
       positions: () => Object.fromEntries(this.pipeline.positions),
       announce: (channel) => {
-        datasetCheck.check(this.id, channel);
+        schemaCheck.check(this.id, channel);
         if (this.#source) return;
         topics.add(channel.topic);
         if (channel.schema?.text) schemas.add(channel.schema);

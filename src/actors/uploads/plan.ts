@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import type { FileSettings, FilesDestination, UploaderSettings } from "../../config/files.js";
+import { isExcluded } from "../../config/inputs.js";
 import type { Config } from "../../config/model.js";
 import { FILES_FOLDER, FILES_TOPIC } from "../../record/files.js";
 import { matchesTopic } from "../../record/record.js";
@@ -44,7 +45,7 @@ export function planOf(config: Config, files: FileSettings): FilesPlan {
  */
 export function destinationsListing(plan: FilesPlan, topic: string): FilesDestination[] {
   if (topic === FILES_TOPIC) return [];
-  return plan.destinations.filter(({ inputs }) =>
-    inputs.some((input) => matchesTopic(input, topic)),
+  return plan.destinations.filter(
+    (one) => one.inputs.some((input) => matchesTopic(input, topic)) && !isExcluded(one, topic),
   );
 }

@@ -4,6 +4,7 @@ import { stringify } from "smol-toml";
 import { addressText } from "../../plugins/api/endpoint.js";
 import { builtInDestinations } from "../../plugins/built-in.js";
 import { type Fault, refuse } from "../faults.js";
+import { isThinned } from "../inputs.js";
 import { isMapping } from "../mapping.js";
 import type { Config, DestinationEntry, KeyPath } from "../model.js";
 import { forwardServerOf } from "../shipper.js";
@@ -54,7 +55,9 @@ async function isOwn(config: Config, entry: DestinationEntry): Promise<boolean> 
   const maker = await makerOf(entry);
   const { path = "" } = entry.config as { path?: string };
   if (maker === SINKS.get("file") && vector.templates && TEMPLATE.test(path)) return false;
-  return !maker || maker.drops !== undefined;
+  return (
+    !maker || maker.drops !== undefined || (isThinned(entry) && entry.definition.kind !== "vector")
+  );
 }
 
 async function makerOf({ definition }: DestinationEntry): Promise<SinkMaker | undefined> {
@@ -180,11 +183,16 @@ export async function renderVector(config: Config): Promise<Rendering> {
     if (await isOwn(config, entry)) {
       const shaped = withVectorShape(config, entry);
       own.push(shaped);
-      if (shipper.vector.snippets.length > 0) routed.push(...offeredBy(shaped));
+      // A snippet would get the Records whole.
+      if (shipper.vector.snippets.length > 0 && !isThinned(entry))
+        routed.push(...offeredBy(shaped));
       if (entry.id.toLowerCase() !== RELAY_ID) continue;
       const message = `"${RELAY_ID}" is the id under which what is sent to Vector is counted`;
       faults.push({ path: [...entry.path, "id"], message });
     } else {
+      const message =
+        "only Vector can deliver to it, and exclude, max_rate_hz and drop are dc-engine's";
+      if (isThinned(entry)) faults.push({ path: entry.path, message });
       const route = routedOf(config, entry, faults);
       routed.push(route);
       served.push([entry, route]);

@@ -6,6 +6,7 @@ import {
   type SourceCounts,
   type Status,
   sourceStatus,
+  withThinning,
 } from "../../record/ledger.js";
 import type { JsonValue } from "../../record/record.js";
 import { applyChanges, type Hop } from "../../record/routed.js";
@@ -199,8 +200,9 @@ export class LedgerState {
     const sources = new Map(
       [...this.#sources].filter(([id, source]) => source.configured && id !== HOPS),
     );
+    const counted = Array.from(this.#sources.values(), ({ counts }) => counts);
     const destinations = this.destinations.flatMap((state) => {
-      const status = state.status(this.lanes);
+      const status = withThinning(state.status(this.lanes), state.key, counted);
       const unfinished = state.standing === "removed" && status.delivered < status.routed;
       const shown = state.standing === "configured" || unfinished || status.pending > 0;
       return shown ? [[state.id, status] as const] : [];

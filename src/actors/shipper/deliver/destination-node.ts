@@ -15,10 +15,13 @@ import type { Runtime } from "../../runtime.js";
 import type { DiskQuota } from "../commit/disk-quota.js";
 import { createDestination } from "./create-destination.js";
 import { type DeliveryDeps, DeliveryPipeline } from "./pipeline.js";
+import { Redactor } from "./redactor.js";
 import { BatchPolicy, type DeliveryConditions, DeliveryScheduler } from "./scheduler.js";
 
 /** After a call has taken this long, the Destination is not expected to free space in the log. */
 const STALLED_MS = 5000;
+
+const ONCE_EACH = { periodMs: Number.POSITIVE_INFINITY, kindsMax: 1000 };
 
 export interface DestinationDeps {
   readonly config: Config;
@@ -124,7 +127,8 @@ export class DestinationNode implements DeliveryConditions {
     this.#wakeUp.notify();
   }
 
-  #activate({ definition, shape, max_rate }: DestinationEntry, destination: AnyDestination): void {
+  #activate(entry: DestinationEntry, destination: AnyDestination): void {
+    const { definition, shape, max_rate } = entry;
     const { writer, quota, datasets, deadline, config } = this.#deps;
     const { clock, log } = this.#runtime;
     const { state, changed } = this;
@@ -138,6 +142,7 @@ export class DestinationNode implements DeliveryConditions {
     const deps: DeliveryDeps = {
       ...{ key: state.key, destination, exposesGetters, shape, datasets },
       ...{ writer, state, policy, scheduler, deadline, changed },
+      redactor: new Redactor(entry, new LogLimiter(log, clock, ONCE_EACH)),
       losses: new LogLimiter(log, clock),
     };
     this.#scheduler = scheduler;

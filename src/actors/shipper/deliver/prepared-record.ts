@@ -8,6 +8,7 @@ import type { ParkedRecord, Route, RoutedRecord } from "../../../record/routed.j
 import type { JsonShape } from "../../../record/shape.js";
 import { messageOf } from "../../../support/errors.js";
 import { redact } from "../../../support/redact.js";
+import type { Redactor } from "./redactor.js";
 
 /** A Record made ready for one Destination. */
 export interface PreparedRecord {
@@ -25,6 +26,7 @@ export interface PrepareDeps {
   /** Whether `{ ...record }` must copy the getters too, as a user's `write` expects. It is slow. */
   readonly exposesGetters: boolean;
   readonly shape: JsonShape;
+  readonly redactor: Redactor;
   readonly datasets: ReadonlyMap<string, Dataset>;
 }
 
@@ -66,9 +68,10 @@ function takesPlain(route: Route, { datasets }: PrepareDeps): boolean {
 
 /** The views of Records that are encoded as they are read. Throws when a row cannot be made. */
 export function uncheckedViews(records: readonly RoutedRecord[], deps: PrepareDeps): DcRecord[] {
-  const { key, shape, datasets } = deps;
+  const { key, shape, datasets, redactor } = deps;
   const views: DcRecord[] = [];
-  for (const record of records) {
+  for (const logged of records) {
+    const record = redactor.redact(logged);
     const route = routeOf(record, key);
     if (takesPlain(route, deps)) views.push(new RecordView(record, shape));
     for (const id of route.datasets) {
@@ -81,16 +84,22 @@ export function uncheckedViews(records: readonly RoutedRecord[], deps: PrepareDe
 
 /** Makes and checks all that the Destination will read, so that a bad Record fails no batch. */
 export function prepare(record: RoutedRecord, deps: PrepareDeps): PreparedRecord {
-  const { key, destination, exposesGetters, shape, datasets } = deps;
+  const { key, destination, exposesGetters, shape, datasets, redactor } = deps;
   const route = routeOf(record, key);
+  let redacted: RoutedRecord;
+  try {
+    redacted = redactor.redact(record);
+  } catch (error) {
+    return { record, views: [], parked: letterFor(record, route, "drop", error) };
+  }
   const views: DcRecord[] = [];
   let failure: { plain: boolean; datasets: string[]; cause: string; error: unknown } | undefined;
   const add = (id?: string): void => {
     let cause = "dataset";
     try {
-      const row = id === undefined ? undefined : datasets.get(id)?.row(record);
+      const row = id === undefined ? undefined : datasets.get(id)?.row(redacted);
       cause = "rejected";
-      const view = new RecordView(record, shape, row);
+      const view = new RecordView(redacted, shape, row);
       if (exposesGetters) view.exposed();
       if (destination.check) destination.check(view);
       else if (!row) view.dataJson();

@@ -52,6 +52,8 @@ function relayOf(
     id: RELAY_ID,
     path: ["shipper", "address"],
     inputs: rendering?.inputs ?? [...new Set(config.destinations.flatMap(({ inputs }) => inputs))],
+    exclude: [],
+    inputOptions: [],
     definition,
     config: forwardDestinationConfig.parse({ address, extensions: !isVector }),
     // Vector lets a Record's keys replace its own. This shape renames `tag` and the time's key.

@@ -6,6 +6,7 @@
 import { isUtf8 } from "node:buffer";
 import type { Channel, RawRecord, Schema } from "../../../record/record.js";
 import { BadRecordError } from "../../../support/errors.js";
+import { isReduced } from "../../cdr/reduce.js";
 import { SECTION_RULE } from "../../msg/syntax.js";
 import { codecFor } from "../../payload.js";
 
@@ -92,6 +93,11 @@ function rosTopicOf(topic: string): string {
   return `/${allowed.join("/") || "_"}`;
 }
 
+/** A player takes a type's fields from its name, and would misread a message that lacks some. */
+function playableSchema(schema: Schema): Schema {
+  return isReduced(schema) ? { ...schema, name: `${schema.name}Reduced` } : schema;
+}
+
 interface RosChannel {
   readonly topic: string;
   readonly schema: Schema;
@@ -103,7 +109,7 @@ export function rosChannelOf(channel: Channel, { encoding, wrapper }: RosContent
   const topic = rosTopicOf(channel.topic);
   const metadata = new Map<string, string>();
   if (topic !== channel.topic) metadata.set(Key.topic, channel.topic);
-  if (!wrapper) return { topic, schema: schema as Schema, metadata };
+  if (!wrapper) return { topic, schema: playableSchema(schema as Schema), metadata };
   metadata.set(Key.encoding, encoding);
   if (schema) metadata.set(Key.schemaName, schema.name).set(Key.schemaEncoding, schema.encoding);
   if (schema?.text) metadata.set(Key.schemaText, schema.text);

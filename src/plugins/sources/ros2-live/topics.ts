@@ -1,4 +1,5 @@
 /** What the configuration and the `.msg` files say about a topic: its entry, limit and channel. */
+
 import { type Definition, openDefinitions } from "../../../formats/msg/definitions.js";
 import { codecFor } from "../../../formats/payload.js";
 import { FLUSH_EVENT, flushEventDefinition } from "../../../protocols/ros/flush-event.js";
@@ -7,6 +8,7 @@ import { STRING_STAMPED, stringStampedVersions } from "../../../protocols/ros/st
 import { type Channel, isGlob, matchesTopic, type Schema } from "../../../record/record.js";
 import { schemaId } from "../../../record/schema-id.js";
 import { BadRecordError, messageOf, OptionError } from "../../../support/errors.js";
+import { RateLimit } from "../../../support/rate-limit.js";
 import type { PluginContext } from "../../api/context.js";
 import type { SourceContext } from "../../api/source.js";
 import { type Ros2LiveConfig, storedTopic, type TopicEntry } from "./config.js";
@@ -135,22 +137,6 @@ export function entryFor(
     matchesTopic(name, topic) &&
     !exclude.some((pattern) => matchesTopic(pattern, topic));
   return entries.find(({ name }) => name === topic) ?? entries.find(takes);
-}
-
-/** Holds the average rate at the limit. A topic at just that rate passes whole, despite jitter. */
-export class RateLimit {
-  readonly #periodMs: number;
-  #dueMs: number = Number.NEGATIVE_INFINITY;
-
-  constructor(rateHz: number) {
-    this.#periodMs = 1000 / rateHz;
-  }
-
-  admits(nowMs: number): boolean {
-    if (nowMs < this.#dueMs - this.#periodMs / 2) return false;
-    this.#dueMs = Math.max(this.#dueMs, nowMs) + this.#periodMs;
-    return true;
-  }
 }
 
 /** Each block of the log repeats its channels, so publishers that take turns share one. */

@@ -1,5 +1,7 @@
 import { describeFault, type Fault, refuse } from "../../config/faults.js";
+import { isExcluded, optionsFor } from "../../config/inputs.js";
 import type { Config } from "../../config/model.js";
+import { dropFault } from "../../formats/drop-fields.js";
 import type { Dataset } from "../../plugins/datasets/dataset.js";
 import type { Channel } from "../../record/record.js";
 import { LogLimiter } from "../../support/log-limiter.js";
@@ -13,13 +15,15 @@ interface Verdict {
   fitsSome: boolean;
 }
 
-/** Holds each Dataset against each schema that it will read, as soon as that is known. */
-export class DatasetCheck {
+/** Holds each Dataset and each `drop` against each schema that it will read, as soon as that is known. */
+export class SchemaCheck {
   readonly #config: Config;
   readonly #datasets: readonly Dataset[];
   readonly #log: LogLimiter;
   /** Only until the engine has started. From then on a fault parks Records, and stops nothing. */
   #verdicts: Map<Dataset, Verdict> | undefined = new Map();
+
+  readonly #dropFaults = new Map<string, Fault>();
 
   constructor(config: Config, datasets: ReadonlyMap<string, Dataset>, { log, clock }: Runtime) {
     this.#config = config;
@@ -28,6 +32,7 @@ export class DatasetCheck {
   }
 
   check(source: string, channel: Channel): void {
+    this.#checkDrops(channel);
     for (const [index, dataset] of this.#datasets.entries()) {
       if (!dataset.matches(source, channel.topic)) continue;
       const verdict = this.#verdicts?.get(dataset) ?? { fatal: [], fitsSome: false };
@@ -42,15 +47,28 @@ export class DatasetCheck {
     }
   }
 
-  /** Refuses a Dataset that could not make a row of any of the Records that are known to come. */
+  /** Refuses a Dataset that fits none of the Records that are known to come, and a wrong `drop`. */
   conclude(): void {
     const verdicts = [...(this.#verdicts?.values() ?? [])];
     this.#verdicts = undefined;
-    refuse(
-      this.#config,
-      verdicts.flatMap(({ fatal, fitsSome }) => (fitsSome ? [] : fatal)),
-    );
+    refuse(this.#config, [
+      ...verdicts.flatMap(({ fatal, fitsSome }) => (fitsSome ? [] : fatal)),
+      ...this.#dropFaults.values(),
+    ]);
     for (const fault of verdicts.flatMap(({ fatal }) => fatal)) this.#warn(fault, true);
+  }
+
+  #checkDrops(channel: Channel): void {
+    const takers = this.#config.destinations.filter((entry) => !isExcluded(entry, channel.topic));
+    for (const { drop, path } of takers.flatMap((entry) => optionsFor(entry, channel.topic))) {
+      for (const [index, field] of drop.entries()) {
+        const message = dropFault(channel, field);
+        if (message === undefined) continue;
+        const fault = { path: [...path, "drop", index], message };
+        if (this.#verdicts) this.#dropFaults.set(JSON.stringify(fault), fault);
+        else this.#warn(fault, true);
+      }
+    }
   }
 
   #warn(fault: Fault, fatal: boolean): void {
