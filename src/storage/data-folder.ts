@@ -1,5 +1,5 @@
 import { countOf, type Status } from "../record/ledger.js";
-import type { Schema } from "../record/record.js";
+import { millisOf, type Schema } from "../record/record.js";
 import type { RoutedChannel } from "../record/routed.js";
 import type { Clock } from "../support/clock.js";
 import { DeadLetters } from "./dead-letters.js";
@@ -12,6 +12,7 @@ import { ChannelReader } from "./log/channel-text.js";
 import { Lane } from "./log/lane.js";
 import { type Run, readRun, type Wanted } from "./log/reader.js";
 import { recover } from "./log/recovery.js";
+import { BlockReader } from "./log/segment-channels.js";
 import { type Survey, surveyLog } from "./log/survey.js";
 import { SchemaStore } from "./schemas.js";
 
@@ -29,10 +30,12 @@ export class DataFolder {
   readonly slots: CheckpointFiles;
   readonly schemas: SchemaStore;
   readonly channels: ChannelReader;
+  readonly blocks: BlockReader;
   readonly deadLetters: DeadLetters;
   /** Both checkpoints were lost, so the books were made anew from the log. */
   rebuilt = false;
   #ageAtBootMs = 0;
+  #startedMs = 0;
 
   constructor(dir: string, machine: Platform) {
     this.dir = dir;
@@ -41,6 +44,7 @@ export class DataFolder {
     this.slots = new CheckpointFiles(machine.disk, dir);
     this.schemas = new SchemaStore(machine.disk, dir);
     this.channels = new ChannelReader(this.schemas);
+    this.blocks = new BlockReader(machine.disk, this.channels);
     this.deadLetters = new DeadLetters(dir);
   }
 
@@ -63,6 +67,7 @@ export class DataFolder {
     // The time between two boots cannot be known, since a robot's clock may start in 1970.
     const { boot, monotonicMs = 0, ageMs = 0 } = ledger.moment ?? {};
     const now = clock.monotonicMs();
+    this.#startedMs = Math.round(now);
     this.#ageAtBootMs = ageMs - (boot === bootId ? Math.min(monotonicMs, now) : now);
   }
 
@@ -77,13 +82,16 @@ export class DataFolder {
   }
 
   moment(): Moment {
-    const monotonicMs = Math.round(this.platform.clock.monotonicMs());
+    const { clock, bootId: boot } = this.platform;
+    const nowMs = clock.monotonicMs();
+    const monotonicMs = Math.round(nowMs);
+    const clockMs = Math.round(millisOf(clock.wallNs()) - nowMs);
     const ageMs = Math.round(this.#ageAtBootMs + monotonicMs);
-    return { boot: this.platform.bootId, monotonicMs, ageMs };
+    return { boot, monotonicMs, ageMs, startedMs: this.#startedMs, clockMs };
   }
 
   readRun(lane: Lane, wanted: Wanted): Promise<Run> {
-    return readRun({ ...wanted, disk: this.platform.disk, channels: this.channels }, lane);
+    return readRun({ ...wanted, disk: this.platform.disk, blocks: this.blocks }, lane);
   }
 
   survey(): Promise<Survey> {

@@ -5,10 +5,11 @@ import { forEachStretch, type RoutedRecord } from "../record/routed.js";
 import { Mutex } from "../support/mutex.js";
 import { DataFolder, type Platform } from "./data-folder.js";
 import type { Disk } from "./disk.js";
-import { isDataFolder, makeDataFolder, markDataFolder } from "./folder.js";
+import { FORMAT_VERSION, formatOf, makeDataFolder, markDataFolder } from "./folder.js";
 import type { DestinationState } from "./ledger/destination-state.js";
 import type { LedgerState } from "./ledger/ledger-state.js";
-import { type Change, encodeCommit } from "./log/commit.js";
+import { type Change, type CommitPolicy, encodeCommit } from "./log/commit.js";
+import { Compressor, loadZstd } from "./log/compression.js";
 import type { Lane, Segment } from "./log/lane.js";
 import { lockFolder } from "./writer-lock.js";
 
@@ -18,12 +19,15 @@ const COMMIT_BYTES_KEPT: number = 3 * 1024 * 1024;
 interface FolderLock {
   /** False once the lock's file or the folder's format file has been deleted. */
   isIntact(): boolean;
+  /** Marks a folder of an older format as one of this format. */
+  upgrade(): Promise<void>;
   release(): void;
 }
 
 /** Makes the data folder if there is none, and locks it. */
 async function takeFolder(disk: Disk, dir: string): Promise<FolderLock> {
-  const known = await isDataFolder(disk, dir);
+  let format = await formatOf(disk, dir);
+  const known = format !== undefined;
   if (!known) await makeDataFolder(disk, dir);
   const unlock = await lockFolder(dir);
   try {
@@ -37,6 +41,13 @@ async function takeFolder(disk: Disk, dir: string): Promise<FolderLock> {
   let taken: string | undefined = inodes();
   return {
     isIntact: () => inodes() === taken,
+    async upgrade(): Promise<void> {
+      if (!known || format === FORMAT_VERSION) return;
+      await markDataFolder(disk, dir).finally(() => {
+        taken = inodes();
+      });
+      format = FORMAT_VERSION;
+    },
     release(): void {
       taken = undefined;
       unlock();
@@ -93,15 +104,24 @@ export class FolderWriter {
    * Makes the changes durable, then enters them in the books; after a failure, neither. Changes
    * without Records have no block to ride in, so they are durable only after a `checkpoint`.
    */
-  async commit(changes: readonly Change[], segmentBytes: (lane: string) => number): Promise<void> {
+  async commit(changes: readonly Change[], policy: CommitPolicy): Promise<void> {
     await this.storeSchemasOf(changes.map((change) => change.records));
+    const filled = changes.filter(({ records }) => records.length > 0);
+    const compresses = filled.some((change) => policy.compresses?.(change) ?? true);
+    const compressor = compresses ? new Compressor(await loadZstd()) : undefined;
     await this.#logMutex.runExclusive(async () => {
-      const moment = this.folder.moment();
-      const { commit, writes } = encodeCommit(this.ledger, changes, moment, this.#commitMemory);
+      // Not at the start, so that an older folder on a full disk can still drain.
+      if (filled.length > 0) await this.#lock.upgrade();
+      const { commit, writes } = encodeCommit(this.ledger, changes, {
+        moment: this.folder.moment(),
+        memory: this.#commitMemory,
+        segmentBytes: policy.segmentBytes,
+        compressor,
+      });
       // A failed commit has left its number free, and recovery must not take the two for one.
       if (writes.length > 0) for (const lane of this.ledger.lanes) await lane.cutAbandoned();
       const results = await Promise.allSettled(
-        writes.map(({ lane, bytes }) => lane.write(bytes, segmentBytes(lane.id))),
+        writes.map(({ lane, pieces, channels }) => lane.write(pieces, channels)),
       );
       const failure = results.find((result) => result.status === "rejected");
       if (failure) {
@@ -109,11 +129,11 @@ export class FolderWriter {
         for (const { lane } of writes) await lane.abandon();
         throw failure.reason;
       }
-      for (const { lane, bytes } of writes) {
+      for (const { lane, size } of writes) {
         for (const state of this.ledger.destinations) {
           if (state.pendingIn(lane) === 0) state.seek(lane.id, lane.end);
         }
-        lane.advance(bytes.length);
+        lane.advance(size);
       }
       this.ledger.apply(commit);
     });

@@ -15,15 +15,15 @@ import {
 } from "./disk.js";
 
 /** Of the data folder and of each file that the Shipper keeps in it. */
-export const FORMAT_VERSION = 1;
+export const FORMAT_VERSION = 2;
 
 const FORMAT_FILE = "format";
 
-/** Whether the folder is a data folder. One of a newer format is refused before it is touched. */
-export async function isDataFolder(disk: Disk, dir: string): Promise<boolean> {
+/** Undefined unless it is a data folder. One of a newer format is refused before it is touched. */
+export async function formatOf(disk: Disk, dir: string): Promise<number | undefined> {
   const path = join(dir, FORMAT_FILE);
   const text = (await readIfPresent(disk, path))?.toString();
-  if (text === undefined) return false;
+  if (text === undefined) return undefined;
   const version = Number(/^dc-engine data folder, format (\d+)\s*$/.exec(text)?.[1]);
   if (Number.isNaN(version)) {
     throw new Error(`${path} was not written by dc-engine; choose another data folder`);
@@ -32,7 +32,11 @@ export async function isDataFolder(disk: Disk, dir: string): Promise<boolean> {
     const known = `this dc-engine reads up to format ${FORMAT_VERSION}`;
     throw new Error(`the data folder ${dir} has format ${version}, and ${known}; upgrade it`);
   }
-  return true;
+  return version;
+}
+
+export async function isDataFolder(disk: Disk, dir: string): Promise<boolean> {
+  return (await formatOf(disk, dir)) !== undefined;
 }
 
 export async function checkDataFolder(disk: Disk, dir: string): Promise<void> {

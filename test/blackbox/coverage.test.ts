@@ -5,7 +5,7 @@ import { defineSource } from "../../src/plugins/api/source.js";
 import { systemDisk } from "../../src/storage/disk.js";
 import { systemClock } from "../../src/support/clock.js";
 import { Notifier } from "../../src/support/notifier.js";
-import { range, until } from "../support/basics.js";
+import { padding, range, until } from "../support/basics.js";
 import { scratch } from "../support/files.js";
 import { writeMcap } from "../support/recordings.js";
 import { ledger, memoryStore, started } from "../support/rig.js";
@@ -106,7 +106,7 @@ function manualSource(traits = {}) {
     }
   }
   const give = (seconds, { pad = 0, topic = "/a", ...counts } = {}) => {
-    const records = seconds.map((n) => ({ topic, time: at(n), data: { n, pad: "x".repeat(pad) } }));
+    const records = seconds.map((n) => ({ topic, time: at(n), data: { n, pad: padding(pad) } }));
     batches.push({ records, ...counts });
     arrived.notify();
   };

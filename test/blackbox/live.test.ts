@@ -215,7 +215,7 @@ test("what is older than `before` is freed, and all of it when the capture is re
   const holding = await started(box.config);
   await emitAt(holding, range(50, 1000), { pad: 8000 });
   await holding.stop();
-  expect((await ledger(holding)).lanes.captures.bytes).toBeGreaterThan(400_000);
+  expect((await ledger(holding)).lanes.captures.bytes).toBeGreaterThan(300_000);
   const without = await started({ ...box.config, captures: [] });
   await without.stop();
   expect((await ledger(without)).lanes.captures.bytes).toBe(0);

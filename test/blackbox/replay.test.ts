@@ -158,12 +158,12 @@ test("the hold yields to a full lane, and only a window that lost by it says so"
   const captures = [
     { id: "short", config: { topics: ["/scan"], before: 2, after: 1, ...FAULT.trigger } },
   ];
-  const rest = { captures, shipper: { max_size: "512KiB" } };
+  const rest = { captures, shipper: { max_size: "16KiB" } };
   const { reports, engine } = await replay(messages, { before: 150 }, rest);
   const byCapture = Object.fromEntries(reports().map((report) => [report.capture, report]));
   expect(byCapture.short).toMatchObject({ truncated: [], messages: 61 });
   expect(byCapture.box).toMatchObject({ truncated: ["evicted"], last_time: at(195) });
-  expect((await ledger(engine)).lanes.captures.bytes).toBeLessThanOrEqual(512 * 1024);
+  expect((await ledger(engine)).lanes.captures.bytes).toBeLessThanOrEqual(20 * 1024);
 });
 
 test("folder_size removes the oldest Files, and the next Record names them", async () => {

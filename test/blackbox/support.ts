@@ -6,7 +6,7 @@ import { expect } from "vitest";
 import { encoderFor } from "../../src/formats/cdr/encoder.js";
 import { openDefinitions } from "../../src/formats/msg/definitions.js";
 import { systemClock } from "../../src/support/clock.js";
-import { until } from "../support/basics.js";
+import { padding, until } from "../support/basics.js";
 import { textMessage } from "../support/recordings.js";
 import { configFor, memoryStore } from "../support/rig.js";
 
@@ -123,7 +123,7 @@ export const fileOf = (report) => readMcap(report.local_paths.mcap);
 
 /** Emits `{ n }` at each of these seconds. */
 export function emitAt(engine, seconds, { topic = "/a", pad = 0, origin } = {}) {
-  const data = (n) => ({ n, pad: "x".repeat(pad) });
+  const data = (n) => ({ n, pad: padding(pad) });
   return Promise.all(seconds.map((n) => engine.emit(topic, data(n), { time: at(n), origin })));
 }
 

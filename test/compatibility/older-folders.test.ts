@@ -1,7 +1,9 @@
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { parseJson } from "../../src/formats/json/json.js";
 import { createEngine } from "../../src/index.js";
+import { FORMAT_VERSION } from "../../src/storage/folder.js";
 import { until } from "../support/basics.js";
 import { cli, jsonLines } from "../support/cli.js";
 import { expectBalanced } from "../support/rig.js";
@@ -85,6 +87,8 @@ describe.each(NAMES)("the data folder of %s", (name) => {
     await engine.emit("/battery", { n: 5, level: 0.7 }, { time: START + 15n * SECOND });
     await until(async () => expect((await engine.status()).destinations.local.pending).toBe(0));
     await engine.stop();
+    // An older engine would take the new blocks for damage, so it must refuse the folder now.
+    expect(readFileSync(join(data, "format"), "utf8")).toContain(`format ${FORMAT_VERSION}`);
     const { records, charge, alerts = [] } = tablesIn(data);
     expect(new Set(records.map(({ id }) => id)).size).toBe(rows.records.length + 1);
     expect(charge).toMatchObject([...rows.charge, { level: 0.7 }]);

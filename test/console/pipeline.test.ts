@@ -10,7 +10,7 @@ import { BadRecordError } from "../../src/index.js";
 import { withBacklogAges } from "../../src/storage/ledger/backlog-age.js";
 import { systemClock } from "../../src/support/clock.js";
 import { SILENT_LOG } from "../../src/support/logger.js";
-import { range, until } from "../support/basics.js";
+import { padding, range, until } from "../support/basics.js";
 import { scratch } from "../support/files.js";
 import { configFor, emitEach, memoryStore, started } from "../support/rig.js";
 import { clientOf, SQLITE, withConsole } from "./support.js";
@@ -200,7 +200,7 @@ test("a client that reads nothing is sent one update, and no more are made until
   const stream = {
     name: "topics",
     everyMs: () => 0,
-    next: () => ({ n: made++, pad: "x".repeat(5000) }),
+    next: () => ({ n: made++, pad: padding(5000) }),
   };
   const sending = sendEvents(response, { about: {}, streams: [stream], clock, mask: String });
   for (const _ of range(20)) await new Promise((resolve) => setTimeout(resolve, 1));

@@ -8,7 +8,7 @@ import { BadRecordError, defineSource } from "../../src/index.js";
 import { systemDisk } from "../../src/storage/disk.js";
 import { Notifier } from "../../src/support/notifier.js";
 import { numbersIn, readMcap } from "../blackbox/support.js";
-import { range, until } from "../support/basics.js";
+import { padding, range, until } from "../support/basics.js";
 import { scratch } from "../support/files.js";
 import {
   bytesOf,
@@ -41,7 +41,7 @@ function sensor(traits = { live: true }) {
     /** Records of 1 kB, each once the store has the one before. */
     async feed(store, numbers) {
       for (const n of numbers) {
-        push([{ topic: "/a", data: { n, pad: "x".repeat(1000) } }]);
+        push([{ topic: "/a", data: { n, pad: padding(1000) } }]);
         while (!store.values().includes(n)) await store.grown.wait();
       }
     },
@@ -124,7 +124,7 @@ test("a capture is whole while the uplink's backlog is full", async () => {
   const captures = [{ id: "box", config: { topics: ["/a"], before: "1h", after: 0 } }];
   const { local, source, engine } = await robot({ captures, shipper: { max_size: "64KiB" } });
   await source.feed(local, range(60));
-  expect((await ledger(engine)).uplink.evicted).toBeGreaterThan(10);
+  expect((await ledger(engine)).uplink.evicted).toBeGreaterThan(0);
   const [{ path }] = await engine.capture();
   await until(() => expect(local.records.at(-1).topic).toBe("/dc/captures"));
   expect(numbersIn(await readMcap(path))).toEqual(range(60));
@@ -138,7 +138,7 @@ test("on a small disk a backlog stops at its share, and the local store goes on"
   await source.feed(local, [0]);
   logBytes = () => bytesOf(segmentsIn(dir));
   for (const n of range(60, 1)) {
-    source.push([{ topic: "/a", data: { n, pad: "x".repeat(20_000) } }]);
+    source.push([{ topic: "/a", data: { n, pad: padding(20_000) } }]);
     await until(() => expect(local.values()).toContain(n));
   }
   const { uplink } = await ledger(engine);
@@ -153,7 +153,7 @@ test("at min_free live Records are counted and dropped, and an Alert still gets 
   const { local, source, engine } = await robot({ shipper: { min_free: 1e6 }, runtime: { disk } });
   const seen = [];
   engine.records("/a").subscribe((record) => seen.push(record.data.n));
-  for (const n of range(100)) source.push([{ topic: "/a", data: { n, pad: "x".repeat(1000) } }]);
+  for (const n of range(100)) source.push([{ topic: "/a", data: { n, pad: padding(1000) } }]);
   await until(async () => expect((await ledger(engine)).sensor.overflow).toBe(100));
   expect(seen).toEqual(range(100));
   await emitEach(engine, [-1], { topic: "/dc/alerts" });

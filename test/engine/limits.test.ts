@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { EMITS_WAITING_MAX } from "../../src/actors/bridge/emitter.js";
 import { defineSource } from "../../src/index.js";
-import { range, until } from "../support/basics.js";
+import { padding, range, until } from "../support/basics.js";
 import { scratch } from "../support/files.js";
 import {
   bytesOf,
@@ -26,7 +26,7 @@ function flood(total, resumes) {
         state.given += 10;
         const records = range(10, next).map((n) => ({
           topic: "/a",
-          data: { n, pad: "x".repeat(1000) },
+          data: { n, pad: padding(1000) },
         }));
         yield { records, positions: { next: next + 10 } };
       }

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { expect, test } from "vitest";
 import { defineSource, z } from "../../src/index.js";
-import { range, until } from "../support/basics.js";
+import { padding, range, until } from "../support/basics.js";
 import { scratch } from "../support/files.js";
 import { configFor, emitEach, ledger, makeEngine, memoryStore, started } from "../support/rig.js";
 
@@ -210,7 +210,7 @@ test("max_rate spaces the writes by the bytes that were sent", async () => {
     { id: "memory", kind: "memory", inputs: ["/**"], config: { max_rate: "4kB/s" } },
   ];
   const engine = await started(configFor(scratch(), [store], { destinations }), { clock });
-  await Promise.all(range(8).map((n) => engine.emit("/a", { n, pad: "x".repeat(500) })));
+  await Promise.all(range(8).map((n) => engine.emit("/a", { n, pad: padding(500) })));
   await engine.finished();
   expect([store.batches, waits]).toEqual([
     [2, 2, 2, 2],

@@ -7,7 +7,7 @@ import { EventTime, FluentClient } from "@fluent-org/logger";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { createEngine, defineDestination } from "../../src/index.js";
 import { deadReasons } from "../destinations/engine.js";
-import { range, until } from "../support/basics.js";
+import { padding, range, until } from "../support/basics.js";
 import { cli } from "../support/cli.js";
 import {
   accepting,
@@ -212,7 +212,7 @@ describe("with a full lane", () => {
     );
     return { ...server, state };
   }
-  const padded = (n) => ({ n, pad: "x".repeat(4000) });
+  const padded = (n) => ({ n, pad: padding(4000) });
 
   test("it stops acknowledging and reading, and then goes on", async () => {
     const { port, state, warned } = await startBlocked();

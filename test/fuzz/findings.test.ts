@@ -7,7 +7,7 @@ import { readBatches } from "../../src/protocols/kafka/batches.js";
 import { scratch } from "../support/files.js";
 import { pngOf } from "./targets/images.js";
 import { headOf, recordOf, sealed } from "./targets/kafka.js";
-import { logFiles, readLog, rewriteBlock, rewriteSlot } from "./targets/log.js";
+import { inFormat1, logFiles, readLog, rewriteBlock, rewriteSlot } from "./targets/log.js";
 
 test.each([0.5, Number.NaN])("a peer's Record with the time %d is refused by name", (time) => {
   const channel = { topic: "/a", encoding: "json", origin: "o", idPrefix: "p" };
@@ -55,7 +55,15 @@ describe("in the log, under a valid checksum,", () => {
   const replaced = (bytes, from, to) =>
     Buffer.from(bytes.toString("latin1").replace(from, to), "latin1");
   const inHeader = (from, to) => (block) => ({ header: replaced(block.header, from, to) });
-  const inBody = (from, to) => (block) => ({ body: replaced(block.body, from, to) });
+  const inBody = (from, to) => (block) => {
+    const { header, body } = inFormat1(block);
+    return { header, body: replaced(body, from, to) };
+  };
+  const withNumber = (at, number) => (block) => {
+    const body = Buffer.from(block.body);
+    body.writeUInt32LE(number, at);
+    return { body };
+  };
 
   test.each([
     ["a header that is no JSON", inHeader("{", "<")],
@@ -65,6 +73,11 @@ describe("in the log, under a valid checksum,", () => {
     ["a channel without routes", inBody("routes", "others")],
     ["a schema id that is a path", inBody(/[0-9a-f]{64}/, `../${"x".repeat(61)}`)],
     ["a payload that runs past its body", ({ body }) => ({ body: body.subarray(0, -1) })],
+    ["a definition without routes", inHeader("routes", "others")],
+    ["a channel that nothing defines", inHeader('"channels":[0]', '"channels":[7]')],
+    ["more parts than the body has", withNumber(0, 2 ** 31)],
+    ["a part that claims 4 GB", withNumber(8, 2 ** 32 - 1)],
+    ["more Records than the table has", withNumber(20, 2 ** 30)],
     ["an empty body", () => ({ body: Buffer.alloc(0) })],
   ])("%s costs its block alone, and is reported", async (_, change) => {
     const dir = scratch();

@@ -1,4 +1,5 @@
 /** What was given to the engine, and what of it was acknowledged. It knows nothing of the log. */
+import { createHash } from "node:crypto";
 import { CdrWriter } from "@foxglove/cdr";
 import { defineSource } from "../../src/plugins/api/source.js";
 import { Notifier } from "../../src/support/notifier.js";
@@ -18,6 +19,16 @@ function cdrOf(n, pad) {
   return new CdrWriter().uint32(n).string(pad).data;
 }
 
+/** Every fourth compresses to nearly nothing, and the others hardly at all. */
+function padOf(n, bytes) {
+  if (n % 4 === 3 && bytes <= 3000) return `${n};`.repeat(bytes).slice(0, bytes);
+  const noise = createHash("shake128", { outputLength: bytes }).update(String(n)).digest();
+  return noise
+    .map((byte) => 35 + (byte % 92))
+    .toString("latin1")
+    .replaceAll("\\", " ");
+}
+
 export class Model {
   /** By `n`, which each payload bears. */
   records = [];
@@ -34,7 +45,7 @@ export class Model {
   #add(source, { topic: given, bytes }, isCdr) {
     const n = this.records.length;
     const topic = given === "spread" ? TOPICS[n % TOPICS.length] : given;
-    const pad = `${n};`.repeat(bytes).slice(0, bytes);
+    const pad = padOf(n, bytes);
     const version = Math.floor(n / 12) + this.world.timeline.below(2);
     const file = topic === "/maps" && !isCdr ? `/files/${n}` : undefined;
     const data = isCdr

@@ -1,5 +1,6 @@
 /** A robot's engine, and perhaps a server's, taken through one scenario. */
 import { parseConfigObject } from "../../src/config/parse.js";
+import { loadZstd } from "../../src/storage/log/compression.js";
 import { Host } from "./host.js";
 import { Model } from "./model.js";
 import { Network } from "./network.js";
@@ -260,6 +261,8 @@ class World {
 
 /** Throws when a property does not hold. `ignoredSite` names a sync that the disk skips. */
 export async function simulate(scenario, options = {}) {
+  // Its loading is real I/O, which the timeline cannot wait for.
+  await loadZstd();
   const world = new World(scenario, options);
   await world.build();
   await world.play();

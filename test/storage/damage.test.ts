@@ -14,7 +14,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { defineSource } from "../../src/index.js";
 import { systemDisk } from "../../src/storage/disk.js";
-import { range, until } from "../support/basics.js";
+import { padding, range, until } from "../support/basics.js";
 import { cli } from "../support/cli.js";
 import { scratch } from "../support/files.js";
 import { textMessage } from "../support/recordings.js";
@@ -180,10 +180,10 @@ test("a damaged schema parks its Records, which are retried once it is known aga
 
 test("a folder of a newer format is refused untouched", async () => {
   const dir = scratch();
-  writeFileSync(join(dir, "format"), "dc-engine data folder, format 2\n");
+  writeFileSync(join(dir, "format"), "dc-engine data folder, format 3\n");
   const engine = await makeEngine(configFor(dir, [memoryStore()]));
   await expect(engine.start()).rejects.toThrow(
-    /has format 2, and this dc-engine reads up to format 1/,
+    /has format 3, and this dc-engine reads up to format 2/,
   );
   expect(readdirSync(dir)).toEqual(["format"]);
 });
@@ -212,7 +212,7 @@ test("a segment that is being freed is not reported as damaged", async () => {
   };
   const config = configFor(dir, [store], { shipper: { max_size: "64KiB" } });
   const engine = await started(config, { disk: { ...systemDisk, remove } });
-  await Promise.all(range(10).map((n) => engine.emit("/a", { n, pad: "x".repeat(1000) })));
+  await Promise.all(range(10).map((n) => engine.emit("/a", { n, pad: padding(1000) })));
   await until(() => expect(finish).toBeDefined());
   const verified = await cli(["buffer", "verify", "--data-dir", dir]);
   finish();

@@ -3,6 +3,7 @@ import { systemRuntime } from "../../src/actors/runtime.js";
 import { DiskQuota } from "../../src/actors/shipper/commit/disk-quota.js";
 import { FolderWriter } from "../../src/storage/folder-writer.js";
 import { SILENT_LOG } from "../../src/support/logger.js";
+import { noise } from "../support/basics.js";
 import { scratch } from "../support/files.js";
 
 const channel = {
@@ -20,8 +21,8 @@ test("a hold keeps segments across a restart, and yields at the size limit", asy
   const first = await FolderWriter.open(dir, runtime);
   first.ledger.holds.set("capture", { lane: "default", offset: 0 });
   for (let serial = 0; serial < 4; serial++) {
-    const records = [{ channel, serial, time: 0n, payload: Buffer.alloc(3000) }];
-    await first.commit([{ repeatable: false, records }], () => 4096);
+    const records = [{ channel, serial, time: 0n, payload: noise(3000) }];
+    await first.commit([{ repeatable: false, records }], { segmentBytes: () => 4096 });
   }
   await first.close();
 

@@ -64,10 +64,10 @@ test("freeing the empty segment of a failed commit spares the retry's, which has
   const lane = new Lane(disk, "/data", "default");
   const bytes = Buffer.from("a commit");
   failOnce(disk, "append", ".log", "ENOSPC");
-  await expect(lane.write(bytes, 4096)).rejects.toThrow("ENOSPC");
+  await expect(lane.write([bytes], lane.channelsFor(8, 4096))).rejects.toThrow("ENOSPC");
   await lane.abandon();
   const [empty] = lane.segments;
-  await lane.write(bytes, 4096);
+  await lane.write([bytes], lane.channelsFor(8, 4096));
   lane.advance(bytes.length);
   await lane.free(empty);
   expect(disk.entries.get(empty.path)?.bytes).toEqual(bytes);
@@ -145,7 +145,7 @@ test("a failed commit is cut off for good before another takes its number", asyn
     const routes = [{ destination: "store", plain: true, datasets: [] }];
     const channel = { topic: "/a", encoding: "json", origin: "r", idPrefix: lane, lane, routes };
     const records = [{ channel, time: 0n, serial: 0, payload: Buffer.from("{}") }];
-    return writer.commit([{ repeatable: false, records }], () => 4096);
+    return writer.commit([{ repeatable: false, records }], { segmentBytes: () => 4096 });
   };
   disk.random = () => 0.99;
   failOnce(disk, "sync", ".log", "EIO");

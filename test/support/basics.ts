@@ -1,5 +1,20 @@
+import { createHash } from "node:crypto";
 import { vi } from "vitest";
 
 export const until = (check) => vi.waitFor(check, { timeout: 40_000, interval: 10 });
 
 export const range = (count, from = 0) => Array.from({ length: count }, (_, n) => from + n);
+
+let noises = 0;
+
+/** Bytes that do not compress. Each call gives others, and each run the same. */
+export const noise = (bytes) =>
+  createHash("shake128", { outputLength: bytes }).update(String(noises++)).digest();
+
+const LETTERS = Buffer.from(range(93, 35).filter((code) => code !== 92));
+
+/** Text that takes about its length in the log. */
+export const padding = (length) =>
+  noise(length)
+    .map((byte) => LETTERS[byte % LETTERS.length])
+    .toString("latin1");

@@ -5,6 +5,7 @@ import { systemRuntime } from "../../src/actors/runtime.js";
 import { parseConfigObject } from "../../src/config/parse.js";
 import { ConfiguredEngine } from "../../src/engine.js";
 import { defineDestination } from "../../src/index.js";
+import { padding } from "./basics.js";
 
 /** A Destination that keeps what it gets. It is away while `down`, and awaits `before` each write. */
 export function memoryStore(kind = "memory", extras = {}) {
@@ -59,7 +60,7 @@ export async function started(config, runtime) {
 
 /** Emits `{ n }` for each number, with so much padding, each in a commit of its own. */
 export async function emitEach(engine, numbers, { topic = "/a", pad = 0 } = {}) {
-  for (const n of numbers) await engine.emit(topic, { n, pad: "x".repeat(pad) });
+  for (const n of numbers) await engine.emit(topic, { n, pad: padding(pad) });
 }
 
 export function expectBalanced({ sources, destinations }) {

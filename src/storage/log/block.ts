@@ -1,32 +1,53 @@
 /**
  * A block, the unit of damage. Numbers are little-endian.
  *
- *    0 sync marker | 4 CRC-32 of bytes 8 to the header's end | 8 format version
+ *    0 sync marker | 4 CRC-32 of bytes 8 to the header's end | 8 format version (u16) | 10 flags (u16)
  *   12 the block's own offset in its lane (f64) | 20 header length | 24 body length
  *   28 CRC-32 of the body | 32 header (JSON) | body
  *
  * The offset keeps a block that lies in some Record's payload from passing for one of the log.
  * The header has its own checksum, so that a torn body can still be counted.
+ * With flag 1, the header is deflated. The body is that of body.ts in format 1, and of packed-body.ts since.
  */
-import { crc32 } from "node:zlib";
+import { crc32, deflateRawSync, inflateRawSync } from "node:zlib";
 import type { Counts, OriginStatus, SourceCounts } from "../../record/ledger.js";
 import type { JsonValue } from "../../record/record.js";
-import { FORMAT_VERSION } from "../folder.js";
 import {
   isCount,
   isCounts,
   isObject,
   isSourceCounts,
+  isText,
+  listOf,
   namedOf,
   objectOf,
   optional,
   parseShaped,
   type Shape,
 } from "../shape.js";
-import type { Body } from "./body.js";
 
 export const SYNC_MARKER: Buffer = Buffer.from([0xdc, 0x4c, 0x4f, 0x47]);
 export const PREFIX_BYTES = 32;
+
+const BLOCK_VERSION = 2;
+const DEFLATED = 1;
+
+/** A header that claims more is not inflated. */
+const HEADER_BYTES_MAX: number = 64 * 1024 * 1024;
+
+/** The preset dictionary of a deflated header. It is part of format 2, so it must never change. */
+const HEADER_DICTIONARY: Buffer = Buffer.from(
+  String.raw`"defines":{"0":"{\"topic\":\"/\",\"encoding\":\"cdr\",\"origin\":\"\",\"idPrefix\":\"\",` +
+    String.raw`\"attrs\":{\"ros2.\"},\"attrNames\":[\"ros2.seq\",\"ros2.source_time\"],\"lane\":\"default\",` +
+    String.raw`\"routes\":[{\"destination\":\"\",\"plain\":true,\"datasets\":[]}],\"kept\":true,` +
+    String.raw`\"schema\":{\"id\":\"\",\"name\":\"sensor_msgs/msg/\",\"encoding\":\"ros2msg\"}}"},` +
+    '{"commit":{"number":1,"blocks":1,"repeatable":false,"boot":"","monotonicMs":1,"ageMs":1,' +
+    '"startedMs":1,"clockMs":1,"routed":{"default":{},"history@small-1":{},"history@large-":{}},' +
+    '"sources":{"":{"accepted":1,"filtered":{},"overflow":0,"dead":{},"gaps":0}},' +
+    '"positions":{"":{"v1 /":[]}},"requeued":{},"ticket":0,"origins":{"":{"":{"accepted":1,' +
+    '"last_time":"1"}}}},"before":{},"after":{},"records":1,"times":["1"],' +
+    '"channels":[0,1,2,3,4,5,6,7,8,9,10,11,12]}',
+);
 
 export type ByName<Value> = Readonly<Record<string, Value>>;
 
@@ -35,6 +56,10 @@ export interface Moment {
   readonly monotonicMs: number;
   /** The data folder's age. */
   readonly ageMs: number;
+  /** When the writer opened the folder, on the monotonic clock. Format 1 has neither of these. */
+  readonly startedMs?: number;
+  /** The wall clock less the monotonic clock. It changes when the time is set. */
+  readonly clockMs?: number;
 }
 
 /** Every block of a commit repeats this. Counts are totals, so a lost commit hides none. */
@@ -67,9 +92,13 @@ export interface BlockHeader {
   readonly records: number;
   /** The earliest and the latest Record time, in decimal nanoseconds. */
   readonly times: readonly [string, string];
+  /** By the body's channel index: the channel's number in the segment. Format 1 has none. */
+  readonly channels?: readonly number[];
+  /** By number: the texts of some of those channels. */
+  readonly defines?: ByName<string>;
 }
 
-const isTime: Shape = (value) => typeof value === "string" && /^-?\d{1,19}$/.test(value);
+export const isTime: Shape = (value) => typeof value === "string" && /^-?\d{1,19}$/.test(value);
 
 const isHeader: Shape = objectOf({
   commit: objectOf({
@@ -87,6 +116,8 @@ const isHeader: Shape = objectOf({
   after: isCounts,
   records: isCount,
   times: (times) => Array.isArray(times) && isTime(times[0]) && isTime(times[1]),
+  channels: optional(listOf(isCount)),
+  defines: optional(namedOf(isText)),
 });
 
 interface BlockPrefix {
@@ -95,31 +126,28 @@ interface BlockPrefix {
   readonly bodyCrc: number;
 }
 
-/** A block whose size is known, and which is still to be written. */
-export class NewBlock {
-  readonly size: number;
-  readonly #json: string;
-  readonly #body: Body;
-
-  constructor(header: BlockHeader, body: Body) {
-    this.#json = JSON.stringify(header);
-    this.#body = body;
-    this.size = PREFIX_BYTES + Buffer.byteLength(this.#json) + body.size;
-  }
-
-  /** `block` has this size, and `offset` is its place in the lane. */
-  write(block: Buffer, offset: number): void {
-    const head = block.subarray(0, this.size - this.#body.size);
-    const body = this.#body.write(block.subarray(head.length));
-    SYNC_MARKER.copy(head);
-    head.writeUInt32LE(FORMAT_VERSION, 8);
-    head.writeDoubleLE(offset, 12);
-    head.writeUInt32LE(head.length - PREFIX_BYTES, 20);
-    head.writeUInt32LE(body.length, 24);
-    head.writeUInt32LE(crc32(body), 28);
-    head.write(this.#json, PREFIX_BYTES);
-    head.writeUInt32LE(crc32(head.subarray(8)), 4);
-  }
+/** A block's prefix and header. `offset` is its place in the lane. */
+export function encodeHead(
+  header: BlockHeader,
+  offset: number,
+  body: { readonly size: number; readonly crc: number },
+  isDeflated: boolean,
+): Buffer {
+  const json = Buffer.from(JSON.stringify(header));
+  const stored = isDeflated
+    ? deflateRawSync(json, { dictionary: HEADER_DICTIONARY, memLevel: 4, chunkSize: 2048 })
+    : json;
+  const head = Buffer.allocUnsafe(PREFIX_BYTES + stored.length);
+  SYNC_MARKER.copy(head);
+  head.writeUInt16LE(BLOCK_VERSION, 8);
+  head.writeUInt16LE(isDeflated ? DEFLATED : 0, 10);
+  head.writeDoubleLE(offset, 12);
+  head.writeUInt32LE(stored.length, 20);
+  head.writeUInt32LE(body.size, 24);
+  head.writeUInt32LE(body.crc, 28);
+  head.set(stored, PREFIX_BYTES);
+  head.writeUInt32LE(crc32(head.subarray(8)), 4);
+  return head;
 }
 
 /** Undefined unless a block that belongs at this offset may start here. */
@@ -133,7 +161,19 @@ export function parsePrefix(bytes: Buffer, offset: number): BlockPrefix | undefi
   };
 }
 
+/** The header's JSON. Undefined when it does not inflate. */
+export function headerJson(head: Buffer): Buffer | undefined {
+  const stored = head.subarray(PREFIX_BYTES);
+  if ((head.readUInt16LE(10) & DEFLATED) === 0) return stored;
+  try {
+    const limits = { maxOutputLength: HEADER_BYTES_MAX, chunkSize: 2048 };
+    return inflateRawSync(stored, { dictionary: HEADER_DICTIONARY, ...limits });
+  } catch {
+    return undefined;
+  }
+}
+
 export function parseHeader(head: Buffer): BlockHeader | undefined {
   if (crc32(head.subarray(8)) !== head.readUInt32LE(4)) return undefined;
-  return parseShaped(head.toString("utf8", PREFIX_BYTES), isHeader);
+  return parseShaped(headerJson(head)?.toString() ?? "", isHeader);
 }

@@ -1,5 +1,6 @@
 /**
- * The Records of a block.
+ * Records with their channels, in one piece: the body of a block of format 1, a batch on its way to a
+ * Shipper in another process, and a file of latched messages.
  *
  *   length of the JSON (u32) | JSON: [channel texts, each Record's attribute values or 0]
  *   a row a Record: channel index (u32), payload length (u32), time (i64), serial (f64)
@@ -41,7 +42,7 @@ function attrValuesJson(records: readonly RoutedRecord[]): string {
 }
 
 /** A body whose size is known, and which is still to be written. */
-export class Body {
+class Body {
   readonly size: number;
   readonly #records: readonly RoutedRecord[];
   readonly #indexes = new Map<RoutedChannel, number>();

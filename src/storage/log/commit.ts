@@ -1,3 +1,4 @@
+import { crc32 } from "node:zlib";
 import {
   addCounts,
   type Counts,
@@ -8,12 +9,27 @@ import {
 import type { JsonValue } from "../../record/record.js";
 import { forEachStretch, type Hop, type RoutedRecord, weightOf } from "../../record/routed.js";
 import { byName, HOPS, type LedgerState } from "../ledger/ledger-state.js";
-import { type BlockHeader, type ByName, type Commit, type Moment, NewBlock } from "./block.js";
-import { Body } from "./body.js";
+import { type BlockHeader, type ByName, type Commit, encodeHead, type Moment } from "./block.js";
+import type { Compressor } from "./compression.js";
 import type { Lane } from "./lane.js";
+import { type ChannelShare, type PackedBody, packBody } from "./packed-body.js";
+import type { Extent } from "./scan.js";
+import type { SegmentChannels } from "./segment-channels.js";
 
-/** Damage costs a block, so blocks are small; each repeats its channels, so not tiny. */
+/** Damage costs a block, so blocks are small; each has a header, so not tiny. */
 const BLOCK_BYTES: number = 64 * 1024;
+
+/** Records that no Destination waits for are kept for long, and larger blocks compress better. */
+const UNROUTED_WEIGHT = 1 / 4;
+
+/** About what a block's prefix and header take. */
+export const HEAD_BYTES = 512;
+
+/** Beside a larger body, to deflate the header would gain nothing. */
+const DEFLATED_BODY_BYTES_MAX: number = 64 * 1024;
+
+/** A piece of this size is written from where it is. To copy it would cost more than the call. */
+const UNCOPIED_BYTES_MIN: number = 64 * 1024;
 
 /** Senders choose their origins, so those of one Source past this many are counted as one. */
 const ORIGINS_MAX = 10_000;
@@ -25,6 +41,7 @@ const REPEATED_ORIGINS_MAX = 32;
 /** One of the things that a commit makes durable together. */
 export interface Change {
   readonly repeatable: boolean;
+  readonly live?: boolean;
   readonly records: readonly RoutedRecord[];
   readonly source?: string;
   readonly counts?: Partial<SourceCounts>;
@@ -40,12 +57,37 @@ export interface Change {
   };
 }
 
-interface EncodedCommit {
-  readonly commit: Commit;
-  readonly writes: readonly { readonly lane: Lane; readonly bytes: Buffer }[];
+/** How a commit is written. */
+export interface CommitPolicy {
+  /** A lane's segment takes no commit that would make it larger than this. */
+  segmentBytes(lane: string): number;
+  /** Whether the Records are worth the time that it takes to compress them. By default, all are. */
+  compresses?(change: Change): boolean;
 }
 
-type BlockPlan = Omit<BlockHeader, "commit"> & { readonly body: Body };
+export interface WrittenBlock extends Extent {
+  readonly header: BlockHeader;
+  readonly shares: readonly ChannelShare[];
+}
+
+/** What follows the end of one lane. */
+export interface LaneWrite {
+  readonly lane: Lane;
+  /** Those of the segment that it goes into. */
+  readonly channels: SegmentChannels;
+  readonly pieces: readonly Uint8Array[];
+  readonly size: number;
+  readonly blocks: readonly WrittenBlock[];
+}
+
+interface Encoding extends Pick<CommitPolicy, "segmentBytes"> {
+  readonly moment: Moment;
+  readonly compressor: Compressor | undefined;
+  /** Holds the small pieces, as far as it has room. */
+  readonly memory: Buffer;
+}
+
+type BlockPlan = Omit<BlockHeader, "commit"> & { readonly body: PackedBody };
 
 function splitIntoBlocks(changes: readonly Change[]): Map<string, RoutedRecord[][]> {
   const lanes = new Map<string, { blocks: RoutedRecord[][]; room: number }>();
@@ -55,7 +97,7 @@ function splitIntoBlocks(changes: readonly Change[]): Map<string, RoutedRecord[]
       if (lane.blocks.length === 0) lanes.set(channel.lane, lane);
       for (let at = start; at < end; at++) {
         const record = records[at] as RoutedRecord;
-        const bytes = weightOf(record);
+        const bytes = weightOf(record) * (channel.routes.length > 0 ? 1 : UNROUTED_WEIGHT);
         if (bytes > lane.room) {
           lane.blocks.push([]);
           lane.room = BLOCK_BYTES;
@@ -68,7 +110,11 @@ function splitIntoBlocks(changes: readonly Change[]): Map<string, RoutedRecord[]
   return new Map([...lanes].map(([id, { blocks }]) => [id, blocks]));
 }
 
-function planBlock(records: readonly RoutedRecord[], before: Counts): BlockPlan {
+function planBlock(
+  records: readonly RoutedRecord[],
+  before: Counts,
+  compressor?: Compressor,
+): BlockPlan {
   let earliest = records[0]?.time ?? 0n;
   let latest = earliest;
   for (const { time } of records) {
@@ -82,7 +128,7 @@ function planBlock(records: readonly RoutedRecord[], before: Counts): BlockPlan 
     }
   });
   const times = [String(earliest), String(latest)] as const;
-  const body = new Body(records);
+  const body = packBody(records, compressor);
   return { before, after: Object.fromEntries(after), records: records.length, times, body };
 }
 
@@ -147,30 +193,79 @@ function originsAfter(ledger: LedgerState, changes: readonly Change[]): Commit["
   );
 }
 
-/** The blocks, one after another from the lane's end, at the start of `room` if they fit there. */
-function laidOut(blocks: readonly NewBlock[], lane: Lane, room: Buffer): Buffer {
-  const size = blocks.reduce((sum, block) => sum + block.size, 0);
-  const bytes = size <= room.length ? room.subarray(0, size) : Buffer.allocUnsafe(size);
-  let at = 0;
-  for (const block of blocks) {
-    block.write(bytes.subarray(at, at + block.size), lane.end + at);
-    at += block.size;
+/** Joins small pieces, so that they take few calls to check and to write. */
+class PieceJoiner {
+  #free: Buffer;
+
+  constructor(memory: Buffer) {
+    this.#free = memory;
   }
-  return bytes;
+
+  join(pieces: readonly Uint8Array[]): Uint8Array[] {
+    const joined: Uint8Array[] = [];
+    for (let start = 0, end = 0; start < pieces.length; start = end) {
+      let size = 0;
+      for (; (pieces[end]?.length ?? UNCOPIED_BYTES_MIN) < UNCOPIED_BYTES_MIN; end++) {
+        size += (pieces[end] as Uint8Array).length;
+      }
+      if (end === start) joined.push(pieces[end++] as Uint8Array);
+      else if (size > 0) joined.push(this.#copy(pieces.slice(start, end), size));
+    }
+    return joined;
+  }
+
+  #copy(pieces: readonly Uint8Array[], size: number): Buffer {
+    if (size > this.#free.length) return Buffer.concat(pieces, size);
+    const bytes = this.#free.subarray(0, size);
+    this.#free = this.#free.subarray(size);
+    let at = 0;
+    for (const piece of pieces) {
+      bytes.set(piece, at);
+      at += piece.length;
+    }
+    return bytes;
+  }
 }
 
-/** The bytes that follow the end of each lane, in `memory` where it has room. The books stay. */
+/** The blocks, one after another from the lane's end. `commitOf` gets a block's index. */
+function laidOut(
+  lane: Lane,
+  plans: readonly BlockPlan[],
+  commitOf: (index: number) => Commit,
+  { segmentBytes, compressor }: Encoding,
+  joiner: PieceJoiner,
+): LaneWrite {
+  const estimate = plans.reduce((sum, { body }) => sum + HEAD_BYTES + body.size, 0);
+  const channels = lane.channelsFor(estimate, segmentBytes(lane.id));
+  const pieces: Uint8Array[] = [];
+  let end = lane.end;
+  const blocks = plans.map(({ body: { shares, size, pieces: given }, ...plan }, index) => {
+    const start = end;
+    const used = shares.map(({ channel }) => channel);
+    const header = { commit: commitOf(index), ...plan, ...channels.name(used, start) };
+    const body = joiner.join(given);
+    const crc = body.reduce((sum, piece) => crc32(piece, sum), 0);
+    const isDeflated = compressor !== undefined && size < DEFLATED_BODY_BYTES_MAX;
+    const head = encodeHead(header, start, { size, crc }, isDeflated);
+    pieces.push(head, ...body);
+    end += head.length + size;
+    return { header, shares, start, end };
+  });
+  return { lane, channels, pieces: joiner.join(pieces), size: end - lane.end, blocks };
+}
+
+/** The bytes that follow the end of each lane. The Ledger stays as it is. */
 export function encodeCommit(
   ledger: LedgerState,
   changes: readonly Change[],
-  moment: Moment,
-  memory: Buffer,
-): EncodedCommit {
+  encoding: Encoding,
+): { readonly commit: Commit; readonly writes: readonly LaneWrite[] } {
+  const { moment, compressor, memory } = encoding;
   const lanes = [...splitIntoBlocks(changes)].map(([id, blocks]) => {
     const lane = ledger.lane(id);
     let { routed } = lane;
     const plans = blocks.map((records) => {
-      const plan = planBlock(records, routed);
+      const plan = planBlock(records, routed, compressor);
       routed = plan.after;
       return plan;
     });
@@ -187,15 +282,8 @@ export function encodeCommit(
   };
   const origins = Object.values(commit.origins).flatMap((seen) => Object.keys(seen));
   const repeated = origins.length > REPEATED_ORIGINS_MAX ? { ...commit, origins: {} } : commit;
-  let room = memory;
-  const writes = lanes.map(({ lane, plans }) => {
-    const blocks = plans.map(
-      ({ body, ...header }, index) =>
-        new NewBlock({ commit: index === 0 ? commit : repeated, ...header }, body),
-    );
-    const bytes = laidOut(blocks, lane, room);
-    room = room.subarray(bytes.length);
-    return { lane, bytes };
-  });
+  const commitOf = (index: number): Commit => (index === 0 ? commit : repeated);
+  const joiner = new PieceJoiner(memory);
+  const writes = lanes.map(({ lane, plans }) => laidOut(lane, plans, commitOf, encoding, joiner));
   return { commit, writes };
 }

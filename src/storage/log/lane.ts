@@ -13,6 +13,7 @@ import { type Counts, countOf } from "../../record/ledger.js";
 import { codeOf } from "../../support/errors.js";
 import { type Disk, type DiskFile, makeDirDurably, unlessMissing, withFile } from "../disk.js";
 import { type Extent, readPastBadSectors, type SegmentFile, scanSegment } from "./scan.js";
+import { SegmentChannels } from "./segment-channels.js";
 
 export interface Segment extends SegmentFile {
   end: number;
@@ -34,6 +35,7 @@ interface ActiveSegment {
   readonly segment: Segment;
   readonly file: DiskFile;
   readonly inode: bigint | undefined;
+  readonly channels: SegmentChannels;
 }
 
 export class Lane {
@@ -114,12 +116,22 @@ export class Lane {
     }
   }
 
-  /** Makes the bytes durable at `end`. They count as written only after `advance`. */
-  async write(bytes: Buffer, segmentBytes: number): Promise<void> {
-    const filled = this.end - (this.#active?.segment.start ?? this.end);
-    if (filled > 0 && filled + bytes.length > segmentBytes) await this.#seal();
-    const { segment, file, inode } = this.#active ?? (await this.#startSegment());
-    await file.write(this.end - segment.start, bytes);
+  /** The channels of the segment that so many more bytes go into. New ones start a new segment. */
+  channelsFor(bytes: number, segmentBytes: number): SegmentChannels {
+    const active = this.#active;
+    const fits = active && this.end - active.segment.start + bytes <= segmentBytes;
+    return fits && !active.channels.isFull ? active.channels : new SegmentChannels();
+  }
+
+  /** Makes the pieces durable at `end`. They count as written only after `advance`. */
+  async write(pieces: readonly Uint8Array[], channels: SegmentChannels): Promise<void> {
+    if (this.#active && this.#active.channels !== channels) await this.#seal();
+    const { segment, file, inode } = this.#active ?? (await this.#startSegment(channels));
+    let position = this.end - segment.start;
+    for (const piece of pieces) {
+      await file.write(position, piece);
+      position += piece.length;
+    }
     await file.sync();
     // A file that was deleted still takes writes and fsyncs, and nobody can read them.
     if (inode === undefined || this.#disk.stat(segment.path)?.ino !== inode) {
@@ -171,7 +183,7 @@ export class Lane {
     if (index >= 0) this.segments.splice(index, 1);
   }
 
-  async #startSegment(): Promise<ActiveSegment> {
+  async #startSegment(channels: SegmentChannels): Promise<ActiveSegment> {
     await makeDirDurably(this.#disk, this.#dir);
     const path = join(this.#dir, `${String(this.end).padStart(16, "0")}.log`);
     const segment: Segment = { path, start: this.end, end: this.end, before: this.routed };
@@ -179,7 +191,7 @@ export class Lane {
     // A failed commit or a crash can leave an empty segment of this name.
     if (this.segments.at(-1)?.path === path) this.segments.pop();
     this.segments.push(segment);
-    this.#active = { segment, file, inode: this.#disk.stat(path)?.ino };
+    this.#active = { segment, file, channels, inode: this.#disk.stat(path)?.ino };
     await this.#disk.syncDir(this.#dir);
     return this.#active;
   }

@@ -4,19 +4,21 @@ import type { RoutedChannel, RoutedRecord } from "../../record/routed.js";
 import { type Disk, unlessMissing } from "../disk.js";
 import type { LogMark } from "../ledger/holds.js";
 import { SchemaStore } from "../schemas.js";
-import { decodeBody } from "./body.js";
 import { ChannelReader } from "./channel-text.js";
 import { Lane } from "./lane.js";
 import { type SegmentFile, scanSegment } from "./scan.js";
+import { BlockReader } from "./segment-channels.js";
 
 export interface LogFiles {
   readonly disk: Disk;
   readonly dir: string;
   readonly channels: ChannelReader;
+  readonly blocks: BlockReader;
 }
 
 export function logFilesIn(disk: Disk, dir: string): LogFiles {
-  return { disk, dir, channels: new ChannelReader(new SchemaStore(disk, dir)) };
+  const channels = new ChannelReader(new SchemaStore(disk, dir));
+  return { disk, dir, channels, blocks: new BlockReader(disk, channels) };
 }
 
 export interface Range {
@@ -76,13 +78,13 @@ export class LaneRange {
     from: number,
     isOpen: boolean,
   ): AsyncGenerator<RoutedRecord[]> {
-    const { disk, channels } = this.#files;
+    const { disk, blocks } = this.#files;
     let reached = from;
-    for await (const { header, start, end, body } of scanSegment(disk, segment, from)) {
+    for await (const block of scanSegment(disk, segment, from)) {
+      const { header, start, end } = block;
       const isEarly = BigInt(header.times[1]) < this.#range.start;
       const isLate = BigInt(header.times[0]) > this.#range.end;
-      const bytes = isEarly || isLate ? undefined : await body();
-      const all = bytes && (await decodeBody(bytes, channels));
+      const all = isEarly || isLate ? undefined : (await blocks.read(segment, block))?.records;
       if (!all && !isEarly && !isLate) continue;
       if (start > reached) this.#missing(segment.path);
       reached = end;

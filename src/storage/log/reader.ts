@@ -2,10 +2,9 @@ import { countOf } from "../../record/ledger.js";
 import type { RoutedRecord } from "../../record/routed.js";
 import type { Disk } from "../disk.js";
 import type { Cursor } from "../ledger/destination-state.js";
-import { decodeBody } from "./body.js";
-import type { ChannelReader } from "./channel-text.js";
 import type { Lane } from "./lane.js";
 import { type SegmentFile, scanSegment } from "./scan.js";
+import type { BlockReader } from "./segment-channels.js";
 
 /** A Destination's next Records in a lane, with none missing between them. */
 export interface Run {
@@ -26,11 +25,11 @@ export interface Wanted {
 
 interface Reading extends Wanted {
   readonly disk: Disk;
-  readonly channels: ChannelReader;
+  readonly blocks: BlockReader;
 }
 
 async function readSegment(
-  { disk, channels, key, from, take }: Reading,
+  { disk, blocks, key, from, take }: Reading,
   segment: SegmentFile,
 ): Promise<Run | undefined> {
   let run: Run | undefined;
@@ -39,9 +38,8 @@ async function readSegment(
     const before = countOf(block.header.before, key);
     const next = run ? run.first + run.count : from.consumed;
     if (countOf(block.header.after, key) <= Math.max(before, next)) continue;
-    const body = await block.body();
-    const all = body && (await decodeBody(body, channels));
-    const own = all?.filter(({ channel }) =>
+    const body = await blocks.read(segment, block);
+    const own = body?.records.filter(({ channel }) =>
       channel.routes.some((route) => route.destination === key),
     );
     const isIntact = body && own && before + own.length <= countOf(block.header.after, key);
@@ -50,7 +48,7 @@ async function readSegment(
     if (!body || records.length === 0) continue;
     const first = run?.first ?? Math.max(next, before);
     run = { first, count: (run?.count ?? 0) + records.length, nextOffset: block.end };
-    bytes += body.length;
+    bytes += body.bytes;
     if (take(records, run, bytes)) break;
   }
   return run;

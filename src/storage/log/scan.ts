@@ -24,7 +24,7 @@ export interface SegmentFile extends Extent {
   readonly path: string;
 }
 
-interface Block extends Extent {
+export interface Block extends Extent {
   readonly header: BlockHeader;
   /** Undefined when it is torn or damaged. Call it before the scan goes on. */
   body(): Promise<Buffer | undefined>;
@@ -68,7 +68,9 @@ class ReadBuffer {
     const left = Math.max(0, this.#segment.end - start);
     const end = start + Math.min(length, left);
     if (start < this.#start || end > this.#start + this.#bytes.length) {
-      const ahead = Math.min(WINDOW_BLOCKS * this.#blockBytes, WINDOW_BYTES_MAX);
+      // After a block that is larger than the window, what is read ahead would be read again.
+      const blocks = this.#blockBytes > WINDOW_BYTES_MAX ? 0 : WINDOW_BLOCKS;
+      const ahead = Math.min(blocks * this.#blockBytes, WINDOW_BYTES_MAX);
       const size = Math.min(Math.max(length, ahead, WINDOW_BYTES_MIN), left);
       this.#bytes = await readPastBadSectors(this.#file, start - this.#segment.start, size);
       this.#start = start;

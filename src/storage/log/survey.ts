@@ -2,10 +2,10 @@ import { type Counts, countOf } from "../../record/ledger.js";
 import { type Disk, unlessMissing } from "../disk.js";
 import type { LedgerState } from "../ledger/ledger-state.js";
 import type { SchemaStore } from "../schemas.js";
-import { decodeBody } from "./body.js";
 import { ChannelReader } from "./channel-text.js";
 import type { Lane } from "./lane.js";
 import { type Extent, type SegmentFile, scanSegment } from "./scan.js";
+import { BlockReader } from "./segment-channels.js";
 
 interface SegmentSurvey {
   readonly file: string;
@@ -61,7 +61,7 @@ async function surveySegment(
   disk: Disk,
   segment: SegmentFile,
   holes: Holes,
-  channels: ChannelReader,
+  reader: BlockReader,
 ): Promise<SegmentSurvey & { damage: Damage[] }> {
   const damage: Damage[] = [];
   let [reached, blocks, records] = [segment.start, 0, 0];
@@ -70,9 +70,9 @@ async function surveySegment(
     const offset = reached - segment.start;
     if (end > reached) damage.push({ file: segment.path, offset, bytes: end - reached, cause });
   };
-  for await (const { header, start, end, body } of scanSegment(disk, segment)) {
-    const bytes = await body();
-    if (!bytes || !(await decodeBody(bytes, channels))) continue;
+  for await (const block of scanSegment(disk, segment)) {
+    if (!(await reader.read(segment, block))) continue;
+    const { header, start, end } = block;
     damagedUpTo(start, "a damaged block");
     holes.pass(header.before, header.after);
     const [earliest, latest] = times ?? header.times;
@@ -90,13 +90,13 @@ async function surveyLane(
   disk: Disk,
   ledger: LedgerState,
   lane: Lane,
-  channels: ChannelReader,
+  reader: BlockReader,
 ): Promise<Survey> {
   const { routed } = lane;
   const holes = new Holes();
   const found = [];
   for (const segment of lane.segments.map((live) => ({ ...live }))) {
-    const survey = await surveySegment(disk, segment, holes, channels);
+    const survey = await surveySegment(disk, segment, holes, reader);
     // A running engine may have freed it meanwhile. The file goes before the lane's list has heard.
     const file = await unlessMissing(disk.open(segment.path, "r"));
     await file?.close();
@@ -125,8 +125,8 @@ export async function surveyLog(
   schemas: SchemaStore,
 ): Promise<Survey> {
   const surveys: Survey[] = [];
-  const channels = new ChannelReader(schemas);
-  for (const lane of ledger.lanes) surveys.push(await surveyLane(disk, ledger, lane, channels));
+  const reader = new BlockReader(disk, new ChannelReader(schemas));
+  for (const lane of ledger.lanes) surveys.push(await surveyLane(disk, ledger, lane, reader));
   const damage = surveys.flatMap((survey) => survey.damage);
   for (const id of await schemas.ids()) {
     if (await schemas.get(id)) continue;

@@ -4,32 +4,38 @@ import { join } from "node:path";
 import { crc32 } from "node:zlib";
 import { DataFolder } from "../../../src/storage/data-folder.js";
 import { FolderWriter } from "../../../src/storage/folder-writer.js";
-import { PREFIX_BYTES } from "../../../src/storage/log/block.js";
+import { headerJson, PREFIX_BYTES } from "../../../src/storage/log/block.js";
+import { encodeBody } from "../../../src/storage/log/body.js";
 import { systemClock } from "../../../src/support/clock.js";
 import { MemoryDisk } from "../../support/memory-disk.js";
 import { mutateBytes, mutateValue } from "../mutate.js";
 import { checkClear, type Target } from "../target.js";
 
-const clock = { ...systemClock, monotonicMs: () => 1000 };
+const clock = { ...systemClock, monotonicMs: () => 1000, wallNs: () => 0n };
 const SLOT_PREFIX_BYTES = 20;
 
-/** By path. Two lanes, a hold, and commits before and after the checkpoint. */
+const channels = ["a", "b"].map((lane) => ({
+  ...{ topic: "/t", encoding: "cdr", origin: "o", idPrefix: lane, attrNames: ["x"], lane },
+  schema: { name: "p/msg/A", encoding: "ros2msg", text: "int8 a" },
+  routes: [{ destination: "d", plain: true, datasets: [] }],
+}));
+
+function recordsOf(serial: number, of = channels) {
+  const row = { serial, time: BigInt(serial), payload: Buffer.alloc(80), attrValues: ["v"] };
+  return [...of, ...of].map((channel) => ({ ...row, channel }));
+}
+
+/** By path. Two lanes, a hold, and commits before and after the checkpoint, half of them compressed. */
 export async function logFiles(dir: string): Promise<Map<string, Buffer>> {
   const disk = new MemoryDisk();
   const writer = await FolderWriter.open(dir, { disk, clock, bootId: "boot" });
   writer.ledger.nameDestinations([{ id: "d" }]);
   writer.ledger.holds.set("hold", { lane: "a", offset: 0 });
-  const channels = ["a", "b"].map((lane) => ({
-    ...{ topic: "/t", encoding: "cdr", origin: "o", idPrefix: lane, attrNames: ["x"], lane },
-    schema: { name: "p/msg/A", encoding: "ros2msg", text: "int8 a" },
-    routes: [{ destination: "d", plain: true, datasets: [] }],
-  }));
   for (let serial = 0; serial < 4; serial++) {
-    const row = { serial, time: BigInt(serial), payload: Buffer.alloc(5), attrValues: ["v"] };
-    const records = [...channels, ...channels].map((channel) => ({ ...row, channel }));
     const counts = { received: 4, accepted: 4 };
     const change = { repeatable: serial % 2 === 1, source: "s", positions: { at: serial } };
-    await writer.commit([{ ...change, records, counts }], () => 2000);
+    const policy = { segmentBytes: () => (serial === 2 ? 0 : 4000), compresses: () => serial < 2 };
+    await writer.commit([{ ...change, records: recordsOf(serial), counts }], policy);
     if (serial === 1) await writer.checkpointBoth();
   }
   await writer.release();
@@ -43,7 +49,7 @@ export function rewriteBlock(segment: Buffer, which: number, change) {
     const bodyAt = at + PREFIX_BYTES + segment.readUInt32LE(at + 20);
     const end = bodyAt + segment.readUInt32LE(at + 24);
     const [header, body] = [
-      segment.subarray(at + PREFIX_BYTES, bodyAt),
+      headerJson(segment.subarray(at, bodyAt)),
       segment.subarray(bodyAt, end),
     ];
     blocks.push({ header, body });
@@ -53,6 +59,7 @@ export function rewriteBlock(segment: Buffer, which: number, change) {
   let offset = segment.readDoubleLE(12);
   const sealed = blocks.flatMap(({ header, body }) => {
     const head = Buffer.concat([segment.subarray(0, PREFIX_BYTES), header]);
+    head.writeUInt16LE(0, 10);
     head.writeDoubleLE(offset, 12);
     head.writeUInt32LE(header.length, 20);
     head.writeUInt32LE(body.length, 24);
@@ -77,7 +84,7 @@ const changeJson = (random, json: Buffer) =>
     ? mutateBytes(random, json)
     : Buffer.from(JSON.stringify(mutateValue(random, JSON.parse(json.toString()))));
 
-function changeBody(random, body: Buffer) {
+function changeFlatBody(random, body: Buffer) {
   const rowsAt = 4 + body.readUInt32LE(0);
   const rows = body.subarray(rowsAt);
   if (random.oneIn(3)) return Buffer.concat([body.subarray(0, rowsAt), mutateBytes(random, rows)]);
@@ -92,12 +99,39 @@ function changeBody(random, body: Buffer) {
   return random.oneIn(10) ? mutateBytes(random, changed) : changed;
 }
 
+/** The block as format 1 has it. */
+export function inFormat1({ header }, lane = "a") {
+  const { channels: _, defines: __, ...rest } = JSON.parse(header);
+  const own = channels.filter((channel) => channel.lane === lane);
+  return { header: Buffer.from(JSON.stringify(rest)), body: encodeBody(recordsOf(0, own)) };
+}
+
+/** Changes one part, and gives it lengths that fit, so that the change reaches the part's reader. */
+function changePart(random, body: Buffer) {
+  const lengths = Buffer.from(body.subarray(0, 4 + 8 * body.readUInt32LE(0)));
+  const entry = 4 + 8 * random.below(body.readUInt32LE(0));
+  let at = lengths.length;
+  for (let before = 4; before < entry; before += 8) at += lengths.readUInt32LE(before);
+  const end = at + lengths.readUInt32LE(entry);
+  const part = mutateBytes(random, body.subarray(at, end));
+  if (end - at === lengths.readUInt32LE(entry + 4)) lengths.writeUInt32LE(part.length, entry + 4);
+  lengths.writeUInt32LE(part.length, entry);
+  return Buffer.concat([lengths, body.subarray(lengths.length, at), part, body.subarray(end)]);
+}
+
+function changeBlock(random, path: string, block) {
+  if (random.oneIn(3)) return { header: changeJson(random, block.header) };
+  if (random.oneIn(2)) {
+    return { body: (random.oneIn(4) ? mutateBytes : changePart)(random, block.body) };
+  }
+  const { header, body } = inFormat1(block, path.includes("/log/a/") ? "a" : "b");
+  return { header, body: changeFlatBody(random, body) };
+}
+
 function changeFile(random, path: string, bytes: Buffer) {
   if (random.oneIn(5) || path.endsWith(".json")) return mutateBytes(random, bytes);
   if (!path.endsWith(".log")) return rewriteSlot(bytes, (json) => changeJson(random, json));
-  return rewriteBlock(bytes, random.below(8), ({ header, body }) =>
-    random.oneIn(2) ? { header: changeJson(random, header) } : { body: changeBody(random, body) },
-  );
+  return rewriteBlock(bytes, random.below(8), (block) => changeBlock(random, path, block));
 }
 
 /** What a start, `status` and `buffer verify` do, and then the reading of the whole backlog. */

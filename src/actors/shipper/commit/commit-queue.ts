@@ -7,10 +7,7 @@ import {
   routedChannel,
   weightOf,
 } from "../../../record/routed.js";
-import type { Change } from "../../../storage/log/commit.js";
-
-/** A block's header and channels, which count against a lane's size too. */
-const BLOCK_OVERHEAD_BYTES = 512;
+import { type Change, HEAD_BYTES } from "../../../storage/log/commit.js";
 
 /** A batch's Records in one lane. */
 interface LanePart {
@@ -21,7 +18,7 @@ interface LanePart {
 function lanePartsOf(records: readonly RoutedRecord[]): Map<string, LanePart> {
   const parts = new Map<string, LanePart>();
   forEachStretch(records, ({ lane, routes }, start, end) => {
-    const part = parts.get(lane) ?? { bytes: BLOCK_OVERHEAD_BYTES, destinations: new Set() };
+    const part = parts.get(lane) ?? { bytes: HEAD_BYTES, destinations: new Set() };
     for (let at = start; at < end; at++) part.bytes += weightOf(records[at] as RoutedRecord);
     for (const { destination } of routes) part.destinations.add(destination);
     parts.set(lane, part);

@@ -237,7 +237,7 @@ export class Committer {
     const batches = taken.map((entry) => entry.batch);
     const written = await this.#persist(async () => {
       await this.#park(batches);
-      await writer.commit(batches, this.#quota.segmentBytes);
+      await writer.commit(batches, this.#quota);
     });
     if (!written) {
       for (const { stream } of batches) this.#queue.giveUpStream(stream);

@@ -7,9 +7,11 @@
  */
 import type { LaneSettings, ShipperSettings } from "../../../config/shipper.js";
 import { CAPTURES_LANE } from "../../../record/capture.js";
+import type { Route } from "../../../record/routed.js";
 import { diskShareBytes } from "../../../storage/disk-share.js";
 import type { FolderWriter } from "../../../storage/folder-writer.js";
 import type { DestinationState } from "../../../storage/ledger/destination-state.js";
+import type { Change, CommitPolicy } from "../../../storage/log/commit.js";
 import type { Lane, Segment } from "../../../storage/log/lane.js";
 import { LogLimiter } from "../../../support/log-limiter.js";
 import type { Runtime } from "../../runtime.js";
@@ -78,7 +80,7 @@ function bytesOf(segments: readonly Segment[]): number {
 }
 
 /** Keeps each backlog within `max_size`, and the disk within `min_free`. */
-export class DiskQuota {
+export class DiskQuota implements CommitPolicy {
   readonly #writer: FolderWriter;
   readonly #limits: Limits;
   readonly #probe: DestinationProbe;
@@ -113,6 +115,16 @@ export class DiskQuota {
       return usual;
     }
   };
+
+  /** Input that can wait comes as fast as it is taken. If it only passes through, it is not slowed. */
+  compresses({ live, records }: Change): boolean {
+    if (live) return true;
+    const { ledger } = this.#writer;
+    const isWorking = ({ destination }: Route): boolean =>
+      this.#probe.isWorking(ledger.destination(destination));
+    const channels = new Set(records.map(({ channel }) => channel));
+    return [...channels].some(({ routes }) => routes.length === 0 || !routes.every(isWorking));
+  }
 
   /** Frees and evicts what the settings allow. Resolves to undefined once the Records fit. */
   async reserve(demand: Demand): Promise<Shortage | undefined> {

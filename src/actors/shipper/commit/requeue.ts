@@ -80,7 +80,7 @@ async function putBack(
     group.map(([letter]) => letter),
   );
   try {
-    await writer.commit(changes, quota.segmentBytes);
+    await writer.commit(changes, quota);
     await writer.checkpoint();
   } finally {
     folder.deadLetters.redeem(ledger.ticket);
