@@ -9,7 +9,7 @@ import { fileDestination } from "../../src/plugins/destinations/file/destination
 import { sqliteDestination } from "../../src/plugins/destinations/sqlite/destination.js";
 import { systemDisk } from "../../src/storage/disk.js";
 import { BadRecordError } from "../../src/support/errors.js";
-import { range, until } from "../support/basics.js";
+import { padding, range, until } from "../support/basics.js";
 import { cli, cliPath, jsonLines, startCli } from "../support/cli.js";
 import { scratch } from "../support/files.js";
 import { freePort } from "../support/network.js";
@@ -332,7 +332,7 @@ describe("dead letters", () => {
     };
     const engine = await started(configFor(dir, [store], { shipper }));
     await engine.emit("/estop", {});
-    await Promise.all(range(100).map((n) => engine.emit("/camera", { n, s: "x".repeat(80_000) })));
+    await Promise.all(range(100).map((n) => engine.emit("/camera", { n, s: padding(80_000) })));
     await engine.finished();
     const expectRareOneKept = async () => {
       const { kept, expired } = (await engine.status()).dead_letters;

@@ -4,7 +4,7 @@ import { describe, expect, test } from "vitest";
 import { createEngine, defineDestination } from "../../src/index.js";
 import { Hop } from "../../src/plugins/destinations/forward/hop.js";
 import { rawSource, settled } from "../destinations/engine.js";
-import { range, until } from "../support/basics.js";
+import { noise, range, until } from "../support/basics.js";
 import { cli } from "../support/cli.js";
 import { scratch } from "../support/files.js";
 import {
@@ -193,7 +193,7 @@ test("a server that pushes back causes no resend, and a resend waits for the ori
   );
   const proxy = await startProxy(server.port);
   const { engine } = await startLogged(robotConfig({ address: proxy.address, timeout: "1s" }));
-  await emitAll(engine, range(300), { pad: "x".repeat(4000) });
+  await Promise.all(range(300).map((n) => engine.emit("/n", { n, pad: noise(4000) })));
   await server.warned(/cannot take Records/);
   const heartbeats = () => Buffer.concat(proxy.answered).toString().split("busy").length;
   await until(() => expect(heartbeats()).toBeGreaterThan(8));

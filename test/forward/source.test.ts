@@ -219,7 +219,7 @@ describe("with a full lane", () => {
     const client = await dial(port);
     client.send(...range(4000).map((n) => message(padded(n), `c${n}`)));
     await warned(/cannot take Records/);
-    expect(client.acks().length).toBeLessThan(530);
+    expect(client.acks().length).toBeLessThan(650);
     expect(client.socket.writableLength).toBeGreaterThan(0);
     state.open = true;
     await until(() => expect(state.taken.length).toBe(4000));

@@ -6,7 +6,7 @@ import { systemRuntime } from "../../src/actors/runtime.js";
 import { defineSource } from "../../src/index.js";
 import { systemClock } from "../../src/support/clock.js";
 import { SILENT_LOG } from "../../src/support/logger.js";
-import { range, until } from "../support/basics.js";
+import { padding, range, until } from "../support/basics.js";
 import { cli, jsonLines, startCli } from "../support/cli.js";
 import { scratch } from "../support/files.js";
 import { freePort } from "../support/network.js";
@@ -180,7 +180,7 @@ test("a full log is not ready, while the process stays healthy", async () => {
   const engine = await started(
     configFor(scratch(), [store], { shipper: { max_size: "4KiB" }, console: { listen: port } }),
   );
-  await engine.emit("/a", "x".repeat(5000));
+  await engine.emit("/a", padding(5000));
   const waiting = engine.emit("/a", 1);
   await until(async () =>
     expect(await (await get("/ready")).json()).toEqual({

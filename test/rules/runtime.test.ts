@@ -4,7 +4,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { parseConfigObject } from "../../src/config/parse.js";
 import { defineCondition, defineRule } from "../../src/index.js";
 import { systemClock } from "../../src/support/clock.js";
-import { until } from "../support/basics.js";
+import { noise, until } from "../support/basics.js";
 import { scratch } from "../support/files.js";
 import { configFor, ledger, memoryStore, started } from "../support/rig.js";
 import {
@@ -366,9 +366,9 @@ test("a full log makes no robot silent", async () => {
   };
   sink.down = true;
   const engine = await started(configFor(dir, [sink], { ...keys, rules }), { clock });
-  const scan = { topic: "/scan", data: new Uint8Array(100_000) };
+  const scan = () => ({ topic: "/scan", data: noise(100_000) });
   const sent = during(0, 5).map((sample) =>
-    robot.send({ records: [...odometryRecords("/a/odom", [sample]), scan] }),
+    robot.send({ records: [...odometryRecords("/a/odom", [sample]), scan()] }),
   );
   await until(() => expect(engine.logged.join()).toMatch(/is at max_size/));
   isHurried = true;

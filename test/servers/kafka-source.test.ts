@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { range, until } from "../support/basics.js";
+import { padding, range, until } from "../support/basics.js";
 import { scratch } from "../support/files.js";
 import { configFor, ledger, memoryStore, started } from "../support/rig.js";
 import { brokerRelay, pipeline, run, setting, watch } from "./delivery-rig.js";
@@ -127,7 +127,10 @@ test("what is in the log is not read again when its commit was lost", async () =
 
 test("a member that is held back stays in the group, and gives up half at a rebalance", async () => {
   const topic = await newTopic({ numPartitions: 2 });
-  await produce(topic, numbered(range(400), "x".repeat(1000)));
+  await produce(
+    topic,
+    range(400).flatMap((n) => numbered([n], padding(1000))),
+  );
   const config = { session_timeout: "2s", commit: "delivered" };
   const held = Object.assign(memoryStore(), { down: true });
   await reader(topic, config, { store: held, shipper: { max_size: "16KiB" } });

@@ -6,7 +6,7 @@ import { pino } from "pino";
 import { expect, it, onTestFinished } from "vitest";
 import { createEngine } from "../../src/index.js";
 import { askControl } from "../../src/protocols/local/control.js";
-import { until } from "../support/basics.js";
+import { padding, until } from "../support/basics.js";
 import { cli, jsonLines, startCli } from "../support/cli.js";
 import { scratch } from "../support/files.js";
 import { freePort } from "../support/network.js";
@@ -241,7 +241,7 @@ it("is not ready while its own log is full, though the server's port is open", a
   onTestFinished(() => void mute.close());
   const engine = await engineOf({ ...config, shipper: { ...config.shipper, max_size: "4KiB" } });
   await engine.start();
-  await engine.emit("/a/b", "x".repeat(5000));
+  await engine.emit("/a/b", padding(5000));
   engine.emit("/a/b", 1).catch(() => {});
   await until(() => expect(engine.logged.join()).toContain("max_size"));
   expect(await ready()).toEqual({ ready: false, cause: expect.stringContaining("max_size") });
