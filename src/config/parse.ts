@@ -1,5 +1,6 @@
 import { homedir, hostname } from "node:os";
 import { join, resolve } from "node:path";
+import { withBags } from "./bags.js";
 import { capturesOf } from "./captures.js";
 import { check } from "./check.js";
 import { collectionOf } from "./collection.js";
@@ -44,7 +45,7 @@ export async function parseConfig(
   const catalogue = await loadCatalogue(keys.plugins, resolvePath, faults);
   refuse(provenance, faults);
   const ofSources = { kinds: catalogue.source, shared: NO_KEYS };
-  const sources = (await entriesOf("sources", keys.sources, ofSources, where)).map(
+  const listed = (await entriesOf("sources", keys.sources, ofSources, where)).map(
     ({ entry }) => entry,
   );
   const collection = await collectionOf(keys, catalogue, where);
@@ -55,7 +56,7 @@ export async function parseConfig(
     { ...ofDestinations, isWanted: ({ receives }) => receives === "records" },
     where,
   );
-  const destinations = given.map(({ entry, settings }) => ({
+  const entries = given.map(({ entry, settings }) => ({
     ...entry,
     ...settings,
     ...parseInputs(entry, entry.path, faults),
@@ -63,8 +64,10 @@ export async function parseConfig(
   if (keys.shipper.mode === "external" && keys.shipper.address !== undefined) {
     const message =
       "with shipper.address another program delivers, and it would get every Record whole; exclude, max_rate_hz and drop need a Shipper of dc-engine";
-    for (const { path } of destinations.filter(isThinned)) faults.push({ path, message });
+    for (const { path } of entries.filter(isThinned)) faults.push({ path, message });
   }
+  const bags = await withBags(entries, keys, resolvePath, faults);
+  const [sources, { destinations }] = [[...listed, ...bags.sources], bags];
   const { measurements, conditions } = collection;
   const parsing = { ...where, keys, catalogue, sources, measurements, conditions, resolvePath };
   const services = {

@@ -13,6 +13,7 @@ export const builtInSources = {
 export const builtInDestinations = {
   sqlite: async () => (await import("./destinations/sqlite/destination.js")).sqliteDestination,
   file: async () => (await import("./destinations/file/destination.js")).fileDestination,
+  mcap: async () => (await import("./destinations/mcap/destination.js")).mcapDestination,
   forward: async () => (await import("./destinations/forward/destination.js")).forwardDestination,
   console: async () => (await import("./destinations/console.js")).consoleDestination,
   postgres: async () =>

@@ -34,6 +34,8 @@ export interface Contract {
   kind: keyof typeof builtInDestinations;
   /** False for a store that may get a Record again after a crash. */
   exactlyOnce: boolean;
+  /** False for a format that has no place for a Record's id and attributes. */
+  keepsIds?: boolean;
   /** Text that the store itself refuses in a Dataset's `str` field, if there is any. */
   refusedText?: string;
   setUp(dir: string): Promise<Subject> | Subject;
@@ -55,7 +57,13 @@ export const poses = {
 };
 
 /** What every Destination does, seen through the real engine. */
-export function destinationContract({ kind, exactlyOnce, refusedText, setUp }: Contract) {
+export function destinationContract({
+  kind,
+  exactlyOnce,
+  keepsIds = true,
+  refusedText,
+  setUp,
+}: Contract) {
   async function prepare(entry = {}, rest = {}) {
     const dir = scratch();
     const subject = await setUp(dir);
@@ -103,7 +111,13 @@ export function destinationContract({ kind, exactlyOnce, refusedText, setUp }: C
       await engine.stop();
       const expected = { ...kept, floats: ["NaN", "Infinity", "-Infinity"], bytes: "AQI=" };
       expect(await subject.read()).toEqual([
-        { id: expect.any(String), origin: "r17", topic, time, attrs, data: expected },
+        {
+          ...(keepsIds && { id: expect.any(String), attrs }),
+          origin: "r17",
+          topic,
+          time,
+          data: expected,
+        },
       ]);
     });
 
@@ -123,7 +137,7 @@ export function destinationContract({ kind, exactlyOnce, refusedText, setUp }: C
       expect([plain.data.at, others]).toEqual([{ x: 1.5, y: 2 }, []]);
       const [row, ...otherRows] = await subject.read("poses");
       expect(row).toMatchObject({
-        id: plain.id,
+        ...(keepsIds && { id: plain.id }),
         origin: "r17",
         topic: "/pose",
         time: 2n ** 60n + 1n,

@@ -16,7 +16,7 @@ interface ChannelRecord {
 }
 
 /** Damage to the metadata costs no message. */
-function metadataOf(fields: Fields): Map<string, string> {
+export function metadataOf(fields: Fields): Map<string, string> {
   const metadata = new Map<string, string>();
   try {
     for (const end = fields.u32() + fields.at; fields.at < end; ) {
