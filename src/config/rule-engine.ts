@@ -148,6 +148,10 @@ function postgresOf({ store }: FleetKeys, parsing: SectionInput): PostgresConfig
     const message = "the fleet's tables are always robots and alerts";
     parsing.faults.push({ path: [...place.base, "table"], message });
   }
+  if (config?.retention !== undefined) {
+    const message = "the fleet's tables have no retention";
+    parsing.faults.push({ path: [...place.base, "retention"], message });
+  }
   return config;
 }
 

@@ -259,7 +259,7 @@ describe("dc-engine's tables", () => {
 
   test.each([
     ["CREATE TABLE records (id serial, title text)", "not laid out for dc-engine"],
-    ["CREATE TABLE records (); COMMENT ON TABLE records IS 'dc-engine format 2'", "has format 2"],
+    ["CREATE TABLE records (); COMMENT ON TABLE records IS 'dc-engine format 3'", "has format 3"],
   ])("after %s, the table is left alone", async (statement, cause) => {
     const db = await database();
     await db.sql(statement);

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { tcpPort } from "../../api/endpoint.js";
+import { retention } from "../../api/options.js";
 import { pemFile } from "../../api/tls.js";
 import { serverTimeout, serverUrl } from "../server-options.js";
 
@@ -64,6 +65,10 @@ const keys = z.strictObject({
     .regex(new RegExp(`^${NAME}(\\.${NAME})?$`), 'write table, schema.table or "odd.name"')
     .optional()
     .describe("An existing `table` or `schema.table` to fill, in place of dc-engine's own tables."),
+  retention: retention("off", "off")
+    .unwrap()
+    .optional()
+    .describe("With a limit, new tables are partitioned by time, and old partitions are dropped."),
   timeout: serverTimeout,
 });
 
@@ -74,6 +79,10 @@ export const postgresConfig: z.ZodType<PostgresConfig, PostgresInput> = keys.sup
   (config, context) => {
     if (config.url === undefined && config.user === undefined) {
       context.addIssue({ code: "custom", message: "give url, or user with host and database" });
+    }
+    if (config.table !== undefined && config.retention !== undefined) {
+      const message = 'a retention is for dc-engine\'s own tables, and "table" is never changed';
+      context.addIssue({ code: "custom", path: ["retention"], message });
     }
     const inUrl = TLS_KEYS.filter((key) => URL.parse(config.url ?? "")?.searchParams.has(key));
     for (const key of ["host", "port", "user", "database", ...inUrl] as const) {

@@ -9,6 +9,7 @@ import {
   defineDestination,
   type EncodedBatch,
 } from "../../api/destination.js";
+import { keepsAll, type Retention } from "../../api/options.js";
 import { encodedBatchesOf, withRecordsIn } from "../encoded-batch.js";
 import { Rejections } from "../rejections.js";
 import { checkTableNames } from "../sql-layout.js";
@@ -20,7 +21,10 @@ import { checkRecord, insertOf } from "./insert.js";
 import { LocalState } from "./local-state.js";
 import { type OwnBatch, OwnWriter } from "./own-writer.js";
 import { noteReceipt, storeReceipt, wasCommitted } from "./receipts.js";
+import { PartitionSweeper } from "./retention.js";
 import { PostgresError, PostgresSession } from "./session.js";
+
+const NO_RETENTION: Retention = { max_age: Infinity, max_size: Infinity };
 
 /** Bad data, a broken constraint, a limit passed, a view's check, or a trigger's `RAISE`. */
 const RECORD_FAULTS = /^(22|23|54|44|P0001)/;
@@ -44,10 +48,11 @@ class PostgresDestination implements Destination {
   readonly #local: LocalState;
   #existing: ExistingTarget | undefined;
   #session: PostgresSession | undefined;
+  #sweeper: PartitionSweeper | undefined;
 
   constructor(config: PostgresConfig, context: DestinationContext) {
     this.#local = new LocalState(context);
-    this.#own = new OwnWriter(context.datasets, this.#local);
+    this.#own = new OwnWriter(context, this.#local, config.retention ?? NO_RETENTION);
     this.#checked = this.#own.newBatch();
     const beginBatch = encodedBatchesOf(
       () => this.#own.newBatch(),
@@ -65,10 +70,14 @@ class PostgresDestination implements Destination {
   }
 
   async connect(signal: AbortSignal): Promise<void> {
-    const { table, ...keys } = this.#config;
+    const { table, retention = NO_RETENTION, ...keys } = this.#config;
     const server = { ...keys, resolvePath: this.#context.resolvePath };
     this.#session = await PostgresSession.open(server, signal);
     await this.#describe(this.#session);
+    if (keepsAll(retention)) return;
+    // The state is made at its first use, which must not happen twice at once.
+    await this.#local.retainedTables();
+    this.#sweeper = new PartitionSweeper(server, retention, this.#local, this.#context);
   }
 
   async write(batch: DestinationBatch): Promise<void> {
@@ -92,8 +101,9 @@ class PostgresDestination implements Destination {
 
   async close(): Promise<void> {
     const session = this.#session;
-    this.#session = this.#existing = undefined;
-    await session?.close();
+    const sweeper = this.#sweeper;
+    this.#session = this.#existing = this.#sweeper = undefined;
+    await Promise.all([session?.close(), sweeper?.stop()]);
   }
 
   async #describe(session: PostgresSession): Promise<void> {

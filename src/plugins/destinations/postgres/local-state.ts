@@ -24,6 +24,8 @@ interface State {
   readonly key: string;
   /** By the table's oid, the column's number and the Dataset. */
   readonly units: Readonly<Record<string, string>>;
+  /** The partitioned tables that this Destination has written to, and so may drop from. */
+  readonly retained?: readonly string[];
 }
 
 export class LocalState {
@@ -36,6 +38,16 @@ export class LocalState {
 
   async receiptKey(): Promise<string> {
     return (await this.#load()).key;
+  }
+
+  async retainedTables(): Promise<readonly string[]> {
+    return (await this.#load()).retained ?? [];
+  }
+
+  async noteRetained({ name }: Table): Promise<void> {
+    const state = await this.#load();
+    const { retained = [] } = state;
+    if (!retained.includes(name)) await this.#save({ ...state, retained: [...retained, name] });
   }
 
   /** Throws when a column has had another unit from this Dataset. */

@@ -1,8 +1,8 @@
 /**
- * The tables that dc-engine makes, format 1. The bookkeeping is in comments, which a role that may
+ * The tables that dc-engine makes. Format 2 is format 1 with the partitions of `partitions.ts`. The bookkeeping is in comments, which a role that may
  * only insert can read, and which are dumped, renamed and dropped with their table:
  *
- *   on a table    dc-engine format 1
+ *   on a table    dc-engine format <1 or 2>
  *   on a column   dc-engine field <id> <type>, and for a number: unit <JSON text>
  */
 import { createHash } from "node:crypto";
@@ -26,10 +26,11 @@ import { byteaJson, conflictClause, type Filled, type Target } from "./insert.js
 import type { LocalState } from "./local-state.js";
 import type { PostgresSession } from "./session.js";
 
-const FORMAT = 1;
+const PLAIN_FORMAT = 1;
+const PARTITIONED_FORMAT = 2;
 
 /** "dc-engin" in ASCII. Engines take turns under this advisory lock to make or change tables. */
-const LAYOUT_LOCK = "7233675265432447342";
+export const LOCK_LAYOUT = "SELECT pg_advisory_xact_lock(7233675265432447342)";
 
 const FIELD_NOTE = /dc-engine field (-?\d+) ([\w<>]+)(?: unit ("(?:[^"\\]|\\.)*"))?/;
 
@@ -53,16 +54,39 @@ const RECORDS_COLUMNS = Object.entries({
   data: "jsonb",
 });
 
-const CREATE_RECORDS: string = `
-  CREATE TABLE records (
+function formatOf(table: Table | undefined): number {
+  return Number(/dc-engine format (\d+)/.exec(table?.comment ?? "")?.[1] ?? PLAIN_FORMAT);
+}
+
+/** Whether its partitions are dc-engine's to make and to drop. */
+export function hasOwnPartitions(table: Table): boolean {
+  return formatOf(table) === PARTITIONED_FORMAT;
+}
+
+function createTable(name: string, columns: string, partitionKey: string | undefined): string[] {
+  const [partitioning, format] =
+    partitionKey === undefined
+      ? ["", PLAIN_FORMAT]
+      : [`PARTITION BY RANGE (${partitionKey})`, PARTITIONED_FORMAT];
+  return [
+    `CREATE TABLE ${name} (${columns}) ${partitioning}`,
+    `COMMENT ON TABLE ${name} IS 'dc-engine format ${format}'`,
+  ];
+}
+
+function createRecords(retains: boolean): string[] {
+  const columns = `
     id text COLLATE "C" NOT NULL, origin text NOT NULL, topic text NOT NULL, time bigint NOT NULL,
     attrs jsonb, data jsonb NOT NULL DEFAULT 'null', received_at timestamptz NOT NULL DEFAULT now(),
-    PRIMARY KEY (id, time));
-  CREATE INDEX ON records (topic, time);
-  COMMENT ON TABLE records IS 'dc-engine format ${FORMAT}'`;
+    PRIMARY KEY (id, time)`;
+  return [
+    ...createTable(RECORDS_TABLE, columns, retains ? "time" : undefined),
+    "CREATE INDEX ON records (topic, time)",
+  ];
+}
 
 /** PostgreSQL would cut a long name short, and two could then be the same. */
-function fitted(name: string): string {
+export function fitted(name: string): string {
   if (Buffer.byteLength(name) <= NAME_BYTES_MAX) return name;
   const { read } = new TextEncoder().encodeInto(name, new Uint8Array(NAME_BYTES_MAX - 9));
   return `${name.slice(0, read)}_${createHash("sha256").update(name).digest("hex").slice(0, 8)}`;
@@ -101,12 +125,12 @@ function layOut(
   changes: (table: Table | undefined) => string[],
 ): Promise<Table> {
   return session.transaction(async () => {
-    await session.query(`SELECT pg_advisory_xact_lock(${LAYOUT_LOCK})`);
+    await session.query(LOCK_LAYOUT);
     const table = await describeTable(session, name);
-    const format = Number(/dc-engine format (\d+)/.exec(table?.comment ?? "")?.[1] ?? FORMAT);
-    if (format !== FORMAT) {
+    const format = formatOf(table);
+    if (format !== PLAIN_FORMAT && format !== PARTITIONED_FORMAT) {
       throw new Error(
-        `the table ${name} has format ${format}, and this dc-engine writes format ${FORMAT}: ` +
+        `the table ${name} has format ${format}, and this dc-engine writes up to format ${PARTITIONED_FORMAT}: ` +
           "use a newer dc-engine, or another schema",
       );
     }
@@ -126,8 +150,10 @@ function targetOf(table: Table, filled: readonly Filled[]): Target {
   return { table, filled, onConflict };
 }
 
-export async function recordsTarget(session: PostgresSession): Promise<Target> {
-  const table = await layOut(session, RECORDS_TABLE, (found) => (found ? [] : [CREATE_RECORDS]));
+export async function recordsTarget(session: PostgresSession, retains: boolean): Promise<Target> {
+  const table = await layOut(session, RECORDS_TABLE, (found) =>
+    found ? [] : createRecords(retains),
+  );
   const values: Filled["json"][] = [
     ...RECORD_VALUES,
     (record) => record.attrsJson() ?? "null",
@@ -160,7 +186,12 @@ function storedColumns(table: Table, wanted: readonly Column[]): Column[] {
   return [...noted, ...adopted];
 }
 
-function datasetChanges(name: string, dataset: DatasetLayout, table: Table | undefined): string[] {
+function datasetChanges(
+  name: string,
+  dataset: DatasetLayout,
+  table: Table | undefined,
+  retains: boolean,
+): string[] {
   const wanted = columnsOf(dataset);
   const stored = table ? storedColumns(table, wanted) : [];
   const { renames, added, columns } = planTable(dataset, stored);
@@ -178,9 +209,12 @@ function datasetChanges(name: string, dataset: DatasetLayout, table: Table | und
       quoted((added.find((column) => column.id === own.id) as Column).name),
     );
     return [
-      `CREATE TABLE ${name} (${added.map(definition).join(", ")}, PRIMARY KEY (${id}, ${time}))`,
+      ...createTable(
+        name,
+        `${added.map(definition).join(", ")}, PRIMARY KEY (${id}, ${time})`,
+        retains ? time : undefined,
+      ),
       `CREATE INDEX ON ${name} (${time})`,
-      `COMMENT ON TABLE ${name} IS 'dc-engine format ${FORMAT}'`,
       ...added.map((column) => note(column)),
     ];
   }
@@ -211,13 +245,16 @@ export async function datasetTarget(
   session: PostgresSession,
   dataset: DatasetLayout,
   local: LocalState,
+  retains: boolean,
 ): Promise<Target> {
   const fields = dataset.fields.map((field) => ({
     ...field,
     name: fitted(field.name.replace(SYSTEM_COLUMNS, "_$1")),
   }));
   const [name, layout] = [quoteName(fitted(dataset.id)), { ...dataset, fields }];
-  const table = await layOut(session, name, (found) => datasetChanges(name, layout, found));
+  const table = await layOut(session, name, (found) =>
+    datasetChanges(name, layout, found, retains),
+  );
   const values = [...RECORD_VALUES, ...dataset.fields.map((field) => fieldValue(field.name))];
   const filled = columnsOf(layout).map(({ id, name, type }, at): Filled => {
     const json = values[at] as Filled["json"];
