@@ -45,6 +45,7 @@ export {
 } from "./plugins/api/source.js";
 export type { CaptureOptions, CaptureReport, TriggeredCapture } from "./record/capture.js";
 export type { FileStatus, FilesStatus, GroupComplete } from "./record/files.js";
+export type { Health } from "./record/health.js";
 export type { DestinationStatus, SourceStatus, Status } from "./record/ledger.js";
 export type { LifecycleCommand } from "./record/lifecycle.js";
 export type { Reading } from "./record/reading.js";

@@ -24,7 +24,9 @@ jobs:
     env:
       SERVICES_HOME: /var/cache/dc-engine-services
     steps:
+      # The tests build the released version from the history.
       - uses: actions/checkout@v4
+        with: { fetch-depth: 0 }
       - run: apt-get update -q && apt-get install -qy maven default-jdk-headless python3-venv
       - uses: actions/setup-go@v5
         with: { go-version: stable, cache: false }

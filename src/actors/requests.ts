@@ -1,11 +1,15 @@
 /**
- * Every request between the CLI, the Bridge and the Shipper, and its form on their sockets.
+ * Every request between the CLI, the Bridge and the Shipper, and between a robot and its server,
+ * with its form on their sockets.
  * To add a request, add a row to `REQUESTS`. The compiler then asks for its handler.
  */
 import { z } from "zod";
 import { parseJson, stringifyJson } from "../formats/json/json.js";
+import type { LinkPeer } from "../plugins/api/link.js";
+import type { StreamName } from "../protocols/forward/link-session.js";
 import { askControl } from "../protocols/local/control.js";
 import { REASON_LENGTH_MAX, type TriggeredCapture } from "../record/capture.js";
+import type { HealthPose } from "../record/health.js";
 import type { Status } from "../record/ledger.js";
 import { LIFECYCLE_COMMANDS } from "../record/lifecycle.js";
 import type { JsonValue, Schema } from "../record/record.js";
@@ -13,12 +17,16 @@ import type { HoldState, LogMark } from "../storage/ledger/holds.js";
 import type { Survey } from "../storage/log/survey.js";
 import { ConfigError } from "../support/errors.js";
 import type { LifecycleState } from "./bridge/lifecycle-manager.js";
+import { healthReport, JOINED_ALERTS_MAX, remoteAlert } from "./link/messages.js";
 import type { Readiness } from "./readiness.js";
 import type { RetryResult } from "./shipper/commit/requeue.js";
 import type { Append, Hello } from "./shipper/remote/protocol.js";
 
+/** The two ends of a link between dc-engines. Neither trusts what the other sends. */
+type Peer = "robot" | "server";
+
 /** `link` is the server through which a Shipper in its own process serves one Bridge. */
-type Answerer = "bridge" | "shipper" | "link";
+type Answerer = "bridge" | "shipper" | "link" | Peer;
 
 type Message = Readonly<Record<string, unknown>>;
 
@@ -38,6 +46,10 @@ interface Row<By extends Answerer, Args, Result> {
   readonly wireName?: string;
   readonly argsCodec?: Codec<Message, Message>;
   readonly resultCodec?: Codec<Result, string>;
+  /** Checks the result that a peer gives. Without it, that result is ignored. */
+  readonly resultSchema?: z.ZodType<Result>;
+  /** The stream that carries the request to a peer, and its result. By default, `control`. */
+  readonly stream?: StreamName;
 }
 
 /** `returns<Result>().from(answerer, …)` makes a row. `Args` is given, or follows from the schema. */
@@ -102,6 +114,8 @@ const REQUESTS = {
   }),
   /** Adds what only the Bridge knows to the committed counts of the Sources. */
   sources: returns<Status["sources"], { committed: Status["sources"] }>().from("bridge"),
+  /** From the engine's own last odometry. */
+  pose: returns<{ topic: string; pose: HealthPose } | undefined, None>().from("bridge"),
   /** Triggers the black box. */
   capture: returns<TriggeredCapture[]>().from("bridge", {
     schema: z.strictObject({
@@ -122,6 +136,26 @@ const REQUESTS = {
     },
     // The result goes as text, because the control socket cannot carry a bigint.
     resultCodec: { encode: stringifyJson, decode: (text) => parseJson(text) as TriggeredCapture[] },
+  }),
+
+  /** `time_ms` is the robot's clock, until it knows its offset. The result is the server's. */
+  health: returns<number>().from("server", {
+    schema: z.object({ report: healthReport, time_ms: z.number().optional() }),
+    resultSchema: z.number(),
+  }),
+  /** True once the Alerts are in the server's store, and false where the server keeps none. */
+  joinAlerts: returns<boolean>().from("server", {
+    schema: z.object({ alerts: z.array(remoteAlert).max(JOINED_ALERTS_MAX).readonly() }),
+    resultSchema: z.boolean(),
+  }),
+
+  /** What an operator has done on the server. */
+  changeAlert: returns<void>().from("robot", {
+    schema: z.object({
+      id: z.int(),
+      created_at: z.string(),
+      action: z.enum(["acknowledge", "resolve"]),
+    }),
   }),
 };
 
@@ -174,6 +208,7 @@ export function parseArgs<Name extends RequestName>(name: Name, args: unknown): 
 
 // On a socket, a request is its arguments and one key more, which holds its name. That key is `ask`
 // for the Bridge. For the Shipper it is `command` on the control socket, and `method` on the link.
+// Between a robot and its server it is `method` too.
 
 type NameKey = "ask" | "command" | "method";
 
@@ -255,5 +290,25 @@ export async function askOver<Name extends RequestName>(
 /** Answers a message of the link, at either end. */
 export async function answerLink(answerers: Answerers, message: object): Promise<unknown> {
   const { name, args } = decode(message, "ask" in message ? "ask" : "method");
+  return answer(answerers, name, args);
+}
+
+/** Asks the other end of a link between dc-engines. */
+export function askingPeer<By extends Peer>(peer: LinkPeer): Ask<AnsweredBy<By>> {
+  return async (name, args) => {
+    const { stream = "control", resultSchema } = rowOf(name);
+    const result = await peer.call(stream, encode(name, args, "method"));
+    const { data, error } = resultSchema?.safeParse(result) ?? {};
+    if (error) throw new Error(`the answer to ${name} is wrong: ${z.prettifyError(error)}`);
+    return data as ResultOf<typeof name>;
+  };
+}
+
+/** Answers a request of that other end. */
+export async function answerPeer(
+  answerers: Pick<Answerers, Peer>,
+  message: unknown,
+): Promise<unknown> {
+  const { name, args } = decode(message, "method");
   return answer(answerers, name, args);
 }

@@ -192,6 +192,7 @@ export class Supervisor {
       ready: () => this.readiness(),
       console: async () => (await this.#openConsole()).offer(),
       lifecycle: ({ command }) => this.lifecycle(command),
+      pose: () => this.bridge?.lastPose?.read(),
       capture: (request) => this.capture(request),
       sources: ({ committed }) => this.bridge?.status(committed) ?? committed,
     });

@@ -13,6 +13,7 @@ import type {
 } from "./entry-types.js";
 import type { FileSettings } from "./files.js";
 import type { GateSettings } from "./gate.js";
+import type { IngestSettings } from "./ingest.js";
 import type { LifecycleSettings } from "./lifecycle.js";
 import type { RuleEngineSettings } from "./rule-engine.js";
 import type { ConfigKeys } from "./schema.js";
@@ -44,6 +45,7 @@ export interface Config extends Pick<Provenance, "locate" | "givenPath"> {
   readonly destinations: readonly DestinationEntry[];
   readonly files?: FileSettings;
   readonly captures?: CaptureSettings;
+  readonly ingest?: IngestSettings;
   readonly ruleEngine?: RuleEngineSettings;
   /** What it was parsed from, so that another process can parse it again. */
   readonly raw: { readonly input: Readonly<Record<string, unknown>>; readonly baseDir: string };

@@ -9,6 +9,7 @@ import { entriesOf, NO_KEYS } from "./entries.js";
 import { type Fault, refuse } from "./faults.js";
 import { filesOf } from "./files.js";
 import { idFaults } from "./id-faults.js";
+import { ingestOf } from "./ingest.js";
 import { isThinned, parseInputs } from "./inputs.js";
 import type { Config, Provenance } from "./model.js";
 import { loadCatalogue } from "./plugins.js";
@@ -73,6 +74,7 @@ export async function parseConfig(
   const services = {
     files: await filesOf(parsing),
     captures: await capturesOf(parsing),
+    ingest: ingestOf(parsing, destinations),
     ruleEngine: await ruleEngineOf(parsing),
   };
   refuse(provenance, [...faults, ...idFaults(keys)]);

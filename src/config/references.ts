@@ -5,8 +5,8 @@ import { didYouMean } from "../support/did-you-mean.js";
 import type { Fault } from "./faults.js";
 import type { Config, KeyPath, PlacedInput, StageTopics } from "./model.js";
 
-function suppliesOf({ files, captures, ruleEngine }: Config): StageTopics[] {
-  return [files, captures, ruleEngine].filter((section) => section !== undefined);
+function suppliesOf({ files, captures, ingest, ruleEngine }: Config): StageTopics[] {
+  return [files, captures, ingest, ruleEngine].filter((section) => section !== undefined);
 }
 
 /** Several Measurements may list one Condition, whose input is still one. */

@@ -1,6 +1,7 @@
 import type { ServerResponse } from "node:http";
 import { Counter, Gauge, Registry } from "prom-client";
 import type { Readiness } from "../actors/readiness.js";
+import { type Health, isCurrent } from "../record/health.js";
 import type { Status } from "../record/ledger.js";
 import type { Handler } from "./http/listener.js";
 import { headersFor } from "./http/reply.js";
@@ -10,6 +11,8 @@ import type { PipelineDeps } from "./pipeline/view.js";
 
 export interface MetricsDeps extends Pick<PipelineDeps, "dataDir" | "runtime" | "status"> {
   readiness(): Promise<Readiness> | Readiness;
+  /** The latest health of the robots that have a link to this engine. */
+  health?(): readonly Health[];
 }
 
 type Labels = Readonly<Record<string, string>>;
@@ -17,6 +20,7 @@ type Labels = Readonly<Record<string, string>>;
 interface Readings {
   readonly status: Status;
   readonly ready: boolean;
+  readonly health: readonly Health[];
   /** By Destination. */
   readonly backlogAgesMs: ReadonlyMap<string, number>;
 }
@@ -63,6 +67,38 @@ function recordLedger(record: Recording, { status, backlogAgesMs }: Readings): v
   }
 }
 
+/** An offline robot keeps only the metrics that say so, since its other numbers are stale. */
+function recordHealth(record: Recording, health: Health): void {
+  const { backlog, history, pose, alerts } = health;
+  const [at, nowMs] = [{ robot: health.robot_id }, Date.now()];
+  const known = (name: string, help: string, value: number | null | undefined): void => {
+    if (typeof value === "number") record(`robot_${name}`, help, value, at);
+  };
+  const secondsOf = (time?: string): number | null => (time ? Date.parse(time) / 1000 : null);
+  known("up", "1 while its health arrives on time.", Number(isCurrent(health, nowMs)));
+  known(
+    "health_age_seconds",
+    "Since its last report.",
+    (nowMs - Date.parse(health.received_at)) / 1000,
+  );
+  if (!isCurrent(health, nowMs)) return;
+  record("robot_info", "Always 1.", 1, { ...at, version: health.version });
+  known("machines", "How many machines send as it.", health.machines);
+  known("uptime_seconds", "Since its engine started.", health.uptime_s);
+  known("backlog_records", "Records that wait for this server.", backlog.records);
+  known("backlog_age_seconds", "The oldest one's wait.", backlog.age_s);
+  known("disk_free_bytes", "On its data folder's disk.", health.disk_free_bytes);
+  known("history_start_seconds", "Its history's first time.", secondsOf(history?.start));
+  known("history_end_seconds", "Its history's last time.", secondsOf(history?.end));
+  known("clock_offset_seconds", "How far its clock is ahead.", health.clock_offset_s);
+  known("position_x_meters", "From its last odometry.", pose?.x);
+  known("position_y_meters", "From its last odometry.", pose?.y);
+  known("alerts_unresolved", "In its own store.", alerts?.length);
+  for (const [cause, count] of Object.entries(health.losses)) {
+    record("robot_losses", "Records that it has lost, by cause.", count, { ...at, cause });
+  }
+}
+
 function isUp({ state, last_error }: { state?: string; last_error?: string }): boolean {
   return state === "active" && last_error === undefined;
 }
@@ -75,6 +111,7 @@ async function sendMetrics(response: ServerResponse, readings: Readings): Promis
   const { user, system } = process.cpuUsage();
   record("ready", "1 while Records are accepted.", Number(readings.ready));
   recordLedger(record, readings);
+  for (const health of readings.health) recordHealth(record, health);
   for (const [lane, { bytes, blocked }] of Object.entries(lanes)) {
     record("lane_bytes", "The lane's size on disk.", bytes, { lane });
     record("lane_blocked", "1 while it takes no Records.", blocked ? 1 : 0, { lane });
@@ -95,6 +132,7 @@ export function metricsHandler(deps: MetricsDeps): Handler {
   return async (_request, response) => {
     const status = await deps.status();
     const { ready } = await deps.readiness();
-    await sendMetrics(response, { status, ready, backlogAgesMs: await ages.of(status) });
+    const health = deps.health?.() ?? [];
+    await sendMetrics(response, { status, ready, health, backlogAgesMs: await ages.of(status) });
   };
 }

@@ -51,6 +51,7 @@ export class EngineConsole {
       runtime,
       status: () => this.#status(),
       readiness: () => supervisor.readiness(),
+      health: () => supervisor.bridge?.stages.links?.health() ?? [],
       viewParts: () => this.#viewParts(),
     });
   }

@@ -21,6 +21,16 @@ export interface Schema {
   readonly typeHash?: string;
 }
 
+/** The dc-engine that has sent a channel's Records as its own. @internal */
+export interface ChannelSender {
+  /** New at each start of that engine. */
+  readonly engine: string;
+  /** It has shown a token, so nothing that it sends may speak for another robot. */
+  readonly isEnrolled: boolean;
+  /** Its health has its pose, which is newer than that of a backlog. */
+  reportsPose: boolean;
+}
+
 /** What a run of Records has in common. Reuse the object: work is cached for each Channel. */
 export interface Channel {
   readonly topic: string;
@@ -35,6 +45,8 @@ export interface Channel {
   readonly attrs?: Attributes;
   /** Names of the attributes that differ from Record to Record. */
   readonly attrNames?: readonly string[];
+  /** Known to the Bridge alone. @internal */
+  readonly sender?: ChannelSender;
 }
 
 /** A Record whose payload is still the bytes that came in. */

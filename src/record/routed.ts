@@ -24,9 +24,21 @@ export interface RoutedChannel extends Channel {
 
 /** Gives every channel the same keys in the same order, which keeps V8's property access fast. */
 export function routedChannel(given: RoutedChannel): RoutedChannel {
-  const { topic, encoding, schema, origin, idPrefix, attrs, attrNames, lane, routes, claim } =
-    given;
-  return { topic, encoding, schema, origin, idPrefix, attrs, attrNames, lane, routes, claim };
+  const { topic, encoding, schema, origin, idPrefix, attrs, attrNames } = given;
+  const { lane, routes, claim, sender } = given;
+  return {
+    topic,
+    encoding,
+    schema,
+    origin,
+    idPrefix,
+    attrs,
+    attrNames,
+    lane,
+    routes,
+    claim,
+    sender,
+  };
 }
 
 export function isLogged({ routes, claim }: RoutedChannel): boolean {

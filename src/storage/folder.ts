@@ -19,6 +19,9 @@ export const FORMAT_VERSION = 2;
 
 const FORMAT_FILE = "format";
 
+/** It holds secrets, so it stays closed to the folder's group. */
+export const TOKENS_FOLDER = "tokens";
+
 /** Undefined unless it is a data folder. One of a newer format is refused before it is touched. */
 export async function formatOf(disk: Disk, dir: string): Promise<number | undefined> {
   const path = join(dir, FORMAT_FILE);
@@ -70,6 +73,7 @@ async function shareContents(dir: string, gid: number): Promise<void> {
     const isDir = entry.isDirectory();
     // Vector's configuration holds secrets.
     if (!isDir && (!entry.isFile() || entry.name.endsWith(".toml"))) continue;
+    if (isDir && entry.name === TOKENS_FOLDER) continue;
     const share = async (): Promise<void> => {
       await lchown(path, -1, gid);
       await chmod(path, isDir ? SHARED_MODE : SHARED_MODE & 0o666);

@@ -5,7 +5,7 @@ import type { Logger } from "./logger.js";
 import { redact } from "./redact.js";
 
 /** OpenSSL wraps its reason in addresses and the names of its own files. */
-function withPlainTls(text: string): string {
+export function withPlainTls(text: string): string {
   const wrapped = /(?:\w+ EPROTO )?\w+:error:\w+:SSL routines:\w*:([^:]+):.*\n?/;
   return text.replace(wrapped, (_, reason: string) =>
     /wrong version number|packet length too long/.test(reason)

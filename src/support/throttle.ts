@@ -33,11 +33,16 @@ export class Throttle {
     this.#paidUpMs += (bytes / this.bytesPerSecond) * 1000;
   }
 
+  /** Charges one part of a steady flow. */
+  spend(bytes: number): void {
+    this.begin(CREDIT_MS);
+    this.charge(bytes);
+  }
+
   /** For bytes that are counted before they go: resolves when they may. */
   async pay(bytes: number, signal: AbortSignal): Promise<void> {
     if (!this.isLimited) return;
-    this.begin(CREDIT_MS);
-    this.charge(bytes);
+    this.spend(bytes);
     if (this.owedMs() > 0) await sleep(this.#clock, this.owedMs(), signal);
     signal.throwIfAborted();
   }

@@ -6,6 +6,7 @@ import { during, emitAll, nanos, odometryRecords, visit } from "../rules/support
 import { range, until } from "../support/basics.js";
 import { scratch } from "../support/files.js";
 import { freePort } from "../support/network.js";
+import { OLDER_FORWARD } from "../support/older-forward.js";
 import { textMessage, writeMcap } from "../support/recordings.js";
 import { ledger, memoryStore, started } from "../support/rig.js";
 import {
@@ -314,8 +315,10 @@ test.each([
   const box = boxed(dir, window, { rules, sources });
   const server = await started(box.config);
   const config = { address: `127.0.0.1:${port}` };
-  const destinations = [{ id: "up", kind: "forward", inputs: ["/dc/alerts"], config }];
-  const robot = await started({ shipper: { data_dir: scratch() }, rules, destinations });
+  // On a link the Alert would join the server's store, and get an id of that store.
+  const destinations = [{ id: "up", kind: OLDER_FORWARD.kind, inputs: ["/dc/alerts"], config }];
+  const plugins = [OLDER_FORWARD];
+  const robot = await started({ shipper: { data_dir: scratch() }, rules, plugins, destinations });
   const alerts = [];
   server.records("/dc/alerts").subscribe((record) => alerts.push(record));
   const stickAt = async (engine, seconds) => {

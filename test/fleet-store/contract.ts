@@ -22,6 +22,58 @@ export const recovery = (robot: string, seconds: number, more = {}) =>
 export function fleetStoreContract(newPlace: () => Promise<Place>): void {
   const newStore = async () => (await newPlace()).open();
 
+  const remote = (id: number, opened: number, ended?: number) =>
+    ({
+      ...{ id, robot_id: "r1", alert_type: "stuck_robot", severity: "high", message: "theirs" },
+      ...{ pos_x: 1, pos_y: 2, created_at: iso(opened), acknowledged_at: null },
+      status: ended === undefined ? "open" : "resolved",
+      resolved_at: ended === undefined ? null : iso(ended),
+      recovered_at: ended === undefined ? null : iso(ended),
+    }) as const;
+
+  it("joins a robot's Alerts once, and to its own Rule's for the same episode", async () => {
+    const store = await newStore();
+    const statuses = async () => (await store.alerts()).map(({ id, status }) => `${id} ${status}`);
+    await store.apply([opening("r1", 101), recovery("r1", 110), opening("r1", 1001)]);
+    const remotes = [remote(7, 100, 109), remote(8, 500, 510), remote(9, 1000)];
+    for (const _ of [1, 2]) await store.joinAlerts("r1", remotes);
+    await store.apply([recovery("r1", 1002)]);
+    expect(await statuses()).toEqual(["2 open", "3 resolved", "1 resolved"]);
+    // The robot's clock has gone back, and these are new episodes all the same.
+    await store.joinAlerts("r1", [remote(9, 1000, 1010), remote(10, 101, 105), remote(11, 502)]);
+    expect((await statuses()).sort()).toEqual(
+      ["resolved", "resolved", "resolved", "resolved", "open"].map(
+        (status, n) => `${n + 1} ${status}`,
+      ),
+    );
+    const since = await store.alertsSince(3, [1], 1);
+    expect(since.alerts.map(({ id }) => id)).toEqual([1, 4]);
+  });
+
+  it("owes a robot what an operator has done, until the robot has been told", async () => {
+    const store = await newStore();
+    expect(await store.owedActions()).toEqual([]);
+    await store.joinAlerts("r1", [remote(7, 100)]);
+    for (const action of ["acknowledge", "resolve"] as const) {
+      await store[action](1, at(200));
+      const owed = await store.owedActions();
+      expect(owed).toEqual([{ sender: "r1", id: 7, created_at: iso(100), action }]);
+      await store.settleAction(owed[0]);
+      expect(await store.owedActions()).toEqual([]);
+    }
+  });
+
+  it("keeps each robot's latest health", async () => {
+    const store = await newStore();
+    expect(await store.health()).toEqual([]);
+    for (const uptime_s of [1, 2]) {
+      const reports = [{ robot_id: "r'1", uptime_s, version: "\0" }];
+      await store.saveHealth(reports, [{ robot: "r'1", time: at(uptime_s) }], at(uptime_s));
+      expect(await store.health()).toEqual(reports);
+    }
+    expect(await store.robots()).toMatchObject([{ robot_id: "r'1", last_seen: iso(2) }]);
+  });
+
   it("keeps the latest heartbeat, the first time and the model, in any order", async () => {
     const store = await newStore();
     await store.heartbeat([{ robot: "tb10", model: "burger" }, { robot: "tb2" }]);

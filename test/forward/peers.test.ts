@@ -44,7 +44,9 @@ test("a Record keeps its id, origin, topic, time, attributes and schema", async 
     payload: n === 1 ? hex("00") : hex("00010000 07000000"),
     attrValues: [n === 0 ? "é" : null],
   }));
-  const { engine } = await startLogged(robotConfig({ address: proxy.address }, rawSource(records)));
+  const { engine } = await startLogged(
+    robotConfig({ address: proxy.address, compression: "none" }, rawSource(records)),
+  );
   await engine.finished();
   const [first, second] = await server.stored(4999);
   expect(first).toEqual({
@@ -144,9 +146,7 @@ describe("when acknowledgements are lost", () => {
     const { engine } = await startLogged(config);
     await emitAll(engine, [11]);
     expect(numbersIn(await server.stored(12))).toEqual(range(12));
-    expect((await restarted.engine.status()).sources.in.causes.filtered.duplicate).toBeGreaterThan(
-      0,
-    );
+    expect((await restarted.engine.status()).sources.in).toMatchObject({ accepted: 12 });
   });
 
   test("two clones of the disk lose none of their own Records", async () => {
@@ -195,7 +195,7 @@ test("a server that pushes back causes no resend, and a resend waits for the ori
   const { engine } = await startLogged(robotConfig({ address: proxy.address, timeout: "1s" }));
   await Promise.all(range(300).map((n) => engine.emit("/n", { n, pad: noise(4000) })));
   await server.warned(/cannot take Records/);
-  const heartbeats = () => Buffer.concat(proxy.answered).toString().split("busy").length;
+  const heartbeats = () => proxy.answered.filter((chunk) => chunk.at(-1) === 0xc0).length;
   await until(() => expect(heartbeats()).toBeGreaterThan(8));
   expect([proxy.connections, await lastError(engine)]).toEqual([1, undefined]);
   proxy.cut();
@@ -276,7 +276,7 @@ test("a hundred robots that all reconnect at once are each counted, with no dupl
   await engine.finished();
   expect(await settled(server.engine)).toMatchObject({ delivered: 300 });
   const status = await server.counts();
-  expect(status.causes.filtered).toEqual({ duplicate: 100 });
+  expect(status.received).toBe(300);
   expect(Object.keys(status.origins).sort()).toEqual(
     range(100)
       .map((n) => `r${n}`)

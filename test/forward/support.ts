@@ -73,7 +73,14 @@ export function robotConfig(options, rest = {}) {
       data_dir: join(scratch(), "data"),
       retry: { min_backoff: "20ms", max_backoff: "100ms" },
     },
-    destinations: [{ id: "out", kind: "forward", inputs: ["/**"], config: options }],
+    destinations: [
+      {
+        id: "out",
+        kind: "forward",
+        inputs: ["/**"],
+        config: { batch_interval: "20ms", ...options },
+      },
+    ],
     ...rest,
   };
 }

@@ -16,6 +16,8 @@ const SEAMS = {
   "actors/uploads/status-source.ts": ["../../protocols/local/folder-socket.js"],
   "actors/uploads/roots.ts": ["node:fs/promises"],
   "plugins/sources/forward/server.ts": ["./listener.js", "node:timers/promises"],
+  "plugins/sources/forward/robot-sessions.ts": ["node:crypto"],
+  "actors/link/fleet-keeper.ts": ["../../plugins/fleet-store.js"],
   "plugins/destinations/forward/socket.ts": ["node:net"],
   "plugins/destinations/forward/hop.ts": ["node:crypto"],
   "plugins/destinations/forward/session.ts": ["node:crypto"],
@@ -41,10 +43,13 @@ function withSites(path, sites) {
 export async function buildSimulator() {
   const sites = [];
   const setup = (bundler) => {
-    bundler.onResolve({ filter: /^node:|(lock|sqlite|socket|listener)\.js$/ }, (asked) => {
-      const seams = SEAMS[relative(join(root, "src"), asked.importer)];
-      return seams?.includes(asked.path) ? { path: standIns } : undefined;
-    });
+    bundler.onResolve(
+      { filter: /^node:|(lock|sqlite|socket|listener|fleet-store)\.js$/ },
+      (asked) => {
+        const seams = SEAMS[relative(join(root, "src"), asked.importer)];
+        return seams?.includes(asked.path) ? { path: standIns } : undefined;
+      },
+    );
     bundler.onLoad({ filter: /src\/(storage|actors\/(shipper|uploads))\/.*\.ts$/ }, ({ path }) => ({
       // Vector's configuration file holds no Record, and the simulator runs no Vector.
       contents: withSites(path, path.includes("/shipper/vector/") ? [] : sites),

@@ -81,7 +81,9 @@ export const scenarios = record({
   /** Which store is unavailable at the end, while live Records fill its backlog. */
   unavailable: one(undefined, undefined, "file", "table"),
   lanes: record({ default: lane, alerts: lane, bulk: lane, server: lane }),
-  compression: one("none", "none", "none", "gzip"),
+  compression: one("auto", "auto", "none", "gzip"),
+  /** The robot speaks only version 1 of the extension, as a released one does. */
+  isOlderRobot: one(false, false, false, true),
   window: one(32, 1),
   commands: fc.array(commands, { maxLength: 60, size: "max" }),
 });

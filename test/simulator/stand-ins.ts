@@ -55,3 +55,12 @@ export const openSqliteToRead = openDurableSqlite;
 export const existsSync = () => running.host.database !== undefined;
 export const renameSync = () => {};
 export const rmSync = () => {};
+
+/** The server's robots go to SQLite, which has a disk of its own. */
+export const openFleetStore = async () => ({
+  async saveHealth(reports) {
+    running.world.health = reports.at(-1);
+  },
+  async apply() {},
+  async close() {},
+});

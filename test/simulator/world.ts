@@ -1,6 +1,7 @@
 /** A robot's engine, and perhaps a server's, taken through one scenario. */
 import { parseConfigObject } from "../../src/config/parse.js";
 import { loadZstd } from "../../src/storage/log/compression.js";
+import { OLDER_FORWARD } from "../support/older-forward.js";
 import { Host } from "./host.js";
 import { Model } from "./model.js";
 import { Network } from "./network.js";
@@ -94,6 +95,8 @@ class World {
   uploads = {};
   /** The ends of the log at the last `hold`. */
   mark;
+  /** The last report that the server has saved. */
+  health;
   #failure;
   #lastLogged = "nothing";
 
@@ -132,6 +135,7 @@ class World {
       );
     }
     const config = { compression, window, timeout: "4s" };
+    const kind = scenario.isOlderRobot ? OLDER_FORWARD.kind : "forward";
     const own = [
       { id: "alerts", ...lanes.alerts },
       { id: "bulk", topics: ["/b"], ...lanes.bulk },
@@ -139,8 +143,8 @@ class World {
     this.robot = await this.#host("robot", stores, {
       shipper: { ...lanes.default, lanes: own },
       sources: ["feed", "sensor"].map((id) => ({ id, kind: id })),
-      plugins: [model.plugin, model.sensor],
-      more: hasServer ? [{ id: "uplink", kind: "forward", inputs: ["/**"], config }] : [],
+      plugins: [model.plugin, model.sensor, OLDER_FORWARD],
+      more: hasServer ? [{ id: "uplink", kind, inputs: ["/**"], config }] : [],
     });
     if (!hasServer) return;
     stores.push(new Store(this, { id: "central", inputs: ["/**"] }));
@@ -203,7 +207,11 @@ class World {
     const waits = ({ life, acknowledged, isRefused }) =>
       life === robot.life && !acknowledged && !isRefused;
     const isIdle = ({ destinations }) => Object.values(destinations).every((one) => !one.pending);
+    // The link comes back though it has nothing to carry, and the robot says so.
+    const isLinked =
+      !this.server || this.scenario.isOlderRobot || this.health?.backlog.records === 0;
     const isAtRest =
+      isLinked &&
       ledgers.every(isIdle) &&
       ledgers[0].sources.feed.received >= fed &&
       !model.records.some(waits);
@@ -216,6 +224,7 @@ class World {
     for (const host of hosts) host.heal();
     for (const store of stores) store.downUntilMs = 0;
     this.network.mishaps = [];
+    this.health = undefined;
     const giveUpMs = timeline.nowMs + RECOVERY_MS_MAX;
     // Past the longest delay in the network, so that nothing is still on its way.
     await this.#run(10_000);

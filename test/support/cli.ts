@@ -7,8 +7,8 @@ export const cliPath =
   process.env.DC_TEST_CLI ?? fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
 
 /** Starts the built CLI. It is killed when the calling test ends. */
-export function startCli(args, options = {}) {
-  const child = spawn(process.execPath, [cliPath, ...args], {
+export function startCli(args, { program = cliPath, ...options } = {}) {
+  const child = spawn(process.execPath, [program, ...args], {
     ...options,
     env: { ...process.env, ...options.env },
   });

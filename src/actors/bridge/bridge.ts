@@ -10,6 +10,8 @@ import {
 } from "../../record/ledger.js";
 import { Notifier } from "../../support/notifier.js";
 import type { BlackBox } from "../black-box/black-box.js";
+import { LastPose } from "../link/last-pose.js";
+import type { LinkStage } from "../link/link-stage.js";
 import { absentInputs } from "../measurements/absent-inputs.js";
 import { batchBytesOf } from "../shipper/commit/disk-quota.js";
 import { Emitter } from "./emitter.js";
@@ -24,17 +26,19 @@ type BridgeDeps = Pick<PipelineDeps, "config" | "runtime" | "shipper" | "observe
 
 interface BridgeStages extends Stages {
   readonly blackBox?: BlackBox;
+  readonly links?: LinkStage;
 }
 
 /** Loads the code of the stages that the configuration needs. None opens anything yet. */
 async function loadStages(deps: StageDeps): Promise<BridgeStages> {
-  const { collectors, ruleEngine, captures, files } = deps.config;
+  const { collectors, ruleEngine, captures, ingest, files } = deps.config;
   return {
     ...(collectors.length > 0 && {
       measurements: new (await import("../measurements/collection.js")).Collection(deps),
     }),
     ...(ruleEngine && { rules: new (await import("../rules/rule-engine.js")).RuleEngine(deps) }),
     ...(captures && { blackBox: new (await import("../black-box/black-box.js")).BlackBox(deps) }),
+    ...(ingest && { links: new (await import("../link/link-stage.js")).LinkStage(deps) }),
     ...(files && { uploads: new (await import("../uploads/uploads.js")).Uploads(deps) }),
   };
 }
@@ -47,6 +51,8 @@ export class Bridge {
   readonly emitter: Emitter;
   readonly manager: LifecycleManager;
   readonly stages: BridgeStages;
+  /** For the health of an engine that has a `forward` Destination. */
+  readonly lastPose: LastPose | undefined;
   readonly #canEnd: boolean;
   readonly #endings = new Notifier();
 
@@ -62,6 +68,7 @@ export class Bridge {
     this.nodes = [...this.sources, ...owned.flatMap(([, nodes]) => nodes)];
     this.emitter = new Emitter(deps);
     this.manager = manager;
+    this.lastPose = deps.lastPose;
     this.stages = stages;
     this.#canEnd = this.sources.length > 0 || config.collectors.length === 0;
     // A reader is up before what feeds it and down after it, so it misses no Record.
@@ -87,7 +94,9 @@ export class Bridge {
     const manager = new LifecycleManager(config.lifecycle, given.runtime, deadline);
     const { runtime } = manager;
     const traits = new Map<string, SourceTraits>();
-    const deps = { ...given, runtime, traits, batchBytes: batchBytesOf(config.shipper) };
+    const hasUplink = config.destinations.some(({ definition }) => definition.kind === "forward");
+    const lastPose = hasUplink ? new LastPose(config.origin, runtime.clock) : undefined;
+    const deps = { ...given, runtime, traits, lastPose, batchBytes: batchBytesOf(config.shipper) };
     const stages = await loadStages(deps);
     const datasets = datasetsById(config.datasets);
     const schemaCheck = new SchemaCheck(config, datasets, runtime);

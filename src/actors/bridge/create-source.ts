@@ -6,7 +6,7 @@ import { batchBytesOf } from "../shipper/commit/disk-quota.js";
 
 type Callbacks = Pick<
   SourceContext,
-  "positions" | "announce" | "reportUnreadable" | "reportProgress"
+  "positions" | "announce" | "reportUnreadable" | "reportProgress" | "ingest"
 >;
 
 /** Creates a Source and lets it check its input. One that fails is closed again. */

@@ -21,6 +21,7 @@ import {
 } from "../../record/routed.js";
 import { type Credit, inFlight, readWithCredits, waitFor } from "../../streams/backpressure.js";
 import { LogLimiter } from "../../support/log-limiter.js";
+import type { LastPose } from "../link/last-pose.js";
 import { type CheckedBatch, checkBatch, ValuePacker } from "./check.js";
 import { type RoutedRecords, Router, type RouterDeps } from "./router.js";
 import type { Appended, Stage, StageBatch, StageDeps } from "./stage.js";
@@ -33,6 +34,7 @@ const REFUSED: Appended = { stored: Promise.resolve(false), resumed: Promise.res
 export interface PipelineDeps extends StageDeps, RouterDeps {
   /** Gets every Record as it comes in, for `engine.records()` and the console. */
   readonly observer: Pick<Observer<readonly RoutedRecord[]>, "next">;
+  readonly lastPose?: LastPose;
 }
 
 /** Batches that are committed in order. */
@@ -128,11 +130,14 @@ export class BridgePipeline {
 
   /** One batch at a time is in the stages. Credits bound the batches that wait for their fsync. */
   run(stream: Stream): Observable<Committed> {
-    const { stages, observer } = this.#deps;
+    const { stages, observer, lastPose } = this.#deps;
     return readWithCredits(stream.batches, stream.windowBytes).pipe(
       map(({ item, credit }) => ({ ...checkBatch(item, this.packer), credit })),
       map((checked) => this.#route(checked, stream)),
-      tap(({ records }) => observer.next(records)),
+      tap(({ records }) => {
+        observer.next(records);
+        lastPose?.see(records);
+      }),
       through(stages.measurements),
       through(stages.rules),
       through(stages.blackBox),

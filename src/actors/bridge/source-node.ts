@@ -98,6 +98,7 @@ export class SourceNode {
     const schemas = new Set<Schema>();
     const topics = new Set<string>();
     this.#source = await createSource(entry, config, runtime, {
+      ingest: this.#deps.stages.links,
       positions: () => Object.fromEntries(this.pipeline.positions),
       announce: (channel) => {
         schemaCheck.check(this.id, channel);

@@ -1,5 +1,6 @@
 /** What the Bridge's pipeline asks of the Measurements, the Rules, the black box and the uploads. */
 import type { Config, SourceEntry } from "../../config/model.js";
+import type { IngestHost } from "../../plugins/api/link.js";
 import type { Source, SourceBatch } from "../../plugins/api/source.js";
 import type { Claim, RoutedChannel, RoutedRecord } from "../../record/routed.js";
 import type { ManagedNode } from "../managed-node.js";
@@ -67,5 +68,6 @@ export interface Stages {
   readonly measurements?: Stage;
   readonly rules?: Stage;
   readonly blackBox?: Stage;
+  readonly links?: Stage & IngestHost;
   readonly uploads?: Stage;
 }

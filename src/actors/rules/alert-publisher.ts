@@ -104,7 +104,7 @@ export class AlertPublisher implements Source {
     const now = clock.wallNs();
     const records = events.map(({ idPrefix, serial, time, payload }): RawRecord => {
       const channel = { topic: ALERTS_TOPIC, encoding: "json", origin: payload.robot_id, idPrefix };
-      const json = JSON.stringify({ ...payload, late: now - time > LATE_NS });
+      const json = JSON.stringify({ ...payload, late: payload.late ?? now - time > LATE_NS });
       return { channel, time, serial, payload: Buffer.from(json) };
     });
     const serials = events.map(({ serial }) => serial);

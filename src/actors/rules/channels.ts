@@ -98,12 +98,13 @@ export class RuleChannels {
     const { topic, origin } = channel;
     const [, namespace, rest] = /^\/([^/]+)(\/.+)$/s.exec(topic) ?? [];
     const matching = this.#inputs.filter((pattern) => matchesTopic(pattern, topic));
-    const isUnclaimed = origin === this.#host;
+    const isEnrolled = channel.sender?.isEnrolled ?? false;
+    const isUnclaimed = origin === this.#host && !isEnrolled;
     const namesRobot =
       ROBOT_ODOMETRY.test(topic) || matching.some((pattern) => pattern.startsWith("/*/"));
     const isNamespaced =
       namespace !== undefined && (this.#listed.has(namespace) || (isUnclaimed && namesRobot));
-    const robot = isNamespaced ? namespace : origin;
+    const robot = isNamespaced && !isEnrolled ? namespace : origin;
     const use: ChannelUse = {
       robot,
       namespace: isUnclaimed || namespace === robot ? namespace : undefined,
@@ -203,7 +204,8 @@ const selectors = new WeakMap<Codec, (bytes: Uint8Array) => unknown[]>();
 
 function untypedReading(data: unknown, record: RoutedRecord, robot: string): Reading | undefined {
   const message = (data ?? {}) as Partial<FleetMessage> & { timestamp?: unknown };
-  const named = typeof message.robot_id === "string" ? message.robot_id : undefined;
+  const given = typeof message.robot_id === "string" ? message.robot_id : undefined;
+  const named = given !== undefined && record.channel.sender?.isEnrolled ? robot : given;
   if (valueAt(data, POSITION) !== undefined) {
     const fields = PATHS.map((path) => valueAt(data, path)) as Fields;
     return new OdometryReading(named ?? robot, record, fields);
@@ -211,7 +213,8 @@ function untypedReading(data: unknown, record: RoutedRecord, robot: string): Rea
   if (named === undefined || message.position === undefined) return undefined;
   if (message.position === null) throw new BadRecordError("its position is null");
   const givenMs = typeof message.timestamp === "string" && isoMs(message.timestamp);
-  return fleetReading(message as FleetMessage, givenMs || Number(record.time) / 1e6);
+  const own = named === given ? message : { ...message, robot_id: named };
+  return fleetReading(own as FleetMessage, givenMs || Number(record.time) / 1e6);
 }
 
 /** `Date.parse` drops the microseconds. */

@@ -1,7 +1,7 @@
 import { RecordView } from "../../formats/record-view.js";
 import type { PartitionAssignment, Source } from "../../plugins/api/source.js";
 import type { Reading } from "../../record/reading.js";
-import type { RoutedRecord } from "../../record/routed.js";
+import type { RoutedChannel, RoutedRecord } from "../../record/routed.js";
 import { Mutex } from "../../support/mutex.js";
 import type { AlertWriter } from "./alert-writer.js";
 import type { ChannelUse, RuleChannels } from "./channels.js";
@@ -109,7 +109,7 @@ export class RuleEvaluator {
       const timeline = given ?? timelines.ofFile(channel.idPrefix, time);
       if (use && isRuleInput(use)) {
         const view = new RecordView(record);
-        await this.#listenerOf(view, use, channel.encoding)?.receive(view, timeline);
+        await this.#listenerOf(view, use, channel)?.receive(view, timeline);
       }
       const robot = reading && registry.robotOf(reading.robot);
       if (!robot) continue;
@@ -119,9 +119,10 @@ export class RuleEvaluator {
     for (const [file, time] of lastTimes) timelines.ofFile(file, time).sweep();
   }
 
-  #listenerOf(view: RecordView, use: ChannelUse, encoding: string): Robot | undefined {
+  #listenerOf(view: RecordView, use: ChannelUse, channel: RoutedChannel): Robot | undefined {
     const { registry } = this.#deps;
-    const named = use.isInput && encoding !== "cdr" ? robotIdOf(view) : undefined;
+    const mayName = channel.encoding !== "cdr" && !channel.sender?.isEnrolled;
+    const named = use.isInput && mayName ? robotIdOf(view) : undefined;
     if (named !== undefined) return registry.robotOf(named);
     const known = use.namespace === undefined ? undefined : registry.robots.get(use.namespace);
     if (known) return known;

@@ -172,9 +172,12 @@ export class OdometryStreams {
   }
 
   #find(reading: Reading, channel: RoutedChannel | undefined, isRecorded: boolean): Track {
+    // Two clones of a robot send the same topic under the same origin, from different engines.
     const alike = this.#tracks.filter(
-      (track) =>
-        track.channel?.topic === channel?.topic && track.channel?.origin === channel?.origin,
+      ({ channel: other }) =>
+        other?.topic === channel?.topic &&
+        other?.origin === channel?.origin &&
+        other?.sender?.engine === channel?.sender?.engine,
     );
     if (!isRecorded || !channel) return alike[0] ?? this.#add(reading);
     this.#seenChannels ??= new WeakSet();

@@ -2,7 +2,8 @@ import type { SourceEntry } from "../../config/model.js";
 import { ALERTS_SOURCE, type RuleEngineSettings } from "../../config/rule-engine.js";
 import type { Source } from "../../plugins/api/source.js";
 import { openFleetStore } from "../../plugins/fleet-store.js";
-import type { Claim, RoutedChannel } from "../../record/routed.js";
+import type { Reading } from "../../record/reading.js";
+import type { Claim, RoutedChannel, RoutedRecord } from "../../record/routed.js";
 import type { FleetStore } from "../../storage/alerts/types.js";
 import { sleep } from "../../support/clock.js";
 import { within } from "../../support/deadline.js";
@@ -103,6 +104,17 @@ const HEARTBEATS_MS = 250;
 /** How soon the engine learns of an operator's action that another process has published. */
 const REFRESH_MS = 5000;
 
+/** A robot's health has its present pose, which a backlog's readings must not replace. */
+function withoutReportedPoses(
+  readings: readonly (Reading | undefined)[],
+  records: readonly RoutedRecord[],
+): (Reading | undefined)[] {
+  return readings.map((reading, index) => {
+    const channel = records[index]?.channel;
+    return channel?.sender?.reportsPose && channel.origin === reading?.robot ? undefined : reading;
+  });
+}
+
 const ignore = (): void => undefined;
 
 /** The state of the Rules from one `configure` to the next `cleanup`. */
@@ -168,7 +180,11 @@ export class RuleSession {
     const isLive = !partition && !traits.recorded;
     if (readings && isRegistered) {
       // If the Rules get the reading too, the RobotRegistry counts a refused robot.
-      this.#heartbeats.note(readings, isLive, isEvaluated ? undefined : this.#faults);
+      this.#heartbeats.note(
+        parsed ?? withoutReportedPoses(readings, records),
+        isLive,
+        isEvaluated ? undefined : this.#faults,
+      );
     }
     if (readings && isEvaluated && isLive) this.#liveSources.add(source);
     afterAppend(({ resumed }) => {

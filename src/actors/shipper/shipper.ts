@@ -34,7 +34,8 @@ export class Shipper {
   readonly #progress = new Notifier();
   readonly #commands = new Mutex();
 
-  private constructor(writer: FolderWriter, { config, deadline, runtime, refusing }: ShipperDeps) {
+  private constructor(writer: FolderWriter, given: ShipperDeps) {
+    const { config, deadline, runtime, refusing, askBridge } = given;
     const datasets = datasetsById(config.datasets);
     const settings = config.shipper;
     const isWorking = (state: DestinationState): boolean => this.#nodeOf(state)?.working ?? false;
@@ -52,7 +53,17 @@ export class Shipper {
       batchBytes: batchBytesOf(settings),
       refusing,
     });
-    const deps: DestinationDeps = { config, writer, quota, datasets, deadline };
+    const { origin } = config;
+    const startedMs = runtime.clock.monotonicMs();
+    let engine: string | undefined;
+    const uplinkOf: DestinationDeps["uplinkOf"] = async (entry, state, own) => {
+      if (entry.definition.kind !== "forward") return undefined;
+      const { UplinkAgent } = await import("../link/uplink-agent.js");
+      engine ??= runtime.random.epoch().slice(0, 12);
+      const parts = { entry, state, folder: writer.folder, runtime: own, askBridge };
+      return new UplinkAgent({ origin, engine, startedMs, ...parts });
+    };
+    const deps: DestinationDeps = { config, writer, quota, datasets, deadline, uplinkOf };
     this.destinations = config.destinations.map((entry) => {
       const state = writer.ledger.destinationNamed(entry.id) as DestinationState;
       return new DestinationNode(entry, state, deps, runtime);

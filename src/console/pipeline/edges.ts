@@ -18,7 +18,7 @@ interface Supplier {
 }
 
 function suppliersOf(nodes: readonly CountedNode[], config: Config): Supplier[] {
-  const services = [config.ruleEngine, config.captures, config.files];
+  const services = [config.ruleEngine, config.captures, config.ingest, config.files];
   const outputs = new Map([
     ...services.flatMap((service) => Object.entries(service?.outputs ?? {})),
     ...config.collectors.map(({ id, output }) => [id, output] as const),

@@ -3,6 +3,7 @@ import type { DatasetLayout } from "../../record/dataset.js";
 import type { DcRecord, JsonValue } from "../../record/record.js";
 import type { JsonShape } from "../../record/shape.js";
 import type { PluginContext } from "./context.js";
+import type { DestinationLink, UplinkHost } from "./link.js";
 
 /** What comes with each write. */
 export interface BatchContext {
@@ -17,6 +18,8 @@ export interface BatchContext {
   remember(note: JsonValue): Promise<void>;
   /** Counts bytes put on the wire against `max_rate`. If never called, the Records' JSON counts. */
   sent(bytes: number): void;
+  /** Set for a write that may overlap another, because the Destination `overtakes`. @internal */
+  readonly urgent?: boolean;
 }
 
 export interface DestinationBatch extends BatchContext {
@@ -37,6 +40,8 @@ export interface DestinationContext extends PluginContext {
   ageMs(): number;
   /** Counts delivered Records that the Destination's own retention has removed since. */
   reportExpired(count: number): void;
+  /** Absent during `validate`. @internal */
+  readonly uplink?: UplinkHost;
 }
 
 /**
@@ -80,6 +85,8 @@ export interface Destination {
   beginBatch?(): EncodedBatch;
   /** Free bytes inside its files on the data folder's disk, which it will use before they grow. */
   reusableBytes?(): number;
+  /** @internal */
+  readonly link?: DestinationLink;
   connect?(signal: AbortSignal): Promise<void> | void;
   /** Resolves once the Records are durable. */
   write(batch: DestinationBatch): Promise<void> | void;

@@ -2,6 +2,7 @@ import type { z } from "zod";
 import type { Reading } from "../../record/reading.js";
 import type { Attributes, Channel, JsonValue, RawRecord } from "../../record/record.js";
 import type { PluginContext } from "./context.js";
+import type { IngestHost } from "./link.js";
 import type { Backoff } from "./options.js";
 
 /** A Record given as a value. */
@@ -73,6 +74,8 @@ export interface SourceContext extends PluginContext {
   reportUnreadable(message: string): void;
   /** For input with an end: the share of it that has been read, from 0 to 1. */
   reportProgress(share: number): void;
+  /** Present in an engine that has a `forward` Source. @internal */
+  readonly ingest?: IngestHost;
 }
 
 /** The engine calls `configure`, `open`, then `connect`, `read` and `disconnect`, and `close` last. */

@@ -5,35 +5,61 @@
  *   server   {ack, dc: "welcome", version, frame_bytes}
  *   sender   ["dc-engine.records", body, {chunk, compressed, dc: {hop, first}}]
  *   server   {ack}, {dc: "busy"} or {dc: "refused", reason}
+ *
+ * In version 2 the hello also has `origin`, `engine`, `session` and `received`, and the welcome has
+ * `session` and `received`. What follows them is in `link-session.ts`.
  */
 import { z } from "zod";
 import { packValue, unpackValue } from "../../formats/msgpack/index.js";
+import { bufferOf } from "../../formats/payload-value.js";
 import { writeFrame } from "./frame.js";
 
 const VERSION = 1;
+const LINK_VERSION = 2;
 
 export const HELLO_TAG = "dc-engine.hello";
 export const RECORDS_TAG = "dc-engine.records";
 
 const helloSchema = z.object({ versions: z.array(z.number()), heartbeat_ms: z.number() });
 
+const offsets = z.array(z.int().min(0)).max(16);
+const sessionId = z.string().min(1).max(64);
+
+const linkHelloSchema = z.object({
+  versions: z.array(z.number()).refine((versions) => versions.includes(LINK_VERSION)),
+  heartbeat_ms: z.number().positive().max(86_400_000),
+  origin: z.string().min(1).max(255),
+  engine: z.string().min(1).max(64),
+  session: sessionId.optional(),
+  received: offsets.default([]),
+});
+
+export type LinkHello = z.output<typeof linkHelloSchema>;
+
+/** What a sender adds to its hello to offer version 2. */
+export type LinkOffer = Omit<z.input<typeof linkHelloSchema>, "versions" | "heartbeat_ms">;
+
 const placeSchema = z.object({ hop: z.string().min(1).max(64), first: z.int().min(0) });
 
 /** A sender numbers the Records of a hop from 0. This is the number of a frame's first. */
 export type Place = z.output<typeof placeSchema>;
 
-export const welcomeSchema = z.object({
-  dc: z.literal("welcome"),
-  version: z.literal(VERSION),
-  frame_bytes: z.int().positive(),
-});
+const welcomeKeys = z.object({ dc: z.literal("welcome"), frame_bytes: z.int().positive() });
+
+export const welcomeSchema = z.discriminatedUnion("version", [
+  welcomeKeys.extend({ version: z.literal(VERSION) }),
+  welcomeKeys.extend({ version: z.literal(LINK_VERSION), session: sessionId, received: offsets }),
+]);
 
 export type Welcome = z.output<typeof welcomeSchema>;
 
+export type LinkWelcome = Extract<Welcome, { version: typeof LINK_VERSION }>;
+
 export const BUSY: Uint8Array = packValue({ dc: "busy" });
 
-export function writeHello(chunk: string, heartbeatMs: number): Buffer {
-  const dc = { versions: [VERSION], heartbeat_ms: heartbeatMs };
+export function writeHello(chunk: string, heartbeatMs: number, offer?: LinkOffer): Buffer {
+  const versions = offer ? [VERSION, LINK_VERSION] : [VERSION];
+  const dc = { versions, heartbeat_ms: heartbeatMs, ...offer };
   return writeFrame({ tag: HELLO_TAG, entries: [], dc }, chunk);
 }
 
@@ -48,6 +74,21 @@ export function writeWelcome(chunk: Uint8Array, frameBytes: number): Uint8Array 
   return packValue({ ack: unpackValue(chunk), ...welcome });
 }
 
+export function readLinkHello(dc: unknown): LinkHello | undefined {
+  return linkHelloSchema.safeParse(dc).data;
+}
+
+export function writeLinkWelcome(
+  chunk: Uint8Array,
+  frameBytes: number,
+  session: string,
+  received: number[],
+): Uint8Array {
+  const common = { dc: "welcome", frame_bytes: frameBytes } as const;
+  const welcome: Welcome = { ...common, version: LINK_VERSION, session, received };
+  return packValue({ ack: unpackValue(chunk), ...welcome });
+}
+
 export function writeRefusal(reason: string): Uint8Array {
   return packValue({ dc: "refused", reason });
 }
@@ -56,4 +97,17 @@ export function readPlace(dc: unknown): Place {
   const { data } = placeSchema.safeParse(dc);
   if (!data) throw new Error("it has no hop and sequence number");
   return data;
+}
+
+/**
+ * Version 2's frame of Records. The answer comes after fsync, and is the hop's next number.
+ * `joined` is the id prefix of the Alerts' Records that the server's fleet store has already.
+ */
+export type RecordsCall = [hop: string, first: number, body: Uint8Array, joined: string | null];
+
+export function readRecordsCall(request: unknown): Place & { body: Buffer; joined?: string } {
+  const [hop, first, body, joined] = Array.isArray(request) ? request : [];
+  if (!(body instanceof Uint8Array)) throw new Error("a frame of Records has no body");
+  const prefix = typeof joined === "string" ? joined : undefined;
+  return { ...readPlace({ hop, first }), body: bufferOf(body), joined: prefix };
 }

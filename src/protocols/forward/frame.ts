@@ -53,7 +53,7 @@ function inflate(bytes: Buffer, compressed: unknown, bytesMax: number): Buffer {
   }
 }
 
-function checkWhole(entries: Buffer): void {
+export function checkWhole(entries: Buffer): void {
   const scanner = new Scanner();
   for (let at = 0, count = 1; at < entries.length; count++) {
     at = scanner.scan(entries, at, ENTRY_LIMITS);

@@ -134,6 +134,12 @@ export class BodyReader {
   #channels: Channel[] = [];
   #definedBytes = 0;
   #lastWasSchema = false;
+  readonly #admit: (channel: Channel) => Channel;
+
+  /** `admit` gives the channel that Records get, for each one that the sender defines. */
+  constructor(admit: (channel: Channel) => Channel = (channel) => channel) {
+    this.#admit = admit;
+  }
 
   /** The body's values must be whole. The payloads are views of it. */
   read(body: Buffer): RawRecord[] {
@@ -179,7 +185,8 @@ export class BodyReader {
       const { schema: number, attrs, ...names } = data.channel;
       const schema = number === undefined ? undefined : this.#schemas[number];
       if (number !== undefined && !schema) throw new Error("a channel names no known schema");
-      this.#channels.push({ ...names, schema, attrs: attrs && Object.fromEntries(attrs) });
+      const channel = { ...names, schema, attrs: attrs && Object.fromEntries(attrs) };
+      this.#channels.push(this.#admit(channel));
     }
   }
 }

@@ -32,6 +32,7 @@ const DIALECT: Dialect = {
   timeType: "TIMESTAMPTZ",
   timeText: (column) => `to_char(${column} AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"')`,
   elements: "jsonb_array_elements($1)",
+  hasTable,
   lockAlerts: () => rows(`SELECT pg_advisory_xact_lock(${ALERTS_LOCK})`),
   claimEvents: (engine, limit) =>
     rows<EventRow>(

@@ -28,6 +28,7 @@ export interface Dialect {
   timeText(column: string): string;
   /** A table of the elements of the JSON array `$1`, in the column `value`. */
   readonly elements: string;
+  hasTable(name: string): Work<boolean>;
   /** Locks out other writers of Alerts until the transaction ends. */
   lockAlerts(): Work<unknown>;
   /** Up to `limit` of the oldest events that no other engine holds. */

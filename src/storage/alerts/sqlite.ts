@@ -76,6 +76,9 @@ function dialectOf(database: Sqlite): Dialect {
     timeType: "TEXT",
     timeText: (column) => column,
     elements: "json_each($1)",
+    *hasTable(name): Work<boolean> {
+      return (yield* rows("SELECT 1 FROM sqlite_schema WHERE name = $1", name)).length > 0;
+    },
     // One engine holds a data folder, and one transaction its database.
     *lockAlerts(): Work<void> {},
     claimEvents: (_, limit) =>

@@ -1,12 +1,22 @@
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import { type Alert, type NextStatus, nanosOf, type Robot } from "../../record/alert.js";
+import type { Health } from "../../record/health.js";
 import { Mutex } from "../../support/mutex.js";
 import { type Disk, readIfPresent, replaceDurably } from "../disk.js";
 import { makeDataFolder } from "../folder.js";
+import { JoinedAlerts, listHealth, saveHealth } from "./linked.js";
 import { type Dialect, type FleetDatabase, rows, type Work } from "./sql.js";
 import { AlertTable, heartbeat, listRobots } from "./tables.js";
-import type { AlertChange, AlertEvent, AlertFilter, FleetStore, Heartbeat } from "./types.js";
+import type {
+  AlertChange,
+  AlertEvent,
+  AlertFilter,
+  FleetStore,
+  Heartbeat,
+  OwedAction,
+  RemoteAlert,
+} from "./types.js";
 
 const EVENTS_PER_CLAIM = 1000;
 
@@ -63,6 +73,41 @@ export class SqlFleetStore implements FleetStore {
 
   alerts(filter: AlertFilter = {}): Promise<Alert[]> {
     return this.#onAlerts("read", (table) => table.list(filter));
+  }
+
+  alertsSince(
+    lastId: number,
+    watched: readonly number[],
+    limit: number,
+  ): Promise<{ prefix: string; alerts: Alert[] }> {
+    return this.#onAlerts("read", function* (table) {
+      const [fleet] = yield* rows<{ store_id: string }>("SELECT store_id FROM _dc_fleet");
+      const alerts = yield* table.since(lastId, watched, limit);
+      return { prefix: idPrefixOf(fleet?.store_id), alerts };
+    });
+  }
+
+  joinAlerts(sender: string, alerts: readonly RemoteAlert[]): Promise<void> {
+    return this.#onAlerts("write", (table) => table.join(sender, alerts));
+  }
+
+  owedActions(): Promise<OwedAction[]> {
+    return this.#run("read", (sql) => new JoinedAlerts(sql).owed());
+  }
+
+  settleAction(action: OwedAction): Promise<void> {
+    return this.#run("write", (sql) => new JoinedAlerts(sql).settle(action));
+  }
+
+  saveHealth(reports: readonly Health[], beats: readonly Heartbeat[], now: bigint): Promise<void> {
+    return this.#run("write", function* (sql) {
+      yield* saveHealth(sql, reports);
+      yield* heartbeat(sql, beats, now);
+    });
+  }
+
+  health(): Promise<Health[]> {
+    return this.#run("read", listHealth);
   }
 
   expiredAlerts(): Promise<number> {

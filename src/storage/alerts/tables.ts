@@ -7,6 +7,7 @@ import {
   nanosOf,
   type Robot,
 } from "../../record/alert.js";
+import { JoinedAlerts } from "./linked.js";
 import { type Dialect, finite, rows, storedName, storedText, type Work } from "./sql.js";
 import {
   type AlertChange,
@@ -16,6 +17,7 @@ import {
   type Opening,
   type Position,
   type Recovery,
+  type RemoteAlert,
 } from "./types.js";
 
 /** The time columns take no NULL, so this time marks a robot that has never reported. */
@@ -122,6 +124,18 @@ function isPartOf({ created_at, recovered_at, resolved_at }: Alert, time: bigint
   return untilResolved >= 0n && untilResolved < BACKLOG_NS;
 }
 
+/** How a robot's Alert has ended. */
+function endOf({ resolved_at, recovered_at }: RemoteAlert): AlertAction {
+  return recovered_at === resolved_at ? "recover" : "resolve";
+}
+
+/** Whether an Alert of our own Rule is about the same episode as a robot's. */
+function isSameEpisode(own: Alert, remote: RemoteAlert): boolean {
+  if (nanosOf(own.created_at) < nanosOf(remote.created_at) - EARLY_NS) return false;
+  if (own.recovered_at === null) return true;
+  return remote.status === "resolved" && own.recovered_at >= remote.created_at;
+}
+
 /**
  * The statements on Alerts. The statechart (`next`) decides each transition, which is made under
  * the lock and written to the outbox.
@@ -130,10 +144,12 @@ export class AlertTable {
   readonly #sql: Dialect;
   readonly #next: NextStatus;
   readonly #columns: string;
+  readonly #joined: JoinedAlerts;
 
   constructor(sql: Dialect, next: NextStatus) {
     this.#sql = sql;
     this.#next = next;
+    this.#joined = new JoinedAlerts(sql);
     const times = TIMES.map((column) => `${sql.timeText(column)} AS ${column}`).join(", ");
     this.#columns = `id, robot_id, alert_type, severity, pos_x, pos_y, status, ${times}, message, file`;
   }
@@ -179,6 +195,27 @@ export class AlertTable {
       results.push(yield* change.action === "open" ? this.#open(change) : this.#recover(change));
     }
     return results;
+  }
+
+  *since(lastId: number, watched: readonly number[], limit: number): Work<Alert[]> {
+    const ids = `SELECT CAST(value ->> 0 AS BIGINT) FROM ${this.#sql.elements}`;
+    const elements = JSON.stringify(watched.map((id) => [id]));
+    return [
+      ...(yield* this.#select(`id IN (${ids}) ORDER BY id`, elements)),
+      ...(yield* this.#select("id > $1 ORDER BY id LIMIT $2", lastId, limit)),
+    ];
+  }
+
+  *join(sender: string, remotes: readonly RemoteAlert[]): Work<void> {
+    yield* this.#sql.lockAlerts();
+    yield* this.#joined.create();
+    const robots = remotes.map(({ robot_id }) => robot_id);
+    yield* registerUnknown(this.#sql, robots);
+    for (const remote of remotes) {
+      const known = yield* this.#counterpartOf(sender, remote);
+      const alert = known ? yield* this.#follow(known, remote) : yield* this.#copy(remote);
+      yield* this.#joined.save(sender, remote, alert.id);
+    }
   }
 
   /** Applies an operator's action. */
@@ -228,6 +265,9 @@ export class AlertTable {
   *#recover(change: Recovery): Work<Alert | undefined> {
     const [key, time] = [[storedName(change.robot), storedName(change.type)], isoTime(change.time)];
     const unresolved = yield* this.#unresolved(key);
+    // The robot has all its topics and no backlog, so it knows better when the cause has ended.
+    const remotes = unresolved ? yield* this.#joined.statusesOf(unresolved.id) : [];
+    if (remotes.some((status) => status !== "resolved")) return undefined;
     const isEarlier = unresolved !== undefined && time < unresolved.created_at;
     if (unresolved && (!isEarlier || change.clockWentBack)) {
       const at = isEarlier ? unresolved.created_at : time;
@@ -246,11 +286,63 @@ export class AlertTable {
     return undefined;
   }
 
+  *#counterpartOf(sender: string, remote: RemoteAlert): Work<Alert | undefined> {
+    const [robot, type] = [storedName(remote.robot_id), storedName(remote.alert_type)];
+    const id = yield* this.#joined.find(sender, remote);
+    const known = id === undefined ? undefined : yield* this.get(id);
+    // The table may have been made anew, and the id given to another Alert.
+    if (known?.robot_id === robot && known.alert_type === type) return known;
+    const unresolved = yield* this.#unresolved([robot, type]);
+    if (unresolved && remote.status !== "resolved") return unresolved;
+    const until = remote.resolved_at ?? isoTime(nanosOf(remote.created_at) + EARLY_NS);
+    const own = yield* this.#latestUntil([robot, type], until);
+    if (!own || (yield* this.#joined.statusesOf(own.id)).length > 0) return undefined;
+    return isSameEpisode(own, remote) ? own : undefined;
+  }
+
+  /** Makes the transitions that the robot's Alert has made. Whoever saw it open wants to see these. */
+  *#follow(alert: Alert, remote: RemoteAlert): Work<Alert> {
+    const steps = [
+      ["acknowledge", remote.acknowledged_at],
+      [endOf(remote), remote.resolved_at],
+    ] as const;
+    for (const [action, time] of steps) {
+      const current = time === null ? undefined : yield* this.get(alert.id);
+      if (current && time) yield* this.#transition(current, action, time, undefined, false);
+    }
+    return alert;
+  }
+
+  /** An Alert that is still unresolved is never `late`, however long it took to arrive. */
+  *#copy(remote: RemoteAlert): Work<Alert> {
+    const { status, created_at, acknowledged_at, resolved_at, recovered_at, message } = remote;
+    const [alert] = (yield* this.#returning(
+      `INSERT INTO ${this.#sql.alerts} (robot_id, alert_type, severity, pos_x, pos_y, message,
+         status, created_at, acknowledged_at, resolved_at, recovered_at)
+       VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)`,
+      ...[storedName(remote.robot_id), storedName(remote.alert_type), storedText(remote.severity)],
+      ...[finite(remote.pos_x), finite(remote.pos_y), message && storedText(message)],
+      ...[status, created_at, acknowledged_at, resolved_at, recovered_at],
+    )) as [Alert];
+    const late = status === "resolved" ? undefined : false;
+    const steps = [
+      ["open", "open", created_at],
+      ["acknowledge", "acknowledged", acknowledged_at],
+      [endOf(remote), "resolved", resolved_at],
+    ] as const;
+    for (const [action, after, time] of steps) {
+      if (time) yield* this.#addToOutbox({ ...alert, status: after }, action, time, late);
+    }
+    if (this.#sql.trimAlerts) yield* this.#sql.trimAlerts(alert.id);
+    return alert;
+  }
+
   *#transition(
     alert: Alert,
     action: AlertAction,
     time: string,
     at?: Position,
+    late?: false,
   ): Work<Alert | undefined> {
     const status = this.#next(alert.status, action);
     if (status === undefined) return undefined;
@@ -266,12 +358,18 @@ export class AlertTable {
     );
     if (!moved) return undefined;
     const place = at && { pos_x: finite(at.x), pos_y: finite(at.y) };
-    yield* this.#addToOutbox({ ...moved, ...place }, action, time);
+    yield* this.#addToOutbox({ ...moved, ...place }, action, time, late);
     return moved;
   }
 
-  #addToOutbox(alert: Alert, action: AlertAction | "open", time: string): Work<unknown> {
-    const payload = JSON.stringify(alertPayload(alert, action));
+  /** Without `late`, the event's age at its publication decides. */
+  #addToOutbox(
+    alert: Alert,
+    action: AlertAction | "open",
+    time: string,
+    late?: false,
+  ): Work<unknown> {
+    const payload = JSON.stringify({ ...alertPayload(alert, action), late });
     return rows("INSERT INTO _dc_alert_events (time, payload) VALUES ($1, $2)", time, payload);
   }
 

@@ -1,4 +1,5 @@
 import type { Alert, AlertPayload, AlertStatus, Robot } from "../../record/alert.js";
+import type { Health } from "../../record/health.js";
 
 export interface Position {
   readonly x: number;
@@ -62,6 +63,16 @@ export interface AlertFilter {
   readonly limit?: number | undefined;
 }
 
+/** An Alert as a robot's own store has it. */
+export type RemoteAlert = Omit<Alert, "file">;
+
+/** What an operator has done to a robot's Alert, and the robot has not been told yet. */
+export interface OwedAction extends Pick<RemoteAlert, "id" | "created_at"> {
+  /** The robot whose store has it. */
+  readonly sender: string;
+  readonly action: "acknowledge" | "resolve";
+}
+
 /** An operator's action that cannot be done. Any other error is an outage. */
 export class AlertRefusal extends Error {
   override readonly name: string = "AlertRefusal";
@@ -96,6 +107,26 @@ export interface FleetStore {
   alert(id: number): Promise<Alert | undefined>;
   /** Newest first. */
   alerts(filter?: AlertFilter): Promise<Alert[]>;
+  /**
+   * In order of id: the Alerts with the `watched` ids, and then up to `limit` after `lastId`.
+   * `prefix` is that of `eventIdPrefix`.
+   */
+  alertsSince(
+    lastId: number,
+    watched: readonly number[],
+    limit: number,
+  ): Promise<{ prefix: string; alerts: Alert[] }>;
+  /**
+   * Brings a robot's Alerts into the list, or up to date. One that a Rule here has opened for the
+   * same episode is the same Alert, and only the robot or an operator can then resolve it.
+   */
+  joinAlerts(sender: string, alerts: readonly RemoteAlert[]): Promise<void>;
+  owedActions(): Promise<OwedAction[]>;
+  /** The robot has been told. */
+  settleAction(action: OwedAction): Promise<void>;
+  /** Replaces each robot's health, together with a `heartbeat`. */
+  saveHealth(reports: readonly Health[], beats: readonly Heartbeat[], now: bigint): Promise<void>;
+  health(): Promise<Health[]>;
   /** How many resolved Alerts the store has deleted to stay bounded. */
   expiredAlerts(): Promise<number>;
   /**

@@ -22,6 +22,13 @@ async function oldestPending(
   return Number.POSITIVE_INFINITY;
 }
 
+/** How long the Destination's oldest pending Record has waited. 0 where it has none. */
+export async function oldestWaitMs(folder: DataFolder, state: DestinationState): Promise<number> {
+  const lanes = folder.ledger.lanes.filter((lane) => state.pendingIn(lane) > 0);
+  const ages = await Promise.all(lanes.map((lane) => oldestPending(folder, state, lane)));
+  return Math.max(0, folder.moment().ageMs - Math.min(...ages));
+}
+
 /** By Destination: since when, on the monotonic clock, its oldest Record has waited. */
 export async function readWaits(dir: string, machine: Platform): Promise<Map<string, number>> {
   const folder = await DataFolder.read(dir, machine);

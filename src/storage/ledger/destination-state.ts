@@ -38,7 +38,8 @@ export interface StoredDestinationState {
   readonly evicted: Counts;
   readonly skipped?: Counts;
   readonly cursors: ByName<Cursor>;
-  readonly remembered?: Remembered;
+  /** Format 1 has at most one, and no list. */
+  readonly remembered?: Remembered | readonly Remembered[];
 }
 
 /** A Destination's cursors and counts. They only ever move together, so they always balance. */
@@ -52,7 +53,8 @@ export class DestinationState {
   requeued: Counts;
   /** Live Records that passed it by while its backlog was full, by cause. No lane has them for it. */
   skipped: Counts;
-  remembered: Remembered | undefined;
+  /** By lane. Only a Destination whose Alerts overtake can have two. */
+  readonly remembered: Map<string, Remembered>;
   #delivered: number;
   #dead: Counts;
   #evicted: Counts;
@@ -65,7 +67,7 @@ export class DestinationState {
     this.expired = stored.expired ?? 0;
     this.requeued = stored.requeued ?? {};
     this.skipped = stored.skipped ?? {};
-    this.remembered = stored.remembered;
+    this.remembered = new Map([stored.remembered ?? []].flat().map((one) => [one.lane, one]));
     this.#delivered = stored.delivered ?? 0;
     this.#dead = stored.dead ?? {};
     this.#evicted = stored.evicted ?? {};
@@ -117,10 +119,8 @@ export class DestinationState {
     const cursor = this.cursor(lane);
     if (end <= cursor.consumed) return 0;
     this.#cursors.set(lane, { ...cursor, consumed: end });
-    const { remembered } = this;
-    if (remembered?.lane === lane && remembered.first + remembered.count <= end) {
-      this.remembered = undefined;
-    }
+    const remembered = this.remembered.get(lane);
+    if (remembered && remembered.first + remembered.count <= end) this.remembered.delete(lane);
     return end - cursor.consumed;
   }
 
@@ -141,7 +141,8 @@ export class DestinationState {
   }
 
   toJSON(): StoredDestinationState {
-    const { id, standing, expired, requeued, skipped, remembered } = this;
+    const { id, standing, expired, requeued, skipped } = this;
+    const remembered = this.remembered.size > 0 ? [...this.remembered.values()] : undefined;
     const counts = { delivered: this.#delivered, dead: this.#dead, evicted: this.#evicted };
     const cursors = Object.fromEntries(this.#cursors);
     return { id, standing, expired, requeued, skipped, ...counts, cursors, remembered };

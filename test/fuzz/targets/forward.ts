@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { gzipSync } from "node:zlib";
 import { MsgpackCursor, msgpackToJson, packValue } from "../../../src/formats/msgpack/index.js";
 import { entriesOf, writeEntry } from "../../../src/protocols/forward/entries.js";
-import { readHello, readPlace } from "../../../src/protocols/forward/extension.js";
+import { readHello, readLinkHello, readPlace } from "../../../src/protocols/forward/extension.js";
 import { readFrame, writeAcks, writeFrame } from "../../../src/protocols/forward/frame.js";
 import { ClientHandshake, ServerHandshake } from "../../../src/protocols/forward/handshake.js";
 import { BodyReader, BodyWriter } from "../../../src/protocols/forward/raw-records.js";
@@ -15,7 +15,7 @@ import { MSGPACK_TOKENS, packMutated } from "./payloads.js";
 const BYTES_MAX = 1024 * 1024;
 
 /** Gives the bytes in pieces, as a socket does, and each whole frame to `use`. */
-function receive(random, bytes: Buffer, use: (frame: Buffer) => void) {
+export function receive(random, bytes: Buffer, use: (frame: Buffer) => void) {
   const splitter = new Splitter();
   try {
     for (let at = 0, size = 0; at < bytes.length; at += size) {
@@ -30,12 +30,13 @@ function receive(random, bytes: Buffer, use: (frame: Buffer) => void) {
   }
 }
 
-const damaged = (random, bytes) => mutateBytes(random, bytes, MSGPACK_TOKENS);
+export const damaged = (random, bytes) => mutateBytes(random, bytes, MSGPACK_TOKENS);
 
 function readEntries(bytes: Buffer) {
   const frame = readFrame(bytes, BYTES_MAX);
   if (frame.chunk) writeAcks([frame.chunk]);
   readHello(frame.dc);
+  readLinkHello(frame.dc);
   // A frame that was accepted is acknowledged, so its entries must not throw.
   try {
     for (const { payload, fault } of entriesOf(frame)) {
@@ -52,11 +53,13 @@ export const forward: Target = () => {
   const options = { chunk: "id", size: 2, metadata: { a: 1 }, fluent_signal: 0 };
   const entry = writeEntry(1_700_000_000_000_000_123n, packValue(record));
   const packed = Buffer.concat([entry, packValue([[1.5, { a: "b" }], record]), entry]);
+  const offer = { origin: "r17", engine: "e", session: "s", received: [1, 0, 300, 0] };
   const listed = [1_700_000_000, record];
   const plain = [
     ["tag", 1_700_000_000.5, record, options],
     ["tag", [listed, [[0, {}], record]], options],
     ["dc-engine.hello", [], { chunk: "id", dc: { versions: [1], heartbeat_ms: 100 } }],
+    ["dc-engine.hello", [], { chunk: "id", dc: { versions: [2], heartbeat_ms: 100, ...offer } }],
   ];
   const makers = [
     (random) => packMutated(random, random.pick([...plain, ["tag", packed, options]])),

@@ -8,7 +8,7 @@ export function createDestination(
   entry: DestinationEntry,
   { config, datasets }: { config: Config; datasets: ReadonlyMap<string, Dataset> },
   { log, clock }: Runtime,
-  folder: Pick<DestinationContext, "ageMs" | "reportExpired">,
+  folder: Pick<DestinationContext, "ageMs" | "reportExpired" | "uplink">,
 ): Promise<AnyDestination> {
   const context: DestinationContext = {
     id: entry.id,

@@ -1,11 +1,14 @@
 import { Subject } from "rxjs";
 import type { Config, DestinationEntry } from "../../../config/model.js";
 import type { AnyDestination } from "../../../plugins/api/destination.js";
+import type { UplinkHost } from "../../../plugins/api/link.js";
 import { builtInDestinations } from "../../../plugins/built-in.js";
 import type { Dataset } from "../../../plugins/datasets/dataset.js";
 import type { NodeHealth } from "../../../record/ledger.js";
 import type { FolderWriter } from "../../../storage/folder-writer.js";
 import type { DestinationState } from "../../../storage/ledger/destination-state.js";
+import type { Lane } from "../../../storage/log/lane.js";
+import { cancelOnAbort } from "../../../support/deadline.js";
 import { LogLimiter } from "../../../support/log-limiter.js";
 import { Notifier } from "../../../support/notifier.js";
 import { OutageLog } from "../../../support/outage-log.js";
@@ -29,7 +32,15 @@ export interface DestinationDeps {
   readonly quota: DiskQuota;
   readonly datasets: ReadonlyMap<string, Dataset>;
   readonly deadline: AbortSignal;
+  uplinkOf(
+    entry: DestinationEntry,
+    state: DestinationState,
+    runtime: Runtime,
+  ): Promise<UplinkHost | undefined>;
 }
+
+/** One of a connection's pipelines: the lanes that it delivers, and how it batches them. */
+type Share = Pick<DeliveryDeps, "policy" | "urgent"> & { serves(lane: Lane): boolean };
 
 /** One Destination: its lifecycle and its connection. While it is connected, its pipeline runs. */
 export class DestinationNode implements DeliveryConditions {
@@ -65,6 +76,7 @@ export class DestinationNode implements DeliveryConditions {
         configure: async () => {
           this.#destination = await createDestination(entry, deps, this.#runtime, {
             ageMs: () => deps.writer.folder.moment().ageMs,
+            uplink: await deps.uplinkOf(entry, state, this.#runtime),
             reportExpired: (count) => {
               state.expired += count;
               this.changed.next();
@@ -76,6 +88,7 @@ export class DestinationNode implements DeliveryConditions {
           this.#send("drain");
           this.#send("stop");
           await this.#connection?.ended;
+          this.#destination?.link?.end();
         },
       },
     );
@@ -129,26 +142,30 @@ export class DestinationNode implements DeliveryConditions {
 
   #activate(entry: DestinationEntry, destination: AnyDestination): void {
     const { definition, shape, max_rate } = entry;
-    const { writer, quota, datasets, deadline, config } = this.#deps;
+    const { writer, datasets, deadline, config } = this.#deps;
     const { clock, log } = this.#runtime;
     const { state, changed } = this;
     const policy = new BatchPolicy(clock, destination, max_rate, config.destinations.length);
-    const scheduler = new DeliveryScheduler({
-      ...{ clock, ledger: writer.ledger, state, quota, policy, deadline },
-      ...{ conditions: this, wakeUp: this.#wakeUp },
-    });
+    const isAlerts = ({ id }: Lane): boolean => id === "alerts";
+    const overtaking: Share[] = [
+      { policy, serves: (lane) => !isAlerts(lane) },
+      { policy: new BatchPolicy(clock, destination, undefined, 1), serves: isAlerts, urgent: true },
+    ];
     const exposesGetters =
       !destination.beginBatch && !Object.hasOwn(builtInDestinations, definition.kind);
-    const deps: DeliveryDeps = {
+    const deps = {
       ...{ key: state.key, destination, exposesGetters, shape, datasets },
-      ...{ writer, state, policy, scheduler, deadline, changed },
+      ...{ writer, state, deadline, changed },
       redactor: new Redactor(entry, new LogLimiter(log, clock, ONCE_EACH)),
       losses: new LogLimiter(log, clock),
     };
-    this.#scheduler = scheduler;
     this.#connection = new Connection("connection", this.#runtime, {
       connect: () => this.#connect(destination),
-      work: () => this.#deliver(deps),
+      work: () =>
+        this.#deliver(
+          deps,
+          destination.link?.overtakes ? overtaking : [{ policy, serves: () => true }],
+        ),
       disconnect: () => {
         changed.next();
         return destination.close?.();
@@ -168,14 +185,41 @@ export class DestinationNode implements DeliveryConditions {
     }
   }
 
-  /** Settles after the write in flight has, so that `close` never overlaps a write. */
-  async #deliver(deps: DeliveryDeps): Promise<void> {
-    const { scheduler } = deps;
-    if (!scheduler.preferredLane()) this.#connection?.worked();
-    try {
-      await new DeliveryPipeline(deps).run().forEach(() => void this.#connection?.worked());
-    } finally {
-      scheduler.turnBeganMs = undefined;
-    }
+  /** Settles after the writes in flight have, so that `close` never overlaps a write. */
+  async #deliver(
+    deps: Omit<DeliveryDeps, "policy" | "scheduler">,
+    shares: readonly Share[],
+  ): Promise<void> {
+    const { writer, state, destination, deadline } = deps;
+    const over = new AbortController();
+    const end = (): void => {
+      over.abort();
+      this.#wakeUp.notify();
+    };
+    let failure: { error: unknown } | undefined;
+    const failed = (error: unknown): void => {
+      failure ??= { error };
+      end();
+    };
+    const worked = (): void => this.#connection?.worked();
+    const pipelines = shares.map(({ policy, serves, urgent }) => {
+      const scheduler = new DeliveryScheduler({
+        ...{ clock: this.#runtime.clock, ledger: writer.ledger, quota: this.#deps.quota, state },
+        ...{ policy, serves, deadline: over.signal, conditions: this, wakeUp: this.#wakeUp },
+      });
+      return { ...deps, policy, scheduler, urgent };
+    });
+    this.#scheduler = pipelines[0]?.scheduler;
+    if (!pipelines.some(({ scheduler }) => scheduler.preferredLane())) worked();
+    // A link that carries anything works, so a reset does not lengthen the next wait.
+    const watching = destination.link?.watch(over.signal, worked).catch(failed);
+    const running = pipelines.map((pipeline) =>
+      new DeliveryPipeline(pipeline).run().forEach(worked).catch(failed),
+    );
+    await cancelOnAbort(deadline, end, Promise.all(running));
+    end();
+    await watching;
+    this.#scheduler = undefined;
+    if (failure) throw failure.error;
   }
 }

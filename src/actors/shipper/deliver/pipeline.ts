@@ -42,6 +42,8 @@ export interface DeliveryDeps extends PrepareDeps {
   readonly policy: BatchPolicy;
   readonly scheduler: DeliveryScheduler;
   readonly losses: LogLimiter;
+  /** Set for the second pipeline of a Destination whose Alerts overtake. */
+  readonly urgent?: boolean;
   readonly deadline: AbortSignal;
   /** Notified when the cursor has moved. */
   readonly changed: Pick<Observer<void>, "next">;
@@ -111,7 +113,7 @@ export class DeliveryPipeline {
   /** The lane's next batch. The batch that was encoded ahead is used if it is still the next. */
   async #read(lane: Lane): Promise<Batch> {
     const { state, policy, destination, deadline } = this.#deps;
-    const mayEncode = destination.beginBatch && !policy.metered && !state.remembered;
+    const mayEncode = destination.beginBatch && !policy.metered && state.remembered.size === 0;
     if (!mayEncode || this.#checkedLeft-- > 0) return this.#readChecked(lane);
     const ahead = await this.#ahead;
     this.#ahead = undefined;
@@ -165,10 +167,10 @@ export class DeliveryPipeline {
   async #readChecked(lane: Lane): Promise<Batch> {
     const { writer, state, key, policy, deadline } = this.#deps;
     if (this.#ahead) await this.#dropAhead();
-    const repeatedEnd = (): number | undefined =>
-      state.remembered?.lane === lane.id
-        ? state.remembered.first + state.remembered.count
-        : undefined;
+    const repeatedEnd = (): number | undefined => {
+      const span = state.remembered.get(lane.id);
+      return span && span.first + span.count;
+    };
     const minEnd = repeatedEnd() ?? 0;
     const records: RoutedRecord[] = [];
     const take = (block: readonly RoutedRecord[], run: Run, bytes: number): boolean => {
@@ -182,7 +184,8 @@ export class DeliveryPipeline {
     const first = state.cursor(lane.id).consumed;
     const left = records.slice(first - run.first);
     const repeated = (repeatedEnd() ?? first) - first;
-    const count = repeated || (policy.metered ? countWithin(left, policy.size.bytes) : left.length);
+    const { cutBytes } = policy;
+    const count = repeated || (cutBytes ? countWithin(left, cutBytes) : left.length);
     const checked = left.slice(0, count).map((record) => prepare(record, this.#deps));
     const nextOffset = checked.length === left.length ? run.nextOffset : undefined;
     return checkedBatch(lane, first, checked, nextOffset);
@@ -235,7 +238,7 @@ export class DeliveryPipeline {
       return batch;
     } catch (error) {
       if (!(error instanceof BadRecordError)) throw error;
-      state.remembered = undefined;
+      state.remembered.delete(batch.lane.id);
       return { ...batch, refusal: error };
     } finally {
       encoded.clear?.();
@@ -243,13 +246,14 @@ export class DeliveryPipeline {
   }
 
   #contextOf(span: Span): Omit<BatchContext, "sent"> {
-    const { writer, state, deadline: signal } = this.#deps;
+    const { writer, state, deadline: signal, urgent } = this.#deps;
     return {
       signal,
-      remembered: state.remembered?.note,
+      ...(urgent && { urgent }),
+      remembered: state.remembered.get(span.lane)?.note,
       remember(note: JsonValue): Promise<void> {
         signal.throwIfAborted();
-        state.remembered = { ...span, note: JSON.parse(JSON.stringify(note)) };
+        state.remembered.set(span.lane, { ...span, note: JSON.parse(JSON.stringify(note)) });
         return writer.checkpoint();
       },
     };

@@ -14,6 +14,9 @@ const BATCH_BYTES: number = 1024 * 1024;
 /** The objects of a larger batch outlive the young generation, which costs memory and time. */
 const BATCH_RECORDS = 1024;
 
+/** Each batch on a link costs a round trip and an fsync at both ends. */
+const LINK_RECORDS = 4096;
+
 /**
  * An encoded batch is mostly bytes, so more Records fit. The Destinations share this number, since
  * their batches are in memory at the same time.
@@ -35,6 +38,8 @@ export class BatchPolicy {
   readonly #clock: Clock;
   readonly #ageMs: number | undefined;
   readonly #throttle: Throttle;
+  readonly #link: AnyDestination["link"];
+  #beganMs = Number.NEGATIVE_INFINITY;
   #wroteMs = Number.NEGATIVE_INFINITY;
 
   constructor(
@@ -45,6 +50,7 @@ export class BatchPolicy {
   ) {
     const { batching, beginBatch } = destination;
     this.#clock = clock;
+    this.#link = destination.link;
     this.#ageMs = batching?.ageMs;
     this.#throttle = new Throttle(clock, bytesPerSecond);
     // JSON is a few times the size of what the log holds, so this is about a second's worth.
@@ -57,7 +63,16 @@ export class BatchPolicy {
   }
 
   fillsCheckedBatch(records: number, loggedBytes: number): boolean {
-    return records >= this.size.records || loggedBytes >= this.size.bytes;
+    const paced = this.#link?.pace?.bytes;
+    if (paced === undefined) return records >= this.size.records || loggedBytes >= this.size.bytes;
+    return records >= LINK_RECORDS || loggedBytes >= paced;
+  }
+
+  /** Where this is set, a batch ends at that size, even inside a block. */
+  get cutBytes(): number | undefined {
+    const paced = this.#link?.pace?.bytes;
+    if (paced !== undefined) return paced < BATCH_BYTES ? paced : undefined;
+    return this.metered ? this.size.bytes : undefined;
   }
 
   fillsEncodedBatch(records: number, loggedBytes: number, encodedBytes: number): boolean {
@@ -73,7 +88,9 @@ export class BatchPolicy {
   /** How long a batch that has just begun may gather more Records. */
   gatherMs(urgent: boolean): number {
     const lingerMs = this.#wroteMs + LINGER_MS - this.#clock.monotonicMs();
-    return urgent ? lingerMs : (this.#ageMs ?? lingerMs);
+    const intervalMs = this.#link?.pace?.intervalMs;
+    if (urgent || intervalMs === undefined) return urgent ? lingerMs : (this.#ageMs ?? lingerMs);
+    return this.#beganMs + intervalMs - this.#clock.monotonicMs();
   }
 
   /** How long until `max_rate` allows the next write. */
@@ -82,6 +99,7 @@ export class BatchPolicy {
   }
 
   began(): void {
+    this.#beganMs = this.#clock.monotonicMs();
     this.#throttle.begin();
   }
 
@@ -111,7 +129,10 @@ interface SchedulerDeps {
   readonly conditions: DeliveryConditions;
   /** Notified when Records have arrived, or the conditions have changed. */
   readonly wakeUp: Notifier;
+  /** No turn begins after it has aborted. */
   readonly deadline: AbortSignal;
+  /** Whether the lane is this scheduler's. */
+  serves(lane: Lane): boolean;
 }
 
 /** Gives the lanes their turns. A turn is the delivery of one batch. */
@@ -152,15 +173,15 @@ export class DeliveryScheduler {
     const { state, quota } = this.#deps;
     const lanes = this.#pendingLanes();
     const priorityOf = ({ id }: Lane): number =>
-      id === state.remembered?.lane ? Number.POSITIVE_INFINITY : quota.settingsOf(id).priority;
+      state.remembered.has(id) ? Number.POSITIVE_INFINITY : quota.settingsOf(id).priority;
     const highest = Math.max(...lanes.map(priorityOf));
     const equals = lanes.filter((lane) => priorityOf(lane) === highest);
     return equals[(equals.indexOf(this.#lastLane as Lane) + 1) % equals.length];
   }
 
   #pendingLanes(): Lane[] {
-    const { ledger, state } = this.#deps;
-    return ledger.lanes.filter((lane) => state.pendingIn(lane) > 0);
+    const { ledger, state, serves } = this.#deps;
+    return ledger.lanes.filter((lane) => state.pendingIn(lane) > 0 && serves(lane));
   }
 
   /** Whether the lane's pending Records fill a batch, or began in an older segment. */
@@ -174,9 +195,11 @@ export class DeliveryScheduler {
 
   /** Lets a small batch grow. */
   async #gather(): Promise<void> {
-    const { clock, quota, policy, conditions, wakeUp } = this.#deps;
+    const { clock, quota, policy, conditions, wakeUp, deadline } = this.#deps;
     const isDue = (): boolean =>
-      conditions.isFlushing || this.#pendingLanes().some((lane) => this.#hasBacklog(lane));
+      deadline.aborted ||
+      conditions.isFlushing ||
+      this.#pendingLanes().some((lane) => this.#hasBacklog(lane));
     const isUrgent = (): boolean =>
       this.#pendingLanes().some((lane) => quota.settingsOf(lane.id).priority > 0);
     const urgent = isUrgent();

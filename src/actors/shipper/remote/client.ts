@@ -249,7 +249,14 @@ function childConfigOf(config: Config): Omit<ChildShipperConfig, "parentEpoch"> 
     .map((given) => ({ ...given, match: { topic: "/**" } }));
   const { shutdown_timeout, shipper, destinations } = input;
   const modules = plugins.filter((plugin) => typeof plugin === "string");
-  const own = { shutdown_timeout, shipper, destinations, datasets, plugins: modules };
+  const own = {
+    origin: config.origin,
+    shutdown_timeout,
+    shipper,
+    destinations,
+    datasets,
+    plugins: modules,
+  };
   return { input: own, baseDir, dataDir: config.shipper.data_dir };
 }
 

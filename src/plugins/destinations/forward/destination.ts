@@ -1,11 +1,19 @@
 import type { SecureContextOptions } from "node:tls";
 import type { z } from "zod";
 import { RecordView } from "../../../formats/record-view.js";
-import { type Place, RECORDS_TAG, type Welcome } from "../../../protocols/forward/extension.js";
+import {
+  type LinkWelcome,
+  type Place,
+  RECORDS_TAG,
+  type Welcome,
+} from "../../../protocols/forward/extension.js";
+import type { LinkSession } from "../../../protocols/forward/link-session.js";
 import { type BodyWriter, bodyBytesOf } from "../../../protocols/forward/raw-records.js";
 import type { DcRecord } from "../../../record/record.js";
 import type { RoutedRecord } from "../../../record/routed.js";
+import { within } from "../../../support/deadline.js";
 import { BadRecordError } from "../../../support/errors.js";
+import { Throttle } from "../../../support/throttle.js";
 import {
   type Destination,
   type DestinationBatch,
@@ -13,12 +21,14 @@ import {
   type DestinationDefinition,
   defineDestination,
 } from "../../api/destination.js";
+import type { DestinationLink, UplinkHost } from "../../api/link.js";
 import { readTlsFiles } from "../../api/tls.js";
 import { type ForwardDestinationConfig, forwardDestinationConfig } from "./config.js";
 import { Hop } from "./hop.js";
 import { PlainFrames } from "./plain-frames.js";
-import { type Delivery, ForwardSession } from "./session.js";
+import { type Delivery, ForwardSession, type LinkClient } from "./session.js";
 import { SilenceError } from "./socket.js";
+import { Uplink } from "./uplink.js";
 
 /** Small enough for a slow link to finish within the timeout, and for a server to hold many. */
 const FRAME_BYTES: number = 128 * 1024;
@@ -44,12 +54,31 @@ function* peerFrames(
   }
 }
 
-class Forwarder implements Destination {
+/** Settles as the work does, or resolves to undefined when either signal aborts. */
+async function withinBoth<Value>(
+  first: AbortSignal,
+  second: AbortSignal,
+  work: Promise<Value>,
+): Promise<Value | undefined> {
+  const over = new AbortController();
+  const end = (): void => over.abort();
+  for (const signal of [first, second]) {
+    if (signal.aborted) end();
+    signal.addEventListener("abort", end, { signal: over.signal });
+  }
+  return within(over.signal, work).finally(end);
+}
+
+class Forwarder implements Destination, DestinationLink {
+  readonly link: DestinationLink = this;
   readonly #config: ForwardDestinationConfig;
   readonly #context: DestinationContext;
   readonly #tls: SecureContextOptions | undefined;
   readonly #plain: PlainFrames;
-  readonly #hop = new Hop();
+  readonly #hops = { alerts: new Hop(), records: new Hop() };
+  readonly #throttle: Throttle;
+  /** Outlives the connections, for as long as the server remembers it. */
+  #uplink: Uplink | undefined;
   #session: ForwardSession | undefined;
   /** Once the server has been a dc-engine, its silence is not taken for a plain server's. */
   #wasPeer = false;
@@ -64,11 +93,34 @@ class Forwarder implements Destination {
     this.#context = context;
     this.#tls = tls;
     this.#plain = new PlainFrames(context.shape);
+    this.#throttle = new Throttle(context.clock, context.uplink?.bytesPerSecond);
+  }
+
+  get overtakes(): boolean {
+    return this.#session?.welcome?.version === 2;
+  }
+
+  get pace(): DestinationLink["pace"] {
+    const bytes = this.overtakes ? this.#uplink?.batchBytes : undefined;
+    return bytes === undefined ? undefined : { bytes, intervalMs: this.#config.batch_interval };
   }
 
   async connect(signal: AbortSignal): Promise<void> {
-    this.#session = new ForwardSession(this.#config, this.#context.clock, { tls: this.#tls });
-    await this.#session.open(this.#wasPeer, signal);
+    const { clock, uplink } = this.#context;
+    const client = uplink && this.#clientOf(uplink);
+    this.#session = new ForwardSession(this.#config, clock, { tls: this.#tls }, client);
+    await this.#session.open(this.#wasPeer || this.#config.token !== undefined, signal);
+  }
+
+  async watch(signal: AbortSignal, worked: () => void): Promise<void> {
+    const session = this.#session as ForwardSession;
+    session.heard = worked;
+    await withinBoth(signal, session.lost, new Promise(() => undefined));
+    if (!signal.aborted && session.welcome?.version === 2) throw session.lost.reason;
+  }
+
+  end(): void {
+    this.#uplink?.session.end("the Destination has stopped");
   }
 
   check(record: DcRecord): void {
@@ -84,9 +136,11 @@ class Forwarder implements Destination {
 
   async write(batch: DestinationBatch): Promise<void> {
     // Servers and firewalls close idle connections, and that is no outage.
-    if (this.#session?.isLost) {
+    if (this.#session?.isLost && !this.overtakes) {
       await this.close();
       await this.connect(batch.signal);
+      // The engine must know of a link from the start of its connection.
+      if (this.overtakes) throw new Error("the server has been replaced by a newer one");
     }
     // The server may not be the one that the Records were checked for.
     for (const record of batch.records) this.check(record);
@@ -110,11 +164,42 @@ class Forwarder implements Destination {
   ): Promise<void> {
     // A Record travels once, whatever rows it has: the server's own Datasets make those.
     const records = [...new Set(batch.records.map(RecordView.rawOf))];
-    const place = await this.#hop.begin(batch, records);
-    const frameBytes = Math.min(FRAME_BYTES, bodyBytesMax(welcome));
-    const frames = peerFrames(session.bodies, records, place, frameBytes);
-    await session.deliver(frames, batch, this.#config.timeout);
-    this.#hop.acknowledged(place, records.length);
+    const stream = batch.urgent ? "alerts" : "records";
+    const hop = this.#hops[stream];
+    const place = await hop.begin(batch, records);
+    if (welcome.version === 2) {
+      session.lost.throwIfAborted();
+      // The link applies `max_rate` itself, piece by piece.
+      batch.sent(0);
+      const outgoing = { ...place, records, isRepeated: batch.remembered !== undefined };
+      const delivering = (this.#uplink as Uplink).deliver(stream, outgoing).then(() => true);
+      if (!(await withinBoth(batch.signal, session.lost, delivering))) {
+        throw session.lost.reason ?? batch.signal.reason;
+      }
+    } else {
+      const frameBytes = Math.min(FRAME_BYTES, bodyBytesMax(welcome));
+      const frames = peerFrames(session.bodies, records, place, frameBytes);
+      await session.deliver(frames, batch, this.#config.timeout);
+    }
+    hop.acknowledged(place, records.length);
+  }
+
+  #clientOf(host: UplinkHost): LinkClient {
+    const { origin, engine } = host;
+    const kept = (): Uplink | undefined =>
+      this.#uplink?.session.ended.aborted ? undefined : this.#uplink;
+    return {
+      offer: () => ({ origin, engine, session: kept()?.id, received: kept()?.session.received }),
+      sessionOf: (welcome: LinkWelcome): LinkSession => {
+        if (kept()?.id !== welcome.session) {
+          this.#uplink?.session.end("the server has forgotten the session");
+          const deps = { config: this.#config, clock: this.#context.clock, host };
+          const limits = { throttle: this.#throttle, bodyBytesMax: bodyBytesMax(welcome) };
+          this.#uplink = new Uplink(welcome.session, { ...deps, ...limits });
+        }
+        return (this.#uplink as Uplink).session;
+      },
+    };
   }
 
   async #writePlain(batch: DestinationBatch, session: ForwardSession): Promise<void> {

@@ -2,9 +2,16 @@ import { randomBytes } from "node:crypto";
 import { hostname as ownHostname } from "node:os";
 import { unpackValue } from "../../../formats/msgpack/index.js";
 import { bufferOf } from "../../../formats/payload-value.js";
-import { type Welcome, welcomeSchema, writeHello } from "../../../protocols/forward/extension.js";
+import {
+  type LinkOffer,
+  type LinkWelcome,
+  type Welcome,
+  welcomeSchema,
+  writeHello,
+} from "../../../protocols/forward/extension.js";
 import { type Outgoing, writeFrame } from "../../../protocols/forward/frame.js";
 import { ClientHandshake } from "../../../protocols/forward/handshake.js";
+import type { LinkSession } from "../../../protocols/forward/link-session.js";
 import { BodyWriter } from "../../../protocols/forward/raw-records.js";
 import type { Clock } from "../../../support/clock.js";
 import type { DestinationBatch } from "../../api/destination.js";
@@ -17,6 +24,16 @@ const HELLO_WAIT_MS = 1000;
 export interface Delivery extends Outgoing {
   acknowledged?(): void;
 }
+
+/** Given by a sender that speaks version 2. */
+export interface LinkClient {
+  offer(): LinkOffer;
+  /** The session that the server has resumed or begun. */
+  sessionOf(welcome: LinkWelcome): LinkSession;
+}
+
+/** The first byte of a map of up to 15 keys, which no packet of a link is. */
+const isMap = (value: Buffer): boolean => ((value[0] ?? 0) & 0xf0) === 0x80;
 
 /** Base64 of 16 bytes, as the protocol suggests. */
 function newChunk(): string {
@@ -36,8 +53,18 @@ export class ForwardSession {
   #handshake: ClientHandshake | undefined;
   #hasPinged = false;
   #isOpen = false;
+  readonly #client: LinkClient | undefined;
+  #carried: LinkSession | undefined;
+  /** Called for each packet that the server sends on a link. */
+  heard: (() => void) | undefined;
 
-  constructor(config: ForwardDestinationConfig, clock: Clock, transport: Transport) {
+  constructor(
+    config: ForwardDestinationConfig,
+    clock: Clock,
+    transport: Transport,
+    client?: LinkClient,
+  ) {
+    this.#client = client;
     const { shared_key: key, username, password, hostname = ownHostname() } = config;
     this.#config = config;
     this.isAnswered = !config.extensions;
@@ -49,6 +76,10 @@ export class ForwardSession {
     return this.#link.isLost;
   }
 
+  get lost(): AbortSignal {
+    return this.#link.lost;
+  }
+
   /** With `expectsPeer`, the answer to the hello gets the full timeout. */
   async open(expectsPeer: boolean, signal: AbortSignal): Promise<void> {
     const link = this.#link;
@@ -56,7 +87,8 @@ export class ForwardSession {
     await link.expect("a connection", timeout, () => link.isConnected, signal);
     const handshake = "the shared-key handshake; has the server a key?";
     await link.expect(handshake, timeout, () => !this.#handshake, signal);
-    if (extensions) link.send(writeHello(newChunk(), Math.ceil(timeout / 4)));
+    // On a link that resets often, every byte of the hello counts.
+    if (extensions) link.send(writeHello("hello", Math.ceil(timeout / 4), this.#client?.offer()));
     if (expectsPeer) await this.answer(signal);
     else await link.waitFor(Math.min(HELLO_WAIT_MS, timeout), () => this.isAnswered, signal);
     this.#isOpen = true;
@@ -81,7 +113,7 @@ export class ForwardSession {
     for (const frame of frames) {
       await atMost(window - 1);
       const chunk = newChunk();
-      const bytes = writeFrame(frame, chunk, compression);
+      const bytes = writeFrame(frame, chunk, compression === "gzip" ? "gzip" : "none");
       this.#unacknowledged.set(chunk, frame);
       this.#link.send(bytes);
       sent(bytes.length);
@@ -95,7 +127,21 @@ export class ForwardSession {
 
   #onAnswer(bytes: Buffer): void {
     if (this.#handshake) this.#shakeHands(this.#handshake, bytes);
-    else this.#answered(unpackValue(bytes));
+    else if (this.#carried && !isMap(bytes)) {
+      this.#carried.receive(bytes);
+      this.heard?.();
+    } else this.#answered(unpackValue(bytes));
+  }
+
+  #carry(session: LinkSession, received: readonly number[]): void {
+    const link = this.#link;
+    const { timeout } = this.#config;
+    this.#carried = session;
+    link.lost.addEventListener("abort", () => session.detach());
+    const fail = (cause: unknown): void => link.fail(cause);
+    const limits = { heartbeatMs: Math.ceil(timeout / 4), timeoutMs: timeout };
+    const send = (packet: Uint8Array): void => link.send(packet);
+    session.attach({ ...limits, send, drop: fail, broken: fail }, received);
   }
 
   #shakeHands(handshake: ClientHandshake, bytes: Buffer): void {
@@ -122,6 +168,10 @@ export class ForwardSession {
       // The server drops the plain frames that were sent meanwhile, and the next session resends
       // them.
       if (this.#isOpen) throw new Error("the server was slow to answer the hello");
+      if (this.welcome.version === 2) {
+        if (!this.#client || this.#carried) throw new Error("its welcome was not asked for");
+        this.#carry(this.#client.sessionOf(this.welcome), this.welcome.received);
+      }
     }
     if (ack === undefined) return;
     this.isAnswered = true;

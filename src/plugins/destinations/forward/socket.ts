@@ -1,14 +1,14 @@
 import { connect, isIP, type Socket } from "node:net";
-import { connect as connectTls, type SecureContextOptions } from "node:tls";
+import { connect as connectTls, type SecureContextOptions, type TLSSocket } from "node:tls";
+import { PACKET_BYTES_MAX } from "../../../protocols/forward/link-session.js";
 import { Splitter } from "../../../protocols/forward/splitter.js";
+import { parseToken, tokenClientOptions, usedToken } from "../../../protocols/forward/token.js";
 import type { Clock } from "../../../support/clock.js";
 import { messageOf } from "../../../support/errors.js";
 import { Notifier } from "../../../support/notifier.js";
+import { withPlainTls } from "../../../support/outage-log.js";
 import { addressText } from "../../api/endpoint.js";
 import type { ForwardDestinationConfig } from "./config.js";
-
-/** A server sends only handshakes and acknowledgements. */
-const ANSWER_BYTES_MAX: number = 64 * 1024;
 
 const KEEPALIVE_MS = 60_000;
 
@@ -21,6 +21,8 @@ export interface Transport {
 }
 
 function socketTo(config: ForwardDestinationConfig, tls?: SecureContextOptions): Socket {
+  const key = config.token && parseToken(config.token);
+  if (key) return connectTls({ ...config.address, ...tokenClientOptions(key) });
   if (!tls) return connect(config.address);
   const name = config.tls?.server_name ?? config.address.host;
   return connectTls({ ...config.address, ...tls, servername: isIP(name) ? undefined : name });
@@ -35,6 +37,9 @@ export class ForwardSocket {
   readonly #clock: Clock;
   readonly #changed = new Notifier();
   readonly #closed: Promise<unknown>;
+  readonly #lost = new AbortController();
+  /** Undefined without TLS. The first is being written. */
+  readonly #unwritten: Uint8Array[] | undefined;
   #fault: Error | undefined;
   #activeMs = 0;
   isConnected: boolean;
@@ -49,25 +54,39 @@ export class ForwardSocket {
     this.#name = given?.name ?? addressText(config.address);
     this.isConnected = given !== undefined;
     this.#clock = clock;
+    const isTls = tls !== undefined || config.token !== undefined;
+    this.#unwritten = isTls ? [] : undefined;
     const socket =
       given?.socket ?? socketTo(config, tls).setNoDelay().setKeepAlive(true, KEEPALIVE_MS);
     const splitter = new Splitter();
-    const next = (): Buffer | undefined => splitter.next(ANSWER_BYTES_MAX);
-    socket.once(tls ? "secureConnect" : "connect", () => {
+    const next = (): Buffer | undefined => splitter.next(PACKET_BYTES_MAX);
+    let isShakingHands = false;
+    socket.once("connect", () => {
+      isShakingHands = config.token !== undefined;
+    });
+    const lost = (cause: unknown): void => {
+      const advice = "is it a dc-engine with tokens: true, and has it enrolled this robot?";
+      const text = withPlainTls(messageOf(cause)).trim();
+      this.fail(isShakingHands ? `the token was not accepted (${text}); ${advice}` : cause);
+    };
+    socket.once(isTls ? "secureConnect" : "connect", () => {
+      // A certificate, whoever signed it, does not show that this server knows the token.
+      if (config.token && !usedToken(socket as TLSSocket)) return lost("it showed a certificate");
+      isShakingHands = false;
       this.isConnected = true;
       this.#changed.notify();
     });
     socket.on("data", (chunk: Buffer) => {
       splitter.push(chunk);
       try {
-        for (let answer = next(); answer; answer = next()) onAnswer(answer);
+        for (let answer = next(); answer && !this.#fault; answer = next()) onAnswer(answer);
       } catch (error) {
-        this.#fail(error);
+        this.fail(error);
       }
       this.#changed.notify();
     });
-    socket.on("error", (error) => this.#fail(error));
-    socket.on("close", () => this.#fail("the server closed the connection"));
+    socket.on("error", lost);
+    socket.on("close", () => lost("the server closed the connection"));
     this.#closed = new Promise((resolve) => socket.once("close", resolve));
     this.#socket = socket;
   }
@@ -76,8 +95,23 @@ export class ForwardSocket {
     return this.#fault !== undefined;
   }
 
+  /** Aborts with the fault. */
+  get lost(): AbortSignal {
+    return this.#lost.signal;
+  }
+
   send(bytes: Uint8Array): void {
-    if (!this.#fault) this.#socket.write(bytes);
+    if (this.#fault) return;
+    if (!this.#unwritten) this.#socket.write(bytes);
+    else if (this.#unwritten.push(bytes) === 1) this.#writeNext(this.#unwritten);
+  }
+
+  /** Node joins waiting writes into one TLS record, of which nothing can be read until all has come. */
+  #writeNext(unwritten: Uint8Array[]): void {
+    this.#socket.write(unwritten[0] as Uint8Array, () => {
+      unwritten.shift();
+      if (unwritten.length > 0 && !this.#fault) this.#writeNext(unwritten);
+    });
   }
 
   /** The server has shown that it is working, so the timeout starts again. */
@@ -123,8 +157,9 @@ export class ForwardSocket {
     await this.#closed;
   }
 
-  #fail(cause: unknown): void {
+  fail(cause: unknown): void {
     this.#fault ??= new Error(`${this.#name}: ${messageOf(cause).trim()}`);
+    this.#lost.abort(this.#fault);
     this.#socket.destroy();
     this.#changed.notify();
   }

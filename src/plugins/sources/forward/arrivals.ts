@@ -24,7 +24,11 @@ export interface PlainArrival extends Arrival {
 }
 
 export interface PeerArrival extends Arrival, Place {
-  readonly records: readonly RawRecord[];
+  readonly records: readonly Item[];
+  /** The robot, by which hops are forgotten fairly. */
+  readonly origin: string;
+  /** Set once the frame is in a batch: the hop's next number. */
+  next?: number;
 }
 
 /** What a frame or a left-out entry costs beyond its bytes, so that tiny ones are bounded too. */
@@ -146,13 +150,14 @@ export class Arrivals {
     return !item;
   }
 
-  #fillFromPeer(builder: BatchBuilder, { hop, first, records }: PeerArrival): boolean {
+  #fillFromPeer(builder: BatchBuilder, arrival: PeerArrival): boolean {
+    const { hop, first, records, origin } = arrival;
     const taken = this.#hops.next(hop);
     let index = this.#recordsDone;
     for (; index < records.length && builder.bytes < this.#batchBytes; index++) {
-      builder.add(first + index < taken ? "duplicate" : (records[index] as RawRecord));
+      builder.add(first + index < taken ? "duplicate" : (records[index] as Item));
     }
-    const origin = records[0]?.channel.origin ?? "";
+    arrival.next = Math.max(taken, first + index);
     if (first + index > taken) this.#hops.advance(hop, first + index, origin);
     this.#recordsDone = index < records.length ? index : 0;
     return index === records.length;

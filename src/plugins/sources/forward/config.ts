@@ -23,6 +23,12 @@ const tls = z.strictObject({
 export const forwardSourceConfig = z
   .strictObject({
     listen: address(24224).prefault("127.0.0.1:24224").describe("Where senders connect."),
+    tokens: z
+      .boolean()
+      .default(false)
+      .describe(
+        "Lets in the robots that `dc-engine enroll` has given a token. Others then need the key.",
+      ),
     shared_key: z.string().min(1).optional().describe("Senders must prove that they know it."),
     users: z.array(login).default([]).describe("With any, senders must also log in as one."),
     tls: tls.optional().describe("Encrypts the connections."),
@@ -31,7 +37,7 @@ export const forwardSourceConfig = z
       .record(z.string(), z.string().min(1).max(255))
       .default({})
       .describe("The origin of a sender that is no dc-engine, by its host name or IP address."),
-    max_connections: z.int().min(1).default(1024).describe("One more is closed at once."),
+    max_connections: z.int().min(1).default(4096).describe("One more is closed at once."),
     max_frame_size: size
       .refine(
         (bytes) => bytes >= FRAME_BYTES_MIN && bytes <= RECORD_BYTES_MAX,
@@ -52,8 +58,10 @@ export const forwardSourceConfig = z
     if (config.shared_key === undefined && config.users.length > 0) {
       refuse("users", "a login is part of the handshake, so it needs a shared_key");
     }
-    if (config.shared_key === undefined && !config.insecure && !isLoopback(config.listen.host)) {
-      refuse("listen", "anyone could send Records here: set a shared_key, or insecure: true");
+    const isGuarded = config.tokens || config.shared_key !== undefined;
+    if (!isGuarded && !config.insecure && !isLoopback(config.listen.host)) {
+      const remedy = "set tokens: true, a shared_key, or insecure: true";
+      refuse("listen", `anyone could send Records here: ${remedy}`);
     }
     if (config.max_pending_size < config.max_frame_size) {
       refuse("max_pending_size", "max_pending_size must be at least max_frame_size");

@@ -1,8 +1,9 @@
 import type { Socket } from "node:net";
 import { stringifyJson } from "../../../formats/json/json.js";
 import { unpackValue } from "../../../formats/msgpack/index.js";
-import { BUSY, writeRefusal } from "../../../protocols/forward/extension.js";
+import { BUSY, type LinkHello, writeRefusal } from "../../../protocols/forward/extension.js";
 import { writeAcks } from "../../../protocols/forward/frame.js";
+import type { LinkSession } from "../../../protocols/forward/link-session.js";
 import { Splitter } from "../../../protocols/forward/splitter.js";
 import type { Clock } from "../../../support/clock.js";
 import { messageOf } from "../../../support/errors.js";
@@ -11,6 +12,8 @@ import type { ForwardSourceConfig } from "./config.js";
 import { FrameHandler, type SenderLink } from "./frame-handler.js";
 import type { PlainRecords } from "./plain-records.js";
 import type { Cause, Refusals } from "./refusals.js";
+import type { RobotSession } from "./robot-session.js";
+import type { RobotSessions, SessionConnection } from "./robot-sessions.js";
 
 /**
  * Reading from a sender pauses once this many acknowledgements wait for the sender to read them.
@@ -27,17 +30,19 @@ export interface ConnectionDeps {
   readonly clock: Clock;
   readonly plain: PlainRecords;
   readonly refusals: Refusals;
+  readonly sessions: RobotSessions;
   /** False under backpressure. The server then calls `proceed` when the connection's turn comes. */
   hasSpace(connection: ForwardConnection): boolean;
   arrived(arrival: PlainArrival | PeerArrival): void;
-  /** Reports how many bytes the connection has buffered that are not a whole frame yet. */
-  holds(connection: ForwardConnection, bytes: number): void;
+  /** Reports how many bytes are buffered that are not a whole frame yet. */
+  holds(holder: ForwardConnection | RobotSession, bytes: number): void;
   gone(connection: ForwardConnection): void;
 }
 
 /** One sender's socket: reading under backpressure, timeouts, and a close that loses no answer. */
-export class ForwardConnection implements SenderLink {
+export class ForwardConnection implements SenderLink, SessionConnection {
   readonly address: string;
+  readonly enrolled: string | undefined;
   readonly closed: Promise<void>;
   readonly #socket: Socket;
   readonly #deps: ConnectionDeps;
@@ -50,8 +55,10 @@ export class ForwardConnection implements SenderLink {
   #unacknowledged = 0;
   #receivedMs: number;
   #timer: unknown;
+  #robot: RobotSession | undefined;
 
-  constructor(socket: Socket, deps: ConnectionDeps) {
+  constructor(socket: Socket, deps: ConnectionDeps, enrolled?: string) {
+    this.enrolled = enrolled;
     this.address = socket.remoteAddress?.replace(/^::ffff:/, "") ?? "a closed connection";
     this.#socket = socket;
     this.#deps = deps;
@@ -65,6 +72,7 @@ export class ForwardConnection implements SenderLink {
     socket.on("error", () => undefined);
     socket.on("close", () => {
       deps.clock.clearTimeout(this.#timer);
+      if (this.#robot) deps.sessions.left(this.#robot, this);
       if (this.#input === "done") deps.gone(this);
       else this.#inputEnded();
     });
@@ -73,6 +81,20 @@ export class ForwardConnection implements SenderLink {
 
   send(bytes: Uint8Array): void {
     if (this.#socket.writable) this.#socket.write(bytes);
+  }
+
+  greet(hello: LinkHello, chunk: Uint8Array): LinkSession {
+    this.#robot = this.#deps.sessions.greet(hello, chunk, this);
+    return this.#robot.session;
+  }
+
+  drop(): void {
+    this.#finish();
+    this.#socket.destroy();
+  }
+
+  broken(error: unknown): void {
+    this.refuse("frame", `bad frame: ${messageOf(error)}`);
   }
 
   acknowledge(chunks: readonly Uint8Array[]): void {
@@ -100,6 +122,7 @@ export class ForwardConnection implements SenderLink {
         const arrival = handler.handle(frame);
         if (arrival?.chunk) this.#unacknowledged++;
         if (arrival) this.#deps.arrived(arrival);
+        if ((this.#input as string) === "done") return;
       }
     } catch (error) {
       const what = handler.isShakingHands ? "handshake" : "frame";
@@ -111,15 +134,20 @@ export class ForwardConnection implements SenderLink {
   }
 
   refuse(cause: Cause, reason: string): void {
-    this.#deps.refusals.note(cause, this.address, reason);
-    if (this.#handler.peer) this.send(writeRefusal(reason));
+    const { address, enrolled } = this;
+    this.#deps.refusals.note(cause, enrolled ? `${enrolled} at ${address}` : address, reason);
+    if (this.#handler.peer || this.#robot || enrolled || cause === "token")
+      this.send(writeRefusal(reason));
+    this.#robot?.session.end(reason);
     this.#finish();
   }
 
   /** The engine is stopping: whole frames are still taken, and nothing more is read. */
   stopReading(): void {
     this.#socket.pause();
-    this.#inputEnded();
+    // A link stays open for the answers to what it has brought, until `close`.
+    if (this.#robot) this.#input = "done";
+    else this.#inputEnded();
   }
 
   /** Sends what has been written, and gives the sender a moment to close its side. */
@@ -127,6 +155,7 @@ export class ForwardConnection implements SenderLink {
     const socket = this.#socket;
     this.#input = "done";
     if (socket.destroyed || socket.writableEnded) return;
+    this.#robot?.session.flush();
     this.#deps.clock.clearTimeout(this.#timer);
     this.#timer = this.#deps.clock.setTimeout(() => socket.destroy(), LINGER_MS);
     socket.end().resume();
@@ -148,11 +177,15 @@ export class ForwardConnection implements SenderLink {
     const { pending } = this.#splitter;
     if (this.#isHeldBack) this.#socket.pause();
     else if (this.#input === "open") this.#socket.resume();
-    else if (pending > 0) this.refuse("cut_short", `it ended ${pending} bytes into a frame`);
+    // A link goes on from the last whole piece, so a cut is no fault.
+    else if (pending > 0 && !this.#robot)
+      this.refuse("cut_short", `it ended ${pending} bytes into a frame`);
     else this.#finish();
     if (this.#input === "done") return;
     this.#watch();
     this.#deps.holds(this, pending);
+    const robot = this.#robot;
+    if (robot && !robot.ended.aborted) this.#deps.holds(robot, robot.session.pending);
   }
 
   #finish(): void {
@@ -171,6 +204,8 @@ export class ForwardConnection implements SenderLink {
     const isBusy = (): boolean =>
       this.#isHeldBack || this.#unacknowledged > 0 || this.#splitter.pending > 0;
     const isWanted = isShakingHands || (peer ? isBusy() : this.#splitter.pending > 0);
+    // A link's session has a timeout of its own.
+    if (this.#robot) return;
     if (this.#timer !== undefined || !isWanted || this.#socket.destroyed) return;
     const heartbeatMs = Math.max(peer?.heartbeatMs ?? Infinity, HEARTBEAT_MS_MIN);
     const check = (): void => {
@@ -186,7 +221,7 @@ export class ForwardConnection implements SenderLink {
     const { clock, config } = this.#deps;
     const nowMs = clock.monotonicMs();
     const { pending } = this.#splitter;
-    if (this.#input !== "open" || this.#isHeldBack) return;
+    if (this.#input !== "open" || this.#isHeldBack || this.#robot) return;
     if (this.#handler.isShakingHands && nowMs - this.#openedMs >= config.timeout) {
       this.refuse("handshake", `it did not finish the handshake in ${config.timeout} ms`);
     } else if (pending > 0 && nowMs - this.#receivedMs >= config.timeout) {

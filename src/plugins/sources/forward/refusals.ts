@@ -7,7 +7,8 @@ const REPEAT_MS = 10_000;
 /** A sender that is being set up can have a few different faults in a row, and each needs a line. */
 const FIRST_LINES = 10;
 
-export type Cause = "connections" | "handshake" | "tls" | "frame" | "pending" | "cut_short";
+export type Cause =
+  "connections" | "handshake" | "tls" | "frame" | "pending" | "cut_short" | "token" | "revoked";
 
 interface Count {
   total: number;

@@ -3,25 +3,35 @@ import { setImmediate } from "node:timers/promises";
 import type { SecureContextOptions } from "node:tls";
 import type { Clock } from "../../../support/clock.js";
 import { Notifier } from "../../../support/notifier.js";
+import type { IngestHost } from "../../api/link.js";
 import type { SourceBatch, SourceContext } from "../../api/source.js";
 import { Arrivals, type PeerArrival, type PlainArrival } from "./arrivals.js";
 import type { ForwardSourceConfig } from "./config.js";
 import { type ConnectionDeps, ForwardConnection } from "./connection.js";
 import { Hops } from "./hops.js";
-import { Listener } from "./listener.js";
+import { type Accept, Listener } from "./listener.js";
 import { PlainRecords } from "./plain-records.js";
 import { Refusals } from "./refusals.js";
+import type { RobotSession, RobotSessionDeps } from "./robot-session.js";
+import { RobotSessions } from "./robot-sessions.js";
+import type { TokenGate } from "./token-gate.js";
 
 /** One read of a socket. `max_connections` bounds this much of each, and `max_pending_size` more. */
 const READ_BYTES: number = 64 * 1024;
 
 const HOPS_MIN = 2048;
 
+/** A connection, or a link's session. */
+interface Reader {
+  proceed(): void;
+}
+
 /** Where senders connect. */
 export type Port = Pick<Listener, "open" | "stopAccepting" | "close">;
 
 interface ServerOptions {
   readonly tls?: SecureContextOptions;
+  readonly tokens?: TokenGate;
   /** In place of the TCP port of `listen`. */
   port?(accept: (socket: Socket) => void): Port;
   /** How many senders' hops are remembered. */
@@ -29,35 +39,47 @@ interface ServerOptions {
 }
 
 /** One listening socket, from bind to close. The senders share the queue and the memory limit. */
-export class ForwardServer implements ConnectionDeps {
+export class ForwardServer implements ConnectionDeps, RobotSessionDeps {
   readonly config: ForwardSourceConfig;
   readonly clock: Clock;
   readonly plain: PlainRecords;
   readonly refusals: Refusals;
+  readonly host: IngestHost | undefined;
+  readonly sessions: RobotSessions;
   readonly #listener: Port;
   readonly #arrivals: Arrivals;
   readonly #changed = new Notifier();
   readonly #connections = new Set<ForwardConnection>();
   /** The connections that are paused by backpressure, in the order in which they resume. */
-  readonly #waiting = new Set<ForwardConnection>();
-  readonly #pending = new Map<ForwardConnection, number>();
+  readonly #waiting = new Set<Reader>();
+  readonly #pending = new Map<ForwardConnection | RobotSession, number>();
   #pendingBytes = 0;
   #isStopping = false;
 
   constructor(config: ForwardSourceConfig, context: SourceContext, options: ServerOptions) {
-    const { tls, port, hopsMax = Math.max(HOPS_MIN, 2 * config.max_connections) } = options;
+    const { tls, tokens, port, hopsMax = Math.max(HOPS_MIN, 2 * config.max_connections) } = options;
     this.config = config;
     this.clock = context.clock;
     this.plain = new PlainRecords(context.clock);
     this.refusals = new Refusals(context);
+    this.host = context.ingest;
+    this.sessions = new RobotSessions(this, (robot) => {
+      this.#waiting.delete(robot.session);
+      this.holds(robot, 0);
+    });
     const hops = new Hops(context.positions(), hopsMax);
     this.#arrivals = new Arrivals(hops, context.batchBytes);
-    const logs = { log: context.log, refusals: this.refusals };
-    const accept = (socket: Socket): void => {
-      if (this.#isStopping) socket.destroy();
-      else this.#connections.add(new ForwardConnection(socket, this));
+    const findToken = tokens?.find.bind(tokens);
+    const deps = { log: context.log, refusals: this.refusals, findToken };
+    const needsToken = config.tokens && config.shared_key === undefined && !config.insecure;
+    const accept: Accept = (socket, token) => {
+      if (this.#isStopping) return void socket.destroy();
+      const connection = new ForwardConnection(socket, this, token?.robot);
+      this.#connections.add(connection);
+      if (token) tokens?.admit(connection, token);
+      else if (needsToken) connection.refuse("token", "it has no token, which `enroll` makes");
     };
-    this.#listener = port?.(accept) ?? new Listener(config, tls, logs, accept);
+    this.#listener = port?.(accept) ?? new Listener(config, tls, deps, accept);
   }
 
   open(): Promise<void> {
@@ -90,10 +112,11 @@ export class ForwardServer implements ConnectionDeps {
     for (const connection of connections) connection.close();
     await Promise.all(connections.map((connection) => connection.closed));
     await this.#listener.close();
+    this.sessions.endAll("the server has stopped");
     this.refusals.flush();
   }
 
-  hasSpace(connection: ForwardConnection): boolean {
+  hasSpace(connection: Reader): boolean {
     if (this.#arrivals.isFull) this.#waiting.add(connection);
     return !this.#arrivals.isFull;
   }
@@ -104,7 +127,7 @@ export class ForwardServer implements ConnectionDeps {
     if (wasEmpty) this.#changed.notify();
   }
 
-  holds(connection: ForwardConnection, bytes: number): void {
+  holds(connection: ForwardConnection | RobotSession, bytes: number): void {
     const counted = Math.max(bytes - READ_BYTES, 0);
     this.#pendingBytes += counted - (this.#pending.get(connection) ?? 0);
     if (counted > 0) this.#pending.set(connection, counted);
@@ -113,7 +136,9 @@ export class ForwardServer implements ConnectionDeps {
     if (this.#pendingBytes <= max_pending_size) return;
     const [largest] = [...this.#pending].reduce((a, b) => (b[1] > a[1] ? b : a));
     const reason = `unfinished frames pass max_pending_size (${max_pending_size} bytes)`;
-    largest.refuse("pending", `${reason}, and its own is the largest`);
+    const text = `${reason}, and its own is the largest`;
+    if (largest instanceof ForwardConnection) largest.refuse("pending", text);
+    else this.sessions.refuse(largest, "pending", text);
   }
 
   gone(connection: ForwardConnection): void {

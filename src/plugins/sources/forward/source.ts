@@ -9,20 +9,27 @@ import {
 import { readTlsFiles } from "../../api/tls.js";
 import { type ForwardSourceConfig, forwardSourceConfig } from "./config.js";
 import { ForwardServer } from "./server.js";
+import { TokenGate } from "./token-gate.js";
 
 function create(config: ForwardSourceConfig, context: SourceContext): Source {
   let tls: SecureContextOptions | undefined;
   let server: ForwardServer | undefined;
+  let tokens: TokenGate | undefined;
   const close = async (): Promise<void> => {
     await server?.close();
+    tokens?.close();
     server = undefined;
   };
   return {
     async configure(): Promise<void> {
       tls = config.tls && (await readTlsFiles(config.tls, context));
     },
-    open(): Promise<void> {
-      server = new ForwardServer(config, context, { tls });
+    async open(): Promise<void> {
+      if (config.tokens && context.ingest) {
+        const { TokenStore } = await import("../../../storage/tokens.js");
+        tokens = new TokenGate(new TokenStore(context.ingest.dataDir), context);
+      }
+      server = new ForwardServer(config, context, { tls, tokens });
       return server.open();
     },
     read: (signal) => (server as ForwardServer).batches(signal),

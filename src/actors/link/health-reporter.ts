@@ -1,0 +1,132 @@
+/** On a robot: gathers its health, and reports it for as long as a session lasts. */
+import { createRequire } from "node:module";
+import { droppedFields, isExcluded } from "../../config/inputs.js";
+import type { Inputs } from "../../config/model.js";
+import type { Alert } from "../../record/alert.js";
+import { HEALTH_LIST_MAX, type HealthReport } from "../../record/health.js";
+import { type Counts, plus, type Status } from "../../record/ledger.js";
+import { millisOf } from "../../record/record.js";
+import { oldestWaitMs } from "../../storage/ledger/backlog-age.js";
+import { sleep } from "../../support/clock.js";
+import { withTimeout } from "../../support/deadline.js";
+import { OutageLog } from "../../support/outage-log.js";
+import type { AnsweredBy, Ask } from "../requests.js";
+import type { UplinkDeps } from "./uplink-deps.js";
+
+/** A Bridge in another process may be frozen, and health must still go out. */
+const BRIDGE_MS = 1000;
+
+/** Clocks drift, so after this long a slower exchange replaces a faster one. */
+const SAMPLE_KEPT_MS: number = 10 * 60_000;
+
+/** The fields of odometry that a pose is made of, in Odometry and in the fleet's JSON. */
+const POSE_FIELD = /^(pose|twist|position|orientation|linear_velocity)\b(?!\.covariance)/;
+
+/** What the uplink keeps on the robot must not leave it in the health. */
+function withholdsPose(entry: Inputs, topic: string): boolean {
+  const isOfPose = (field: string): boolean => POSE_FIELD.test(field);
+  return isExcluded(entry, topic) || droppedFields(entry, topic).some(isOfPose);
+}
+
+function lossesOf({ sources, destinations }: Status): Counts {
+  const named = (fate: string, causes: Counts): Counts =>
+    Object.fromEntries(Object.entries(causes).map(([cause, n]) => [`${fate}.${cause}`, n]));
+  const all = [
+    ...Object.values(sources).flatMap(({ overflow, gaps, causes }) => [
+      { overflow, gaps },
+      named("dead", causes.dead),
+    ]),
+    ...Object.values(destinations).flatMap(({ causes }) => [
+      named("dead", causes.dead),
+      named("evicted", causes.evicted),
+    ]),
+  ].reduce((sum, counts) => plus(sum, counts), {});
+  const largest = Object.entries(all).sort(([, a], [, b]) => b - a);
+  const listed = largest.slice(0, HEALTH_LIST_MAX);
+  return Object.fromEntries(listed.map(([cause, count]) => [cause.slice(0, 128), count]));
+}
+
+export class HealthReporter {
+  readonly #deps: UplinkDeps;
+  readonly #openAlerts: () => Promise<Alert[] | undefined>;
+  readonly #version: string = createRequire(import.meta.url)("dc-engine/package.json").version;
+  /** The server's wall clock minus our monotonic one, from the exchange with the least delay. */
+  #sample: { baseMs: number; roundTripMs: number; takenMs: number } | undefined;
+
+  constructor(deps: UplinkDeps, openAlerts: () => Promise<Alert[] | undefined>) {
+    this.#deps = deps;
+    this.#openAlerts = openAlerts;
+  }
+
+  /** One report at a time is on its way, so an outage leaves no queue of old ones. */
+  async run(ask: Ask<AnsweredBy<"server">>, intervalMs: number, ended: AbortSignal): Promise<void> {
+    const { clock, log } = this.#deps.runtime;
+    const outage = new OutageLog(log, clock, "report health");
+    this.#sample = undefined;
+    while (!ended.aborted) {
+      const beganMs = clock.monotonicMs();
+      try {
+        const report = await this.#report(intervalMs);
+        const sentMs = clock.monotonicMs();
+        const time_ms = this.#sample ? undefined : millisOf(clock.wallNs());
+        this.#noteServerTime(await ask("health", { report, time_ms }), sentMs);
+        outage.worked();
+      } catch (error) {
+        if (!ended.aborted) outage.failed(error);
+      }
+      await sleep(clock, beganMs + intervalMs - clock.monotonicMs(), ended);
+    }
+  }
+
+  #noteServerTime(serverMs: number, sentMs: number): void {
+    const takenMs = this.#deps.runtime.clock.monotonicMs();
+    const roundTripMs = takenMs - sentMs;
+    const best = this.#sample;
+    const baseMs = serverMs - (sentMs + takenMs) / 2;
+    const isBetter =
+      !best ||
+      roundTripMs <= best.roundTripMs ||
+      takenMs - best.takenMs > SAMPLE_KEPT_MS ||
+      // No delay explains this, so the server's clock has been set.
+      Math.abs(baseMs - best.baseMs) > roundTripMs + best.roundTripMs + 10;
+    if (isBetter) this.#sample = { baseMs, roundTripMs, takenMs };
+  }
+
+  async #report(intervalMs: number): Promise<HealthReport> {
+    const { runtime, entry, folder, state, startedMs, askBridge } = this.#deps;
+    const { clock, disk } = runtime;
+    const status = folder.status();
+    const asking = Promise.all([
+      askBridge("sources", { committed: status.sources }),
+      askBridge("pose", {}),
+    ]).catch(() => undefined);
+    const [sources = status.sources, last] =
+      (await withTimeout(clock, BRIDGE_MS, () => asking)) ?? [];
+    // What cannot be read is left out, since the rest matters most when something is wrong.
+    const waitMs = await oldestWaitMs(folder, state).catch(() => 0);
+    const alerts = await this.#openAlerts().catch(() => undefined);
+    const freeBytes = disk.freeBytes(folder.dir);
+    const nowMs = clock.monotonicMs();
+    const offsetMs = this.#sample && millisOf(clock.wallNs()) - (this.#sample.baseMs + nowMs);
+    return {
+      version: this.#version,
+      uptime_s: Math.round((nowMs - startedMs) / 1000),
+      interval_s: intervalMs / 1000,
+      backlog: {
+        records: status.destinations[state.id]?.pending ?? 0,
+        age_s: Math.round(waitMs / 1000),
+      },
+      losses: lossesOf({ ...status, sources }),
+      disk_free_bytes: Number.isFinite(freeBytes) ? freeBytes : null,
+      history: null,
+      clock_offset_s: offsetMs === undefined ? null : Math.round(offsetMs / 10) / 100,
+      pose: last && !withholdsPose(entry, last.topic) ? last.pose : null,
+      alerts:
+        alerts?.map(({ alert_type, severity, status }) => ({
+          type: alert_type,
+          severity,
+          status,
+        })) ?? null,
+    };
+  }
+}

@@ -1,0 +1,52 @@
+/** The forms of what a robot and its server send each other. Each end checks what it is sent. */
+import { z } from "zod";
+import { ALERT_STATUSES } from "../../record/alert.js";
+import { HEALTH_LIST_MAX, type HealthReport } from "../../record/health.js";
+import type { RemoteAlert } from "../../storage/alerts/types.js";
+
+/** In one request. */
+export const JOINED_ALERTS_MAX = 100;
+
+const name = z.string().min(1).max(1024);
+const amount = z.number().min(0);
+const time = z.iso.datetime({ precision: 6 });
+
+export const healthReport: z.ZodType<HealthReport> = z.object({
+  version: z.string().max(64),
+  uptime_s: amount,
+  interval_s: amount.max(3600),
+  backlog: z.object({ records: amount, age_s: amount }),
+  losses: z
+    .record(z.string().max(128), amount)
+    .refine((losses) => Object.keys(losses).length <= HEALTH_LIST_MAX, "there are too many"),
+  disk_free_bytes: amount.nullable(),
+  history: z.object({ start: time, end: time }).nullable(),
+  clock_offset_s: z.number().nullable(),
+  pose: z
+    .object({ x: z.number(), y: z.number(), yaw: z.number(), speed: z.number(), age_s: amount })
+    .nullable(),
+  alerts: z
+    .array(z.object({ type: name, severity: z.string().max(64), status: z.enum(ALERT_STATUSES) }))
+    .max(HEALTH_LIST_MAX)
+    .readonly()
+    .nullable(),
+});
+
+export const remoteAlert: z.ZodType<RemoteAlert> = z
+  .object({
+    id: z.int(),
+    robot_id: name,
+    alert_type: name,
+    severity: z.string().max(64),
+    pos_x: z.number().nullable(),
+    pos_y: z.number().nullable(),
+    status: z.enum(ALERT_STATUSES),
+    created_at: time,
+    acknowledged_at: time.nullable(),
+    resolved_at: time.nullable(),
+    recovered_at: time.nullable(),
+    message: z.string().max(4096).nullable(),
+  })
+  .refine(({ status, resolved_at }) => (status === "resolved") === (resolved_at !== null), {
+    error: "a resolved Alert has a resolved_at, and no other has",
+  });

@@ -1,0 +1,23 @@
+import type { Command } from "commander";
+import { type DataOptions, dataDirOf, withDataOptions } from "./options.js";
+import { print, printable, printJson } from "./output.js";
+
+async function revoke(robot: string, options: DataOptions): Promise<void> {
+  const { TokenStore } = await import("../storage/tokens.js");
+  const store = new TokenStore(await dataDirOf(options));
+  const time = new Date().toISOString();
+  try {
+    store.revoke(robot, time);
+  } finally {
+    store.close();
+  }
+  if (options.json) return printJson({ robot, revoked_at: time });
+  return print(`The token of ${printable(robot)} is revoked.\n`);
+}
+
+export function register(program: Command): void {
+  withDataOptions(program.command("revoke"))
+    .description("revoke a robot's token; a running server cuts the robot off")
+    .argument("<robot>", "the robot's name")
+    .action(revoke);
+}

@@ -1,0 +1,118 @@
+/**
+ * Measures one connection by its receipts. An Alert can overtake only what has not been written to
+ * the socket, and a reset wastes what has, so the sender keeps just enough in flight to fill the link.
+ */
+import type { Clock } from "../../support/clock.js";
+
+export const WINDOW_BYTES_MIN = 2048;
+const WINDOW_BYTES_MAX: number = 4 * 1024 * 1024;
+
+const PIECE_BYTES_MIN = 512;
+/** About one TLS record. */
+const PIECE_BYTES_MAX = 16_000;
+
+/** How long bytes may queue in the network. It is less on a link whose connections are short. */
+const QUEUE_MS_MAX = 1500;
+const QUEUE_MS_MIN = 250;
+const LIFETIMES_PER_QUEUE = 12;
+
+/** Receipts within this time are added up, so that the list of them stays short. */
+const SAMPLE_MS = 50;
+
+/** When receipts are this late, and stay so for `CLOGGED_MS`, the link has become much slower. */
+const LATE_MS = 2500;
+const CLOGGED_MS = 1000;
+
+interface SentPiece {
+  /** The stream's offset after it. */
+  readonly end: number;
+  readonly bytes: number;
+  /** Undefined where no receipt was asked for, since one then comes at any later time. */
+  readonly sentMs: number | undefined;
+}
+
+export class LinkMeter {
+  /** Whether so much is in flight that a new connection is sooner than waiting for it. */
+  isClogged = false;
+  readonly #clock: Clock;
+  readonly #beganMs: number;
+  readonly #lastLifetimeMs: number;
+  readonly #streams: { readonly pieces: SentPiece[]; bytes: number }[] = [];
+  readonly #recent: { readonly atMs: number; bytes: number }[] = [];
+  #recentBytes = 0;
+  #carriedBytes = 0;
+  #roundTripMs: number | undefined;
+  #lateSinceMs: number | undefined;
+
+  /** `lastLifetimeMs` is how long the connection before this one lasted. */
+  constructor(clock: Clock, lastLifetimeMs: number) {
+    this.#clock = clock;
+    this.#beganMs = clock.monotonicMs();
+    this.#lastLifetimeMs = lastLifetimeMs;
+  }
+
+  get lifetimeMs(): number {
+    return this.#clock.monotonicMs() - this.#beganMs;
+  }
+
+  /**
+   * What the link has carried in the last round trip and queueing time. While the link has capacity
+   * to spare, that doubles with each round trip.
+   */
+  get windowBytes(): number {
+    const lifetimeMs = Math.max(this.lifetimeMs, this.#lastLifetimeMs);
+    const queueMs = clamp(lifetimeMs / LIFETIMES_PER_QUEUE, QUEUE_MS_MIN, QUEUE_MS_MAX);
+    const sinceMs = this.#clock.monotonicMs() - queueMs - (this.#roundTripMs ?? 0);
+    while (this.#recent[0] && this.#recent[0].atMs < sinceMs) {
+      this.#recentBytes -= this.#recent.shift()?.bytes ?? 0;
+    }
+    return clamp(this.#recentBytes, WINDOW_BYTES_MIN, WINDOW_BYTES_MAX);
+  }
+
+  /** A reset loses the piece that it cuts, so a piece is a small part of what came before it. */
+  get pieceBytes(): number {
+    const bytes = Math.min(this.windowBytes / 8, this.#carriedBytes / 16);
+    return clamp(bytes, PIECE_BYTES_MIN, PIECE_BYTES_MAX);
+  }
+
+  /** Of one stream, or of all. */
+  inFlight(stream?: number): number {
+    if (stream !== undefined) return this.#streams[stream]?.bytes ?? 0;
+    return this.#streams.reduce((sum, { bytes }) => sum + bytes, 0);
+  }
+
+  sent(stream: number, end: number, bytes: number, wantsReceipt: boolean): void {
+    this.#streams[stream] ??= { pieces: [], bytes: 0 };
+    const sentMs = wantsReceipt ? this.#clock.monotonicMs() : undefined;
+    this.#streams[stream].pieces.push({ end, bytes, sentMs });
+    this.#streams[stream].bytes += bytes;
+  }
+
+  confirmed(stream: number, offset: number): void {
+    const flight = this.#streams[stream];
+    const count = (flight?.pieces.findLastIndex(({ end }) => end <= offset) ?? -1) + 1;
+    if (!flight || count === 0) return;
+    const pieces = flight.pieces.splice(0, count);
+    const bytes = pieces.reduce((sum, piece) => sum + piece.bytes, 0);
+    const nowMs = this.#clock.monotonicMs();
+    flight.bytes -= bytes;
+    this.#carriedBytes += bytes;
+    this.#recentBytes += bytes;
+    const last = this.#recent.at(-1);
+    if (last && nowMs - last.atMs < SAMPLE_MS) last.bytes += bytes;
+    else this.#recent.push({ atMs: nowMs, bytes });
+    const sentMs = pieces.at(-1)?.sentMs;
+    if (sentMs !== undefined) this.#timed(nowMs - sentMs, nowMs);
+  }
+
+  #timed(tookMs: number, nowMs: number): void {
+    this.#roundTripMs = Math.min(this.#roundTripMs ?? tookMs, tookMs);
+    const isLate = tookMs > this.#roundTripMs + LATE_MS && this.inFlight() > 4 * this.windowBytes;
+    this.#lateSinceMs = isLate ? (this.#lateSinceMs ?? nowMs) : undefined;
+    this.isClogged = nowMs - (this.#lateSinceMs ?? nowMs) >= CLOGGED_MS;
+  }
+}
+
+export function clamp(value: number, min: number, max: number): number {
+  return Math.min(max, Math.max(min, value));
+}
