@@ -14,7 +14,7 @@ import { RecordView } from "./formats/record-view.js";
 import type { NewRecord } from "./plugins/api/source.js";
 import type { CaptureOptions, TriggeredCapture } from "./record/capture.js";
 import type { Status } from "./record/ledger.js";
-import type { LifecycleCommand } from "./record/lifecycle.js";
+import type { LifecycleCommand, PartChange } from "./record/lifecycle.js";
 import { type DcRecord, matchesTopic, topicFault } from "./record/record.js";
 import type { RoutedRecord } from "./record/routed.js";
 import type { Logger } from "./support/logger.js";
@@ -51,6 +51,13 @@ export interface Engine {
   /** Takes the Sources, Measurements and Groups to another state, and resolves to that. */
   lifecycle(command: LifecycleCommand): Promise<LifecycleState>;
   /**
+   * Applies another configuration, or without one the engine's file as it is now. Only the parts
+   * that differ are restarted. If it rejects, the configuration that ran before runs on.
+   */
+  reload<Plugins extends Plugin | string = never>(
+    config?: EngineConfig<Plugins>,
+  ): Promise<PartChange[]>;
+  /**
    * Resolves when every Source has ended and nothing is pending, or at a shutdown or a stop.
    * Measurements and Groups without any Source do not end by themselves.
    */
@@ -71,7 +78,11 @@ export class ConfiguredEngine implements Engine {
   #console: EngineConsole | undefined;
   #stopping: Promise<void> | undefined;
 
-  constructor(config: Config, runtime: Runtime) {
+  readonly #loadConfig: (() => Promise<Config>) | undefined;
+
+  /** `loadConfig` reads the configuration's file again. */
+  constructor(config: Config, runtime: Runtime, loadConfig?: () => Promise<Config>) {
+    this.#loadConfig = loadConfig;
     this.#config = config;
     this.#runtime = runtime;
     this.#supervisor = this.#newSupervisor();
@@ -82,9 +93,15 @@ export class ConfiguredEngine implements Engine {
     const supervisor: Supervisor = new Supervisor({
       ...deps,
       observer: this.#records,
+      loadConfig: this.#loadConfig,
       loadConsole: async () => {
         const { EngineConsole } = await import("./console/serve.js");
-        this.#console = new EngineConsole({ ...deps, supervisor, records: this.#records });
+        this.#console = new EngineConsole({
+          ...deps,
+          config: supervisor.config,
+          supervisor,
+          records: this.#records,
+        });
         return this.#console;
       },
     });
@@ -135,6 +152,11 @@ export class ConfiguredEngine implements Engine {
     return (await this.#running(command)).lifecycle(command);
   }
 
+  async reload(config?: unknown): Promise<PartChange[]> {
+    const supervisor = await this.#running("reload");
+    return supervisor.reload(config === undefined ? undefined : () => parseConfigObject(config));
+  }
+
   /** Waits for a start that is under way. */
   async #running(action: string): Promise<Supervisor> {
     const supervisor = this.#supervisor;
@@ -163,8 +185,8 @@ export class ConfiguredEngine implements Engine {
     if (supervisor.phase === "idle") throw new Error("the engine has not started");
     await supervisor.start();
     const { bridge, shipper } = this.#stopped.signal.aborted ? {} : supervisor;
-    const sources = bridge?.sources ?? [];
     await bridge?.finished(this.#stopped.signal);
+    const sources = bridge?.sources ?? [];
     const failed = sources.flatMap(({ id, outcome }) =>
       outcome?.failure === undefined ? [] : [`the Source "${id}" failed: ${outcome.failure}`],
     );
@@ -203,9 +225,11 @@ export async function createEngine<Plugins extends Plugin | string = never>(
   const log = logger ?? (await createLogger("warn"));
   const warn = (message: string): void => log.warn({}, message);
   const { keys, observer } = takeObserver(config, inspect, warn);
-  const checked =
+  const load =
     typeof keys === "string"
-      ? await (await import("./load-config.js")).loadConfigFile(keys, { warn })
-      : await parseConfigObject(keys);
-  return new ConfiguredEngine(checked, { ...(await systemRuntime(log)), inspect: observer });
+      ? async (): Promise<Config> =>
+          (await import("./load-config.js")).loadConfigFile(keys, { warn })
+      : undefined;
+  const checked = await (load?.() ?? parseConfigObject(keys));
+  return new ConfiguredEngine(checked, { ...(await systemRuntime(log)), inspect: observer }, load);
 }

@@ -47,7 +47,7 @@ export type { CaptureOptions, CaptureReport, TriggeredCapture } from "./record/c
 export type { FileStatus, FilesStatus, GroupComplete } from "./record/files.js";
 export type { Health } from "./record/health.js";
 export type { DestinationStatus, SourceStatus, Status } from "./record/ledger.js";
-export type { LifecycleCommand } from "./record/lifecycle.js";
+export type { LifecycleCommand, PartChange } from "./record/lifecycle.js";
 export type { Reading } from "./record/reading.js";
 export type { DcRecord } from "./record/record.js";
 export { BadRecordError, ConfigError } from "./support/errors.js";

@@ -11,7 +11,7 @@ import { askControl } from "../protocols/local/control.js";
 import { REASON_LENGTH_MAX, type TriggeredCapture } from "../record/capture.js";
 import type { HealthPose } from "../record/health.js";
 import type { Status } from "../record/ledger.js";
-import { LIFECYCLE_COMMANDS } from "../record/lifecycle.js";
+import { LIFECYCLE_COMMANDS, type PartChange } from "../record/lifecycle.js";
 import type { JsonValue, Schema } from "../record/record.js";
 import type { HoldState, LogMark } from "../storage/ledger/holds.js";
 import type { Survey } from "../storage/log/survey.js";
@@ -20,7 +20,7 @@ import type { LifecycleState } from "./bridge/lifecycle-manager.js";
 import { healthReport, JOINED_ALERTS_MAX, remoteAlert } from "./link/messages.js";
 import type { Readiness } from "./readiness.js";
 import type { RetryResult } from "./shipper/commit/requeue.js";
-import type { Append, Hello } from "./shipper/remote/protocol.js";
+import type { Append, Hello, Reconfigure } from "./shipper/remote/protocol.js";
 
 /** The two ends of a link between dc-engines. Neither trusts what the other sends. */
 type Peer = "robot" | "server";
@@ -84,6 +84,8 @@ const REQUESTS = {
   }),
   /** By Destination id: its name in a Route. */
   destinationKeys: returns<Record<string, string>, None>().from("shipper"),
+  /** Stops the Destinations that a reload removes, and starts those that it adds or changes. */
+  completeReload: returns<PartChange[], None>().from("shipper"),
   /** Says which Sources `status` shows. */
   nameSources: returns<void, { ids: readonly string[] }>().from("shipper"),
   /** The positions that were committed with a Source's Records. */
@@ -98,6 +100,8 @@ const REQUESTS = {
 
   /** Attaches the Bridge. The result is that of `destinationKeys`. */
   hello: returns<Record<string, string>, Hello>().from("link"),
+  /** The first half of a reload. The result is that of `destinationKeys`. */
+  reconfigure: returns<Record<string, string>, Reconfigure>().from("link"),
   /** True after fsync; false when the Records were given up for lack of space. */
   append: returns<boolean, Append>().from("link"),
   flush: returns<void, None>().from("link", { wireName: "hurry" }),
@@ -112,6 +116,8 @@ const REQUESTS = {
   lifecycle: returns<LifecycleState>().from("bridge", {
     schema: z.object({ command: z.enum(LIFECYCLE_COMMANDS) }),
   }),
+  /** Applies the configuration's file as it is now. */
+  reload: returns<PartChange[]>().from("bridge", { schema: none }),
   /** Adds what only the Bridge knows to the committed counts of the Sources. */
   sources: returns<Status["sources"], { committed: Status["sources"] }>().from("bridge"),
   /** From the engine's own last odometry. */

@@ -1,5 +1,16 @@
+import { setMaxListeners } from "node:events";
 import { withTimeout } from "../support/deadline.js";
 import type { Runtime } from "./runtime.js";
+
+/** The deadline of one part, which a reload may stop alone. It aborts with the engine's too. */
+export function deadlineBelow(parent: AbortSignal): AbortController {
+  const own = new AbortController();
+  setMaxListeners(0, own.signal);
+  const follow = (): void => own.abort(parent.reason);
+  if (parent.aborted) follow();
+  parent.addEventListener("abort", follow, { signal: own.signal });
+  return own;
+}
 
 /** Waits for a stop. Aborts `deadline` when `timeoutMs` has passed, or when the stop is over. */
 export async function stopWithin(

@@ -20,6 +20,7 @@ const COMMANDS: Record<string, () => Promise<{ register(program: Command): void 
   status: () => import("./status.js"),
   ready: () => import("./ready.js"),
   lifecycle: () => import("./lifecycle.js"),
+  reload: () => import("./reload.js"),
   buffer: () => import("./buffer.js"),
   "dead-letters": () => import("./dead-letters.js"),
   capture: () => import("./capture.js"),

@@ -1,10 +1,11 @@
 import { type Command, InvalidArgumentError } from "commander";
+import type { Config } from "../config/model.js";
 import { ROLES, type Role } from "../fleet/file/roles.js";
 import { countOf, type Status } from "../record/ledger.js";
 import { type ConfigOptions, loadForCli, withConfigFile } from "./config-file.js";
 import { fitHeapTo } from "./heap-limits.js";
 import { type ListenOptions, listenOption, withConsole } from "./listen.js";
-import { runEngine, runtimeOf, stopSignal, supervisedOption } from "./running.js";
+import { onReloadSignal, runEngine, runtimeOf, stopSignal, supervisedOption } from "./running.js";
 
 interface RunFileOptions extends ConfigOptions, ListenOptions {
   readonly respawn?: boolean;
@@ -28,11 +29,13 @@ function withRoles(given: string, before: readonly Role[] = []): Role[] {
 }
 
 async function run(file: string, options: RunFileOptions, onReady?: () => void): Promise<void> {
-  const config = await withConsole(await loadForCli(file, options), options);
+  const setReload = onReloadSignal();
+  const load = async (): Promise<Config> => withConsole(await loadForCli(file, options), options);
+  const config = await load();
   const { ConfiguredEngine } = await import("../engine.js");
   const runtime = await runtimeOf(options);
   const { log } = runtime;
-  const engine = new ConfiguredEngine(config, runtime);
+  const engine = new ConfiguredEngine(config, runtime, load);
   if (options.role && config.ruleEngine && !config.ruleEngine.postgres) {
     log.warn({}, "the file names no postgres, so each process has robots and Alerts of its own");
   }
@@ -40,6 +43,8 @@ async function run(file: string, options: RunFileOptions, onReady?: () => void):
   let undecodableBefore = 0;
   const outcome = await runEngine(engine, async () => {
     onReady?.();
+    // The engine logs why a reload has failed.
+    setReload(() => void engine.reload().catch(() => undefined));
     undecodableBefore = undecodableIn(await engine.status());
     log.info({ data_dir: config.shipper.data_dir }, "ready");
     // With nothing that collects there is no end: it delivers the backlog and waits for a signal.
@@ -59,6 +64,7 @@ async function run(file: string, options: RunFileOptions, onReady?: () => void):
 
 /** Runs the same command as a child, and again whenever that dies without meaning to. */
 async function respawning(file: string, options: RunFileOptions): Promise<void> {
+  const setReload = onReloadSignal();
   const { superviseOwnChild } = await import("../actors/processes/own-child.js");
   const { stopWithin } = await import("../actors/stop-deadline.js");
   const { shipper, shutdown_timeout } = await loadForCli(file, options);
@@ -91,6 +97,7 @@ async function respawning(file: string, options: RunFileOptions): Promise<void> 
     },
     runtime,
   );
+  setReload(() => bridge.signal("SIGHUP"));
   await Promise.race([stopSignal(), bridge.ended]);
   // The Bridge may have a child of its own to wait for, past its own deadline.
   const deadline = new AbortController();

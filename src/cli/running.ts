@@ -1,8 +1,12 @@
 /** What the commands that run an engine share. */
+
 import { type Command, Option } from "commander";
 import type { Runtime } from "../actors/runtime.js";
 import type { Engine, Outcome } from "../engine.js";
+import { changeText, type PartChange } from "../record/lifecycle.js";
+import { messageOf } from "../support/errors.js";
 import { LOG_LEVELS, type LogLevel } from "../support/logger.js";
+import { redact } from "../support/redact.js";
 import { type DataOptions, withCommonOptions } from "./options.js";
 import { warn } from "./output.js";
 
@@ -40,6 +44,8 @@ export async function serveAsChild<ChildConfig>(
 ): Promise<void> {
   const { followParent } = await import("../actors/processes/own-child.js");
   const parent = followParent();
+  // The parent reloads its children, even if the signal went to all of them.
+  onReloadSignal();
   try {
     const { systemRuntime } = await import("../actors/runtime.js");
     await serve((await parent.childConfig()) as ChildConfig, await systemRuntime(parent.log));
@@ -48,6 +54,30 @@ export async function serveAsChild<ChildConfig>(
     process.exitCode = 1;
   }
   await parent.done();
+}
+
+/**
+ * From now on SIGHUP does not end the process. Returns the way to set what it does instead. A signal
+ * that comes before that is kept, since the file may have changed after it was read.
+ */
+export function onReloadSignal(): (reload: () => void) => void {
+  let isWanted = false;
+  let react = (): void => {
+    isWanted = true;
+  };
+  process.on("SIGHUP", () => react());
+  return (reload) => {
+    react = reload;
+    if (isWanted) reload();
+  };
+}
+
+/** For a reload by a signal, which has no one to answer. */
+export async function logReload(reloading: Promise<PartChange[]>, { log }: Runtime): Promise<void> {
+  await reloading.then(
+    (changes) => log.info({ changes: changes.map(changeText) }, "reloaded"),
+    (error) => log.error({}, `the old configuration goes on: ${redact(messageOf(error))}`),
+  );
 }
 
 /** Resolves at SIGINT or SIGTERM. A second one ends the process, and loses nothing on disk. */

@@ -1,10 +1,13 @@
 import type { Command } from "commander";
 import type { Runtime } from "../actors/runtime.js";
 import type { ChildShipperConfig } from "../actors/shipper/remote/client.js";
+import type { StandaloneOptions } from "../actors/shipper/remote/server.js";
 import type { Config } from "../config/model.js";
 import { ConfigError } from "../support/errors.js";
 import { boundHeapGrowth } from "./heap-limits.js";
 import {
+  logReload,
+  onReloadSignal,
   type RunOptions,
   runtimeOf,
   serveAsChild,
@@ -13,11 +16,14 @@ import {
   withRunOptions,
 } from "./running.js";
 
-async function serve(config: Config, runtime: Runtime, parentEpoch?: string): Promise<void> {
+async function serve(config: Config, runtime: Runtime, options: StandaloneOptions): Promise<void> {
+  const { parentEpoch } = options;
+  const setReload = onReloadSignal();
   const { startStandalone } = await import("../actors/shipper/remote/server.js");
   const { offerActors } = await import("../actors/inspector/offer.js");
   const signalled = stopSignal();
-  const stop = await startStandalone(config, runtime, parentEpoch);
+  const { reload, stop } = await startStandalone(config, runtime, options);
+  if (parentEpoch === undefined) setReload(() => void logReload(reload(), runtime));
   boundHeapGrowth();
   const dataDir = config.shipper.data_dir;
   const offer = { process: "shipper", dataDir, settings: config.raw.input };
@@ -29,16 +35,18 @@ async function serve(config: Config, runtime: Runtime, parentEpoch?: string): Pr
 
 async function serveForParent(childConfig: ChildShipperConfig, runtime: Runtime): Promise<void> {
   const { parseConfig } = await import("../config/parse.js");
-  const { input, baseDir, dataDir, parentEpoch } = childConfig;
-  const config = await parseConfig(input, { baseDir, locate: () => undefined }, { dataDir });
-  await serve(config, runtime, parentEpoch);
+  const { dataDir, parentEpoch } = childConfig;
+  const load: StandaloneOptions["load"] = ({ input, baseDir } = childConfig) =>
+    parseConfig(input, { baseDir, locate: () => undefined }, { dataDir });
+  await serve(await load(childConfig), runtime, { parentEpoch, load });
 }
 
 async function shipper(file: string | undefined, options: RunOptions): Promise<void> {
   if (options.supervised) return serveAsChild(serveForParent);
   if (file === undefined) throw new ConfigError("shipper needs the configuration of its Bridge");
   const { loadConfigFile } = await import("../load-config.js");
-  await serve(await loadConfigFile(file, options), await runtimeOf(options));
+  const load = (): Promise<Config> => loadConfigFile(file, options);
+  await serve(await load(), await runtimeOf(options), { load });
 }
 
 export function register(program: Command): void {

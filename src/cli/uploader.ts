@@ -4,6 +4,8 @@ import type { FilesPlan } from "../actors/uploads/plan.js";
 import { ConfigError } from "../support/errors.js";
 import { keepHeapSmall } from "./heap-limits.js";
 import {
+  logReload,
+  onReloadSignal,
   type RunOptions,
   runtimeOf,
   serveAsChild,
@@ -12,30 +14,41 @@ import {
   withRunOptions,
 } from "./running.js";
 
-async function serve(plan: FilesPlan, runtime: Runtime, isChild: boolean): Promise<void> {
+/** `load` reads the file of an Uploader that is no child. */
+async function serve(
+  first: FilesPlan,
+  runtime: Runtime,
+  load?: () => Promise<FilesPlan>,
+): Promise<void> {
   const signalled = stopSignal();
-  const { startUploader } = await import("../actors/uploads/uploader/uploader.js");
-  const { offerActors } = await import("../actors/inspector/offer.js");
-  const { dataDir } = plan;
+  const setReload = onReloadSignal();
+  const { ReloadableUploader } = await import("../actors/uploads/uploader/reloadable.js");
+  const { dataDir } = first;
   keepHeapSmall();
-  const uploader = await startUploader(plan, runtime);
-  const withdraw = await offerActors({ process: "uploader", dataDir, settings: plan }, runtime);
-  if (!isChild) runtime.log.info({ data_dir: dataDir }, "ready");
+  const uploader = await ReloadableUploader.start(first, runtime);
   try {
+    if (load) {
+      await uploader.serveReloads(load);
+      setReload(() => void logReload(uploader.reload(load), runtime));
+      runtime.log.info({ data_dir: dataDir }, "ready");
+    }
     await Promise.race([signalled, uploader.ended]);
   } finally {
-    await uploader.stop().finally(withdraw);
+    await uploader.stop();
   }
 }
 
 async function uploader(file: string | undefined, options: RunOptions): Promise<void> {
-  if (options.supervised) return serveAsChild<FilesPlan>((...given) => serve(...given, true));
+  if (options.supervised) return serveAsChild<FilesPlan>(serve);
   if (file === undefined) throw new ConfigError("uploader needs the configuration of its Bridge");
   const { loadConfigFile } = await import("../load-config.js");
   const { planOf } = await import("../actors/uploads/plan.js");
-  const config = await loadConfigFile(file, options);
-  if (!config.files) throw new ConfigError(`${file}: no Destination has "receives: files"`);
-  await serve(planOf(config, config.files), await runtimeOf(options), false);
+  const load = async (): Promise<FilesPlan> => {
+    const config = await loadConfigFile(file, options);
+    if (!config.files) throw new ConfigError(`${file}: no Destination has "receives: files"`);
+    return planOf(config, config.files);
+  };
+  await serve(await load(), await runtimeOf(options), load);
 }
 
 export function register(program: Command): void {

@@ -2,6 +2,7 @@ import { join } from "node:path";
 import type { Observable } from "rxjs";
 import type { Runtime } from "../actors/runtime.js";
 import type { Supervisor } from "../actors/supervisor.js";
+import { isSameSetting } from "../config/changes.js";
 import type { ConsoleSettings } from "../config/console.js";
 import type { Config } from "../config/model.js";
 import { SQLITE_FILE_NAME } from "../plugins/destinations/sqlite/file-name.js";
@@ -38,15 +39,21 @@ function storePathOf({ destinations, shipper, resolvePath }: Config): string {
 
 /** The console inside an engine. Until a view is asked for, it observes nothing. */
 export class EngineConsole {
-  readonly #subject: ConsoleSubject;
-  readonly #sections: Sections;
+  #subject: ConsoleSubject;
+  #sections: Sections;
+  /** What `#listening` was opened with. */
+  #settings: ConsoleSettings | undefined;
   #listening: Listening | undefined;
   #offered: Promise<FolderListener> | undefined;
 
   constructor(subject: ConsoleSubject) {
-    const { config, runtime, supervisor } = subject;
     this.#subject = subject;
-    this.#sections = new Sections({
+    this.#sections = this.#newSections();
+  }
+
+  #newSections(): Sections {
+    const { config, runtime, supervisor } = this.#subject;
+    return new Sections({
       dataDir: config.shipper.data_dir,
       runtime,
       status: () => this.#status(),
@@ -67,9 +74,26 @@ export class EngineConsole {
       runtime.log.warn({}, `console.listen is not on loopback and there is no token, ${outcome}`);
     }
     if (settings.announce) await this.#sections.views();
-    const site = { readiness: () => supervisor.readiness(), handle: this.#sections.handle };
-    this.#listening = await listen(settings, site);
+    const handle: Sections["handle"] = (request, response) =>
+      this.#sections.handle(request, response);
+    this.#listening = await listen(settings, { readiness: () => supervisor.readiness(), handle });
+    this.#settings = settings;
     if (!settings.announce) runtime.log.info({ url: this.url }, "serving the console");
+  }
+
+  /** The views start afresh, since they show the configuration and hide its secrets. */
+  async reconfigure(config: Config): Promise<boolean> {
+    const [before, old] = [this.#subject.config, this.#sections];
+    this.#subject = { ...this.#subject, config };
+    if (!isSameSetting(before.raw.input, config.raw.input)) {
+      this.#sections = this.#newSections();
+      await old.close();
+    }
+    if (isSameSetting(this.#settings, config.console)) return false;
+    await this.#listening?.close();
+    [this.#listening, this.#settings] = [undefined, undefined];
+    if (config.console) await this.listen(config.console);
+    return true;
   }
 
   /** Serves it in the data folder too, where only the folder's owner can connect. */

@@ -18,6 +18,9 @@ const STEPS = {
   openShipper: step,
   waitForShipper: step,
   startBridge: step,
+  checkReload: step,
+  applyReload: step,
+  undoReload: step,
   drainBridge: step,
   drainShipper: step,
   close: step,
@@ -28,13 +31,15 @@ export interface EngineInput extends Record<keyof typeof STEPS, Step> {
   interrupt(): void;
   /** Makes every step give up. */
   abortSteps(): void;
-  readonly shutdownTimeoutMs: number;
+  shutdownTimeoutMs(): number;
 }
 
 interface EngineContext {
   readonly input: EngineInput;
   readonly startError?: unknown;
   readonly stopError?: unknown;
+  /** Why the last reload was refused or undone. */
+  readonly reloadError?: unknown;
 }
 
 const errorOf = (event: object): unknown => (event as { error?: unknown }).error;
@@ -42,7 +47,7 @@ const errorOf = (event: object): unknown => (event as { error?: unknown }).error
 const engine = setup({
   types: {
     context: {} as EngineContext,
-    events: {} as { type: "start" | "stop" },
+    events: {} as { type: "start" | "reload" | "stop" },
     input: {} as EngineInput,
   },
   actors: STEPS,
@@ -51,12 +56,13 @@ const engine = setup({
     keepStopError: assign({
       stopError: ({ context, event }) => context.stopError ?? errorOf(event),
     }),
+    keepReloadError: assign({ reloadError: ({ event }) => errorOf(event) }),
     requestStop: raise({ type: "stop" }),
     interrupt: ({ context }) => context.input.interrupt(),
     abortSteps: ({ context }) => context.input.abortSteps(),
   },
   guards: { isStopRequested: stateIn("#stopRequested") },
-  delays: { shutdownTimeout: ({ context }) => context.input.shutdownTimeoutMs },
+  delays: { shutdownTimeout: ({ context }) => context.input.shutdownTimeoutMs() },
 });
 
 interface Invocation<Name extends keyof typeof STEPS> {
@@ -65,7 +71,7 @@ interface Invocation<Name extends keyof typeof STEPS> {
   readonly onDone: string;
   readonly onError: {
     readonly target: string;
-    readonly actions: "keepStartError" | "keepStopError";
+    readonly actions: "keepStartError" | "keepStopError" | "keepReloadError";
   };
 }
 
@@ -78,6 +84,15 @@ function starts<Name extends keyof typeof STEPS>(src: Name, onDone: string): Inv
 /** A stop goes on after a step that fails, so that nothing stays open. */
 function stops<Name extends keyof typeof STEPS>(src: Name, onDone: string): Invocation<Name> {
   return { ...starts(src, onDone), onError: { target: onDone, actions: "keepStopError" } };
+}
+
+/** A reload that fails leaves the engine running. */
+function reloads<Name extends keyof typeof STEPS>(
+  src: Name,
+  onDone: string,
+  onError: string,
+): Invocation<Name> {
+  return { ...starts(src, onDone), onError: { target: onError, actions: "keepReloadError" } };
 }
 
 export const engineMachine = engine.createMachine({
@@ -102,7 +117,20 @@ export const engineMachine = engine.createMachine({
                 bridge: { invoke: starts("startBridge", "#running") },
               },
             },
-            running: { id: "running", always: { guard: "isStopRequested", target: "draining" } },
+            running: {
+              id: "running",
+              always: { guard: "isStopRequested", target: "draining" },
+              on: { reload: { target: "reloading", actions: "keepReloadError" } },
+            },
+            reloading: {
+              tags: "reloading",
+              initial: "checking",
+              states: {
+                checking: { invoke: reloads("checkReload", "applying", "#running") },
+                applying: { invoke: reloads("applyReload", "#running", "undoing") },
+                undoing: { invoke: reloads("undoReload", "#running", "#running") },
+              },
+            },
             draining: {
               id: "draining",
               entry: "requestStop",

@@ -10,6 +10,8 @@ export interface ManagerInput {
   bondLost(signal: AbortSignal): Promise<void>;
   /** Resolves when every node answers. */
   bondsAnswer(signal: AbortSignal): Promise<void>;
+  /** Replaces some of the nodes. It does not throw. */
+  readonly reload: Step;
   /** The nodes will stay down until `startup`, and no command is there to be told. */
   gaveUp(error?: unknown): void;
   /** How long to wait for lost nodes. 0 is not at all. */
@@ -34,7 +36,7 @@ const TRANSITIONS = {
 const manager = setup({
   types: {
     context: {} as ManagerContext,
-    events: {} as { type: LifecycleCommand },
+    events: {} as { type: LifecycleCommand | "reload" },
     input: {} as ManagerInput,
   },
   actors: {
@@ -45,6 +47,7 @@ const manager = setup({
     shutDownAll: step,
     bondLost: step,
     bondsAnswer: step,
+    reload: step,
   },
   actions: {
     keepError: assign({ error: ({ event }) => ("error" in event ? event.error : undefined) }),
@@ -71,7 +74,7 @@ function onAll<Name extends keyof typeof TRANSITIONS>(src: Name): Invocation<Nam
   };
 }
 
-function awaiting<Name extends "bondLost" | "bondsAnswer">(src: Name): Invocation<Name> {
+function awaiting<Name extends "bondLost" | "bondsAnswer" | "reload">(src: Name): Invocation<Name> {
   return { src, input: ({ context }) => ({ run: context.input[src] }) };
 }
 
@@ -98,8 +101,9 @@ export const lifecycleManagerMachine = manager.createMachine({
     },
     active: {
       invoke: { ...awaiting("bondLost"), onDone: "suspending" },
-      on: { pause: "deactivating", ...teardown },
+      on: { pause: "deactivating", reload: "reloading", ...teardown },
     },
+    reloading: { tags: "busy", invoke: { ...awaiting("reload"), onDone: "active" } },
     deactivating: { tags: "busy", invoke: { ...onAll("deactivateAll"), onDone: "inactive" } },
     inactive: { on: { resume: "activating", startup: "activating", ...teardown } },
     suspending: {

@@ -28,7 +28,7 @@ describe("the manager", () => {
       );
     const nodes = ["a", "b"].map((id) => new ManagedNode(id, {}, hooksOf(id)));
     const runtime = { clock: manualClock(), log: { warn() {} } };
-    const parts = { nodes, bonds: () => [], configured() {} };
+    const parts = { nodes: () => nodes, bonds: () => [], configured() {} };
     const manager = new LifecycleManager(
       { bond_timeout: 4000 },
       runtime,

@@ -155,8 +155,8 @@ test("the actors are one tree, whose parents have their children", async () => {
       "shipper/memory/connection",
       "bridge",
     ],
-    ...["bridge/rules", "bridge/rules (2)", "bridge/rules (2)/connection"],
-    ...["bridge/dc_alerts", "bridge/dc_alerts/connection"],
+    ...["bridge/rules", "bridge/dc_alerts", "bridge/dc_alerts/connection"],
+    ...["bridge/rules (2)", "bridge/rules (2)/connection"],
   ]);
   await engine.stop();
   expect([root.getSnapshot().value, treeOf(root)]).toEqual(["stopped", []]);

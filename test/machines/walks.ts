@@ -21,7 +21,7 @@ const children = { spawn: [{ id: "child", logic: createMachine({}) }] };
 
 export const WALKS: Record<string, Walk> = {
   engine: {
-    inputs: [{ ...spies("interrupt", "abortSteps"), shutdownTimeoutMs: 10 }],
+    inputs: [{ ...spies("interrupt", "abortSteps"), shutdownTimeoutMs: () => 10 }],
     payloads: { ...children, error: [{ error }] },
   },
   shipper: { inputs: [spies("beginDrain")], payloads: { ...children, error: [{ error }] } },

@@ -260,3 +260,22 @@ it("a vector validate that hangs is ended by the gate's deadline, and by a stop"
   const late = await engineOf({ ...config, ready: { timeout_s: 0.3 } });
   await expect(late.start()).rejects.toThrow("not ready after 0.3 s");
 });
+
+it("restarts Vector at a reload only if its configuration changes, and undoes one that it refuses", async () => {
+  const { dir, config, pids, records } = await setUp();
+  const engine = await engineOf(config);
+  await engine.start();
+  expect([await engine.reload(config), pids().length]).toEqual([[], 1]);
+  const taking = (...inputs) => ({
+    ...config,
+    destinations: [{ ...config.destinations[0], inputs }],
+  });
+  await engine.reload(taking("/a/**", "/b"));
+  await engine.emit("/b", { n: 1 });
+  await until(() => expect(records()).toMatchObject([{ n: 1 }]));
+  expect(pids().map(isRunning)).toEqual([false, true]);
+  await expect(engine.reload(taking("/refused"))).rejects.toThrow("Vector refuses");
+  await engine.emit("/b", { n: 2 });
+  await until(() => expect(records()).toHaveLength(2));
+  expect(readFileSync(join(dir, "vector.toml"), "utf8")).not.toContain("refused");
+});

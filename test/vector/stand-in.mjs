@@ -16,8 +16,9 @@ const config = toml.parse(text);
 
 note({ args });
 if (args[0] === "validate") {
-  if (existsSync(beside("refuse"))) console.log(`x unknown field in\n${text}`);
-  process.exit(existsSync(beside("refuse")) ? 78 : 0);
+  const isRefused = existsSync(beside("refuse")) || text.includes("dc.refused");
+  if (isRefused) console.log(`x unknown field in\n${text}`);
+  process.exit(isRefused ? 78 : 0);
 }
 
 addExtension({ type: 0, unpack: (bytes) => Buffer.from(bytes).readUInt32BE() });

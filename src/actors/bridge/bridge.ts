@@ -8,75 +8,66 @@ import {
   sourceStatus,
   totalOf,
 } from "../../record/ledger.js";
+import type { PartChange } from "../../record/lifecycle.js";
+import { withTimeout } from "../../support/deadline.js";
 import { Notifier } from "../../support/notifier.js";
-import type { BlackBox } from "../black-box/black-box.js";
 import { LastPose } from "../link/last-pose.js";
-import type { LinkStage } from "../link/link-stage.js";
 import { absentInputs } from "../measurements/absent-inputs.js";
 import { batchBytesOf } from "../shipper/commit/disk-quota.js";
 import { Emitter } from "./emitter.js";
+import { Intake } from "./intake.js";
 import { LifecycleManager } from "./lifecycle-manager.js";
+import { BridgeParts, type PartsDeps } from "./parts.js";
 import type { PipelineDeps } from "./pipeline.js";
+import type { RouterDeps } from "./router.js";
 import { SchemaCheck } from "./schema-check.js";
-import { SourceNode, type SourceNodeDeps } from "./source-node.js";
-import type { SourceTraits, Stage, StageDeps, Stages } from "./stage.js";
+import type { SourceNode } from "./source-node.js";
+import type { SourceTraits, Stage } from "./stage.js";
+import type { BridgeStages } from "./stage-kinds.js";
 import { RateLimits } from "./thinning.js";
 
 type BridgeDeps = Pick<PipelineDeps, "config" | "runtime" | "shipper" | "observer" | "deadline">;
 
-interface BridgeStages extends Stages {
-  readonly blackBox?: BlackBox;
-  readonly links?: LinkStage;
-}
+/** A batch that waits for space in the log must not hold up the reload that would make space. */
+const COMMIT_WAIT_MS = 1000;
 
-/** Loads the code of the stages that the configuration needs. None opens anything yet. */
-async function loadStages(deps: StageDeps): Promise<BridgeStages> {
-  const { collectors, ruleEngine, captures, ingest, files } = deps.config;
-  return {
-    ...(collectors.length > 0 && {
-      measurements: new (await import("../measurements/collection.js")).Collection(deps),
-    }),
-    ...(ruleEngine && { rules: new (await import("../rules/rule-engine.js")).RuleEngine(deps) }),
-    ...(captures && { blackBox: new (await import("../black-box/black-box.js")).BlackBox(deps) }),
-    ...(ingest && { links: new (await import("../link/link-stage.js")).LinkStage(deps) }),
-    ...(files && { uploads: new (await import("../uploads/uploads.js")).Uploads(deps) }),
-  };
-}
+/** What the Shipper says a Bridge must route by. */
+export type Routing = Pick<RouterDeps, "config" | "keys">;
 
 /** The Sources, `emit` and the stages, under one lifecycle manager. */
 export class Bridge {
-  readonly sources: readonly SourceNode[];
-  /** The Sources, and then the stages' own, each after those that feed it. */
-  readonly nodes: readonly SourceNode[];
   readonly emitter: Emitter;
   readonly manager: LifecycleManager;
-  readonly stages: BridgeStages;
   /** For the health of an engine that has a `forward` Destination. */
-  readonly lastPose: LastPose | undefined;
-  readonly #canEnd: boolean;
+  lastPose: LastPose | undefined;
+  readonly #parts: BridgeParts;
+  readonly #deps: PartsDeps;
   readonly #endings = new Notifier();
+  #routing: RouterDeps;
+  #canEnd: boolean;
 
-  private constructor(manager: LifecycleManager, stages: BridgeStages, deps: SourceNodeDeps) {
-    const { config, runtime, schemaCheck, traits } = deps;
+  private constructor(given: BridgeDeps, keys: Routing["keys"]) {
+    const { config, deadline } = given;
+    const manager = new LifecycleManager(config.lifecycle, given.runtime, deadline);
+    const { runtime } = manager;
     const ended = (): void => this.#endings.notify();
-    const nodesOf = (entries: Stage["entries"]): SourceNode[] =>
-      entries.map((entry) => new SourceNode(entry, deps, ended));
-    this.sources = nodesOf(config.sources);
-    const owned = Object.values(stages).map(
-      (stage: Stage) => [stage, nodesOf(stage.entries)] as const,
-    );
-    this.nodes = [...this.sources, ...owned.flatMap(([, nodes]) => nodes)];
-    this.emitter = new Emitter(deps);
+    const traits = new Map<string, SourceTraits>();
+    const deps = {
+      ...{ ...given, runtime, traits, batchBytes: batchBytesOf(config.shipper) },
+      ...{ routing: () => this.#routing, intake: new Intake(runtime.clock) },
+      lastPose: () => this.lastPose,
+    };
+    this.#deps = deps;
+    this.#parts = new BridgeParts(deps, ended);
+    this.#routing = this.#routingOf({ config, keys }, new RateLimits());
+    this.emitter = new Emitter({ ...deps, stages: this.stages });
     this.manager = manager;
-    this.lastPose = deps.lastPose;
-    this.stages = stages;
-    this.#canEnd = this.sources.length > 0 || config.collectors.length === 0;
-    // A reader is up before what feeds it and down after it, so it misses no Record.
-    const readers = owned.flatMap(([stage, nodes]) => [...nodes, stage]).toReversed();
+    this.#canEnd = config.sources.length > 0 || config.collectors.length === 0;
     manager.manage({
-      nodes: [...readers, ...this.sources].map((node) => node.lifecycle),
+      nodes: () => this.#parts.lifecycles,
       bonds: () => this.nodes.flatMap((node) => node.bonds()),
-      configured(): void {
+      configured: () => {
+        const { config, schemaCheck } = this.#routing;
         schemaCheck.conclude();
         // An absent input is no error here, since a program can emit any topic.
         for (const fault of absentInputs(config, traits)) {
@@ -89,19 +80,59 @@ export class Bridge {
   }
 
   static async create(given: BridgeDeps): Promise<Bridge> {
-    const { config, shipper, deadline } = given;
-    const keys = await shipper.ask("destinationKeys", {});
-    const manager = new LifecycleManager(config.lifecycle, given.runtime, deadline);
-    const { runtime } = manager;
-    const traits = new Map<string, SourceTraits>();
-    const hasUplink = config.destinations.some(({ definition }) => definition.kind === "forward");
-    const lastPose = hasUplink ? new LastPose(config.origin, runtime.clock) : undefined;
-    const deps = { ...given, runtime, traits, lastPose, batchBytes: batchBytesOf(config.shipper) };
-    const stages = await loadStages(deps);
+    const bridge = new Bridge(given, await given.shipper.ask("destinationKeys", {}));
+    await bridge.#parts.create(given.config);
+    return bridge;
+  }
+
+  get sources(): readonly SourceNode[] {
+    return this.#parts.sources;
+  }
+
+  /** The Sources, and then the stages' own, each after those that feed it. */
+  get nodes(): readonly SourceNode[] {
+    return this.#parts.nodes;
+  }
+
+  get stages(): BridgeStages {
+    return this.#parts.stages;
+  }
+
+  get routing(): Routing {
+    return this.#routing;
+  }
+
+  /** Routes by the configuration from now on, and replaces the Sources and stages that differ. */
+  reconfigure(routing: Routing): Promise<PartChange[]> {
+    const { config } = routing;
+    const reroute = (): void => {
+      this.#routing = { ...this.#routing };
+    };
+    return this.manager.reloading(async (follow, isConfigured) => {
+      const hadNothing = this.#canEnd && this.sources.length === 0;
+      this.#canEnd = false;
+      this.#routing = this.#routingOf(routing, this.#routing.rateLimits);
+      if (isConfigured) this.#routing.schemaCheck.conclude();
+      const changes = await this.#parts.update(config, follow, reroute);
+      // To remove the last Source is no end: the engine goes on delivering, and can get another.
+      this.#canEnd = config.sources.length > 0 || (hadNothing && config.collectors.length === 0);
+      this.#endings.notify();
+      // What was routed to a Destination that leaves is committed before that one drains.
+      const committed = Promise.all(
+        [this.emitter, ...this.nodes].map(({ pipeline }) => pipeline.committed()),
+      );
+      await withTimeout(this.#deps.runtime.clock, COMMIT_WAIT_MS, () => committed);
+      return changes;
+    });
+  }
+
+  #routingOf({ config, keys }: Routing, rateLimits: RateLimits): RouterDeps {
+    if (config.destinations.some(({ definition }) => definition.kind === "forward")) {
+      this.lastPose ??= new LastPose(config.origin, this.#deps.runtime.clock);
+    }
     const datasets = datasetsById(config.datasets);
-    const schemaCheck = new SchemaCheck(config, datasets, runtime);
-    const routing = { stages, keys, datasets, schemaCheck, rateLimits: new RateLimits() };
-    return new Bridge(manager, stages, { ...deps, ...routing });
+    const schemaCheck = new SchemaCheck(config, datasets, this.#deps.runtime);
+    return { config, keys, datasets, schemaCheck, rateLimits, stages: this.stages };
   }
 
   /**
@@ -109,11 +140,12 @@ export class Bridge {
    * when the nodes are shut down. Measurements and Groups without any Source have no other end.
    */
   async finished(stopped: AbortSignal): Promise<void> {
-    const { sources, nodes, manager } = this;
+    const { manager } = this;
     const isShutDown = (): boolean => manager.state === "finalized";
-    const committed = (): unknown => Promise.all(nodes.map(({ pipeline }) => pipeline.committed()));
+    const committed = (): unknown =>
+      Promise.all(this.nodes.map(({ pipeline }) => pipeline.committed()));
     await this.#endings.until(
-      () => isShutDown() || (this.#canEnd && sources.every((node) => node.outcome)),
+      () => isShutDown() || (this.#canEnd && this.sources.every((node) => node.outcome)),
     );
     await this.emitter.drained();
     await committed();

@@ -20,7 +20,7 @@ interface Emission {
 export class Emitter {
   /** How many calls wait for their answer. */
   inFlight = 0;
-  readonly #pipeline: BridgePipeline;
+  readonly pipeline: BridgePipeline;
   readonly #batchBytes: number;
   readonly #queues = new Map<string, BoundedQueue<Emission>>();
   readonly #answered = new Notifier();
@@ -28,14 +28,14 @@ export class Emitter {
   #overflow = 0;
 
   constructor(deps: PipelineDeps) {
-    this.#pipeline = new BridgePipeline(EMIT_SOURCE, deps);
+    this.pipeline = new BridgePipeline(EMIT_SOURCE, deps);
     this.#batchBytes = deps.batchBytes;
   }
 
   emit(given: NewRecord): Promise<void> {
     return new Promise((resolve, reject) => {
-      const record = this.#pipeline.packer.pack(given);
-      const channel = this.#pipeline.router.channelOf(record);
+      const record = this.pipeline.packer.pack(given);
+      const channel = this.pipeline.router.channelOf(record);
       const lane = isLogged(channel) ? channel.lane : "";
       const queue = this.#queues.get(lane) ?? this.#openStream(lane);
       if (queue.offer({ record, resolve, reject }, weightOf(record))) this.inFlight++;
@@ -71,7 +71,7 @@ export class Emitter {
     }
     // The window has space for one batch, so what comes during one fsync shares the next.
     const stream = { name: `${EMIT_SOURCE}/${lane}`, windowBytes: 1 };
-    defer(() => this.#pipeline.run({ ...stream, batches: batches() }))
+    defer(() => this.pipeline.run({ ...stream, batches: batches() }))
       .pipe(tap({ error: answer }), retry())
       .subscribe(({ isStored }) => {
         if (!isStored) answer(new Error("the engine stopped with no room for the Record"));
@@ -83,7 +83,7 @@ export class Emitter {
   async #countOverflow(): Promise<void> {
     while (this.#overflow > 0) {
       const overflow = this.#overflow;
-      await this.#pipeline.count(`${EMIT_SOURCE}/~overflow`, { overflow });
+      await this.pipeline.count(`${EMIT_SOURCE}/~overflow`, { overflow });
       this.#overflow -= overflow;
     }
     this.#answered.notify();

@@ -25,9 +25,15 @@ const GOALS = {
 
 export type LifecycleState = (typeof GOALS)[LifecycleCommand];
 
+/** Brings new nodes to one of the states that the others have passed through. */
+export type Follow = (
+  nodes: readonly ManagedNode[],
+  transition: "configure" | "activate",
+) => Promise<void>;
+
 interface Managed {
   /** In the order in which they come up. */
-  readonly nodes: readonly ManagedNode[];
+  nodes(): readonly ManagedNode[];
   /** The bonds of the nodes that have a heartbeat at present. */
   bonds(): readonly Bond[];
   /** Follows the configuring of all. Throwing fails the startup. */
@@ -41,7 +47,10 @@ export class LifecycleManager {
   readonly runtime: Runtime;
   readonly #actor: Actor<typeof lifecycleManagerMachine>;
   readonly #commands = new Mutex();
-  #managed: Managed = { nodes: [], bonds: () => [], configured: () => undefined };
+  #managed: Managed = { nodes: () => [], bonds: () => [], configured: () => undefined };
+  readonly #deadline: AbortSignal;
+  /** The work of the state `reloading`. It never rejects. */
+  #reload: (() => Promise<unknown>) | undefined;
 
   constructor(settings: LifecycleSettings, runtime: Runtime, deadline: AbortSignal) {
     const managed = (): Managed => this.#managed;
@@ -51,7 +60,7 @@ export class LifecycleManager {
     const input: ManagerInput = {
       async transition(transition: Transition): Promise<void> {
         const isUp = transition === "configure" || transition === "activate";
-        for (const node of isUp ? managed().nodes : managed().nodes.toReversed()) {
+        for (const node of isUp ? managed().nodes() : managed().nodes().toReversed()) {
           // A node that is coming down minds the deadline itself, unless it never came up.
           if (isUp) await within(deadline, node.go(transition));
           else if (!node.state.match(/^(configuring|activating)$/))
@@ -71,6 +80,7 @@ export class LifecycleManager {
         await bonds.answering(managed().bonds(), signal);
         if (!signal.aborted) log.info({}, "every heartbeat answers; the nodes are activated again");
       },
+      reload: () => this.#reload?.(),
       gaveUp(error?: unknown): void {
         const why = error === undefined ? "a heartbeat stays lost" : messageOf(error);
         log.error({}, `${why}; nothing is collected until: dc-engine lifecycle startup`);
@@ -78,6 +88,7 @@ export class LifecycleManager {
       respawnMs: settings.attempt_respawn_reconnection ? settings.bond_respawn_max_duration : 0,
     };
     const spawned = spawn(lifecycleManagerMachine, { name: "bridge", input }, runtime);
+    this.#deadline = deadline;
     this.#actor = spawned.actor;
     this.runtime = spawned.runtime;
     this.finalized = toPromise(this.#actor);
@@ -110,6 +121,40 @@ export class LifecycleManager {
       if (after.value !== GOALS[command]) throw after.context.error;
     });
     return GOALS[command];
+  }
+
+  /**
+   * Runs work that replaces some nodes, with no command and no lost heartbeat in between. `follow`
+   * takes new nodes only as far as the others are, so a paused engine stays paused.
+   */
+  reloading<Result>(
+    work: (follow: Follow, isConfigured: boolean) => Promise<Result>,
+  ): Promise<Result> {
+    return this.#commands.runExclusive(async () => {
+      const before = await this.#settled();
+      if (before.status !== "active") throw new Error("the nodes are shut down");
+      // The reload may replace the node whose heartbeat is lost, so all get another start.
+      const wasSuspended = before.matches("reconnecting");
+      if (wasSuspended) this.#actor.send({ type: "pause" });
+      const [isActive, isConfigured] = [before.matches("active"), !before.matches("unconfigured")];
+      const follow: Follow = async (nodes, transition) => {
+        if (!(transition === "activate" ? isActive : isConfigured)) return;
+        for (const node of nodes) {
+          await within(this.#deadline, node.go(transition));
+          if (this.#deadline.aborted) throw new Error("the engine has stopped");
+        }
+      };
+      try {
+        if (!isActive) return await work(follow, isConfigured);
+        return await new Promise<Result>((resolve, reject) => {
+          this.#reload = () => work(follow, true).then(resolve, reject);
+          this.#actor.send({ type: "reload" });
+        });
+      } finally {
+        if (wasSuspended) this.#actor.send({ type: "resume" });
+        await this.#settled();
+      }
+    });
   }
 
   #settled(): Promise<ReturnType<Actor<typeof lifecycleManagerMachine>["getSnapshot"]>> {

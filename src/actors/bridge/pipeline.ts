@@ -1,12 +1,5 @@
 /** The path of every Record from its Source to the log. `run` shows all of it. */
-import {
-  identity,
-  type MonoTypeOperatorFunction,
-  map,
-  type Observable,
-  type Observer,
-  tap,
-} from "rxjs";
+import { type MonoTypeOperatorFunction, map, type Observable, type Observer, tap } from "rxjs";
 import type { SourceBatch } from "../../plugins/api/source.js";
 import { countsOf, plus, type SourceCounts, totalOf } from "../../record/ledger.js";
 import type { JsonValue } from "../../record/record.js";
@@ -23,18 +16,23 @@ import { type Credit, inFlight, readWithCredits, waitFor } from "../../streams/b
 import { LogLimiter } from "../../support/log-limiter.js";
 import type { LastPose } from "../link/last-pose.js";
 import { type CheckedBatch, checkBatch, ValuePacker } from "./check.js";
+import type { Intake } from "./intake.js";
 import { type RoutedRecords, Router, type RouterDeps } from "./router.js";
-import type { Appended, Stage, StageBatch, StageDeps } from "./stage.js";
+import type { Appended, StageBatch, StageDeps, Stages } from "./stage.js";
 
 /** What even an empty batch costs while it waits, so that credits bound those too. */
 const BATCH_OVERHEAD_BYTES = 512;
 
 const REFUSED: Appended = { stored: Promise.resolve(false), resumed: Promise.resolve() };
 
-export interface PipelineDeps extends StageDeps, RouterDeps {
+export interface PipelineDeps extends StageDeps {
+  readonly stages: Stages;
+  /** Gives another object after each change by a reload. */
+  routing(): RouterDeps;
+  readonly intake?: Intake | undefined;
   /** Gets every Record as it comes in, for `engine.records()` and the console. */
   readonly observer: Pick<Observer<readonly RoutedRecord[]>, "next">;
-  readonly lastPose?: LastPose;
+  lastPose(): LastPose | undefined;
 }
 
 /** Batches that are committed in order. */
@@ -94,10 +92,9 @@ function contentOf(
 }
 
 /** A batch waits for the stage. If the stage refuses it, the stages before learn of that. */
-function through(stage: Stage | undefined): MonoTypeOperatorFunction<Batch> {
-  if (!stage) return identity;
+function through(stages: Stages, name: keyof Stages): MonoTypeOperatorFunction<Batch> {
   return waitFor((batch) =>
-    stage.beforeAppend(batch)?.catch((error) => {
+    stages[name]?.beforeAppend(batch)?.catch((error) => {
       for (const callback of batch.callbacks) callback(REFUSED);
       throw error;
     }),
@@ -121,7 +118,7 @@ export class BridgePipeline {
 
   constructor(source: string, deps: PipelineDeps) {
     const { clock, random, log } = deps.runtime;
-    this.router = new Router(source, random.epoch(), deps);
+    this.router = new Router(source, random.epoch(), deps.routing);
     this.packer = new ValuePacker(clock);
     this.#source = source;
     this.#deps = deps;
@@ -130,18 +127,23 @@ export class BridgePipeline {
 
   /** One batch at a time is in the stages. Credits bound the batches that wait for their fsync. */
   run(stream: Stream): Observable<Committed> {
-    const { stages, observer, lastPose } = this.#deps;
-    return readWithCredits(stream.batches, stream.windowBytes).pipe(
+    const { stages, observer, intake, lastPose } = this.#deps;
+    const leave = (): void => intake?.leave(stream);
+    const staged = readWithCredits(stream.batches, stream.windowBytes).pipe(
+      waitFor(() => intake?.enter(stream)),
       map(({ item, credit }) => ({ ...checkBatch(item, this.packer), credit })),
       map((checked) => this.#route(checked, stream)),
       tap(({ records }) => {
         observer.next(records);
-        lastPose?.see(records);
+        lastPose()?.see(records);
       }),
-      through(stages.measurements),
-      through(stages.rules),
-      through(stages.blackBox),
-      through(stages.uploads),
+      through(stages, "measurements"),
+      through(stages, "rules"),
+      through(stages, "blackBox"),
+      through(stages, "uploads"),
+      tap({ next: leave, finalize: leave }),
+    );
+    return staged.pipe(
       inFlight((batch) => this.#append(batch, stream)),
       tap((committed) => this.#acknowledge(committed)),
     );

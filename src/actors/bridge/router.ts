@@ -34,19 +34,21 @@ export interface RoutedRecords {
 /** Gives one Source's Records their ids, lanes and routes. */
 export class Router {
   readonly #source: string;
-  readonly #deps: RouterDeps;
+  readonly #routing: () => RouterDeps;
+  /** What the cached channels were routed by. */
+  #deps: RouterDeps | undefined;
   readonly #epoch: string;
-  readonly #positioned = new WeakMap<Channel, RoutedChannel>();
-  readonly #counted = new WeakMap<Channel, RoutedChannel>();
+  #positioned = new WeakMap<Channel, RoutedChannel>();
+  #counted = new WeakMap<Channel, RoutedChannel>();
   /** For the channels of which some Destination takes less than all. */
   readonly #thinnings = new WeakMap<RoutedChannel, ChannelThinning>();
   #counter = 0;
 
   /** The epoch starts the ids of Records that have no position of their own. */
-  constructor(source: string, epoch: string, deps: RouterDeps) {
+  constructor(source: string, epoch: string, routing: () => RouterDeps) {
     this.#source = source;
     this.#epoch = epoch;
-    this.#deps = deps;
+    this.#routing = routing;
   }
 
   routeBatch(batch: CheckedBatch): RoutedRecords {
@@ -58,7 +60,7 @@ export class Router {
       parked.push({ record: this.#route(record, channel), cause, reason });
     };
     const counts = new ThinningCounts();
-    const mayThin = this.#deps.config.destinations.some(isThinned);
+    const mayThin = this.#routing().config.destinations.some(isThinned);
     for (const record of batch.records) {
       try {
         const whole = this.channelOf(record);
@@ -74,6 +76,10 @@ export class Router {
 
   /** The lane that the Record will get, and its routes unless a rate holds it back. */
   channelOf({ channel, serial }: RawRecord): RoutedChannel {
+    if (this.#deps !== this.#routing()) {
+      this.#deps = this.#routing();
+      [this.#positioned, this.#counted] = [new WeakMap(), new WeakMap()];
+    }
     const idPrefix = serial === undefined ? undefined : channel.idPrefix;
     const cache = idPrefix === undefined ? this.#counted : this.#positioned;
     let routed = cache.get(channel);
@@ -91,12 +97,12 @@ export class Router {
   }
 
   #withoutRoutes({ topic }: Channel): RoutedChannel {
-    const names = { topic, origin: this.#deps.config.origin, idPrefix: this.#epoch };
+    const names = { topic, origin: this.#routing().config.origin, idPrefix: this.#epoch };
     return routedChannel({ ...names, encoding: "unknown", lane: "default", routes: [] });
   }
 
   #routeChannel(channel: Channel, idPrefix: string): RoutedChannel {
-    const { config, datasets, schemaCheck, keys, stages, rateLimits } = this.#deps;
+    const { config, datasets, schemaCheck, keys, stages, rateLimits } = this.#routing();
     const takes = (pattern: string): boolean => matchesTopic(pattern, channel.topic);
     const origin = channel.origin ?? config.origin;
     const thinning = new ChannelThinning(channel, origin, rateLimits);

@@ -90,7 +90,7 @@ export class SourceNode {
   }
 
   async #configure(entry: SourceEntry): Promise<void> {
-    const { config, runtime, shipper, schemaCheck, traits } = this.#deps;
+    const { config, runtime, shipper, routing, traits } = this.#deps;
     this.pipeline.positions = new Map(
       Object.entries(await shipper.ask("positionsOf", { source: this.id })),
     );
@@ -101,7 +101,7 @@ export class SourceNode {
       ingest: this.#deps.stages.links,
       positions: () => Object.fromEntries(this.pipeline.positions),
       announce: (channel) => {
-        schemaCheck.check(this.id, channel);
+        routing().schemaCheck.check(this.id, channel);
         if (this.#source) return;
         topics.add(channel.topic);
         if (channel.schema?.text) schemas.add(channel.schema);

@@ -70,6 +70,11 @@ export class SupervisedProcess {
     this.ended = toPromise(this.#actor);
   }
 
+  /** Does nothing between two runs. */
+  signal(signal: NodeJS.Signals): void {
+    this.#child?.kill(signal);
+  }
+
   /** SIGTERM now, and SIGKILL soon after the deadline. */
   async stop(deadline: AbortSignal): Promise<void> {
     const { clock } = this.#runtime;

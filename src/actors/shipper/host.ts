@@ -1,5 +1,5 @@
 import type { Status } from "../../record/ledger.js";
-import { windDown } from "../managed-node.js";
+import { type ManagedNode, windDown } from "../managed-node.js";
 import { type AnsweredBy, answerWith, override } from "../requests.js";
 import { serveControlSockets, shareWithGroup } from "./folder-access.js";
 import type { ShipperDeps, ShipperPort } from "./port.js";
@@ -16,6 +16,7 @@ function answersOf(shipper: Shipper, { deadline }: ShipperDeps): ShipperPort["as
     forget: (args) => shipper.command("forget", args),
     retry: (args) => shipper.command("retry", args),
     destinationKeys: () => shipper.destinationKeys(),
+    completeReload: () => shipper.completeReload(),
     nameSources: ({ ids }) => shipper.nameSources(ids),
     positionsOf: ({ source }) => shipper.positionsOf(source),
     storeSchema: ({ schema }) => shipper.storeSchema(schema),
@@ -40,19 +41,19 @@ async function statusForCommand(shipper: Shipper, { askBridge }: ShipperDeps): P
 export async function hostShipper(deps: ShipperDeps): Promise<HostedShipper> {
   const shipper = await Shipper.open(deps);
   const ask = answersOf(shipper, deps);
-  const nodes = shipper.destinations.map((node) => node.lifecycle);
+  const nodes = (): ManagedNode[] => shipper.destinations.map((node) => node.lifecycle);
   let stopServing: (() => Promise<void>) | undefined;
   const stop = async (): Promise<void> => {
     shipper.beginStop();
     await shipper.stopTaking();
-    await windDown(nodes, deps.runtime.log);
+    await windDown(nodes(), deps.runtime.log);
     await stopServing?.();
     await shipper.close();
   };
   try {
     await shareWithGroup(deps);
-    for (const node of nodes) await node.go("configure");
-    for (const node of nodes) await node.go("activate");
+    for (const node of nodes()) await node.go("configure");
+    for (const node of nodes()) await node.go("activate");
   } catch (error) {
     await stop();
     throw error;
@@ -65,6 +66,7 @@ export async function hostShipper(deps: ShipperDeps): Promise<HostedShipper> {
     ask,
     append: (batch) => shipper.append(batch),
     flush: () => shipper.flush(),
+    reconfigure: async (config) => ({ config, keys: await shipper.reconfigure(config) }),
     beginStop: () => shipper.beginStop(),
     stop,
   };

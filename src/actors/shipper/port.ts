@@ -12,6 +12,14 @@ export interface ShipperPort {
   /** Commits without delay, because a caller waits for what has been appended. */
   flush(): void;
   readonly ask: Ask<AnsweredBy<"shipper">>;
+  /**
+   * Makes ready for the Bridge to route by the configuration. The request `completeReload` must
+   * follow. `isUndo` says that the configuration is the one from before the last call.
+   */
+  reconfigure(
+    config: Config,
+    isUndo: boolean,
+  ): Promise<{ config: Config; keys: Record<string, string> }>;
   /** Ends every wait that is not needed, while the Sources append their last batches. */
   beginStop(): void;
   /** Drains, and leaves nothing open. */

@@ -1,6 +1,9 @@
-import { datasetsById } from "../../plugins/datasets/dataset.js";
+import { isSameSetting } from "../../config/changes.js";
+import type { Config } from "../../config/model.js";
+import type { ShipperSettings } from "../../config/shipper.js";
 import { CAPTURES_LANE } from "../../record/capture.js";
 import { countOf, type Status } from "../../record/ledger.js";
+import type { PartChange } from "../../record/lifecycle.js";
 import type { JsonValue, Schema } from "../../record/record.js";
 import type { Hop, RoutedBatch } from "../../record/routed.js";
 import { FolderWriter } from "../../storage/folder-writer.js";
@@ -12,6 +15,7 @@ import {
   moveHolds,
 } from "../../storage/ledger/holds.js";
 import type { ChannelReader } from "../../storage/log/channel-text.js";
+import type { Logger } from "../../support/logger.js";
 import { Mutex } from "../../support/mutex.js";
 import { Notifier } from "../../support/notifier.js";
 import type { ArgsOf, ResultOf } from "../requests.js";
@@ -19,25 +23,39 @@ import { execute, type FolderRequest } from "./commands.js";
 import { Checkpointer } from "./commit/checkpointer.js";
 import { Committer } from "./commit/committer.js";
 import { batchBytesOf, DiskQuota } from "./commit/disk-quota.js";
-import { type DestinationDeps, DestinationNode } from "./deliver/destination-node.js";
+import type { DestinationDeps, DestinationNode } from "./deliver/destination-node.js";
+import { DestinationSet } from "./deliver/destination-set.js";
 import type { ShipperDeps } from "./port.js";
+
+function warnOfRemoved({ ledger }: FolderWriter, log: Logger): void {
+  for (const [id, { removed, pending }] of Object.entries(ledger.status().destinations)) {
+    if (!removed || pending === 0) continue;
+    const remedy = `take them over with renamed_from, or drop them with: buffer forget ${id}`;
+    log.warn({ destination: id }, `removed, with ${pending} Records pending; ${remedy}`);
+  }
+}
 
 /** Owns the log, acknowledges after fsync, and delivers. */
 export class Shipper {
-  readonly destinations: readonly DestinationNode[];
+  readonly #destinations: DestinationSet;
+  /** The quota, the Checkpointer and the Committer read it at each use, so a reload applies at once. */
+  readonly #settings: ShipperSettings;
+  readonly #log: Logger;
+  /** Keeps the steps of a reload apart from each other, and from the stop. */
+  readonly #reloads = new Mutex();
+  #updated: PartChange[] = [];
+  #isStopping = false;
   readonly #writer: FolderWriter;
   readonly #quota: DiskQuota;
   readonly #committer: Committer;
   readonly #checkpointer: Checkpointer;
   readonly #deadline: AbortSignal;
-  readonly #laneIds: readonly string[];
   readonly #progress = new Notifier();
   readonly #commands = new Mutex();
 
   private constructor(writer: FolderWriter, given: ShipperDeps) {
     const { config, deadline, runtime, refusing, askBridge } = given;
-    const datasets = datasetsById(config.datasets);
-    const settings = config.shipper;
+    const settings = { ...config.shipper };
     const isWorking = (state: DestinationState): boolean => this.#nodeOf(state)?.working ?? false;
     const quota = new DiskQuota(writer, settings, runtime, {
       isWorking,
@@ -46,10 +64,13 @@ export class Shipper {
     this.#writer = writer;
     this.#quota = quota;
     this.#deadline = deadline;
-    this.#laneIds = [...settings.lanes.map(({ id }) => id), CAPTURES_LANE];
+    this.#settings = settings;
+    this.#log = runtime.log;
     this.#checkpointer = new Checkpointer(writer, settings, runtime);
     this.#committer = new Committer(writer, quota, runtime, {
-      intervalMs: settings.commit_interval,
+      get intervalMs() {
+        return settings.commit_interval;
+      },
       batchBytes: batchBytesOf(settings),
       refusing,
     });
@@ -63,13 +84,9 @@ export class Shipper {
       const parts = { entry, state, folder: writer.folder, runtime: own, askBridge };
       return new UplinkAgent({ origin, engine, startedMs, ...parts });
     };
-    const deps: DestinationDeps = { config, writer, quota, datasets, deadline, uplinkOf };
-    this.destinations = config.destinations.map((entry) => {
-      const state = writer.ledger.destinationNamed(entry.id) as DestinationState;
-      return new DestinationNode(entry, state, deps, runtime);
-    });
+    const deps = { writer, quota, deadline, uplinkOf };
+    this.#destinations = new DestinationSet(config, deps, runtime, () => this.#changed());
     this.#committer.committed.subscribe(() => this.#committed());
-    for (const node of this.destinations) node.changed.subscribe(() => this.#changed());
     this.#checkpointer.changed();
   }
 
@@ -88,12 +105,50 @@ export class Shipper {
       const outcome = "the Ledger is rebuilt from the log, and some Records may be sent again";
       runtime.log.error({ dir: writer.folder.dir }, `both checkpoints are lost; ${outcome}`);
     }
-    for (const [id, { removed, pending }] of Object.entries(writer.ledger.status().destinations)) {
-      if (!removed || pending === 0) continue;
-      const remedy = `take them over with renamed_from, or drop them with: buffer forget ${id}`;
-      runtime.log.warn({ destination: id }, `removed, with ${pending} Records pending; ${remedy}`);
-    }
+    warnOfRemoved(writer, runtime.log);
     return new Shipper(writer, deps);
+  }
+
+  get destinations(): readonly DestinationNode[] {
+    return this.#destinations.nodes;
+  }
+
+  /** With those that a reload has stopped for a moment. */
+  get #configured(): DestinationState[] {
+    return this.#writer.ledger.destinations.filter(({ standing }) => standing === "configured");
+  }
+
+  get #laneIds(): string[] {
+    return [...this.#settings.lanes.map(({ id }) => id), CAPTURES_LANE];
+  }
+
+  /** The first half of a reload. Resolves to the new `destinationKeys`. */
+  reconfigure(config: Config): Promise<Record<string, string>> {
+    return this.#reloading(async () => {
+      const isUpdated = !isSameSetting(this.#settings, config.shipper);
+      this.#updated = isUpdated ? [{ part: "shipper", change: "updated" }] : [];
+      Object.assign(this.#settings, config.shipper);
+      await this.#destinations.prepare(config);
+      this.#changed();
+      return this.destinationKeys();
+    });
+  }
+
+  /** Does nothing unless a `reconfigure` has come before. */
+  completeReload(): Promise<PartChange[]> {
+    return this.#reloading(async () => {
+      const changes = [...this.#updated.splice(0), ...(await this.#destinations.complete())];
+      if (changes.some(({ change }) => change === "stopped"))
+        warnOfRemoved(this.#writer, this.#log);
+      return changes;
+    });
+  }
+
+  #reloading<Result>(work: () => Promise<Result>): Promise<Result> {
+    return this.#reloads.runExclusive(async () => {
+      if (this.#isStopping) throw new Error("the Shipper is stopping");
+      return work();
+    });
   }
 
   append(batch: RoutedBatch): Promise<boolean> {
@@ -142,7 +197,7 @@ export class Shipper {
   }
 
   async destinationKeys(): Promise<Record<string, string>> {
-    return Object.fromEntries(this.destinations.map(({ state }) => [state.id, state.key]));
+    return Object.fromEntries(this.#configured.map(({ id, key }) => [id, key]));
   }
 
   status(): Status {
@@ -175,19 +230,19 @@ export class Shipper {
   /** Resolves when no configured Destination has a Record pending, or the signal aborts. */
   async delivered(signal: AbortSignal): Promise<void> {
     const { ledger } = this.#writer;
-    const caughtUp = ({ state }: DestinationNode): boolean =>
+    const caughtUp = (state: DestinationState): boolean =>
       ledger.lanes.every((lane) => state.pendingIn(lane) === 0);
     const flushes = this.destinations.map((node) => node.flush());
-    await this.#progress.until(() => this.destinations.every(caughtUp), signal);
+    await this.#progress.until(() => this.#configured.every(caughtUp), signal);
     for (const endFlush of flushes) endFlush();
   }
 
   async confirmed(keys: readonly string[], signal: AbortSignal): Promise<boolean> {
-    const nodes = this.destinations.filter(({ state }) => keys.includes(state.key));
-    const marks = nodes.flatMap(({ state }) =>
+    const states = this.#configured.filter(({ key }) => keys.includes(key));
+    const marks = states.flatMap((state) =>
       this.#writer.ledger.lanes.map(({ id, routed }) => {
         const end = countOf(routed, state.key);
-        return (): boolean => state.cursor(id).consumed >= end;
+        return (): boolean => state.cursor(id).consumed >= end || state.standing !== "configured";
       }),
     );
     const arePassed = (): boolean => marks.every((isPassed) => isPassed());
@@ -202,8 +257,10 @@ export class Shipper {
   }
 
   /** Commits the queued batches, so that the Destinations can drain them. */
-  stopTaking(): Promise<void> {
-    return this.#committer.close();
+  async stopTaking(): Promise<void> {
+    this.#isStopping = true;
+    await this.#committer.close();
+    await this.#reloads.runExclusive(async () => undefined);
   }
 
   async close(): Promise<void> {

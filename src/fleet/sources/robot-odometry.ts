@@ -64,8 +64,9 @@ class Labeller {
 export function robotOdometry<Config>(
   inner: SourceDefinition<string, Config>,
   robots: readonly RobotTopic[],
-): SourceDefinition<"robot_odometry", Config> {
+): SourceDefinition<"robot_odometry", Config> & { readonly madeFrom: unknown } {
   return {
+    madeFrom: [inner, robots.map(({ id, odom_topic }) => [id, odom_topic])],
     ...inner,
     kind: "robot_odometry",
     async create(config, context): Promise<Source> {

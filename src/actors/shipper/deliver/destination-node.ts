@@ -58,6 +58,7 @@ export class DestinationNode implements DeliveryConditions {
   #connectBeganMs: number | undefined;
   /** How many callers wait for the backlog to be delivered. */
   #awaiters = 0;
+  #keepsBacklog = false;
 
   constructor(
     entry: DestinationEntry,
@@ -104,6 +105,10 @@ export class DestinationNode implements DeliveryConditions {
     return this.#connection?.mode === "stopping";
   }
 
+  get isHalted(): boolean {
+    return this.#keepsBacklog && this.isStopping;
+  }
+
   /** Whether the Destination is taking Records, so that waiting for it will free space in the log. */
   get working(): boolean {
     const beganMs = this.#connectBeganMs ?? this.#scheduler?.turnBeganMs;
@@ -128,6 +133,11 @@ export class DestinationNode implements DeliveryConditions {
     this.#awaiters++;
     this.#wakeUp.notify();
     return () => void this.#awaiters--;
+  }
+
+  /** The next stop waits only for the write in flight. The backlog is for the node that follows. */
+  keepBacklog(): void {
+    this.#keepsBacklog = true;
   }
 
   /** The engine is stopping: deliver at once, and leave the backlog on disk at the next failure. */

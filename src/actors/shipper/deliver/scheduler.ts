@@ -3,7 +3,8 @@ import type { AnyDestination } from "../../../plugins/api/destination.js";
 import type { DestinationState } from "../../../storage/ledger/destination-state.js";
 import type { LedgerState } from "../../../storage/ledger/ledger-state.js";
 import type { Lane } from "../../../storage/log/lane.js";
-import { type Clock, sleep } from "../../../support/clock.js";
+import type { Clock } from "../../../support/clock.js";
+import { withTimeout } from "../../../support/deadline.js";
 import type { Notifier } from "../../../support/notifier.js";
 import { Throttle } from "../../../support/throttle.js";
 import type { DiskQuota } from "../commit/disk-quota.js";
@@ -118,6 +119,8 @@ export interface DeliveryConditions {
   readonly isFlushing: boolean;
   /** Delivery ends as soon as nothing is pending. */
   readonly isStopping: boolean;
+  /** Delivery ends now. */
+  readonly isHalted: boolean;
 }
 
 interface SchedulerDeps {
@@ -151,11 +154,15 @@ export class DeliveryScheduler {
     const { clock, policy, conditions, wakeUp, deadline } = this.#deps;
     for (;;) {
       await wakeUp.until(() => !!this.preferredLane() || conditions.isStopping, deadline);
-      if (!this.preferredLane() || deadline.aborted) return undefined;
+      if (!this.preferredLane() || deadline.aborted || conditions.isHalted) return undefined;
       await this.#gather();
-      if (policy.owedMs() > 0) await sleep(clock, policy.owedMs(), deadline);
+      if (policy.owedMs() > 0) {
+        const untilHalted = (over: AbortSignal): Promise<void> =>
+          wakeUp.until(() => conditions.isHalted, over);
+        await withTimeout(clock, policy.owedMs(), untilHalted, deadline);
+      }
       const lane = this.preferredLane();
-      if (!lane || deadline.aborted) continue;
+      if (!lane || deadline.aborted || conditions.isHalted) continue;
       this.#lastLane = lane;
       this.turnBeganMs = clock.monotonicMs();
       policy.began();

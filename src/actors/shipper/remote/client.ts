@@ -23,7 +23,7 @@ import {
 } from "../../requests.js";
 import { readStatus } from "../commands.js";
 import type { ShipperDeps, ShipperPort } from "../port.js";
-import { LINK_SOCKET, LINK_VERSION, packAppend } from "./protocol.js";
+import { type Hello, LINK_SOCKET, LINK_VERSION, packAppend, type Reconfigure } from "./protocol.js";
 
 /** An attempt on a local socket costs next to nothing. */
 const RECONNECT = { min_backoff: 20, max_backoff: 250 };
@@ -33,6 +33,9 @@ const STATUS_MS = 2000;
 
 /** After this many heartbeats without an answer, the engine is not ready. */
 const SILENT_BEATS_MAX = 3;
+
+/** A child in a crash loop, which the new configuration may end, is started again within this time. */
+const RESPAWN_WAIT_MS = 35_000;
 
 interface Attached {
   readonly link: RpcChannel;
@@ -73,10 +76,12 @@ export class RemoteShipper implements ShipperPort {
   #attached: Attached | undefined;
   #link: RpcChannel | undefined;
   #sequence = 0;
+  #config: Config;
 
   /** `outage` logs each failure to reach the Shipper. */
   constructor(deps: ShipperDeps, outage: OutageLog) {
     this.#deps = deps;
+    this.#config = deps.config;
     this.epoch = deps.runtime.random.epoch();
     deps.deadline.addEventListener("abort", () => this.#giveUp());
     this.#connection = new Connection("link", deps.runtime, {
@@ -124,6 +129,39 @@ export class RemoteShipper implements ShipperPort {
     await this.#connection.ended;
   }
 
+  reconfigure(config: Config, isUndo: boolean): ReturnType<ShipperPort["reconfigure"]> {
+    return this.askToReconfigure(config, { isUndo }, STATUS_MS);
+  }
+
+  /** Waits so long for a Shipper that is away. */
+  protected async askToReconfigure(
+    config: Config,
+    request: Omit<Reconfigure, keyof Hello>,
+    waitMs: number,
+  ): ReturnType<ShipperPort["reconfigure"]> {
+    const { runtime, deadline } = this.#deps;
+    this.#config = config;
+    const attaching = (signal: AbortSignal): Promise<Attached> => this.#whenAttached(signal);
+    const attached = await withTimeout(runtime.clock, waitMs, attaching, deadline);
+    if (!attached) throw new Error("the Shipper is away");
+    return {
+      config,
+      keys: await askOver(attached.link, "reconfigure", { ...this.#hello(), ...request }),
+    };
+  }
+
+  #hello(): Hello {
+    const { shipper, destinations } = this.#config;
+    const idsOf = (entries: readonly { id: string }[]): string[] => entries.map(({ id }) => id);
+    return {
+      version: LINK_VERSION,
+      epoch: this.epoch,
+      isParent: shipper.mode === "child",
+      destinations: idsOf(destinations),
+      lanes: idsOf(shipper.lanes),
+    };
+  }
+
   /** While the Shipper is unavailable, the status comes from its folder. */
   async #status(): Promise<Status> {
     const { config, runtime } = this.#deps;
@@ -141,14 +179,7 @@ export class RemoteShipper implements ShipperPort {
     const link = new RpcChannel(socket, (message) => answerLink({ bridge: askBridge }, message));
     this.#link = link;
     if (stopping.aborted) return link.close();
-    const idsOf = (entries: readonly { id: string }[]): string[] => entries.map(({ id }) => id);
-    const keys = await askOver(link, "hello", {
-      version: LINK_VERSION,
-      epoch: this.epoch,
-      isParent: config.shipper.mode === "child",
-      destinations: idsOf(config.destinations),
-      lanes: idsOf(config.shipper.lanes),
-    });
+    const keys = await askOver(link, "hello", this.#hello());
     this.#attached = { link, keys, sentSchemas: new Set() };
     for (const [sequence, { batch }] of this.#window) this.#send(sequence, batch);
     this.flush();
@@ -267,17 +298,20 @@ export function openExternal(deps: ShipperDeps): ShipperPort {
 
 class ChildShipper extends RemoteShipper {
   readonly #stopChild: () => Promise<void>;
+  /** What the child gets at each start. A reload changes it in place. */
+  readonly #childConfig: ChildShipperConfig;
 
   constructor(deps: ShipperDeps) {
     const { config, runtime, deadline } = deps;
     const childConfig = childConfigOf(config);
     // The child's supervisor logs each start and exit, so the link logs nothing.
     super(deps, new OutageLog(SILENT_LOG, runtime.clock, "reach the Shipper"));
+    this.#childConfig = { ...childConfig, parentEpoch: this.epoch };
     const child = superviseOwnChild(
       {
         name: "the Shipper",
         args: ["shipper"],
-        childConfig: { ...childConfig, parentEpoch: this.epoch } satisfies ChildShipperConfig,
+        childConfig: this.#childConfig,
         silenceMs: config.shipper.heartbeat_timeout,
         exited({ failure }): boolean {
           if (failure) deps.failed(failure);
@@ -287,6 +321,15 @@ class ChildShipper extends RemoteShipper {
       runtime,
     );
     this.#stopChild = () => child.stop(deadline);
+  }
+
+  override async reconfigure(
+    config: Config,
+    isUndo: boolean,
+  ): ReturnType<ShipperPort["reconfigure"]> {
+    const given = childConfigOf(config);
+    Object.assign(this.#childConfig, given);
+    return this.askToReconfigure(config, { given, isUndo }, RESPAWN_WAIT_MS);
   }
 
   override async stop(): Promise<void> {

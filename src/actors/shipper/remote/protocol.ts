@@ -18,6 +18,13 @@ export interface Hello {
   readonly lanes: readonly string[];
 }
 
+export interface Reconfigure extends Hello {
+  /** What a child Shipper parses. An external Shipper reads its own file. */
+  readonly given?: { readonly input: unknown; readonly baseDir: string };
+  /** Goes back to the configuration from before the last such request. */
+  readonly isUndo: boolean;
+}
+
 /** The Records travel as a block's body does. */
 export interface Append extends Omit<RoutedBatch, "records" | "parked"> {
   /** Counts the Bridge's batches, so that one which comes again is stored once. */

@@ -1,9 +1,11 @@
 /** A Shipper as a process of its own, and its end of the link to the Bridge. */
 import { setMaxListeners } from "node:events";
 import type { Socket } from "node:net";
+import { refuseFixedChanges } from "../../../config/changes.js";
 import type { Config } from "../../../config/model.js";
 import { listenIn } from "../../../protocols/local/folder-socket.js";
 import { RpcChannel } from "../../../protocols/local/rpc.js";
+import type { PartChange } from "../../../record/lifecycle.js";
 import { withTimeout } from "../../../support/deadline.js";
 import { ConfigError } from "../../../support/errors.js";
 import { Mutex } from "../../../support/mutex.js";
@@ -14,7 +16,14 @@ import { ShipperActor } from "../actor.js";
 import { type HostedShipper, hostShipper } from "../host.js";
 import type { ShipperDeps, ShipperPort } from "../port.js";
 import type { Shipper } from "../shipper.js";
-import { type Append, type Hello, LINK_SOCKET, LINK_VERSION, unpackAppend } from "./protocol.js";
+import {
+  type Append,
+  type Hello,
+  LINK_SOCKET,
+  LINK_VERSION,
+  type Reconfigure,
+  unpackAppend,
+} from "./protocol.js";
 
 /** A Bridge that is frozen must not freeze `status` or `ready`. */
 const BRIDGE_TIMEOUT_MS = 2000;
@@ -22,6 +31,19 @@ const BRIDGE_TIMEOUT_MS = 2000;
 interface Stream {
   readonly sequence: number;
   readonly stored: Promise<boolean>;
+}
+
+export interface StandaloneOptions {
+  /** A child has it. It is part of its Bridge, so it is not ready without that Bridge. */
+  readonly parentEpoch?: string;
+  /** Gives the configuration for a reload: what a parent has sent, or the Shipper's own file. */
+  load(given: Reconfigure["given"]): Promise<Config>;
+}
+
+interface Standalone {
+  /** Reloads the Bridge too, if one is attached, since the two must agree. */
+  reload(): Promise<PartChange[]>;
+  stop(): Promise<void>;
 }
 
 function checkHello({ version, destinations, lanes }: Hello, config: Config): void {
@@ -46,19 +68,22 @@ class ShipperServer {
   link: RpcChannel | undefined;
   readonly #shipper: Shipper;
   readonly #ask: ShipperPort["ask"];
-  readonly #config: Config;
-  readonly #parentEpoch: string | undefined;
+  #config: Config;
+  /** The configuration from before the last reload, for when the Bridge undoes that. */
+  #previous: Config;
+  readonly #options: StandaloneOptions;
   readonly #mutex = new Mutex();
   /** The last batch of each of the Bridge's streams. */
   readonly #streams = new Map<string, Stream>();
   #epoch = "";
   #detached = new AbortController();
 
-  constructor({ shipper, ask }: HostedShipper, config: Config, parentEpoch: string | undefined) {
-    this.#parentEpoch = parentEpoch;
+  constructor({ shipper, ask }: HostedShipper, config: Config, options: StandaloneOptions) {
+    this.#options = options;
     this.#shipper = shipper;
     this.#ask = ask;
     this.#config = config;
+    this.#previous = config;
   }
 
   /** Answers the requests of one connection. `refusal` says why the Shipper takes no Records. */
@@ -73,6 +98,7 @@ class ShipperServer {
         beat: refusal,
         hello: (hello) => this.#mutex.runExclusive(() => this.#attach(link, hello)),
         append: (append) => this.#inOrder(link, () => this.#append(link, append)),
+        reconfigure: (request) => answerNow(() => this.#reconfigure(request)),
         flush: () => answerNow(() => this.#shipper.flush()),
         leave: () =>
           answerNow(() => {
@@ -82,6 +108,38 @@ class ShipperServer {
       }),
     };
     const link: RpcChannel = new RpcChannel(socket, (message) => answerLink(answerers, message));
+  }
+
+  get config(): Config {
+    return this.#config;
+  }
+
+  /** For a Shipper without a Bridge. */
+  async reloadAlone(): Promise<PartChange[]> {
+    const apply = async (isUndo: boolean): Promise<PartChange[]> => {
+      await this.#reconfigure({
+        version: LINK_VERSION,
+        epoch: "",
+        destinations: [],
+        lanes: [],
+        isUndo,
+      });
+      return this.#shipper.completeReload();
+    };
+    return apply(false).catch(async (error) => {
+      await apply(true);
+      throw error;
+    });
+  }
+
+  async #reconfigure(request: Reconfigure): Promise<Record<string, string>> {
+    if (!request.isUndo) this.#previous = this.#config;
+    const config =
+      request.isUndo && !request.given ? this.#previous : await this.#options.load(request.given);
+    refuseFixedChanges(this.#config, config);
+    checkHello(request, config);
+    this.#config = config;
+    return this.#shipper.reconfigure(config);
   }
 
   /** Requests start in order. The next one does not wait for `answer`, which may need the disk. */
@@ -97,7 +155,7 @@ class ShipperServer {
   }
 
   async #attach(link: RpcChannel, hello: Hello): Promise<Record<string, string>> {
-    checkParent(hello, this.#parentEpoch);
+    checkParent(hello, this.#options.parentEpoch);
     checkHello(hello, this.#config);
     if (hello.epoch !== this.#epoch) {
       if (this.link?.open) throw new Error("another Bridge is attached to that Shipper");
@@ -114,6 +172,8 @@ class ShipperServer {
     void link.closed.then(() => {
       detached.abort();
       this.#shipper.flush();
+      // A Bridge that has gone in the middle of a reload must not leave Destinations stopped.
+      this.#shipper.completeReload().catch(() => undefined);
     });
     return this.#shipper.destinationKeys();
   }
@@ -141,15 +201,14 @@ class ShipperServer {
   }
 }
 
-/**
- * Runs a Shipper for a Bridge in another process, and resolves to the way to stop it. A child,
- * which has a `parentEpoch`, is part of its Bridge, so it is not ready without that Bridge.
- */
+/** Runs a Shipper for a Bridge in another process. */
 export async function startStandalone(
   config: Config,
   runtime: Runtime,
-  parentEpoch?: string,
-): Promise<() => Promise<void>> {
+  options: StandaloneOptions,
+): Promise<Standalone> {
+  const { parentEpoch } = options;
+  const reloads = new Mutex();
   const deadline = new AbortController();
   setMaxListeners(0, deadline.signal);
   let listening: ShipperServer | undefined;
@@ -164,6 +223,12 @@ export async function startStandalone(
     throw new Error("the Bridge is silent");
   };
   const askBridge = override<AnsweredBy<"bridge">>(askAttached, {
+    reload: (args) =>
+      reloads.runExclusive(() =>
+        parentEpoch === undefined && listening && !listening.link?.open
+          ? listening.reloadAlone()
+          : askAttached("reload", args),
+      ),
     sources: (args) => answerInTime(askAttached("sources", args)),
     ready: (args) =>
       parentEpoch === undefined && listening && !listening.link?.open
@@ -182,7 +247,7 @@ export async function startStandalone(
       failed: () => undefined,
     }),
   );
-  const server = new ShipperServer(await actor.opened(), config, parentEpoch);
+  const server = new ShipperServer(await actor.opened(), config, options);
   const listener = await listenIn(config.shipper.data_dir, LINK_SOCKET, (socket) =>
     server.serve(socket, () => refusal),
   ).catch(async (error) => {
@@ -195,5 +260,8 @@ export async function startStandalone(
     await listener.close();
     await actor.stop();
   };
-  return () => stopWithin(runtime, config.shutdown_timeout, deadline, stop());
+  return {
+    reload: () => askBridge("reload", {}),
+    stop: () => stopWithin(runtime, server.config.shutdown_timeout, deadline, stop()),
+  };
 }

@@ -1,6 +1,9 @@
+import { isSameSetting } from "../../../config/changes.js";
 import { forwardServerOf } from "../../../config/shipper.js";
 import { type Rendering, renderVector } from "../../../config/vector/render.js";
 import { addressText } from "../../../plugins/api/endpoint.js";
+import { Deadline } from "../../../support/deadline.js";
+import { ConfigError } from "../../../support/errors.js";
 import { SupervisedProcess } from "../../processes/supervised.js";
 import type { ShipperDeps, ShipperPort } from "../port.js";
 import { PortWatch, refusalAt } from "./port-watch.js";
@@ -63,5 +66,30 @@ export async function openForwardShipper(deps: ShipperDeps): Promise<ShipperPort
   for (const warning of rendering?.warnings ?? []) deps.runtime.log.warn({}, warning);
   if (!isNeeded) deps.runtime.log.info({}, "no Destination needs Vector, so nothing is sent to it");
   else void watch.run(rendering ? "Vector" : "the Shipper");
-  return { ...relay, stop };
+  let running: unknown = rendering && [rendering.toml, config.shipper.vector];
+  const reconfigure: ShipperPort["reconfigure"] = async (next) => {
+    const rendered = rendering && (await renderVector(next));
+    const wanted = rendered && [rendered.toml, next.shipper.vector];
+    if (!rendered || isSameSetting(running, wanted)) return relay.reconfigure(next, rendered);
+    if (
+      rendered.isNeeded !== isNeeded ||
+      (isNeeded && !(isManaged && next.shipper.vector.managed))
+    ) {
+      const cause =
+        "Vector's configuration changes, and only a Vector that the engine runs can follow";
+      throw new ConfigError(`${cause}; restart the engine`);
+    }
+    // Vector acknowledges and drops a topic that it has no route for, so it is down while routes change.
+    running = undefined;
+    const limit = new Deadline(deps.runtime.clock, next.shutdown_timeout, deps.deadline);
+    await vector?.stop(limit.signal);
+    limit.clear();
+    vector = undefined;
+    const routing = await relay.reconfigure(next, rendered);
+    await writeConfigFile(next, rendered);
+    if (isManaged) vector = await launch({ ...deps, config: next }, rendered, watch);
+    running = wanted;
+    return routing;
+  };
+  return { ...relay, reconfigure, stop };
 }

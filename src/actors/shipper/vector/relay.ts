@@ -1,5 +1,6 @@
 /** The engine's own log in front of a Forward server that does the delivering. */
 
+import { isSameSetting } from "../../../config/changes.js";
 import type { Config, DestinationEntry } from "../../../config/model.js";
 import { forwardServerOf } from "../../../config/shipper.js";
 import { RELAY_ID, type Rendering } from "../../../config/vector/render.js";
@@ -11,6 +12,13 @@ import { matchesTopic } from "../../../record/record.js";
 import { BadRecordError } from "../../../support/errors.js";
 import { hostShipper } from "../host.js";
 import type { ShipperDeps, ShipperPort } from "../port.js";
+
+interface Relay extends Omit<ShipperPort, "reconfigure"> {
+  reconfigure(
+    config: Config,
+    rendering: Rendering | undefined,
+  ): ReturnType<ShipperPort["reconfigure"]>;
+}
 
 /** Nothing is sent before `expected` resolves. `routes` has the topics that Vector takes. */
 function guarded(
@@ -70,9 +78,19 @@ export async function hostRelay(
   deps: ShipperDeps,
   rendering: Rendering | undefined,
   expected: Promise<void>,
-): Promise<ShipperPort> {
-  const relays = rendering?.isNeeded === false ? [] : [relayOf(deps.config, rendering, expected)];
-  const routing = { ...deps.config, destinations: [...relays, ...(rendering?.own ?? [])] };
+): Promise<Relay> {
+  let relay: DestinationEntry | undefined;
+  const routingOf = (config: Config, rendered: Rendering | undefined): Config => {
+    const wanted = relayOf(config, rendered, expected);
+    if (!relay || !isSameSetting(relay.inputs, wanted.inputs)) relay = wanted;
+    const relays = rendered?.isNeeded === false ? [] : [relay];
+    return { ...config, destinations: [...relays, ...(rendered?.own ?? [])] };
+  };
+  const routing = routingOf(deps.config, rendering);
   const hosted = await hostShipper({ ...deps, config: routing });
-  return { ...hosted, routing };
+  return {
+    ...hosted,
+    routing,
+    reconfigure: (config, rendered) => hosted.reconfigure(routingOf(config, rendered), false),
+  };
 }
