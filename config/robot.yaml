@@ -5,7 +5,7 @@ shipper:
   max_size: 2GiB
   when_full: drop_oldest
 
-ros: { endpoint: tcp/127.0.0.1:7447 }
+ros: {}
 
 sources:
   - id: robot

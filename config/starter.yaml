@@ -9,15 +9,12 @@ shipper:
   max_size: 1GiB # how much may wait while a Destination is away
   when_full: block # a full backlog keeps its oldest Records; drop_oldest keeps its newest
 
-ros:
-  endpoint: tcp/127.0.0.1:7447 # the rmw_zenohd router; it is waited for
-  domain: ${ROS_DOMAIN_ID:-0}
+ros: {} # the ROS 2 nodes of this computer, on DDS or Zenoh; `endpoint: dds` reaches the network too
 
 sources:
   - id: robot
     kind: ros2_live
     config:
-      # msg_dirs: [/opt/ros/jazzy/share]   # for types of your own
       topics:
         - { name: /odom, type: nav_msgs/msg/Odometry }
         - { name: /tf_static, type: tf2_msgs/msg/TFMessage, transient_local: true }

@@ -58,6 +58,7 @@ await build({
   entryPoints: {
     main: "src/cli/main.ts",
     "sqlite-thread": "src/plugins/destinations/sqlite/thread-program.ts",
+    "rtps-thread": "src/protocols/rtps/thread-program.ts",
   },
   outdir,
   bundle: true,

@@ -1,4 +1,4 @@
-"""A Zenoh router on a loopback port, without multicast: zenoh-router.py PORT"""
+"""A Zenoh router on a loopback port, without multicast: zenoh-router.py PORT [FILE_OF_LOGINS]"""
 
 import json
 import os
@@ -13,12 +13,14 @@ import zenoh  # noqa: E402
 # Zenoh's own is 2. The benchmarks try its largest too.
 QUEUE: dict[str, object] = {"size": {"data": int(os.environ.get("ZENOH_QUEUE_BATCHES", "2"))}}
 
+LOGINS: dict[str, object] = {"auth": {"usrpwd": {"dictionary_file": sys.argv[2]}}} if sys.argv[2:] else {}
+
 SETTINGS: dict[str, object] = {
     "mode": "router",
     "listen": {"endpoints": [f"tcp/127.0.0.1:{int(sys.argv[1])}"]},
     "scouting": {"multicast": {"enabled": False}},
     # The lease of rmw_zenohd, under which a frozen router would go unnoticed for a minute.
-    "transport": {"link": {"tx": {"lease": 60000, "keep_alive": 2, "queue": QUEUE}}},
+    "transport": {"link": {"tx": {"lease": 60000, "keep_alive": 2, "queue": QUEUE}}, **LOGINS},
 }
 
 zenoh.init_log_from_env_or("info")

@@ -80,6 +80,7 @@ const REQUESTS = {
       ids: z.array(z.string()).readonly().optional(),
       owner: z.string().optional(),
       topic: z.string().optional(),
+      cause: z.string().optional(),
     }),
   }),
   /** By Destination id: its name in a Route. */

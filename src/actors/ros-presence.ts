@@ -1,9 +1,8 @@
 import { once } from "node:events";
 import type { Config } from "../config/model.js";
-import { RosNode } from "../protocols/ros/node.js";
-import { serveTrigger } from "../protocols/ros/trigger.js";
-import { openSession } from "../protocols/zenoh/open-session.js";
-import type { ZenohSession } from "../protocols/zenoh/session.js";
+import { openTransport } from "../protocols/ros/open-transport.js";
+import { serveTrigger } from "../protocols/ros/services.js";
+import type { RosTransport } from "../protocols/ros/transport.js";
 import { OutageLog } from "../support/outage-log.js";
 import { Connection } from "./connection.js";
 import type { Readiness } from "./readiness.js";
@@ -12,30 +11,35 @@ import type { Runtime } from "./runtime.js";
 const RECONNECT = { min_backoff: 500, max_backoff: 10_000 };
 
 /**
- * Keeps a node on the ROS graph whenever there is a router, and calls `declare` for each session.
+ * Keeps a node on the ROS graph whenever that can be reached, and calls `declare` for each connection.
  * `purpose` is what cannot be done meanwhile. Returns its stop.
  */
 export function joinGraph(
   ros: Config["ros"],
   runtime: Runtime,
   { name, purpose }: { name: string; purpose: string },
-  declare: (node: RosNode) => void,
+  declare: (transport: RosTransport) => void,
 ): () => Promise<void> {
   const { clock, log } = runtime;
   const stop = new AbortController();
-  let session: ZenohSession | undefined;
+  let transport: RosTransport | undefined;
   const connection = new Connection("ros", runtime, {
     async connect(): Promise<void> {
-      session = await openSession(ros.endpoint, { clock, signal: stop.signal });
-      declare(new RosNode(session, ros.domain, name));
+      transport = await openTransport(ros.endpoint, {
+        node: name,
+        domain: ros.domain,
+        clock,
+        signal: stop.signal,
+      });
+      declare(transport);
     },
     async work(): Promise<void> {
       connection.worked();
-      const { ended } = session as ZenohSession;
+      const { ended } = transport as RosTransport;
       if (!ended.aborted) await once(ended, "abort");
       if (!stop.signal.aborted) throw ended.reason;
     },
-    disconnect: () => session?.close(),
+    disconnect: () => transport?.close(),
     backoff: RECONNECT,
     outage: new OutageLog(log, clock, purpose),
     deadline: stop.signal,
@@ -44,7 +48,7 @@ export function joinGraph(
     connection.send("stop");
     stop.abort();
     await connection.ended;
-    await session?.close();
+    await transport?.close();
   };
 }
 
@@ -56,8 +60,8 @@ export function serveReadyOnRos(
 ): () => Promise<void> {
   const service = `/${ready.service.replace(/^\//, "")}`;
   const presence = { name: "/dc_bridge", purpose: `serve ${service} on the ROS graph` };
-  return joinGraph(ros, runtime, presence, (node) => {
-    serveTrigger(node, service, runtime.clock, () => {
+  return joinGraph(ros, runtime, presence, (transport) => {
+    serveTrigger(transport, service, () => {
       const { ready: success, cause = "ready" } = readiness();
       return { success, message: cause };
     });

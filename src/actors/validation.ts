@@ -39,6 +39,7 @@ export async function validate(config: Config, runtime: Runtime): Promise<void> 
       },
       reportUnreadable: (message) => runtime.log.warn({}, message),
       reportProgress: ignore,
+      retryParked: async () => {},
     });
     traits.set(entry.id, { recorded: source.recorded, topics });
     await source.close?.();

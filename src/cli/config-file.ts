@@ -16,7 +16,10 @@ export interface ConfigOptions extends RunOptions {
 export function withConfigFile(command: Command): Command {
   return withRunOptions(command, "info")
     .argument("[config]", "a YAML file: a pipeline, a fleet or DC's params", USUAL_CONFIG)
-    .option("--ros-endpoint <endpoint>", "the Zenoh router, in place of the file's ros.endpoint");
+    .option(
+      "--ros-endpoint <endpoint>",
+      "local, dds or a Zenoh router, in place of the file's ros.endpoint",
+    );
 }
 
 /** Stricter than the library: nothing here can emit, so each input needs a Source. */
@@ -24,14 +27,15 @@ export async function loadForCli(file: string, options: ConfigOptions): Promise<
   if (/\.(mcap|db3)$/i.test(file)) {
     throw new ConfigError(`${file} is a recording, not a configuration: dc-engine replay takes it`);
   }
-  const [{ loadConfigFile }, { refuse }, { unsuppliedTopics }, { zenohEndpoint }] =
-    await Promise.all([
-      import("../load-config.js"),
-      import("../config/faults.js"),
-      import("../config/references.js"),
-      import("../plugins/api/endpoint.js"),
-    ]);
-  const { data: rosEndpoint, error } = zenohEndpoint.optional().safeParse(options.rosEndpoint);
+  const [{ loadConfigFile }, { refuse }, { unsuppliedTopics }, endpoints] = await Promise.all([
+    import("../load-config.js"),
+    import("../config/faults.js"),
+    import("../config/references.js"),
+    import("../plugins/api/endpoint.js"),
+  ]);
+  const { data: rosEndpoint, error } = endpoints.rosEndpoint
+    .optional()
+    .safeParse(options.rosEndpoint);
   if (error) throw new ConfigError(`--ros-endpoint: ${error.issues[0]?.message}`);
   const { dataDir, forVector, logLevel } = options;
   const log = await (await import("../actors/logger.js")).createLogger(logLevel);

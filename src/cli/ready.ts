@@ -5,7 +5,7 @@ import type { GateSettings } from "../config/gate.js";
 import { ConfigError, messageOf } from "../support/errors.js";
 import { type DataOptions, dataDirOf, withDataOptions } from "./options.js";
 import { print, printJson, warn } from "./output.js";
-import type { RouterOptions } from "./router-options.js";
+import type { RosOptions } from "./ros-options.js";
 
 /** One attempt gets this long even when the timeout is 0, and a frozen engine no longer. */
 const ATTEMPT_MS = 3000;
@@ -44,14 +44,14 @@ async function folderProbe(options: ReadyOptions): Promise<Probe> {
   };
 }
 
-async function rosProbe(where: RouterOptions, service: string): Promise<Probe> {
-  const { routerOf, withSession } = await import("./router-options.js");
-  const { callTrigger } = await import("../protocols/ros/trigger.js");
-  const router = await routerOf(where);
+async function rosProbe(where: RosOptions, service: string): Promise<Probe> {
+  const { rosPlaceOf, withTransport } = await import("./ros-options.js");
+  const { callTrigger } = await import("../protocols/ros/services.js");
+  const place = await rosPlaceOf(where);
   const name = `/${service.replace(/^\//, "")}`;
   return () =>
-    withSession(router, async (session) => {
-      const { success, message } = await callTrigger(session, router.domain, name, ATTEMPT_MS);
+    withTransport(place, "/_dc_engine_ready", async (transport) => {
+      const { success, message } = await callTrigger(transport, name, ATTEMPT_MS);
       return success ? { ready: true } : { ready: false, cause: message };
     });
 }
@@ -64,7 +64,7 @@ async function awaitReady(file: string | undefined, given: ReadyOptions): Promis
       : await (await import("../load-config.js")).engineLocationOfFile(options.config);
   const { timeout_s, poll_interval_s, service } = await settingsOf(options, ready);
   const endpoint = options.rosEndpoint ?? ros?.endpoint;
-  const domain = options.domain ?? String(ros?.domain ?? 0);
+  const domain = options.domain ?? ros?.domain?.toString();
   const overRos = options.rosEndpoint ?? (options.dataDir === undefined && options.service);
   const probe = await (overRos ? rosProbe({ endpoint, domain }, service) : folderProbe(options));
   const deadlineMs = performance.now() + timeout_s * 1000;
@@ -96,7 +96,10 @@ export function register(program: Command): void {
       "--service <name>",
       "ask this ROS service, such as dc_bridge/ready, not the data folder",
     )
-    .option("--ros-endpoint <endpoint>", "ask through this Zenoh router, not the data folder")
-    .option("--domain <id>", "the ROS_DOMAIN_ID (default: 0)")
+    .option(
+      "--ros-endpoint <endpoint>",
+      "ask over ROS, not the data folder: local, dds or a router",
+    )
+    .option("--domain <id>", "the nodes' domain (default: ROS_DOMAIN_ID, or 0)")
     .action(awaitReady);
 }

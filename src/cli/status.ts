@@ -28,6 +28,7 @@ function notesOf({ sources, destinations, lanes, dead_letters }: Status): string
       ...("oldest_age_s" in node
         ? [`${id}: the oldest has waited for ${node.oldest_age_s} s`]
         : []),
+      ...(node.warnings ?? []).map((warning) => `${id}: ${warning}`),
       ...(node.last_error ? [`${id}: ${node.last_error}`] : []),
     ]),
     ...new Set(

@@ -2,7 +2,7 @@
 
 import type { TopicInput } from "../plugins/api/measurement.js";
 import { FLUSH_EVENT } from "../protocols/ros/flush-event.js";
-import { nameFault } from "../protocols/ros/keys.js";
+import { nameFault } from "../protocols/ros/names.js";
 import { matchesTopic } from "../record/record.js";
 import { messageOf } from "../support/errors.js";
 import { check } from "./check.js";

@@ -1,5 +1,5 @@
 import { FLUSH_EVENT } from "../protocols/ros/flush-event.js";
-import { nameFault } from "../protocols/ros/keys.js";
+import { nameFault } from "../protocols/ros/names.js";
 import { STRING_STAMPED } from "../protocols/ros/string-stamped.js";
 import { GRAPH_SOURCE } from "../record/ledger.js";
 import { isGlob, matchesTopic } from "../record/record.js";

@@ -20,7 +20,7 @@ export const publishingKeys = z.strictObject({
   publish_on_graph: z
     .boolean()
     .default(false)
-    .describe("Also publishes each Record through the router of `ros`, as a StringStamped."),
+    .describe("Also publishes each Record on the ROS graph, as a StringStamped."),
 });
 
 const someTime = duration

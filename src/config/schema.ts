@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { DEFAULT_ZENOH_ENDPOINT, rosDomain, zenohEndpoint } from "../plugins/api/endpoint.js";
+import { DEFAULT_ROS_ENDPOINT, rosDomain, rosEndpoint } from "../plugins/api/endpoint.js";
 import { backoff, duration, retention, size, topicPattern } from "../plugins/api/options.js";
 import { datasetConfig } from "../plugins/datasets/config.js";
 import { ROBOT_ID_LENGTH_MAX } from "../record/reading.js";
@@ -144,8 +144,14 @@ export const configKeys = z.strictObject({
     .describe("Paths of modules that export plugins; in a program, plugins too."),
   ros: z
     .strictObject({
-      endpoint: zenohEndpoint.prefault(DEFAULT_ZENOH_ENDPOINT).describe("The Zenoh router."),
-      domain: rosDomain.default(0).describe("The `ROS_DOMAIN_ID`."),
+      endpoint: rosEndpoint
+        .prefault(DEFAULT_ROS_ENDPOINT)
+        .describe(
+          "`local` is what runs on this computer, `dds` is DDS as a ROS node would join it, and `tcp/HOST:PORT` is that Zenoh router.",
+        ),
+      domain: rosDomain
+        .optional()
+        .describe("By default `ROS_DOMAIN_ID`, or 0 when that is unset or a router is named."),
       msg_dirs: z
         .array(z.string().min(1))
         .default([])

@@ -1,9 +1,10 @@
 import { joinGraph } from "../actors/ros-presence.js";
 import type { Runtime } from "../actors/runtime.js";
 import type { Config } from "../config/model.js";
+import { encoderFor } from "../formats/cdr/encoder.js";
 import { openDefinitions } from "../formats/msg/definitions.js";
-import type { RosNode } from "../protocols/ros/node.js";
-import { RosPublisher } from "../protocols/ros/publisher.js";
+import type { Publication, RosTransport } from "../protocols/ros/transport.js";
+import { USUAL_QOS } from "../record/qos.js";
 import type { Robot } from "./file/schema.js";
 import { rosTimeOf } from "./mock/motion.js";
 
@@ -17,31 +18,35 @@ interface DrivePlan {
   readonly isStamped: boolean;
 }
 
-/** Publishes each robot's pattern on `/<id>/cmd_vel`, whenever there is a router. */
+/** Publishes each robot's pattern on `/<id>/cmd_vel`, while it is on the graph. */
 export class Driver {
   published = 0;
+  /** Whether the graph has shown a subscriber. A router may have subscribers that it does not show. */
+  wasHeard: boolean;
   readonly #plan: DrivePlan;
   readonly #runtime: Runtime;
   readonly #leave: () => Promise<void>;
   readonly #ticker: NodeJS.Timeout;
-  readonly #publishers = new Map<Robot, RosPublisher>();
-  #node: RosNode | undefined;
+  readonly #publishers = new Map<Robot, Publication>();
+  readonly #encode: (value: unknown) => Uint8Array;
+  #transport: RosTransport | undefined;
   #round: Promise<void> | undefined;
 
   constructor(plan: DrivePlan, runtime: Runtime) {
-    const { clock } = runtime;
     const type = `geometry_msgs/msg/${plan.isStamped ? "TwistStamped" : "Twist"}`;
     const schema = openDefinitions([]).schemaFor(type);
+    this.#encode = encoderFor(schema);
+    this.wasHeard = plan.ros.endpoint.includes("/");
     this.#plan = plan;
     this.#runtime = runtime;
     const presence = { name: "/dc_fleet_drive", purpose: "drive the robots" };
-    this.#leave = joinGraph(plan.ros, runtime, presence, (node) => {
-      this.#node = node;
+    this.#leave = joinGraph(plan.ros, runtime, presence, (transport) => {
+      this.#transport = transport;
       for (const robot of plan.robots) {
-        const topic = `/${robot.id}/cmd_vel`;
-        this.#publishers.set(robot, new RosPublisher(node, { topic, schema, clock }));
+        const topic = { name: `/${robot.id}/cmd_vel`, type, typeHash: schema.typeHash };
+        this.#publishers.set(robot, transport.advertise(topic, USUAL_QOS));
       }
-      node.session.ended.addEventListener("abort", () => this.#publishers.clear());
+      transport.ended.addEventListener("abort", () => this.#publishers.clear());
     });
     // A command that a slow link cannot take now is stale later, so that round is left out.
     this.#ticker = setInterval(() => {
@@ -56,17 +61,21 @@ export class Driver {
     clearInterval(this.#ticker);
     await this.#round;
     await this.#command(() => AT_REST);
-    await this.#node?.session.sync();
+    await this.#transport?.flush();
     await this.#leave();
   }
 
   async #command(patternOf: (robot: Robot) => typeof AT_REST): Promise<void> {
+    this.wasHeard ||=
+      this.#transport
+        ?.graph()
+        .some(({ kind, name }) => kind === "subscription" && name.endsWith("/cmd_vel")) === true;
     const stamp = rosTimeOf(this.#runtime.clock.wallNs());
     for (const [robot, publisher] of this.#publishers) {
       const { linear, angular } = patternOf(robot);
       const twist = { linear: { x: linear, y: 0, z: 0 }, angular: { x: 0, y: 0, z: angular } };
       const header = { stamp, frame_id: `${robot.id}/base_link` };
-      await publisher.publish(this.#plan.isStamped ? { header, twist } : twist);
+      await publisher.publish(this.#encode(this.#plan.isStamped ? { header, twist } : twist));
       this.published++;
     }
   }

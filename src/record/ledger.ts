@@ -99,6 +99,8 @@ export interface NodeHealth {
   readonly connection?: string;
   /** Why the node does not work at present. */
   readonly last_error?: string;
+  /** What keeps input from a Source that works, each with what to do. */
+  readonly warnings?: readonly string[];
 }
 
 export interface OriginStatus {

@@ -4,6 +4,8 @@ import { filter, map, type OperatorFunction, pipe } from "rxjs";
 interface Stamp {
   readonly gid: string;
   readonly sequence: number;
+  /** How many of the numbers just before this one were meant for other readers. */
+  readonly skipped?: number;
   readonly sourceTime: bigint;
 }
 
@@ -76,23 +78,30 @@ export class PublisherTable {
   count<Sample extends Sequenced>(sample: Sample): Counted<Sample> | undefined {
     const { topic, stamp, cached } = sample;
     if (!stamp) return { sample, gap: 0, mark: undefined };
-    const { gid, sequence, sourceTime } = stamp;
+    const { gid, sequence, skipped = 0, sourceTime } = stamp;
     const isSame = this.#latest?.mark.gid === gid && this.#latest.mark.topic === topic;
     const known = isSame ? this.#latest : this.#byId.get(gid + topic);
-    const publisher = known ?? this.#add({ topic, ...stamp });
+    const publisher = known ?? this.#add({ topic, gid, sequence, sourceTime });
     this.#latest = publisher;
     const last = publisher.mark;
     publisher.lastArrival = ++this.#arrivals;
     const isLater = sourceTime > last.sourceTime;
     if (known && sequence <= last.sequence) {
-      if (!isLater && (cached || sequence <= publisher.lastCached)) return undefined;
+      // A publisher sends each sample under a second key while Humble nodes listen.
+      const isSecondCopy = sequence === last.sequence && sourceTime === last.sourceTime;
+      if (isSecondCopy || (!isLater && (cached || sequence <= publisher.lastCached)))
+        return undefined;
       // A sample out of order is kept, and the mark stays. Otherwise the publisher has restarted.
       if (!isLater && sequence > 1) return { sample, gap: 0, mark: last };
       publisher.lastCached = -1;
     }
     if (cached) publisher.lastCached = sequence;
     publisher.mark = { topic, gid, sequence, sourceTime: isLater ? sourceTime : last.sourceTime };
-    return { sample, gap: Math.max(0, sequence - last.sequence - 1), mark: publisher.mark };
+    return {
+      sample,
+      gap: Math.max(0, sequence - last.sequence - 1 - skipped),
+      mark: publisher.mark,
+    };
   }
 
   /** Forgets the publishers that have been silent and absent from the graph for some sweeps. */

@@ -13,6 +13,7 @@ export const TARGETS = {
   linkRobot: { inputs: 600, load: () => import("./targets/link.js") },
   zenoh: { inputs: 4000, load: () => import("./targets/zenoh.js") },
   zenohHandshake: { inputs: 1000, load: () => import("./targets/zenoh.js") },
+  rtps: { inputs: 1500, load: () => import("./targets/rtps.js") },
   log: { inputs: 800, load: () => import("./targets/log.js") },
   mcap: { inputs: 300, load: () => import("./targets/recordings.js") },
   db3: { inputs: 150, load: () => import("./targets/recordings.js") },

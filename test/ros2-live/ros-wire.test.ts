@@ -1,8 +1,8 @@
 import { describe, expect, it } from "vitest";
-import { parseAttachment } from "../../src/protocols/ros/attachment.js";
-import { parseDataKey, topicKeyExpr } from "../../src/protocols/ros/keys.js";
 import { latchingOf } from "../../src/protocols/ros/player.js";
-import { parseToken } from "../../src/protocols/ros/tokens.js";
+import { parseAttachment } from "../../src/protocols/ros/zenoh/attachment.js";
+import { parseDataKey, topicKeyExpr } from "../../src/protocols/ros/zenoh/keys.js";
+import { parseToken } from "../../src/protocols/ros/zenoh/tokens.js";
 import { cli } from "../support/cli.js";
 import { freePort } from "../support/network.js";
 
@@ -43,7 +43,7 @@ describe("rmw_zenoh's names", () => {
       typeHash: "RIHS01_00",
       qos,
     };
-    expect(parseToken(token)).toEqual({ domain: 7, nodeName: "/ns/node", endpoint });
+    expect(parseToken(token)).toMatchObject({ domain: 7, nodeName: "/ns/node", endpoint });
     expect(parseToken(token.replace("%a%b", "%a%%b"))).toBeUndefined();
     expect(parseToken("@ros2_lv/7/ab/0/4/MP/%/%/node")).toBeUndefined();
   });

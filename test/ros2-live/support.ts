@@ -26,6 +26,7 @@ export function sourceContext(overrides = {}) {
     resolvePath: (path) => resolve(path),
     positions: () => ({}),
     announce: (channel) => announced.push(channel),
+    retryParked: async () => {},
     ...overrides,
   };
 }

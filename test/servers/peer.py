@@ -31,6 +31,8 @@ ROUTER: dict[str, Any] = {"router_ip": "127.0.0.1", "router_port": PORT}
 SESSION: zenoh.Session = sdk.ZenohSession.get_instance(**ROUTER).session
 TYPES = get_typestore(Stores.ROS2_JAZZY)
 STRING = "std_msgs/msg/String"
+# As Jazzy's own GetTypeDescription.json has it.
+GET_TYPE_DESCRIPTION_HASH = "RIHS01_69b9c19c1021405984cc60dbbb1edceb147a6538b411d812ba6afabeed962cd5"
 
 
 def cdr_string(text: str) -> bytes:
@@ -110,6 +112,36 @@ class Peer:
 
     def withdraw(self, publisher: int, **_: Any) -> None:
         self.publishers[publisher].token.undeclare()
+
+    def cache_as_before(self, publisher: int, **_: Any) -> None:
+        """Before 0.2.3, rmw_zenoh's cache answered under the session's id."""
+        key = str(self.publishers[publisher].probe.key_expr)
+        self.kept[key] = SESSION.declare_queryable(
+            f"{SESSION.info.zid()}/{key}", lambda query: query.reply(key, cdr_string("cached")), complete=True)
+
+    def describe(self, domain: int, type: str, definition: str) -> None:
+        """Serves `get_type_description` for the publishers' node. The type has an int8 and a std_msgs/Bool[<=2]."""
+        package, response = "type_description_interfaces/msg/", "acme/msg/Response"
+        store = store_with(response, f"bool successful\nstring failure_reason\n{package}TypeDescription type_description\n"
+                                     f"{package}TypeSource[] type_sources\n{package}KeyValue[] extra_information")
+
+        def new(name: str, *fields: Any) -> Any:
+            return store.types[package + name](*fields)
+
+        def described_type(name: str, *fields: tuple[str, int, int, str]) -> Any:
+            return new("IndividualTypeDescription", name, [
+                new("Field", field, new("FieldType", id, capacity, 0, nested), "") for field, id, capacity, nested in fields])
+
+        description = new("TypeDescription", described_type(type, ("level", 2, 0, ""), ("flags", 97, 2, "std_msgs/msg/Bool")),
+                          [described_type("std_msgs/msg/Bool", ("data", 15, 0, ""))])
+        message = store.types[response](True, "", description, [new("TypeSource", type, "msg", definition)], [])
+        name, service = "/robot/talker/get_type_description", "type_description_interfaces::srv::dds_::GetTypeDescription_"
+        key = topic_keyexpr(domain, name, service, GET_TYPE_DESCRIPTION_HASH)
+        self.kept[key] = SESSION.declare_queryable(
+            key, lambda query: query.reply(key, bytes(store.serialize_cdr(message, response))), complete=True)
+        node = NodeEntity(domain, str(SESSION.info.zid()), 0, "talker", "/robot")
+        entity = EndpointEntity(node, 1, EntityKind.SERVICE, name, service, GET_TYPE_DESCRIPTION_HASH, "::,10:,:,:,,")
+        self.token(endpoint_liveliness_keyexpr(entity))
 
     def hash_of(self, type: str, definition: str) -> str:
         return store_with(type, definition).hash_rihs01(type)

@@ -260,6 +260,26 @@ describe("run", () => {
 });
 
 describe("topics", () => {
+  it("logs in to a router that asks for it, and otherwise says what is missing or wrong", async () => {
+    const logins = join(scratch(), "logins.txt");
+    writeFileSync(logins, "robot:se;cret\n");
+    const { endpoint } = await startRouter(undefined, logins);
+    const topics = (password) => {
+      const setting = `transport/auth/usrpwd/user="robot";transport/auth/usrpwd/password="${password}"`;
+      return cli(["topics", "--endpoint", endpoint], {
+        env: { ZENOH_CONFIG_OVERRIDE: password ? setting : "" },
+      });
+    };
+    expect(await topics("")).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/asks for a login.*ZENOH_CONFIG_OVERRIDE/),
+    });
+    const wrong = await topics("guess");
+    expect(wrong).toMatchObject({ code: 1, stderr: expect.stringContaining("refused the login") });
+    expect(wrong.stderr).not.toContain("guess");
+    expect(await topics("se;cret")).toMatchObject({ code: 0 });
+  });
+
   it("says why it may have found nothing", async () => {
     const { endpoint } = await startRouter();
     const empty = await cli(["topics", "--endpoint", endpoint]);

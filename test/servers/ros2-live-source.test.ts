@@ -21,11 +21,18 @@ const textsOf = (totals, topic?) =>
 const numbers = (first, last) =>
   Array.from({ length: last - first + 1 }, (_, at) => String(first + at));
 
+/** The Source's checks, which are 5 s apart, come this many times as often. */
+const hurriedClock = (factor) => ({
+  ...systemClock,
+  monotonicMs: () => factor * systemClock.monotonicMs(),
+  setTimeout: (run, delayMs) => setTimeout(run, delayMs === 5000 ? delayMs / factor : delayMs),
+});
+
 describe.each(["tcp", "ws"])("the ros2_live Source over %s", (transport) => {
   /** A peer, and `connect`, which starts the Source anew on the same totals. */
   function setUp(config, overrides = {}) {
     const [domain, peer, totals] = [newDomain(), startPeer(), new Totals()];
-    const ros = { endpoint: shared[transport], domain };
+    const ros = { endpoint: shared[transport], givenDomain: domain };
     const context = sourceContext({ ros, positions: () => totals.positions, ...overrides });
     const connect = async ({ reading = true } = {}) => {
       const source = await ros2LiveSource.create(ros2LiveSource.config.parse(config), context);
@@ -90,7 +97,7 @@ describe.each(["tcp", "ws"])("the ros2_live Source over %s", (transport) => {
     expect(totals.gaps).toBe(0);
   });
 
-  it("keeps samples without an attachment or with the labelled one, and sees no gap", async () => {
+  it("keeps samples without an attachment, and counts the gaps of those with the labelled one", async () => {
     const { totals, connect, advertise } = setUp({ topics: [{ name: "/chat" }] });
     await connect();
     for (const attachment of ["none", "labelled"]) {
@@ -99,10 +106,13 @@ describe.each(["tcp", "ws"])("the ros2_live Source over %s", (transport) => {
       await publisher.send({ skip: 5 });
     }
     await until(() => expect(textsOf(totals)).toEqual(["1", "7", "1", "7"]));
-    expect(totals.records.map((record) => attributesOf(record)["ros2.seq"])).toEqual(
-      Array(4).fill(undefined),
-    );
-    expect(totals.gaps).toBe(0);
+    expect(totals.records.map((record) => attributesOf(record)["ros2.seq"])).toEqual([
+      undefined,
+      undefined,
+      "1",
+      "7",
+    ]);
+    expect(totals.gaps).toBe(5);
   });
 
   it("shows in the graph as a node that subscribes to what is configured or discovered", async () => {
@@ -144,9 +154,86 @@ describe.each(["tcp", "ws"])("the ros2_live Source over %s", (transport) => {
     await early.sendMatched();
     await late.sendMatched();
     await peer("matched", { ...camera.handle, present: false });
+    await (await advertise("/camera_info", { tokens: false })).sendMatched();
     await until(() =>
-      expect(totals.records.map(({ channel }) => channel.topic)).toEqual(["/early", "/late"]),
+      expect(totals.records.map(({ channel }) => channel.topic)).toEqual([
+        "/early",
+        "/late",
+        "/camera_info",
+      ]),
     );
+  });
+
+  it("stops a heavy topic that a regular expression excludes, though it has no token", async () => {
+    const { totals, connect, advertise, peer } = setUp({
+      topics: [{ name: "/**", exclude_regex: ["raw$"] }],
+    });
+    await connect();
+    const [heavy, light] = [
+      await advertise("/raw", { tokens: false }),
+      await advertise("/raw/info", { tokens: false }),
+    ];
+    await heavy.sendMatched({ padding: 100_000 });
+    await peer("matched", { ...heavy.handle, present: false });
+    await light.sendMatched();
+    await until(() =>
+      expect(totals.records.map(({ channel }) => channel.topic)).toEqual(["/raw/info"]),
+    );
+  });
+
+  it("fetches the latched samples of rmw_zenoh before 0.2.3, whose token leaves the durability empty", async () => {
+    const { totals, connect, advertise, peer } = setUp({ topics: [{ name: "/map" }] });
+    const map = await advertise("/map", { qos: "::,1:,:,:,,", attachment: "labelled" });
+    await advertise("/parameter_events", { qos: ":2:,1000:,:,:,," });
+    await peer("cache_as_before", map.handle);
+    await connect();
+    await until(() => expect(textsOf(totals)).toEqual(["cached"]));
+    expect(attributesOf(totals.records[0])).toMatchObject({
+      "ros2.qos": "transient_local depth=1",
+    });
+  });
+
+  it("asks the publisher's node for a type that it does not have, and stores the first message", async () => {
+    const [type, definition] = [
+      "acme/msg/Level",
+      "int8 level  # in percent\nstd_msgs/Bool[<=2] flags",
+    ];
+    const { totals, connect, advertise, peer, domain } = setUp({ topics: [{ name: "/level" }] });
+    await connect();
+    const hash = await peer("hash_of", { type, definition });
+    await peer("describe", { domain, type, definition });
+    await (await advertise("/level", { type, hash })).sendMatched({
+      payload: "00010000fb0000000100000001",
+    });
+    await until(() =>
+      expect(totals.records.map(dataOf)).toEqual([{ level: -5, flags: [{ data: true }] }]),
+    );
+    expect(totals.records[0].channel.schema).toMatchObject({
+      typeHash: hash,
+      text: expect.stringContaining("in percent"),
+    });
+  });
+
+  it("reads Humble's messages with the definition that fits, and parks those that fit none", async () => {
+    const { totals, connect, advertise, logged } = setUp({ topics: [{ name: "/*" }] });
+    await connect();
+    const humble = `00010000${"00".repeat(8)}01000000${"00".repeat(16)}0000c03f`;
+    for (const [topic, payload] of [
+      ["/humble", humble],
+      ["/newer", `${humble}00000040`],
+      ["/odd", humble + "01".repeat(8)],
+    ]) {
+      const options = { type: "sensor_msgs/msg/Range", hash: "TypeHashNotSupported" };
+      await (await advertise(topic, options)).sendMatched({ payload });
+    }
+    await until(() => expect(totals.dead).toHaveLength(1));
+    expect(totals.records.map(dataOf).map(({ range, variance }) => [range, variance])).toEqual([
+      [1.5, undefined],
+      [1.5, 2],
+    ]);
+    expect(logged("error")).toEqual([
+      expect.stringMatching(/odd.*no type hash.*fits no definition.*msg_dirs/),
+    ]);
   });
 
   it("counts what max_rate_hz leaves out as filtered, and never as a gap", async () => {
@@ -241,14 +328,13 @@ describe.each(["tcp", "ws"])("the ros2_live Source over %s", (transport) => {
       topics: [{ name: "/chat" }],
     });
     await connect();
-    await (await advertise("/chat", { hash: "TypeHashNotSupported" })).sendMatched();
+    await (await advertise("/chat", { hash: OTHER_HASH })).sendMatched();
     await until(() => expect(textsOf(totals)).toEqual(["1"]));
   });
 
   it("reads msg_dirs again for a new hash, and keeps the old version too", async () => {
     const [dir, type] = [scratch(), "acme/msg/Level"];
-    let aheadMs = 0;
-    const clock = { ...systemClock, monotonicMs: () => systemClock.monotonicMs() + aheadMs };
+    const clock = hurriedClock(20);
     const { totals, connect, advertise, peer } = setUp(
       { msg_dirs: [dir], topics: [{ name: "/level", type }] },
       { clock },
@@ -267,11 +353,14 @@ describe.each(["tcp", "ws"])("the ros2_live Source over %s", (transport) => {
     for (const publisher of publishers) await publisher.sendMatched({ payload });
     await until(() => expect(totals.dead).toHaveLength(1));
     writeMsg(dir, type, "bool newest");
-    aheadMs = 10_000;
-    await publishers[2].send({ payload: "0001000001" });
-    await until(() =>
-      expect(totals.records.map(dataOf)).toEqual([{ updated: -1 }, { old: 255 }, { newest: true }]),
-    );
+    await until(async () => {
+      await publishers[2].send({ payload: "0001000001" });
+      expect(totals.records.map(dataOf).slice(0, 3)).toEqual([
+        { updated: -1 },
+        { old: 255 },
+        { newest: true },
+      ]);
+    });
   });
 
   it("counts what a full queue drops as overflow, apart from gaps", async () => {
@@ -294,10 +383,7 @@ describe.each(["tcp", "ws"])("the ros2_live Source over %s", (transport) => {
   });
 
   it("frees the state of a publisher that has left the graph, and keeps a quiet one's", async () => {
-    const clock = {
-      ...systemClock,
-      setTimeout: (run, delayMs) => setTimeout(run, delayMs === 60_000 ? 50 : delayMs),
-    };
+    const clock = hurriedClock(1000);
     const { totals, connect, advertise, peer } = setUp({ topics: [{ name: "/*" }] }, { clock });
     await connect();
     const [quiet, gone] = [await advertise("/quiet"), await advertise("/gone")];

@@ -50,9 +50,9 @@ async function startServer(endpoint, program, args) {
 }
 
 /** A router of the test's own, to kill or freeze. */
-export async function startRouter(endpoint?) {
+export async function startRouter(endpoint?, ...loginFile) {
   endpoint ??= `tcp/127.0.0.1:${await freePort()}`;
-  const args = [pathOf("../../scripts/zenoh-router.py"), portOf(endpoint)];
+  const args = [pathOf("../../scripts/zenoh-router.py"), portOf(endpoint), ...loginFile];
   return startServer(endpoint, fromServices("DC_TEST_PYTHON"), args);
 }
 

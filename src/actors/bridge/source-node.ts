@@ -73,7 +73,9 @@ export class SourceNode {
   }
 
   health(): NodeHealth {
-    return { state: this.lifecycle.state, ...this.#connection?.health() };
+    const warnings = this.#source?.warnings?.() ?? [];
+    const health = { state: this.lifecycle.state, ...this.#connection?.health() };
+    return warnings.length > 0 ? { ...health, warnings } : health;
   }
 
   /** Empty unless the Source has a heartbeat. A Source that has ended always answers. */
@@ -113,6 +115,13 @@ export class SourceNode {
       },
       reportProgress: (share) => {
         this.progress = share;
+      },
+      retryParked: async (cause, found) => {
+        for (const schema of found) await shipper.ask("storeSchema", { schema });
+        await this.pipeline.committed();
+        const { requeued } = await shipper.ask("retry", { owner: this.id, cause });
+        if (requeued > 0)
+          runtime.log.info({ requeued }, `${requeued} parked messages were retried`);
       },
     });
     const { recorded, partitioned } = this.#source;

@@ -61,7 +61,7 @@ export class Outbox {
     if (isTaken) this.#bytes += bytes;
     else this.overflow();
     if (this.#mirror?.(record, incident) === false) {
-      this.fault("not_on_graph", "the router is away or slow, so ROS nodes miss Records");
+      this.fault("not_on_graph", "the ROS graph is unavailable or slow, so ROS nodes miss Records");
     }
     return isTaken;
   }

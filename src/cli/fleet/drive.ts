@@ -5,7 +5,7 @@ import { print, printJson } from "../output.js";
 import { runtimeOf, stopSignal, withRunOptions } from "../running.js";
 import { fleetFileOf, withFleetFile } from "./fleet-file.js";
 
-/** A frozen router must not keep the command from ending. */
+/** A frozen router or node must not keep the command from ending. */
 const STOP_MS = 3000;
 
 interface DriveOptions extends ConfigOptions {
@@ -31,13 +31,17 @@ async function drive(given: string | undefined, options: DriveOptions): Promise<
   await Promise.race([driver.stop(), elapsed(STOP_MS)]);
   const { published } = driver;
   await (options.json ? printJson({ published }) : print(`published ${published} commands\n`));
-  if (published === 0) throw new Error(`no robot was driven: no router at ${ros.endpoint}`);
+  if (published === 0) throw new Error(`no robot was driven: cannot join ROS at ${ros.endpoint}`);
+  if (!driver.wasHeard) throw new Error("no robot was driven: no node subscribes to its cmd_vel");
 }
 
 export function register(fleet: Command): void {
   withFleetFile(withRunOptions(fleet.command("drive"), "info"))
     .description("publish each robot's drive pattern on /<id>/cmd_vel")
-    .option("--ros-endpoint <endpoint>", "the Zenoh router, in place of the file's ros.endpoint")
+    .option(
+      "--ros-endpoint <endpoint>",
+      "local, dds or a Zenoh router, in place of the file's ros.endpoint",
+    )
     .option("--duration <duration>", "how long; 0 is until a signal", "0")
     .option("--stamped", "publish TwistStamped, in place of Twist")
     .action(drive);

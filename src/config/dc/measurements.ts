@@ -55,7 +55,7 @@ async function pluginOf(
     Object.entries(loaders).find(([known]) => plainKind(known) === plainKind(name)) ?? [];
   const definition = await load?.();
   if (!definition) block.isSettled = true;
-  if (definition?.inputs && isUsed) dc.needsRouter = true;
+  if (definition?.inputs && isUsed) dc.needsGraph = true;
   return { kind: plugin.gives(kind), keys: ownKeys(block, definition?.config) };
 }
 
@@ -76,7 +76,7 @@ function incidentKeysOf(block: Param, dc: Translation): object {
   const topic = block.get("flush_topic");
   const keys = { ...Object.fromEntries(amounts), flush_topic: topic.gives(topic.text()) };
   if (!keys.buffer_duration_sec.value) return {};
-  dc.needsRouter = true;
+  dc.needsGraph = true;
   return keys;
 }
 

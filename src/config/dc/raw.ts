@@ -3,7 +3,6 @@ import { z } from "zod";
 import { topicOfTag } from "../../record/shape.js";
 import type { Param } from "./param.js";
 import type { Placed } from "./placed.js";
-import { installedMsgDirs } from "./ros.js";
 import type { Translation } from "./translation.js";
 
 const EXCLUDED: readonly string[] = [
@@ -49,16 +48,15 @@ export function rawModeOf(dc: Translation): RawMode | undefined {
     max_rate_hz: limit(raw.get("max_rate_hz"), 10),
     max_size: limit(raw.get("max_message_size_bytes"), 1024 * 1024),
   });
-  // The router announces topics, and the Source has one queue for them all.
+  // The graph announces topics, and the Source has one queue for them all.
   raw.get("rescan_interval_secs").as(z.number());
   raw.get("qos_depth").as(z.int());
   const destination = raw.get("destination");
   destination.text();
   if (!raw.get("enabled").flag(false)) return undefined;
-  dc.needsRouter = true;
+  dc.needsGraph = true;
   const config = {
     topic_prefix: tagPrefix.gives(prefix),
-    msg_dirs: installedMsgDirs(),
     topics: [topic],
   };
   return {

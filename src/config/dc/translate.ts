@@ -115,7 +115,7 @@ const WARNINGS_SHOWN_MAX = 50;
 export interface TranslateOptions {
   /** Translates for `shipper.mode: vector` even if the file does not need it. */
   readonly forVector?: boolean;
-  /** Set when the command line names a router, which is then joined. */
+  /** Set when the command line names an endpoint, which is then joined. */
   readonly rosEndpoint?: string;
   warn?(message: string): void;
 }
@@ -177,7 +177,7 @@ export async function translateParams(
   const collection = { ...(await measurementServer(dc)), ...groupServer(dc) };
   const raw = rawModeOf(dc);
   const destinations = destinationsOf(dc, raw);
-  const joins = hasOutsideInputs(dc) || dc.needsRouter || rosEndpoint !== undefined;
+  const joins = hasOutsideInputs(dc) || dc.needsGraph || rosEndpoint !== undefined;
   const draft = {
     shipper: shipperOf(dc, forVector),
     ros: joins ? rosSection() : undefined,

@@ -12,7 +12,7 @@ export class Translation {
   /** The inputs of Groups and Destinations. */
   readonly inputs: Placed<string>[] = [];
   /** Set when something listens to the robot's own topics. */
-  needsRouter = false;
+  needsGraph = false;
   /** The first key that only Vector can honour. */
   needsVector: Param | undefined;
   hasTemplates = false;

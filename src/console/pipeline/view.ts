@@ -23,7 +23,7 @@ export interface PipelineDeps {
 }
 
 /** The keys of the Ledger that hold a client's own words. */
-const FREE_TEXT: ReadonlySet<string> = new Set(["last_error", "blocked", "errors"]);
+const FREE_TEXT: ReadonlySet<string> = new Set(["last_error", "warnings", "blocked", "errors"]);
 
 function masked(status: Status, mask: Mask): Status {
   const copy = (value: unknown, isFree: boolean): unknown => {

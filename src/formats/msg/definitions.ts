@@ -1,6 +1,6 @@
-import { readFileSync, statSync } from "node:fs";
+import { readdirSync, readFileSync, statSync } from "node:fs";
 import { createRequire } from "node:module";
-import { dirname, join } from "node:path";
+import { delimiter, dirname, join } from "node:path";
 import type { Schema } from "../../record/record.js";
 import { BadRecordError, codeOf, messageOf } from "../../support/errors.js";
 import { quoted } from "../payload-value.js";
@@ -33,7 +33,7 @@ export interface Definitions {
    */
   schemaFor(typeName: string, distro?: string): Definition;
   /** Every usable version of the type, one for each hash; `schemaFor`'s is first. Never throws. */
-  candidatesFor(typeName: string): Definition[];
+  candidatesFor(typeName: string, distro?: string): Definition[];
 }
 
 /** Only names of this form are looked up, so none can lead out of a folder. */
@@ -47,10 +47,14 @@ export function openDefinitions(msgDirs: readonly string[]): Definitions {
     missingDirs: msgDirs.filter((dir) => !isDirectory(dir)),
     schemaFor: (typeName, distro) =>
       assemble(typeName, [...msgDirs, ...bundledDirs(distro)], new Map()),
-    candidatesFor(typeName: string): Definition[] {
-      const bundles = BUNDLED_DISTROS.map(bundledDirs);
-      // Each folder leads once, since two of them may hold two versions of one package.
-      const own = msgDirs.flatMap((dir) => bundles.map((bundle) => [dir, ...msgDirs, ...bundle]));
+    candidatesFor(typeName: string, distro?: string): Definition[] {
+      const bundles = [distro, ...BUNDLED_DISTROS].map(bundledDirs);
+      // Each folder with the package leads once, since two of them may hold two versions of it.
+      const [packageName = ""] = TYPE_NAME.test(fullTypeName(typeName)) ? typeName.split("/") : [];
+      const leading = msgDirs.filter(
+        (dir, index) => index === 0 || isDirectory(join(dir, packageName)),
+      );
+      const own = leading.flatMap((dir) => bundles.map((bundle) => [dir, ...msgDirs, ...bundle]));
       const byHash = new Map<string, Definition>();
       const texts: Texts = new Map();
       for (const dirs of [...own, ...bundles]) {
@@ -64,6 +68,17 @@ export function openDefinitions(msgDirs: readonly string[]): Definitions {
       return [...byHash.values()];
     },
   };
+}
+
+const ROS_HOME = "/opt/ros";
+
+/** The sourced installation and its overlays, and then the installed releases, `distro` first. */
+export function installedMsgDirs(distro?: string): string[] {
+  const sourced = (process.env.AMENT_PREFIX_PATH ?? "").split(delimiter).filter(Boolean);
+  const releases = isDirectory(ROS_HOME) ? readdirSync(ROS_HOME).sort().reverse() : [];
+  const inOrder = [...releases.filter((name) => name === distro), ...releases];
+  const prefixes = [...sourced, ...inOrder.map((name) => join(ROS_HOME, name))];
+  return [...new Set(prefixes.map((prefix) => join(prefix, "share")))].filter(isDirectory);
 }
 
 /** The package's `.msg` files are used, since its parsed definitions write `byte` as `uint8`. */
@@ -125,9 +140,10 @@ class Assembler {
     for (const name of meanings.filter((meaning) => TYPE_NAME.test(meaning))) {
       for (const dir of this.#dirs) {
         const path = join(dir, `${name}.msg`);
-        if (!this.#texts.has(path)) this.#texts.set(path, readMsgFile(path));
-        const text = this.#texts.get(path);
+        const text = this.#read(path);
         if (text !== undefined) return { name, path, text };
+        const part = this.#partOfAction(name, dir);
+        if (part) return part;
       }
     }
     const wanted = neededBy ? `${meanings[0]}, which ${neededBy} needs` : meanings[0];
@@ -136,6 +152,26 @@ class Assembler {
       `no definition of ${wanted} (searched: ${searched}); ` +
         `add the folder that holds ${meanings[0]}.msg to msg_dirs`,
     );
+  }
+
+  #read(path: string): string | undefined {
+    if (!this.#texts.has(path)) this.#texts.set(path, readMsgFile(path));
+    return this.#texts.get(path);
+  }
+
+  /** The types of an action have no files of their own. Its feedback topic has `…_FeedbackMessage`. */
+  #partOfAction(name: string, dir: string): MsgFile | undefined {
+    const [, action, part = ""] =
+      /^(\w+\/action\/\w+)_(Goal|Result|Feedback|FeedbackMessage)$/.exec(name) ?? [];
+    const path = join(dir, `${action}.action`);
+    const sections = action && this.#read(path)?.split(/^[ \t]*---[ \t]*$/m);
+    if (!sections) return undefined;
+    const message = `unique_identifier_msgs/UUID goal_id\n${action}_Feedback feedback`;
+    const text =
+      part === "FeedbackMessage" ? message : sections[["Goal", "Result", "Feedback"].indexOf(part)];
+    if (text === undefined)
+      throw new BadRecordError(`${path} does not have the three parts of an action`);
+    return { name, path, text };
   }
 }
 

@@ -85,3 +85,38 @@ function fieldOf({ name, type, array, stringBound }: HashedField): object {
     },
   };
 }
+
+/** One type as `get_type_description` gives it, which is also the form that is hashed. */
+export interface DescribedType {
+  readonly type_name: string;
+  readonly fields: readonly {
+    readonly name: string;
+    readonly type: {
+      readonly type_id: number;
+      readonly capacity: number | bigint;
+      readonly string_capacity: number | bigint;
+      readonly nested_type_name: string;
+    };
+  }[];
+}
+
+/** The reverse of `descriptionOf`. Throws for a type that only IDL can express. */
+export function msgTextOf({ type_name, fields }: DescribedType): string {
+  const lines = fields.map(
+    ({ name, type: { type_id, capacity, string_capacity, nested_type_name } }) => {
+      const shapes = ["", `[${capacity}]`, `[<=${capacity}]`, "[]"];
+      const isBounded = string_capacity > 0;
+      const itemId = (type_id % ARRAY_OFFSETS.fixed) - (isBounded ? BOUNDED_STRING_OFFSET : 0);
+      const primitive = Object.entries(TYPE_IDS).find(([, id]) => id === itemId)?.[0];
+      const item = itemId === NESTED_TYPE_ID ? nested_type_name.replace("/msg/", "/") : primitive;
+      const shape = shapes[Math.floor(type_id / ARRAY_OFFSETS.fixed)];
+      if (item === undefined || shape === undefined) {
+        throw new Error(
+          `the field ${name} of ${type_name} has the type ${type_id}, which no .msg file can have`,
+        );
+      }
+      return `${item}${isBounded ? `<=${string_capacity}` : ""}${shape} ${name}`;
+    },
+  );
+  return fields.length === 1 && fields[0]?.name === PLACEHOLDER.name ? "" : lines.join("\n");
+}

@@ -1,22 +1,24 @@
 import { isIP } from "node:net";
 import { z } from "zod";
 
-export const DEFAULT_ZENOH_ENDPOINT = "tcp/127.0.0.1:7447";
+/** What runs on this computer, on DDS or through a Zenoh router. */
+export const DEFAULT_ROS_ENDPOINT = "local";
 
 const PORT_MAX = 65_535;
 
 export const tcpPort: z.ZodInt = z.int().min(1).max(PORT_MAX);
 
-export const zenohEndpoint: z.ZodType<string, string> = z
+export const rosEndpoint: z.ZodType<string, string> = z
   .string()
   .transform((text, context) => {
+    if (/^(local|dds)$/i.test(text.trim())) return text.trim().toLowerCase();
     const [, transport, host, port] =
       /^(tcp|ws)(?:\/|:\/\/)(\[[0-9a-f:.]+\]|[^\s/:@[\]]+):(\d{1,5})$/i.exec(text.trim()) ?? [];
     if (transport && Number(port) >= 1 && Number(port) <= PORT_MAX) {
       return `${transport.toLowerCase()}/${host}:${port}`;
     }
-    const expected = `write tcp/HOST:PORT or ws/HOST:PORT, as in ${DEFAULT_ZENOH_ENDPOINT}`;
-    context.addIssue({ code: "custom", message: `not a Zenoh endpoint: ${expected}` });
+    const expected = "write local, dds, tcp/HOST:PORT or ws/HOST:PORT, as in tcp/127.0.0.1:7447";
+    context.addIssue({ code: "custom", message: `not an endpoint: ${expected}` });
     return z.NEVER;
   })
   .meta({ title: "endpoint" });

@@ -1,6 +1,6 @@
 import type { z } from "zod";
 import type { Reading } from "../../record/reading.js";
-import type { Attributes, Channel, JsonValue, RawRecord } from "../../record/record.js";
+import type { Attributes, Channel, JsonValue, RawRecord, Schema } from "../../record/record.js";
 import type { PluginContext } from "./context.js";
 import type { IngestHost } from "./link.js";
 import type { Backoff } from "./options.js";
@@ -65,7 +65,12 @@ export interface SourceContext extends PluginContext {
   /** The payload bytes that a batch should stay under. */
   readonly batchBytes: number;
   /** The `ros` section of the configuration. */
-  readonly ros: { readonly endpoint: string; readonly domain: number };
+  readonly ros: {
+    readonly endpoint: string;
+    readonly domain: number;
+    /** Undefined when the configuration leaves the domain to the endpoint's default. @internal */
+    readonly givenDomain?: number;
+  };
   /** The `positions` of all batches so far, those of earlier runs included. */
   positions(): Readonly<Record<string, JsonValue>>;
   /** Makes a channel known before its first Record, so that Datasets are checked against it. */
@@ -76,6 +81,8 @@ export interface SourceContext extends PluginContext {
   reportProgress(share: number): void;
   /** Present in an engine that has a `forward` Source. @internal */
   readonly ingest?: IngestHost;
+  /** Stores the schemas, and retries the Source's dead letters of this cause with them. @internal */
+  retryParked(cause: string, schemas: readonly Schema[]): Promise<void>;
 }
 
 /** The engine calls `configure`, `open`, then `connect`, `read` and `disconnect`, and `close` last. */
@@ -109,6 +116,8 @@ export interface Source {
   read(signal: AbortSignal): AsyncIterable<SourceBatch>;
   /** Losses that no batch has carried yet, so that `status` shows them while the log is full. */
   unreported?(): Pick<SourceBatch, "filtered" | "overflow" | "gaps" | "faults">;
+  /** What keeps input from it although it runs, each with what to do. `status` shows these. */
+  warnings?(): readonly string[];
   /** Asked about once a second. Throwing, hanging or giving false for `bond_timeout` loses it. */
   heartbeat?(signal: AbortSignal): unknown;
   /** Follows every `connect`, whether or not that worked. */

@@ -1,11 +1,10 @@
 import { fullTypeName } from "../../formats/msg/syntax.js";
 import { typeHash } from "../../formats/msg/type-hash.js";
 import type { RecordedChannel } from "../../formats/recordings/recording.js";
-import type { Clock } from "../../support/clock.js";
+import { type Qos, USUAL_QOS } from "../../record/qos.js";
 import { messageOf } from "../../support/errors.js";
-import type { RosNode } from "./node.js";
-import { RosPublisher } from "./publisher.js";
-import type { Qos } from "./tokens.js";
+import { checkName } from "./names.js";
+import type { Publication, RosTransport } from "./transport.js";
 
 /** One publisher replaces all the recorded publishers, and each had its own transforms. */
 const STATIC_TRANSFORMS_DEPTH = 1000;
@@ -28,8 +27,7 @@ export function latchingOf({ topic, qosProfiles = "" }: RecordedChannel): Partia
 }
 
 interface PlayerOptions {
-  readonly clock: Clock;
-  /** Waits for slow subscribers, instead of letting the router drop their samples. */
+  /** Waits for slow subscribers, instead of dropping their samples. */
   readonly blocking: boolean;
   /** Called once for each topic and cause. */
   onUnplayable(message: string): void;
@@ -37,14 +35,14 @@ interface PlayerOptions {
 
 /** The publishers of a recording's channels. The files of a split recording share them. */
 export class Player {
-  readonly #node: RosNode;
+  readonly #transport: RosTransport;
   readonly #options: PlayerOptions;
-  readonly #byChannel = new WeakMap<RecordedChannel, RosPublisher | undefined>();
-  readonly #byTopicAndHash = new Map<string, RosPublisher>();
+  readonly #byChannel = new WeakMap<RecordedChannel, Publication | undefined>();
+  readonly #byTopicAndHash = new Map<string, Publication>();
   readonly #reported = new Set<string>();
 
-  constructor(node: RosNode, options: PlayerOptions) {
-    this.#node = node;
+  constructor(transport: RosTransport, options: PlayerOptions) {
+    this.#transport = transport;
     this.#options = options;
   }
 
@@ -53,9 +51,9 @@ export class Player {
   }
 
   /** Undefined for a channel that ROS cannot carry. */
-  publisherFor(channel: RecordedChannel): RosPublisher | undefined {
+  publisherFor(channel: RecordedChannel): Publication | undefined {
     if (this.#byChannel.has(channel)) return this.#byChannel.get(channel);
-    let publisher: RosPublisher | undefined;
+    let publisher: Publication | undefined;
     try {
       publisher = this.#advertise(channel);
     } catch (error) {
@@ -67,18 +65,18 @@ export class Player {
     return publisher;
   }
 
-  #advertise(channel: RecordedChannel): RosPublisher {
-    const { topic, encoding, schema: recorded } = channel;
-    if (encoding !== "cdr" || !recorded) throw new Error("its messages are not those of ROS 2");
-    const schema = { ...recorded, name: fullTypeName(recorded.name), typeHash: typeHash(recorded) };
-    const id = `${topic} ${schema.typeHash}`;
-    const { clock, blocking } = this.#options;
-    const qos: Partial<Qos> = {
-      ...latchingOf(channel),
-      history: blocking ? "keep_all" : "keep_last",
-    };
-    const publisher =
-      this.#byTopicAndHash.get(id) ?? new RosPublisher(this.#node, { topic, schema, qos, clock });
+  #advertise(channel: RecordedChannel): Publication {
+    const { topic: name, encoding, schema } = channel;
+    if (encoding !== "cdr" || !schema) throw new Error("its messages are not those of ROS 2");
+    const typed = { name, type: fullTypeName(schema.name), typeHash: typeHash(schema) };
+    checkName(name);
+    if (!/^\w+\/\w+\/\w+$/.test(typed.type)) {
+      throw new Error(`${JSON.stringify(typed.type)} is not the name of a ROS 2 type`);
+    }
+    const id = `${name} ${typed.typeHash}`;
+    const history = this.#options.blocking ? "keep_all" : "keep_last";
+    const qos: Qos = { ...USUAL_QOS, ...latchingOf(channel), history };
+    const publisher = this.#byTopicAndHash.get(id) ?? this.#transport.advertise(typed, qos);
     this.#byTopicAndHash.set(id, publisher);
     return publisher;
   }

@@ -68,6 +68,11 @@ export const Extension = {
   number: 0x20,
   blob: 0x40,
   offerQos: 0x01,
+  auth: 0x43,
+  /** These three lie inside `auth`: our offer, the router's nonce and our answer. */
+  offerLogin: 0x02,
+  loginNonce: 0x22,
+  login: 0x42,
   patchLevel: 0x27,
   priority: 0x31,
   firstFragment: 0x02,

@@ -67,6 +67,16 @@ export class Reader {
     }
   }
 
+  /** The same, exact for all 64 bits. */
+  bigNumber(): bigint {
+    let value = 0n;
+    for (let shift = 0n; ; shift += 7n) {
+      const byte = this.byte();
+      if (byte < 0x80 || shift === 56n) return value + (BigInt(byte) << shift);
+      value += BigInt(byte - 0x80) << shift;
+    }
+  }
+
   bytes(length: number): Buffer {
     return this.#bytes.subarray(this.skip(length), this.#at);
   }

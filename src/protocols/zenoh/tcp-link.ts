@@ -1,4 +1,5 @@
 /** Zenoh's transport layer over TCP: the handshake, the socket of batches, and frames. */
+import { createHmac } from "node:crypto";
 import { connect, type Socket } from "node:net";
 import { Extension, Flag, FRAME_NUMBERS, ID_MASK, PROTOCOL_VERSION, Transport } from "./codes.js";
 import { BatchDecoder, closedByRouter, malformed, type OnMessage, Reader } from "./decode.js";
@@ -21,6 +22,8 @@ function initSyn(sessionId: string): Parts {
     [PROTOCOL_VERSION, CLIENT_WITH_16_BYTE_ID, idBytes(sessionId), ...sizes],
     // Without this, a router sends no more samples once its queue for us has overflowed.
     [Extension.offerQos],
+    // Without this, a router that wants a login closes the session and does not say why.
+    [Extension.auth, 1, Extension.offerLogin],
     // Makes the router mark the first fragment of a message, and a message that it gives up.
     [Extension.patchLevel, 1],
   );
@@ -39,6 +42,29 @@ interface LinkSettings {
   readonly marksFirstFragments: boolean;
   /** Our answer to the router. The first frame after the answer has the number 0. */
   readonly openSyn: Parts;
+  readonly logsIn: boolean;
+}
+
+/** A router's refusal of us, as opposed to its absence. */
+export class LoginError extends Error {}
+
+const LOGIN_SETTING = `ZENOH_CONFIG_OVERRIDE='transport/auth/usrpwd/user="USER";transport/auth/usrpwd/password="PASSWORD"'`;
+
+/** The login is taken from where rmw_zenoh's nodes have it. The password itself is never sent. */
+function loginFor(nonce: Reader): Parts {
+  const [user, password] = ["user", "password"].map((key) => {
+    const setting = new RegExp(
+      `(?:^|;)\\s*transport/auth/usrpwd/${key}\\s*=\\s*(["'])(.*?)\\1\\s*(?:;|$)`,
+    );
+    return setting.exec(process.env.ZENOH_CONFIG_OVERRIDE ?? "")?.[2];
+  });
+  if (user === undefined || password === undefined)
+    throw new LoginError(`it asks for a login; set ${LOGIN_SETTING}`);
+  const key = Buffer.alloc(8);
+  key.writeBigUInt64LE(nonce.bigNumber());
+  const proof = createHmac("sha3-256", key).update(password).digest();
+  const login = [Extension.login, ...blob(join([...blob(Buffer.from(user)), ...blob(proof)]))];
+  return [Extension.auth, ...blob(join(login))];
 }
 
 export function answerInitAck(reader: Reader): LinkSettings {
@@ -53,10 +79,15 @@ export function answerInitAck(reader: Reader): LinkSettings {
   const batchBytes = header & Flag.sizes ? reader.bytes(3).readUInt16LE(1) : BATCH_BYTES_MAX;
   if (batchBytes < BATCH_BYTES_MIN) throw malformed(`a batch size of ${batchBytes} bytes`);
   const cookie = blob(reader.blob());
-  const openSyn = [Transport.open | Flag.leaseInSeconds, ...varint(LEASE_SECONDS), 0, ...cookie];
   reader.extensions(header);
+  const authBytes = reader.extension(Extension.auth)?.blob();
+  const auth = authBytes?.length ? new Reader(authBytes) : undefined;
+  auth?.extensions(Flag.extensions);
+  const nonce = auth?.extension(Extension.loginNonce);
+  const body = [...varint(LEASE_SECONDS), 0, ...cookie];
+  const openSyn = headed(Transport.open | Flag.leaseInSeconds, body, nonce && loginFor(nonce));
   const patchLevel = reader.extension(Extension.patchLevel)?.number() ?? 0;
-  return { batchBytes, marksFirstFragments: patchLevel > 0, openSyn };
+  return { batchBytes, marksFirstFragments: patchLevel > 0, openSyn, logsIn: nonce !== undefined };
 }
 
 const LENGTH_BYTES = 2;
@@ -225,10 +256,14 @@ export class TcpLink {
       },
     });
     const decoder = new BatchDecoder(events.message, options.messageBytesMax + ENVELOPE_BYTES_MAX);
+    let isLoggingIn = false;
     let onOpenAck: (reader: Reader) => void;
     this.opened = new Promise((resolve, reject) => {
       this.ended.addEventListener("abort", () => reject(this.ended.reason));
       onOpenAck = (reader): void => {
+        const isClose = (reader.peek() & ID_MASK) === Transport.close;
+        if (isLoggingIn && isClose)
+          throw new LoginError("it refused the login in ZENOH_CONFIG_OVERRIDE");
         expectAck(reader, Transport.open);
         this.#onBatch = (batch): void => decoder.decode(batch);
         this.#isOpen = true;
@@ -237,7 +272,8 @@ export class TcpLink {
       };
     });
     this.#onBatch = (reader): void => {
-      const { batchBytes, marksFirstFragments, openSyn } = answerInitAck(reader);
+      const { batchBytes, marksFirstFragments, openSyn, logsIn } = answerInitAck(reader);
+      isLoggingIn = logsIn;
       decoder.marksFirstFragments = marksFirstFragments;
       this.#batchBytes = batchBytes;
       this.#onBatch = onOpenAck;

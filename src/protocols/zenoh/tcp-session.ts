@@ -66,11 +66,12 @@ const CACHED_KEYS_MAX = 10_000;
 
 /** Finds the handlers of a key. The router sends a message once, however many handlers match. */
 class KeyRoutes<Handler> {
-  readonly #declared = new Map<number, readonly [keyExpr: string, handler: Handler]>();
+  /** `start` is the text before the first wildcard, which rules out most keys at little cost. */
+  readonly #declared = new Map<number, { keyExpr: string; start: string; handler: Handler }>();
   readonly #byKey = new Map<string, readonly Handler[]>();
 
   add(id: number, keyExpr: string, handler: Handler): void {
-    this.#declared.set(id, [keyExpr, handler]);
+    this.#declared.set(id, { keyExpr, start: keyExpr.replace(/\/?\$?\*.*/, ""), handler });
     this.#byKey.clear();
   }
 
@@ -81,14 +82,15 @@ class KeyRoutes<Handler> {
   }
 
   match(key: string): readonly Handler[] {
-    let handlers = this.#byKey.get(key);
-    if (!handlers) {
-      handlers = [...this.#declared.values()]
-        .filter(([keyExpr]) => intersects(keyExpr, key))
-        .map(([, handler]) => handler);
-      if (this.#byKey.size >= CACHED_KEYS_MAX) this.#byKey.clear();
-      this.#byKey.set(key, handlers);
+    const cached = this.#byKey.get(key);
+    if (cached) return cached;
+    const isWide = key.includes("*");
+    const handlers: Handler[] = [];
+    for (const { keyExpr, start, handler } of this.#declared.values()) {
+      if ((isWide || key.startsWith(start)) && intersects(keyExpr, key)) handlers.push(handler);
     }
+    if (this.#byKey.size >= CACHED_KEYS_MAX) this.#byKey.clear();
+    this.#byKey.set(key, handlers);
     return handlers;
   }
 }

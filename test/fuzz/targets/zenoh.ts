@@ -1,10 +1,11 @@
-import { attachmentOf, parseAttachment } from "../../../src/protocols/ros/attachment.js";
-import { dataKey, parseDataKey } from "../../../src/protocols/ros/keys.js";
-import { endpointToken, parseToken, USUAL_QOS } from "../../../src/protocols/ros/tokens.js";
+import { attachmentOf, parseAttachment } from "../../../src/protocols/ros/zenoh/attachment.js";
+import { dataKey, parseDataKey } from "../../../src/protocols/ros/zenoh/keys.js";
+import { endpointToken, parseToken } from "../../../src/protocols/ros/zenoh/tokens.js";
 import { Declaration, Extension, Flag, Transport } from "../../../src/protocols/zenoh/codes.js";
 import { BatchDecoder, NetworkDecoder, Reader } from "../../../src/protocols/zenoh/decode.js";
 import * as encode from "../../../src/protocols/zenoh/encode.js";
 import { answerInitAck } from "../../../src/protocols/zenoh/tcp-link.js";
+import { USUAL_QOS } from "../../../src/record/qos.js";
 import { mutateBytes, mutateText } from "../mutate.js";
 import { attempt, hexes, type Target } from "../target.js";
 

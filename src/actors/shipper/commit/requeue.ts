@@ -14,6 +14,7 @@ export interface LetterFilter {
   readonly owner?: string;
   /** A topic or a glob. */
   readonly topic?: string;
+  readonly cause?: string;
 }
 
 export interface RetryResult {
@@ -30,11 +31,12 @@ export function ownerIdOf(ledger: LedgerState, { role, owner }: Letter): string 
 
 export function* lettersMatching(
   { ledger, deadLetters }: FolderWriter["folder"],
-  { ids, owner, topic }: LetterFilter,
+  { ids, owner, topic, cause }: LetterFilter,
 ): Generator<Letter> {
   const wanted = new Set(ids);
   for (const letter of deadLetters.letters()) {
     if (wanted.size > 0 && !wanted.has(letter.id)) continue;
+    if (cause !== undefined && letter.cause !== cause) continue;
     if (owner !== undefined && ownerIdOf(ledger, letter) !== owner) continue;
     if (topic === undefined || matchesTopic(topic, letter.topic)) yield letter;
   }

@@ -31,7 +31,7 @@ export function marksIn(positions: Positions): Mark[] {
   });
 }
 
-export type FilterCause = "max_rate_hz" | "max_size" | "not_ros";
+export type FilterCause = "max_rate_hz" | "max_size" | "not_ros" | "duplicate";
 
 export type LossCounts = Pick<SourceBatch, "filtered" | "overflow" | "gaps">;
 

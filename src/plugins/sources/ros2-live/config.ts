@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { fullTypeName } from "../../../formats/msg/syntax.js";
-import { nameFault, rosTypeName } from "../../../protocols/ros/keys.js";
+import { nameFault, rosTypeName } from "../../../protocols/ros/names.js";
 import { isGlob, RECORD_BYTES_MAX } from "../../../record/record.js";
-import { rosDomain, zenohEndpoint } from "../../api/endpoint.js";
+import { rosDomain, rosEndpoint } from "../../api/endpoint.js";
 import { type Backoff, type BackoffInput, backoff, size } from "../../api/options.js";
 import { regex } from "../../conditions/regex.js";
 
@@ -118,12 +118,14 @@ const topics = z
   });
 
 export const ros2LiveConfig: z.ZodType<Ros2LiveConfig, Ros2LiveInput> = z.strictObject({
-  endpoint: zenohEndpoint.optional().describe("The router. By default, `ros.endpoint`."),
+  endpoint: rosEndpoint.optional().describe("Where the nodes are. By default, `ros.endpoint`."),
   domain: rosDomain.optional().describe("The nodes' `ROS_DOMAIN_ID`. By default, `ros.domain`."),
   msg_dirs: z
     .array(z.string().min(1))
     .default([])
-    .describe("Folders that hold `<pkg>/msg/<Type>.msg`, searched before the bundled definitions."),
+    .describe(
+      "Folders that hold `<pkg>/msg/<Type>.msg`, searched before the installed and the bundled ones.",
+    ),
   topics: topics.describe("What to subscribe to. A topic's own entry wins, then the first glob."),
   topic_prefix: z
     .string()
@@ -134,7 +136,7 @@ export const ros2LiveConfig: z.ZodType<Ros2LiveConfig, Ros2LiveInput> = z.strict
   verify_hash: z
     .boolean()
     .default(true)
-    .describe("Parks messages whose type hash is not that of a known definition."),
+    .describe("Parks messages whose type hash is that of no definition here or from their node."),
   queue: z
     .strictObject({
       max_messages: z.int().positive().default(4096).describe("The most messages that can wait."),
@@ -142,5 +144,5 @@ export const ros2LiveConfig: z.ZodType<Ros2LiveConfig, Ros2LiveInput> = z.strict
     })
     .prefault({})
     .describe("Holds messages while the log is busy. What does not fit counts as overflow."),
-  reconnect: backoff("1s", "30s").describe("The waits between attempts to reach the router."),
+  reconnect: backoff("1s", "30s").describe("The waits between attempts to connect."),
 });

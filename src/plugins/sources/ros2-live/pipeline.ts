@@ -5,8 +5,10 @@
  * the queue is synchronous, and the queue is the one place where backpressure becomes a loss.
  */
 import { createHash } from "node:crypto";
-import { filter, type MonoTypeOperatorFunction, type Observable, tap } from "rxjs";
-import { type Joinable, lateJoin, type PublisherCaches } from "../../../streams/late-join.js";
+import { filter, type MonoTypeOperatorFunction, tap } from "rxjs";
+import type { RosSample, RosSubscription } from "../../../protocols/ros/transport.js";
+import { holdUntil } from "../../../streams/hold.js";
+import { lateJoin } from "../../../streams/late-join.js";
 import { type Counted, PublisherTable, sequenceGaps } from "../../../streams/sequence-gaps.js";
 import type { QueueLimits } from "../../../support/bounded-queue.js";
 import { LogLimiter } from "../../../support/log-limiter.js";
@@ -18,25 +20,7 @@ const GAP_LOG_LIMITS = { periodMs: 10_000, linesPerPeriod: 10 } as const;
 const OVERFLOWS_PER_LINE = 10_000;
 const DIGESTS_MAX = 4096;
 
-export interface LiveSample extends Joinable {
-  readonly typedTopic: TypedTopic;
-  /** When the sample was received, in nanoseconds since 1970. */
-  readonly time: bigint;
-  /** The published size. The payload is empty when this is too large for a Record. */
-  readonly size: number;
-}
-
-/** What the pipeline needs of one connection to the ROS graph, whatever its transport. */
-export interface LiveInput extends PublisherCaches<LiveSample> {
-  /** Completes when the connection is closed. */
-  readonly samples: Observable<LiveSample>;
-  /** Emits for each sample that a subscription brings and that is not a ROS message. */
-  readonly foreignSamples: Observable<void>;
-  /** Aborts when the connection is lost or closed, with an Error that says why. */
-  readonly ended: AbortSignal;
-  /** How many publishers the graph shows for the topic. */
-  publishersOf(topic: string): number;
-}
+type LiveSample = RosSample<TypedTopic>;
 
 function isTooLarge({ typedTopic, size, payload }: LiveSample): boolean {
   return size > typedTopic.entry.max_size || size > payload.length;
@@ -65,7 +49,7 @@ export class LivePipeline {
   }
 
   /** Moves the samples of one connection into the queue, until the connection is closed. */
-  start(input: LiveInput): void {
+  start(input: RosSubscription<TypedTopic>): void {
     input.samples
       .pipe(
         lateJoin(input, {
@@ -73,8 +57,10 @@ export class LivePipeline {
           followsGap: (sample) => this.#publishers.followsGap(sample),
           isRepeat: (sample) => this.#isRepeat(sample),
         }),
+        holdUntil(({ typedTopic }) => typedTopic.wait, this.#limits),
         sequenceGaps(this.#publishers),
         tap((counted) => this.#logGap(counted)),
+        this.#filterOut("duplicate", ({ isDuplicate }) => isDuplicate === true),
         this.#filterOut("max_size", isTooLarge),
         this.#filterOut("max_rate_hz", (sample) => this.#isTooSoon(sample)),
       )
@@ -83,16 +69,26 @@ export class LivePipeline {
         complete: () => this.#logGapSum(),
       });
     input.foreignSamples.subscribe(() => this.#queue.countFiltered("not_ros"));
-    input.ended.addEventListener("abort", () => this.#queue.wake());
   }
 
-  /** Takes a batch from the queue each time the Bridge asks, until a stop or the input's end. */
-  async *batches({ ended }: LiveInput, stop: AbortSignal): AsyncIterable<SourceBatch> {
-    while (!stop.aborted && !ended.aborted) {
+  /**
+   * Takes a batch from the queue each time the Bridge asks, until the signal aborts. At `onEmpty`,
+   * the Bridge has appended every sample so far.
+   */
+  async *batches(signal: AbortSignal, onEmpty: () => void): AsyncIterable<SourceBatch> {
+    while (!signal.aborted) {
       const batch = this.#queue.take();
       if (batch) yield batch;
-      else await this.#queue.arrival(stop);
+      else {
+        onEmpty();
+        await this.#queue.arrival(signal);
+      }
     }
+  }
+
+  /** Makes `batches` look at the queue again. */
+  wake(): void {
+    this.#queue.wake();
   }
 
   /** Empties the queue without a wait. */
@@ -106,8 +102,8 @@ export class LivePipeline {
   }
 
   /** Forgets the publishers that have left. Call it at a fixed interval while connected. */
-  sweep(input: LiveInput): void {
-    this.#publishers.sweep((topic) => input.publishersOf(topic));
+  sweep(publishersOf: (topic: string) => number): void {
+    this.#publishers.sweep(publishersOf);
     this.#logGapSum();
   }
 
@@ -141,7 +137,7 @@ export class LivePipeline {
   /** Makes the sample's Record. If the queue is full, the sample is counted as overflow. */
   #enqueue({ sample, mark, gap }: Counted<LiveSample>): void {
     const { typedTopic, topic, time, payload, stamp, cached } = sample;
-    const { channel: general, fault } = typedTopic.resolution();
+    const { channel: general, fault } = typedTopic.resolution(sample);
     const usual = stamp && this.#usualPublishers.channelFor(general, stamp.gid);
     const attrValues = stamp
       ? [String(stamp.sequence), usual ? null : stamp.gid, String(stamp.sourceTime)]

@@ -1,5 +1,9 @@
+import { openTransport } from "../../../protocols/ros/open-transport.js";
+import type { RosTransport } from "../../../protocols/ros/transport.js";
+import { countOf, countsOf } from "../../../record/ledger.js";
 import { sleep } from "../../../support/clock.js";
-import { withTimeout } from "../../../support/deadline.js";
+import { cancelOnAbort, withTimeout } from "../../../support/deadline.js";
+import { messageOf } from "../../../support/errors.js";
 import type { Backoff } from "../../api/options.js";
 import {
   defineSource,
@@ -10,13 +14,22 @@ import {
 } from "../../api/source.js";
 import type { LossCounts } from "./batch-queue.js";
 import { type Ros2LiveConfig, type Ros2LiveInput, ros2LiveConfig, storedTopic } from "./config.js";
-import { type LiveInput, LivePipeline } from "./pipeline.js";
-import { SchemaResolver, TypedTopics } from "./topics.js";
-import { ZenohInput } from "./zenoh-input.js";
+import { LivePipeline } from "./pipeline.js";
+import { TypedTopics } from "./topics.js";
+import { RosTypes } from "./types.js";
 
-const SWEEP_INTERVAL_MS = 60_000;
-/** At a stop, how long to wait for the samples that the router has already sent. */
+const CHECK_MS = 5000;
+const CHECKS_PER_SWEEP = 12;
+/** At a stop, how long to wait for the samples that are already on their way. */
 const LAST_SAMPLES_MS = 250;
+/** One wake-up costs more than twenty samples. Reading in bursts delays a sample by up to this. */
+const BURST_MS = 40;
+
+/** A burst must be shorter than a rate limit's period, or the limit keeps one sample per burst. */
+function burstMsFor({ topics }: Ros2LiveConfig): number {
+  const fastestHz = topics.reduce((rate, { max_rate_hz = 0 }) => Math.max(rate, max_rate_hz), 0);
+  return Math.min(BURST_MS, Math.floor(250 / fastestHz));
+}
 
 /** Opens and closes the connection. pipeline.ts has the path of the samples. */
 class Ros2Live implements Source {
@@ -24,77 +37,129 @@ class Ros2Live implements Source {
   readonly reconnect: Backoff;
   readonly #config: Ros2LiveConfig;
   readonly #context: SourceContext;
-  readonly #schemas: SchemaResolver;
+  readonly #types: RosTypes;
   readonly #topics: TypedTopics;
   /** Made at the first connection, when the stored positions are known. */
   #pipeline: LivePipeline | undefined;
-  #input: ZenohInput | undefined;
+  #warnings: readonly string[] = [];
 
   constructor(config: Ros2LiveConfig, context: SourceContext) {
     this.reconnect = config.reconnect;
     this.#config = config;
     this.#context = context;
-    this.#schemas = new SchemaResolver(config, context);
-    this.#topics = new TypedTopics(config.topics, this.#schemas, context);
+    this.#types = new RosTypes(config, context);
+    this.#types.onFoundLate = (): void => this.#pipeline?.wake();
+    this.#topics = new TypedTopics({ config, context, types: this.#types });
   }
 
   configure(): void {
-    this.#schemas.configure();
+    this.#topics.configure();
   }
 
   async connect(signal: AbortSignal): Promise<void> {
-    const [config, context] = [this.#config, this.#context];
-    const { endpoint = context.ros.endpoint, domain = context.ros.domain, queue } = config;
-    const limits = { items: queue.max_messages, bytes: queue.max_size };
-    this.#pipeline ??= new LivePipeline(limits, context);
-    const deps = { entries: config.topics, context, schemas: this.#schemas, topics: this.#topics };
-    const input = await ZenohInput.open(endpoint, domain, deps, signal);
-    this.#input = input;
-    this.#pipeline.start(input);
+    const { id, clock, log, ros } = this.#context;
+    const { endpoint = ros.endpoint, domain = ros.givenDomain, queue } = this.#config;
+    this.#pipeline ??= new LivePipeline(
+      { items: queue.max_messages, bytes: queue.max_size },
+      this.#context,
+    );
+    const transport = await openTransport(endpoint, {
+      ...{ node: `/dc_engine_${id.replace(/\W/g, "_")}`, domain, clock, signal },
+      burstMs: burstMsFor(this.#config),
+      warn: (message) => log.warn({}, message),
+    });
+    this.#types.transport = transport;
+    const subscription = transport.subscribe(this.#topics);
+    this.#pipeline.start(subscription);
     // If the connection is lost meanwhile, `read` gives the samples that came, and then throws.
-    await input.subscribe(signal);
-    if (input.ended.aborted) return;
-    const unpublished = input.unpublished();
-    const waiting =
-      unpublished.length > 0 ? `; nothing publishes ${unpublished.join(", ")} yet` : "";
-    const message = `subscribed at ${endpoint} in domain ${domain}${waiting}`;
-    context.log.info({ endpoint, domain }, message);
-    void this.#sweep(this.#pipeline, input);
+    await cancelOnAbort(signal, () => void transport.close(), subscription.start());
+    void this.#watch(transport, this.#pipeline);
   }
 
   async *read(signal: AbortSignal): AsyncIterable<SourceBatch> {
-    const [pipeline, input] = [this.#pipeline, this.#input];
-    if (!pipeline || !input) throw new Error("read was called before connect");
-    yield* pipeline.batches(input, signal);
-    await withTimeout(this.#context.clock, LAST_SAMPLES_MS, () => input.sync(), input.ended);
+    const [pipeline, transport] = [this.#pipeline, this.#types.transport];
+    if (!pipeline || !transport) throw new Error("read was called before connect");
+    yield* pipeline.batches(AbortSignal.any([signal, transport.ended]), () => this.#retryParked());
+    await withTimeout(
+      this.#context.clock,
+      LAST_SAMPLES_MS,
+      () => transport.flush(),
+      transport.ended,
+    );
     await this.disconnect();
     yield* pipeline.queuedBatches();
-    if (!signal.aborted) throw input.ended.reason;
+    if (!signal.aborted) throw transport.ended.reason;
   }
 
   unreported(): LossCounts {
     return this.#pipeline?.unreported() ?? {};
   }
 
+  warnings(): readonly string[] {
+    return this.#warnings;
+  }
+
   async disconnect(): Promise<void> {
-    await this.#input?.close();
-    this.#input = undefined;
+    await this.#types.transport?.close();
+    this.#types.transport = undefined;
+    this.#warnings = [];
+  }
+
+  #retryParked(): void {
+    if (this.#types.foundLate.length === 0) return;
+    this.#context.retryParked("type_hash", this.#types.foundLate.splice(0)).catch((error) => {
+      this.#context.log.warn({}, `parked messages were not retried: ${messageOf(error)}`);
+    });
   }
 
   /** Runs only while connected, since an outage says nothing about which publishers are gone. */
-  async #sweep(pipeline: LivePipeline, input: LiveInput): Promise<void> {
-    for (;;) {
-      await sleep(this.#context.clock, SWEEP_INTERVAL_MS, input.ended);
-      if (input.ended.aborted) return;
-      pipeline.sweep(input);
+  async #watch(transport: RosTransport, pipeline: LivePipeline): Promise<void> {
+    const { clock, log } = this.#context;
+    const { ended, place } = transport;
+    const published = (): { name: string; type: string }[] =>
+      transport.graph().filter(({ kind }) => kind === "publisher");
+    const unpublished = (): string[] => {
+      const taken = new Set(
+        published().map(({ name, type }) => this.#topics.selectorFor(name, type)),
+      );
+      return this.#config.topics.filter((entry) => !taken.has(entry)).map(({ name }) => name);
+    };
+    await transport.discover();
+    if (ended.aborted) return;
+    const missing = unpublished();
+    log.info(
+      {},
+      `subscribed ${place}${missing.length > 0 ? `; nothing publishes ${missing.join(", ")} yet` : ""}`,
+    );
+    let isSilent = missing.length === this.#config.topics.length;
+    for (let checks = 1; !ended.aborted; checks++) {
+      const hints = isSilent
+        ? [`None of its topics is published ${place}.`, ...(await transport.hints())]
+        : [];
+      this.#warn(await transport.problems(), hints);
+      await sleep(clock, CHECK_MS, ended);
+      if (ended.aborted) return;
+      this.#types.searchAgain();
+      const isSweep = checks % CHECKS_PER_SWEEP === 0;
+      if (isSilent || isSweep) isSilent = unpublished().length === this.#config.topics.length;
+      if (!isSweep) continue;
+      const counts = countsOf(published().map(({ name }) => name));
+      pipeline.sweep((topic) => countOf(counts, topic));
     }
+  }
+
+  /** Hints are not logged, since an engine often starts before the nodes do. */
+  #warn(problems: readonly string[], hints: readonly string[]): void {
+    for (const problem of problems)
+      if (!this.#warnings.includes(problem)) this.#context.log.warn({}, problem);
+    this.#warnings = [...problems, ...hints];
   }
 }
 
 export const ros2LiveSource: SourceDefinition<"ros2_live", Ros2LiveConfig, Ros2LiveInput> =
   defineSource({
     kind: "ros2_live",
-    description: "Subscribes to ROS 2 topics through a rmw_zenoh router, with no ROS installation.",
+    description: "Subscribes to ROS 2 topics on DDS or Zenoh, with no ROS installation.",
     config: ros2LiveConfig,
     topics: (config) => config.topics.map(({ name }) => storedTopic(config, name)),
     create: (config, context) => new Ros2Live(config, context),

@@ -1,17 +1,20 @@
-/** What the configuration and the `.msg` files say about a topic: its entry, limit and channel. */
-
-import { type Definition, openDefinitions } from "../../../formats/msg/definitions.js";
+/** What becomes of a topic's samples: the entry that takes it, its rate limit and its channel. */
+import type { Definition } from "../../../formats/msg/definitions.js";
 import { codecFor } from "../../../formats/payload.js";
-import { FLUSH_EVENT, flushEventDefinition } from "../../../protocols/ros/flush-event.js";
-import { isHidden, type TypedName } from "../../../protocols/ros/keys.js";
-import { STRING_STAMPED, stringStampedVersions } from "../../../protocols/ros/string-stamped.js";
+import { isHidden, NO_TYPE_HASH, type TypedName } from "../../../protocols/ros/names.js";
+import {
+  type Subscriber,
+  TOPICS_MAX,
+  type TopicSelector,
+} from "../../../protocols/ros/transport.js";
+import { QOS_ATTRIBUTE, type Qos, qosAttributeOf } from "../../../record/qos.js";
 import { type Channel, isGlob, matchesTopic, type Schema } from "../../../record/record.js";
 import { schemaId } from "../../../record/schema-id.js";
 import { BadRecordError, messageOf, OptionError } from "../../../support/errors.js";
 import { RateLimit } from "../../../support/rate-limit.js";
-import type { PluginContext } from "../../api/context.js";
 import type { SourceContext } from "../../api/source.js";
-import { type Ros2LiveConfig, storedTopic, type TopicEntry } from "./config.js";
+import { hasRegexes, type Ros2LiveConfig, storedTopic, type TopicEntry } from "./config.js";
+import type { RosType, RosTypes } from "./types.js";
 
 const GID_ATTRIBUTE = "ros2.gid";
 
@@ -30,97 +33,21 @@ export interface Resolution {
   readonly fault: string | undefined;
 }
 
-function channelOf(topic: string, { name, type, typeHash }: TypedName, schema: Schema): Channel {
+function channelOf(
+  topic: string,
+  { name, type, typeHash }: TypedName,
+  schema: Schema,
+  qos?: string,
+): Channel {
   const attrs = {
     topic: name,
     "ros2.type": type,
     "ros2.type_hash": typeHash,
     "mcap.schema_hash": schemaId(schema),
+    ...(qos && { [QOS_ATTRIBUTE]: qos }),
   };
   return { topic, encoding: "cdr", schema, attrs, attrNames: ATTR_NAMES };
 }
-
-/** Finds the definition that a publisher was built with. */
-export class SchemaResolver {
-  readonly #config: Ros2LiveConfig;
-  readonly #context: SourceContext;
-  readonly #dirs: readonly string[];
-  /** By hash. A definition stays when its file changes, since nodes are updated one by one. */
-  readonly #known = new Map<string, Definition>();
-  readonly #configured = new Map<TopicEntry, Definition>();
-
-  constructor(config: Ros2LiveConfig, context: SourceContext) {
-    this.#config = config;
-    this.#context = context;
-    this.#dirs = config.msg_dirs.map((dir) => context.resolvePath(dir));
-  }
-
-  /** Assembles and compiles the types that the configuration names. */
-  configure(): void {
-    const definitions = openDefinitions(this.#dirs);
-    for (const folder of definitions.missingDirs) {
-      this.#context.log.warn({ folder }, `the folder ${folder} in msg_dirs does not exist`);
-    }
-    for (const [index, entry] of this.#config.topics.entries()) {
-      if (entry.type === undefined) continue;
-      try {
-        const schema = this.#keep(definitions.schemaFor(entry.type));
-        this.#configured.set(entry, schema);
-      } catch (error) {
-        if (!(error instanceof BadRecordError)) throw error;
-        throw new OptionError(["topics", index, "type"], error.message);
-      }
-      const typed = this.configured(entry);
-      if (typed) this.#context.announce(this.resolve(typed).channel);
-    }
-  }
-
-  /** Undefined for a glob, and for a topic without a `type`. */
-  configured(entry: TopicEntry): TypedName | undefined {
-    const schema = isGlob(entry.name) ? undefined : this.#configured.get(entry);
-    return schema && { name: entry.name, type: schema.name, typeHash: schema.typeHash };
-  }
-
-  /** Reads `msg_dirs` again when the hash is new, since the robot may have been updated. */
-  resolve(typed: TypedName): Resolution {
-    const topic = storedTopic(this.#config, typed.name);
-    try {
-      return { channel: channelOf(topic, typed, this.#definition(typed)), fault: undefined };
-    } catch (error) {
-      const { name, type, typeHash } = typed;
-      const unknown = { name: type, encoding: "ros2msg", text: null, typeHash };
-      const fault = `${name} is published as ${type} with the hash ${typeHash}, but ${messageOf(error)}`;
-      return { channel: channelOf(topic, typed, unknown), fault };
-    }
-  }
-
-  #definition({ type, typeHash }: TypedName): Definition {
-    const known = this.#known.get(typeHash);
-    if (known?.name === type) return known;
-    const definitions = openDefinitions(this.#dirs);
-    const ofDc = type === STRING_STAMPED ? stringStampedVersions() : [];
-    if (type === FLUSH_EVENT) ofDc.push(flushEventDefinition());
-    const match = [...definitions.candidatesFor(type), ...ofDc].find(
-      (one) => one.typeHash === typeHash,
-    );
-    if (match) return this.#keep(match);
-    const nearest = definitions.schemaFor(type);
-    if (!this.#config.verify_hash) return this.#keep(nearest);
-    throw new Error(
-      `our definition has the hash ${nearest.typeHash}; add the folder with the publisher's ` +
-        ".msg files to msg_dirs, or set verify_hash: false if the layout is the same",
-    );
-  }
-
-  #keep(schema: Definition): Definition {
-    codecFor({ encoding: "cdr", schema });
-    this.#known.set(schema.typeHash, schema);
-    return schema;
-  }
-}
-
-/** Bounds the state that is kept per topic or key. A large robot has some hundreds of topics. */
-export const TOPICS_MAX = 10_000;
 
 /** The one entry that governs a topic, so that overlapping entries store nothing twice. */
 export function entryFor(
@@ -172,90 +99,180 @@ export class UsualPublishers {
   }
 }
 
-/** While a type is unknown, `msg_dirs` is read again this often, so a fix needs no restart. */
-const RETRY_MS = 5000;
+/** Undefined when the payload fits the definition exactly. */
+function misfitOf(schema: Definition, payload: Uint8Array): string | undefined {
+  try {
+    codecFor({ encoding: "cdr", schema }).decode(payload);
+    return undefined;
+  } catch (error) {
+    return messageOf(error);
+  }
+}
+
+interface TopicDeps {
+  readonly config: Ros2LiveConfig;
+  readonly context: SourceContext;
+  readonly types: RosTypes;
+}
 
 /** A topic with one type and one type hash. */
 export class TypedTopic {
-  readonly typed: TypedName;
   readonly entry: TopicEntry;
   readonly rateLimit: RateLimit | undefined;
-  /** Kept across connections, since a publisher's samples can come back before its tokens do. */
-  latched = false;
-  readonly #schemas: SchemaResolver;
-  readonly #context: PluginContext;
-  #resolution: Resolution | undefined;
-  #retryAtMs = 0;
+  readonly #typed: TypedName;
+  readonly #type: RosType;
+  readonly #deps: TopicDeps;
+  /** By the QoS attribute, for the present definition or fault. */
+  readonly #resolutions = new Map<string | undefined, Resolution>();
+  #latest: { readonly qos: Qos | undefined; readonly resolution: Resolution } | undefined;
+  #definition: Definition | undefined;
+  #fault: string | undefined;
 
   constructor(
     typed: TypedName,
     entry: TopicEntry,
     rateLimit: RateLimit | undefined,
-    schemas: SchemaResolver,
-    context: PluginContext,
+    deps: TopicDeps,
   ) {
-    this.typed = typed;
     this.entry = entry;
     this.rateLimit = rateLimit;
-    this.#schemas = schemas;
-    this.#context = context;
+    this.#typed = typed;
+    this.#type = deps.types.of(typed);
+    this.#deps = deps;
   }
 
-  resolution(): Resolution {
-    const last = this.#resolution;
-    const { clock, log } = this.#context;
-    if (last && (!last.fault || clock.monotonicMs() < this.#retryAtMs)) return last;
-    this.#retryAtMs = clock.monotonicMs() + RETRY_MS;
-    const next = this.#schemas.resolve(this.typed);
-    if (last && next.fault === last.fault) return last;
-    const { name: topic, type } = this.typed;
-    if (next.fault) log.error({ topic }, `${next.fault}. Until then its messages are parked`);
-    else if (last) log.info({ topic }, `${topic} now has a definition with its hash`);
+  /** Set while the topic's samples should wait for their definition. */
+  get wait(): Promise<void> | undefined {
+    return this.#type.wait;
+  }
+
+  resolution({
+    qos,
+    payload,
+  }: {
+    readonly qos: Qos | undefined;
+    readonly payload: Uint8Array;
+  }): Resolution {
+    if (!this.#definition) this.#choose(payload);
+    if (this.#latest && this.#latest.qos === qos) return this.#latest.resolution;
+    const attribute = qos && qosAttributeOf(qos);
+    const resolution = this.#resolutions.get(attribute) ?? this.#resolve(attribute);
+    this.#resolutions.set(attribute, resolution);
+    this.#latest = { qos, resolution };
+    return resolution;
+  }
+
+  #resolve(qos: string | undefined): Resolution {
+    const { name, type, typeHash } = this.#typed;
+    const unknown = {
+      name: type,
+      encoding: "ros2msg",
+      text: null,
+      ...(typeHash !== NO_TYPE_HASH && { typeHash }),
+    };
+    const channel = channelOf(
+      storedTopic(this.#deps.config, name),
+      this.#typed,
+      this.#definition ?? unknown,
+      qos,
+    );
+    return { channel, fault: this.#fault };
+  }
+
+  /** Without a hash, only the bytes can tell which release's definition the publisher has. */
+  #choose(payload: Uint8Array): void {
+    const { name: topic, type, typeHash } = this.#typed;
+    const { log } = this.#deps.context;
+    const { candidates } = this.#type;
+    const [likeliest] = candidates;
+    const isHumble = typeHash === NO_TYPE_HASH;
+    const definition = isHumble ? candidates.find((one) => !misfitOf(one, payload)) : likeliest;
+    const hadFault = this.#fault !== undefined;
+    if (!definition && hadFault) return;
+    this.#definition = definition;
+    this.#fault = undefined;
+    this.#latest = undefined;
+    this.#resolutions.clear();
+    const published = `${topic} is published as ${type} with ${isHumble ? "no type hash" : `the hash ${typeHash}`}`;
+    if (!definition) {
+      const remedy = "add the folder with the publisher's .msg files to msg_dirs";
+      const misfit =
+        likeliest &&
+        `it fits no definition that we have (${misfitOf(likeliest, payload)}); ${remedy}`;
+      this.#fault = `${published}, but ${misfit ?? this.#type.fault}`;
+      log.error({ topic }, `${this.#fault}. Until then its messages are parked`);
+    } else if (hadFault) log.info({ topic }, `${topic} now has a definition`);
     else if (type !== (this.entry.type ?? type)) {
       log.warn({ topic }, `${topic} is published and stored as ${type}, not ${this.entry.type}`);
+    } else if (isHumble && candidates.length > 1) {
+      log.info(
+        { topic },
+        `${published}, so it is read with the first definition that fits it, ${definition.typeHash}`,
+      );
     }
-    this.#resolution = next;
-    return next;
   }
 }
 
-/** Why a key has no topic: the key does not name a ROS topic, or no entry takes the topic. */
-type NoTopic = "not_ros" | "unwanted";
-
-/** Decides once for each key what becomes of its samples. A key is the transport's own name. */
-export class TypedTopics {
-  readonly #entries: readonly TopicEntry[];
-  readonly #schemas: SchemaResolver;
-  readonly #context: PluginContext;
-  readonly #byKey = new Map<string, TypedTopic | NoTopic>();
+/** The configuration's side of a subscription. It outlives the connections. */
+export class TypedTopics implements Subscriber<TypedTopic> {
+  readonly selectors: readonly TopicEntry[];
+  readonly expected: TypedName[] = [];
+  readonly #deps: TopicDeps;
+  readonly #topics = new Map<string, TypedTopic>();
   readonly #limits = new Map<string, RateLimit>();
 
-  constructor(entries: readonly TopicEntry[], schemas: SchemaResolver, context: PluginContext) {
-    this.#entries = entries;
-    this.#schemas = schemas;
-    this.#context = context;
+  constructor(deps: TopicDeps) {
+    this.selectors = deps.config.topics;
+    this.#deps = deps;
   }
 
-  of(key: string, parse: (key: string) => TypedName | undefined): TypedTopic | NoTopic {
-    let topic = this.#byKey.get(key);
-    if (topic === undefined) {
-      if (this.#byKey.size >= TOPICS_MAX) {
-        this.#byKey.clear();
-        this.#limits.clear();
-      }
-      topic = this.#create(parse(key));
-      this.#byKey.set(key, topic);
+  /** Assembles and compiles the types that the configuration names. */
+  configure(): void {
+    const { config, context, types } = this.#deps;
+    for (const folder of types.missingDirs) {
+      context.log.warn({ folder }, `the folder ${folder} in msg_dirs does not exist`);
     }
-    return topic;
+    for (const [index, { name, type }] of config.topics.entries()) {
+      if (type === undefined) continue;
+      let schema: Definition;
+      try {
+        schema = types.named(type);
+      } catch (error) {
+        if (!(error instanceof BadRecordError)) throw error;
+        throw new OptionError(
+          ["topics", index, "type"],
+          `${error.message}, or leave out the type, so that the publisher's node is asked`,
+        );
+      }
+      if (isGlob(name)) continue;
+      const typed = { name, type: schema.name, typeHash: schema.typeHash };
+      this.expected.push(typed);
+      context.announce(channelOf(storedTopic(config, name), typed, schema));
+    }
   }
 
-  #create(typed: TypedName | undefined): TypedTopic | NoTopic {
-    if (!typed) return "not_ros";
-    const entry = entryFor(this.#entries, typed.name, typed.type);
-    if (!entry) return "unwanted";
+  selectorFor(name: string, type?: string): TopicEntry | undefined {
+    return entryFor(this.selectors, name, type);
+  }
+
+  hasExclusions(selector: TopicSelector): boolean {
+    return (selector.exclude?.length ?? 0) > 0 || hasRegexes(selector);
+  }
+
+  topicOf(typed: TypedName): TypedTopic {
+    const key = `${typed.name} ${typed.type} ${typed.typeHash}`;
+    let topic = this.#topics.get(key);
+    if (topic) return topic;
+    if (this.#topics.size >= TOPICS_MAX) {
+      this.#topics.clear();
+      this.#limits.clear();
+    }
+    const entry = this.selectorFor(typed.name, typed.type) as TopicEntry;
     if (entry.max_rate_hz !== undefined && !this.#limits.has(typed.name)) {
       this.#limits.set(typed.name, new RateLimit(entry.max_rate_hz));
     }
-    return new TypedTopic(typed, entry, this.#limits.get(typed.name), this.#schemas, this.#context);
+    topic = new TypedTopic(typed, entry, this.#limits.get(typed.name), this.#deps);
+    this.#topics.set(key, topic);
+    return topic;
   }
 }

@@ -1,21 +1,11 @@
 /** The liveliness tokens from which rmw_zenoh builds the ROS graph. */
-import { ddsTypeName, nameFault, rosTypeName, type TypedName } from "./keys.js";
-
-export interface Qos {
-  readonly reliability: "reliable" | "best_effort";
-  readonly durability: "volatile" | "transient_local";
-  readonly history: "keep_last" | "keep_all";
-  readonly depth: number;
-}
+import type { Qos } from "../../../record/qos.js";
+import { ddsTypeName, nameFault, rosTypeName } from "../names.js";
+import type { Endpoint } from "../transport.js";
 
 const KIND_CODES = { publisher: "MP", subscription: "MS", server: "SS", client: "SC" } as const;
 
 type EndpointKind = keyof typeof KIND_CODES;
-
-export interface Endpoint extends TypedName {
-  readonly kind: EndpointKind;
-  readonly qos: Qos;
-}
 
 export interface NodeAddress {
   readonly domain: number;
@@ -27,17 +17,13 @@ export interface NodeAddress {
 
 export interface Entity {
   readonly domain: number;
+  readonly sessionId: string;
   readonly nodeName: string;
+  /** The token's durability. Before rmw_zenoh 0.2.3, the empty default was `transient_local`. */
+  readonly durabilityCode?: string;
   /** Undefined for the node's own token. */
   readonly endpoint: Endpoint | undefined;
 }
-
-export const USUAL_QOS: Qos = {
-  reliability: "reliable",
-  durability: "volatile",
-  history: "keep_last",
-  depth: 10,
-};
 
 const ROOT = "@ros2_lv";
 /** What rmw_zenoh means by an empty depth. */
@@ -87,15 +73,22 @@ export function endpointToken(node: NodeAddress, entityId: number, endpoint: End
 
 /** Undefined for a token that is not rmw_zenoh's. Chunks after the QoS are ignored. */
 export function parseToken(key: string): Entity | undefined {
-  const [root, domain = "", , , , code, , namespace = "", node, ...rest] = key.split("/");
+  const [root, domain = "", sessionId = "", , , code, , namespace = "", node, ...rest] =
+    key.split("/");
   if (root !== ROOT || !/^\d+$/.test(domain) || node === undefined) return undefined;
   const nodeName = `${unmangle(namespace).replace(/\/$/, "")}/${node}`;
-  if (code === "NN") return { domain: Number(domain), nodeName, endpoint: undefined };
+  if (code === "NN") return { domain: Number(domain), sessionId, nodeName, endpoint: undefined };
   const [mangled = "", ddsName = "", typeHash = "", qos] = rest;
   const kind = (Object.keys(KIND_CODES) as EndpointKind[]).find((one) => KIND_CODES[one] === code);
   const name = unmangle(mangled);
   const type = rosTypeName(ddsName);
   if (!kind || !type || qos === undefined || nameFault(name)) return undefined;
   const endpoint = { kind, name, type, typeHash, qos: parseQos(qos) };
-  return { domain: Number(domain), nodeName, endpoint };
+  return {
+    domain: Number(domain),
+    sessionId,
+    nodeName,
+    endpoint,
+    durabilityCode: qos.split(":")[1],
+  };
 }

@@ -1,4 +1,4 @@
-/** How rmw_zenoh writes ROS names in Zenoh keys. */
+/** The names of ROS topics, services and types. */
 
 /** A topic or a service, with the type that one endpoint gives it. */
 export interface TypedName {
@@ -9,9 +9,12 @@ export interface TypedName {
   readonly typeHash: string;
 }
 
+/** Humble has no type hashes. Its rmw_zenoh writes this in their place, and so do we on DDS. */
+export const NO_TYPE_HASH = "TypeHashNotSupported";
+
 const NAME_LENGTH_MAX = 1024;
 
-/** Why the name cannot be part of a key, or undefined when it can. */
+/** Why a transport cannot carry the name, or undefined when it can. */
 export function nameFault(name: string, allowsGlob: boolean = false): string | undefined {
   const quoted = JSON.stringify(name);
   if (name.length > NAME_LENGTH_MAX) return `a name has at most ${NAME_LENGTH_MAX} characters`;
@@ -19,6 +22,12 @@ export function nameFault(name: string, allowsGlob: boolean = false): string | u
   if (name.endsWith("/") || name.includes("//")) return `${quoted} has an empty part`;
   const [reserved] = (allowsGlob ? /[\s$#?%@]/ : /[\s*$#?%@]/).exec(name) ?? [];
   return reserved && `${quoted} holds ${JSON.stringify(reserved)}, which no ROS name can`;
+}
+
+/** A Zenoh router ends the session of a client that sends a faulty key. */
+export function checkName(name: string): void {
+  const fault = nameFault(name);
+  if (fault) throw new Error(fault);
 }
 
 /** ROS tools list a hidden topic only when asked. Those under an action's `_action` are hidden. */
@@ -36,32 +45,3 @@ export function rosTypeName(ddsName: string): string | undefined {
   const [, scope, name] = /^(\w+::\w+)::dds_::(\w+)_$/.exec(ddsName) ?? [];
   return scope && `${scope.replace("::", "/")}/${name}`;
 }
-
-export function dataKey(domain: number, { name, type, typeHash }: TypedName): string {
-  return `${domain}${name}/${ddsTypeName(type)}/${typeHash}`;
-}
-
-export function parseDataKey(key: string): TypedName | undefined {
-  const [, ...chunks] = key.split("/");
-  const [ddsName = "", typeHash = ""] = chunks.splice(-2);
-  const type = rosTypeName(ddsName);
-  const name = `/${chunks.join("/")}`;
-  return type === undefined || nameFault(name) ? undefined : { name, type, typeHash };
-}
-
-/**
- * The key expression of a topic with any type, and without its sub-topics. For a glob, the
- * expression can match more than the glob does.
- */
-export function topicKeyExpr(domain: number, pattern: string): string {
-  const chunks = pattern.split("/").slice(1);
-  const deep = chunks.findIndex((chunk) => chunk.includes("**"));
-  const shallow = (deep < 0 ? chunks : chunks.slice(0, deep)).map((chunk) =>
-    chunk === "*" ? chunk : chunk.replaceAll("*", () => "$*"),
-  );
-  // Zenoh accepts `**` only after every `*` that is next to it.
-  return [domain, ...shallow, "*", "*", ...(deep < 0 ? [] : ["**"])].join("/");
-}
-
-/** Follows the data key in the key of a latched publisher's cache, and of that cache's token. */
-export const CACHE_CHUNKS = "@adv/pub";

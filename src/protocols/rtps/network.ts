@@ -1,0 +1,271 @@
+/** The UDP sockets of one participant, and where its announcements go. */
+import { createSocket, type Socket } from "node:dgram";
+import { lookup } from "node:dns/promises";
+import { once } from "node:events";
+import { isIPv4 } from "node:net";
+import { networkInterfaces } from "node:os";
+import type { Locator } from "./announcements.js";
+
+const GROUP = "239.255.0.1";
+const LOOPBACK = "127.0.0.1";
+/** Reaches every socket of this computer on a port, as multicast would, and cannot leave it. */
+const LOOPBACK_BROADCAST = "127.255.255.255";
+
+/** The specification's ports allow this many participants of a domain on one computer. */
+export const PARTICIPANTS_MAX = 120;
+export const DOMAIN_MAX = 232;
+/** The system grants at most `net.core.rmem_max`. */
+const RECEIVE_BUFFER_BYTES: number = 64 * 1024 * 1024;
+const EXTRA_SOCKETS_MAX = 32;
+/** What may wait for a slow interface. RTPS repairs what is dropped past this. */
+const UNSENT_BYTES_MAX: number = 16 * 1024 * 1024;
+
+export function groupPort(domain: number): number {
+  return 7400 + 250 * domain;
+}
+
+/** A participant takes this port for discovery, and the next for data. */
+export function discoveryPort(domain: number, index: number): number {
+  return groupPort(domain) + 10 + 2 * index;
+}
+
+export interface NetworkSettings {
+  readonly domain: number;
+  /** `loopback` sends nothing to the network, and `unicast` only to the `peers` and `servers`. */
+  readonly reach: "loopback" | "unicast" | "multicast";
+  /** Host names or addresses, each with a port or with all the ports of the domain. */
+  readonly peers: readonly { readonly host: string; readonly port?: number }[];
+  readonly servers: readonly { readonly host: string; readonly port: number }[];
+}
+
+/** What a participant needs of the network. The tests simulate one. */
+export interface Network {
+  readonly domain: number;
+  readonly discoveryPort: number;
+  readonly dataPort: number;
+  /** Rises whenever our addresses change. */
+  readonly version: number;
+  /** The Discovery Servers that may be reached. */
+  readonly servers: readonly Locator[];
+  isLocal(address: string): boolean;
+  mayReach(address: string): boolean;
+  isNeighbour(address: string): boolean;
+  /** Our address that a computer with this address should send to. */
+  addressFacing(address: string): string;
+  send(parts: readonly Uint8Array[], to: Locator): void;
+  /** Sends to all that listen on the multicast port. `messageFor` is given our address. */
+  sendToGroup(messageFor: (address: string) => Buffer): void;
+  /** Where participants that do not listen on the multicast port may be: this many on each host. */
+  probeTargets(count: number): Locator[];
+  /** Another port, with a buffer of its own. Undefined when there are too many. */
+  openPort(): Promise<number | undefined>;
+}
+
+interface Interface {
+  readonly address: string;
+  readonly netmask: string;
+}
+
+type OnDatagram = (bytes: Buffer, from: string) => void;
+
+function numberOf(address: string): number {
+  return address.split(".").reduce((number, part) => (number << 8) | Number(part), 0);
+}
+
+export class UdpNetwork implements Network {
+  readonly domain: number;
+  discoveryPort = 0;
+  dataPort = 0;
+  version = 0;
+  servers: readonly Locator[] = [];
+  /** What the system has granted to each socket. */
+  receiveBufferBytes = 0;
+  onDatagram: OnDatagram = (): void => {};
+  readonly #settings: NetworkSettings;
+  readonly #sockets = new Set<Socket>();
+  /** By interface address. Each socket sends multicast on its interface. */
+  readonly #groupSenders = new Map<string, Socket>();
+  #sender: Socket | undefined;
+  #interfaces: readonly Interface[] = [];
+  #peers: readonly { readonly address: string; readonly port?: number }[] = [];
+  #extraSockets = 0;
+  #isClosed = false;
+
+  static async open(settings: NetworkSettings): Promise<UdpNetwork> {
+    const network = new UdpNetwork(settings);
+    try {
+      await network.#bindAll();
+      await network.refresh();
+      return network;
+    } catch (error) {
+      network.close();
+      throw error;
+    }
+  }
+
+  private constructor(settings: NetworkSettings) {
+    this.domain = settings.domain;
+    this.#settings = settings;
+  }
+
+  /** Follows interfaces that come and go, and names that resolve only later. */
+  async refresh(): Promise<void> {
+    const all = Object.values(networkInterfaces()).flatMap((addresses) => addresses ?? []);
+    const found = all.filter(({ family, internal }) => family === "IPv4" && !internal);
+    const textOf = (list: readonly Interface[]): string =>
+      list.map(({ address }) => address).join();
+    if (textOf(found) !== textOf(this.#interfaces)) this.version++;
+    this.#interfaces = found;
+    if (this.#settings.reach === "multicast") await this.#joinGroup();
+    this.servers = await this.#resolved(this.#settings.servers);
+    this.#peers = await this.#resolved(this.#settings.peers);
+  }
+
+  isLocal(address: string): boolean {
+    return address.startsWith("127.") || this.#interfaces.some((own) => own.address === address);
+  }
+
+  mayReach(address: string): boolean {
+    return this.#settings.reach !== "loopback" || this.isLocal(address);
+  }
+
+  isNeighbour(address: string): boolean {
+    return this.#interfaceOf(address) !== undefined;
+  }
+
+  addressFacing(address: string): string {
+    const isLoopback = this.#settings.reach === "loopback" || address.startsWith("127.");
+    if (isLoopback) return LOOPBACK;
+    return (this.#interfaceOf(address) ?? this.#interfaces[0])?.address ?? LOOPBACK;
+  }
+
+  send(parts: readonly Uint8Array[], { address, port }: Locator): void {
+    this.#sendFrom(this.#sender, parts, { address, port });
+  }
+
+  sendToGroup(messageFor: (address: string) => Buffer): void {
+    const port = groupPort(this.domain);
+    // A node with no interface but loopback does not hear multicast.
+    const own = this.#settings.reach === "loopback" ? undefined : this.#interfaces[0]?.address;
+    this.send([messageFor(own ?? LOOPBACK)], { address: LOOPBACK_BROADCAST, port });
+    for (const [address, socket] of this.#groupSenders) {
+      this.#sendFrom(socket, [messageFor(address)], { address: GROUP, port });
+    }
+  }
+
+  probeTargets(count: number): Locator[] {
+    const ports = Array.from({ length: count }, (_, index) => discoveryPort(this.domain, index));
+    return [{ address: LOOPBACK, port: undefined }, ...this.#peers].flatMap(({ address, port }) =>
+      (port ? [port] : ports).filter((one) => one <= 0xffff).map((one) => ({ address, port: one })),
+    );
+  }
+
+  async openPort(): Promise<number | undefined> {
+    if (this.#extraSockets++ >= EXTRA_SOCKETS_MAX) return undefined;
+    return (await this.#bind(0))?.address().port;
+  }
+
+  close(): void {
+    this.#isClosed = true;
+    for (const socket of this.#sockets) this.#closeSocket(socket);
+  }
+
+  #interfaceOf(address: string): Interface | undefined {
+    const isInSubnet = (own: Interface): boolean =>
+      ((numberOf(own.address) ^ numberOf(address)) & numberOf(own.netmask)) === 0;
+    return this.#interfaces.find(isInSubnet);
+  }
+
+  #sendFrom(socket: Socket | undefined, parts: readonly Uint8Array[], to: Locator): void {
+    if (!socket || this.#isClosed || socket.getSendQueueSize() > UNSENT_BYTES_MAX) return;
+    socket.send(parts, to.port, to.address);
+  }
+
+  /** A name is looked up only if the network may be used, since a look-up is traffic too. */
+  async #resolved<Host extends { readonly host: string }>(
+    hosts: readonly Host[],
+  ): Promise<(Host & { address: string })[]> {
+    const addressOf = async (host: string): Promise<string | undefined> => {
+      if (isIPv4(host)) return host;
+      if (host === "localhost") return LOOPBACK;
+      if (this.#settings.reach === "loopback") return undefined;
+      return (await lookup(host, 4).catch(() => undefined))?.address;
+    };
+    const addresses = await Promise.all(hosts.map(({ host }) => addressOf(host)));
+    return hosts.flatMap((host, index) => {
+      const address = addresses[index];
+      return address && this.mayReach(address) ? [{ ...host, address }] : [];
+    });
+  }
+
+  async #bindAll(): Promise<void> {
+    for (let index = 0; !this.#sender; index++) {
+      // Past the last index, any port will do: nodes learn it from our announcements.
+      const port = discoveryPort(this.domain, index);
+      const isLast = index >= PARTICIPANTS_MAX || port >= 0xffff;
+      const discovery = await this.#bind(isLast ? 0 : port);
+      const data = discovery && (await this.#bind(isLast ? 0 : port + 1));
+      if (discovery && data) {
+        this.#sender = discovery;
+        this.discoveryPort = discovery.address().port;
+        this.dataPort = data.address().port;
+        this.receiveBufferBytes = data.getRecvBufferSize();
+      } else if (isLast) throw new Error("no UDP port could be opened for DDS");
+      else if (discovery) this.#closeSocket(discovery);
+    }
+    this.#sender.setBroadcast(true);
+    // Linux gives this socket the group's datagrams as soon as any program here has joined the
+    // group. So it hears local nodes even when we do not join, which would send an IGMP report.
+    await this.#bind(groupPort(this.domain), GROUP);
+  }
+
+  async #joinGroup(): Promise<void> {
+    const addresses = this.#interfaces.map(({ address }) => address);
+    for (const [address, socket] of this.#groupSenders) {
+      if (addresses.includes(address)) continue;
+      this.#closeSocket(socket);
+      this.#groupSenders.delete(address);
+    }
+    for (const address of addresses.filter((one) => !this.#groupSenders.has(one))) {
+      const socket = await this.#bind(0, address);
+      if (!socket) continue;
+      this.#groupSenders.set(address, socket);
+      try {
+        socket.setMulticastInterface(address);
+        // Membership is kept on the sender, so it ends with the interface's address.
+        socket.addMembership(GROUP, address);
+      } catch {
+        // An interface without multicast, such as a tunnel, still carries unicast.
+      }
+    }
+  }
+
+  /** Undefined when the port is taken. */
+  async #bind(port: number, address?: string): Promise<Socket | undefined> {
+    const socket = createSocket({
+      type: "udp4",
+      reuseAddr: address === GROUP,
+      // Addresses are always numbers. Node's own look-up would put off each datagram by a tick.
+      lookup: (host, _, callback) => callback(null, host, 4),
+    });
+    const listening = once(socket, "listening");
+    // A datagram that cannot be sent is one more lost datagram.
+    socket.on("error", () => {});
+    socket.on("message", (bytes, from) => this.onDatagram(bytes, from.address));
+    this.#sockets.add(socket);
+    socket.bind(port, address ?? (this.#settings.reach === "loopback" ? LOOPBACK : "0.0.0.0"));
+    try {
+      await listening;
+      socket.setRecvBufferSize(RECEIVE_BUFFER_BYTES);
+      if (!this.#isClosed) return socket;
+    } catch {
+      // The caller tries another port.
+    }
+    this.#closeSocket(socket);
+    return undefined;
+  }
+
+  #closeSocket(socket: Socket): void {
+    if (this.#sockets.delete(socket)) socket.close();
+  }
+}
