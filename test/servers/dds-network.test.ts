@@ -34,6 +34,11 @@ test("with no endpoint, nothing leaves the computer, and a neighbour's topics ar
   await hasRows(engine, "/quiet");
   expect(sent()).toBe("0");
 
+  // Default nodes send multicast themselves. Our datagrams are those with the vendor id 0.
+  neighbour.shell(`nft 'add table ip watch; add counter ip watch got
+    add chain ip watch in { type filter hook prerouting priority 0; }
+    add rule ip watch in iif link0 meta l4proto udp @th,112,16 0 counter name got'`);
+
   await Promise.all([
     latching(neighbour, "jazzy", "/theirs"),
     latching(robot, "jazzy", "/fast"),
@@ -42,6 +47,7 @@ test("with no endpoint, nothing leaves the computer, and a neighbour's topics ar
   await hasRows(engine, "/fast", "/cyclone");
   expect(await topicsIn(robot)).toEqual(["/cyclone", "/fast", "/quiet"]);
   expect(engine.rows("/theirs")).toEqual([]);
+  expect(neighbour.shell("nft list counter ip watch got")).toContain("packets 0 ");
   expect(await topicsIn(robot, ["--endpoint", "dds"])).toEqual([
     "/cyclone",
     "/fast",
@@ -128,12 +134,12 @@ test("status names a best-effort topic whose messages overflow the socket's buff
   const size = Math.min(socket.getRecvBufferSize() / 2, 60_000_000);
   socket.close();
   const host = await newHost();
-  const node = startNode(host, "cyclone");
+  const node = startNode(host);
   const engine = await startEngine(host);
   await node("advertise", { topic: "/camera", type: "sensor_msgs/msg/Image", best_effort: true });
   await node("await_reader", { topic: "/camera" });
   engine.child.kill("SIGSTOP");
-  await node("count", { topics: ["/camera"], times: 3, hz: 100, size });
+  await node("count", { topics: ["/camera"], times: 4, hz: 1000, size });
   engine.child.kill("SIGCONT");
   await until(async () => {
     await node("count", { topics: ["/camera"], times: 1, hz: 1, size: 10 });

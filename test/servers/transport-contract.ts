@@ -2,7 +2,7 @@
  * What every RosTransport must do. It runs inside a test host, as `transport-contract.ts ENDPOINT`,
  * and prints a line of JSON for each case.
  */
-import assert from "node:assert/strict";
+import { deepEqual, equal, rejects } from "node:assert/strict";
 import { setTimeout as delay } from "node:timers/promises";
 import { encoderFor } from "../../src/formats/cdr/encoder.js";
 import { openDefinitions } from "../../src/formats/msg/definitions.js";
@@ -16,6 +16,9 @@ import { lateJoin } from "../../src/streams/late-join.js";
 const schema = openDefinitions([]).schemaFor("std_msgs/msg/String");
 const encode = (data) => encoderFor(schema)({ data });
 const typed = (name) => ({ name, type: schema.name, typeHash: schema.typeHash });
+
+// Without a message, `assert` parses this file at each failure, which takes seconds.
+const holds = (condition) => equal(condition, true);
 
 async function eventually(check) {
   for (let tries = 0; ; tries++) {
@@ -55,7 +58,7 @@ async function subscribe(transport, selector) {
 async function advertise(transport, name, qos = {}) {
   const publication = transport.advertise(typed(name), { ...USUAL_QOS, ...qos });
   await eventually(() =>
-    assert(transport.graph().some((one) => one.name === name && one.kind === "subscription")),
+    holds(transport.graph().some((one) => one.name === name && one.kind === "subscription")),
   );
   await transport.flush();
   return publication;
@@ -75,11 +78,11 @@ const CASES = {
         qos,
       }));
     await eventually(() =>
-      assert.deepEqual(seen(), [{ kind: "publisher", node: "/ns/a", ...typed("/x/y"), qos }]),
+      deepEqual(seen(), [{ kind: "publisher", node: "/ns/a", ...typed("/x/y"), qos }]),
     );
-    assert.deepEqual(a.graph(), []);
+    deepEqual(a.graph(), []);
     publication.close();
-    await eventually(() => assert.deepEqual(seen(), []));
+    await eventually(() => deepEqual(seen(), []));
   },
 
   async "samples of any size come whole and in order, with their numbers and times"(a, b) {
@@ -87,11 +90,11 @@ const CASES = {
     const publication = await advertise(a, "/t", { history: "keep_all" });
     const texts = [0, 1, 2, 3, 1400, 70_000, 2_000_000, 5].map((length) => "x".repeat(length));
     for (const text of texts) await publication.publish(encode(text));
-    await eventually(() => assert.equal(samples.length, texts.length));
+    await eventually(() => equal(samples.length, texts.length));
     for (const [index, { data, stamp, typedTopic, time, cached }] of samples.entries()) {
-      assert(data === texts[index] && stamp.sequence === index + 1 && !cached);
-      assert.deepEqual(typedTopic, typed("/t"));
-      assert(time - stamp.sourceTime > -5_000_000n && time - stamp.sourceTime < 30_000_000_000n);
+      holds(data === texts[index] && stamp.sequence === index + 1 && !cached);
+      deepEqual(typedTopic, typed("/t"));
+      holds(time - stamp.sourceTime > -5_000_000n && time - stamp.sourceTime < 30_000_000_000n);
     }
   },
 
@@ -105,7 +108,7 @@ const CASES = {
     await a.flush();
     const samples = await subscribe(b, { name: "/map" });
     await eventually(() =>
-      assert.deepEqual(
+      deepEqual(
         samples.map(({ data, cached, qos }) => [data, cached, qos.depth]),
         [
           ["b", true, 2],
@@ -122,7 +125,7 @@ const CASES = {
     await excluded.publish(encode("no"));
     await wanted.publish(encode("yes"));
     await eventually(() =>
-      assert.deepEqual(
+      deepEqual(
         samples.map(({ data }) => data),
         ["yes"],
       ),
@@ -133,22 +136,22 @@ const CASES = {
     let calls = 0;
     const stop = serveTrigger(a, "/do", () => ({ success: true, message: `call ${++calls}` }));
     await eventually(() =>
-      assert(
+      holds(
         b.graph().some(({ kind, type }) => kind === "server" && type === "std_srvs/srv/Trigger"),
       ),
     );
     const answers = await Promise.all([1, 2, 3].map(() => callTrigger(b, "/do", 20_000)));
-    assert.deepEqual(answers.map(({ message }) => message).sort(), ["call 1", "call 2", "call 3"]);
+    deepEqual(answers.map(({ message }) => message).sort(), ["call 1", "call 2", "call 3"]);
     stop();
-    await eventually(() => assert.deepEqual(b.graph(), []));
-    await assert.rejects(callTrigger(b, "/do", 200), /nothing serves \/do/);
+    await eventually(() => deepEqual(b.graph(), []));
+    await rejects(callTrigger(b, "/do", 200), /nothing serves \/do/);
   },
 
   async "after close, the node is gone and no method throws"(a, b) {
     const publication = a.advertise(typed("/t"), USUAL_QOS);
-    await eventually(() => assert.equal(b.graph().length, 1));
+    await eventually(() => equal(b.graph().length, 1));
     await a.close();
-    await eventually(() => assert.deepEqual(b.graph(), []));
+    await eventually(() => deepEqual(b.graph(), []));
     await Promise.all([
       publication.publish(encode("")),
       a.flush(),
@@ -156,7 +159,7 @@ const CASES = {
       a.problems(),
       a.close(),
     ]);
-    assert(a.ended.aborted);
+    holds(a.ended.aborted);
   },
 };
 

@@ -9,6 +9,8 @@ export interface TypedName {
   readonly typeHash: string;
 }
 
+export type TypeId = Omit<TypedName, "name">;
+
 /** Humble has no type hashes. Its rmw_zenoh writes this in their place, and so do we on DDS. */
 export const NO_TYPE_HASH = "TypeHashNotSupported";
 

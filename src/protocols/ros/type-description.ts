@@ -3,7 +3,7 @@ import type { Definition } from "../../formats/msg/definitions.js";
 import { SECTION_RULE } from "../../formats/msg/syntax.js";
 import { type DescribedType, msgTextOf, typeHash } from "../../formats/msg/type-hash.js";
 import { type Clock, sleep } from "../../support/clock.js";
-import type { TypedName } from "./names.js";
+import type { TypeId } from "./names.js";
 import { callService, type ServiceType } from "./services.js";
 import type { RosTransport } from "./transport.js";
 
@@ -50,10 +50,7 @@ interface Response {
 }
 
 /** The node's own `.msg` text is preferred, since it has the comments, constants and defaults. */
-export function definitionIn(
-  response: Response,
-  { type, typeHash: wanted }: TypedName,
-): Definition {
+export function definitionIn(response: Response, { type, typeHash: wanted }: TypeId): Definition {
   if (!response.successful) throw new Error(response.failure_reason.slice(0, 200) || "it refused");
   const { type_description: root, referenced_type_descriptions: used } = response.type_description;
   const files = response.type_sources.filter(({ encoding }) => encoding === "msg");
@@ -77,7 +74,7 @@ export function definitionIn(
   throw new Error(`its answer has the hash ${described.typeHash}`);
 }
 
-function serversFor(transport: RosTransport, { type, typeHash }: TypedName): string[] {
+function serversFor(transport: RosTransport, { type, typeHash }: TypeId): string[] {
   const graph = transport.graph();
   const users = graph.filter(
     (endpoint) => endpoint.type === type && endpoint.typeHash === typeHash,
@@ -91,7 +88,7 @@ function serversFor(transport: RosTransport, { type, typeHash }: TypedName): str
 /** Any node that uses the type can answer. Throws when none gives a definition with the hash. */
 export async function fetchDefinition(
   transport: RosTransport,
-  typed: TypedName,
+  typed: TypeId,
   clock: Clock,
 ): Promise<Definition> {
   let servers = serversFor(transport, typed);

@@ -40,7 +40,7 @@ const Pid = {
   status: 0x71,
   relatedSample: 0x83,
   identityToken: 0x1001,
-  /** Older releases of Fast DDS send only this in place of `relatedSample`. */
+  /** Older releases of Fast DDS, such as Humble's, know only this in place of `relatedSample`. */
   fastDdsRelatedSample: 0x800f,
 } as const;
 
@@ -201,7 +201,10 @@ function locatorParameters(id: number, locators: readonly Locator[]): Buffer[] {
 }
 
 function relatedSampleParameter({ guid, sequence }: SampleIdentity): Buffer {
-  return parameter(Pid.relatedSample, Buffer.from(guid, "hex"), sequenceBytes(sequence));
+  const value = [Buffer.from(guid, "hex"), sequenceBytes(sequence)];
+  return Buffer.concat(
+    [Pid.relatedSample, Pid.fastDdsRelatedSample].map((id) => parameter(id, ...value)),
+  );
 }
 
 export function relatedSampleQos(related: SampleIdentity): Buffer {

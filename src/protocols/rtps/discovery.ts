@@ -235,7 +235,7 @@ export class Discovery {
     const isFirst = this.#announcements < FIRST_ANNOUNCEMENTS;
     this.#announcedMs = nowMs;
     this.#announceDueMs = nowMs + (isFirst ? FIRST_ANNOUNCE_MS : ANNOUNCE_MS);
-    network.sendToGroup((address) => this.#cachedMessage(Vendor.unknown, address));
+    const hasGroup = network.sendToGroup((address) => this.#cachedMessage(Vendor.unknown, address));
     if (isFirst || this.#announcements % ANNOUNCEMENTS_PER_PROBE === 0) {
       const count = this.#announcements === 0 ? PARTICIPANTS_MAX : PROBED_PARTICIPANTS;
       for (const to of network.probeTargets(count)) this.#announceTo(to, Vendor.unknown);
@@ -246,7 +246,7 @@ export class Discovery {
     for (const { peer } of this.#known.values()) {
       if (peer.relayedBy) continue;
       peer.silentMs += Math.min(elapsedMs, 2 * ANNOUNCE_MS);
-      const hearsGroup = peer.isServer || (peer.data.hasGroup && peer.isLocal);
+      const hearsGroup = peer.isServer || (hasGroup && peer.data.hasGroup && peer.isLocal);
       if (peer.silentMs > Math.min(peer.data.leaseMs, PEER_LEASE_MS_MAX) + ANNOUNCE_MS) {
         this.#removePeer(peer.data.prefix);
       } else if (!hearsGroup) this.#announceTo(peer.discoveryLocator, Vendor.unknown);

@@ -2,14 +2,15 @@
 import { createSocket, type Socket } from "node:dgram";
 import { lookup } from "node:dns/promises";
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import { isIPv4 } from "node:net";
 import { networkInterfaces } from "node:os";
 import type { Locator } from "./announcements.js";
 
 const GROUP = "239.255.0.1";
 const LOOPBACK = "127.0.0.1";
-/** Reaches every socket of this computer on a port, as multicast would, and cannot leave it. */
-const LOOPBACK_BROADCAST = "127.255.255.255";
+/** The group, as /proc/net/igmp writes it on either byte order. */
+const GROUP_IN_PROC = /^\s+(0100FFEF|EFFF0001)\b/m;
 
 /** The specification's ports allow this many participants of a domain on one computer. */
 export const PARTICIPANTS_MAX = 120;
@@ -53,8 +54,8 @@ export interface Network {
   /** Our address that a computer with this address should send to. */
   addressFacing(address: string): string;
   send(parts: readonly Uint8Array[], to: Locator): void;
-  /** Sends to all that listen on the multicast port. `messageFor` is given our address. */
-  sendToGroup(messageFor: (address: string) => Buffer): void;
+  /** Sends to all that listen on the multicast port. `messageFor` is given our address. False if none can. */
+  sendToGroup(messageFor: (address: string) => Buffer): boolean;
   /** Where participants that do not listen on the multicast port may be: this many on each host. */
   probeTargets(count: number): Locator[];
   /** Another port, with a buffer of its own. Undefined when there are too many. */
@@ -62,6 +63,7 @@ export interface Network {
 }
 
 interface Interface {
+  readonly name: string;
   readonly address: string;
   readonly netmask: string;
 }
@@ -70,6 +72,18 @@ type OnDatagram = (bytes: Buffer, from: string) => void;
 
 function numberOf(address: string): number {
   return address.split(".").reduce((number, part) => (number << 8) | Number(part), 0);
+}
+
+/** The interfaces on which some program of this computer has joined the group. Linux only. */
+function joinedInterfaces(): string[] {
+  try {
+    const entries = readFileSync("/proc/net/igmp", "latin1").split(/^\d+\s+/m);
+    return entries
+      .filter((entry) => GROUP_IN_PROC.test(entry))
+      .map((entry) => entry.split(/[\s:]/)[0] ?? "");
+  } catch {
+    return [];
+  }
 }
 
 export class UdpNetwork implements Network {
@@ -84,7 +98,7 @@ export class UdpNetwork implements Network {
   readonly #settings: NetworkSettings;
   readonly #sockets = new Set<Socket>();
   /** By interface address. Each socket sends multicast on its interface. */
-  readonly #groupSenders = new Map<string, Socket>();
+  readonly #groupSenders = new Map<string, { readonly name: string; readonly socket: Socket }>();
   #sender: Socket | undefined;
   #interfaces: readonly Interface[] = [];
   #peers: readonly { readonly address: string; readonly port?: number }[] = [];
@@ -110,13 +124,15 @@ export class UdpNetwork implements Network {
 
   /** Follows interfaces that come and go, and names that resolve only later. */
   async refresh(): Promise<void> {
-    const all = Object.values(networkInterfaces()).flatMap((addresses) => addresses ?? []);
-    const found = all.filter(({ family, internal }) => family === "IPv4" && !internal);
+    const all = Object.entries(networkInterfaces()).flatMap(([name, addresses = []]) =>
+      addresses.filter(({ family }) => family === "IPv4").map((address) => ({ ...address, name })),
+    );
+    const found = all.filter(({ internal }) => !internal);
     const textOf = (list: readonly Interface[]): string =>
       list.map(({ address }) => address).join();
     if (textOf(found) !== textOf(this.#interfaces)) this.version++;
     this.#interfaces = found;
-    if (this.#settings.reach === "multicast") await this.#joinGroup();
+    await this.#openGroupSenders(all);
     this.servers = await this.#resolved(this.#settings.servers);
     this.#peers = await this.#resolved(this.#settings.peers);
   }
@@ -143,14 +159,17 @@ export class UdpNetwork implements Network {
     this.#sendFrom(this.#sender, parts, { address, port });
   }
 
-  sendToGroup(messageFor: (address: string) => Buffer): void {
-    const port = groupPort(this.domain);
-    // A node with no interface but loopback does not hear multicast.
-    const own = this.#settings.reach === "loopback" ? undefined : this.#interfaces[0]?.address;
-    this.send([messageFor(own ?? LOOPBACK)], { address: LOOPBACK_BROADCAST, port });
-    for (const [address, socket] of this.#groupSenders) {
-      this.#sendFrom(socket, [messageFor(address)], { address: GROUP, port });
+  /** A TTL of 0 keeps a datagram on this computer, but Linux honours that only where the group has a member. */
+  sendToGroup(messageFor: (address: string) => Buffer): boolean {
+    const joined = this.#settings.reach === "multicast" ? undefined : joinedInterfaces();
+    const senders = [...this.#groupSenders].filter(
+      ([, { name }]) => joined?.includes(name) ?? true,
+    );
+    for (const [address, { socket }] of senders) {
+      const message = messageFor(this.addressFacing(address));
+      this.#sendFrom(socket, [message], { address: GROUP, port: groupPort(this.domain) });
     }
+    return senders.length > 0;
   }
 
   probeTargets(count: number): Locator[] {
@@ -213,29 +232,30 @@ export class UdpNetwork implements Network {
       } else if (isLast) throw new Error("no UDP port could be opened for DDS");
       else if (discovery) this.#closeSocket(discovery);
     }
-    this.#sender.setBroadcast(true);
     // Linux gives this socket the group's datagrams as soon as any program here has joined the
     // group. So it hears local nodes even when we do not join, which would send an IGMP report.
     await this.#bind(groupPort(this.domain), GROUP);
   }
 
-  async #joinGroup(): Promise<void> {
-    const addresses = this.#interfaces.map(({ address }) => address);
-    for (const [address, socket] of this.#groupSenders) {
-      if (addresses.includes(address)) continue;
+  async #openGroupSenders(interfaces: readonly Interface[]): Promise<void> {
+    const isMember = this.#settings.reach === "multicast";
+    for (const [address, { socket }] of this.#groupSenders) {
+      if (interfaces.some((one) => one.address === address)) continue;
       this.#closeSocket(socket);
       this.#groupSenders.delete(address);
     }
-    for (const address of addresses.filter((one) => !this.#groupSenders.has(one))) {
-      const socket = await this.#bind(0, address);
+    for (const { name, address } of interfaces) {
+      // Bound to the group's address and a random port, the socket receives nothing.
+      const socket = this.#groupSenders.has(address) ? undefined : await this.#bind(0, GROUP);
       if (!socket) continue;
-      this.#groupSenders.set(address, socket);
       try {
+        socket.setMulticastTTL(isMember ? 1 : 0);
         socket.setMulticastInterface(address);
-        // Membership is kept on the sender, so it ends with the interface's address.
-        socket.addMembership(GROUP, address);
+        if (isMember) socket.addMembership(GROUP, address);
+        this.#groupSenders.set(address, { name, socket });
       } catch {
         // An interface without multicast, such as a tunnel, still carries unicast.
+        this.#closeSocket(socket);
       }
     }
   }

@@ -6,7 +6,7 @@ import {
 } from "../../../formats/msg/definitions.js";
 import { codecFor } from "../../../formats/payload.js";
 import { FLUSH_EVENT, flushEventDefinition } from "../../../protocols/ros/flush-event.js";
-import { NO_TYPE_HASH, type TypedName } from "../../../protocols/ros/names.js";
+import { NO_TYPE_HASH, type TypeId } from "../../../protocols/ros/names.js";
 import { STRING_STAMPED, stringStampedVersions } from "../../../protocols/ros/string-stamped.js";
 import { type RosTransport, TOPICS_MAX } from "../../../protocols/ros/transport.js";
 import { fetchDefinition } from "../../../protocols/ros/type-description.js";
@@ -25,7 +25,7 @@ const FETCHES_MAX = 32;
 
 /** One type name with one hash. All the topics that have it share it. */
 export interface RosType {
-  readonly typed: TypedName;
+  readonly typed: TypeId;
   /** With a hash, there is at most one. Without, these are the installed and bundled versions. */
   candidates: readonly Definition[];
   /** Why there is no candidate, and what to do about it. */
@@ -34,6 +34,10 @@ export interface RosType {
   wait: Promise<void> | undefined;
   searches: number;
   searchAtMs: number;
+}
+
+function keyOf({ type, typeHash }: TypeId): string {
+  return `${type} ${typeHash}`;
 }
 
 export class RosTypes {
@@ -63,17 +67,16 @@ export class RosTypes {
   named(type: string): Definition {
     const schema = openDefinitions([...this.#dirs, ...installedMsgDirs()]).schemaFor(type);
     codecFor({ encoding: "cdr", schema });
+    const typed = { type: schema.name, typeHash: schema.typeHash };
+    if (!this.#types.has(keyOf(typed))) this.#add(typed).candidates = [schema];
     return schema;
   }
 
   /** The first call for a type starts its search. */
-  of(typed: TypedName): RosType {
-    const key = `${typed.type} ${typed.typeHash}`;
-    let type = this.#types.get(key);
-    if (type) return type;
-    if (this.#types.size >= TOPICS_MAX) this.#types.clear();
-    type = { typed, candidates: [], fault: undefined, wait: undefined, searches: 0, searchAtMs: 0 };
-    this.#types.set(key, type);
+  of(typed: TypeId): RosType {
+    const known = this.#types.get(keyOf(typed));
+    if (known) return known;
+    const type = this.#add(typed);
     this.#searchFirst(type);
     return type;
   }
@@ -88,6 +91,20 @@ export class RosTypes {
       if (!this.#searchFiles(type)) void this.#fetch(type);
       else if (hadNone) this.#reportLate(type);
     }
+  }
+
+  #add(typed: TypeId): RosType {
+    if (this.#types.size >= TOPICS_MAX) this.#types.clear();
+    const type = {
+      typed,
+      candidates: [],
+      fault: undefined,
+      wait: undefined,
+      searches: 0,
+      searchAtMs: 0,
+    };
+    this.#types.set(keyOf(typed), type);
+    return type;
   }
 
   #searchFirst(type: RosType): void {
