@@ -17,9 +17,13 @@ sources:
     config:
       topics:
         - { name: /odom, type: nav_msgs/msg/Odometry }
-        - { name: /tf_static, type: tf2_msgs/msg/TFMessage, transient_local: true }
+        - { name: "/**" }
   # - { id: bag, kind: mcap, config: { paths: [run.mcap] } }
 # measurements: [{ id: memory, kind: memory }]   # sent on /dc/measurement/memory
+
+# Every topic is kept, compressed. Past max_size the heaviest topics give up their oldest first.
+# `dc-engine history` lists it, and `dc-engine export last.mcap --last 5m` gives a part back.
+history: { max_size: 20GiB, max_age: 7d }
 
 # A Dataset is a typed table of chosen fields. Keep a field's id when you rename it.
 datasets:
@@ -32,6 +36,6 @@ datasets:
       - { id: 1002, name: speed, from: /twist.twist.linear.x, type: f64 }
 
 destinations:
-  - { id: local, kind: sqlite, inputs: [odom, "/**"] } # dc-engine query "SELECT * FROM odom"
+  - { id: local, kind: sqlite, inputs: [odom] } # dc-engine query "SELECT * FROM odom"
   # - { id: out, kind: file, inputs: ["/**"], config: { path: out.jsonl } }
   # - { id: cloud, kind: postgres, inputs: [odom], config: { url: "${DATABASE_URL}" } }

@@ -125,6 +125,11 @@ export class ConfiguredEngine implements Engine {
     return Promise.reject(this.#notRunning("emit"));
   }
 
+  /** The Records as they enter the Bridge, without the cost of a view of each. */
+  get batches(): Observable<readonly RoutedRecord[]> {
+    return this.#records.asObservable();
+  }
+
   records(pattern = "/**"): Observable<DcRecord> {
     const fault = topicFault(pattern);
     if (fault) throw new TypeError(fault);

@@ -10,6 +10,7 @@ import type { StreamName } from "../protocols/forward/link-session.js";
 import { askControl } from "../protocols/local/control.js";
 import { REASON_LENGTH_MAX, type TriggeredCapture } from "../record/capture.js";
 import type { HealthPose } from "../record/health.js";
+import type { HistoryContents, TimeSpan } from "../record/history.js";
 import type { Status } from "../record/ledger.js";
 import { LIFECYCLE_COMMANDS, type PartChange } from "../record/lifecycle.js";
 import type { JsonValue, Schema } from "../record/record.js";
@@ -65,12 +66,26 @@ function returns<Result, Given = unknown>(): {
 type None = Record<string, never>;
 const none: z.ZodType<None> = z.object({});
 
+const nanoseconds = z.string().regex(/^-?\d{1,19}$/, "expected nanoseconds, as decimal text");
+const PIN_MS_MAX: number = 366 * 24 * 3600 * 1000;
+
+/** JSON gives a time near 1970 back as a number. */
+function parseHistory(text: string): HistoryContents {
+  const exact = <Span extends Partial<TimeSpan>>(span: Span): Span => {
+    const { first_time, last_time = 0n } = span;
+    if (first_time === undefined) return span;
+    return { ...span, first_time: BigInt(first_time), last_time: BigInt(last_time) };
+  };
+  const contents = parseJson(text) as HistoryContents;
+  return exact({ ...contents, topics: contents.topics.map(exact) });
+}
+
 const REQUESTS = {
   /** The Ledger. */
   status: returns<Status>().from("shipper", { schema: none, groupMayAsk: true }),
   /** What the log's files hold, and where they are damaged. */
   survey: returns<Survey>().from("shipper", { schema: none, groupMayAsk: true }),
-  /** Drops the Records that are pending for a Destination. */
+  /** Drops the Records that are pending for a Destination, or else the `history`. */
   forget: returns<{ readonly forgotten: number }>().from("shipper", {
     schema: z.object({ destination: z.string() }),
   }),
@@ -94,6 +109,26 @@ const REQUESTS = {
   storeSchema: returns<void, { schema: Schema }>().from("shipper"),
   /** Keeps the log from the mark on, until a lane needs the space or the Source is removed. */
   holdLog: returns<HoldState, { source: string; mark: LogMark }>().from("shipper"),
+  /** The history's span, and each topic's. */
+  history: returns<HistoryContents>().from("shipper", {
+    schema: none,
+    groupMayAsk: true,
+    resultCodec: { encode: stringifyJson, decode: parseHistory },
+  }),
+  /**
+   * Keeps a window of the history from `max_size` and `max_age` for so long, even through a restart.
+   * A pin replaces the one of its id. `exportLog` pins the window that it writes.
+   */
+  pinHistory: returns<void>().from("shipper", {
+    schema: z.object({
+      id: z.string().min(1).max(255),
+      start: nanoseconds,
+      end: nanoseconds,
+      topics: z.array(z.string().max(1024)).max(256).readonly().optional(),
+      forMs: z.int().positive().max(PIN_MS_MAX),
+    }),
+  }),
+  unpinHistory: returns<void>().from("shipper", { schema: z.object({ id: z.string() }) }),
   /** True when these Destinations have all that the log has now; false when the signal aborts. */
   confirmed: returns<boolean, { keys: readonly string[] }>().from("shipper"),
   /** Resolves when no configured Destination has a Record pending, or the signal aborts. */

@@ -51,7 +51,8 @@ async function verify(options: DataOptions): Promise<void> {
 async function forget(destination: string, options: DataOptions): Promise<void> {
   const result = await askFolder(options, "forget", { destination });
   if (options.json) return printJson(result);
-  await print(`Dropped the backlog of ${destination}: ${countText(result.forgotten, "Record")}.\n`);
+  const what = destination === "history" ? "the history" : `the backlog of ${destination}`;
+  await print(`Dropped ${what}: ${countText(result.forgotten, "Record")}.\n`);
 }
 
 export function register(program: Command): void {
@@ -63,7 +64,7 @@ export function register(program: Command): void {
     .description("check every checksum; exit 3 on damage")
     .action(verify);
   withDataOptions(buffer.command("forget"))
-    .description("drop a Destination's backlog, which counts as evicted")
-    .argument("<destination>", "its id")
+    .description("drop a Destination's backlog, which counts as evicted, or the history")
+    .argument("<destination>", "its id, or history")
     .action(forget);
 }

@@ -45,7 +45,7 @@ export async function loadForCli(file: string, options: ConfigOptions): Promise<
   const config = await loadConfigFile(file, loading);
   refuse(config, unsuppliedTopics(config));
   const publishes = config.collectors.some(({ settings }) => settings.publish_on_graph);
-  const isServed = config.files ?? config.captures ?? config.ruleEngine;
+  const isServed = config.history ?? config.files ?? config.captures ?? config.ruleEngine;
   if (config.destinations.length === 0 && !publishes && !isServed) {
     const message = "there is nowhere for Records to go: add a Destination or a Dataset";
     refuse(config, [{ path: ["destinations"], message }]);

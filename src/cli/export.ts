@@ -1,14 +1,19 @@
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import type { Command } from "commander";
-import type { Exported } from "../actors/black-box/export.js";
+import type { Exported, ExportOptions } from "../actors/black-box/export.js";
+import { millisOf } from "../record/record.js";
 import { ConfigError } from "../support/errors.js";
+import { boundHeapGrowth } from "./heap-limits.js";
 import { type DataOptions, dataDirOf, withDataOptions } from "./options.js";
 import { print, printable, printTable, reportUnreadable, timeText, warn } from "./output.js";
+import { progressBar, showLine } from "./progress.js";
+import { stopSignal } from "./running.js";
 import { repeated, type SelectionOptions, selectionOf } from "./selection.js";
 
 interface ExportCommandOptions extends DataOptions, SelectionOptions {
   readonly origin?: string[];
+  readonly last?: string;
   readonly force?: boolean;
 }
 
@@ -18,6 +23,9 @@ const WHY_MISSING: Partial<Record<Exported["truncated"][number], string>> = {
   early_end: "the range ends after the log's Records do",
   evicted: "the log no longer has a part of that range",
 };
+
+/** An engine that does not answer must not keep its data from being read. */
+const ASK_MS = 2000;
 
 /** A list in a message names this many. `--json` has all. */
 const NAMED_MAX = 10;
@@ -29,20 +37,56 @@ function exactTimeText(time: bigint): string {
   return timeText(time).replace("Z", `${nanoseconds.replace(/0+$/, "")}Z`);
 }
 
-function reportMissing({ truncated, unmatched, available }: Exported): void {
+function listText(names: readonly string[]): string {
+  const more = names.length > NAMED_MAX ? ` and ${names.length - NAMED_MAX} more` : "";
+  return `${names.slice(0, NAMED_MAX).join(", ")}${more}`;
+}
+
+function reportMissing({ truncated, unmatched, available, evicted, pauses }: Exported): void {
   const faults = [
     ...truncated.flatMap((cause) => WHY_MISSING[cause] ?? []),
+    ...(evicted.length > 0 ? [`the history has given up some of it for ${listText(evicted)}`] : []),
+    ...pauses.slice(0, NAMED_MAX).map(({ start, end }) => {
+      return `the engine restarted, and has nothing from ${timeText(start)} to ${timeText(end)}`;
+    }),
     ...unmatched.map((name) => `nothing in the log matches ${name}`),
   ];
   if (faults.length === 0) return;
   for (const fault of faults) reportUnreadable(fault);
   for (const { start, end, topics } of available.slice(-NAMED_MAX)) {
-    const more = topics.length > NAMED_MAX ? ` and ${topics.length - NAMED_MAX} more` : "";
-    const names = `${topics.slice(0, NAMED_MAX).join(", ")}${more}`;
-    warn(`the log has ${exactTimeText(start)} to ${exactTimeText(end)} of ${names}`);
+    warn(`the log has ${exactTimeText(start)} to ${exactTimeText(end)} of ${listText(topics)}`);
   }
   if (available.length > 0) return;
-  warn("the log is empty: it keeps only what a Destination or a capture still needs");
+  warn("the log is empty: without a history, it keeps only what a Destination or a capture needs");
+}
+
+async function lastMsOf({ last, start, end }: ExportCommandOptions): Promise<number | undefined> {
+  if (last === undefined) return undefined;
+  if ((start ?? end) !== undefined) throw new ConfigError("give --last, or --start and --end");
+  return (await import("./duration-flag.js")).durationFlag("--last", last);
+}
+
+/** Shows the progress, and leaves no part of a file behind at a signal. */
+async function exportShowing(dir: string, options: ExportOptions): Promise<Exported> {
+  const { exportLog } = await import("../actors/black-box/export.js");
+  const { systemRuntime } = await import("../actors/runtime.js");
+  const { SILENT_LOG } = await import("../support/logger.js");
+  const ask: ExportOptions["ask"] = async (name, args) => {
+    const { askEngine } = await import("../actors/requests.js");
+    return (await askEngine(dir, name, args, AbortSignal.timeout(ASK_MS)))?.result as never;
+  };
+  const stopping = new AbortController();
+  void stopSignal().then(() => stopping.abort(new Error("stopped; no file was written")));
+  let line = progressBar(0);
+  const progress = (share: number, messages: number): void => {
+    line = `${progressBar(share)}  ${messages} messages`;
+  };
+  const runtime = await systemRuntime(SILENT_LOG);
+  const hide = showLine(async () => line);
+  boundHeapGrowth();
+  return exportLog(runtime, dir, { ...options, ask, progress, signal: stopping.signal }).finally(
+    hide,
+  );
 }
 
 async function exportRange(file: string, options: ExportCommandOptions): Promise<void> {
@@ -51,12 +95,10 @@ async function exportRange(file: string, options: ExportCommandOptions): Promise
   if (existsSync(path) && !options.force) {
     throw new ConfigError(`${path} exists; choose another name, or replace it with --force`);
   }
-  const { exportLog } = await import("../actors/black-box/export.js");
-  const { systemRuntime } = await import("../actors/runtime.js");
-  const { SILENT_LOG } = await import("../support/logger.js");
   const { stringifyJson } = await import("../formats/json/json.js");
-  const [machine, dir] = [await systemRuntime(SILENT_LOG), await dataDirOf(options)];
-  const exported = await exportLog(machine, dir, { ...selection, path, origins: options.origin });
+  const lastMs = await lastMsOf(options);
+  const wanted = { ...selection, path, lastMs, origins: options.origin };
+  const exported = await exportShowing(await dataDirOf(options), wanted);
   if (options.json) await print(`${stringifyJson({ path, ...exported })}\n`);
   else {
     const rows = exported.topics.map(({ topic, messages }) => [topic, messages]);
@@ -64,6 +106,10 @@ async function exportRange(file: string, options: ExportCommandOptions): Promise
     const { messages, first_time: first, last_time: last = 0n } = exported;
     const span = first === undefined ? "" : `, from ${timeText(first)} to ${timeText(last)}`;
     await print(`Wrote ${messages} messages to ${printable(path)}${span}.\n`);
+  }
+  const { last_time: newest } = exported;
+  if (lastMs !== undefined && newest !== undefined && Date.now() - millisOf(newest) > lastMs) {
+    warn(`--last counts back from the newest Record, and the file ends at ${timeText(newest)}`);
   }
   reportMissing(exported);
   for (const damaged of exported.damaged) {
@@ -73,10 +119,11 @@ async function exportRange(file: string, options: ExportCommandOptions): Promise
 
 export function register(program: Command): void {
   withDataOptions(program.command("export"))
-    .description("write a range of the log as MCAP, whether or not the engine runs")
+    .description("write a range of the history or the log as MCAP, whether or not the engine runs")
     .argument("<file>", "the MCAP file to write")
     .option("--start <time>", "the first Record time: RFC 3339, or nanoseconds")
     .option("--end <time>", "the last Record time: RFC 3339, or nanoseconds")
+    .option("--last <duration>", "this long, up to the newest Record, such as 5m")
     .option("--topic <topic>", "a topic, a prefix that ends in /, or a glob (repeatable)", repeated)
     .option("--origin <origin>", "only this robot's Records (repeatable)", repeated)
     .option("--force", "replace the file if it exists")

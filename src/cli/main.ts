@@ -8,6 +8,7 @@ import { warn } from "./output.js";
 const COMMANDS: Record<string, () => Promise<{ register(program: Command): void }>> = {
   demo: () => import("./demo.js"),
   replay: () => import("./replay.js"),
+  record: () => import("./record.js"),
   run: () => import("./run.js"),
   validate: () => import("./validate.js"),
   init: () => import("./init.js"),
@@ -24,6 +25,7 @@ const COMMANDS: Record<string, () => Promise<{ register(program: Command): void 
   buffer: () => import("./buffer.js"),
   "dead-letters": () => import("./dead-letters.js"),
   capture: () => import("./capture.js"),
+  history: () => import("./history.js"),
   export: () => import("./export.js"),
   enroll: () => import("./enroll.js"),
   revoke: () => import("./revoke.js"),

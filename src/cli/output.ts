@@ -56,6 +56,13 @@ export function countText(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? "" : "s"}`;
 }
 
+/** Such as "512 B" or "1.5 GiB". */
+export function sizeText(bytes: number): string {
+  const power = Math.min(4, Math.floor(Math.log2(Math.max(bytes, 1)) / 10));
+  const unit = ["B", "KiB", "MiB", "GiB", "TiB"][power];
+  return `${(bytes / 1024 ** power).toFixed(power === 0 ? 0 : 1)} ${unit}`;
+}
+
 /** Nanoseconds since 1970, to the millisecond. */
 export function timeText(time: bigint): string {
   return new Date(Number(time / 1_000_000n)).toISOString();

@@ -19,6 +19,28 @@ export function showLine(text: () => Promise<string>): () => void {
   };
 }
 
+/**
+ * The same for several lines. The cursor stays on the first, so that a log line takes its place, and
+ * the next drawing follows below that.
+ */
+export function showLines(lines: () => Promise<string[]>, redrawMs: number): () => void {
+  let shown = true;
+  const draw = (all: readonly string[]): void => {
+    const { columns, rows } = process.stderr;
+    const cut = all.slice(0, (rows || 24) - 2).map((line) => line.slice(0, (columns || 80) - 1));
+    const back = cut.length > 0 ? `\x1b[${cut.length}A` : "";
+    if (shown) process.stderr.write(`\r\x1b[J${cut.map((line) => `\n${line}`).join("")}${back}\r`);
+  };
+  const redraw = (): unknown => lines().then(draw, () => undefined);
+  const timer = setInterval(redraw, redrawMs);
+  redraw();
+  return () => {
+    clearInterval(timer);
+    draw([]);
+    shown = false;
+  };
+}
+
 export function progressBar(share: number): string {
   const filled = Math.round(Math.min(1, share) * BAR_WIDTH);
   return `[${"#".repeat(filled).padEnd(BAR_WIDTH, "-")}] ${String(Math.floor(share * 100)).padStart(3)}%`;

@@ -20,9 +20,13 @@ export interface RunOptions extends DataOptions {
   readonly supervised?: boolean;
 }
 
-export function withRunOptions(command: Command, level: LogLevel): Command {
+export function logLevelOption(level: LogLevel): Option {
   const option = new Option("--log-level <level>", "the least that is logged");
-  return withCommonOptions(command).addOption(option.choices(LOG_LEVELS).default(level));
+  return option.choices(LOG_LEVELS).default(level);
+}
+
+export function withRunOptions(command: Command, level: LogLevel): Command {
+  return withCommonOptions(command).addOption(logLevelOption(level));
 }
 
 export async function runtimeOf({ logLevel }: Pick<RunOptions, "logLevel">): Promise<Runtime> {

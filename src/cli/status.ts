@@ -3,6 +3,7 @@ import type { Command } from "commander";
 import { FILE_OUTCOMES, type FilesStatus } from "../record/files.js";
 import type { DestinationStatus, SourceStatus, Status } from "../record/ledger.js";
 import { askStatus } from "./folder.js";
+import { historyLine } from "./history.js";
 import { type DataOptions, dataDirOf, withDataOptions } from "./options.js";
 import { countText, print, printable, printJson, printTable, timeText } from "./output.js";
 import { runtimeOf } from "./running.js";
@@ -115,6 +116,7 @@ export async function printStatus(status: Status): Promise<void> {
   const { files } = status;
   if (files) await printFiles(files);
   const notes = [
+    ...(status.history ? [historyLine(status.history)] : []),
     ...notesOf(status),
     ...notesOfBacklog(status),
     ...(files ? notesOfFiles(files) : []),

@@ -21,6 +21,7 @@ export async function graphSourceOf(config: Config): Promise<SourceEntry | undef
   const inputs: { topic: string; type?: string }[] = [
     ...listenedInputs(config),
     ...config.destinations.flatMap(({ inputs }) => inputs.map((topic) => ({ topic }))),
+    ...(config.history?.topics ?? []).map((topic) => ({ topic })),
   ];
   const types = new Map<string, string | undefined>();
   for (const { topic, type } of inputs) {

@@ -14,6 +14,7 @@ import type {
 import type { FileSettings } from "./files.js";
 import type { GateSettings } from "./gate.js";
 import type { IngestSettings } from "./ingest.js";
+import type { HistorySettings } from "./history.js";
 import type { LifecycleSettings } from "./lifecycle.js";
 import type { RuleEngineSettings } from "./rule-engine.js";
 import type { ConfigKeys } from "./schema.js";
@@ -44,6 +45,7 @@ export interface Config extends Pick<Provenance, "locate" | "givenPath"> {
   /** The Destinations that receive Records. */
   readonly destinations: readonly DestinationEntry[];
   readonly files?: FileSettings;
+  readonly history?: HistorySettings;
   readonly captures?: CaptureSettings;
   readonly ingest?: IngestSettings;
   readonly ruleEngine?: RuleEngineSettings;

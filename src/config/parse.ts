@@ -96,6 +96,7 @@ export async function parseConfig(
     },
     lifecycle: keys.lifecycle,
     enrich: keys.enrich,
+    history: keys.history,
     sources,
     ...collection,
     datasets: keys.datasets,

@@ -51,6 +51,9 @@ export function unsuppliedTopics(config: Config): Fault[] {
     ...listenedInputs(config).flatMap(({ path, topic, optional }) =>
       optional ? [] : faultOf(path, topic),
     ),
+    ...(config.history?.topics ?? []).flatMap((topic, index) =>
+      faultOf(["history", "topics", index], topic),
+    ),
     ...config.destinations.flatMap(({ path, inputs }) =>
       inputs.flatMap((input, index) => faultOf([...path, "inputs", index], input)),
     ),

@@ -6,6 +6,7 @@ import { ROBOT_ID_LENGTH_MAX } from "../record/reading.js";
 import { consoleKeys } from "./console.js";
 import { enrichKeys } from "./enrich.js";
 import { gateKeys } from "./gate.js";
+import { historyKeys } from "./history.js";
 import { entryId } from "./id.js";
 import { inputKeys } from "./inputs.js";
 import { lifecycleKeys } from "./lifecycle.js";
@@ -180,6 +181,9 @@ export const configKeys = z.strictObject({
     .optional()
     .describe("Where Records go. Without the key, the Datasets go to the embedded SQLite."),
   uploader: uploaderKeys.prefault({}).describe("The Uploader of Files."),
+  history: historyKeys
+    .optional()
+    .describe("With it, the log keeps the recent Records of these topics, for `export`."),
   captures: z
     .array(captureKeys)
     .default([])

@@ -157,6 +157,13 @@ export interface LaneStatus {
   readonly blocked?: string;
 }
 
+export interface HistoryStatus {
+  /** Of the segments that have its Records. */
+  readonly bytes: number;
+  /** The Records that it has given up, by cause. */
+  readonly removed: Counts;
+}
+
 export interface Status {
   readonly running: boolean;
   readonly sources: Readonly<Record<string, SourceStatus>>;
@@ -164,6 +171,8 @@ export interface Status {
   readonly lanes: Readonly<Record<string, LaneStatus>>;
   /** Absent where the data folder has never had a Files Destination. */
   readonly files?: FilesStatus;
+  /** Absent where the data folder has never had a history. */
+  readonly history?: HistoryStatus;
   /** How many dead letters are kept, and how many their retention has removed. */
   readonly dead_letters: {
     readonly kept: number;

@@ -91,6 +91,24 @@ export function nanosOfMs(ms: number): bigint {
   return BigInt(Math.round(ms * 1000)) * 1000n;
 }
 
+type Some<Item> = readonly [Item, ...Item[]];
+
+export function earliestOf(times: Some<bigint>): bigint;
+export function earliestOf(times: readonly bigint[]): bigint | undefined;
+export function earliestOf(times: readonly bigint[]): bigint | undefined {
+  let [earliest] = times;
+  for (const time of times) if (time < (earliest as bigint)) earliest = time;
+  return earliest;
+}
+
+export function latestOf(times: Some<bigint>): bigint;
+export function latestOf(times: readonly bigint[]): bigint | undefined;
+export function latestOf(times: readonly bigint[]): bigint | undefined {
+  let [latest] = times;
+  for (const time of times) if (time > (latest as bigint)) latest = time;
+  return latest;
+}
+
 const TOPIC_LENGTH_MAX = 1024;
 
 /** Why the text cannot be a Record's topic, or undefined when it can. */

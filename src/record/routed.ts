@@ -18,6 +18,8 @@ export interface RoutedChannel extends Channel {
   readonly idPrefix: string;
   readonly lane: string;
   readonly routes: readonly Route[];
+  /** Whether the history keeps its Records. */
+  readonly kept?: boolean;
   /** Known to the Bridge alone. */
   readonly claim?: Claim;
 }
@@ -36,6 +38,7 @@ export function routedChannel(given: RoutedChannel): RoutedChannel {
     attrNames,
     lane,
     routes,
+    kept: given.kept || undefined,
     claim,
     sender,
   };
@@ -104,7 +107,7 @@ export interface RoutedBatch {
   readonly counts: Partial<SourceCounts>;
   readonly positions?: Readonly<Record<string, JsonValue>>;
   readonly hop?: Hop;
-  /** About how much memory the batch takes. */
+  /** What the batch costs in credit: about its size in memory, and less for large live Records. */
   readonly bytes: number;
 }
 

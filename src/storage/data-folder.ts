@@ -1,4 +1,4 @@
-import { countOf, type Status } from "../record/ledger.js";
+import { countOf, type HistoryStatus, type Status } from "../record/ledger.js";
 import { millisOf, type Schema } from "../record/record.js";
 import type { RoutedChannel } from "../record/routed.js";
 import type { Clock } from "../support/clock.js";
@@ -6,10 +6,13 @@ import { DeadLetters } from "./dead-letters.js";
 import type { Disk } from "./disk.js";
 import { checkDataFolder } from "./folder.js";
 import { CheckpointFiles } from "./ledger/checkpoint-files.js";
+import type { HistoryState } from "./ledger/history-state.js";
 import { LedgerState } from "./ledger/ledger-state.js";
 import type { Moment } from "./log/block.js";
 import { ChannelReader } from "./log/channel-text.js";
-import { Lane } from "./log/lane.js";
+import { Lane, type Segment } from "./log/lane.js";
+import { LogIndex } from "./log/log-index.js";
+import type { LogFiles } from "./log/range.js";
 import { type Run, readRun, type Wanted } from "./log/reader.js";
 import { recover } from "./log/recovery.js";
 import { BlockReader } from "./log/segment-channels.js";
@@ -22,6 +25,12 @@ export interface Platform {
   readonly bootId: string;
 }
 
+/** The history's state, as the folder's writer has saved it by now. */
+export async function savedHistory(disk: Disk, dir: string): Promise<HistoryState | undefined> {
+  const checkpoint = await new CheckpointFiles(disk, dir).read();
+  return checkpoint === undefined ? undefined : JSON.parse(checkpoint).history;
+}
+
 /** What a data folder holds. Reading it needs no lock; `FolderWriter` is what changes it. */
 export class DataFolder {
   readonly dir: string;
@@ -30,7 +39,8 @@ export class DataFolder {
   readonly slots: CheckpointFiles;
   readonly schemas: SchemaStore;
   readonly channels: ChannelReader;
-  readonly blocks: BlockReader;
+  readonly files: LogFiles;
+  readonly index: LogIndex;
   readonly deadLetters: DeadLetters;
   /** Both checkpoints were lost, so the books were made anew from the log. */
   rebuilt = false;
@@ -44,7 +54,9 @@ export class DataFolder {
     this.slots = new CheckpointFiles(machine.disk, dir);
     this.schemas = new SchemaStore(machine.disk, dir);
     this.channels = new ChannelReader(this.schemas);
-    this.blocks = new BlockReader(machine.disk, this.channels);
+    const blocks = new BlockReader(machine.disk, this.channels);
+    this.files = { disk: machine.disk, dir, channels: this.channels, blocks };
+    this.index = new LogIndex(machine.disk, dir, blocks);
     this.deadLetters = new DeadLetters(dir);
   }
 
@@ -61,7 +73,7 @@ export class DataFolder {
     const { disk, clock, bootId } = this.platform;
     const checkpoint = await this.slots.read();
     if (checkpoint !== undefined) ledger.restore(checkpoint);
-    await recover(disk, this.dir, ledger, writer);
+    await recover(disk, this.dir, ledger, await this.index.load(), writer);
     this.rebuilt = checkpoint === undefined && ledger.commit > 0;
     if (this.rebuilt) this.#assumeFreedWasDelivered();
     // The time between two boots cannot be known, since a robot's clock may start in 1970.
@@ -91,7 +103,7 @@ export class DataFolder {
   }
 
   readRun(lane: Lane, wanted: Wanted): Promise<Run> {
-    return readRun({ ...wanted, disk: this.platform.disk, blocks: this.blocks }, lane);
+    return readRun({ ...wanted, ...this.files }, lane);
   }
 
   survey(): Promise<Survey> {
@@ -99,7 +111,23 @@ export class DataFolder {
   }
 
   status(): Status {
-    return { running: false, ...this.ledger.status(), dead_letters: this.deadLetters.counts() };
+    const history = this.historyStatus();
+    const dead_letters = this.deadLetters.counts();
+    return { running: false, ...this.ledger.status(), ...(history && { history }), dead_letters };
+  }
+
+  /** Whether the history has Records in the segment, or may have some where the index ends. */
+  isKept(segment: Segment): boolean {
+    if (!this.ledger.history || segment.end === segment.start) return false;
+    return this.index.wholeOf(segment)?.isKept ?? true;
+  }
+
+  historyStatus(): HistoryStatus | undefined {
+    const { history, lanes } = this.ledger;
+    if (!history) return undefined;
+    const kept = lanes.flatMap(({ segments }) => segments.filter((one) => this.isKept(one)));
+    const bytes = kept.reduce((sum, { start, end }) => sum + end - start, 0);
+    return { bytes, removed: history.removed };
   }
 
   /** Gives a channel that had no definition the stored one that fits, if there is just one. */

@@ -8,7 +8,13 @@ import type { Disk } from "./disk.js";
 import { FORMAT_VERSION, formatOf, makeDataFolder, markDataFolder } from "./folder.js";
 import type { DestinationState } from "./ledger/destination-state.js";
 import type { LedgerState } from "./ledger/ledger-state.js";
-import { type Change, type CommitPolicy, encodeCommit } from "./log/commit.js";
+import {
+  type Change,
+  type CommitPolicy,
+  encodeCommit,
+  type LaneWrite,
+  listsOf,
+} from "./log/commit.js";
 import { Compressor, loadZstd } from "./log/compression.js";
 import type { Lane, Segment } from "./log/lane.js";
 import { lockFolder } from "./writer-lock.js";
@@ -104,18 +110,18 @@ export class FolderWriter {
    * Makes the changes durable, then enters them in the books; after a failure, neither. Changes
    * without Records have no block to ride in, so they are durable only after a `checkpoint`.
    */
-  async commit(changes: readonly Change[], policy: CommitPolicy): Promise<void> {
-    await this.storeSchemasOf(changes.map((change) => change.records));
-    const filled = changes.filter(({ records }) => records.length > 0);
+  async commit(changes: readonly Change[], policy: CommitPolicy): Promise<readonly LaneWrite[]> {
+    await this.storeSchemasOf(changes.flatMap(listsOf));
+    const filled = changes.filter((change) => listsOf(change).length > 0);
     const compresses = filled.some((change) => policy.compresses?.(change) ?? true);
     const compressor = compresses ? new Compressor(await loadZstd()) : undefined;
-    await this.#logMutex.runExclusive(async () => {
+    return this.#logMutex.runExclusive(async () => {
       // Not at the start, so that an older folder on a full disk can still drain.
       if (filled.length > 0) await this.#lock.upgrade();
       const { commit, writes } = encodeCommit(this.ledger, changes, {
         moment: this.folder.moment(),
         memory: this.#commitMemory,
-        segmentBytes: policy.segmentBytes,
+        segmentBytes: (lane) => (policy.startsSegment?.(lane) ? 0 : policy.segmentBytes(lane)),
         compressor,
       });
       // A failed commit has left its number free, and recovery must not take the two for one.
@@ -129,13 +135,15 @@ export class FolderWriter {
         for (const { lane } of writes) await lane.abandon();
         throw failure.reason;
       }
-      for (const { lane, size } of writes) {
+      for (const { lane, size, blocks } of writes) {
         for (const state of this.ledger.destinations) {
           if (state.pendingIn(lane) === 0) state.seek(lane.id, lane.end);
         }
         lane.advance(size);
+        if (this.ledger.history) this.folder.index.add(lane.activeSegment as Segment, blocks);
       }
       this.ledger.apply(commit);
+      return writes;
     });
   }
 
@@ -188,10 +196,21 @@ export class FolderWriter {
     return this.#delivered(lane).filter((segment) => this.#isHeld(lane, segment));
   }
 
-  /** The segments that no cursor and no hold needs. `active` includes the one being written. */
+  /** The segments that the history needs, and no cursor and no hold. */
+  onlyKept(lane: Lane): Segment[] {
+    if (!this.ledger.history) return [];
+    return this.#delivered(lane).filter(
+      (one) => this.folder.isKept(one) && !this.#isHeld(lane, one),
+    );
+  }
+
+  /** The segments that nothing needs. `active` includes the one being written. */
   unneeded(lane: Lane, { active }: { active: boolean }): Segment[] {
     return this.#delivered(lane).filter(
-      (segment) => (active || segment !== lane.activeSegment) && !this.#isHeld(lane, segment),
+      (segment) =>
+        (active || segment !== lane.activeSegment) &&
+        !this.#isHeld(lane, segment) &&
+        !this.folder.isKept(segment),
     );
   }
 
@@ -204,6 +223,31 @@ export class FolderWriter {
     await this.#logMutex.runExclusive(async () => {
       for (const { segment, end } of candidates) if (segment.end === end) await lane.free(segment);
     });
+  }
+
+  /** Ends the lane's segment, so that no commit adds to it. */
+  seal(lane: Lane): Promise<void> {
+    return this.#logMutex.runExclusive(() => lane.seal());
+  }
+
+  /** Deletes finished segments that only the history has kept. */
+  async remove(segments: readonly { lane: Lane; segment: Segment }[]): Promise<void> {
+    await this.checkpoint().catch((error) => {
+      // Where no cursor is concerned, a disk without a free byte must still get its space back.
+      if (segments.some(({ lane }) => Object.keys(lane.routed).length > 0)) throw error;
+    });
+    // No write can concern them, so no commit has to wait for this.
+    for (const { lane, segment } of segments) await lane.free(segment);
+  }
+
+  /** Calls must not overlap. */
+  saveIndex(): Promise<void> {
+    const { lanes } = this.ledger;
+    const open = new Set(lanes.flatMap(({ activeSegment }) => activeSegment ?? []));
+    return this.folder.index.save(
+      lanes.flatMap(({ segments }) => segments),
+      open,
+    );
   }
 
   /** Moves the holds past the oldest segment that only they keep. False when there is none. */
@@ -227,6 +271,9 @@ export class FolderWriter {
     try {
       await this.checkpointBoth();
       for (const lane of this.ledger.lanes) await this.free(lane, { active: true });
+      for (const lane of this.ledger.lanes) await this.seal(lane);
+      // The next start reads from the segments what the index lacks.
+      if (this.ledger.history) await this.saveIndex().catch(() => undefined);
     } finally {
       await this.release();
     }

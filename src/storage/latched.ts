@@ -1,17 +1,16 @@
 /**
- * The last messages of the latched topics. They outlive the log's segments, in the file `latched`.
+ * The last messages of the latched topics. They outlive the log's segments, in a file.
  *
- *   0 CRC-32 of the rest | 4 format version | 8 the Records, as a block's body
+ *   0 CRC-32 of the rest | 4 format version | 8 the Records, as in log/body.ts
  */
 import { join } from "node:path";
 import { crc32 } from "node:zlib";
 import { stringifyJson } from "../formats/json/json.js";
-import { codecFor } from "../formats/payload.js";
 import { type RoutedRecord, weightOf } from "../record/routed.js";
-import { BadRecordError } from "../support/errors.js";
 import { readIfPresent, replaceDurably } from "./disk.js";
 import { FORMAT_VERSION } from "./folder.js";
 import { decodeBody, encodeBody } from "./log/body.js";
+import { slotOf, transformsOf } from "./log/latched-slot.js";
 import type { LogFiles } from "./log/range.js";
 
 const PREFIX_BYTES = 8;
@@ -23,27 +22,8 @@ const VERSIONS_MAX = 4;
 export const LATCHED_BYTES_MAX: number = 32 * 1024 * 1024;
 const SLOTS_MAX = 10_000;
 
-interface Transform {
-  readonly header?: { readonly frame_id?: string };
-  readonly child_frame_id?: string;
-  readonly transform?: unknown;
-}
-
-function transformsOf({ channel, payload }: RoutedRecord): readonly Transform[] | undefined {
-  if (channel.schema?.name !== "tf2_msgs/msg/TFMessage") return undefined;
-  try {
-    return (codecFor(channel).decode(payload) as { transforms?: Transform[] }).transforms;
-  } catch (error) {
-    if (error instanceof BadRecordError) return undefined;
-    throw error;
-  }
-}
-
-/** A message replaces the last of its topic; one of static transforms, the last of its frames. */
-function slotOf(record: RoutedRecord): string {
-  const frames = transformsOf(record)?.map((transform) => transform.child_frame_id);
-  return JSON.stringify([record.channel.origin, record.channel.topic, frames?.sort()]);
-}
+/** Has the history's latched messages whose segments have gone. `latched` has the black box's. */
+export const HISTORY_LATCHED_FILE = "latched-history";
 
 /** Some publishers repeat their static transforms, with nothing new but the stamps. */
 function meaningOf(record: RoutedRecord): Uint8Array {
@@ -56,17 +36,19 @@ function meaningOf(record: RoutedRecord): Uint8Array {
 export class Latched {
   /** Its file was there and could not be read. */
   wasDamaged = false;
+  readonly path: string;
   readonly #files: LogFiles;
   /** The oldest version first, and the slot that changed last at the end. */
   readonly #slots = new Map<string, RoutedRecord[]>();
   #bytes = 0;
 
-  private constructor(files: LogFiles) {
+  private constructor(files: LogFiles, name: string) {
+    this.path = join(files.dir, name);
     this.#files = files;
   }
 
-  static async read(files: LogFiles): Promise<Latched> {
-    const latched = new Latched(files);
+  static async read(files: LogFiles, name = "latched"): Promise<Latched> {
+    const latched = new Latched(files, name);
     const bytes = await readIfPresent(files.disk, latched.path);
     if (!bytes) return latched;
     const isIntact =
@@ -75,10 +57,6 @@ export class Latched {
     latched.wasDamaged = !records;
     for (const record of records || []) latched.offer(record);
     return latched;
-  }
-
-  get path(): string {
-    return join(this.#files.dir, "latched");
   }
 
   get records(): RoutedRecord[] {

@@ -23,6 +23,8 @@ const OPENERS = [
   ["demo", "--duration 1s --listen 127.0.0.1:0"],
   ["export", "out.mcap"],
   ["fleet monitor", ""],
+  ["history", ""],
+  ["record", "--endpoint tcp/127.0.0.1:9"],
   ["query", "VALUES(1)"],
   ["replay", "run.mcap"],
   ["replay", "run.mcap --again"],

@@ -26,7 +26,7 @@ async function startRobot(disk, domain) {
   const config = parse(readFileSync(file, "utf8"));
   config.shipper.data_dir = join(disk.path, "dc-data");
   config.ros = { endpoint: shared.tcp, domain };
-  config.sources[0].config.topics.push(...HUSKY.map((name) => ({ name })));
+  config.destinations[0].inputs.push("/**");
   config.fleet = {};
   config.captures = [
     { id: "box", config: { topics: ["/odom", ...HUSKY], alerts: ["stuck_robot"] } },

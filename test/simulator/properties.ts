@@ -1,5 +1,8 @@
 /** What must hold once the faults have stopped and nothing is pending. */
-import { laneRanges, logFilesIn } from "../../src/storage/log/range.js";
+import { idOf } from "../../src/record/routed.js";
+import { savedHistory } from "../../src/storage/data-folder.js";
+import { LogIndex } from "../../src/storage/log/log-index.js";
+import { LaneRange, laneRanges, logFilesIn } from "../../src/storage/log/range.js";
 
 function demand(condition, message) {
   if (!condition) throw new Error(message);
@@ -138,6 +141,35 @@ export async function checkHolds({ disk, dir }, { held, ends }) {
       `a held part of the lane ${lane.lane} is gone`,
     );
   }
+}
+
+async function keptIds(files, index?) {
+  const range = { start: -(2n ** 63n), end: 2n ** 63n, isWanted: () => true };
+  const ids = [];
+  for (const indexed of await laneRanges(files, range)) {
+    const lane = index ? new LaneRange(files, range, indexed.lane, index) : indexed;
+    for await (const records of lane.blocks()) {
+      ids.push(...records.filter(({ channel }) => channel.kept).map(idOf));
+    }
+  }
+  return ids;
+}
+
+/** The history has each acknowledged Record once or has counted it, and its index hides none. */
+export async function checkHistory({ robot: { disk, dir }, model }, { sources }) {
+  const files = logFilesIn(disk, dir);
+  const ids = await keptIds(files);
+  const withoutIndex = await keptIds(files, new LogIndex(disk, dir, files.blocks));
+  demand(`${ids}` === `${withoutIndex}`, "the index hides some of the history");
+  demand(new Set(ids).size === ids.length, "the history has a Record twice");
+  const { removed: causes } = await savedHistory(disk, dir);
+  const removed = Object.values(causes).reduce((sum, count) => sum + count, 0);
+  const owed = model.records.filter(isOwed);
+  const missing = owed.filter(({ id }) => id !== undefined && !ids.includes(id));
+  demandWithin(`what the history lacks, with ${removed} removed,`, missing.length, 0, removed);
+  const accepted = Object.values(sources).reduce((sum, source) => sum + source.accepted, 0);
+  demandWithin("what the history has had", ids.length + removed, owed.length, Infinity);
+  demandWithin("what the history has removed", removed, 0, accepted);
 }
 
 export async function checkAll(world, robot, server) {

@@ -81,6 +81,8 @@ export const scenarios = record({
   /** Which store is unavailable at the end, while live Records fill its backlog. */
   unavailable: one(undefined, undefined, "file", "table"),
   lanes: record({ default: lane, alerts: lane, bulk: lane, server: lane }),
+  /** The robot's. The smallest turns over, and so does any on a disk that fills. */
+  history: one(undefined, undefined, { max_size: "1GiB" }, { max_size: "64KiB", max_age: "20s" }),
   compression: one("auto", "auto", "none", "gzip"),
   /** The robot speaks only version 1 of the extension, as a released one does. */
   isOlderRobot: one(false, false, false, true),

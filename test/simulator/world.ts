@@ -5,7 +5,7 @@ import { OLDER_FORWARD } from "../support/older-forward.js";
 import { Host } from "./host.js";
 import { Model } from "./model.js";
 import { Network } from "./network.js";
-import { checkAll, checkBalance, checkHolds, checkIsolation } from "./properties.js";
+import { checkAll, checkBalance, checkHistory, checkHolds, checkIsolation } from "./properties.js";
 import { Store } from "./store.js";
 import { Timeline } from "./timeline.js";
 import { Uploads } from "./uploads.js";
@@ -24,10 +24,15 @@ const BUCKET = {
   },
 };
 
-function configOf(name, { hasFiles }, stores, { shipper, sources, plugins = [], more = [] }) {
+function configOf(
+  name,
+  { hasFiles },
+  stores,
+  { shipper, sources, plugins = [], more = [], history },
+) {
   const own = stores.map(({ id, inputs }) => ({ id, kind: id, inputs }));
   return parseConfigObject({
-    ...{ origin: name, sources, uploader: { run_uploader: false } },
+    ...{ origin: name, sources, history, uploader: { run_uploader: false } },
     shipper: { data_dir: `/${name}/data`, min_free: MIN_FREE, ...shipper },
     plugins: [...stores.map((store) => store.plugin), ...plugins],
     destinations: [...own, ...more, ...(hasFiles ? [BUCKET] : [])],
@@ -143,6 +148,7 @@ class World {
     this.robot = await this.#host("robot", stores, {
       shipper: { ...lanes.default, lanes: own },
       sources: ["feed", "sensor"].map((id) => ({ id, kind: id })),
+      history: scenario.history,
       plugins: [model.plugin, model.sensor, OLDER_FORWARD],
       more: hasServer ? [{ id: "uplink", kind, inputs: ["/**"], config }] : [],
     });
@@ -260,6 +266,7 @@ class World {
     for (const store of this.stores) for (const { life } of this.hosts) store.vouchFor(life);
     await checkAll(this, ...ledgers);
     for (const [index, store] of this.stores.entries()) store.certain = certain[index];
+    if (this.scenario.history) await checkHistory(this, ledgers[0]);
     if (!this.mark) return;
     const holding = await this.#ask(this.robot, (shipper) =>
       shipper.ask("holdLog", { source: "feed", mark: {} }),

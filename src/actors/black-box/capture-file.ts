@@ -35,7 +35,7 @@ function isPinned({ entry, progress }: Capturing, span: Span): boolean {
 
 async function extractionOf(capturing: Capturing, span: Span): Promise<Extraction> {
   const { pin, latched } = capturing.deps;
-  const isOwn = ({ origin }: RoutedChannel): boolean => hasOrigin(span, origin);
+  const isOwn = ({ origin }: Pick<RoutedChannel, "origin">): boolean => hasOrigin(span, origin);
   return {
     ...span,
     part: { from: isPinned(capturing, span) ? pin.from : {}, to: await pin.ends() },

@@ -1,222 +1,211 @@
 /** Writes a range of the log as MCAP, and says which of the requested times and topics it lacks. */
 import { dirname } from "node:path";
+import type { McapMessage } from "../../formats/recordings/mcap/writer.js";
 import { TIME_MAX } from "../../formats/recordings/recording.js";
-import { type Selection, topicFilter } from "../../formats/recordings/selection.js";
-import type { RoutedChannel } from "../../record/routed.js";
-import { DataFolder, type Platform } from "../../storage/data-folder.js";
-import { Latched } from "../../storage/latched.js";
-import type { LogMark } from "../../storage/ledger/holds.js";
-import { Lane } from "../../storage/log/lane.js";
-import { LaneRange, type LogFiles, logFilesIn } from "../../storage/log/range.js";
-import type { Extent } from "../../storage/log/scan.js";
-import { type Contents, Extract, writeMcap } from "./extract.js";
+import { type Selection, topicFilter, topicGlob } from "../../formats/recordings/selection.js";
+import { earliestOf, latestOf, nanosOfMs } from "../../record/record.js";
+import type { RoutedRecord } from "../../record/routed.js";
+import { DataFolder, savedHistory } from "../../storage/data-folder.js";
+import { LogContents } from "../../storage/history/contents.js";
+import { HISTORY_LATCHED_FILE, Latched } from "../../storage/latched.js";
+import { slotOf } from "../../storage/log/latched-slot.js";
+import type { Range } from "../../storage/log/range.js";
+import { sleep } from "../../support/clock.js";
+import type { Ask } from "../requests.js";
+import type { Runtime } from "../runtime.js";
+import { type Coverage, coverageOf, type Shortfall } from "./coverage.js";
+import { type Contents, Extract, type McapFile, writeMcap } from "./extract.js";
 
-/**
- * A Record of another topic this near an end of the range shows that the log reaches that end, so a
- * rare topic does not look incomplete. A Record further away may follow another clock.
- */
-const NEAR_NS = 60_000_000_000n;
+/** A pin ends by itself after this long, in case its export is killed. It is renewed before. */
+const PIN_MS = 60_000;
 
-/** Records that the log has without a hole between them. Both times are inclusive. */
-export interface AvailableRange {
-  start: bigint;
-  end: bigint;
-  readonly topics: string[];
-  readonly origins: string[];
-}
-
-/** Why an export lacks some of its range. */
-export type Shortfall = "late_start" | "early_end" | "evicted";
-
-interface Request extends Pick<Selection, "start" | "end"> {
-  hasOrigin(origin: string): boolean;
-  isWanted(channel: RoutedChannel): boolean;
-}
-
-class Summary {
-  #times: { start: bigint; end: bigint } | undefined;
-  readonly #topics = new Set<string>();
-  readonly #origins = new Set<string>();
-
-  add({ topic, origin }: RoutedChannel, time: bigint): void {
-    this.#times ??= { start: time, end: time };
-    if (time < this.#times.start) this.#times.start = time;
-    if (time > this.#times.end) this.#times.end = time;
-    this.#topics.add(topic);
-    this.#origins.add(origin);
-  }
-
-  get range(): AvailableRange | undefined {
-    const names = { topics: [...this.#topics].sort(), origins: [...this.#origins].sort() };
-    return this.#times && { ...this.#times, ...names };
-  }
-}
-
-/** Segments of a lane that follow each other. */
-interface Stretch {
-  readonly all: AvailableRange | undefined;
-  readonly wanted: AvailableRange | undefined;
-  readonly reachesStart: boolean;
-  readonly reachesEnd: boolean;
-  /** No segment of the lane has been freed that could have had Records of the range. */
-  readonly isWhole: boolean;
-}
-
-function extentsOf(lane: Lane): Extent[] {
-  const extents: Extent[] = [];
-  for (const segment of lane.segments.filter(({ start }) => start < lane.end)) {
-    const [start, end] = [segment.start, Math.min(segment.end, lane.end)];
-    const joined = extents.at(-1)?.end === start ? extents.pop() : undefined;
-    extents.push({ start: joined?.start ?? start, end });
-  }
-  return extents;
-}
-
-async function stretchOf(
-  files: LogFiles,
-  lane: Lane,
-  extent: Extent,
-  { start, end, hasOrigin, isWanted }: Request,
-): Promise<Stretch> {
-  const part = { from: { [lane.id]: extent.start }, to: { [lane.id]: extent.end } };
-  const everything = { start: -TIME_MAX, end: TIME_MAX, part, isWanted: () => true };
-  const [all, wanted] = [new Summary(), new Summary()];
-  let [reachesStart, reachesEnd] = [start === undefined, end === undefined];
-  for await (const records of new LaneRange(files, everything, lane.id).blocks()) {
-    for (const { channel, time } of records) {
-      all.add(channel, time);
-      if (!hasOrigin(channel.origin)) continue;
-      const isOwn = isWanted(channel);
-      if (isOwn) wanted.add(channel, time);
-      reachesStart ||= start !== undefined && time <= start && (isOwn || start - time < NEAR_NS);
-      reachesEnd ||= end !== undefined && time >= end && (isOwn || time - end < NEAR_NS);
-    }
-  }
-  const isWhole = (reachesStart || extent.start === 0) && (reachesEnd || extent.end >= lane.end);
-  return { all: all.range, wanted: wanted.range, reachesStart, reachesEnd, isWhole };
-}
-
-/** `available` describes the wanted Records, or all Records if the log has no wanted Record. */
-async function coverageOf(
-  files: LogFiles,
-  ends: LogMark,
-  request: Request,
-): Promise<{ available: AvailableRange[]; shortfalls: Shortfall[] }> {
-  const byLane: Stretch[][] = [];
-  for (const [id, end] of Object.entries(ends)) {
-    const lane = Object.assign(new Lane(files.disk, files.dir, id), { end });
-    await lane.findSegments();
-    const stretches: Stretch[] = [];
-    for (const extent of extentsOf(lane)) {
-      stretches.push(await stretchOf(files, lane, extent, request));
-    }
-    byLane.push(stretches);
-  }
-  const relevant = byLane.filter((stretches) => stretches.some(({ wanted }) => wanted));
-  const isAny = relevant.length > 0;
-  const available = byLane.flat().flatMap(({ wanted, all }) => (isAny ? wanted : all) ?? []);
-  available.sort((left, right) => Number(left.start - right.start));
-  const shortfalls: Shortfall[] = [];
-  if (!isAny) return { available, shortfalls };
-  if (!relevant.flat().some(({ reachesStart }) => reachesStart)) shortfalls.push("late_start");
-  if (!relevant.flat().some(({ reachesEnd }) => reachesEnd)) shortfalls.push("early_end");
-  // A range that is open at one end goes as far as the log does, so no hole may lie beyond it.
-  const isCovered = (stretches: Stretch[]): boolean =>
-    stretches.some(({ isWhole }, index) => {
-      if (request.start === undefined) return isWhole && (request.end === undefined || index === 0);
-      return isWhole && (request.end !== undefined || index === stretches.length - 1);
-    });
-  if (shortfalls.length === 0 && !relevant.every(isCovered)) shortfalls.push("evicted");
-  return { available, shortfalls };
-}
-
-interface ExportOptions extends Selection {
+export interface ExportOptions extends Selection, Pick<McapFile, "willWrite"> {
   readonly path: string;
   readonly origins?: readonly string[];
+  /** In place of `start` and `end`: so many milliseconds, up to the newest Record. */
+  readonly lastMs?: number;
+  /** Asks the running Shipper, if there is one, so that it removes nothing of the range meanwhile. */
+  readonly ask?: Ask<"pinHistory" | "unpinHistory">;
+  readonly signal?: AbortSignal;
+  /** Gets the share that is done, from 0 to 1, and how many messages that is. */
+  progress?(share: number, messages: number): void;
 }
 
-export interface Exported extends Contents {
+export interface Exported extends Contents, Omit<Coverage, "shortfalls"> {
   /** The files in which some of the range could not be read. */
   readonly damaged: readonly string[];
   /** Why the file lacks some of what was asked for. */
   readonly truncated: readonly (Shortfall | "no_messages" | "unmatched" | "damaged")[];
   /** The topics and origins that were asked for, and of which the log has nothing. */
   readonly unmatched: readonly string[];
-  readonly available: readonly AvailableRange[];
 }
 
-/**
- * The time at which latched messages open the file. Finding it takes a pass, since the log is in
- * order of arrival.
- */
-async function earliestTime(extract: Extract): Promise<bigint | undefined> {
-  let earliest: bigint | undefined;
-  for await (const messages of extract.messages()) {
-    for (const { time } of messages) if (earliest === undefined || time < earliest) earliest = time;
+/** The newest Record's time. An earlier boot's clock may have been ahead of the last one's. */
+function newestTime({ segments }: LogContents, hasOrigin: (origin: string) => boolean): bigint {
+  const own = segments.filter(({ topics }) => topics.some(({ origin }) => hasOrigin(origin)));
+  const [last] = own.toSorted((a, b) => b.summary.agesMs[1] - a.summary.agesMs[1]);
+  const entries = own
+    .filter(({ summary }) => summary.moments?.[1].boot === last?.summary.moments?.[1].boot)
+    .flatMap(({ topics }) => topics.filter(({ origin }) => hasOrigin(origin)));
+  const kept = entries.filter((entry) => entry.kept);
+  return latestOf((kept.length > 0 ? kept : entries).map((entry) => entry.last)) ?? 0n;
+}
+
+/** Those in force at `opening`, and those up to the range's end whose segments may have gone. */
+async function latchedOf(
+  contents: LogContents,
+  stores: readonly Latched[],
+  { end, isWanted }: Range,
+  opening: bigint,
+): Promise<RoutedRecord[]> {
+  const records = [
+    ...stores.flatMap((store) => store.between(opening, end)),
+    ...(await contents.latchedAt(opening, isWanted)),
+  ].filter(({ channel }) => isWanted(channel));
+  records.sort((left, right) => Number(left.time - right.time));
+  const inForce = new Map(
+    records.filter(({ time }) => time <= opening).map((record) => [slotOf(record), record]),
+  );
+  return records.filter(
+    (record) => record.time > opening || inForce.get(slotOf(record)) === record,
+  );
+}
+
+async function* reporting(
+  batches: AsyncIterable<readonly McapMessage[]>,
+  [first, last]: readonly [bigint, bigint],
+  progress: ExportOptions["progress"],
+): AsyncGenerator<readonly McapMessage[]> {
+  let [share, messages] = [0, 0];
+  for await (const batch of batches) {
+    yield batch;
+    const { time = first } = batch.at(-1) ?? {};
+    share = Math.min(1, Math.max(share, Number(time - first) / Number(last - first || 1n)));
+    messages += batch.length;
+    progress?.(share, messages);
   }
-  return earliest;
 }
 
-async function laneEnds(machine: Platform, dir: string): Promise<LogMark> {
-  const { ledger } = await DataFolder.read(dir, machine);
-  return Object.fromEntries(ledger.lanes.map(({ id, end }) => [id, end]));
+/** The pin only spares the export a loss that it would report, so it goes on without one. */
+async function whilePinned<Result>(
+  { clock, random }: Runtime,
+  { ask, topics }: ExportOptions,
+  { start, end }: Range,
+  work: () => Promise<Result>,
+): Promise<Result> {
+  if (!ask) return work();
+  const id = `export-${random.epoch()}`;
+  const window = { start: String(start), end: String(end), topics: topics?.map(topicGlob) };
+  const pin = (): Promise<unknown> =>
+    ask("pinHistory", { id, ...window, forMs: PIN_MS }).catch(() => undefined);
+  const done = new AbortController();
+  const renew = async (): Promise<void> => {
+    for (;;) {
+      await sleep(clock, PIN_MS / 3, done.signal);
+      if (done.signal.aborted) return;
+      await pin();
+    }
+  };
+  await pin();
+  const renewing = renew();
+  try {
+    return await work();
+  } finally {
+    done.abort();
+    await renewing;
+    await ask("unpinHistory", { id }).catch(() => undefined);
+  }
+}
+
+async function writeRange(
+  folder: DataFolder,
+  log: LogContents,
+  range: Range,
+  { path, signal, willWrite, progress, start }: ExportOptions,
+): Promise<Contents & Pick<Exported, "damaged">> {
+  const { files } = folder;
+  const entries = log.segments
+    .flatMap(({ topics }) => topics)
+    .filter((one) => range.isWanted(one) && one.first <= range.end && one.last >= range.start);
+  const firstRead = await new Extract(files, { ...range, latched: [] }).firstTime();
+  // The log is in order of arrival, so the first that is read need not be the earliest.
+  const firsts = [firstRead, ...entries.map(({ first }) => first)].flatMap((time) =>
+    time !== undefined && time >= range.start ? [time] : [],
+  );
+  const opening = earliestOf(firsts) ?? start ?? 0n;
+  const closing = earliestOf([range.end, latestOf(entries.map(({ last }) => last)) ?? opening]);
+  const stores = [await Latched.read(files), await Latched.read(files, HISTORY_LATCHED_FILE)];
+  const latched = await latchedOf(log, stores, range, opening);
+  const extract = new Extract(files, { ...range, latched, opening, signal });
+  const topics = new Set(latched.map(({ channel }) => channel.topic));
+  const isLatched = (topic: string): boolean => topics.has(topic);
+  const target = { path: `${path}.part`, metadata: {}, isLatched, willWrite };
+  const messages = reporting(extract.messages(), [opening, closing], progress);
+  const contents = await writeMcap(files, target, messages);
+  await files.disk.rename(target.path, path).catch(async (error) => {
+    await files.disk.remove(target.path);
+    throw error;
+  });
+  await files.disk.syncDir(dirname(path));
+  const damaged = [
+    ...extract.lanes.flatMap(({ gaps }) => gaps.flatMap(({ file }) => file ?? [])),
+    ...stores.flatMap((store) => (store.wasDamaged ? [store.path] : [])),
+  ];
+  return { ...contents, damaged };
 }
 
 /** Writes a range of the log as MCAP. An engine may be writing to the folder meanwhile. */
 export async function exportLog(
-  machine: Platform,
+  runtime: Runtime,
   dir: string,
-  options: ExportOptions,
+  given: ExportOptions,
 ): Promise<Exported> {
-  const { disk } = machine;
-  const files = logFilesIn(disk, dir);
-  const { path, origins, end = TIME_MAX } = options;
-  // The lanes' ends are read first, since Records that come later may not be in the file.
-  const ends = await laneEnds(machine, dir);
-  const hasTopic = topicFilter(options);
-  const hasOrigin = (origin: string): boolean => origins?.includes(origin) ?? true;
-  const isWanted = ({ topic, origin }: RoutedChannel): boolean =>
-    hasTopic(topic) && hasOrigin(origin);
-  const all = { start: options.start ?? -TIME_MAX, end, isWanted, latched: [] };
-  const store = await Latched.read(files);
-  const hasLatched = store.records.some(({ channel }) => isWanted(channel));
-  const earliest = hasLatched ? await earliestTime(new Extract(files, all)) : undefined;
-  const opening = earliest ?? options.start ?? 0n;
-  const latched = store.between(opening, end).filter(({ channel }) => isWanted(channel));
-  const extract = new Extract(files, { ...all, latched, opening });
-  const topics = new Set(latched.map(({ channel }) => channel.topic));
-  const isLatched = (topic: string): boolean => topics.has(topic) || topic.endsWith("/tf_static");
-  const partial = `${path}.part`;
-  const target = { path: partial, metadata: {}, isLatched };
-  const contents = await writeMcap(files, target, extract.messages());
-  await disk.rename(partial, path).catch(async (error) => {
-    await disk.remove(partial);
-    throw error;
-  });
-  await disk.syncDir(dirname(path));
-  const damaged = extract.lanes.flatMap(({ gaps }) => gaps.flatMap(({ file }) => file ?? []));
-  if (store.wasDamaged) damaged.push(store.path);
-  // Coverage is computed last, so that a segment that was freed meanwhile counts as missing.
-  const { available, shortfalls } = await coverageOf(files, ends, {
-    ...options,
-    hasOrigin,
-    isWanted,
-  });
+  const folder = await DataFolder.read(dir, runtime);
+  const log = await LogContents.read(folder);
+  const hasTopic = topicFilter(given);
+  const hasOrigin = (origin: string): boolean => given.origins?.includes(origin) ?? true;
+  const newest = given.lastMs === undefined ? undefined : newestTime(log, hasOrigin);
+  const options =
+    newest === undefined
+      ? given
+      : { ...given, start: newest - nanosOfMs(given.lastMs ?? 0), end: newest };
+  const range: Range = {
+    start: options.start ?? -TIME_MAX,
+    end: options.end ?? TIME_MAX,
+    isWanted: ({ topic, origin }) => hasTopic(topic) && hasOrigin(origin),
+    known: { index: folder.index, lanes: folder.ledger.lanes },
+    steps: log.steps,
+  };
+  const request = { start: options.start, end: options.end, hasTopic, hasOrigin };
+  const ask = folder.ledger.history && options.ask;
+  const [contents, { shortfalls, ...coverage }] = await whilePinned(
+    runtime,
+    { ...options, ask },
+    range,
+    async () => {
+      const written = await writeRange(folder, log, range, options);
+      // What was freed during the export counts as missing.
+      return [
+        written,
+        coverageOf(log.stillThere(), await savedHistory(runtime.disk, dir), request),
+      ] as const;
+    },
+  );
   const found = [
     ...contents.topics.map(({ topic }) => topic),
-    ...available.flatMap((range) => range.topics),
+    ...coverage.available.flatMap(({ topics }) => topics),
   ];
   const unmatched = [
     ...(options.topics ?? []).filter((topic) => !found.some(topicFilter({ topics: [topic] }))),
-    ...(origins ?? []).filter(
-      (origin) => !available.some((range) => range.origins.includes(origin)),
+    ...(options.origins ?? []).filter(
+      (origin) => !coverage.available.some(({ origins }) => origins.includes(origin)),
     ),
   ];
   const truncated = [
     ...(contents.messages === contents.latched ? (["no_messages"] as const) : []),
-    ...shortfalls,
+    ...shortfalls.filter((cause) => newest === undefined || cause !== "early_end"),
     ...(unmatched.length > 0 ? (["unmatched"] as const) : []),
-    ...(damaged.length > 0 ? (["damaged"] as const) : []),
+    ...(contents.damaged.length > 0 ? (["damaged"] as const) : []),
   ];
-  return { ...contents, damaged, truncated, unmatched, available };
+  return { ...contents, truncated, unmatched, ...coverage };
 }

@@ -1,7 +1,9 @@
 /** How far in Record time each of a capture's inputs has come. */
+
 import { ALERTS_TOPIC } from "../../record/alert.js";
 import type { Truncation } from "../../record/capture.js";
 import { FILES_TOPIC } from "../../record/files.js";
+import { earliestOf, latestOf } from "../../record/record.js";
 import type { RoutedChannel, RoutedRecord } from "../../record/routed.js";
 import type { Clock } from "../../support/clock.js";
 
@@ -50,7 +52,7 @@ class MissingIntervals {
     else intervals.push([from, to]);
     if (intervals.length <= INTERVALS_MAX) return;
     const times = intervals.splice(0, 2).flat();
-    intervals.unshift([earliestOf(times), latestOf(times)]);
+    intervals.unshift([earliestOf(times) as bigint, latestOf(times) as bigint]);
   }
 
   causesIn({ start, end }: Span): Truncation[] {
@@ -58,16 +60,6 @@ class MissingIntervals {
       intervals.some(([from, to]) => from <= end && to >= start) ? [cause] : [],
     );
   }
-}
-
-export function earliestOf([first, ...others]: readonly bigint[]): bigint {
-  let earliest = first as bigint;
-  for (const time of others) if (time < earliest) earliest = time;
-  return earliest;
-}
-
-export function latestOf(times: readonly bigint[]): bigint {
-  return -earliestOf(times.map((time) => -time));
 }
 
 /**

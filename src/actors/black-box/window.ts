@@ -7,9 +7,10 @@ import {
   type CaptureWindow,
   type Truncation,
 } from "../../record/capture.js";
+import { earliestOf, latestOf } from "../../record/record.js";
 import { spawn } from "../spawn.js";
 import { type Capturing, spanOf, writeWindow } from "./capture-file.js";
-import { earliestOf, GRACE_MS, hasOrigin, latestOf, nanoseconds, type Span } from "./progress.js";
+import { GRACE_MS, hasOrigin, nanoseconds, type Span } from "./progress.js";
 import { type Changes, type Trigger, triggerKey } from "./trigger-store.js";
 
 export interface WindowOwner extends Capturing {

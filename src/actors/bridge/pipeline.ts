@@ -23,6 +23,8 @@ import type { Appended, StageBatch, StageDeps, Stages } from "./stage.js";
 /** What even an empty batch costs while it waits, so that credits bound those too. */
 const BATCH_OVERHEAD_BYTES = 512;
 
+const SMALL_RECORD_BYTES: number = 16 * 1024;
+
 const REFUSED: Appended = { stored: Promise.resolve(false), resumed: Promise.resolve() };
 
 export interface PipelineDeps extends StageDeps {
@@ -89,6 +91,16 @@ function contentOf(
     ...(thinning && { thinned: thinning.thinned }),
   };
   return { records, parked, counts, bytes };
+}
+
+/**
+ * What a live Record has past its first 16 KiB counts a sixteenth. Else one image would take the
+ * Source's whole credit, and have an fsync to itself, while the small topics wait behind it.
+ */
+function discountOf(records: readonly RoutedRecord[]): number {
+  let bytes = 0;
+  for (const { payload } of records) bytes += Math.max(0, payload.length - SMALL_RECORD_BYTES);
+  return bytes - (bytes >> 4);
 }
 
 /** A batch waits for the stage. If the stage refuses it, the stages before learn of that. */
@@ -201,7 +213,8 @@ export class BridgePipeline {
     const { source, given, positions, live, credit } = batch;
     const retained = given.acknowledge !== undefined;
     const repeatable = resumes || (retained && positions !== undefined);
-    const content = contentOf(batch.records, batch.parked, given, batch.thinning);
+    const content = { ...contentOf(batch.records, batch.parked, given, batch.thinning) };
+    if (live) content.bytes -= discountOf(content.records);
     const routed = { ...content, source, stream: name, positions, repeatable, live, retained };
     const stored = shipper.append(routed);
     applyChanges(this.positions, positions);

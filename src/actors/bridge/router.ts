@@ -1,3 +1,4 @@
+import { isInHistory } from "../../config/history.js";
 import { isThinned } from "../../config/inputs.js";
 import type { Config } from "../../config/model.js";
 import type { Dataset } from "../../plugins/datasets/dataset.js";
@@ -70,7 +71,12 @@ export class Router {
         park(record, "invalid", messageOf(error));
       }
     }
-    for (const { record, cause, reason } of batch.dead) park(record, cause, reason);
+    for (const { record, cause, reason } of batch.dead) {
+      const channel = cause === "type_hash" ? this.channelOf(record) : undefined;
+      // The history keeps bytes, and needs no definition.
+      if (channel?.kept && channel.routes.length === 0) records.push(this.#route(record));
+      else park(record, cause, reason);
+    }
     return { records, parked, thinning: counts.counts };
   }
 
@@ -120,9 +126,10 @@ export class Router {
     const own = config.shipper.lanes.find(({ topics }) => topics.some(takes))?.id ?? "default";
     const routed = { ...channel, origin, idPrefix, lane: own, routes };
     const claims = Object.values(stages).map((stage: Stage) => stage.claim(this.#source, routed));
-    const claim = claims.includes("logged") ? "logged" : claims.find(Boolean);
+    const kept = isInHistory(config.history, channel.topic);
+    const claim = kept || claims.includes("logged") ? "logged" : claims.find(Boolean);
     const lane = own === "default" && claim && routes.length === 0 ? CAPTURES_LANE : own;
-    const whole = routedChannel({ ...routed, lane, claim });
+    const whole = routedChannel({ ...routed, lane, kept, claim });
     if (thinning.isNeeded) this.#thinnings.set(whole, thinning);
     return whole;
   }

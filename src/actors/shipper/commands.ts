@@ -11,9 +11,15 @@ import { requeue } from "./commit/requeue.js";
 
 export type FolderRequest = "survey" | "forget" | "retry";
 
-async function forget(writer: FolderWriter, id: string): Promise<ResultOf<"forget">> {
+async function forget(
+  writer: FolderWriter,
+  quota: DiskQuota,
+  id: string,
+): Promise<ResultOf<"forget">> {
   const { ledger } = writer;
   const state = ledger.destinationNamed(id);
+  if (!state && id === "history" && ledger.history)
+    return { forgotten: await quota.history.forget() };
   if (!state) {
     const hint = didYouMean(id, Object.keys(ledger.status().destinations));
     throw new ConfigError(`${writer.folder.dir} has no Destination "${id}"${hint}`);
@@ -37,7 +43,7 @@ export function execute<Name extends FolderRequest>(
 ): Promise<ResultOf<Name>> {
   return answerWith<FolderRequest>({
     survey: () => writer.folder.survey(),
-    forget: ({ destination }) => forget(writer, destination),
+    forget: ({ destination }) => forget(writer, quota, destination),
     retry: (filter) => requeue(writer, quota, filter),
   })(name, args);
 }

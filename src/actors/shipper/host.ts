@@ -21,6 +21,9 @@ function answersOf(shipper: Shipper, { deadline }: ShipperDeps): ShipperPort["as
     positionsOf: ({ source }) => shipper.positionsOf(source),
     storeSchema: ({ schema }) => shipper.storeSchema(schema),
     holdLog: ({ source, mark }) => shipper.holdLog(source, mark),
+    history: () => shipper.history(),
+    pinHistory: (args) => shipper.pinHistory(args),
+    unpinHistory: ({ id }) => shipper.unpinHistory(id),
     confirmed: ({ keys }, signal = deadline) => shipper.confirmed(keys, signal),
     delivered: (_, signal = deadline) => shipper.delivered(signal),
   });

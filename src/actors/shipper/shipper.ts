@@ -2,12 +2,15 @@ import { isSameSetting } from "../../config/changes.js";
 import type { Config } from "../../config/model.js";
 import type { ShipperSettings } from "../../config/shipper.js";
 import { CAPTURES_LANE } from "../../record/capture.js";
+import { HISTORY_LANES, type HistoryContents } from "../../record/history.js";
 import { countOf, type Status } from "../../record/ledger.js";
 import type { PartChange } from "../../record/lifecycle.js";
 import type { JsonValue, Schema } from "../../record/record.js";
 import type { Hop, RoutedBatch } from "../../record/routed.js";
 import { FolderWriter } from "../../storage/folder-writer.js";
+import { LogContents } from "../../storage/history/contents.js";
 import type { DestinationState } from "../../storage/ledger/destination-state.js";
+import { withLimits } from "../../storage/ledger/history-state.js";
 import {
   type HoldState,
   keepHoldsOf,
@@ -88,6 +91,7 @@ export class Shipper {
     this.#destinations = new DestinationSet(config, deps, runtime, () => this.#changed());
     this.#committer.committed.subscribe(() => this.#committed());
     this.#checkpointer.changed();
+    quota.history.start();
   }
 
   static async open(deps: ShipperDeps): Promise<Shipper> {
@@ -95,6 +99,7 @@ export class Shipper {
     const writer = await FolderWriter.open(config.shipper.data_dir, runtime);
     try {
       writer.ledger.nameDestinations(config.destinations);
+      if (config.history) writer.ledger.history = withLimits(writer.ledger.history, config.history);
       // The log names Destinations by key, so the keys go to disk first.
       await writer.checkpointBoth();
     } catch (error) {
@@ -106,6 +111,10 @@ export class Shipper {
       runtime.log.error({ dir: writer.folder.dir }, `both checkpoints are lost; ${outcome}`);
     }
     warnOfRemoved(writer, runtime.log);
+    if (!config.history && writer.folder.historyStatus()?.bytes) {
+      const remedy = "it ages as before, or drop it with: buffer forget history";
+      runtime.log.info({}, `the data folder has a history, and nothing is added to it; ${remedy}`);
+    }
     return new Shipper(writer, deps);
   }
 
@@ -119,7 +128,8 @@ export class Shipper {
   }
 
   get #laneIds(): string[] {
-    return [...this.#settings.lanes.map(({ id }) => id), CAPTURES_LANE];
+    const history = this.#writer.ledger.history ? HISTORY_LANES : [];
+    return [...this.#settings.lanes.map(({ id }) => id), CAPTURES_LANE, ...history];
   }
 
   /** The first half of a reload. Resolves to the new `destinationKeys`. */
@@ -128,6 +138,9 @@ export class Shipper {
       const isUpdated = !isSameSetting(this.#settings, config.shipper);
       this.#updated = isUpdated ? [{ part: "shipper", change: "updated" }] : [];
       Object.assign(this.#settings, config.shipper);
+      if (config.history && (await this.#quota.history.setLimits(config.history))) {
+        this.#updated.push({ part: "history", change: "updated" });
+      }
       await this.#destinations.prepare(config);
       this.#changed();
       return this.destinationKeys();
@@ -185,6 +198,19 @@ export class Shipper {
     // If a crash undoes a move, the log only keeps more. On a full disk, the Checkpointer retries.
     if (ledger.holds.size > holdsBefore) await this.#writer.checkpoint().catch(() => undefined);
     return holding;
+  }
+
+  async history(): Promise<HistoryContents> {
+    return (await LogContents.read(this.#writer.folder)).history();
+  }
+
+  pinHistory({ id, forMs, ...window }: ArgsOf<"pinHistory">): Promise<void> {
+    const untilAgeMs = this.#writer.folder.moment().ageMs + forMs;
+    return this.#quota.history.pin(id, { ...window, untilAgeMs });
+  }
+
+  unpinHistory(id: string): Promise<void> {
+    return this.#quota.history.pin(id, undefined);
   }
 
   hasStored(hop: Hop): boolean {
@@ -264,6 +290,7 @@ export class Shipper {
   }
 
   async close(): Promise<void> {
+    await this.#quota.history.close();
     await this.#checkpointer.close();
     await this.#writer.close();
   }

@@ -60,7 +60,7 @@ export const topicPattern: z.ZodType<string, string> = z.string().superRefine((t
 type Cap = z.ZodPrefault<Quantity>;
 
 /** A quantity, or `off`, which parses to Infinity. */
-function cap(kind: Quantity, title: string, fallback: string): Cap {
+export function cap(kind: Quantity, title: string, fallback: string): Cap {
   return z
     .union([z.number(), z.string()])
     .transform((input, context) => {

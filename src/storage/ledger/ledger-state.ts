@@ -1,3 +1,4 @@
+import { isHistoryLane } from "../../record/history.js";
 import {
   type Counts,
   EMIT_SOURCE,
@@ -25,6 +26,7 @@ import {
   type Shape,
 } from "../shape.js";
 import { DestinationState, type StoredDestinationState } from "./destination-state.js";
+import { type HistoryState, isHistoryState } from "./history-state.js";
 
 /** The last `Hop` of each stream is kept as a position under this name, which is no Source's. */
 export const HOPS = "~hops";
@@ -55,6 +57,7 @@ interface Checkpoint {
   readonly sources: ByName<StoredSource>;
   readonly accounts: ByName<StoredDestinationState>;
   readonly holds: ByName<Hold>;
+  readonly history?: HistoryState;
 }
 
 export const isCheckpoint: Shape = objectOf({
@@ -74,6 +77,7 @@ export const isCheckpoint: Shape = objectOf({
     }),
   ),
   holds: namedOf(objectOf({ lane: isText, offset: isCount })),
+  history: optional(isHistoryState),
 });
 
 interface DestinationName {
@@ -99,6 +103,7 @@ export class LedgerState {
   commit = 0;
   ticket = 0;
   moment: Moment | undefined;
+  history: HistoryState | undefined;
   readonly holds = new Map<string, Hold>();
   readonly #lanes = new Map<string, Lane>();
   readonly #sources = new Map<string, SourceState>();
@@ -207,12 +212,15 @@ export class LedgerState {
       const shown = state.standing === "configured" || unfinished || status.pending > 0;
       return shown ? [[state.id, status] as const] : [];
     });
+    const lanes = new Map(
+      [...this.#lanes].filter(([id, { segments }]) => segments.length > 0 || !isHistoryLane(id)),
+    );
     return {
       sources: byName(sources, (source) =>
         sourceStatus(source.counts, Object.fromEntries(source.origins)),
       ),
       destinations: Object.fromEntries(destinations),
-      lanes: byName(this.#lanes, (lane) => ({ bytes: lane.bytes, segments: lane.segments.length })),
+      lanes: byName(lanes, (lane) => ({ bytes: lane.bytes, segments: lane.segments.length })),
     };
   }
 
@@ -221,6 +229,7 @@ export class LedgerState {
     this.commit = checkpoint.commit;
     this.ticket = checkpoint.ticket;
     this.moment = checkpoint.moment;
+    this.history = checkpoint.history;
     for (const [id, { end, routed }] of Object.entries(checkpoint.lanes)) {
       Object.assign(this.lane(id), { end, routed });
     }
@@ -250,6 +259,7 @@ export class LedgerState {
       })),
       accounts: byName(this.#destinations, (state) => state.toJSON()),
       holds: Object.fromEntries(this.holds),
+      history: this.history,
     };
   }
 }

@@ -67,7 +67,7 @@ export interface Commit extends Moment {
   readonly number: number;
   /** How many blocks it has, in all lanes. */
   readonly blocks: number;
-  /** Its Records will be read again if it is taken back. */
+  /** If it is torn, it is taken back: its Records will be read again, or were promised to nobody. */
   readonly repeatable: boolean;
   /** By lane, then by Destination. */
   readonly routed: ByName<Counts>;

@@ -34,6 +34,7 @@ export function channelText(channel: RoutedChannel): string {
       attrNames,
       lane,
       routes,
+      kept: channel.kept || undefined,
       schema: schema && { id: schemaId(schema), name: schema.name, encoding: schema.encoding },
     };
     text = JSON.stringify(stored);

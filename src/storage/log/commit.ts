@@ -42,7 +42,11 @@ const REPEATED_ORIGINS_MAX = 32;
 export interface Change {
   readonly repeatable: boolean;
   readonly live?: boolean;
+  /** Its sender waits for the acknowledgement. */
+  readonly retained?: boolean;
   readonly records: readonly RoutedRecord[];
+  /** For the history alone. Their Records are counted among `records`, or as dead letters. */
+  readonly copies?: readonly RoutedRecord[];
   readonly source?: string;
   readonly counts?: Partial<SourceCounts>;
   readonly positions?: ByName<JsonValue>;
@@ -61,6 +65,8 @@ export interface Change {
 export interface CommitPolicy {
   /** A lane's segment takes no commit that would make it larger than this. */
   segmentBytes(lane: string): number;
+  /** Whether the lane's next commit starts a segment, whatever its size. */
+  startsSegment?(lane: string): boolean;
   /** Whether the Records are worth the time that it takes to compress them. By default, all are. */
   compresses?(change: Change): boolean;
 }
@@ -89,9 +95,23 @@ interface Encoding extends Pick<CommitPolicy, "segmentBytes"> {
 
 type BlockPlan = Omit<BlockHeader, "commit"> & { readonly body: PackedBody };
 
+/** All that the change writes to the log. */
+export function listsOf({ records, copies }: Change): (readonly RoutedRecord[])[] {
+  return [records, copies ?? []].filter((list) => list.length > 0);
+}
+
+/**
+ * Whether a torn commit may be taken back whole. Live Records that only the history or a capture
+ * keeps were promised to nobody, and no Destination's count could show which of them are missing.
+ */
+function isRepeatable({ repeatable, hop, live, retained, records }: Change): boolean {
+  if (repeatable || hop !== undefined) return true;
+  return !!live && !retained && records.every(({ channel }) => channel.routes.length === 0);
+}
+
 function splitIntoBlocks(changes: readonly Change[]): Map<string, RoutedRecord[][]> {
   const lanes = new Map<string, { blocks: RoutedRecord[][]; room: number }>();
-  for (const { records } of changes) {
+  for (const records of changes.flatMap(listsOf)) {
     forEachStretch(records, (channel, start, end) => {
       const lane = lanes.get(channel.lane) ?? { blocks: [], room: 0 };
       if (lane.blocks.length === 0) lanes.set(channel.lane, lane);
@@ -274,7 +294,7 @@ export function encodeCommit(
   const commit: Commit = {
     number: ledger.commit + 1,
     blocks: lanes.reduce((count, { plans }) => count + plans.length, 0),
-    repeatable: changes.every(({ repeatable, hop }) => repeatable || hop !== undefined),
+    repeatable: changes.every(isRepeatable),
     ...moment,
     routed: Object.fromEntries(lanes.map(({ lane, routed }) => [lane.id, routed])),
     ...ledgerAfter(ledger, changes),

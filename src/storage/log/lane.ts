@@ -88,9 +88,11 @@ export class Lane {
   }
 
   /** Call it once `routed` is known. A segment with no intact header holds nothing. */
-  async countSegments(): Promise<void> {
+  async countSegments(known: (segment: Segment) => Counts | undefined): Promise<void> {
     for (const [index, segment] of [...this.segments.entries()].reverse()) {
-      segment.before = this.after(index);
+      const before = known(segment);
+      segment.before = before ?? this.after(index);
+      if (before) continue;
       for await (const block of scanSegment(this.#disk, segment)) {
         segment.before = block.header.before;
         break;
@@ -125,7 +127,7 @@ export class Lane {
 
   /** Makes the pieces durable at `end`. They count as written only after `advance`. */
   async write(pieces: readonly Uint8Array[], channels: SegmentChannels): Promise<void> {
-    if (this.#active && this.#active.channels !== channels) await this.#seal();
+    if (this.#active && this.#active.channels !== channels) await this.seal();
     const { segment, file, inode } = this.#active ?? (await this.#startSegment(channels));
     let position = this.end - segment.start;
     for (const piece of pieces) {
@@ -165,10 +167,11 @@ export class Lane {
   async close(): Promise<void> {
     const file = this.#abandoned?.file;
     this.#abandoned = undefined;
-    await Promise.all([this.#seal(), file?.close()]);
+    await Promise.all([this.seal(), file?.close()]);
   }
 
-  async #seal(): Promise<void> {
+  /** The next write starts a new segment. */
+  async seal(): Promise<void> {
     const file = this.#active?.file;
     this.#active = undefined;
     await file?.close();
@@ -177,7 +180,7 @@ export class Lane {
   /** An empty one may have been replaced since it was chosen, and its file is then another's. */
   async free(segment: Segment): Promise<void> {
     if (!this.segments.includes(segment)) return;
-    if (segment === this.activeSegment) await this.#seal();
+    if (segment === this.activeSegment) await this.seal();
     await this.#disk.remove(segment.path);
     const index = this.segments.indexOf(segment);
     if (index >= 0) this.segments.splice(index, 1);

@@ -3,6 +3,7 @@ import { type Disk, unlessMissing } from "../disk.js";
 import type { LedgerState } from "../ledger/ledger-state.js";
 import type { Commit } from "./block.js";
 import { type Lane, type Segment, segmentNames } from "./lane.js";
+import type { LogIndex } from "./log-index.js";
 import { type Extent, scanSegment } from "./scan.js";
 
 interface Found extends Extent {
@@ -75,6 +76,7 @@ export async function recover(
   disk: Disk,
   dataDir: string,
   ledger: LedgerState,
+  index: LogIndex,
   writer: boolean,
 ): Promise<void> {
   const logDir = join(dataDir, "log");
@@ -92,6 +94,6 @@ export async function recover(
     const own = last.filter(({ segment }) => recent.includes(segment));
     if (writer) await lane.makeDurable(recent, own);
     lane.end = Math.max(lane.end, recent.at(-1)?.end ?? 0);
-    await lane.countSegments();
+    await lane.countSegments((segment) => index.of(segment)?.before);
   }
 }

@@ -4,8 +4,11 @@ import { join } from "node:path";
 import { crc32 } from "node:zlib";
 import { DataFolder } from "../../../src/storage/data-folder.js";
 import { FolderWriter } from "../../../src/storage/folder-writer.js";
+import { LogContents } from "../../../src/storage/history/contents.js";
+import { withLimits } from "../../../src/storage/ledger/history-state.js";
 import { headerJson, PREFIX_BYTES } from "../../../src/storage/log/block.js";
 import { encodeBody } from "../../../src/storage/log/body.js";
+import { laneRanges } from "../../../src/storage/log/range.js";
 import { systemClock } from "../../../src/support/clock.js";
 import { MemoryDisk } from "../../support/memory-disk.js";
 import { mutateBytes, mutateValue } from "../mutate.js";
@@ -17,6 +20,7 @@ const SLOT_PREFIX_BYTES = 20;
 const channels = ["a", "b"].map((lane) => ({
   ...{ topic: "/t", encoding: "cdr", origin: "o", idPrefix: lane, attrNames: ["x"], lane },
   schema: { name: "p/msg/A", encoding: "ros2msg", text: "int8 a" },
+  kept: true,
   routes: [{ destination: "d", plain: true, datasets: [] }],
 }));
 
@@ -25,11 +29,12 @@ function recordsOf(serial: number, of = channels) {
   return [...of, ...of].map((channel) => ({ ...row, channel }));
 }
 
-/** By path. Two lanes, a hold, and commits before and after the checkpoint, half of them compressed. */
+/** By path. Two lanes, a hold, a history, and commits before and after the checkpoint, half of them compressed. */
 export async function logFiles(dir: string): Promise<Map<string, Buffer>> {
   const disk = new MemoryDisk();
   const writer = await FolderWriter.open(dir, { disk, clock, bootId: "boot" });
   writer.ledger.nameDestinations([{ id: "d" }]);
+  writer.ledger.history = withLimits(undefined, { max_size: 1e9, max_age: 1e9 });
   writer.ledger.holds.set("hold", { lane: "a", offset: 0 });
   for (let serial = 0; serial < 4; serial++) {
     const counts = { received: 4, accepted: 4 };
@@ -38,6 +43,7 @@ export async function logFiles(dir: string): Promise<Map<string, Buffer>> {
     await writer.commit([{ ...change, records: recordsOf(serial), counts }], policy);
     if (serial === 1) await writer.checkpointBoth();
   }
+  await writer.saveIndex();
   await writer.release();
   return new Map([...disk.entries].map(([path, { bytes }]) => [path, bytes]));
 }
@@ -128,18 +134,29 @@ function changeBlock(random, path: string, block) {
   return { header, body: changeFlatBody(random, body) };
 }
 
+function changeIndex(random, bytes: Buffer) {
+  const lines = bytes.toString().split("\n").slice(1);
+  const json = `${changeJson(random, Buffer.from(random.pick(lines).slice(8)))}`;
+  return Buffer.from(`${bytes}\n${crc32(json).toString(16).padStart(8, "0")}${json}`);
+}
+
 function changeFile(random, path: string, bytes: Buffer) {
   if (random.oneIn(5) || path.endsWith(".json")) return mutateBytes(random, bytes);
+  if (path.endsWith("/index")) return changeIndex(random, bytes);
   if (!path.endsWith(".log")) return rewriteSlot(bytes, (json) => changeJson(random, json));
   return rewriteBlock(bytes, random.below(8), (block) => changeBlock(random, path, block));
 }
 
-/** What a start, `status` and `buffer verify` do, and then the reading of the whole backlog. */
+/** What a start, `status`, `buffer verify`, `history` and `export` do, and then the reading of the whole backlog. */
 export async function readLog(dir: string, files: Map<string, Buffer>) {
   const disk = new MemoryDisk();
   for (const [path, bytes] of files) disk.entries.set(path, { bytes, durable: bytes });
   const folder = await DataFolder.read(dir, { disk, clock, bootId: "boot" });
   const { damage } = await folder.survey();
+  const contents = await LogContents.read(folder);
+  assert(Number.isFinite(contents.history().records));
+  const window = { start: 1n, end: 2n, steps: contents.steps, isWanted: () => true };
+  for (const lane of await laneRanges(folder.files, window)) for await (const _ of lane.blocks());
   const records = [];
   for (const account of folder.ledger.destinations) {
     for (const lane of folder.ledger.lanes) {

@@ -7,7 +7,7 @@ import {
   routedChannel,
   weightOf,
 } from "../../../record/routed.js";
-import { type Change, HEAD_BYTES } from "../../../storage/log/commit.js";
+import { type Change, HEAD_BYTES, listsOf } from "../../../storage/log/commit.js";
 
 /** A batch's Records in one lane. */
 interface LanePart {
@@ -15,14 +15,15 @@ interface LanePart {
   readonly destinations: Set<string>;
 }
 
-function lanePartsOf(records: readonly RoutedRecord[]): Map<string, LanePart> {
+function lanePartsOf(change: Change): Map<string, LanePart> {
   const parts = new Map<string, LanePart>();
-  forEachStretch(records, ({ lane, routes }, start, end) => {
-    const part = parts.get(lane) ?? { bytes: HEAD_BYTES, destinations: new Set() };
-    for (let at = start; at < end; at++) part.bytes += weightOf(records[at] as RoutedRecord);
-    for (const { destination } of routes) part.destinations.add(destination);
-    parts.set(lane, part);
-  });
+  for (const records of listsOf(change))
+    forEachStretch(records, ({ lane, routes }, start, end) => {
+      const part = parts.get(lane) ?? { bytes: HEAD_BYTES, destinations: new Set() };
+      for (let at = start; at < end; at++) part.bytes += weightOf(records[at] as RoutedRecord);
+      for (const { destination } of routes) part.destinations.add(destination);
+      parts.set(lane, part);
+    });
   return parts;
 }
 
@@ -31,19 +32,27 @@ export class PendingBatch {
   readonly serial: number;
   readonly acknowledge: (stored: boolean) => void;
   lanes: ReadonlyMap<string, LanePart>;
-  batch: RoutedBatch & Pick<Change, "skipped">;
+  batch: RoutedBatch & Pick<Change, "skipped" | "copies">;
   isDropped = false;
+  /** Whether the history's Records have their lanes. */
+  isPlaced = false;
 
   constructor(serial: number, batch: RoutedBatch, acknowledge: (stored: boolean) => void) {
     this.serial = serial;
     this.batch = batch;
     this.acknowledge = acknowledge;
-    this.lanes = lanePartsOf(batch.records);
+    this.lanes = lanePartsOf(batch);
+  }
+
+  place(records: readonly RoutedRecord[], copies: readonly RoutedRecord[]): void {
+    this.batch = { ...this.batch, records, copies };
+    this.lanes = lanePartsOf(this.batch);
+    this.isPlaced = true;
   }
 
   /**
    * Takes the Destination out of the routes of the lane's Records, and counts them for it. A
-   * Record with no route left is written only if the black box may want it.
+   * Record with no route left is written only if the history or the black box may want it.
    */
   skip(lane: string, destination: string, cause: string, isLaneHeld: boolean): void {
     const channels = new Map<RoutedChannel, RoutedChannel>();
@@ -55,12 +64,12 @@ export class PendingBatch {
       count++;
       const channel = channels.get(given) ?? routedChannel({ ...given, routes });
       channels.set(given, channel);
-      return routes.length > 0 || isLaneHeld ? { ...record, channel } : [];
+      return routes.length > 0 || isLaneHeld || channel.kept ? { ...record, channel } : [];
     });
     const skipped = new Map<string, Counts>(this.batch.skipped);
     skipped.set(destination, plus(skipped.get(destination) ?? {}, { [cause]: count }));
     this.batch = { ...this.batch, records, skipped };
-    this.lanes = lanePartsOf(records);
+    this.lanes = lanePartsOf(this.batch);
   }
 
   /**
@@ -73,6 +82,7 @@ export class PendingBatch {
     this.batch = {
       ...this.batch,
       records: [],
+      copies: [],
       parked: [],
       skipped: undefined,
       counts: repeatable ? {} : { ...counts, accepted: 0, dead: {}, overflow },

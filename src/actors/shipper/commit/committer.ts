@@ -4,6 +4,7 @@ import { committerMachine } from "../../../machines/committer.js";
 import type { RoutedBatch } from "../../../record/routed.js";
 import type { FolderWriter } from "../../../storage/folder-writer.js";
 import type { DestinationState } from "../../../storage/ledger/destination-state.js";
+import { listsOf } from "../../../storage/log/commit.js";
 import { Notifier } from "../../../support/notifier.js";
 import { OutageLog } from "../../../support/outage-log.js";
 import type { Runtime } from "../../runtime.js";
@@ -155,6 +156,7 @@ export class Committer {
     const staged = new Map<string, number>();
     const passedOver = new Set<string>();
     const blocked = new Map<string, string>();
+    this.#quota.placement?.place(this.#queue.entries);
     for (const entry of [...this.#queue.entries]) {
       const { stream, repeatable } = entry.batch;
       if (passedOver.has(stream)) continue;
@@ -237,14 +239,14 @@ export class Committer {
     const batches = taken.map((entry) => entry.batch);
     const written = await this.#persist(async () => {
       await this.#park(batches);
-      await writer.commit(batches, this.#quota);
+      this.#quota.committed(await writer.commit(batches, this.#quota));
     });
     if (!written) {
       for (const { stream } of batches) this.#queue.giveUpStream(stream);
       return;
     }
     this.#queue.remove(taken);
-    const hasBlocks = batches.some((batch) => batch.records.length > 0);
+    const hasBlocks = batches.some((batch) => listsOf(batch).length > 0);
     const durable = hasBlocks || (await this.#persist(() => writer.checkpoint()));
     for (const entry of taken) entry.acknowledge(durable && !entry.isDropped);
     this.committed.next();

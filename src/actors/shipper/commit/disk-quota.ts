@@ -4,17 +4,21 @@
  * In each lane, every Destination's backlog has `max_size` to itself, and so has the black box.
  * On a small disk each of them has its share instead (`disk-share.ts`). So a Destination that is
  * unavailable fills only its own quota, and Records still pass through the lane to the others.
+ * The history has what those leave (`history-quota.ts`).
  */
 import type { LaneSettings, ShipperSettings } from "../../../config/shipper.js";
 import { CAPTURES_LANE } from "../../../record/capture.js";
+import { isHistoryLane } from "../../../record/history.js";
 import type { Route } from "../../../record/routed.js";
 import { diskShareBytes } from "../../../storage/disk-share.js";
 import type { FolderWriter } from "../../../storage/folder-writer.js";
 import type { DestinationState } from "../../../storage/ledger/destination-state.js";
-import type { Change, CommitPolicy } from "../../../storage/log/commit.js";
+import type { Change, CommitPolicy, LaneWrite } from "../../../storage/log/commit.js";
 import type { Lane, Segment } from "../../../storage/log/lane.js";
 import { LogLimiter } from "../../../support/log-limiter.js";
 import type { Runtime } from "../../runtime.js";
+import { HistoryPlacement } from "./history-placement.js";
+import { HistoryQuota } from "./history-quota.js";
 
 /** Space is freed, and Records are evicted, a segment at a time. */
 function segmentBytesOf({ max_size }: Pick<LaneSettings, "max_size">): number {
@@ -81,12 +85,14 @@ function bytesOf(segments: readonly Segment[]): number {
 
 /** Keeps each backlog within `max_size`, and the disk within `min_free`. */
 export class DiskQuota implements CommitPolicy {
+  readonly history: HistoryQuota;
   readonly #writer: FolderWriter;
   readonly #limits: Limits;
   readonly #probe: DestinationProbe;
   readonly #losses: LogLimiter;
   /** By lane: the Destinations that live Records pass by, since their backlog is full. */
   readonly #skipped = new Map<Lane, Shortage["full"]>();
+  #placement: HistoryPlacement | undefined;
   #reading: { readonly commit: number; readonly spareBytes: number } | undefined;
 
   constructor(writer: FolderWriter, limits: Limits, runtime: Runtime, probe = NONE_RUNNING) {
@@ -94,11 +100,36 @@ export class DiskQuota implements CommitPolicy {
     this.#limits = limits;
     this.#probe = probe;
     this.#losses = new LogLimiter(runtime.log, runtime.clock);
+    this.history = new HistoryQuota(writer, limits, runtime);
+  }
+
+  /** Undefined in a data folder that has never had a history. */
+  get placement(): HistoryPlacement | undefined {
+    const writer = this.#writer;
+    if (this.#placement || !writer.ledger.history) return this.#placement;
+    const { history, lanes } = writer.ledger;
+    const newest = lanes.flatMap(({ segments }) => segments.slice(-2));
+    const known = newest.flatMap((segment) => writer.folder.index.of(segment)?.topics ?? []);
+    this.#placement = new HistoryPlacement(history.maxBytes, known);
+    return this.#placement;
+  }
+
+  committed(writes: readonly LaneWrite[]): void {
+    this.placement?.learn(writes);
+    this.history.wrote(writes.reduce((bytes, { size }) => bytes + size, 0));
+  }
+
+  startsSegment(lane: string): boolean {
+    if (!this.placement) return false;
+    return (
+      this.placement.restarting.has(lane) || this.history.hasAged(this.#writer.ledger.lane(lane))
+    );
   }
 
   settingsOf(lane: string): Pick<LaneSettings, "max_size" | "when_full" | "priority"> {
     const own = this.#limits.lanes.find(({ id }) => id === lane);
-    return own ?? (lane === CAPTURES_LANE ? this.settingsOf("default") : FORMER_LANE);
+    const isBuiltIn = lane === CAPTURES_LANE || isHistoryLane(lane);
+    return own ?? (isBuiltIn ? this.settingsOf("default") : FORMER_LANE);
   }
 
   isWorking(state: DestinationState): boolean {
@@ -107,7 +138,7 @@ export class DiskQuota implements CommitPolicy {
 
   /** Never throws. When the disk cannot be measured, `reserve` reports that. */
   segmentBytes = (lane: string): number => {
-    const usual = segmentBytesOf(this.settingsOf(lane));
+    const usual = Math.min(segmentBytesOf(this.settingsOf(lane)), this.history.segmentBytes);
     try {
       const tight = Math.max(TIGHT_SEGMENT_BYTES_MIN, this.#spareBytes(lane) / SEGMENTS_PER_SPARE);
       return Math.min(usual, tight);
@@ -123,7 +154,9 @@ export class DiskQuota implements CommitPolicy {
     const isWorking = ({ destination }: Route): boolean =>
       this.#probe.isWorking(ledger.destination(destination));
     const channels = new Set(records.map(({ channel }) => channel));
-    return [...channels].some(({ routes }) => routes.length === 0 || !routes.every(isWorking));
+    return [...channels].some(
+      ({ routes, kept }) => kept || routes.length === 0 || !routes.every(isWorking),
+    );
   }
 
   /** Frees and evicts what the settings allow. Resolves to undefined once the Records fit. */
@@ -133,10 +166,13 @@ export class DiskQuota implements CommitPolicy {
     for (;;) {
       const missingBytes = bytes - this.#spareBytes(lane.id);
       const isDiskFull = missingBytes > 0;
-      if (!isDiskFull && !this.#limitPassed(lane, lane.bytes, bytes)) return undefined;
+      const neededBytes = lane.bytes - this.history.reclaimableBytes(lane);
+      if (!isDiskFull && !this.#limitPassed(lane, neededBytes, bytes)) return undefined;
       this.#reading = undefined;
       const freeable = { active: isDiskFull };
       if (writer.unneeded(lane, freeable).length > 0) await writer.free(lane, freeable);
+      else if (isDiskFull && (await this.history.makeSpace(missingBytes)))
+        this.#reading = undefined;
       else if (this.#limitHolds(lane, bytes)) continue;
       else if (isDiskFull && (await this.#takeFromHolds(missingBytes))) continue;
       else if (!this.#evictFor(demand, missingBytes)) {
@@ -186,7 +222,9 @@ export class DiskQuota implements CommitPolicy {
     // An empty quota takes a batch of any size, or that batch would wait for ever.
     if (ownBytes === 0) return undefined;
     if (ownBytes + bytes > this.settingsOf(lane.id).max_size) return "max_size";
-    const share = diskShareBytes(ownBytes, this.#spareBytes(lane.id));
+    // The history yields, so a backlog has the share that it would have without one.
+    const spareBytes = this.#spareBytes(lane.id) + this.history.reclaimableBytes();
+    const share = diskShareBytes(ownBytes, spareBytes);
     return ownBytes + bytes > share ? "min_free" : undefined;
   }
 

@@ -47,7 +47,7 @@ function obstacleTo(
   letter: Letter,
   channel: RoutedChannel,
 ): string | undefined {
-  if (channel.routes.length === 0) return "no Destination can take it";
+  if (channel.routes.length === 0 && !channel.kept) return "no Destination can take it";
   if (channel.schema?.text === null)
     return `there is still no definition of ${channel.schema.name}`;
   if (letter.role === "source")
@@ -101,8 +101,11 @@ export async function requeue(
   let [bytes, requeued, left] = [0, 0, {} as Counts];
   for (const letter of lettersMatching(folder, filter)) {
     const record = await recordOf(letter, folder.channels);
-    const channel = repaired.get(letter.channel) ?? (await folder.withDefinition(record.channel));
-    repaired.set(letter.channel, channel);
+    const defined = repaired.get(letter.channel) ?? (await folder.withDefinition(record.channel));
+    repaired.set(letter.channel, defined);
+    // The history has had the Record already, unless its Source parked it for another cause.
+    const isNew = letter.role === "source" && letter.cause !== "type_hash";
+    const channel = defined.kept && !isNew ? { ...defined, kept: false } : defined;
     const demand = {
       lane: ledger.lane(letter.lane),
       bytes: bytes + weightOf(record),

@@ -1,7 +1,8 @@
 import { plus } from "../../../record/ledger.js";
 import type { JsonValue, RawRecord } from "../../../record/record.js";
 import type { Mark } from "../../../streams/sequence-gaps.js";
-import { BoundedQueue, type QueueLimits } from "../../../support/bounded-queue.js";
+import type { QueueLimits } from "../../../support/bounded-queue.js";
+import { Notifier } from "../../../support/notifier.js";
 import type { DeadRecord, SourceBatch } from "../../api/source.js";
 
 /**
@@ -36,13 +37,24 @@ export type FilterCause = "max_rate_hz" | "max_size" | "not_ros" | "duplicate";
 export type LossCounts = Pick<SourceBatch, "filtered" | "overflow" | "gaps">;
 
 interface Queued {
-  record: RawRecord;
+  /** Undefined once it has been taken, or has given way to a lighter topic. */
+  record: RawRecord | undefined;
   readonly fault: string | undefined;
+  readonly span: Span;
+  /** The one before it of its topic. */
+  previous: Queued | undefined;
 }
 
-/** One future batch: how many queued Records it takes, and what is committed with them. */
-interface Span {
+/** What one topic has in the queue. */
+interface Load {
   records: number;
+  bytes: number;
+  newest: Queued | undefined;
+}
+
+/** One future batch: its Records, and what is committed with them. */
+interface Span {
+  readonly queued: Queued[];
   bytes: number;
   gaps: number;
   overflow: number;
@@ -54,9 +66,16 @@ interface Span {
 /**
  * The bounded queue between the network and the log. A sample's Record or count, the gap before it
  * and its publisher's mark always share a batch, so the Ledger balances after any crash.
+ *
+ * When it is full, the topic that has the most bytes in it loses its newest Record. So a heavy topic
+ * never costs a small one a message.
  */
 export class BatchQueue {
-  readonly #records: BoundedQueue<Queued>;
+  readonly #limits: QueueLimits;
+  readonly #arrival = new Notifier();
+  /** By topic: those that have a Record in the queue. */
+  readonly #loads = new Map<string, Load>();
+  readonly #total = { records: 0, bytes: 0 };
   readonly #batchBytes: number;
   readonly #spans: Span[] = [];
   /** The keys that the spans before the latest store. Only these keys need a null to be deleted. */
@@ -66,7 +85,7 @@ export class BatchQueue {
   #droppedInBatches: number;
 
   constructor(limits: QueueLimits, batchBytes: number, positions: Positions) {
-    this.#records = new BoundedQueue(limits);
+    this.#limits = limits;
     this.#batchBytes = batchBytes;
     this.#stored = new Set(Object.keys(positions));
     this.#dropped = Number(positions[DROPPED_KEY] ?? 0);
@@ -78,23 +97,61 @@ export class BatchQueue {
     return this.#dropped;
   }
 
-  /** Copies the payload. False when the queue is full, which counts as overflow. */
+  /** Copies the payload. False when it finds no room, which counts as overflow. */
   offer(record: RawRecord, fault: string | undefined): boolean {
+    const { channel, time, attrValues } = record;
     const bytes = record.payload.length;
-    const queued = { record, fault };
-    if (!this.#records.offer(queued, bytes)) {
+    const load = this.#loads.get(channel.topic) ?? { records: 0, bytes: 0, newest: undefined };
+    if (!this.#makeRoom(load, bytes)) {
       this.#span(0).overflow++;
       this.#dropped++;
       return false;
     }
-    const { channel, time, attrValues } = record;
     const payload = Buffer.allocUnsafe(bytes);
     payload.set(record.payload);
-    queued.record = { channel, time, payload, attrValues };
     const span = this.#span(bytes);
-    span.records++;
+    const copy = { channel, time, payload, attrValues };
+    load.newest = { record: copy, fault, span, previous: load.newest };
+    span.queued.push(load.newest);
     span.bytes += bytes;
+    if (load.records++ === 0) this.#loads.set(channel.topic, load);
+    load.bytes += bytes;
+    this.#total.records++;
+    this.#total.bytes += bytes;
     return true;
+  }
+
+  /** An empty queue takes a Record of any size. */
+  #makeRoom(own: Load, bytes: number): boolean {
+    const total = this.#total;
+    while (total.records > 0) {
+      const lacksBytes = total.bytes + bytes > this.#limits.bytes;
+      if (!lacksBytes && total.records < this.#limits.items) break;
+      // Where only the number is the limit, a topic's one Record is not what fills the queue.
+      const recordsMin = lacksBytes ? 1 : 2;
+      let heaviest: Load | undefined;
+      let most = lacksBytes || own.records > 0 ? own.bytes + bytes : -1;
+      for (const load of this.#loads.values()) {
+        if (load.records >= recordsMin && load.bytes > most) [heaviest, most] = [load, load.bytes];
+      }
+      const queued = heaviest?.newest;
+      if (!heaviest || !queued?.record) return false;
+      heaviest.newest = queued.previous;
+      queued.span.overflow++;
+      this.#dropped++;
+      this.#remove(queued, queued.record);
+    }
+    return true;
+  }
+
+  #remove(queued: Queued, { channel, payload }: RawRecord): void {
+    const load = this.#loads.get(channel.topic) as Load;
+    if (--load.records === 0) this.#loads.delete(channel.topic);
+    load.bytes -= payload.length;
+    this.#total.records--;
+    this.#total.bytes -= payload.length;
+    queued.record = undefined;
+    queued.previous = undefined;
   }
 
   countFiltered(cause: FilterCause): void {
@@ -132,12 +189,12 @@ export class BatchQueue {
   }
 
   /** Resolves when a batch is ready, at `wake`, or when the signal aborts. */
-  arrival(signal: AbortSignal): Promise<void> {
-    return this.#records.arrival(signal);
+  async arrival(signal: AbortSignal): Promise<void> {
+    if (this.#spans.length === 0) await this.#arrival.wait(signal);
   }
 
   wake(): void {
-    this.#records.wake();
+    this.#arrival.notify();
   }
 
   take(): SourceBatch | undefined {
@@ -146,8 +203,10 @@ export class BatchQueue {
     if (this.#spans.length === 0) this.#seal(span);
     const records: RawRecord[] = [];
     const dead: DeadRecord[] = [];
-    const queued = span.records > 0 ? this.#records.take(span.bytes, span.records) : [];
-    for (const { record, fault } of queued) {
+    for (const queued of span.queued) {
+      const { record, fault } = queued;
+      if (!record) continue;
+      this.#remove(queued, record);
       if (fault === undefined) records.push(record);
       else dead.push({ record, cause: "type_hash", reason: fault });
     }
@@ -165,7 +224,7 @@ export class BatchQueue {
     const fits = bytes === 0 || last?.bytes === 0 || (last?.bytes ?? 0) + bytes <= this.#batchBytes;
     if (last && fits) return last;
     if (last) this.#seal(last);
-    const span = { records: 0, bytes: 0, gaps: 0, overflow: 0, filtered: {}, marks: new Map() };
+    const span = { queued: [], bytes: 0, gaps: 0, overflow: 0, filtered: {}, marks: new Map() };
     this.#spans.push(span);
     this.wake();
     return span;
