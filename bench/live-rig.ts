@@ -70,6 +70,12 @@ export class Rig {
     return { ...started, name: "dc-engine", store: join(this.dir, name, "dc.sqlite") };
   }
 
+  /** A command of ours that takes `--endpoint`. Without `readyText`, it is not waited for. */
+  command(args: readonly string[], readyText?: string): Promise<Started> {
+    const all = [CLI, ...args, "--endpoint", `tcp/127.0.0.1:${this.#port}`];
+    return this.#start(process.execPath, all, readyText);
+  }
+
   async rival(name: string): Promise<Subscriber> {
     const store = join(this.dir, `${name}.sqlite`);
     return { ...(await this.python("store", store, "subscribed at")), name: "Python", store };
@@ -80,18 +86,19 @@ export class Rig {
     return this.#start(this.#python, args, readyText);
   }
 
-  #start(program: string, args: string[], readyText: string): Promise<Started> {
+  #start(program: string, args: string[], readyText?: string): Promise<Started> {
     return new Promise((resolve, reject) => {
       const child = spawn(program, args, { env: this.#env });
       const output = { stdout: "", stderr: "" };
       const started = { child, ended: once(child, "close").then(() => output.stdout) };
       this.#started.push(started);
+      if (readyText === undefined) resolve(started);
       const endedEarly = (): void => reject(new Error(`${program} ended early: ${output.stderr}`));
       started.ended.then(endedEarly, reject);
       for (const name of ["stdout", "stderr"] as const) {
         child[name].on("data", (bytes) => {
           const text = output[name] + bytes;
-          if (text.includes(readyText)) resolve(started);
+          if (readyText !== undefined && text.includes(readyText)) resolve(started);
           output[name] = text.slice(-4096);
         });
       }

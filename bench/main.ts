@@ -17,6 +17,8 @@ const NAMES: readonly string[] = [
   "live",
   "live-rate",
   "live-flash",
+  "history-size",
+  "history-growth",
   "fleet",
   "memory",
   "emit",

@@ -13,8 +13,8 @@ import type {
 } from "./entry-types.js";
 import type { FileSettings } from "./files.js";
 import type { GateSettings } from "./gate.js";
-import type { IngestSettings } from "./ingest.js";
 import type { HistorySettings } from "./history.js";
+import type { IngestSettings } from "./ingest.js";
 import type { LifecycleSettings } from "./lifecycle.js";
 import type { RuleEngineSettings } from "./rule-engine.js";
 import type { ConfigKeys } from "./schema.js";
