@@ -339,6 +339,23 @@ test("a configuration without the section deletes no history, and `buffer forget
   expect([await topicsIn(dir), logBytes(dir)]).toEqual([{}, 0]);
 });
 
+test("a reload begins a history, and changes its topics and its size", async () => {
+  const dir = scratch();
+  const engine = await robot(dir, undefined, { stores: [memoryStore()] });
+  await engine.drive([0]);
+  expect(await engine.change({ history: {} })).toContainEqual({
+    part: "history",
+    change: "updated",
+  });
+  await engine.drive(range(10, 1));
+  expect(await engine.ask("history")).toMatchObject({ first_time: at(1), records: 150 });
+  await engine.change({ history: { max_size: "256KiB", exclude: ["/camera"] } });
+  await engine.drive([11]);
+  await until(() => expect(logBytes(dir)).toBeLessThan(256 * 1024));
+  const topics = await topicsIn(dir);
+  expect([topics["/odom"].records, topics["/camera"]]).toEqual([110, undefined]);
+});
+
 test("`history` lists the topics, and `export --last` counts back from the newest Record", async () => {
   const dir = scratch();
   const run = (...args) => cli([...args, "--data-dir", dir]);

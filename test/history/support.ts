@@ -56,7 +56,8 @@ export async function robot(dir, history, { stores = [], machine, ...rest } = {}
     return all.flat();
   };
   const ask = async (name, args = {}) => (await askEngine(dir, name, args)).result;
-  return Object.assign(engine, { give, drive, ask });
+  const change = (changed) => engine.reload(configFor(dir, stores, { ...keys, ...changed }));
+  return Object.assign(engine, { give, drive, ask, change });
 }
 
 /** The history's topics, by name. */
