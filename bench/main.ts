@@ -15,6 +15,7 @@ const NAMES: readonly string[] = [
   "replay",
   "decode",
   "live",
+  "dds",
   "live-rate",
   "live-flash",
   "history-size",

@@ -25,9 +25,8 @@ test("start-fleet starts every part after the servers, and stops them when one e
   const calls = readFileSync(env.CALLS, "utf8").trim().split("\n");
   expect([status, calls[2]]).toEqual([5, "npm run --silent stack:up 127.0.0.1"]);
   expect(calls).toContain("ros2 launch config/fleet.launch.py rviz:=false 127.0.0.1");
-  expect(calls.slice(7).sort()).toEqual([
+  expect(calls.slice(6).sort()).toEqual([
     "stopped dist/cli/main.js fleet",
     "stopped dist/cli/main.js run",
-    "stopped run rmw_zenoh_cpp",
   ]);
 });
