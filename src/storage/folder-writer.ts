@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import { loadZstd } from "../formats/zstd.js";
 import { countOf } from "../record/ledger.js";
 import type { Schema } from "../record/record.js";
 import { forEachStretch, type RoutedRecord } from "../record/routed.js";
@@ -15,7 +16,7 @@ import {
   type LaneWrite,
   listsOf,
 } from "./log/commit.js";
-import { Compressor, loadZstd } from "./log/compression.js";
+import { Compressor } from "./log/compression.js";
 import type { Lane, Segment } from "./log/lane.js";
 import { lockFolder } from "./writer-lock.js";
 

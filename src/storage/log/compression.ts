@@ -1,8 +1,5 @@
 /** Which parts of a block are compressed, and with what. */
-type Zstd = typeof import("@foxglove/wasm-zstd");
-
-/** The fastest, since compression holds up the engine's one thread. */
-const ZSTD_LEVEL = 1;
+import { loadZstd, sampleShrinks, ZSTD_LEVEL, type Zstd } from "../../formats/zstd.js";
 
 /** A frame's own bytes would outweigh the gain on less. */
 const PART_BYTES_MIN = 128;
@@ -10,27 +7,12 @@ const PART_BYTES_MIN = 128;
 /** Payloads of this size are images or clouds, of which a sample tells as much as the whole. */
 const SAMPLED_BYTES_MIN: number = 32 * 1024;
 const SLICES = 4;
-const SLICE_BYTES = 2048;
-
-/** A sample must shrink to this share. JPEG and noise do not. */
-const SAMPLE_RATIO_MAX = 0.92;
 
 /**
  * A commit is larger than this only when the log is behind. Its other large payloads are then
  * stored as they are, so that compression never costs a message.
  */
 const COMMIT_BYTES_MAX: number = 8 * 1024 * 1024;
-
-let loading: Promise<Zstd> | undefined;
-
-/** It takes some milliseconds and MiB, which a command that reads no payload is spared. */
-export function loadZstd(): Promise<Zstd> {
-  loading ??= import("@foxglove/wasm-zstd").then(async ({ default: zstd }) => {
-    await zstd.isLoaded;
-    return zstd;
-  });
-  return loading;
-}
 
 /** Undefined unless the frame holds exactly so many bytes. */
 export async function decompress(frame: Buffer, bytes: number): Promise<Buffer | undefined> {
@@ -57,20 +39,11 @@ export class Compressor {
     const [first] = pieces;
     if (!first || bytes < PART_BYTES_MIN) return undefined;
     if (first.length >= SAMPLED_BYTES_MIN) {
-      if (this.#leftBytes <= 0 || !this.#sampleShrinks(first)) return undefined;
+      if (this.#leftBytes <= 0 || !sampleShrinks(this.#zstd, first, SLICES)) return undefined;
       this.#leftBytes -= bytes;
     }
     const whole = pieces.length === 1 ? first : Buffer.concat(pieces, bytes);
     const frame = this.#zstd.compress(whole, ZSTD_LEVEL);
     return frame.length < bytes ? frame : undefined;
-  }
-
-  #sampleShrinks(payload: Uint8Array): boolean {
-    const slices = Array.from({ length: SLICES }, (_, index) => {
-      const at = Math.floor((payload.length * (index + 0.5)) / SLICES);
-      return payload.subarray(at, at + SLICE_BYTES);
-    });
-    const sample = Buffer.concat(slices);
-    return this.#zstd.compress(sample, ZSTD_LEVEL).length < sample.length * SAMPLE_RATIO_MAX;
   }
 }

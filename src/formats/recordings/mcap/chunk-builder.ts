@@ -3,18 +3,12 @@
  * a durable write needs, and it copies and checksums each byte twice, in JavaScript.
  */
 import { crc32 } from "node:zlib";
-import zstd from "@foxglove/wasm-zstd";
 import type { McapTypes } from "@mcap/core";
+import { loadZstd, sampleShrinks, WORTHWHILE_RATIO, ZSTD_LEVEL, type Zstd } from "../../zstd.js";
 import { FRAME_BYTES, MESSAGE_HEAD_BYTES, Opcode } from "./records.js";
 
-/** The fastest, since compression holds up the engine's one thread. */
-const ZSTD_LEVEL = 1;
-
-/** Compression that leaves more than this share of the bytes is not worth its time. */
-const WORTHWHILE_RATIO = 0.95;
-
+/** A chunk mixes topics, so its sample is of many slices. */
 const SAMPLE_SLICES = 16;
-const SAMPLE_SLICE_BYTES = 1024;
 
 /** A sample misses repeats that lie far apart, so one chunk in so many is tried whole. */
 const CHUNKS_PER_TRIAL = 32;
@@ -28,17 +22,6 @@ export interface BuiltChunk {
   readonly pieces: readonly Uint8Array[];
   readonly index: McapTypes.ChunkIndex;
   readonly counts: ReadonlyMap<number, number>;
-}
-
-function sampleCompresses(records: Buffer): boolean {
-  const step = Math.floor(records.length / SAMPLE_SLICES);
-  if (step <= SAMPLE_SLICE_BYTES) return true;
-  const sample = Buffer.concat(
-    Array.from({ length: SAMPLE_SLICES }, (_, slice) =>
-      records.subarray(slice * step, slice * step + SAMPLE_SLICE_BYTES),
-    ),
-  );
-  return zstd.compress(sample, ZSTD_LEVEL).length < sample.length * WORTHWHILE_RATIO;
 }
 
 function viewOf(bytes: Buffer): DataView {
@@ -63,9 +46,14 @@ export class ChunkBuilder {
   /** How many chunks in a row were not worth compressing. */
   #plainChunks = 0;
 
+  readonly #zstd: Zstd;
+
+  private constructor(zstd: Zstd) {
+    this.#zstd = zstd;
+  }
+
   static async create(): Promise<ChunkBuilder> {
-    await zstd.isLoaded;
-    return new ChunkBuilder();
+    return new ChunkBuilder(await loadZstd());
   }
 
   /** Takes a schema or channel record. A message must follow it. */
@@ -137,7 +125,9 @@ export class ChunkBuilder {
 
   /** After a chunk that did not compress, such as one of JPEG images, a sample decides. */
   #compress(records: Buffer): Uint8Array | undefined {
-    const isTried = this.#plainChunks % CHUNKS_PER_TRIAL === 0 || sampleCompresses(records);
+    const zstd = this.#zstd;
+    const isTried =
+      this.#plainChunks % CHUNKS_PER_TRIAL === 0 || sampleShrinks(zstd, records, SAMPLE_SLICES);
     const compressed = isTried ? zstd.compress(records, ZSTD_LEVEL) : records;
     const isWorthwhile = compressed.length < records.length * WORTHWHILE_RATIO;
     this.#plainChunks = isWorthwhile ? 0 : this.#plainChunks + 1;

@@ -1,4 +1,5 @@
 import { createRequire } from "node:module";
+import { loadZstd } from "../../zstd.js";
 import { DamageError } from "../recording.js";
 import { closeZstdFrame, decodeLz4Start } from "./cut-frames.js";
 
@@ -43,8 +44,7 @@ async function decompressLz4(data: Buffer, size: number): Promise<Buffer | undef
 }
 
 export async function decompressZstd(data: Buffer, sizeMax: number): Promise<Buffer | undefined> {
-  const { default: zstd } = await import("@foxglove/wasm-zstd");
-  await zstd.isLoaded;
+  const zstd = await loadZstd();
   try {
     return zstd.decompress(data, sizeMax);
   } catch {
