@@ -11,6 +11,7 @@ import { pathOf } from "./processes.js";
 
 const NAMES: readonly string[] = [
   "forward",
+  "link",
   "postgres",
   "replay",
   "decode",

@@ -1,6 +1,7 @@
 import { mergeMap, type Observable, Subject } from "rxjs";
 import type { LifecycleState } from "./actors/bridge/lifecycle-manager.js";
 import { takeObserver } from "./actors/inspector/observer.js";
+import type { FetchRequests } from "./actors/link/fetch-requests.js";
 import { createLogger } from "./actors/logger.js";
 import { type Runtime, systemRuntime } from "./actors/runtime.js";
 import { folderStatus } from "./actors/shipper/commands.js";
@@ -13,10 +14,12 @@ import type { EngineConsole } from "./console/serve.js";
 import { RecordView } from "./formats/record-view.js";
 import type { NewRecord } from "./plugins/api/source.js";
 import type { CaptureOptions, TriggeredCapture } from "./record/capture.js";
+import type { Fetch, FetchOptions } from "./record/fetch.js";
 import type { Status } from "./record/ledger.js";
 import type { LifecycleCommand, PartChange } from "./record/lifecycle.js";
 import { type DcRecord, matchesTopic, topicFault } from "./record/record.js";
 import type { RoutedRecord } from "./record/routed.js";
+import { ConfigError } from "./support/errors.js";
 import type { Logger } from "./support/logger.js";
 
 export interface EngineOptions {
@@ -46,6 +49,14 @@ export interface Engine {
   records(pattern?: string): Observable<DcRecord>;
   /** Triggers the capture with this id, or all of them. Resolves when the trigger is on disk. */
   capture(id?: string, options?: CaptureOptions): Promise<TriggeredCapture[]>;
+  /**
+   * On a server: asks a robot for a window of its history. Resolves when the fetch is done, has
+   * failed or is cancelled, or when the engine stops. With `wait: false`, once the request is on disk.
+   */
+  fetch(robot: string, options: FetchOptions & { readonly wait?: boolean }): Promise<Fetch>;
+  /** Newest first. */
+  fetches(): Promise<Fetch[]>;
+  cancelFetch(id: number): Promise<Fetch>;
   /** The Ledger. */
   status(): Promise<Status>;
   /** Takes the Sources, Measurements and Groups to another state, and resolves to that. */
@@ -145,6 +156,30 @@ export class ConfiguredEngine implements Engine {
   async capture(id?: string, options?: CaptureOptions): Promise<TriggeredCapture[]> {
     const supervisor = await this.#running("capture");
     return supervisor.capture({ ...options, id });
+  }
+
+  async fetch(robot: string, options: FetchOptions & { readonly wait?: boolean }): Promise<Fetch> {
+    await this.#running("fetch");
+    const requests = await this.#fetchRequests();
+    const fetch = await requests.add(robot, options);
+    return options.wait === false ? fetch : requests.wait(fetch.id, this.#stopped.signal);
+  }
+
+  async fetches(): Promise<Fetch[]> {
+    return (await this.#fetchRequests()).list();
+  }
+
+  async cancelFetch(id: number): Promise<Fetch> {
+    return (await this.#fetchRequests()).cancel(id);
+  }
+
+  async #fetchRequests(): Promise<FetchRequests> {
+    const { ingest, shipper } = this.#config;
+    if (!ingest) throw new ConfigError("only an engine with a forward Source has fetches");
+    const { FetchRequests } = await import("./actors/link/fetch-requests.js");
+    const robots = async (): Promise<string[]> =>
+      (await this.#supervisor.bridge?.stages.links?.reportedRobots()) ?? [];
+    return new FetchRequests(shipper.data_dir, this.#runtime.clock, robots);
   }
 
   async status(): Promise<Status> {

@@ -44,6 +44,7 @@ export {
   type SourceDefinition,
 } from "./plugins/api/source.js";
 export type { CaptureOptions, CaptureReport, TriggeredCapture } from "./record/capture.js";
+export type { Fetch, FetchContents, FetchOptions } from "./record/fetch.js";
 export type { FileStatus, FilesStatus, GroupComplete } from "./record/files.js";
 export type { Health } from "./record/health.js";
 export type { DestinationStatus, SourceStatus, Status } from "./record/ledger.js";

@@ -9,6 +9,7 @@ import type { LinkPeer } from "../plugins/api/link.js";
 import type { StreamName } from "../protocols/forward/link-session.js";
 import { askControl } from "../protocols/local/control.js";
 import { REASON_LENGTH_MAX, type TriggeredCapture } from "../record/capture.js";
+import { FETCH_TOPICS_MAX, OPEN_FETCHES_MAX } from "../record/fetch.js";
 import type { HealthPose } from "../record/health.js";
 import type { HistoryContents, TimeSpan } from "../record/history.js";
 import type { Status } from "../record/ledger.js";
@@ -16,9 +17,18 @@ import { LIFECYCLE_COMMANDS, type PartChange } from "../record/lifecycle.js";
 import type { JsonValue, Schema } from "../record/record.js";
 import type { HoldState, LogMark } from "../storage/ledger/holds.js";
 import type { Survey } from "../storage/log/survey.js";
+import { within } from "../support/deadline.js";
 import { ConfigError } from "../support/errors.js";
 import type { LifecycleState } from "./bridge/lifecycle-manager.js";
-import { healthReport, JOINED_ALERTS_MAX, remoteAlert } from "./link/messages.js";
+import {
+  type FetchAnswer,
+  fetchAnswer,
+  fetchKey,
+  healthReport,
+  JOINED_ALERTS_MAX,
+  READ_BYTES_MAX,
+  remoteAlert,
+} from "./link/messages.js";
 import type { Readiness } from "./readiness.js";
 import type { RetryResult } from "./shipper/commit/requeue.js";
 import type { Append, Hello, Reconfigure } from "./shipper/remote/protocol.js";
@@ -182,7 +192,12 @@ const REQUESTS = {
 
   /** `time_ms` is the robot's clock, until it knows its offset. The result is the server's. */
   health: returns<number>().from("server", {
-    schema: z.object({ report: healthReport, time_ms: z.number().optional() }),
+    schema: z.object({
+      report: healthReport,
+      time_ms: z.number().optional(),
+      /** The fetches that the robot keeps a pin or a file for. */
+      fetches: z.array(fetchKey).max(OPEN_FETCHES_MAX).optional(),
+    }),
     resultSchema: z.number(),
   }),
   /** True once the Alerts are in the server's store, and false where the server keeps none. */
@@ -199,6 +214,31 @@ const REQUESTS = {
       action: z.enum(["acknowledge", "resolve"]),
     }),
   }),
+  /** Pins the window at once, and answers when its file is written. It names only topics and times. */
+  prepareFetch: returns<FetchAnswer>().from("robot", {
+    schema: z.strictObject({
+      key: fetchKey,
+      start: z.string().max(40),
+      end: z.string().max(40),
+      topics: z
+        .array(z.string().startsWith("/").max(1024))
+        .max(FETCH_TOPICS_MAX)
+        .readonly()
+        .nullable(),
+    }),
+    resultSchema: fetchAnswer,
+  }),
+  readFetch: returns<Uint8Array>().from("robot", {
+    schema: z.strictObject({
+      key: fetchKey,
+      offset: z.int().min(0),
+      length: z.int().min(1).max(READ_BYTES_MAX),
+    }),
+    resultSchema: z.instanceof(Uint8Array),
+    stream: "files",
+  }),
+  /** The fetch is done or cancelled, so its pin and its file can go. */
+  endFetch: returns<void>().from("robot", { schema: z.strictObject({ key: fetchKey }) }),
 };
 
 type Table = typeof REQUESTS;
@@ -337,9 +377,11 @@ export async function answerLink(answerers: Answerers, message: object): Promise
 
 /** Asks the other end of a link between dc-engines. */
 export function askingPeer<By extends Peer>(peer: LinkPeer): Ask<AnsweredBy<By>> {
-  return async (name, args) => {
+  return async (name, args, signal) => {
     const { stream = "control", resultSchema } = rowOf(name);
-    const result = await peer.call(stream, encode(name, args, "method"));
+    const calling = peer.call(stream, encode(name, args, "method"));
+    const result = await (signal ? within(signal, calling) : calling);
+    signal?.throwIfAborted();
     const { data, error } = resultSchema?.safeParse(result) ?? {};
     if (error) throw new Error(`the answer to ${name} is wrong: ${z.prettifyError(error)}`);
     return data as ResultOf<typeof name>;

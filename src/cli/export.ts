@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import type { Command } from "commander";
 import type { Exported, ExportOptions } from "../actors/black-box/export.js";
+import { exactTimeText } from "../formats/recordings/selection.js";
 import { millisOf } from "../record/record.js";
 import { ConfigError } from "../support/errors.js";
 import { boundHeapGrowth } from "./heap-limits.js";
@@ -29,13 +30,6 @@ const ASK_MS = 2000;
 
 /** A list in a message names this many. `--json` has all. */
 const NAMED_MAX = 10;
-
-/** To the nanosecond, so that it can be given to `--start` or `--end`. */
-function exactTimeText(time: bigint): string {
-  if (time < 0n) return timeText(time);
-  const nanoseconds = String(time % 1_000_000n).padStart(6, "0");
-  return timeText(time).replace("Z", `${nanoseconds.replace(/0+$/, "")}Z`);
-}
 
 function listText(names: readonly string[]): string {
   const more = names.length > NAMED_MAX ? ` and ${names.length - NAMED_MAX} more` : "";

@@ -74,7 +74,7 @@ export async function parseConfig(
   const services = {
     files: await filesOf(parsing),
     captures: await capturesOf(parsing),
-    ingest: ingestOf(parsing, destinations),
+    ingest: ingestOf(parsing),
     ruleEngine: await ruleEngineOf(parsing),
   };
   refuse(provenance, [...faults, ...idFaults(keys)]);

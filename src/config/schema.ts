@@ -5,6 +5,7 @@ import { datasetConfig } from "../plugins/datasets/config.js";
 import { ROBOT_ID_LENGTH_MAX } from "../record/reading.js";
 import { consoleKeys } from "./console.js";
 import { enrichKeys } from "./enrich.js";
+import { fetchKeys } from "./fetches.js";
 import { gateKeys } from "./gate.js";
 import { historyKeys } from "./history.js";
 import { entryId } from "./id.js";
@@ -193,6 +194,7 @@ export const configKeys = z.strictObject({
     .optional()
     .describe("What opens and resolves Alerts. With `fleet` and without this, the default four."),
   fleet: fleetKeys.optional().describe("The robots that are watched, and where Alerts are kept."),
+  fetches: fetchKeys.optional().describe("On a server: the windows that it gets from its robots."),
 });
 
 export type ConfigKeys = z.output<typeof configKeys>;

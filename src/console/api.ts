@@ -2,6 +2,7 @@
  * The console's JSON API: every route and every server-sent event. It holds only types and imports
  * only types, so the page can use it. Times are milliseconds since 1970, and rates are per second.
  */
+import type { Fetch } from "../record/fetch.js";
 import type { Status } from "../record/ledger.js";
 import type { InspectorUpdate, Trace } from "../record/trace.js";
 
@@ -276,6 +277,16 @@ export interface Series {
   readonly downsampled: boolean;
 }
 
+// Fetches
+
+/** The times are RFC 3339, or nanoseconds as text. */
+export interface FetchBody {
+  readonly robot_id: string;
+  readonly start: string;
+  readonly end: string;
+  readonly topics?: readonly string[];
+}
+
 // Routes
 
 export interface GetRoutes {
@@ -283,6 +294,8 @@ export interface GetRoutes {
   "/api/fleet": { reply: FleetUpdate };
   "/api/alerts": { reply: AlertList };
   "/api/alerts/:id": { reply: AlertDetail };
+  "/api/fetches": { reply: { readonly fetches: readonly Fetch[] } };
+  "/api/fetches/:id": { reply: Fetch };
   "/api/pipeline": { reply: Pipeline };
   "/api/dead-letters": { reply: DeadLetterList };
   "/api/topics": { reply: TopicList };
@@ -296,6 +309,8 @@ export interface GetRoutes {
 export interface PostRoutes {
   "/api/alerts/:id/ack": { reply: Alert };
   "/api/alerts/:id/resolve": { reply: Alert };
+  "/api/fetches": { body: FetchBody; reply: Fetch };
+  "/api/fetches/:id/cancel": { reply: Fetch };
   "/api/dead-letters/retry": { body: RetryRequest; reply: RetryReply };
 }
 

@@ -154,8 +154,8 @@ export function handlerOf(content: Content): Handler {
       requireGet(request);
       return sendPageFile(path, response);
     }
-    const [, id = ""] = /^\/api\/alerts\/([^/]+)/.exec(path) ?? [];
-    const pattern = path.replace(/^(\/api\/alerts\/)[^/]+/, "$1:id");
+    const [, id = ""] = /^\/api\/(?:alerts|fetches)\/([^/]+)/.exec(path) ?? [];
+    const pattern = path.replace(/^(\/api\/(?:alerts|fetches)\/)[^/]+/, "$1:id");
     const route = routes.get(`${request.method} ${pattern}`);
     if (!route) {
       const other = ["GET", "POST"].find((method) => routes.has(`${method} ${pattern}`));

@@ -13,9 +13,10 @@ import { LiveTopics } from "./data/live-topics.js";
 import { TopicsView } from "./data/view.js";
 import { AlertsView } from "./fleet/alerts.js";
 import { sendCapture } from "./fleet/capture-file.js";
+import { FetchesView } from "./fleet/fetches.js";
 import { RobotsView } from "./fleet/robots.js";
 import type { Handler } from "./http/listener.js";
-import { bodyOf, queryOf, retryBody, seriesQuery, topicQuery } from "./http/requests.js";
+import { bodyOf, fetchBody, queryOf, retryBody, seriesQuery, topicQuery } from "./http/requests.js";
 import { readDeadLetters } from "./pipeline/dead-letters.js";
 import { type PipelineDeps, PipelineView } from "./pipeline/view.js";
 import { changesOf, Recent } from "./recent.js";
@@ -93,6 +94,7 @@ export class Views {
       this.#alerts,
       this.#inspectorLog,
     ];
+    const fetches = new FetchesView(this.#deps);
     const pipelineView = new PipelineView(this.#deps);
     const pipeline = new Recent(clock, 400, () => pipelineView.read());
     const letters = new Recent(clock, 400, () => readDeadLetters(dataDir, runtime, mask));
@@ -108,6 +110,8 @@ export class Views {
         "/api/fleet": () => robots.follow()(),
         "/api/alerts": () => alerts.list(),
         "/api/alerts/:id": ({ id }) => alerts.detail(id),
+        "/api/fetches": () => fetches.list(),
+        "/api/fetches/:id": ({ id }) => fetches.get(id),
         "/api/pipeline": () => pipeline.get(),
         "/api/dead-letters": () => letters.get(),
         "/api/topics": () => data.topics.get(),
@@ -117,10 +121,14 @@ export class Views {
       downloads: {
         "/api/alerts/:id/capture": async ({ id, response }) =>
           sendCapture(response, await alerts.capture(id)),
+        "/api/fetches/:id/file": async ({ id, response }) =>
+          sendCapture(response, await fetches.file(id)),
       },
       post: {
         "/api/alerts/:id/ack": ({ id }) => alerts.change(id, "acknowledge"),
         "/api/alerts/:id/resolve": ({ id }) => alerts.change(id, "resolve"),
+        "/api/fetches": async ({ request }) => fetches.add(await bodyOf(request, fetchBody)),
+        "/api/fetches/:id/cancel": ({ id }) => fetches.cancel(id),
         "/api/dead-letters/retry": async ({ request }) => {
           const { ids, from: owner, topic } = await bodyOf(request, retryBody);
           const retry = { ids, owner, topic };

@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import {
   chmodSync,
   closeSync,
@@ -162,6 +163,17 @@ export function readIfPresent(disk: Disk, path: string): Promise<Buffer | undefi
   return unlessMissing(
     withFile(disk.open(path, "r"), async (file) => file.read(0, await file.size())),
   );
+}
+
+const HASHED_BYTES: number = 1024 * 1024;
+
+/** In hexadecimal. */
+export function sha256Of(disk: Disk, path: string): Promise<string> {
+  return withFile(disk.open(path, "r"), async (file) => {
+    const [hash, size] = [createHash("sha256"), await file.size()];
+    for (let at = 0; at < size; at += HASHED_BYTES) hash.update(await file.read(at, HASHED_BYTES));
+    return hash.digest("hex");
+  });
 }
 
 /** A folder that was there already may lie in one that is shut, or on a read-only file system. */

@@ -27,6 +27,10 @@ export interface ExportOptions extends Selection, Pick<McapFile, "willWrite"> {
   /** Asks the running Shipper, if there is one, so that it removes nothing of the range meanwhile. */
   readonly ask?: Ask<"pinHistory" | "unpinHistory">;
   readonly signal?: AbortSignal;
+  /** The export takes a topic that fails this for one that the log does not have. */
+  allows?(topic: string): boolean;
+  /** Gives what is written in a message's place: the message with fewer fields, or nothing. */
+  redact?(message: McapMessage): McapMessage[];
   /** Gets the share that is done, from 0 to 1, and how many messages that is. */
   progress?(share: number, messages: number): void;
 }
@@ -69,6 +73,13 @@ async function latchedOf(
   return records.filter(
     (record) => record.time > opening || inForce.get(slotOf(record)) === record,
   );
+}
+
+async function* redacted(
+  batches: AsyncIterable<readonly McapMessage[]>,
+  redact: ExportOptions["redact"],
+): AsyncGenerator<readonly McapMessage[]> {
+  for await (const batch of batches) yield redact ? batch.flatMap(redact) : batch;
 }
 
 async function* reporting(
@@ -121,7 +132,7 @@ async function writeRange(
   folder: DataFolder,
   log: LogContents,
   range: Range,
-  { path, signal, willWrite, progress, start }: ExportOptions,
+  { path, signal, willWrite, progress, redact, start }: ExportOptions,
 ): Promise<Contents & Pick<Exported, "damaged">> {
   const { files } = folder;
   const entries = log.segments
@@ -140,7 +151,7 @@ async function writeRange(
   const topics = new Set(latched.map(({ channel }) => channel.topic));
   const isLatched = (topic: string): boolean => topics.has(topic);
   const target = { path: `${path}.part`, metadata: {}, isLatched, willWrite };
-  const messages = reporting(extract.messages(), [opening, closing], progress);
+  const messages = reporting(redacted(extract.messages(), redact), [opening, closing], progress);
   const contents = await writeMcap(files, target, messages);
   await files.disk.rename(target.path, path).catch(async (error) => {
     await files.disk.remove(target.path);
@@ -162,7 +173,8 @@ export async function exportLog(
 ): Promise<Exported> {
   const folder = await DataFolder.read(dir, runtime);
   const log = await LogContents.read(folder);
-  const hasTopic = topicFilter(given);
+  const [isSelected, { allows = () => true }] = [topicFilter(given), given];
+  const hasTopic = (topic: string): boolean => isSelected(topic) && allows(topic);
   const hasOrigin = (origin: string): boolean => given.origins?.includes(origin) ?? true;
   const newest = given.lastMs === undefined ? undefined : newestTime(log, hasOrigin);
   const options =
@@ -193,7 +205,7 @@ export async function exportLog(
   );
   const found = [
     ...contents.topics.map(({ topic }) => topic),
-    ...coverage.available.flatMap(({ topics }) => topics),
+    ...coverage.available.flatMap(({ topics }) => topics.filter(allows)),
   ];
   const unmatched = [
     ...(options.topics ?? []).filter((topic) => !found.some(topicFilter({ topics: [topic] }))),

@@ -141,7 +141,7 @@ export class BridgePipeline {
   run(stream: Stream): Observable<Committed> {
     const { stages, observer, intake, lastPose } = this.#deps;
     const leave = (): void => intake?.leave(stream);
-    const staged = readWithCredits(stream.batches, stream.windowBytes).pipe(
+    const routed = readWithCredits(stream.batches, stream.windowBytes).pipe(
       waitFor(() => intake?.enter(stream)),
       map(({ item, credit }) => ({ ...checkBatch(item, this.packer), credit })),
       map((checked) => this.#route(checked, stream)),
@@ -149,13 +149,14 @@ export class BridgePipeline {
         observer.next(records);
         lastPose()?.see(records);
       }),
+    );
+    return routed.pipe(
       through(stages, "measurements"),
       through(stages, "rules"),
       through(stages, "blackBox"),
+      through(stages, "links"),
       through(stages, "uploads"),
       tap({ next: leave, finalize: leave }),
-    );
-    return staged.pipe(
       inFlight((batch) => this.#append(batch, stream)),
       tap((committed) => this.#acknowledge(committed)),
     );

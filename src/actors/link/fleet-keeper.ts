@@ -82,6 +82,12 @@ export class FleetKeeper {
     return true;
   }
 
+  /** A capture's File, where the Alert has one, is left in place. */
+  async linkFile(alertId: number, path: string): Promise<void> {
+    const store = await this.store();
+    if ((await store.alert(alertId))?.file === null) await store.linkFile(alertId, path);
+  }
+
   /** One round of the work. What fails is done in a later round. */
   async sync(): Promise<void> {
     if (this.#robots.isEmpty) return;

@@ -2,7 +2,7 @@
 import { createRequire } from "node:module";
 import { droppedFields, isExcluded } from "../../config/inputs.js";
 import type { Inputs } from "../../config/model.js";
-import type { Alert } from "../../record/alert.js";
+import { isoTime } from "../../record/alert.js";
 import { HEALTH_LIST_MAX, type HealthReport } from "../../record/health.js";
 import { type Counts, plus, type Status } from "../../record/ledger.js";
 import { millisOf } from "../../record/record.js";
@@ -11,6 +11,8 @@ import { sleep } from "../../support/clock.js";
 import { withTimeout } from "../../support/deadline.js";
 import { OutageLog } from "../../support/outage-log.js";
 import type { AnsweredBy, Ask } from "../requests.js";
+import type { AlertSender } from "./alert-sender.js";
+import type { FetchResponder } from "./fetch-responder.js";
 import type { UplinkDeps } from "./uplink-deps.js";
 
 /** A Bridge in another process may be frozen, and health must still go out. */
@@ -18,6 +20,10 @@ const BRIDGE_MS = 1000;
 
 /** Clocks drift, so after this long a slower exchange replaces a faster one. */
 const SAMPLE_KEPT_MS: number = 10 * 60_000;
+
+/** A large history's span takes a while to find, so it is reused for this many times that long. */
+const SPAN_KEPT_FACTOR = 500;
+const SPAN_KEPT_MS_MAX = 60_000;
 
 /** The fields of odometry that a pose is made of, in Odometry and in the fleet's JSON. */
 const POSE_FIELD = /^(pose|twist|position|orientation|linear_velocity)\b(?!\.covariance)/;
@@ -48,14 +54,17 @@ function lossesOf({ sources, destinations }: Status): Counts {
 
 export class HealthReporter {
   readonly #deps: UplinkDeps;
-  readonly #openAlerts: () => Promise<Alert[] | undefined>;
+  readonly #alerts: AlertSender;
+  readonly #fetches: FetchResponder;
   readonly #version: string = createRequire(import.meta.url)("dc-engine/package.json").version;
   /** The server's wall clock minus our monotonic one, from the exchange with the least delay. */
   #sample: { baseMs: number; roundTripMs: number; takenMs: number } | undefined;
+  #history: { readonly span: HealthReport["history"]; readonly untilMs: number } | undefined;
 
-  constructor(deps: UplinkDeps, openAlerts: () => Promise<Alert[] | undefined>) {
+  constructor(deps: UplinkDeps, alerts: AlertSender, fetches: FetchResponder) {
     this.#deps = deps;
-    this.#openAlerts = openAlerts;
+    this.#alerts = alerts;
+    this.#fetches = fetches;
   }
 
   /** One report at a time is on its way, so an outage leaves no queue of old ones. */
@@ -67,9 +76,11 @@ export class HealthReporter {
       const beganMs = clock.monotonicMs();
       try {
         const report = await this.#report(intervalMs);
+        const held = await this.#fetches.held().catch(() => []);
+        const fetches = held.length > 0 ? held : undefined;
         const sentMs = clock.monotonicMs();
         const time_ms = this.#sample ? undefined : millisOf(clock.wallNs());
-        this.#noteServerTime(await ask("health", { report, time_ms }), sentMs);
+        this.#noteServerTime(await ask("health", { report, time_ms, fetches }), sentMs);
         outage.worked();
       } catch (error) {
         if (!ended.aborted) outage.failed(error);
@@ -92,6 +103,17 @@ export class HealthReporter {
     if (isBetter) this.#sample = { baseMs, roundTripMs, takenMs };
   }
 
+  async #historySpan(): Promise<HealthReport["history"]> {
+    const { runtime, askShipper } = this.#deps;
+    const beganMs = runtime.clock.monotonicMs();
+    if (this.#history && beganMs < this.#history.untilMs) return this.#history.span;
+    const { first_time: first, last_time: last = 0n } = await askShipper("history", {});
+    const span = first === undefined ? null : { start: isoTime(first), end: isoTime(last) };
+    const keptMs = SPAN_KEPT_FACTOR * (runtime.clock.monotonicMs() - beganMs);
+    this.#history = { span, untilMs: beganMs + Math.min(keptMs, SPAN_KEPT_MS_MAX) };
+    return span;
+  }
+
   async #report(intervalMs: number): Promise<HealthReport> {
     const { runtime, entry, folder, state, startedMs, askBridge } = this.#deps;
     const { clock, disk } = runtime;
@@ -104,7 +126,8 @@ export class HealthReporter {
       (await withTimeout(clock, BRIDGE_MS, () => asking)) ?? [];
     // What cannot be read is left out, since the rest matters most when something is wrong.
     const waitMs = await oldestWaitMs(folder, state).catch(() => 0);
-    const alerts = await this.#openAlerts().catch(() => undefined);
+    const alerts = await this.#alerts.unresolved().catch(() => undefined);
+    const history = status.history ? await this.#historySpan().catch(() => null) : null;
     const freeBytes = disk.freeBytes(folder.dir);
     const nowMs = clock.monotonicMs();
     const offsetMs = this.#sample && millisOf(clock.wallNs()) - (this.#sample.baseMs + nowMs);
@@ -118,7 +141,7 @@ export class HealthReporter {
       },
       losses: lossesOf({ ...status, sources }),
       disk_free_bytes: Number.isFinite(freeBytes) ? freeBytes : null,
-      history: null,
+      history,
       clock_offset_s: offsetMs === undefined ? null : Math.round(offsetMs / 10) / 100,
       pose: last && !withholdsPose(entry, last.topic) ? last.pose : null,
       alerts:

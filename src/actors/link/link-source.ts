@@ -1,4 +1,5 @@
 import type { NewRecord, Source, SourceBatch } from "../../plugins/api/source.js";
+import type { RawRecord } from "../../record/record.js";
 import { type Clock, sleep } from "../../support/clock.js";
 import { Notifier } from "../../support/notifier.js";
 
@@ -14,26 +15,36 @@ export class LinkSource implements Source {
   readonly live = true;
   readonly #clock: Clock;
   readonly #changed = new Notifier();
-  #records: NewRecord[] = [];
+  #records: (NewRecord | RawRecord)[] = [];
+  #callbacks: (() => void)[] = [];
   #overflow = 0;
 
   constructor(clock: Clock) {
     this.#clock = clock;
   }
 
-  add(record: NewRecord): void {
-    if (this.#records.length >= WAITING_MAX) this.#overflow++;
-    else this.#records.push({ time: this.#clock.wallNs(), ...record });
+  /** `logged` is called after fsync. A Record that has it is its caller's to add again, and never lost. */
+  add(record: NewRecord | RawRecord, logged?: () => void): boolean {
+    if (this.#records.length >= WAITING_MAX) {
+      if (!logged) this.#overflow++;
+      return false;
+    }
+    this.#records.push({ time: this.#clock.wallNs(), ...record });
+    if (logged) this.#callbacks.push(logged);
     this.#changed.notify();
+    return true;
   }
 
   async *read(signal: AbortSignal): AsyncGenerator<SourceBatch> {
     for (;;) {
       await this.#changed.until(() => this.#records.length > 0, signal);
       if (this.#records.length === 0) return;
-      const batch = { records: this.#records, overflow: this.#overflow };
-      [this.#records, this.#overflow] = [[], 0];
-      yield batch;
+      const [records, overflow, callbacks] = [this.#records, this.#overflow, this.#callbacks];
+      [this.#records, this.#overflow, this.#callbacks] = [[], 0, []];
+      const acknowledge = (): void => {
+        for (const callback of callbacks) callback();
+      };
+      yield { records, overflow, acknowledge: callbacks.length > 0 ? acknowledge : undefined };
       await sleep(this.#clock, GATHER_MS, signal);
     }
   }

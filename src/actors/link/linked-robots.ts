@@ -59,6 +59,10 @@ export class LinkedRobots {
     return this.#robots.size === 0;
   }
 
+  has(robot: string): boolean {
+    return this.#robots.has(robot);
+  }
+
   /** The latest of each robot that has reported since the start. */
   health(): Health[] {
     return [...this.#robots.values()].flatMap(({ health }) => health ?? []);

@@ -1,11 +1,18 @@
 /** The forms of what a robot and its server send each other. Each end checks what it is sent. */
 import { z } from "zod";
 import { ALERT_STATUSES } from "../../record/alert.js";
+import type { FetchContents } from "../../record/fetch.js";
 import { HEALTH_LIST_MAX, type HealthReport } from "../../record/health.js";
 import type { RemoteAlert } from "../../storage/alerts/types.js";
 
 /** In one request. */
 export const JOINED_ALERTS_MAX = 100;
+
+/** Of each list in a fetch's answer. */
+export const FETCH_LIST_MAX = 256;
+
+/** Of one read of a fetch's file. */
+export const READ_BYTES_MAX: number = 256 * 1024;
 
 const name = z.string().min(1).max(1024);
 const amount = z.number().min(0);
@@ -50,3 +57,32 @@ export const remoteAlert: z.ZodType<RemoteAlert> = z
   .refine(({ status, resolved_at }) => (status === "resolved") === (resolved_at !== null), {
     error: "a resolved Alert has a resolved_at, and no other has",
   });
+
+/** It becomes the name of a file on the robot. */
+export const fetchKey: z.ZodType<string> = z.string().regex(/^[0-9a-f]{16}$/);
+
+export type FetchAnswer =
+  | { readonly refused: string }
+  | { readonly bytes: number; readonly sha256: string; readonly contents: FetchContents };
+
+const exactTime = z.string().max(40);
+
+function listOf<Item>(item: z.ZodType<Item>): z.ZodType<readonly Item[]> {
+  return z.array(item).max(FETCH_LIST_MAX).readonly();
+}
+
+export const fetchAnswer: z.ZodType<FetchAnswer> = z.union([
+  z.object({ refused: z.string().max(1024) }),
+  z.object({
+    bytes: z.int().positive(),
+    sha256: z.string().regex(/^[0-9a-f]{64}$/),
+    contents: z.object({
+      messages: amount,
+      topics: listOf(z.object({ topic: name, messages: amount })),
+      first_time: exactTime.nullable(),
+      last_time: exactTime.nullable(),
+      missing: listOf(z.object({ cause: z.string().max(64), message: z.string().max(2048) })),
+      available: listOf(z.object({ start: exactTime, end: exactTime })),
+    }),
+  }),
+]);

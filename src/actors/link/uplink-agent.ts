@@ -7,6 +7,7 @@ import type {
 } from "../../plugins/api/link.js";
 import { type AnsweredBy, answerPeer, answerWith, askingPeer } from "../requests.js";
 import { AlertSender } from "./alert-sender.js";
+import { FetchResponder } from "./fetch-responder.js";
 import { HealthReporter } from "./health-reporter.js";
 import type { UplinkDeps } from "./uplink-deps.js";
 
@@ -15,6 +16,7 @@ export class UplinkAgent implements UplinkHost {
   readonly engine: string;
   readonly bytesPerSecond: number | undefined;
   readonly #deps: UplinkDeps;
+  #fetches: FetchResponder | undefined;
 
   constructor(deps: UplinkDeps) {
     this.origin = deps.origin;
@@ -26,16 +28,25 @@ export class UplinkAgent implements UplinkHost {
   open(server: LinkPeer, settings: UplinkSettings): UplinkHandler {
     const ask = askingPeer<"server">(server);
     const alerts = new AlertSender(this.#deps, ask, server.ended);
-    const health = new HealthReporter(this.#deps, () => alerts.unresolved());
+    this.#fetches ??= new FetchResponder(this.#deps, settings);
+    const fetches = this.#fetches;
+    const health = new HealthReporter(this.#deps, alerts, fetches);
     void alerts.run();
     void health.run(ask, settings.health_interval, server.ended);
     const robot = answerWith<AnsweredBy<"robot">>({
       changeAlert: (change) => alerts.apply(change),
+      prepareFetch: (request) => fetches.prepare(request),
+      readFetch: (request) => fetches.read(request),
+      endFetch: ({ key }) => fetches.end(key),
     });
     return {
       answer: (request) => answerPeer({ robot }, request),
       joinAlerts: () => alerts.send(),
       alertsFirst: () => alerts.goFirst(),
     };
+  }
+
+  async stop(): Promise<void> {
+    await this.#fetches?.stop();
   }
 }

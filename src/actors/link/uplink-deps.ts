@@ -1,4 +1,5 @@
 import type { DestinationEntry } from "../../config/model.js";
+import type { ShipperSettings } from "../../config/shipper.js";
 import type { DataFolder } from "../../storage/data-folder.js";
 import type { DestinationState } from "../../storage/ledger/destination-state.js";
 import type { AnsweredBy, Ask } from "../requests.js";
@@ -18,5 +19,7 @@ export interface UplinkDeps {
   readonly state: DestinationState;
   readonly folder: DataFolder;
   readonly runtime: Runtime;
+  readonly shipper: ShipperSettings;
+  readonly askShipper: Ask<"history" | "pinHistory" | "unpinHistory">;
   readonly askBridge: Ask<AnsweredBy<"bridge">>;
 }

@@ -2,6 +2,7 @@ import { basename, dirname } from "node:path";
 import { type Observable, Subject } from "rxjs";
 import { RecordView } from "../../formats/record-view.js";
 import { CAPTURES_FOLDER, CAPTURES_SOURCE, type CaptureReport } from "../../record/capture.js";
+import { FETCHES_FOLDER } from "../../record/fetch.js";
 import { type FileStatus, UPLOADER_SOURCE } from "../../record/files.js";
 import type { RoutedRecord } from "../../record/routed.js";
 import type { AlertChange, FleetStore } from "../../storage/alerts/types.js";
@@ -129,7 +130,9 @@ function ofCapture(report: CaptureReport): FileLink[] {
 
 function ofUpload({ outcome, local_path, remote_path }: FileStatus): FileLink[] {
   if (outcome !== "uploaded" || remote_path === undefined) return [];
-  if (basename(dirname(dirname(local_path))) !== CAPTURES_FOLDER) return [];
+  const folder = dirname(local_path);
+  if (basename(dirname(folder)) !== CAPTURES_FOLDER && basename(folder) !== FETCHES_FOLDER)
+    return [];
   const link: FileLink = async (store) => {
     for (const { id, file } of await store.alerts({ limit: ALERTS_SEARCHED_MAX })) {
       if (file === local_path) await store.linkFile(id, remote_path);

@@ -21,7 +21,7 @@ import type { ChannelReader } from "../../storage/log/channel-text.js";
 import type { Logger } from "../../support/logger.js";
 import { Mutex } from "../../support/mutex.js";
 import { Notifier } from "../../support/notifier.js";
-import type { ArgsOf, ResultOf } from "../requests.js";
+import { type ArgsOf, answerWith, type ResultOf } from "../requests.js";
 import { execute, type FolderRequest } from "./commands.js";
 import { Checkpointer } from "./commit/checkpointer.js";
 import { Committer } from "./commit/committer.js";
@@ -85,7 +85,19 @@ export class Shipper {
       const { UplinkAgent } = await import("../link/uplink-agent.js");
       engine ??= runtime.random.epoch().slice(0, 12);
       const parts = { entry, state, folder: writer.folder, runtime: own, askBridge };
-      return new UplinkAgent({ origin, engine, startedMs, ...parts });
+      const askShipper = answerWith<"history" | "pinHistory" | "unpinHistory">({
+        history: () => this.history(),
+        pinHistory: (pin) => this.pinHistory(pin),
+        unpinHistory: ({ id }) => this.unpinHistory(id),
+      });
+      return new UplinkAgent({
+        origin,
+        engine,
+        startedMs,
+        shipper: settings,
+        askShipper,
+        ...parts,
+      });
     };
     const deps = { writer, quota, deadline, uplinkOf };
     this.#destinations = new DestinationSet(config, deps, runtime, () => this.#changed());

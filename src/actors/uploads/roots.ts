@@ -5,6 +5,7 @@ import { basename, dirname, join, relative, resolve, sep } from "node:path";
 import { z } from "zod";
 import type { FilesDestination } from "../../config/files.js";
 import { CAPTURES_FOLDER, CAPTURES_TOPIC } from "../../record/capture.js";
+import { FETCHES_FOLDER, FETCHES_TOPIC } from "../../record/fetch.js";
 import { FILES_FOLDER } from "../../record/files.js";
 import { type Disk, replaceDurably } from "../../storage/disk.js";
 import type { FileFault, Intent } from "../../storage/intents/intent.js";
@@ -101,6 +102,7 @@ async function locateReal(
   const files = join(plan.dataDir, FILES_FOLDER);
   const own = destination.roots.filter((root) => root === files);
   if (topic === CAPTURES_TOPIC) own.push(join(plan.dataDir, CAPTURES_FOLDER));
+  if (topic === FETCHES_TOPIC) own.push(join(plan.dataDir, FETCHES_FOLDER));
   const [dataDir, ownRoots, roots] = await Promise.all([
     realFolder(plan.dataDir),
     Promise.all(own.map(realFolder)),

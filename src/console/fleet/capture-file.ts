@@ -4,6 +4,7 @@ import type { ServerResponse } from "node:http";
 import { basename, join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { CAPTURES_FOLDER } from "../../record/capture.js";
+import { FETCHES_FOLDER } from "../../record/fetch.js";
 import { unlessMissing } from "../../storage/disk.js";
 import { headersFor, markAsDownload } from "../http/reply.js";
 
@@ -18,9 +19,11 @@ export interface CaptureFile {
  */
 export async function findCapture(dataDir: string, file: string): Promise<CaptureFile | undefined> {
   const root = join(dataDir, CAPTURES_FOLDER);
-  for (const folder of (await unlessMissing(readdir(root, { withFileTypes: true }))) ?? []) {
-    const path = join(root, folder.name, basename(file));
-    const stats = folder.isDirectory() ? await lstat(path).catch(() => undefined) : undefined;
+  const entries = (await unlessMissing(readdir(root, { withFileTypes: true }))) ?? [];
+  const captures = entries.flatMap((entry) => (entry.isDirectory() ? join(root, entry.name) : []));
+  for (const folder of [...captures, join(dataDir, FETCHES_FOLDER)]) {
+    const path = join(folder, basename(file));
+    const stats = await lstat(path).catch(() => undefined);
     if (stats?.isFile() && path.endsWith(".mcap")) return { path, bytes: stats.size };
   }
   return undefined;

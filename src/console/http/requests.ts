@@ -1,6 +1,6 @@
 import type { IncomingMessage } from "node:http";
 import { z } from "zod";
-import type { Events, RetryRequest, SeriesQuery } from "../api.js";
+import type { Events, FetchBody, RetryRequest, SeriesQuery } from "../api.js";
 import { HttpError } from "./reply.js";
 
 const BODY_BYTES_MAX: number = 256 * 1024;
@@ -43,6 +43,13 @@ export const retryBody: z.ZodType<RetryRequest> = z.strictObject({
   ids: z.array(z.string()).min(1).optional(),
   from: z.string().optional(),
   topic: topic.optional(),
+});
+
+export const fetchBody: z.ZodType<FetchBody> = z.strictObject({
+  robot_id: z.string(),
+  start: z.string(),
+  end: z.string(),
+  topics: z.array(topic).optional(),
 });
 
 function checked<Value>(schema: z.ZodType<Value>, given: unknown): Value {

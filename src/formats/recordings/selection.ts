@@ -66,3 +66,10 @@ export function parseTime(input: string | number | bigint): bigint | string {
     "or a date and time with its zone, as in 2024-05-17T09:30:00.5Z"
   );
 }
+
+/** RFC 3339 to the nanosecond, so that `parseTime` gives the time back. */
+export function exactTimeText(time: bigint): string {
+  const text = new Date(Number(time / 1_000_000n)).toISOString();
+  const nanoseconds = time < 0n ? "" : String(time % 1_000_000n).padStart(6, "0");
+  return text.replace("Z", `${nanoseconds.replace(/0+$/, "")}Z`);
+}

@@ -17,6 +17,8 @@ export interface LinkHandler {
 /** Durations are in milliseconds. */
 export interface UplinkSettings {
   readonly health_interval: number;
+  readonly allow_fetch: readonly string[];
+  readonly max_fetch_size: number;
 }
 
 export interface UplinkHandler extends LinkHandler {
@@ -37,6 +39,8 @@ export interface UplinkHost {
   /** The entry's `max_rate`. */
   readonly bytesPerSecond: number | undefined;
   open(server: LinkPeer, settings: UplinkSettings): UplinkHandler;
+  /** Resolves when the work that outlives a session has ended. */
+  stop(): Promise<void>;
 }
 
 export interface RobotPeer extends LinkPeer {
@@ -67,5 +71,5 @@ export interface DestinationLink {
   /** Rejects when the connection is lost, though it is idle. Resolves when the signal aborts. */
   watch(signal: AbortSignal, worked: () => void): Promise<void>;
   /** The Destination will not connect again. */
-  end(): void;
+  end(): Promise<void>;
 }

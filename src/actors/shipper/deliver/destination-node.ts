@@ -89,7 +89,7 @@ export class DestinationNode implements DeliveryConditions {
           this.#send("drain");
           this.#send("stop");
           await this.#connection?.ended;
-          this.#destination?.link?.end();
+          await this.#destination?.link?.end();
         },
       },
     );

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { parseToken } from "../../../protocols/forward/token.js";
 import { address } from "../../api/endpoint.js";
-import { duration } from "../../api/options.js";
+import { duration, size, topicPattern } from "../../api/options.js";
 import { clientTls, clientTlsKeys } from "../../api/tls.js";
 import { serverTimeout } from "../server-options.js";
 
@@ -43,13 +43,21 @@ export const forwardDestinationConfig = z
     batch_interval: duration
       .refine((ms) => ms <= 3_600_000, "it is at most 1h")
       .meta({ title: "duration" })
-      .prefault("1s")
+      .prefault("2s")
       .describe("On a link: the least time between two small batches. Alerts do not wait for it."),
     health_interval: duration
       .refine((ms) => ms >= 100 && ms <= 3_600_000, "it lies between 100ms and 1h")
       .meta({ title: "duration" })
       .prefault("5s")
       .describe("On a link: the time between two reports of this engine's health."),
+    allow_fetch: z
+      .array(topicPattern)
+      .max(256)
+      .default([])
+      .describe(
+        "The topics and globs that the server may fetch from the history. By default, none.",
+      ),
+    max_fetch_size: size.prefault("1GiB").describe("A larger fetch is refused."),
     window: z.int().min(1).default(32).describe("How many frames may be unacknowledged."),
     timeout: serverTimeout,
     extensions: z

@@ -119,8 +119,9 @@ class Forwarder implements Destination, DestinationLink {
     if (!signal.aborted && session.welcome?.version === 2) throw session.lost.reason;
   }
 
-  end(): void {
+  async end(): Promise<void> {
     this.#uplink?.session.end("the Destination has stopped");
+    await this.#context.uplink?.stop();
   }
 
   check(record: DcRecord): void {
