@@ -1,6 +1,6 @@
 """The publishers and the rival of the DDS benchmarks, as real rclpy nodes.
 
-dds.py mix SECONDS, dds.py images SECONDS [HZ], dds.py graph, or dds.py record FILE
+dds.py mix SECONDS, dds.py images|robot SECONDS [HZ], dds.py graph, or dds.py record FILE
 """
 
 import array
@@ -12,6 +12,7 @@ import time
 
 import rclpy
 from geometry_msgs.msg import Pose, PoseArray
+from nav_msgs.msg import Odometry
 from rclpy.executors import ExternalShutdownException
 from rclpy.serialization import serialize_message
 from sensor_msgs.msg import Image, Imu, JointState
@@ -69,9 +70,20 @@ def mix(seconds: str) -> None:
     publish({topic: (kind, hz, [example(topic) for _ in range(VARIANTS * hz // 1000)]) for topic, (kind, hz) in MIX.items()}, seconds)
 
 
+def frames() -> list[bytes]:
+    return [serialize_message(Image(data=array.array("B", os.urandom(IMAGE_BYTES)))) for _ in range(8)]
+
+
 def images(seconds: str, hz: str = "30") -> None:
-    frames = [serialize_message(Image(data=array.array("B", os.urandom(IMAGE_BYTES)))) for _ in range(8)]
-    publish({"image": (Image, int(hz), frames)}, seconds)
+    publish({"image": (Image, int(hz), frames())}, seconds)
+
+
+def robot(seconds: str, hz: str = "30") -> None:
+    """The images, beside odometry at 200 Hz."""
+    poses = [Odometry() for _ in range(VARIANTS)]
+    for pose in poses:
+        pose.pose.pose.position.x, pose.pose.pose.position.y, pose.twist.twist.linear.x = (random.random() for _ in range(3))
+    publish({"image": (Image, int(hz), frames()), "odom": (Odometry, 200, list(map(serialize_message, poses)))}, seconds)
 
 
 def graph() -> None:
@@ -97,7 +109,7 @@ def record(path: str) -> None:
     with open(path, "wb") as file:
         writer = Writer(file)
         writer.start("ros2")
-        for topic, kind in {"image": Image, **{topic: kind for topic, (kind, _) in MIX.items()}}.items():
+        for topic, kind in {"image": Image, "odom": Odometry, **{topic: kind for topic, (kind, _) in MIX.items()}}.items():
             channel = writer.register_channel(f"/{topic}", "cdr", writer.register_schema(kind.__name__, "ros2msg", b""))
 
             def add(channel: int, payload: bytes) -> None:
@@ -115,4 +127,4 @@ def record(path: str) -> None:
 
 
 rclpy.init()
-{"mix": mix, "images": images, "graph": graph, "record": record}[sys.argv[1]](*sys.argv[2:])
+{"mix": mix, "images": images, "robot": robot, "graph": graph, "record": record}[sys.argv[1]](*sys.argv[2:])

@@ -81,7 +81,10 @@ export class DdsRig {
 }
 
 /** The share of a core, in percent, in each round. */
-async function sharesOf({ child }: Program, seconds: number = ROUND_SECONDS): Promise<number[]> {
+export async function sharesOf(
+  { child }: Program,
+  seconds: number = ROUND_SECONDS,
+): Promise<number[]> {
   const shares: number[] = [];
   while (shares.length < ROUNDS) {
     const before = cpuSecondsOf(child);
@@ -91,7 +94,7 @@ async function sharesOf({ child }: Program, seconds: number = ROUND_SECONDS): Pr
   return shares;
 }
 
-async function lastLineOf({ ended }: Program): Promise<string> {
+export async function lastLineOf({ ended }: Program): Promise<string> {
   return (await ended).trim().split("\n").at(-1) ?? "";
 }
 

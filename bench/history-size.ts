@@ -16,7 +16,7 @@ const SECONDS = 60;
 const execute = promisify(execFile);
 
 /** The size of the MCAP file that Python makes of the folder's history, and how many messages it has. */
-export async function mcapOf(dir: string): Promise<{ bytes: number; messages: number }> {
+async function mcapOf(dir: string): Promise<{ bytes: number; messages: number }> {
   const path = `${dir}.mcap`;
   const exported = await execute(process.execPath, [
     CLI,

@@ -4,7 +4,7 @@ import { readFileSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { Rig, stop, totalsOf } from "./live-rig.js";
 import { interleave, median, report, rounded, side, type Target } from "./measure.js";
-import { CLI } from "./processes.js";
+import { bytesWrittenBy, CLI } from "./processes.js";
 
 const ROUNDS = 2;
 
@@ -19,11 +19,6 @@ function bytesWrittenUnder(dir: string): number {
   const numbers = `${(dev >> 8) & 0xfff}:${(dev & 0xff) | ((dev >> 12) & 0xfff00)}`;
   const fields = readFileSync(`/sys/dev/block/${numbers}/stat`, "utf8").trim().split(/\s+/);
   return Number(fields[6]) * SECTOR_BYTES;
-}
-
-/** The pages that it has dirtied, each again after an fsync. Its ended children's count too. */
-function bytesWrittenBy(pid: number | undefined): number {
-  return Number(/^write_bytes: (\d+)/m.exec(readFileSync(`/proc/${pid}/io`, "utf8"))?.[1]);
 }
 
 /** Bytes for each byte of payload, from the first message until the engine has stopped. */

@@ -19,6 +19,7 @@ const NAMES: readonly string[] = [
   "dds",
   "live-rate",
   "live-flash",
+  "history",
   "history-size",
   "history-growth",
   "fleet",

@@ -30,6 +30,11 @@ export function mebibytesOf({ pid }: ChildProcess, field: "VmHWM" | "VmRSS"): nu
   return Math.round(Number(status.split(`${field}:`)[1]?.split("kB")[0]) / 1024);
 }
 
+/** The pages that it has dirtied, each again after an fsync. Its ended children's count too. */
+export function bytesWrittenBy(pid: number | undefined): number {
+  return Number(/^write_bytes: (\d+)/m.exec(readFileSync(`/proc/${pid}/io`, "utf8"))?.[1]);
+}
+
 export interface Finished {
   readonly seconds: number;
   readonly cpuSeconds: number;

@@ -1,5 +1,5 @@
 import { resolve } from "node:path";
-import { type Command, InvalidArgumentError } from "commander";
+import { type Command, InvalidArgumentError, Option } from "commander";
 
 export interface DataOptions {
   readonly dataDir?: string;
@@ -22,12 +22,13 @@ export function withCommonOptions(command: Command): Command {
   return command.option("--data-dir <dir>", about, named).option("--json", "print JSON");
 }
 
+export function configOption(): Option {
+  return new Option("-c, --config <file>", "use the data folder of this configuration");
+}
+
 /** For a command that works on an existing data folder. */
 export function withDataOptions(command: Command): Command {
-  return withCommonOptions(command).option(
-    "-c, --config <file>",
-    "use the data folder of this configuration",
-  );
+  return withCommonOptions(command).addOption(configOption());
 }
 
 export async function dataDirOf({ dataDir, config }: DataOptions): Promise<string> {

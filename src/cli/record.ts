@@ -2,10 +2,11 @@ import type { Command } from "commander";
 import type { Config } from "../config/model.js";
 import { ConfigError } from "../support/errors.js";
 import { keepHeapSmall } from "./heap-limits.js";
-import { dataDirOf, withDataOptions } from "./options.js";
+import { configOption, dataDirOf } from "./options.js";
 import { countText, print, printable, printJson, reportUnreadable, warn } from "./output.js";
 import { showLines } from "./progress.js";
 import { RecordMeter } from "./record-meter.js";
+import { type RosOptions, rosPlaceOf, withRosOptions } from "./ros-options.js";
 import { logLevelOption, type RunOptions, runEngine, runtimeOf } from "./running.js";
 import { repeated } from "./selection.js";
 
@@ -20,14 +21,12 @@ const PRINT_MS = 10_000;
 /** A small message takes about a KiB in the queue, and a disk may stall for seconds. */
 const QUEUED_MESSAGES_MAX = 32_768;
 
-interface RecordOptions extends RunOptions {
+interface RecordOptions extends RunOptions, RosOptions {
   readonly topic?: string[];
   readonly exclude?: string[];
   readonly maxSize?: string;
   readonly maxAge?: string;
   readonly duration?: string;
-  readonly endpoint?: string;
-  readonly domain?: string;
   readonly msgDir?: string[];
   readonly origin?: string;
 }
@@ -35,14 +34,8 @@ interface RecordOptions extends RunOptions {
 /** By a key of the configuration: the option that it comes from. */
 const FLAGS: Readonly<Record<string, string>> = {
   ...{ name: "--topic", exclude: "--exclude", max_size: "--max-size", max_age: "--max-age" },
-  ...{ endpoint: "--endpoint", domain: "--domain", msg_dirs: "--msg-dir", origin: "--origin" },
+  ...{ domain: "--domain", msg_dirs: "--msg-dir", origin: "--origin" },
 };
-
-function domainOf({ domain = process.env.ROS_DOMAIN_ID }: RecordOptions): number | undefined {
-  if (domain === undefined || domain === "") return undefined;
-  if (/^\d{1,10}$/.test(domain)) return Number(domain);
-  throw new ConfigError(`--domain: ${JSON.stringify(domain)} is not a whole number`);
-}
 
 /** A limit that is not given stays as the folder has it, so that leaving it out deletes nothing. */
 async function limitsOf(dir: string, options: RecordOptions): Promise<Record<string, unknown>> {
@@ -63,6 +56,7 @@ async function configOf(options: RecordOptions): Promise<Config> {
   const { topicGlob } = await import("../formats/recordings/selection.js");
   const { isGlob, matchesTopic } = await import("../record/record.js");
   const dataDir = await dataDirOf(options);
+  const place = await rosPlaceOf(options);
   const exclude = (options.exclude ?? []).map(topicGlob);
   const topics = [...new Set((options.topic ?? ["/**"]).map(topicGlob))].flatMap((name) => {
     if (isGlob(name)) return [{ name, exclude }];
@@ -70,7 +64,7 @@ async function configOf(options: RecordOptions): Promise<Config> {
   });
   if (topics.length === 0) throw new ConfigError("--exclude leaves out every --topic");
   const config = {
-    ...{ endpoint: options.endpoint, domain: domainOf(options), msg_dirs: options.msgDir },
+    ...{ ...place, msg_dirs: options.msgDir },
     ...{ topics, queue: { max_messages: QUEUED_MESSAGES_MAX } },
   };
   const keys = {
@@ -136,17 +130,16 @@ async function record(options: RecordOptions): Promise<void> {
 }
 
 export function register(program: Command): void {
-  withDataOptions(program.command("record"))
+  withRosOptions(program.command("record"))
     .description("keep a history of every live topic, with no configuration")
     .option("--topic <topic>", "a topic, a prefix that ends in /, or a glob (repeatable)", repeated)
     .option("--exclude <topic>", "what to leave out, in the same form (repeatable)", repeated)
     .option("--max-size <size>", "the most on disk (default: as before, or 20GiB)")
     .option("--max-age <duration>", "the oldest that is kept (default: as before, or 7d)")
     .option("--duration <duration>", "stop after this long (default: at a signal)")
-    .option("--endpoint <endpoint>", "where ROS is, as a ros2_live Source's endpoint")
-    .option("--domain <id>", "the ROS domain (default: ROS_DOMAIN_ID, or 0)")
     .option("--msg-dir <dir>", "a folder with <pkg>/msg/<Type>.msg (repeatable)", repeated)
     .option("--origin <origin>", "the robot's name (default: the host name)")
+    .addOption(configOption())
     .addOption(logLevelOption("warn"))
     .action(record);
 }

@@ -3,6 +3,7 @@
 import array
 import base64
 import importlib
+import itertools
 import json
 import os
 import sys
@@ -80,6 +81,19 @@ def count(topics, times, hz, size=0):
             publishers[topic].publish(message)
             longest = max(longest, time.monotonic() - began)
     return longest
+
+
+def stream(topic, hz, size=0):
+    """Goes on in the background with numbered strings, or images of noise."""
+    def run():
+        start = time.monotonic()
+        for index in itertools.count():
+            time.sleep(max(0, start + index / hz - time.monotonic()))
+            message = publishers[topic].msg_type()
+            message.data = array.array("B", os.urandom(size)) if size else f"{index:07}"
+            publishers[topic].publish(message)
+
+    threading.Thread(target=run, daemon=True).start()
 
 
 def play(path, hz):

@@ -1,6 +1,6 @@
 /** A robot's engine, and perhaps a server's, taken through one scenario. */
 import { parseConfigObject } from "../../src/config/parse.js";
-import { loadZstd } from "../../src/storage/log/compression.js";
+import { loadZstd } from "../../src/formats/zstd.js";
 import { OLDER_FORWARD } from "../support/older-forward.js";
 import { Host } from "./host.js";
 import { Model } from "./model.js";

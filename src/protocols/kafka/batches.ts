@@ -2,8 +2,8 @@
 
 import { createRequire } from "node:module";
 import { gunzipSync } from "node:zlib";
-import { decompressZstd } from "../../formats/recordings/mcap/compression.js";
 import { decodeLz4Start } from "../../formats/recordings/mcap/cut-frames.js";
+import { decompressZstd } from "../../formats/zstd.js";
 import { RECORD_BYTES_MAX } from "../../record/record.js";
 import { messageOf } from "../../support/errors.js";
 import { KafkaCursor } from "./cursor.js";

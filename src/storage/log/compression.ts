@@ -1,5 +1,5 @@
 /** Which parts of a block are compressed, and with what. */
-import { loadZstd, sampleShrinks, ZSTD_LEVEL, type Zstd } from "../../formats/zstd.js";
+import { sampleShrinks, ZSTD_LEVEL, type Zstd } from "../../formats/zstd.js";
 
 /** A frame's own bytes would outweigh the gain on less. */
 const PART_BYTES_MIN = 128;
@@ -13,17 +13,6 @@ const SLICES = 4;
  * stored as they are, so that compression never costs a message.
  */
 const COMMIT_BYTES_MAX: number = 8 * 1024 * 1024;
-
-/** Undefined unless the frame holds exactly so many bytes. */
-export async function decompress(frame: Buffer, bytes: number): Promise<Buffer | undefined> {
-  const zstd = await loadZstd();
-  try {
-    const content = zstd.decompress(frame, bytes);
-    return content.length === bytes ? content : undefined;
-  } catch {
-    return undefined;
-  }
-}
 
 /** Compresses the parts of one commit. */
 export class Compressor {

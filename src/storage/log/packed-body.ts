@@ -13,10 +13,11 @@
  * Each byte is stored less the same byte of the row before, so most planes are zeros.
  * A table whose Records have no attribute values has no JSON.
  */
+import { decompressZstd } from "../../formats/zstd.js";
 import { RECORD_BYTES_MAX } from "../../record/record.js";
 import { forEachStretch, type RoutedChannel, type RoutedRecord } from "../../record/routed.js";
 import { listOf, parseShaped, type Shape } from "../shape.js";
-import { type Compressor, decompress } from "./compression.js";
+import type { Compressor } from "./compression.js";
 
 const ROW_BYTES = 24;
 
@@ -175,8 +176,8 @@ async function readParts(body: Buffer): Promise<ReadPart[] | undefined> {
     total += length;
     if (at + storedBytes > body.length || total > BODY_BYTES_MAX) return undefined;
     const stored = body.subarray(at, at + storedBytes);
-    const bytes = storedBytes === length ? stored : await decompress(stored, length);
-    if (!bytes) return undefined;
+    const bytes = storedBytes === length ? stored : await decompressZstd(stored, length);
+    if (bytes?.length !== length) return undefined;
     parts.push({ bytes, storedBytes });
     at += storedBytes;
   }

@@ -1,5 +1,5 @@
 import { createRequire } from "node:module";
-import { loadZstd } from "../../zstd.js";
+import { decompressZstd } from "../../zstd.js";
 import { DamageError } from "../recording.js";
 import { closeZstdFrame, decodeLz4Start } from "./cut-frames.js";
 
@@ -41,15 +41,6 @@ async function decompressLz4(data: Buffer, size: number): Promise<Buffer | undef
   const bytes = Buffer.from(module.HEAPU8.subarray(to, to + size));
   module._free(from);
   return bytes;
-}
-
-export async function decompressZstd(data: Buffer, sizeMax: number): Promise<Buffer | undefined> {
-  const zstd = await loadZstd();
-  try {
-    return zstd.decompress(data, sizeMax);
-  } catch {
-    return undefined;
-  }
 }
 
 /** Never produces more than `size` bytes, whatever the data says. */

@@ -97,8 +97,8 @@ export class BatchQueue {
     return this.#dropped;
   }
 
-  /** Copies the payload. False when it finds no room, which counts as overflow. */
-  offer(record: RawRecord, fault: string | undefined): boolean {
+  /** Copies a borrowed payload. False when it finds no room, which counts as overflow. */
+  offer(record: RawRecord, fault: string | undefined, ownsPayload = false): boolean {
     const { channel, time, attrValues } = record;
     const bytes = record.payload.length;
     const load = this.#loads.get(channel.topic) ?? { records: 0, bytes: 0, newest: undefined };
@@ -107,8 +107,8 @@ export class BatchQueue {
       this.#dropped++;
       return false;
     }
-    const payload = Buffer.allocUnsafe(bytes);
-    payload.set(record.payload);
+    const payload = ownsPayload ? record.payload : Buffer.allocUnsafe(bytes);
+    if (!ownsPayload) payload.set(record.payload);
     const span = this.#span(bytes);
     const copy = { channel, time, payload, attrValues };
     load.newest = { record: copy, fault, span, previous: load.newest };

@@ -146,7 +146,7 @@ export class LivePipeline {
     if (cached || dropped > 0)
       attrValues.push(cached ? "true" : null, dropped > 0 ? String(dropped) : null);
     const record = { channel: usual ?? general, time, payload, attrValues };
-    if (!this.#queue.offer(record, fault)) this.#logOverflow(topic);
+    if (!this.#queue.offer(record, fault, sample.ownsPayload)) this.#logOverflow(topic);
     if (mark) this.#queue.advance(mark, gap);
   }
 
