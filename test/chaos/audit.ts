@@ -93,7 +93,7 @@ async function auditFiles({ s3, dir }, records, { files }) {
     owed: owed.length,
     arrived: objects.size,
     lost: countOf(owed, ([key]) => !objects.has(key)),
-    changed: countOf(objects, ([key, found]) => files.get(key)?.digest !== found),
+    changed: [...objects].flatMap(([key, found]) => (files.get(key)?.digest === found ? [] : key)),
     unreported: countOf(owed, ([key]) => !reported.has(`s3://files/${key}`)),
     undeleted: countOf(owed, ([, { path }]) => existsSync(join(dir, path))),
   };

@@ -63,7 +63,7 @@ export function expectNothingLost({ stores, live, files, ledger }) {
     expect.soft(counts, id).toMatchObject({ ledger: stored, stored, lost: 0, changed: 0, twice });
   }
   expect.soft(live).toMatchObject({ unaccounted: 0 });
-  expect.soft(files).toMatchObject({ lost: 0, changed: 0, unreported: 0, undeleted: 0 });
+  expect.soft(files).toMatchObject({ lost: 0, changed: [], unreported: 0, undeleted: 0 });
   expect.soft(ledger).toMatchObject({ unbalanced: 0 });
   expect(Math.min(stores.file.acknowledged, live.stored, files.owed)).toBeGreaterThan(0);
 }

@@ -24,7 +24,7 @@ test("a Destination's machine backs off when its server is killed, and comes bac
   const { page, panel, button, tab } = await openPage(robot.url, "inspector");
   await panel("Actors").getByTitle("uplink/connection").click();
   await shows(litState(page), /^connected$/);
-  await shows(panel("Statechart"), "always [mayRetry]");
+  await shows(panel("Statechart"), "always [and(hasBackoff, isRunning)]");
 
   await server.kill();
   await robot.send("gripper", [{ force: 2 }, { force: 3 }]);
@@ -106,7 +106,7 @@ test("an upload shows its progress, and the Uploader's process is in the actor t
   const share = await page.getByRole("progressbar").evaluate((bar) => bar.position);
   expect(share > 0 && share < 1).toBe(true);
   await tab("Inspector");
-  await shows(panel("Actors"), "uploader process");
+  await shows(panel("Actors"), /uploader\s+running\s+breaker bucket/);
 });
 
 test("the tail keeps every digit and can be paused, and any numeric field is plotted", async () => {

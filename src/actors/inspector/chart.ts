@@ -21,7 +21,8 @@ const charted = new WeakMap<AnyStateMachine, Charted>();
 function nameOf(given: unknown): string {
   if (typeof given === "string") return given;
   const { type, name, guards, params } = given as Named;
-  if (guards) return `${name}(${guards.map(nameOf).join(", ")})`;
+  // The bundler adds a number to a name that two modules use.
+  if (guards) return `${name?.replace(/\d+$/, "")}(${guards.map(nameOf).join(", ")})`;
   if (params !== undefined && typeof params !== "function") {
     return `${type}(${typeof params === "object" ? Object.values(params ?? {}).join(", ") : params})`;
   }

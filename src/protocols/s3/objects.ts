@@ -136,6 +136,12 @@ export class RemoteObject {
 
   /** `hidden` where the key may only write, or the object needs an SSE-C key (HTTP 400). */
   async head(): Promise<StoredObject | "absent" | "hidden"> {
+    const found = await this.#headOnce();
+    // A wrong clock gets the same 403, and the SDK corrects its clock from that answer.
+    return found === "hidden" ? this.#headOnce() : found;
+  }
+
+  async #headOnce(): Promise<StoredObject | "absent" | "hidden"> {
     try {
       const found = await this.#request(({ client, options }) =>
         client.send(new HeadObjectCommand(this.#place), options),
