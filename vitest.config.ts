@@ -2,6 +2,12 @@ import { defineConfig } from "vitest/config";
 
 const shared = { testTimeout: 60_000, hookTimeout: 120_000, setupFiles: ["test/support/setup.ts"] };
 
+/** These kill a server that the tests share, or need the machine to keep up with a live topic. */
+const ALONE = [
+  ...["files-processes", "kafka", "kafka-truncation", "postgres-table", "questdb", "s3"],
+  ...["robot-to-stores", "bad-day"],
+].map((name) => `test/servers/${name}.test.ts`);
+
 export default defineConfig({
   test: {
     projects: [
@@ -20,8 +26,12 @@ export default defineConfig({
           ...shared,
           name: "servers",
           include: ["test/servers/**/*.test.ts"],
-          fileParallelism: false,
+          exclude: ALONE,
+          maxWorkers: 3,
         },
+      },
+      {
+        test: { ...shared, name: "servers-alone", include: ALONE, fileParallelism: false },
       },
     ],
   },

@@ -10,6 +10,7 @@ import { textMessage, textMessages, writeMcap } from "../support/recordings.js";
 import {
   cliIn,
   newHost,
+  pathOf,
   readersOf,
   startCliIn,
   startEngine,
@@ -178,6 +179,56 @@ describe.each([
       expect(received + gaps).toBe(published - numbersIn(engine.rows("/all"))[0] + 1);
     });
   });
+});
+
+test("publishers of one topic with different QoS are each read whole, also beside a latched keep_all one", async () => {
+  const host = await newHost();
+  const [reliable, sensor, latched] = ["jazzy", "kilted", "cyclone"].map((kind) =>
+    startNode(host, kind, { name: kind }),
+  );
+  const send = (node, data) => node("publish", { topic: "/mixed", values: { data } });
+  await latched("advertise", { topic: "/mixed", latched: true, keep_all: true });
+  for (const data of ["old 1", "old 2"]) await send(latched, data);
+  const engine = await startEngine(host, { topics: [{ name: "/mixed" }] });
+  await advertised(reliable, { "/mixed": {} });
+  await advertised(sensor, { "/mixed": { best_effort: true } });
+  await until(async () =>
+    expect(await reliable("subscribers", { topic: "/mixed" })).toMatchObject([
+      { reliability: "BEST_EFFORT" },
+    ]),
+  );
+  await Promise.all([send(reliable, "reliable"), send(sensor, "sensor"), send(latched, "new")]);
+  const stored = () =>
+    engine
+      .rows("/mixed")
+      .map(({ data }) => data.data)
+      .sort();
+  await until(() => expect(stored()).toEqual(["new", "old 1", "old 2", "reliable", "sensor"]));
+});
+
+test("fleet drive reaches a node, and a Measurement on the graph reaches another engine", async () => {
+  const host = await newHost();
+  const node = startNode(host);
+  await node("subscribe", { topic: "/tb1/cmd_vel", type: "geometry_msgs/msg/Twist" });
+  const env = {
+    KAFKA_BOOTSTRAP: "127.0.0.1:1",
+    QUESTDB_HOST: "127.0.0.1",
+    PG_HOST: "127.0.0.1",
+    PG_PASSWORD: "unused",
+  };
+  startCliIn(host, ["fleet", "drive", pathOf("../../config/fleet.yaml")], { env });
+  await until(async () =>
+    expect(await node("received", { topic: "/tb1/cmd_vel" })).not.toEqual([]),
+  );
+  await startEngine(
+    host,
+    {},
+    { measurements: [{ id: "uptime", kind: "uptime", publish_on_graph: true }] },
+  );
+  const other = await startEngine(host, { topics: [{ name: "/dc/**" }] });
+  await until(() =>
+    expect(other.rows("/dc/measurement/uptime")[0].data).toMatchObject({ group_key: "uptime" }),
+  );
 });
 
 test("a keep_all publisher is not held up by a full log", async () => {

@@ -1,5 +1,6 @@
 import { fullTypeName } from "../../formats/msg/syntax.js";
 import { typeHash } from "../../formats/msg/type-hash.js";
+import { qosOfProfiles } from "../../formats/recordings/qos-profiles.js";
 import type { RecordedChannel } from "../../formats/recordings/recording.js";
 import { type Qos, USUAL_QOS } from "../../record/qos.js";
 import { messageOf } from "../../support/errors.js";
@@ -9,21 +10,13 @@ import type { Publication, RosTransport } from "./transport.js";
 /** One publisher replaces all the recorded publishers, and each had its own transforms. */
 const STATIC_TRANSFORMS_DEPTH = 1000;
 
-/** Latched when every recorded publisher was, as in `ros2 bag play`. */
-export function latchingOf({ topic, qosProfiles = "" }: RecordedChannel): Partial<Qos> {
-  const valuesOf = (key: string): string[] =>
-    Array.from(
-      qosProfiles.matchAll(new RegExp(`\\b${key}: *(\\w+)`, "g")),
-      ([, value = ""]) => value,
-    );
-  const durabilities = valuesOf("durability");
-  const durability = "transient_local";
+/** Latched when every recorded publisher was, as in `ros2 bag play`. Reliable suits every subscriber. */
+export function latchingOf({ topic, qosProfiles }: RecordedChannel): Partial<Qos> {
   // Converted recordings have no profiles, and tf2 accepts only a latched /tf_static.
-  if (topic.endsWith("/tf_static")) return { durability, depth: STATIC_TRANSFORMS_DEPTH };
-  const latched = durabilities.filter((value) => value === "1" || value === durability);
-  if (latched.length === 0 || latched.length < durabilities.length) return {};
-  const depth = valuesOf("depth").reduce((sum, value) => sum + (Number(value) || 1), 0);
-  return { durability, depth: depth || 1 };
+  if (topic.endsWith("/tf_static"))
+    return { durability: "transient_local", depth: STATIC_TRANSFORMS_DEPTH };
+  const { durability, depth } = qosOfProfiles(qosProfiles);
+  return durability === "transient_local" ? { durability, depth } : {};
 }
 
 interface PlayerOptions {

@@ -96,6 +96,8 @@ export class Subscription {
   /** By QoS. A reader stays when its writers leave, so that it matches a restarted one at once. */
   readonly #readers = new Map<string, EndpointData>();
   #port: number | "opening" | undefined;
+  /** Whether any writer may block. */
+  #mayBlock = false;
   #isClosed = false;
 
   constructor(options: SubscriptionOptions, deps: SubscriptionDeps) {
@@ -130,7 +132,12 @@ export class Subscription {
       rate: { sinceMs: nowMs, sequence: 0, fastPeriods: 0 },
     };
     this.#writers.add(writer);
-    this.adapt(nowMs);
+    // Most writers need no new reader, and a topic such as /rosout has one writer for each node.
+    const hasReader =
+      this.options.isFixed || this.#readers.has(nameOf(this.#strongestFor(data.qos)));
+    if (!hasReader || writer.mayBlock || this.#mayBlock) this.#adapt(nowMs);
+    else this.#assignReaders(writer, nowMs);
+    this.announceLocators();
     return writer;
   }
 
@@ -138,18 +145,18 @@ export class Subscription {
     this.#writers.delete(writer);
     writer.proxy.setReliableReaders([], nowMs);
     writer.proxy.flush();
-    this.adapt(nowMs);
+    if (writer.mayBlock) this.#adapt(nowMs);
   }
 
   /** Call it after each submessage of the writer. `sequence` is that of a sample, or else 0. */
   review(writer: MatchedWriter, sequence: number, nowMs: number): void {
     if (writer.awaitsHistory && writer.proxy.hasHistory) {
       writer.awaitsHistory = false;
-      this.adapt(nowMs);
+      if (this.#mayBlock) this.#adapt(nowMs);
     }
     if (sequence > 0 && !writer.mayBlock && isTooFast(writer, sequence, nowMs)) {
       writer.mayBlock = true;
-      this.adapt(nowMs);
+      this.#adapt(nowMs);
     }
   }
 
@@ -174,40 +181,6 @@ export class Subscription {
     }
   }
 
-  /**
-   * Each writer gets the strongest reader that matches it. But a reliable reader matches every
-   * reliable writer of the topic, so one writer that may block makes the whole topic best effort,
-   * once the latched samples are in.
-   */
-  adapt(nowMs: number): void {
-    if (this.#isClosed) return;
-    const writers = [...this.#writers];
-    const mayBlock = writers.some((writer) => writer.mayBlock);
-    const needed = writers.flatMap(({ endpoint, awaitsHistory }): Qos[] => {
-      const { qos } = endpoint.data;
-      const durability = this.options.wantsHistory ? qos.durability : "volatile";
-      const strongest: Qos = { ...USUAL_QOS, reliability: qos.reliability, durability };
-      if (!mayBlock || qos.reliability === "best_effort") return [strongest];
-      return [{ ...USUAL_QOS, reliability: "best_effort" }, ...(awaitsHistory ? [strongest] : [])];
-    });
-    const present = [...this.#readers.values()].map(({ qos }) => qos);
-    const kept = present.filter(({ reliability }) => !mayBlock || reliability === "best_effort");
-    if (!this.options.isFixed) this.#setReaders([...needed, ...kept]);
-    this.announceLocators();
-    const reliable = [...this.#readers.values()]
-      .filter(({ qos }) => qos.reliability === "reliable")
-      .sort(
-        (a, b) => Number(a.qos.durability === "volatile") - Number(b.qos.durability === "volatile"),
-      );
-    for (const { endpoint, proxy } of writers) {
-      const matched = reliable.filter(({ qos }) => matches(qos, endpoint.data.qos));
-      proxy.setReliableReaders(
-        matched.map(({ guid }) => entityOf(guid)),
-        nowMs,
-      );
-    }
-  }
-
   /** Returns the writers that it had. */
   close(nowMs: number): MatchedWriter[] {
     const writers = [...this.#writers];
@@ -215,6 +188,40 @@ export class Subscription {
     for (const writer of writers) this.removeWriter(writer, nowMs);
     this.#setReaders([]);
     return writers;
+  }
+
+  /**
+   * Each writer gets the strongest reader that matches it. But a reliable reader matches every
+   * reliable writer of the topic, so one writer that may block makes the whole topic best effort,
+   * once the latched samples are in.
+   */
+  #adapt(nowMs: number): void {
+    if (this.#isClosed) return;
+    const writers = [...this.#writers];
+    const mayBlock = writers.some((writer) => writer.mayBlock);
+    const needed = writers.flatMap(({ endpoint, awaitsHistory }): Qos[] => {
+      const strongest = this.#strongestFor(endpoint.data.qos);
+      if (!mayBlock || strongest.reliability === "best_effort") return [strongest];
+      return [{ ...USUAL_QOS, reliability: "best_effort" }, ...(awaitsHistory ? [strongest] : [])];
+    });
+    const present = [...this.#readers.values()].map(({ qos }) => qos);
+    const kept = present.filter(({ reliability }) => !mayBlock || reliability === "best_effort");
+    this.#mayBlock = mayBlock;
+    if (!this.options.isFixed) this.#setReaders([...needed, ...kept]);
+    for (const writer of writers) this.#assignReaders(writer, nowMs);
+  }
+
+  #strongestFor({ reliability, durability }: Qos): Qos {
+    return { ...USUAL_QOS, reliability, ...(this.options.wantsHistory && { durability }) };
+  }
+
+  /** A latched reader comes first, because only it is sent the history. */
+  #assignReaders({ endpoint, proxy }: MatchedWriter, nowMs: number): void {
+    const matched = ["transient_local", "volatile"].flatMap((durability) => {
+      const reader = this.#readers.get(`reliable ${durability}`);
+      return reader && matches(reader.qos, endpoint.data.qos) ? entityOf(reader.guid) : [];
+    });
+    proxy.setReliableReaders(matched, nowMs);
   }
 
   #locators(): Locator[] {

@@ -209,7 +209,7 @@ export class WriterProxy {
 
   /** Delivers what is held, and gives up what is missing before it. */
   flush(): void {
-    while (this.#held.size > 0) this.#skipOldestHole();
+    if (this.#held.size > 0) this.#skipTo(Math.max(...this.#held.keys()), true);
     for (const sequence of this.#reassemblies.keys()) this.#dropReassembly(sequence);
   }
 
@@ -263,6 +263,7 @@ export class WriterProxy {
 
   /** Delivers the held samples that follow with no hole. */
   #release(): void {
+    while (this.#hasSample(this.#next)) this.#deliver(this.#takeHeld(this.#next) as Sample);
     if (this.#held.has(this.#next)) this.#skipTo(this.#next, true);
   }
 

@@ -3,6 +3,7 @@ import { Subject } from "rxjs";
 import { type Qos, USUAL_QOS } from "../../../record/qos.js";
 import type { Clock } from "../../../support/clock.js";
 import { Notifier } from "../../../support/notifier.js";
+import { PEERS_MAX } from "../../rtps/discovery.js";
 import type { NetworkSettings } from "../../rtps/network.js";
 import type { OutgoingSample } from "../../rtps/participant.js";
 import type { SubscriptionOptions } from "../../rtps/subscription.js";
@@ -23,6 +24,8 @@ import {
 
 /** Many changes come together, and each message on `ros_discovery_info` is the whole state. */
 const ANNOUNCE_DELAY_MS = 50;
+/** This holds some 10,000 endpoints of one participant. */
+const NODE_LIST_BYTES_MAX: number = 256 * 1024;
 /** One message for Humble's nodes, and one for the others. */
 const NODES_QOS: Qos = { ...USUAL_QOS, durability: "transient_local", depth: 2 };
 
@@ -69,6 +72,9 @@ export class DdsNode {
     this.#nodesWriter = this.addWriter(NODES_TOPIC, NODES_QOS);
     const options = { ...NODES_TOPIC, wantsHistory: true, firstReader: NODES_QOS, isFixed: true };
     this.addReader(options, (sample, writer) => {
+      const isNew = !this.#nodeLists.has(writer);
+      if (sample[9].length > NODE_LIST_BYTES_MAX || (isNew && this.#nodeLists.size >= PEERS_MAX))
+        return;
       this.#nodeLists.set(writer, Buffer.from(sample[9]));
       this.changed.notify();
     });
