@@ -185,7 +185,10 @@ export class FetchLoop {
       assigned.givenMs = nowMs;
       const isLogged = part.records.length > 0 || batch.dead !== undefined;
       this.#window.advance(assigned, next, isLogged ? part.bytes : 0);
-      yield isLogged ? this.#sealed(batch) : batch;
+      const given = isLogged ? this.#sealed(batch) : batch;
+      yield given;
+      // The batch is appended now. The engine keeps it until its delivery, but needs no message.
+      Object.assign(given, { records: [], readings: undefined });
     }
     if (this.#window.hasMoved && nowMs - this.#sealedMs > SEAL_MS) yield this.#sealed(EMPTY);
   }
