@@ -83,6 +83,7 @@ export class ConfiguredEngine implements Engine {
   readonly #runtime: Runtime;
   /** Every batch of Records, as it enters the Bridge. */
   readonly #records = new Subject<readonly RoutedRecord[]>();
+  readonly #batches = new Subject<readonly RoutedRecord[]>();
   /** Aborts when `stop` is over. */
   readonly #stopped = new AbortController();
   #supervisor: Supervisor;
@@ -101,9 +102,18 @@ export class ConfiguredEngine implements Engine {
 
   #newSupervisor(): Supervisor {
     const deps = { config: this.#config, runtime: this.#runtime };
+    const records = this.#records;
     const supervisor: Supervisor = new Supervisor({
       ...deps,
-      observer: this.#records,
+      observer: {
+        next: (batch) => {
+          this.#batches.next(batch);
+          records.next(batch);
+        },
+        get observed(): boolean {
+          return records.observed;
+        },
+      },
       loadConfig: this.#loadConfig,
       loadConsole: async () => {
         const { EngineConsole } = await import("./console/serve.js");
@@ -136,9 +146,9 @@ export class ConfiguredEngine implements Engine {
     return Promise.reject(this.#notRunning("emit"));
   }
 
-  /** The Records as they enter the Bridge, without the cost of a view of each. */
+  /** The Records as they enter the Bridge, without the cost of a view of each. Keep no payload. */
   get batches(): Observable<readonly RoutedRecord[]> {
-    return this.#records.asObservable();
+    return this.#batches.asObservable();
   }
 
   records(pattern = "/**"): Observable<DcRecord> {

@@ -5,7 +5,12 @@
  * the young generation enough that most batches are freed there.
  */
 import { setFlagsFromString } from "node:v8";
+import type { Observable } from "rxjs";
 import type { Config } from "../config/model.js";
+import type { RawRecord } from "../record/record.js";
+
+const LARGE_BYTES: number = 64 * 1024;
+const LARGE_FLOW_BYTES: number = 64 * 1024 * 1024;
 
 /** Up to this many samples a second, a small heap costs no CPU. */
 const LIGHT_HZ_MAX = 200;
@@ -34,6 +39,20 @@ export function boundHeapGrowth(): void {
 export function keepHeapSmall(): void {
   freezeYoungGeneration();
   limitOldGeneration(20);
+}
+
+/**
+ * V8 counts buffers against the old generation's limit, so under a tight limit a camera causes two
+ * full collections a second. Once large messages are seen to flow, the limit is V8's own again.
+ */
+export function allowForLargeMessages(batches: Observable<readonly RawRecord[]>): void {
+  let bytes = 0;
+  const watching = batches.subscribe((records) => {
+    for (const { payload } of records) if (payload.length >= LARGE_BYTES) bytes += payload.length;
+    if (bytes < LARGE_FLOW_BYTES) return;
+    limitOldGeneration(300);
+    watching.unsubscribe();
+  });
 }
 
 /** True when only Measurements make Records, and they make few. */

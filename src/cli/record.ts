@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import type { Config } from "../config/model.js";
 import { ConfigError } from "../support/errors.js";
-import { keepHeapSmall } from "./heap-limits.js";
+import { allowForLargeMessages, keepHeapSmall } from "./heap-limits.js";
 import { configOption, dataDirOf } from "./options.js";
 import { countText, print, printable, printJson, reportUnreadable, warn } from "./output.js";
 import { showLines } from "./progress.js";
@@ -117,6 +117,7 @@ async function record(options: RecordOptions): Promise<void> {
   const meter = new RecordMeter(engine, ID, runtime.clock);
   let hide = (): void => undefined;
   keepHeapSmall();
+  allowForLargeMessages(engine.batches);
   const outcome = await runEngine(engine, async () => {
     await meter.start();
     runtime.log.info({ data_dir }, "recording");

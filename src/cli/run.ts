@@ -3,7 +3,7 @@ import type { Config } from "../config/model.js";
 import { ROLES, type Role } from "../fleet/file/roles.js";
 import { countOf, type Status } from "../record/ledger.js";
 import { type ConfigOptions, loadForCli, withConfigFile } from "./config-file.js";
-import { fitHeapTo } from "./heap-limits.js";
+import { allowForLargeMessages, fitHeapTo } from "./heap-limits.js";
 import { type ListenOptions, listenOption, withConsole } from "./listen.js";
 import { onReloadSignal, runEngine, runtimeOf, stopSignal, supervisedOption } from "./running.js";
 
@@ -40,6 +40,9 @@ async function run(file: string, options: RunFileOptions, onReady?: () => void):
     log.warn({}, "the file names no postgres, so each process has robots and Alerts of its own");
   }
   fitHeapTo(config);
+  if (config.sources.some(({ definition }) => definition.kind === "ros2_live")) {
+    allowForLargeMessages(engine.batches);
+  }
   let undecodableBefore = 0;
   const outcome = await runEngine(engine, async () => {
     onReady?.();

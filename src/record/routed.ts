@@ -20,8 +20,8 @@ export interface RoutedChannel extends Channel {
   readonly routes: readonly Route[];
   /** Whether the history keeps its Records. */
   readonly kept?: boolean;
-  /** Known to the Bridge alone. */
-  readonly claim?: Claim;
+  /** Known to the Bridge alone. `kept` says that the history wants it, and no stage. */
+  readonly claim?: Claim | "kept";
 }
 
 /** Gives every channel the same keys in the same order, which keeps V8's property access fast. */
@@ -45,7 +45,7 @@ export function routedChannel(given: RoutedChannel): RoutedChannel {
 }
 
 export function isLogged({ routes, claim }: RoutedChannel): boolean {
-  return routes.length > 0 || claim === "logged";
+  return routes.length > 0 || claim === "logged" || claim === "kept";
 }
 
 export interface RoutedRecord extends RawRecord {

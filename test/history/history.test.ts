@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { systemDisk } from "../../src/storage/disk.js";
 import { systemClock } from "../../src/support/clock.js";
+import { markDisposable } from "../../src/support/disposable-bytes.js";
 import { at, readMcap, staticTransform } from "../blackbox/support.js";
 import { range, until } from "../support/basics.js";
 import { cli } from "../support/cli.js";
@@ -337,6 +338,20 @@ test("a configuration without the section deletes no history, and `buffer forget
   const { stdout } = await cli(["buffer", "forget", "history", "--data-dir", dir]);
   expect(stdout).toBe("Dropped the history: 15 Records.\n");
   expect([await topicsIn(dir), logBytes(dir)]).toEqual([{}, 0]);
+});
+
+test("a large payload is given up after its commit, unless someone has been shown it", async () => {
+  const dir = scratch();
+  const engine = await robot(dir, {});
+  const [unseen, seen] = [1, 2].map((n) => blob("/camera", at(n), 100_000));
+  const wanted = [unseen, seen].map((one) => ({ ...one, payload: Buffer.from(one.payload) }));
+  for (const { payload } of [unseen, seen]) markDisposable(payload);
+  await engine.give([unseen]);
+  const views = [];
+  engine.records().subscribe((view) => views.push(view));
+  await engine.give([seen]);
+  expect([unseen.payload.length, views[0].data.data.length]).toEqual([0, 100_000]);
+  expectSame((await exported(dir)).file, wanted);
 });
 
 test("a reload begins a history, and changes its topics and its size", async () => {

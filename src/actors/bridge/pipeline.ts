@@ -13,6 +13,7 @@ import {
   weightOf,
 } from "../../record/routed.js";
 import { type Credit, inFlight, readWithCredits, waitFor } from "../../streams/backpressure.js";
+import { dispose } from "../../support/disposable-bytes.js";
 import { LogLimiter } from "../../support/log-limiter.js";
 import type { LastPose } from "../link/last-pose.js";
 import { type CheckedBatch, checkBatch, ValuePacker } from "./check.js";
@@ -33,7 +34,10 @@ export interface PipelineDeps extends StageDeps {
   routing(): RouterDeps;
   readonly intake?: Intake | undefined;
   /** Gets every Record as it comes in, for `engine.records()` and the console. */
-  readonly observer: Pick<Observer<readonly RoutedRecord[]>, "next">;
+  readonly observer: Pick<Observer<readonly RoutedRecord[]>, "next"> & {
+    /** Whether someone listens who may keep a Record's payload. */
+    readonly observed: boolean;
+  };
   lastPose(): LastPose | undefined;
 }
 
@@ -53,6 +57,7 @@ type Losses = Pick<SourceBatch, "filtered" | "overflow" | "gaps" | "faults">;
 
 interface Batch extends StageBatch, Pick<RoutedBatch, "parked" | "positions"> {
   readonly thinning: RoutedRecords["thinning"];
+  readonly isObserved: boolean;
   readonly credit: Credit;
   readonly callbacks: ((appended: Appended) => void)[];
 }
@@ -202,6 +207,7 @@ export class BridgePipeline {
       records,
       parked,
       thinning,
+      isObserved: this.#deps.observer.observed,
       positions,
       credit,
       callbacks,
@@ -230,9 +236,12 @@ export class BridgePipeline {
     return { batch, isStored };
   }
 
-  #acknowledge({ batch: { given, records, credit }, isStored }: Committed): void {
+  #acknowledge({ batch: { given, records, credit, isObserved }, isStored }: Committed): void {
     if (isStored) given.acknowledge?.();
     credit.release();
+    for (const { channel, payload } of isObserved ? [] : records) {
+      if (channel.claim === undefined || channel.claim === "kept") dispose(payload);
+    }
     if (!isStored || !given.delivered) return;
     forEachStretch(records, ({ routes }) => {
       for (const { destination } of routes) this.#awaitedKeys.add(destination);

@@ -127,7 +127,8 @@ export class Router {
     const routed = { ...channel, origin, idPrefix, lane: own, routes };
     const claims = Object.values(stages).map((stage: Stage) => stage.claim(this.#source, routed));
     const kept = isInHistory(config.history, channel.topic);
-    const claim = kept || claims.includes("logged") ? "logged" : claims.find(Boolean);
+    const staged = claims.includes("logged") ? "logged" : claims.find(Boolean);
+    const claim = kept ? (staged ? "logged" : "kept") : staged;
     const lane = own === "default" && claim && routes.length === 0 ? CAPTURES_LANE : own;
     const whole = routedChannel({ ...routed, lane, kept, claim });
     if (thinning.isNeeded) this.#thinnings.set(whole, thinning);

@@ -2,6 +2,7 @@ import { plus } from "../../../record/ledger.js";
 import type { JsonValue, RawRecord } from "../../../record/record.js";
 import type { Mark } from "../../../streams/sequence-gaps.js";
 import type { QueueLimits } from "../../../support/bounded-queue.js";
+import { markDisposable } from "../../../support/disposable-bytes.js";
 import { Notifier } from "../../../support/notifier.js";
 import type { DeadRecord, SourceBatch } from "../../api/source.js";
 
@@ -109,6 +110,7 @@ export class BatchQueue {
     }
     const payload = ownsPayload ? record.payload : Buffer.allocUnsafe(bytes);
     if (!ownsPayload) payload.set(record.payload);
+    markDisposable(payload);
     const span = this.#span(bytes);
     const copy = { channel, time, payload, attrValues };
     load.newest = { record: copy, fault, span, previous: load.newest };
