@@ -59,17 +59,15 @@ test("a window of what `record` has left is exactly what it received, with its l
   expect(history.records + history.removed.max_size).toBe(sources.record.accepted);
   expect(sources.record.overflow).toBe(0);
 
-  // The middle half of what is left of the camera, which lies around the last kill.
-  const camera = history.topics.find(({ topic }) => topic === "/camera");
-  const quarter = (camera.last_time - camera.first_time) / 4n;
-  const [start, end] = [camera.first_time + quarter, camera.last_time - quarter];
   const [part, whole] = [join(scratch(), "part.mcap"), join(scratch(), "whole.mcap")];
-  const [report] = await Promise.all([
-    run("export", part, "--start", `${start}`, "--end", `${end}`),
-    run("export", whole),
-  ]);
+  await run("export", whole);
+  const all = await readMcap(whole);
+  // The middle half of what is left of the camera, which may lie around the last kill.
+  const images = all.filter(({ topic }) => topic === "/camera");
+  const [start, end] = [0.25, 0.75].map((share) => images[Math.floor(share * images.length)].time);
+  const report = await run("export", part, "--start", `${start}`, "--end", `${end}`);
   expect(report.truncated).toEqual(report.pauses.length > 0 ? ["not_running"] : []);
-  const [window, all] = [await readMcap(part), await readMcap(whole)];
+  const window = await readMcap(part);
   expect(all).toHaveLength(history.records);
   expect(`${window.find(({ topic }) => topic === "/description").payload}`).toContain("a robot");
   for (const topic of Object.keys(streams)) {
