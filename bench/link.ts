@@ -6,6 +6,7 @@ import { type AddressInfo, connect, createServer } from "node:net";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { FetchRequests } from "../src/actors/link/fetch-requests.js";
+import { nextReportMs } from "../src/actors/link/health-reporter.js";
 import { askingPeer } from "../src/actors/requests.js";
 import { encoderFor } from "../src/formats/cdr/encoder.js";
 import { openDefinitions } from "../src/formats/msg/definitions.js";
@@ -36,6 +37,8 @@ import { framesOf, send } from "./sender.js";
 
 const ROBOTS = 1000;
 const HEALTH_MS = 5000;
+/** The delays of a mobile network spread the reports that are sent together. */
+const JITTER_MS = 100;
 const NEVER: AbortSignal = new AbortController().signal;
 
 const one = (name: string, value: number): Measured => side(name, [value]);
@@ -113,8 +116,11 @@ class LightRobot {
 
   async keepReporting(stopped: AbortSignal): Promise<void> {
     await sleep(systemClock, Math.random() * HEALTH_MS, stopped);
-    while (!stopped.aborted)
-      await Promise.all([this.#report(), sleep(systemClock, HEALTH_MS, stopped)]);
+    while (!stopped.aborted) {
+      const dueMs = nextReportMs(Date.now(), HEALTH_MS);
+      await this.#report();
+      await sleep(systemClock, dueMs - Date.now() + JITTER_MS * Math.random(), stopped);
+    }
     await this.#connection?.close();
   }
 

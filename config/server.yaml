@@ -1,4 +1,4 @@
-# A server that takes the Records of many robots into PostgreSQL. See docs/forward.md for keys and TLS.
+# A server that takes the Records of many robots into PostgreSQL. See docs/link.md for tokens and fetches.
 
 shipper: { data_dir: ./server-data, max_size: 20GiB }
 

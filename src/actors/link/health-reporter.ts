@@ -34,6 +34,17 @@ function withholdsPose(entry: Inputs, topic: string): boolean {
   return isExcluded(entry, topic) || droppedFields(entry, topic).some(isOfPose);
 }
 
+const SLOT_MS = 1000;
+
+/**
+ * When the report after one at that time is due, both by the server's clock. A fleet reports in whole
+ * seconds of that clock, since a burst costs the server far less than waking for each robot.
+ */
+export function nextReportMs(lastMs: number, intervalMs: number): number {
+  const dueMs = lastMs + intervalMs;
+  return intervalMs % SLOT_MS === 0 ? Math.round(dueMs / SLOT_MS) * SLOT_MS : dueMs;
+}
+
 function lossesOf({ sources, destinations }: Status): Counts {
   const named = (fate: string, causes: Counts): Counts =>
     Object.fromEntries(Object.entries(causes).map(([cause, n]) => [`${fate}.${cause}`, n]));
@@ -71,7 +82,6 @@ export class HealthReporter {
   async run(ask: Ask<AnsweredBy<"server">>, intervalMs: number, ended: AbortSignal): Promise<void> {
     const { clock, log } = this.#deps.runtime;
     const outage = new OutageLog(log, clock, "report health");
-    this.#sample = undefined;
     while (!ended.aborted) {
       const beganMs = clock.monotonicMs();
       try {
@@ -85,7 +95,9 @@ export class HealthReporter {
       } catch (error) {
         if (!ended.aborted) outage.failed(error);
       }
-      await sleep(clock, beganMs + intervalMs - clock.monotonicMs(), ended);
+      const baseMs = this.#sample?.baseMs ?? 0;
+      const dueMs = nextReportMs(baseMs + beganMs, intervalMs) - baseMs;
+      await sleep(clock, dueMs - clock.monotonicMs(), ended);
     }
   }
 

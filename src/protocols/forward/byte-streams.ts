@@ -88,8 +88,13 @@ export class OutgoingStream {
   }
 
   /** The next piece, of about that size and at most twice it. */
-  take(bytes: number): Piece {
-    if (this.#dictionaryBytes > 0 && this.unsent >= DEFLATED_BYTES_MIN && this.#skips-- <= 0) {
+  take(bytes: number, mayDeflate: boolean): Piece {
+    if (
+      mayDeflate &&
+      this.#dictionaryBytes > 0 &&
+      this.unsent >= DEFLATED_BYTES_MIN &&
+      this.#skips-- <= 0
+    ) {
       const deflated = this.#deflate(bytes * this.#ratio, 2 * bytes);
       if (deflated) return { bytes: deflated, isDeflated: true };
     }

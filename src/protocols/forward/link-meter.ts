@@ -23,6 +23,10 @@ const SAMPLE_MS = 50;
 const LATE_MS = 2500;
 const CLOGGED_MS = 1000;
 
+/** No radio answers this fast. */
+const LOCAL_ROUND_TRIP_MS = 2;
+const LOCAL_WINDOW_BYTES: number = 1024 * 1024;
+
 interface SentPiece {
   /** The stream's offset after it. */
   readonly end: number;
@@ -73,6 +77,12 @@ export class LinkMeter {
   get pieceBytes(): number {
     const bytes = Math.min(this.windowBytes / 8, this.#carriedBytes / 16);
     return clamp(bytes, PIECE_BYTES_MIN, PIECE_BYTES_MAX);
+  }
+
+  /** Whether a backlog flows over loopback or a cable, which carries it faster than it is compressed. */
+  get isLocalBulk(): boolean {
+    const isNear = (this.#roundTripMs ?? Number.POSITIVE_INFINITY) < LOCAL_ROUND_TRIP_MS;
+    return isNear && this.windowBytes >= LOCAL_WINDOW_BYTES;
   }
 
   /** Of one stream, or of all. */

@@ -333,7 +333,7 @@ export class LinkSession {
   }
 
   #takePiece({ number, outgoing }: LinkStream, { meter }: Attachment): Uint8Array {
-    const { bytes, isDeflated } = outgoing.take(meter.pieceBytes);
+    const { bytes, isDeflated } = outgoing.take(meter.pieceBytes, !meter.isLocalBulk);
     // A lone small piece saves the receipt's packet: the answer to its call will carry one.
     const wantsReceipt =
       outgoing.unsent > 0 || meter.inFlight() + bytes.length > WINDOW_BYTES_MIN / 2;
