@@ -361,7 +361,8 @@ function megabytesAnHour(cli: string): Promise<[number, number]> {
     };
     const server = serverConfig(port, isNew ? {} : { sources: [forwardSource(port)] });
     const measure = async (): Promise<[number, number]> => {
-      await delay(5000);
+      // A new connection sends smaller pieces, until it has carried some kilobytes.
+      await delay(40_000);
       Object.assign(link, { up: 0, down: 0, writes: 0 });
       const scale = 3600 / 1e6 / (await secondsOf(delay(seconds * 1000)));
       const bytes = link.up + link.down;

@@ -8,6 +8,8 @@ export const WINDOW_BYTES_MIN = 2048;
 const WINDOW_BYTES_MAX: number = 4 * 1024 * 1024;
 
 const PIECE_BYTES_MIN = 512;
+/** About what one IP packet holds. Smaller pieces are worth their headers only where resets are near. */
+const PIECE_BYTES_USUAL = 1350;
 /** About one TLS record. */
 const PIECE_BYTES_MAX = 16_000;
 
@@ -75,7 +77,10 @@ export class LinkMeter {
 
   /** A reset loses the piece that it cuts, so a piece is a small part of what came before it. */
   get pieceBytes(): number {
-    const bytes = Math.min(this.windowBytes / 8, this.#carriedBytes / 16);
+    const bytes = Math.min(
+      Math.max(this.windowBytes / 8, PIECE_BYTES_USUAL),
+      this.#carriedBytes / 16,
+    );
     return clamp(bytes, PIECE_BYTES_MIN, PIECE_BYTES_MAX);
   }
 

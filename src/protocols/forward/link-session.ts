@@ -336,7 +336,7 @@ export class LinkSession {
     const { bytes, isDeflated } = outgoing.take(meter.pieceBytes, !meter.isLocalBulk);
     // A lone small piece saves the receipt's packet: the answer to its call will carry one.
     const wantsReceipt =
-      outgoing.unsent > 0 || meter.inFlight() + bytes.length > WINDOW_BYTES_MIN / 2;
+      outgoing.unsent > 0 || meter.inFlight() + bytes.length > 0.75 * WINDOW_BYTES_MIN;
     const kind = number + (isDeflated ? DEFLATED : 0) + (wantsReceipt ? WANTS_RECEIPT : 0);
     meter.sent(number, outgoing.sent, bytes.length, wantsReceipt);
     return packValue([kind, bytes]);
