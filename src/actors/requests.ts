@@ -168,6 +168,8 @@ const REQUESTS = {
   sources: returns<Status["sources"], { committed: Status["sources"] }>().from("bridge"),
   /** From the engine's own last odometry. */
   pose: returns<{ topic: string; pose: HealthPose } | undefined, None>().from("bridge"),
+  /** Of the Rules that the engine runs. */
+  ruleIds: returns<string[], None>().from("bridge"),
   /** Triggers the black box. */
   capture: returns<TriggeredCapture[]>().from("bridge", {
     schema: z.strictObject({

@@ -309,6 +309,7 @@ export class Supervisor {
       console: async () => (await this.#openConsole()).offer(),
       lifecycle: ({ command }) => this.lifecycle(command),
       pose: () => this.bridge?.lastPose?.read(),
+      ruleIds: () => this.config.ruleEngine?.rules.map(({ id }) => id) ?? [],
       reload: () => this.reload(),
       capture: (request) => this.capture(request),
       sources: ({ committed }) => this.bridge?.status(committed) ?? committed,

@@ -3,7 +3,7 @@ import { dirname } from "node:path";
 import type { McapSource, TimeSpan } from "../plugins/sources/mcap/source.js";
 import { type Alert, nanosOf } from "../record/alert.js";
 import { ODOMETRY_TYPES } from "../record/reading.js";
-import { print, printTable, warn } from "./output.js";
+import { print, printTable } from "./output.js";
 
 /** Alerts keep microseconds, and a silence opens one some time after the last message. */
 const ROUNDING_NS = 1_000_000n;
@@ -52,23 +52,23 @@ export async function alertsOfReplay(
   if (odometry.length === 0) return undefined;
   const { openFleetStore } = await import("../plugins/fleet-store.js");
   const fleet = await openFleetStore({ dataDir: dirname(store), visitor: true });
-  const all = (await fleet.alerts().finally(() => fleet.close())).reverse();
+  const reading = Promise.all([fleet.alerts(), fleet.recordingsOf()]);
+  const [all, recordings] = await reading.finally(() => fleet.close());
+  all.reverse();
   const topics = odometry.map(({ topic }) => topic);
   const isResumed = all.length > 0 && odometry.some(({ earlier }) => earlier > 0);
   const spans = isResumed
     ? await storedSpans(store, topics, source.idPrefixes())
     : source.spans(topics);
   spans.sort((left, right) => Number(left.first - right.first));
-  const alerts = all.filter((alert) => spans.some((span) => isWithin(alert, span)));
+  const own = new Set(source.idPrefixes());
+  const alerts = all.filter((alert) => {
+    const recording = recordings.get(alert.id);
+    return recording === undefined
+      ? spans.some((span) => isWithin(alert, span))
+      : own.has(recording);
+  });
   const start = spans[0]?.first ?? 0n;
-  for (const { id, robot_id, alert_type, status, created_at } of all) {
-    if (status === "resolved" || nanosOf(created_at) < start) continue;
-    if (alerts.some((alert) => alert.id === id)) continue;
-    warn(
-      `Alert ${id} of a later recording is unresolved, so ${robot_id} got no ${alert_type} ` +
-        "before it; --origin or --data-dir keeps recordings apart",
-    );
-  }
   return { alerts, start };
 }
 

@@ -11,7 +11,11 @@ function isPlain(value: unknown): value is Record<string, unknown> {
 
 /** Where an entry stands in the file, which changes when another entry is put before it. */
 function isPlace(key: string, value: unknown): boolean {
-  return key === "path" && Array.isArray(value) && Object.hasOwn(configKeys.shape, value[0]);
+  return (
+    /^(path|keysPath)$/.test(key) &&
+    Array.isArray(value) &&
+    Object.hasOwn(configKeys.shape, value[0])
+  );
 }
 
 export function isSameSetting(left: unknown, right: unknown): boolean {

@@ -41,7 +41,7 @@ export function producerIds(keys: ConfigKeys): string[] {
   return PRODUCERS.flatMap((list) => keys[list].map(({ id }) => id));
 }
 
-function takenIdFaults(
+export function takenIdFaults(
   keys: ConfigKeys,
   taken: string,
   what: string,

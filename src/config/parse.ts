@@ -14,6 +14,7 @@ import { isThinned, parseInputs } from "./inputs.js";
 import type { Config, Provenance } from "./model.js";
 import { loadCatalogue } from "./plugins.js";
 import { ruleEngineOf } from "./rule-engine.js";
+import { rulesSourceOf } from "./rules-source.js";
 import { type ConfigKeys, configKeys } from "./schema.js";
 import { lanesOf } from "./shipper.js";
 
@@ -107,7 +108,9 @@ export async function parseConfig(
     givenPath: provenance.givenPath,
   };
   const graph = config.joinsRos && (await (await import("./graph.js")).graphSourceOf(config));
-  return graph ? { ...config, sources: [...sources, graph] } : config;
+  const joined = graph ? { ...config, sources: [...sources, graph] } : config;
+  const ofRules = await rulesSourceOf(joined);
+  return ofRules ? { ...joined, sources: [...joined.sources, ofRules] } : joined;
 }
 
 /** For a configuration that a program gives. Its relative paths start at the working folder. */

@@ -8,7 +8,13 @@ import { check } from "./check.js";
 import { inputsOf } from "./collection.js";
 import { entriesOf, keysOf, NO_KEYS, type SectionInput, splitConfig } from "./entries.js";
 import type { ConditionEntry, Entry, KeyPath, PlacedInput, StageTopics } from "./entry-types.js";
-import { duplicateIds, producerIds, reservedIdFaults, unknownId } from "./id-faults.js";
+import {
+  duplicateIds,
+  producerIds,
+  reservedIdFaults,
+  takenIdFaults,
+  unknownId,
+} from "./id-faults.js";
 import { fleetKeys } from "./schema.js";
 
 const conditionIds = (description: string): z.ZodDefault<z.ZodArray<z.ZodString>> =>
@@ -21,6 +27,19 @@ export const alertingKeys = z.strictObject({
   reopen_after: duration
     .prefault("5m")
     .describe("An Alert that was resolved by hand opens anew if its cause lasts this much longer."),
+  settle: duration
+    .optional()
+    .describe(
+      "Its cause must stay away for this long before an Alert resolves. The default is the kind's.",
+    ),
+  message: z
+    .string()
+    .min(1)
+    .max(1000)
+    .optional()
+    .describe(
+      "Its Alerts' message, with `{robot}`, `{message}`, `{part}` or a field's `{path}` filled in.",
+    ),
   if_all: conditionIds("It opens only while all of these Conditions hold for the robot."),
   if_any: conditionIds("It opens only while one of these holds."),
   if_none: conditionIds("It opens only while none of these holds."),
@@ -33,6 +52,12 @@ export interface RuleEntry extends Entry<RuleDefinition> {
   /** Those that it asks. */
   readonly conditions: readonly ConditionEntry[];
   readonly inputs: readonly PlacedInput[];
+  /** Where its keys are. */
+  readonly keysPath: KeyPath;
+  /** The globs that its observer wants. */
+  readonly observed: readonly string[];
+  readonly settleMs: number;
+  readonly template: string | undefined;
 }
 
 export interface GivenRule {
@@ -56,7 +81,23 @@ function ruleOf(
   });
   const entry = { id, path, definition, config };
   const own = conditions.filter((condition) => asked.includes(condition.id));
-  return { ...entry, settings, conditions: own, inputs: inputsOf(entry, faults) };
+  for (const [index, name] of settings.if_none.entries()) {
+    const isNeeded =
+      settings.if_all.includes(name) ||
+      (settings.if_any.length > 0 && settings.if_any.every((any) => any === name));
+    const message = `"${name}" must both hold and not hold, so the Rule can never open`;
+    if (isNeeded) faults.push({ path: [...keysPath, "if_none", index], message });
+  }
+  const observed = definition.observes?.(config) ?? [];
+  // A plugin may have a key of the same name, with a meaning of its own.
+  const ownKeys = keysOf(definition.config);
+  const settle = ownKeys.includes("settle") ? undefined : settings.settle;
+  return {
+    ...{ ...entry, settings, keysPath, conditions: own, inputs: inputsOf(entry, faults) },
+    observed,
+    settleMs: settle ?? definition.settleMs?.(config) ?? 0,
+    template: ownKeys.includes("message") ? undefined : settings.message,
+  };
 }
 
 async function rulesOf(given: readonly GivenRule[], parsing: SectionInput): Promise<RuleEntry[]> {
@@ -84,11 +125,16 @@ function overridden(
 /** The id under which the Records of `/dc/alerts` are counted. */
 export const ALERTS_SOURCE = "dc_alerts";
 
+/** The id of the Source that subscribes to what the Rules need and no other Source has. */
+export const RULES_SOURCE = "dc_rules";
+
 export const DEFAULT_RULES: readonly GivenRule[] = [
   "stuck_robot",
   "silent_robot",
   "velocity_spike",
   "pose_jump",
+  "frozen_odometry",
+  "offline_robot",
 ].map((kind) => ({ id: kind, kind }));
 
 type FleetKeys = z.output<typeof fleetKeys>;
@@ -102,6 +148,8 @@ export interface RuleEngineSettings extends StageTopics, Omit<FleetKeys, "robots
   /** As they are for a robot that is not listed. */
   readonly rules: readonly RuleEntry[];
   readonly robots: readonly ListedRobot[];
+  /** The globs that the Rules' observers want. */
+  readonly observed?: readonly string[];
   /** Undefined for the embedded SQLite. */
   readonly postgres?: PostgresConfig;
   /** With `false`, transitions are in the store only, and are no Records. */
@@ -133,6 +181,7 @@ function robotsOf(
 function checkSources(fleet: FleetKeys, { keys, faults }: SectionInput): void {
   const ids = [EMIT_SOURCE, GRAPH_SOURCE, ...producerIds(keys)];
   faults.push(...reservedIdFaults(keys, ALERTS_SOURCE, ALERTS_TOPIC));
+  faults.push(...takenIdFaults(keys, RULES_SOURCE, "what the Rules subscribe to"));
   for (const list of ["rule_sources", "heartbeat_sources"] as const) {
     for (const [index, id] of fleet[list]?.entries() ?? []) {
       faults.push(...unknownId("Source", id, ids, ["fleet", list, index]));
@@ -170,6 +219,15 @@ function ruleInputsOf(rules: readonly RuleEntry[], robots: readonly ListedRobot[
   );
 }
 
+/** Each Rule that some robot has, once for each set of keys. */
+export function enabledRules({
+  rules,
+  robots,
+}: Pick<RuleEngineSettings, "rules" | "robots">): RuleEntry[] {
+  const all = new Set([...rules, ...robots.flatMap((robot) => robot.rules)]);
+  return [...all].filter(({ settings }) => settings.enabled);
+}
+
 /** Undefined when the configuration has no use for it. */
 export async function ruleEngineOf(parsing: SectionInput): Promise<RuleEngineSettings | undefined> {
   const { keys, faults } = parsing;
@@ -190,6 +248,7 @@ export async function ruleEngineOf(parsing: SectionInput): Promise<RuleEngineSet
     heartbeat_sources,
     postgres: postgresOf(fleet, parsing),
     publishes: true,
+    observed: [...new Set(enabledRules({ rules, robots }).flatMap(({ observed }) => observed))],
     inputs: ruleInputsOf(rules, robots),
     outputs: { [ALERTS_SOURCE]: ALERTS_TOPIC },
   };

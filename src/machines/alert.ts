@@ -14,6 +14,8 @@ export interface StoredAlert {
   readonly openedMs: number;
   readonly message: string | undefined;
   readonly position: { readonly x: number; readonly y: number } | undefined;
+  /** The id prefix of the recording that opened it. */
+  readonly recording?: string | undefined;
 }
 
 /** All times are those of the robot's readings, in milliseconds since 1970. */

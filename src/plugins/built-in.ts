@@ -20,6 +20,8 @@ export const builtInDestinations = {
     (await import("./destinations/postgres/destination.js")).postgresDestination,
   questdb: async () => (await import("./destinations/questdb/destination.js")).questdbDestination,
   http: async () => (await import("./destinations/http/destination.js")).httpDestination,
+  alertmanager: async () =>
+    (await import("./destinations/alertmanager.js")).alertmanagerDestination,
   s3: async () => (await import("./destinations/s3/destination.js")).s3Destination,
   kafka: async () => (await import("./destinations/kafka/destination.js")).kafkaDestination,
   vector: async () => (await import("./destinations/vector.js")).vectorDestination,

@@ -67,9 +67,10 @@ export async function openFleetStore(options: FleetStoreOptions): Promise<FleetS
   if (!visitor) {
     await noteStoreAddress(systemDisk, dataDir, { postgres: server && publicUrl(server).href });
   }
-  if (server) return new SqlFleetStore(await postgresDatabase(server, clock), nextAlertStatus);
+  if (server)
+    return new SqlFleetStore(await postgresDatabase(server, clock), nextAlertStatus, clock);
   const { SqliteFleetDatabase } = await import("../storage/alerts/sqlite.js");
   const path = join(dataDir, SQLITE_FILE_NAME);
   const database = new SqliteFleetDatabase({ path, clock, create: !visitor });
-  return new SqlFleetStore(database, nextAlertStatus);
+  return new SqlFleetStore(database, nextAlertStatus, clock);
 }

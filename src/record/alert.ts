@@ -62,8 +62,33 @@ export interface AlertPayload {
   readonly message: string | null;
   /** The transition in one sentence, under the key that chat webhooks read. */
   readonly text: string;
-  /** Set at publication: true for an old transition, which should page nobody. */
+  /** True for a transition that should page nobody. Where the store leaves it open, its age decides. */
   readonly late?: boolean;
+  /** Set on an opening that is `late` because of a Silence. */
+  readonly silenced?: true;
+  /** Set on an opening that was published as `late` before, and pages now that it still holds. */
+  readonly repeated?: true;
+}
+
+/** A time during which a robot's Alerts do not page. Times are in the form of `isoTime`. */
+export interface Silence {
+  readonly id: number;
+  readonly robot_id: string;
+  /** Null for every type. It also covers the type's parts. */
+  readonly alert_type: string | null;
+  readonly reason: string | null;
+  readonly created_at: string;
+  readonly ends_at: string;
+}
+
+/** The type of the Alert for one part of a robot. */
+export function partType(rule: string, part: string): string {
+  return `${rule}:${part}`;
+}
+
+/** Whether an Alert has this type, or is about one part of it. */
+export function isOfType(alertType: string, type: string): boolean {
+  return alertType === type || alertType.startsWith(partType(type, ""));
 }
 
 /** A robot is online for this long after a heartbeat. Two heartbeats can be 5 s apart. */
@@ -93,7 +118,7 @@ export function nanosOf(iso: string): bigint {
 }
 
 /** In a chat, `<!channel>` and `@all` page everyone, and `<url|a>` and `[a](url)` hide a link. */
-function inertInChat(text: string): string {
+export function inertInChat(text: string): string {
   const marked = text.replace(/\p{Cc}+/gu, " ").replace(/@|\](?=\()/g, "$&\u200B");
   return marked.replaceAll("<", "‹").replaceAll(">", "›");
 }

@@ -41,6 +41,8 @@ export interface HealthReport {
   readonly alerts:
     | readonly { readonly type: string; readonly severity: string; readonly status: string }[]
     | null;
+  /** The ids of the Rules that it runs itself, where their Alerts travel. */
+  readonly rules?: readonly string[] | undefined;
 }
 
 /** The payload of a Record on `/dc/health`. */

@@ -22,6 +22,10 @@ export interface Reading {
   readonly speed: number;
   /** The reported turn about z, in rad/s. */
   readonly turnRate: number;
+  /** The variance of `x`, in m², where the message has one. @internal */
+  readonly variance?: number;
+  /** Set for a quaternion of four zeros, which is no orientation. @internal */
+  readonly hasNullOrientation?: boolean;
   /** The whole message. */
   readonly data: unknown;
 }

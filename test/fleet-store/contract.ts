@@ -22,6 +22,61 @@ export const recovery = (robot: string, seconds: number, more = {}) =>
 export function fleetStoreContract(newPlace: () => Promise<Place>): void {
   const newStore = async () => (await newPlace()).open();
 
+  it("withholds a silenced type's Alerts, its parts' too, until the Silence ends", async () => {
+    const store = await newStore();
+    const silence = await store.silence({
+      robot: "r1",
+      type: "parts",
+      reason: "it's",
+      durationMs: 3_600_000,
+    });
+    const open = (type) => opening("r1", 1, { type, timing: "current" });
+    await store.apply([
+      open("parts:a"),
+      open("parts:b"),
+      open("other"),
+      recovery("r1", 2, { type: "parts:b" }),
+    ]);
+    expect(await store.silences()).toEqual([silence]);
+    expect(await store.withheldAlerts()).toEqual([]);
+    await store.unsilence(silence.id);
+    await expect(store.unsilence(silence.id)).rejects.toThrow("already ended");
+    expect(await store.withheldAlerts()).toMatchObject([{ id: 1, isBehind: false }]);
+    for (const _ of [1, 2]) await store.pageWithheld([1, 2]);
+    const paged = (await store.claimEvents()).filter(({ payload }) => !payload.late);
+    expect(paged.map(({ payload }) => payload.alert_type)).toEqual(["other", "parts:a"]);
+  });
+
+  it("keeps the Alerts of two recordings apart", async () => {
+    const store = await newStore();
+    await store.apply(["a", "b", "a", "b"].map((recording) => opening("r1", 1, { recording })));
+    await store.apply([recovery("r1", 5, { recording: "a" })]);
+    expect((await store.alerts()).map(({ status }) => status)).toEqual(["open", "resolved"]);
+    expect([...(await store.recordingsOf("unresolved"))]).toEqual([[2, "b"]]);
+  });
+
+  it("adds up activity, and counts nothing twice", async () => {
+    const store = await newStore();
+    const events = [{ robot: "r1", id: "m", time_ms: 5, kind: "aborted" }];
+    for (const [from_ms, until_ms] of [
+      [0, 10],
+      [10, 20],
+      [0, 20],
+      [15, 25],
+    ]) {
+      const span = { robot: "r1", hour_ms: 0, recording: "", from_ms, until_ms };
+      await store.saveActivity({
+        travel: [{ ...span, distance_m: until_ms - from_ms, moving_s: 1 }],
+        events,
+      });
+    }
+    expect(await store.activity(0, 100)).toMatchObject({
+      travel: [{ distance_m: 25, moving_s: 2.5 }],
+      events,
+    });
+    expect(await store.activity(50, 100)).toEqual({ travel: [], events: [] });
+  });
+
   const remote = (id: number, opened: number, ended?: number) =>
     ({
       ...{ id, robot_id: "r1", alert_type: "stuck_robot", severity: "high", message: "theirs" },

@@ -34,6 +34,8 @@ test("a file that names no server is one Source and SQLite, with the default Rul
     "silent_robot",
     "velocity_spike",
     "pose_jump",
+    "frozen_odometry",
+    "offline_robot",
   ]);
 });
 

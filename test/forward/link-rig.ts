@@ -12,7 +12,7 @@ import { openBadLink } from "./bad-link.js";
 /** The fleet store of a data folder, as a command opens it. */
 export const storeOf = (dataDir) => openFleetStore({ dataDir, visitor: true });
 
-export async function startHub(options = { tokens: true }, rest = {}) {
+export async function startHub(options = { tokens: true }, rest = {}, runtime = {}) {
   const [dir, port, store] = [join(scratch(), "data"), await freePort(), memoryStore()];
   const sources = [
     { id: "in", kind: "forward", config: { listen: `127.0.0.1:${port}`, ...options } },
@@ -21,7 +21,7 @@ export async function startHub(options = { tokens: true }, rest = {}) {
   const config = configFor(dir, [store], { origin: "server", sources, shipper, ...rest });
   const hub = {
     ...{ dir, port, config, address: `127.0.0.1:${port}` },
-    engine: await started(config),
+    engine: await started(config, runtime),
     fleet: await storeOf(dir),
     on: (topic) => store.records.filter((record) => record.topic === topic),
     health: (robot) => hub.on("/dc/health").findLast(({ origin }) => origin === robot)?.data,
@@ -35,7 +35,7 @@ export async function startHub(options = { tokens: true }, rest = {}) {
     },
     async restart() {
       await hub.engine.stop();
-      hub.engine = await started(config);
+      hub.engine = await started(config, runtime);
     },
   };
   return hub;

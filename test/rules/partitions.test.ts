@@ -37,7 +37,7 @@ test("a robot is silent by how far its partition has been read", async () => {
   const { follow, alerts } = await consumer(listing("a1", "a2", "a3", "b1"));
   await follow("a", 0, 4, ["a1", "a2"]);
   await follow("a", 4, 20, ["a1"]);
-  await follow("a", 20, 21, ["a1", "a2"]);
+  await follow("a", 20, 37, ["a1", "a2"]);
   expect(await alerts()).toEqual([
     ["a3", "silent_robot", 5, null],
     ["a2", "silent_robot", 8, 20],
@@ -90,7 +90,8 @@ test("an Alert that another process opened is resolved by what comes after it", 
   await read("a", 40, during(10, 12, far));
   expect((await alerts()).map((alert) => alert[3])).toEqual([null, null]);
   await read("a", 41, during(40, 41, far));
-  expect((await alerts()).map((alert) => alert[3])).toEqual([40, 41]);
+  await follow("a", 42, 58, ["a1"]);
+  expect((await alerts()).slice(0, 2).map((alert) => alert[3])).toEqual([40, 41]);
 });
 
 test.each(["stuck_robot", "stuck_variance"])(

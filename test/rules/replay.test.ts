@@ -129,7 +129,6 @@ test("replay prints the Alerts of its own recordings, and doubles none", async (
   expect(alerts).toMatchObject([{ id: 4, robot_id: "tb1", status: "open" }]);
   const again = await replay(faulty, "--again");
   expect(again).toMatchObject({ code: 0, stdout: expect.stringMatching(/^3 Alerts/m) });
-  expect(again.stderr).toMatch("Alert 4 of a later recording is unresolved");
   expect(await alertsIn(dir)).toEqual([...FAULTS, ["tb1", "stuck_robot", 510, null]]);
 });
 

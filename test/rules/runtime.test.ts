@@ -13,9 +13,12 @@ import {
   during,
   emitAll,
   handFed,
+  inOrder,
   nanos,
   odometryRecords,
+  recordsOf,
   START_S,
+  twist,
   visit,
 } from "./support.js";
 
@@ -128,8 +131,8 @@ describe("an Alert", () => {
         },
       ],
     });
-    await drive("/old/odom", [...during(0, 12), ...during(100, 101)]);
-    expect(await alerts()).toEqual([["old", "stuck_robot", 10, null]]);
+    await drive("/old/odom", [...during(0, 12), ...during(100, 101, driving(0.5, 100, 1))]);
+    expect(await alerts()).toEqual([["old", "stuck_robot", 10, 100]]);
     const now = Math.round(Date.now() / 1000) - START_S;
     await drive("/new/odom", during(now - 11, now));
     const stuck = (topic) => published(topic).filter(({ data }) => data.event === "stuck");
@@ -248,24 +251,16 @@ describe("a Rule", () => {
   });
 
   test("counts only while its Condition holds for that robot, and resolves regardless", async () => {
-    const commanded = {
-      odom_topic: "/cmd_vel",
-      speed_threshold: 0,
-      count_limit: 1,
-      count_hysteresis: 1,
-    };
-    const { engine, drive, alerts } = await watching({
-      conditions: [{ id: "commanded", kind: "moving", config: commanded }],
-      rules: [{ ...STUCK, config: { if_all: ["commanded"] } }],
+    const { engine, alerts } = await watching({
+      conditions: [{ id: "commanded", kind: "moving", config: { odom_topic: "/cmd_vel" } }],
+      rules: [{ ...STUCK, config: { if_all: ["commanded"], when: "always" } }],
     });
-    const command = (x) =>
-      engine.emit("/a/cmd_vel", { linear: { x, y: 0, z: 0 }, angular: { x: 0, y: 0, z: 0 } });
-    await drive("/a/odom", during(0, 20));
-    await command(0.3);
-    await drive("/a/odom", during(20, 35));
-    await drive("/b/odom", during(0, 35));
-    await Promise.all([command(0), command(0)]);
-    await drive("/a/odom", [...during(35, 40), ...during(40, 60, { x: 1 })]);
+    const records = inOrder(
+      recordsOf("/a/cmd_vel", during(20, 35), () => twist(0.3)),
+      odometryRecords("/a/odom", [...during(0, 40), ...during(40, 60, { x: 1 })]),
+      odometryRecords("/b/odom", during(0, 35)),
+    );
+    await emitAll(engine, records);
     expect(await alerts()).toEqual([["a", "stuck_robot", 30, 40]]);
   });
 
@@ -338,7 +333,7 @@ describe("a Rule", () => {
 
   test("misses a listed robot that never reports, by the clock", async () => {
     const { dir, drive, events } = await watching({
-      rules: [{ id: "silent_robot", kind: "silent_robot", config: { after: "300ms" } }],
+      rules: [{ id: "silent_robot", kind: "silent_robot", config: { after: "300ms", settle: 0 } }],
       fleet: { robots: [{ id: "a", model: "jackal" }] },
     });
     await until(() => expect(events()).toEqual(["opened"]));

@@ -54,7 +54,17 @@ export async function edgesOf(kind, samples, { config = {}, inherited, warn } = 
 
 export const nanos = (t) => BigInt(START_S) * 10n ** 9n + BigInt(Math.round(t * 1e6)) * 1000n;
 
-export function odometryOf({ t, stamp = t, x = 0, y = 0, yaw = 0, speed = 0, frame = "odom" }) {
+export function odometryOf({
+  t,
+  stamp = t,
+  x = 0,
+  y = 0,
+  z = 0,
+  yaw = 0,
+  speed = 0,
+  frame = "odom",
+  pose = {},
+}) {
   const time = nanos(stamp);
   const orientation = { x: 0, y: 0, z: Math.sin(yaw / 2), w: Math.cos(yaw / 2) };
   return {
@@ -62,7 +72,7 @@ export function odometryOf({ t, stamp = t, x = 0, y = 0, yaw = 0, speed = 0, fra
       stamp: { sec: Number(time / 10n ** 9n), nanosec: Number(time % 10n ** 9n) },
       frame_id: frame,
     },
-    pose: { pose: { position: { x, y, z: 0 }, orientation } },
+    pose: { pose: { position: { x, y, z }, orientation }, ...pose },
     twist: { twist: { linear: { x: speed, y: 0, z: 0 }, angular: { x: 0, y: 0, z: 0 } } },
   };
 }
@@ -81,6 +91,20 @@ export async function messagesOf(topic, type, samples, toValue) {
 
 export const odometryMessages = (topic, samples) =>
   messagesOf(topic, "nav_msgs/msg/Odometry", samples, odometryOf);
+
+export const twist = (x, z = 0) => ({ linear: { x, y: 0, z: 0 }, angular: { x: 0, y: 0, z } });
+
+/** A GoalStatusArray. Each goal is `[number, status]`. */
+export const goalStatuses = (...goals) => ({
+  status_list: goals.map(([n, status]) => ({
+    goal_info: { goal_id: { uuid: Array(16).fill(n) } },
+    status,
+  })),
+});
+
+/** Records of one topic, each with the data that `toData` makes of its sample. */
+export const recordsOf = (topic, samples, toData) =>
+  samples.map((sample) => ({ topic, time: nanos(sample.t), data: toData(sample) }));
 
 export const inOrder = (...lists) => lists.flat().sort((a, b) => Number(a.time - b.time));
 

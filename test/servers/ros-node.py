@@ -145,7 +145,7 @@ def act(action):
     def execute(goal):
         goal.publish_feedback(fibonacci.Feedback(sequence=[1, 1, 2]))
         goal.succeed()
-        return fibonacci.Result()
+        return fibonacci.Result(sequence=[2])
 
     publishers[action] = ActionServer(node, fibonacci, action, execute)
     wait_until(lambda: all(node.count_subscribers(f"{action}/_action/{name}") for name in ("feedback", "status")))

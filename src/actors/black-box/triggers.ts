@@ -4,7 +4,7 @@ import type { CaptureEntry, ConditionTrigger } from "../../config/captures.js";
 import { blamingEntry } from "../../config/faults.js";
 import { RecordView } from "../../formats/record-view.js";
 import { incidentOf } from "../../protocols/ros/flush-event.js";
-import { ALERTS_TOPIC, type AlertPayload } from "../../record/alert.js";
+import { ALERTS_TOPIC, type AlertPayload, isOfType } from "../../record/alert.js";
 import type { AlertRecord, CaptureCause } from "../../record/capture.js";
 import { REASON_LENGTH_MAX } from "../../record/capture.js";
 import { topicTest } from "../../record/record.js";
@@ -115,9 +115,14 @@ function noteFault({ triggerStore, losses }: BlackBoxDeps, cause: string, error:
 }
 
 function alertFiring(view: RecordView, types: readonly string[]): Firing | undefined {
-  const { status, alert_type: type, alert_id: id } = (view.data ?? {}) as Partial<AlertPayload>;
-  if (status !== "open" || typeof type !== "string") return undefined;
-  if (!types.includes(type) && !types.includes("*")) return undefined;
+  const {
+    status,
+    alert_type: type,
+    alert_id: id,
+    repeated,
+  } = (view.data ?? {}) as Partial<AlertPayload>;
+  if (status !== "open" || repeated || typeof type !== "string") return undefined;
+  if (!types.some((listed) => isOfType(type, listed)) && !types.includes("*")) return undefined;
   const alert_id = typeof id === "number" ? id : id && String(id).slice(0, REASON_LENGTH_MAX);
   const reason = type.slice(0, REASON_LENGTH_MAX);
   const { origin, time } = view;

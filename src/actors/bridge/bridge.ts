@@ -56,6 +56,7 @@ export class Bridge {
       ...{ ...given, runtime, traits, batchBytes: batchBytesOf(config.shipper) },
       ...{ routing: () => this.#routing, intake: new Intake(runtime.clock) },
       lastPose: () => this.lastPose,
+      health: () => this.stages.links?.health() ?? [],
     };
     this.#deps = deps;
     this.#parts = new BridgeParts(deps, ended);

@@ -1,6 +1,7 @@
 import { isInHistory } from "../../config/history.js";
 import { isThinned } from "../../config/inputs.js";
 import type { Config } from "../../config/model.js";
+import { RULES_SOURCE } from "../../config/rule-engine.js";
 import type { Dataset } from "../../plugins/datasets/dataset.js";
 import { CAPTURES_LANE } from "../../record/capture.js";
 import { type Channel, matchesTopic, type RawRecord } from "../../record/record.js";
@@ -112,6 +113,11 @@ export class Router {
     const takes = (pattern: string): boolean => matchesTopic(pattern, channel.topic);
     const origin = channel.origin ?? config.origin;
     const thinning = new ChannelThinning(channel, origin, rateLimits);
+    // Nobody has asked for what the Rules subscribe to by themselves, so it is not stored or sent.
+    if (this.#source === RULES_SOURCE) {
+      const seen = { ...channel, origin, idPrefix, lane: "default", routes: [] };
+      return routedChannel({ ...seen, claim: stages.rules?.claim(this.#source, seen) });
+    }
     for (const entry of config.destinations) {
       const { id, inputs } = entry;
       const plain = inputs.some((input) => input.startsWith("/") && takes(input));

@@ -6,6 +6,7 @@ import type { Dataset } from "../../plugins/datasets/dataset.js";
 import type { Channel } from "../../record/record.js";
 import { LogLimiter } from "../../support/log-limiter.js";
 import type { Runtime } from "../runtime.js";
+import { RuleFieldCheck } from "./rule-field-check.js";
 
 /** A message names a topic, and topics have no limit, so the warnings need one. */
 const WARNING_LIMITS = { periodMs: Number.POSITIVE_INFINITY, kindsMax: 1000 };
@@ -24,15 +25,18 @@ export class SchemaCheck {
   #verdicts: Map<Dataset, Verdict> | undefined = new Map();
 
   readonly #dropFaults = new Map<string, Fault>();
+  readonly #ruleFields: RuleFieldCheck;
 
   constructor(config: Config, datasets: ReadonlyMap<string, Dataset>, { log, clock }: Runtime) {
     this.#config = config;
+    this.#ruleFields = new RuleFieldCheck(config);
     this.#datasets = [...datasets.values()];
     this.#log = new LogLimiter(log, clock, WARNING_LIMITS);
   }
 
   check(source: string, channel: Channel): void {
     this.#checkDrops(channel);
+    if (this.#verdicts) this.#ruleFields.check(channel);
     for (const [index, dataset] of this.#datasets.entries()) {
       if (!dataset.matches(source, channel.topic)) continue;
       const verdict = this.#verdicts?.get(dataset) ?? { fatal: [], fitsSome: false };
@@ -47,13 +51,14 @@ export class SchemaCheck {
     }
   }
 
-  /** Refuses a Dataset that fits none of the Records that are known to come, and a wrong `drop`. */
+  /** Refuses a Dataset that fits none of the Records that are known to come, a wrong `drop`, and a Rule's wrong field. */
   conclude(): void {
     const verdicts = [...(this.#verdicts?.values() ?? [])];
     this.#verdicts = undefined;
     refuse(this.#config, [
       ...verdicts.flatMap(({ fatal, fitsSome }) => (fitsSome ? [] : fatal)),
       ...this.#dropFaults.values(),
+      ...this.#ruleFields.faults(),
     ]);
     for (const fault of verdicts.flatMap(({ fatal }) => fatal)) this.#warn(fault, true);
   }

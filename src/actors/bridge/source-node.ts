@@ -125,7 +125,8 @@ export class SourceNode {
       },
     });
     const { recorded, partitioned } = this.#source;
-    traits.set(this.id, { recorded, partitioned, topics });
+    const graphTopics = this.#source.graphTopics?.bind(this.#source);
+    traits.set(this.id, { recorded, partitioned, topics, graphTopics });
     // Dead letters can be retried with these schemas. A Record's commit stores its own in any case.
     for (const schema of schemas)
       await shipper.ask("storeSchema", { schema }).catch(() => undefined);

@@ -2,12 +2,13 @@
 import type { Config, SourceEntry } from "../../config/model.js";
 import type { IngestHost } from "../../plugins/api/link.js";
 import type { Source, SourceBatch } from "../../plugins/api/source.js";
+import type { Health } from "../../record/health.js";
 import type { Claim, RoutedChannel, RoutedRecord } from "../../record/routed.js";
 import type { ManagedNode } from "../managed-node.js";
 import type { Runtime } from "../runtime.js";
 import type { ShipperPort } from "../shipper/port.js";
 
-export interface SourceTraits extends Pick<Source, "recorded" | "partitioned"> {
+export interface SourceTraits extends Pick<Source, "recorded" | "partitioned" | "graphTopics"> {
   /** The topics that the Source has announced. */
   readonly topics: ReadonlySet<string>;
 }
@@ -20,6 +21,8 @@ export interface StageDeps {
   readonly batchBytes: number;
   /** By Source id. Every Source is configured, and so is listed, before any stage is activated. */
   readonly traits: ReadonlyMap<string, SourceTraits>;
+  /** On a server: the latest report of each robot that has linked. */
+  health?(): readonly Health[];
   /** Aborts when a stop has taken too long. */
   readonly deadline: AbortSignal;
 }

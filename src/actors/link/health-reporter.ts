@@ -133,8 +133,9 @@ export class HealthReporter {
     const asking = Promise.all([
       askBridge("sources", { committed: status.sources }),
       askBridge("pose", {}),
+      askBridge("ruleIds", {}),
     ]).catch(() => undefined);
-    const [sources = status.sources, last] =
+    const [sources = status.sources, last, rules] =
       (await withTimeout(clock, BRIDGE_MS, () => asking)) ?? [];
     // What cannot be read is left out, since the rest matters most when something is wrong.
     const waitMs = await oldestWaitMs(folder, state).catch(() => 0);
@@ -156,6 +157,7 @@ export class HealthReporter {
       history,
       clock_offset_s: offsetMs === undefined ? null : Math.round(offsetMs / 10) / 100,
       pose: last && !withholdsPose(entry, last.topic) ? last.pose : null,
+      ...(alerts && rules?.length && { rules: rules.slice(0, HEALTH_LIST_MAX) }),
       alerts:
         alerts?.map(({ alert_type, severity, status }) => ({
           type: alert_type,

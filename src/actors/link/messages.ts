@@ -32,6 +32,7 @@ export const healthReport: z.ZodType<HealthReport> = z.object({
   pose: z
     .object({ x: z.number(), y: z.number(), yaw: z.number(), speed: z.number(), age_s: amount })
     .nullable(),
+  rules: z.array(name).max(HEALTH_LIST_MAX).readonly().optional(),
   alerts: z
     .array(z.object({ type: name, severity: z.string().max(64), status: z.enum(ALERT_STATUSES) }))
     .max(HEALTH_LIST_MAX)

@@ -12,7 +12,7 @@ import type { Faults } from "./faults.js";
 /** How soon a transition that another process made is published. */
 const POLL_MS = 250;
 
-/** A transition that is older than this when it is published is marked `late`. */
+/** A transition that is older than this when it is published is `late`, unless the store knows better. */
 const LATE_NS = 60_000_000_000n;
 
 function isByOperator({ payload: { event } }: AlertEvent): boolean {
@@ -88,6 +88,10 @@ export class AlertPublisher implements Source {
 
   unreported(): Pick<SourceBatch, "faults"> {
     return { faults: this.#deps.faults.peek() };
+  }
+
+  warnings(): readonly string[] {
+    return this.#deps.faults.warnings();
   }
 
   async close(): Promise<void> {

@@ -25,6 +25,8 @@ export interface ChannelUse {
   readonly isInput: boolean;
   /** Whether a Rule or a Condition names the topic without its namespace. */
   readonly isInputBelow: boolean;
+  /** Whether a Rule's observer wants the topic, as that of `stuck_robot` wants commands. */
+  readonly isObserved: boolean;
   read: ReadOdometry | undefined;
 }
 
@@ -38,6 +40,7 @@ export class RuleChannels {
   readonly #faults: Faults;
   readonly #listed: ReadonlySet<string>;
   readonly #inputs: readonly string[];
+  readonly #observed: readonly string[];
   /** The engine's own origin, unless that names a robot. */
   readonly #host: string | undefined;
 
@@ -50,6 +53,7 @@ export class RuleChannels {
       .flatMap((rule) => [rule, ...rule.conditions])
       .flatMap((listener) => listener.inputs.map(({ topic }) => topic));
     this.#inputs = [...new Set(inputs)];
+    this.#observed = settings.observed ?? [];
     const isRobot =
       this.#listed.size === 0
         ? config.raw.input.origin !== undefined
@@ -58,7 +62,7 @@ export class RuleChannels {
   }
 
   get hasInputs(): boolean {
-    return this.#inputs.length > 0;
+    return this.#inputs.length > 0 || this.#observed.length > 0;
   }
 
   useOf(channel: RoutedChannel): ChannelUse {
@@ -72,8 +76,13 @@ export class RuleChannels {
 
   /** Whether a Rule, or a Condition that one asks, listens to the channel. */
   isListenedTo(channel: RoutedChannel): boolean {
-    const { isInput, isInputBelow, namespace } = this.#decide(channel);
-    return isInput || (isInputBelow && namespace !== undefined);
+    const { isInput, isInputBelow, isObserved, namespace } = this.#decide(channel);
+    return isObserved || isInput || (isInputBelow && namespace !== undefined);
+  }
+
+  /** The robot that a command on the channel is for. A namespace names one only if it is known. */
+  observerOf({ namespace, robot }: ChannelUse, isKnown: (id: string) => boolean): string {
+    return namespace !== undefined && isKnown(namespace) ? namespace : robot;
   }
 
   /** The readings, each at the index of its Record. Undefined when there are none. */
@@ -110,6 +119,7 @@ export class RuleChannels {
       namespace: isUnclaimed || namespace === robot ? namespace : undefined,
       isInput: matching.length > 0,
       isInputBelow: rest !== undefined && this.#inputs.some((one) => matchesTopic(one, rest)),
+      isObserved: this.#observed.some((pattern) => matchesTopic(pattern, topic)),
       read: undefined,
     };
     if (!this.mayHaveReadings(channel)) return use;
@@ -144,6 +154,7 @@ const PATHS: readonly string[][] = [
   ["pose", "pose", "orientation"],
   ["twist", "twist", "linear"],
   ["twist", "twist", "angular", "z"],
+  ["pose", "covariance", "0"],
 ];
 
 type Vector = Partial<Record<"x" | "y" | "z" | "w", number>> | null;
@@ -155,6 +166,7 @@ type Fields = [
   orientation?: Vector,
   linear?: Vector,
   turnRate?: number,
+  variance?: number | null,
 ];
 
 export function isOdometry({ schema }: RoutedChannel): boolean {
@@ -172,10 +184,12 @@ class OdometryReading implements Reading {
   readonly yaw: number;
   readonly speed: number;
   readonly turnRate: number;
+  readonly variance: number;
+  readonly hasNullOrientation: boolean;
   readonly #record: RoutedRecord;
 
   constructor(robot: string, record: RoutedRecord, fields: Fields) {
-    const [stamp, frame, position, turn, linear, turnRate] = fields;
+    const [stamp, frame, position, turn, linear, turnRate, variance] = fields;
     this.robot = robot;
     this.timeMs = Number(record.time) / 1e6;
     this.stampMs = stampMsOf(stamp, this.timeMs);
@@ -186,6 +200,8 @@ class OdometryReading implements Reading {
     this.yaw = headingOf(turn?.x ?? 0, turn?.y ?? 0, turn?.z ?? 0, turn?.w ?? 1);
     this.speed = Math.sqrt((linear?.x ?? 0) ** 2 + (linear?.y ?? 0) ** 2);
     this.turnRate = turnRate ?? 0;
+    this.variance = variance ?? 0;
+    this.hasNullOrientation = turn?.w === 0 && !turn.x && !turn.y && !turn.z;
     this.#record = record;
   }
 

@@ -5,7 +5,7 @@ import type { RoutedChannel, RoutedRecord } from "../../record/routed.js";
 import { Mutex } from "../../support/mutex.js";
 import type { AlertWriter } from "./alert-writer.js";
 import type { ChannelUse, RuleChannels } from "./channels.js";
-import type { Robot } from "./robot.js";
+import type { Delivery, Robot } from "./robot.js";
 import type { RobotRegistry } from "./robot-registry.js";
 import type { Timelines } from "./timeline.js";
 
@@ -17,8 +17,7 @@ const SWEEP_MS = 250;
 
 export interface RuleInput {
   readonly source: string;
-  /** The Source cannot wait for a store that is unavailable. */
-  readonly live: boolean;
+  readonly delivery: Delivery;
   readonly traits: Pick<Source, "recorded" | "partitioned">;
   readonly records: readonly RoutedRecord[];
   /** The readings decoded from the Records, each at the index of its Record. */
@@ -33,6 +32,7 @@ interface EvaluatorDeps {
   readonly timelines: Timelines;
   readonly channels: RuleChannels;
   readonly writer: AlertWriter;
+  readClocks(): unknown;
 }
 
 /** Gives batches to the Rules, one at a time and in order. */
@@ -48,9 +48,8 @@ export class RuleEvaluator {
     const { channels, timelines } = this.#deps;
     if (decoded || parsed?.length || partition) return true;
     if (traits.recorded && timelines.followsRecordings) return true;
-    return (
-      channels.hasInputs && records.some(({ channel }) => isRuleInput(channels.useOf(channel)))
-    );
+    const isWanted = (use: ChannelUse): boolean => use.isObserved || isRuleInput(use);
+    return channels.hasInputs && records.some(({ channel }) => isWanted(channels.useOf(channel)));
   }
 
   /** Resolves when the batch's transitions are in the store. True means that there were some. */
@@ -62,13 +61,13 @@ export class RuleEvaluator {
     return writer.count > before;
   }
 
-  #callStore({ live }: RuleInput, call: () => Promise<void>): Promise<void> {
+  #callStore({ delivery: { live } }: RuleInput, call: () => Promise<void>): Promise<void> {
     return live ? this.#deps.writer.waitBriefly(call) : call();
   }
 
   async #evaluateBatch(batch: RuleInput): Promise<void> {
     const { registry, timelines, writer } = this.#deps;
-    const { source, partition, parsed, records, decoded, traits } = batch;
+    const { source, partition, parsed, decoded, traits, delivery } = batch;
     const isTakeover = partition && !partition.isReleased && !timelines.holds(source, partition);
     if (isTakeover || !registry.isLoaded) await this.#callStore(batch, () => registry.refresh());
     if (isTakeover) {
@@ -76,13 +75,14 @@ export class RuleEvaluator {
     }
     const given = partition ? timelines.ofPartition(source, partition) : timelines.live();
     if (!given) return;
+    this.#deps.readClocks();
     if (decoded || traits.recorded || this.#deps.channels.hasInputs) {
-      await this.#evaluateRecords(records, decoded, traits.recorded ? undefined : given);
+      await this.#evaluateRecords(batch, traits.recorded ? undefined : given);
     }
     for (const reading of parsed ?? []) {
       const robot = registry.robotOf(reading.robot);
       if (robot?.isGated) await robot.askGates(reading);
-      robot?.read(reading, given);
+      robot?.read(reading, given, delivery);
     }
     if (partition?.isReleased) timelines.release(source, partition);
     else if (partition) given.sweep(SWEEP_MS);
@@ -90,8 +90,7 @@ export class RuleEvaluator {
 
   /** Without a given timeline, each Record uses the timeline of its file. */
   async #evaluateRecords(
-    records: RuleInput["records"],
-    decoded: RuleInput["decoded"],
+    { records, decoded, delivery }: RuleInput,
     given: Robot["timeline"],
   ): Promise<void> {
     const { registry, channels, timelines } = this.#deps;
@@ -105,16 +104,20 @@ export class RuleEvaluator {
         if (!lastTimes.has(channel.idPrefix)) timelines.ofFile(channel.idPrefix, time);
         lastTimes.set(channel.idPrefix, time);
       }
+      if (use?.isObserved) {
+        const id = channels.observerOf(use, (namespace) => registry.robots.has(namespace));
+        registry.robotOf(id)?.observe(new RecordView(record));
+      }
       if (!reading && !(use && isRuleInput(use))) continue;
       const timeline = given ?? timelines.ofFile(channel.idPrefix, time);
       if (use && isRuleInput(use)) {
         const view = new RecordView(record);
-        await this.#listenerOf(view, use, channel)?.receive(view, timeline);
+        await this.#listenerOf(view, use, channel)?.receive(view, timeline, delivery);
       }
       const robot = reading && registry.robotOf(reading.robot);
       if (!robot) continue;
       if (robot.isGated) await robot.askGates(reading);
-      robot.read(reading, timeline, channel);
+      robot.read(reading, timeline, delivery, channel);
     }
     for (const [file, time] of lastTimes) timelines.ofFile(file, time).sweep();
   }

@@ -1,11 +1,10 @@
 import type { ListedRobot, RuleEngineSettings, RuleEntry } from "../../config/rule-engine.js";
 import { quoted } from "../../formats/payload-value.js";
-import type { Alert } from "../../record/alert.js";
 import { type Reading, ROBOT_ID_LENGTH_MAX } from "../../record/reading.js";
 import { nanosOfMs } from "../../record/record.js";
 import type { Heartbeat } from "../../storage/alerts/types.js";
 import type { Clock } from "../../support/clock.js";
-import type { RobotDeps } from "./alert-tracker.js";
+import type { RobotDeps, UnresolvedAlert } from "./alert-tracker.js";
 import { hasPose } from "./channels.js";
 import type { Faults } from "./faults.js";
 import { Robot } from "./robot.js";
@@ -32,8 +31,8 @@ export class RobotRegistry {
   readonly #deps: RobotDeps;
   readonly #rules: readonly RuleEntry[];
   readonly #listed: ReadonlyMap<string, readonly RuleEntry[]>;
-  /** The rows of the last `refresh`, for robots that appear later. The key is `type/robot`. */
-  #unresolved: Map<string, Alert> | undefined;
+  /** The rows of the last `refresh`, for robots that appear later, by robot. */
+  #unresolved: Map<string, UnresolvedAlert[]> | undefined;
 
   constructor({ rules, robots }: RuleEngineSettings, deps: RobotDeps) {
     this.#deps = deps;
@@ -58,7 +57,7 @@ export class RobotRegistry {
   expect(ids: Iterable<string>, timeline: Timeline): void {
     for (const id of ids) {
       const robot = this.robotOf(id);
-      if (robot && !robot.timeline) robot.expectIn(timeline);
+      if (robot && !robot.isExpected) robot.expectIn(timeline);
     }
   }
 
@@ -70,19 +69,36 @@ export class RobotRegistry {
     }
   }
 
+  /** Input that has ended cannot show a cause to return, so nothing waits for that. */
+  settle(kind?: Timeline["kind"]): void {
+    for (const { timeline, trackers } of this.robots.values()) {
+      if (kind !== undefined && timeline?.kind !== kind) continue;
+      for (const tracker of trackers) tracker.settleIfDue(Number.POSITIVE_INFINITY);
+    }
+  }
+
   /** Reads the unresolved Alerts, to learn what operators and other processes have done. */
   async refresh(signal?: AbortSignal): Promise<void> {
     const { writer } = this.#deps;
     const lastChange = writer.count;
     await writer.flush(signal);
     const rows = await writer.retry((store) => store.alerts({ status: "unresolved" }), signal);
-    this.#unresolved = new Map(rows.map((row) => [`${row.alert_type}/${row.robot_id}`, row]));
+    const recordings =
+      rows.length > 0
+        ? await writer.retry((store) => store.recordingsOf("unresolved"), signal)
+        : undefined;
+    this.#unresolved = new Map();
+    for (const row of rows) {
+      const own = this.#unresolved.get(row.robot_id) ?? [];
+      own.push({ ...row, recording: recordings?.get(row.id) });
+      this.#unresolved.set(row.robot_id, own);
+    }
     for (const robot of this.robots.values()) this.#reconcile(robot, lastChange);
   }
 
   #reconcile({ id, trackers }: Robot, lastChange: number): void {
     for (const tracker of trackers) {
-      tracker.reconcile(this.#unresolved?.get(`${tracker.entry.id}/${id}`), lastChange);
+      tracker.reconcile(this.#unresolved?.get(id) ?? [], lastChange);
     }
   }
 

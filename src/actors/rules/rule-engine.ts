@@ -1,22 +1,32 @@
 import type { SourceEntry } from "../../config/model.js";
-import { ALERTS_SOURCE, type RuleEngineSettings } from "../../config/rule-engine.js";
+import { ALERTS_SOURCE, RULES_SOURCE, type RuleEngineSettings } from "../../config/rule-engine.js";
 import type { Source } from "../../plugins/api/source.js";
 import { openFleetStore } from "../../plugins/fleet-store.js";
 import type { Reading } from "../../record/reading.js";
+import { matchesTopic, millisOf } from "../../record/record.js";
 import type { Claim, RoutedChannel, RoutedRecord } from "../../record/routed.js";
-import type { FleetStore } from "../../storage/alerts/types.js";
+import type { Activity, FleetStore } from "../../storage/alerts/types.js";
 import { sleep } from "../../support/clock.js";
 import { within } from "../../support/deadline.js";
+import { Mutex } from "../../support/mutex.js";
 import type { Stage, StageBatch, StageDeps } from "../bridge/stage.js";
 import { ManagedNode } from "../managed-node.js";
+import { ActivityLog } from "./activity.js";
 import { AlertPublisher, ReplayBarrier } from "./alert-publisher.js";
 import { AlertActors } from "./alert-tracker.js";
 import { AlertWriter, isAboutFiles, linkFiles } from "./alert-writer.js";
 import { RuleChannels } from "./channels.js";
 import { RuleEvaluator, type RuleInput } from "./evaluator.js";
 import { Faults } from "./faults.js";
+import type { Now } from "./lag.js";
+import { LinkWatch } from "./link-watch.js";
 import { Heartbeats, RobotRegistry } from "./robot-registry.js";
 import { Timelines } from "./timeline.js";
+import { WithheldAlerts } from "./withheld-alerts.js";
+
+function feedsRules({ rule_sources }: RuleEngineSettings, source: string): boolean {
+  return source === RULES_SOURCE || (rule_sources?.includes(source) ?? true);
+}
 
 /** The Bridge's stage that evaluates the Rules, and keeps the fleet store up to date. */
 export class RuleEngine implements Stage {
@@ -69,8 +79,8 @@ export class RuleEngine implements Stage {
 
   claim(source: string, channel: RoutedChannel): Claim | undefined {
     if (isAboutFiles(source)) return undefined;
-    const { rule_sources, heartbeat_sources } = this.#settings;
-    const isEvaluated = rule_sources?.includes(source) ?? true;
+    const { heartbeat_sources } = this.#settings;
+    const isEvaluated = feedsRules(this.#settings, source);
     const isRegistered = heartbeat_sources?.includes(source) ?? true;
     // A partitioned Source parses the readings of its Records itself.
     const hasReadings =
@@ -87,8 +97,9 @@ export class RuleEngine implements Stage {
     return earlier ? earlier.then(() => session?.evaluate(batch)) : session?.evaluate(batch);
   }
 
-  afterLastBatch(): Promise<void> | undefined {
-    return this.#session?.barrier.published();
+  async afterLastBatch(source: string): Promise<void> {
+    if (this.#traits.get(source)?.recorded) await this.#session?.endRecordings();
+    await this.#session?.barrier.published();
   }
 
   async settled(stopped: AbortSignal): Promise<void> {
@@ -100,6 +111,10 @@ export class RuleEngine implements Stage {
 
 const TICK_MS = 250;
 const HEARTBEATS_MS = 250;
+const ACTIVITY_MS = 10_000;
+
+/** How soon an Alert pages after its Silence or its backlog has ended. */
+const WITHHELD_MS = 1000;
 
 /** How soon the engine learns of an operator's action that another process has published. */
 const REFRESH_MS = 5000;
@@ -131,6 +146,14 @@ export class RuleSession {
   readonly #timelines: Timelines;
   readonly #evaluator: RuleEvaluator;
   readonly #heartbeats: Heartbeats;
+  readonly #activity: ActivityLog;
+  /** Taken from the log, and not yet in the store. */
+  #unsaved: Activity | undefined;
+  readonly #saving = new Mutex();
+  readonly #links: LinkWatch | undefined;
+  readonly #withheld: WithheldAlerts;
+  /** The Sources whose senders choose when to send. */
+  readonly #relays: ReadonlySet<string>;
   #stop = new AbortController();
   #tasks: Promise<unknown> | undefined;
   /** How many batches wait for the store. Their Sources are not read meanwhile. */
@@ -145,7 +168,21 @@ export class RuleSession {
     const faults = new Faults(runtime);
     const writer = new AlertWriter(store, runtime, deadline);
     const actors = new AlertActors(runtime);
-    const registry = new RobotRegistry(settings, { runtime, faults, config, writer, actors });
+    const activity = new ActivityLog(config, faults);
+    this.#activity = activity;
+    const now: Now = { wallMs: 0, monotonicMs: 0 };
+    const readClocks = (): Now =>
+      Object.assign(now, { wallMs: millisOf(clock.wallNs()), monotonicMs: clock.monotonicMs() });
+    const registry = new RobotRegistry(settings, {
+      ...{ runtime, faults, config, writer, actors, activity, now, readClocks },
+      hasTopic: (robot, patterns) => this.#hasTopic(robot, patterns),
+      keepsRecordingsApart: !settings.publishes,
+    });
+    const health = (): ReturnType<NonNullable<StageDeps["health"]>> => deps.health?.() ?? [];
+    this.#links = config.ingest && new LinkWatch({ registry, writer, clock, health });
+    this.#withheld = new WithheldAlerts(registry, writer, clock);
+    const relays = config.sources.filter(({ definition }) => definition.kind === "forward");
+    this.#relays = new Set(relays.map(({ id }) => id));
     this.actors = actors;
     this.#deps = deps;
     this.#settings = settings;
@@ -164,16 +201,18 @@ export class RuleSession {
       writer,
       channels: this.#channels,
       timelines: this.#timelines,
+      readClocks,
     });
     this.#heartbeats = new Heartbeats(settings.robots, clock);
   }
 
   evaluate({ source, records, given, live, afterAppend }: StageBatch): Promise<void> | undefined {
-    const { rule_sources, heartbeat_sources } = this.#settings;
-    const isEvaluated = rule_sources?.includes(source) ?? true;
+    const { heartbeat_sources } = this.#settings;
+    const isEvaluated = feedsRules(this.#settings, source);
     const isRegistered = heartbeat_sources?.includes(source) ?? true;
     const traits: RuleInput["traits"] = this.#deps.traits.get(source) ?? {};
     const { readings: parsed, partition } = given;
+    this.#activity.noteEvents(records);
     const isDecoded = !parsed && (isEvaluated || isRegistered);
     const decoded = isDecoded ? this.#channels.readingsOf(records) : undefined;
     const readings = parsed ?? decoded;
@@ -189,12 +228,12 @@ export class RuleSession {
     if (readings && isEvaluated && isLive) this.#liveSources.add(source);
     afterAppend(({ resumed }) => {
       this.barrier.afterAppend(records);
-      if (!this.#liveSources.has(source)) return;
+      if (!this.#liveSources.has(source) && !this.#relays.has(source)) return;
       this.#blockedSources.add(source);
       void resumed.then(() => this.#blockedSources.delete(source));
     });
     const batch = {
-      live,
+      delivery: { live, isRelayed: this.#relays.has(source) },
       source,
       traits,
       records,
@@ -207,7 +246,7 @@ export class RuleSession {
     this.#blockedSources.clear();
     const { rule_sources } = this.#settings;
     const feeding = this.#deps.config.sources.filter(
-      ({ id }) => rule_sources?.includes(id) ?? true,
+      ({ id }) => id !== RULES_SOURCE && feedsRules(this.#settings, id),
     );
     const kinds = feeding.map(({ id }) => {
       const { recorded, partitioned } = this.#deps.traits.get(id) ?? {};
@@ -216,15 +255,35 @@ export class RuleSession {
     if (rule_sources?.length !== 0) this.#timelines.begin(kinds);
     this.#stop = new AbortController();
     const { signal } = this.#stop;
+    for (const { id, inputs, settings } of this.#settings.rules) {
+      if (settings.enabled && inputs.length > 0)
+        this.#faults.awaitInput(
+          id,
+          inputs.map(({ topic }) => topic),
+        );
+    }
+    const links = this.#links;
     this.#tasks = Promise.all([
+      links?.begin(signal).catch(ignore),
+      links && this.#repeat(TICK_MS, signal, async () => signal.aborted || links.evaluate()),
+      links &&
+        this.#repeat(WITHHELD_MS, signal, async () => signal.aborted || links.askStore(signal)),
+      this.#repeat(
+        WITHHELD_MS,
+        signal,
+        async () => signal.aborted || this.#withheld.pageDue(signal),
+      ),
       this.#register(signal).catch(ignore),
       this.#repeat(TICK_MS, signal, () => this.#tick(signal)),
       this.#repeat(HEARTBEATS_MS, signal, () => this.#writeHeartbeats(signal)),
+      this.#repeat(ACTIVITY_MS, signal, () => this.#saveActivity(signal)),
       this.#repeat(REFRESH_MS, signal, () => this.#refresh(signal)),
     ]);
   }
 
   async deactivate(): Promise<void> {
+    // Each task runs once more, which stores these recoveries.
+    this.#registry.settle();
     this.#stop.abort();
     await this.#tasks;
   }
@@ -232,8 +291,10 @@ export class RuleSession {
   /** Resolves when the store and `/dc/alerts` have every transition so far. */
   async settled(stopped: AbortSignal): Promise<void> {
     const { writer } = this;
+    this.#registry.settle();
     await this.#writeHeartbeats(stopped, true);
     await writer.flush(stopped);
+    await this.#saveActivity(stopped);
     if (this.#settings.publishes) return this.publisher.caughtUp(stopped);
     for (;;) {
       const events = await writer.retry((store) => store.claimEvents(), stopped);
@@ -241,6 +302,25 @@ export class RuleSession {
       const serials = events.map(({ serial }) => serial);
       await writer.retry((store) => store.settleEvents(serials), stopped);
     }
+  }
+
+  async endRecordings(): Promise<void> {
+    this.#registry.settle("recorded");
+    if (this.writer.isBehind) await this.writer.flush().catch(ignore);
+  }
+
+  #hasTopic(robot: string, patterns: readonly string[]): boolean {
+    const { traits, config } = this.#deps;
+    const isKnown = (id: string): boolean => this.#registry.robots.has(id);
+    const topics = [...traits].flatMap(([source, { recorded, topics, graphTopics }]) => {
+      if (!feedsRules(this.#settings, source)) return [];
+      return recorded ? [...topics] : (graphTopics?.() ?? []);
+    });
+    return topics.some((topic) => {
+      if (!patterns.some((pattern) => matchesTopic(pattern, topic))) return false;
+      const use = this.#channels.useOf({ topic, origin: config.origin } as RoutedChannel);
+      return this.#channels.observerOf(use, isKnown) === robot;
+    });
   }
 
   async #evaluateBatch(batch: RuleInput): Promise<void> {
@@ -252,7 +332,11 @@ export class RuleSession {
   }
 
   /** Ignores a failed task: the AlertWriter has logged it, and the next round repeats the work. */
-  async #repeat(intervalMs: number, signal: AbortSignal, task: () => Promise<void>): Promise<void> {
+  async #repeat(
+    intervalMs: number,
+    signal: AbortSignal,
+    task: () => Promise<unknown>,
+  ): Promise<void> {
     while (!signal.aborted) {
       await sleep(this.#deps.runtime.clock, intervalMs, signal);
       await task().catch(ignore);
@@ -278,6 +362,19 @@ export class RuleSession {
     if (beats.length === 0) return;
     const { clock } = this.#deps.runtime;
     await this.writer.retry((store) => store.heartbeat(beats, clock.wallNs()), signal);
+  }
+
+  #saveActivity(signal: AbortSignal): Promise<void> {
+    return this.#saving.runExclusive(async () => {
+      const save = async (): Promise<void> => {
+        const activity = this.#unsaved;
+        if (activity) await this.writer.retry((store) => store.saveActivity(activity), signal);
+      };
+      await save();
+      this.#unsaved = this.#activity.take();
+      await save();
+      this.#unsaved = undefined;
+    });
   }
 
   async #refresh(signal: AbortSignal): Promise<void> {

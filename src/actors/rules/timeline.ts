@@ -5,9 +5,12 @@ import type { Clock } from "../../support/clock.js";
 /** Bounds one step, so that a stall of the engine or of a Source does not count as silence. */
 const STEP_MS_MAX = 2000;
 
+/** A longer step of a recording's time is its clock being set, and no silence. */
+const RECORDED_STEP_MS_MAX = 86_400_000;
+
 interface TimelineRobot {
   readonly id: string;
-  evaluateSilence(): void;
+  evaluateTime(): void;
 }
 
 /** What the timelines need of the robot registry. */
@@ -30,10 +33,15 @@ export class Timeline {
   wallMs: number = Number.NaN;
   /** The current readings arrived after this time. NaN where that is not known. */
   sinceMs: number = Number.NaN;
+  /** The first `wallMs`. */
+  startMs: number = Number.NaN;
+  /** A recording's id prefix. */
+  readonly recording: string | undefined;
   #markMs = Number.NaN;
   #sweptMs = 0;
 
-  constructor(kind: Timeline["kind"]) {
+  constructor(kind: Timeline["kind"], recording?: string) {
+    this.recording = recording;
     this.kind = kind;
   }
 
@@ -41,7 +49,11 @@ export class Timeline {
   advance(wallMs: number, markMs: number = wallMs): void {
     const stepMs = markMs - this.#markMs;
     if (stepMs < 0) return;
-    this.elapsedMs += (this.kind === "recorded" ? stepMs : Math.min(stepMs, STEP_MS_MAX)) || 0;
+    // A recorder on a simulator's time logs at 0 until that clock begins.
+    const isClockSet = this.#markMs === 0 || stepMs > RECORDED_STEP_MS_MAX;
+    if (this.kind !== "recorded") this.elapsedMs += Math.min(stepMs, STEP_MS_MAX) || 0;
+    else if (!isClockSet) this.elapsedMs += stepMs || 0;
+    this.startMs ||= wallMs;
     this.sinceMs = this.wallMs;
     this.wallMs = wallMs;
     this.#markMs = markMs;
@@ -52,11 +64,11 @@ export class Timeline {
     this.#markMs = Number.NaN;
   }
 
-  /** Evaluates the robots' silence, unless that was done less than `intervalMs` ago. */
+  /** Lets time pass for the robots, unless that was done less than `intervalMs` ago. */
   sweep(intervalMs = 0): void {
     if (this.elapsedMs - this.#sweptMs < intervalMs || Number.isNaN(this.wallMs)) return;
     this.#sweptMs = this.elapsedMs;
-    for (const robot of this.robots) robot.evaluateSilence();
+    for (const robot of this.robots) robot.evaluateTime();
   }
 }
 
@@ -112,7 +124,7 @@ export class Timelines {
   ofFile(idPrefix: string, time: bigint): Timeline {
     let timeline = this.#files.get(idPrefix);
     if (!timeline) {
-      timeline = new Timeline("recorded");
+      timeline = new Timeline("recorded", idPrefix);
       this.#files.set(idPrefix, timeline);
       if (this.#expectsInFile) this.#registry.expect(this.#registry.listed, timeline);
     }

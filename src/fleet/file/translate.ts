@@ -162,7 +162,8 @@ async function addProducer(builder: ConfigBuilder, fleet: Fleet): Promise<void> 
 /** A Condition, or a Rule with a topic, may listen to the readings, and needs them as Records. */
 function mayListen(builder: ConfigBuilder): boolean {
   const hasTopic = (rule: unknown): boolean =>
-    isMapping(rule) && isMapping(rule.config) && "topic" in rule.config;
+    isMapping(rule) &&
+    (rule.kind === "topic_rate" || (isMapping(rule.config) && "topic" in rule.config));
   return builder.value.conditions !== undefined || (builder.listed("rules") ?? []).some(hasTopic);
 }
 
@@ -287,8 +288,14 @@ function addBus(
 }
 
 function addRules(builder: ConfigBuilder, { detector }: Fleet): void {
+  builder.value.rules ??= DEFAULT_RULES.filter(({ id }) => !detector || id !== STUCK);
+  // A fleet's robots are meant to drive all the time, and only their odometry is read.
+  const withStandstill = (rule: unknown): unknown =>
+    isMapping(rule) && rule.kind === "stuck_robot" && isMapping(rule.config ?? {})
+      ? { ...rule, config: { when: "always", ...(rule.config as object) } }
+      : rule;
+  builder.value.rules = builder.listed("rules")?.map(withStandstill) ?? builder.value.rules;
   if (!detector) return;
-  builder.value.rules ??= DEFAULT_RULES.filter(({ id }) => id !== STUCK);
   builder.add("rules", { id: STUCK, kind: "stuck_variance", config: detector }, ["detector"]);
 }
 

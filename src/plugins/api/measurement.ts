@@ -10,6 +10,14 @@ export interface TopicInput {
   readonly type?: string;
   /** Set when it can do without, as with `/tf_static`. */
   readonly optional?: boolean;
+  /** The engine subscribes to it for the Rules alone, if no Source does. @internal */
+  readonly subscribes?: boolean;
+  /** A path that its messages must have, which is checked as soon as their type is known. @internal */
+  readonly field?: {
+    readonly path: readonly string[];
+    readonly key: string;
+    readonly isNumber?: boolean;
+  };
 }
 
 export interface CollectorContext extends PluginContext {

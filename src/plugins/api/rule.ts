@@ -13,6 +13,8 @@ export interface RuleAlert {
   /** `agoMs` dates it before what the Rule has just been given. */
   open(message?: string, agoMs?: number): void;
   resolve(agoMs?: number): void;
+  /** The Alert of one part of the robot, of the type `<id>:<name>`. For `receive` and `tick`. */
+  part(name: string): RuleAlert;
 }
 
 /**
@@ -26,6 +28,25 @@ export interface Rule {
   receive?(record: DcRecord, alert: RuleAlert): void;
   /** Called as time passes without a reading, with how long that has been. */
   silence?(quietMs: number, alert: RuleAlert): void;
+  /** Called about four times a second, with the robot's time: that of its Records, in milliseconds. */
+  tick?(nowMs: number, alert: RuleAlert): void;
+  /** Gets each reading whose pose is not finite, or is marked as lost by its publisher. @internal */
+  unusable?(reading: Reading, alert: RuleAlert, cause: "not_finite" | "lost"): void;
+  /** On a server: how long the robot's link has sent no health, and how often it should. @internal */
+  link?(downMs: number, intervalMs: number, alert: RuleAlert): void;
+}
+
+/** State that all of one robot's instances of a Rule share. A closed gate does not reset it. @internal */
+export interface RuleObserver {
+  receive(record: DcRecord): void;
+}
+
+/** What the engine knows of a robot besides its Records. @internal */
+export interface RobotFacts {
+  /** Whether a recording or the ROS graph has such a topic for the robot, with or without messages. */
+  hasTopic(patterns: readonly string[]): boolean;
+  /** Whether the robot's own engine runs this Rule too, and sends its Alerts here. */
+  runsRuleItself(): boolean;
 }
 
 export interface RuleContext {
@@ -33,6 +54,8 @@ export interface RuleContext {
   readonly id: string;
   readonly robot: string;
   readonly log: Logger;
+  /** What the definition's `observer` has made for this robot. @internal */
+  readonly observer?: RuleObserver | undefined;
 }
 
 export interface RuleDefinition<Kind extends string = string, Config = unknown, Input = unknown> {
@@ -43,6 +66,14 @@ export interface RuleDefinition<Kind extends string = string, Config = unknown, 
   readonly config?: z.ZodType<Config, Input>;
   /** The topics that `receive` gets. `/battery` is also each robot's `/<id>/battery`. */
   inputs?(config: Config): readonly TopicInput[];
+  /** A Rule without `inputs` that needs a path in the odometry. @internal */
+  odometryField?(config: Config): TopicInput["field"];
+  /** The globs that its observer gets, in whichever namespace a robot has them. @internal */
+  observes?(config: Config): readonly string[];
+  /** @internal */
+  observer?(config: Config, facts: RobotFacts): RuleObserver | undefined;
+  /** The default of the key `settle`, in milliseconds. @internal */
+  settleMs?(config: Config): number;
   create(config: Config, context: RuleContext): Rule;
 }
 

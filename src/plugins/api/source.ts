@@ -118,6 +118,8 @@ export interface Source {
   unreported?(): Pick<SourceBatch, "filtered" | "overflow" | "gaps" | "faults">;
   /** What keeps input from it although it runs, each with what to do. `status` shows these. */
   warnings?(): readonly string[];
+  /** The ROS topics that other nodes publish or subscribe to now. @internal */
+  graphTopics?(): readonly string[];
   /** Asked about once a second. Throwing, hanging or giving false for `bond_timeout` loses it. */
   heartbeat?(signal: AbortSignal): unknown;
   /** Follows every `connect`, whether or not that worked. */

@@ -9,6 +9,7 @@ function older<Name extends keyof OlderKinds>(name: Name): () => Promise<OlderKi
 /** Each module is loaded only when a configuration names its kind. */
 export const builtInConditions = {
   compare: async () => (await import("./compare.js")).compare,
+  latest: async () => (await import("./latest.js")).latest,
   moving: async () => (await import("./moving.js")).moving,
   same_as_previous: async () => (await import("./same-as-previous.js")).sameAsPrevious,
   bool_equal: older("boolEqual"),

@@ -20,7 +20,7 @@ export const orderMatters: z.ZodDefault<z.ZodBoolean> = z
 
 const scalars = [z.boolean(), z.number(), z.string()] as const;
 
-const config = z
+export const comparisonKeys = z
   .strictObject({
     key: sampleKey,
     comparison: word(OPERATORS).describe("How to compare the field with `value` or `regex`."),
@@ -51,6 +51,6 @@ const config = z
 export const compare = defineCondition({
   kind: "compare",
   description: "Holds when a field of the sample compares as asked with a value.",
-  config,
+  config: comparisonKeys,
   create: createComparison,
 });

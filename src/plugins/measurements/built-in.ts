@@ -21,6 +21,13 @@ export const builtInMeasurements = {
   battery: async () => (await import("./robot/battery.js")).battery,
   diagnostics: async () => (await import("./robot/diagnostics.js")).diagnostics,
   driving_type: async () => (await import("./robot/driving-type.js")).drivingType,
+  intervention: async () => (await import("./robot/driving-type.js")).intervention,
+  fault: async () => (await import("./robot/fault.js")).fault,
+  mission_nav2: async () => (await import("./robot/mission.js")).missionNav2,
+  mission_nav2_through_poses: async () =>
+    (await import("./robot/mission.js")).missionNav2ThroughPoses,
+  mission_nav2_follow_waypoints: async () =>
+    (await import("./robot/mission.js")).missionNav2FollowWaypoints,
   topic: async () => (await import("./robot/topic.js")).topic,
   camera: async () => (await import("./files/camera.js")).camera,
   map: async () => (await import("./files/map.js")).map,

@@ -41,10 +41,20 @@ const poseJumpKeys = z.strictObject({
 
 type PoseJumpKeys = z.output<typeof poseJumpKeys>;
 
-/** The metres of a step that neither speed explains. */
-function residualOf(from: Reading, to: Reading): number {
+/** A few steps must show how fast and how noisy a topic is. Until then, only this is a jump. */
+const FIRST_STEPS = 5;
+const FIRST_JUMP_M = 5;
+
+/** The noise is the mean over about this many steps. */
+const NOISE_STEPS = 30;
+
+/** Where the twist is never filled in, the speed may have changed by this much, in m/s². */
+const ACCELERATION_MAX = 2;
+
+/** The metres of a step that neither speed explains. `pace` is the speed that the poses show. */
+function residualOf(from: Reading, to: Reading, pace: number): number {
   const distance = Math.sqrt((to.x - from.x) ** 2 + (to.y - from.y) ** 2);
-  return distance - (Math.max(from.speed, to.speed) * (to.stampMs - from.stampMs)) / 1000;
+  return distance - (Math.max(from.speed, to.speed, pace) * (to.stampMs - from.stampMs)) / 1000;
 }
 
 class PoseJump implements Rule {
@@ -55,6 +65,14 @@ class PoseJump implements Rule {
    * The first of several readings that share the previous stamp. Either pose may be the true one.
    */
   #sameStamp: Reading | undefined;
+  #hasTwist = false;
+  #steps = 0;
+  /** The previous step, in m and s. */
+  #stepX = 0;
+  #stepY = 0;
+  #stepS = 0;
+  /** How far a step usually is from the one before it, in m. */
+  #noiseM = 0;
 
   constructor({ distance, resolve_after }: PoseJumpKeys) {
     this.#limitM = distance;
@@ -63,17 +81,48 @@ class PoseJump implements Rule {
 
   read(reading: Reading, alert: RuleAlert): void {
     const previous = this.#previous?.frame === reading.frame ? this.#previous : undefined;
-    let residual = 0;
-    if (previous && reading.stampMs > previous.stampMs) {
-      residual = residualOf(previous, reading);
-      if (this.#sameStamp) residual = Math.min(residual, residualOf(this.#sameStamp, reading));
-    }
+    this.#hasTwist ||= reading.speed > 0;
+    const jumpM =
+      previous && reading.stampMs > previous.stampMs ? this.#jumpOf(previous, reading) : 0;
     this.#sameStamp =
       reading.stampMs === previous?.stampMs ? (this.#sameStamp ?? previous) : undefined;
     this.#previous = reading;
-    const isJump = residual > this.#limitM;
-    const fault = isJump ? `its pose jumped by ${residual.toFixed(2)} m` : undefined;
+    const fault = jumpM > 0 ? `its pose jumped by ${jumpM.toFixed(2)} m` : undefined;
     this.#quietPeriod.evaluate(reading.stampMs, fault, alert);
+  }
+
+  /** Odometry that has found itself again may be anywhere. */
+  unusable(): void {
+    this.#previous = undefined;
+    this.#steps = 0;
+  }
+
+  /** 0 for an ordinary step. */
+  #jumpOf(from: Reading, to: Reading): number {
+    const [x, y, seconds] = [to.x - from.x, to.y - from.y, (to.stampMs - from.stampMs) / 1000];
+    // The robot may have driven at any speed during a gap.
+    if (this.#steps > 0 && seconds > 1 && seconds > 5 * this.#stepS) {
+      this.#stepS = seconds;
+      return 0;
+    }
+    const pace = this.#hasTwist
+      ? 0
+      : (Math.hypot(this.#stepX, this.#stepY) / this.#stepS || 0) + ACCELERATION_MAX * seconds;
+    let residual = residualOf(from, to, pace);
+    if (this.#sameStamp) residual = Math.min(residual, residualOf(this.#sameStamp, to, pace));
+    const steps = Math.min(this.#steps++, NOISE_STEPS);
+    // The fewer steps the noise is known from, the wider the margin is.
+    const noiseLimitM = steps < FIRST_STEPS ? FIRST_JUMP_M : this.#noiseM * (2.5 + 15 / steps);
+    const limitM = Math.max(this.#limitM, noiseLimitM);
+    if (steps > 0) {
+      const scale = Math.min(seconds / this.#stepS, 2);
+      const change = Math.sqrt((x - this.#stepX * scale) ** 2 + (y - this.#stepY * scale) ** 2);
+      this.#noiseM += (Math.min(change, limitM) - this.#noiseM) / steps;
+    }
+    this.#stepX = x;
+    this.#stepY = y;
+    this.#stepS = seconds;
+    return residual > limitM ? residual : 0;
   }
 }
 
@@ -116,6 +165,10 @@ class VelocitySpike implements Rule {
     this.#stampMs = stampMs;
     this.#quietPeriod.evaluate(stampMs, this.#faultOf(speed), alert);
     this.#speeds[this.#count++ % SAMPLES] = speed;
+  }
+
+  unusable(): void {
+    this.#count = 0;
   }
 
   #faultOf(speed: number): string | undefined {

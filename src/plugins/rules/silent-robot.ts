@@ -18,8 +18,9 @@ const config = z.strictObject({
 
 export const silentRobot = defineRule({
   kind: "silent_robot",
-  description: "Opens when a robot's odometry stays away, and resolves on its next message.",
+  description: "Opens when a robot's odometry stays away, and resolves when it is back.",
   config,
+  settleMs: ({ after }) => 3 * after,
   create({ after, periods }): Rule {
     const cadence = new Cadence();
     return {

@@ -2,10 +2,23 @@ import { z } from "zod";
 import type { Reading } from "../../record/reading.js";
 import { duration } from "../api/options.js";
 import { defineRule, type Rule, type RuleAlert, type RuleContext } from "../api/rule.js";
+import { topicName } from "../measurements/options.js";
 import { Cadence, hasLasted, secondsText } from "./cadence.js";
+import { COMMAND_TOPICS, Intent, intentTopics } from "./intent.js";
 
 const stuckRobotKeys = z.strictObject({
   after: duration.prefault("10s").describe("It opens after this long without progress."),
+  when: z
+    .enum(["commanded", "always"])
+    .default("commanded")
+    .describe(
+      "With `always`, any standstill counts, whatever the robot is told. That is a fleet file's default.",
+    ),
+  command_topics: z
+    .array(topicName)
+    .default([...COMMAND_TOPICS])
+    .describe("The topics or globs of its Twist or TwistStamped commands."),
+  command_timeout: duration.prefault("2s").describe("A command counts for this long."),
   distance: z.number().positive().default(0.1).describe("Moving further is progress, in m."),
   angle: z.number().positive().default(0.2).describe("Turning further is progress, in rad."),
   frozen_speed: z
@@ -16,7 +29,7 @@ const stuckRobotKeys = z.strictObject({
 });
 
 type StuckRobotKeys = z.output<typeof stuckRobotKeys>;
-type Pose = Pick<Reading, "x" | "y" | "yaw">;
+type Pose = Pick<Reading, "x" | "y" | "z" | "yaw">;
 
 /** A smoothed speed takes up to this long to follow a stop. */
 const SPEED_LAG_MS = 1000;
@@ -25,7 +38,11 @@ const TURN: number = 2 * Math.PI;
 
 class StuckRobot implements Rule {
   readonly #limits: StuckRobotKeys;
+  readonly #intent: Intent | undefined;
   readonly #cadence = new Cadence();
+  /** How long the robot has not been told to move. */
+  #idleMs = 0;
+  #knowsIntent = false;
   #previous: Reading | undefined;
   #anchor: Pose | undefined;
   #stillMs = 0;
@@ -36,8 +53,9 @@ class StuckRobot implements Rule {
   /** Whether the anchor is where the open Alert's robot stood. */
   #isHolding = false;
 
-  constructor(limits: StuckRobotKeys) {
+  constructor(limits: StuckRobotKeys, intent: Intent | undefined) {
     this.#limits = limits;
+    this.#intent = intent;
   }
 
   read(reading: Reading, alert: RuleAlert): void {
@@ -51,6 +69,19 @@ class StuckRobot implements Rule {
   }
 
   #count(reading: Reading, previous: Reading, stepMs: number, alert: RuleAlert): void {
+    if (this.#intent?.hasTopic && !this.#knowsIntent) {
+      // What was counted until now was the wait for a first command.
+      this.#knowsIntent = true;
+      this.#anchorAt(previous);
+    }
+    if (this.#intent?.shouldMove(reading.timeMs) === false) {
+      this.#idleMs += stepMs;
+      // A controller that tries again sends a few zeros in between.
+      if (this.#stillMs === 0 || this.#idleMs > this.#limits.command_timeout)
+        this.#anchorAt(reading);
+      return;
+    }
+    this.#idleMs = 0;
     if (this.#outlier && this.#isBeyond(reading, 1)) this.#anchorAt(this.#outlier);
     this.#outlier = this.#isBeyond(reading, 1) ? reading : undefined;
     if (this.#outlier) return;
@@ -59,15 +90,24 @@ class StuckRobot implements Rule {
     this.#drivingMs = isFrozen ? this.#drivingMs + (isDriving ? stepMs : 0) : 0;
     this.#stillMs = isDriving && this.#drivingMs > SPEED_LAG_MS ? 0 : this.#stillMs + stepMs;
     if (isDriving || !hasLasted(this.#stillMs, this.#limits.after)) return;
+    const isCommanded = this.#intent?.isKnown(reading.timeMs);
+    // The robot may only now have turned out to have a topic of commands.
+    if (this.#intent?.shouldMove(reading.timeMs) === false) {
+      this.#anchorAt(reading);
+      return;
+    }
     this.#isHolding = true;
-    alert.open(`no progress for ${secondsText(this.#limits.after)}`);
+    const fault = `no progress for ${secondsText(this.#limits.after)}`;
+    if (isCommanded === undefined) alert.open(fault);
+    else if (isCommanded) alert.open(`told to move, and ${fault}`);
+    else alert.open(`${fault}; judged by standstill, as it has no topic of commands or goals`);
   }
 
   #awaitMotion(reading: Reading, alert: RuleAlert): void {
     if (!this.#isHolding) {
       // An earlier run opened the Alert, and the robot may have moved since.
       const { x, y } = alert.position ?? reading;
-      this.#anchorAt({ x, y, yaw: reading.yaw });
+      this.#anchorAt({ x, y, z: reading.z, yaw: reading.yaw });
       this.#isHolding = true;
     }
     const first = this.#outlier;
@@ -83,11 +123,12 @@ class StuckRobot implements Rule {
     this.#stillMs = 0;
   }
 
-  #isBeyond({ x, y, yaw }: Pose, factor: number): boolean {
+  #isBeyond({ x, y, z, yaw }: Pose, factor: number): boolean {
     const anchor = this.#anchor as Pose;
     const turned = yaw - anchor.yaw;
     return (
-      (x - anchor.x) ** 2 + (y - anchor.y) ** 2 > (factor * this.#limits.distance) ** 2 ||
+      (x - anchor.x) ** 2 + (y - anchor.y) ** 2 + ((z - anchor.z) ** 2 || 0) >
+        (factor * this.#limits.distance) ** 2 ||
       Math.abs(turned - TURN * Math.round(turned / TURN)) > factor * this.#limits.angle
     );
   }
@@ -95,9 +136,20 @@ class StuckRobot implements Rule {
 
 export const stuckRobot = defineRule({
   kind: "stuck_robot",
-  description: "Opens when a robot makes no progress, and resolves when it is seen to move.",
+  description:
+    "Opens when a robot is told to move and makes no progress, and resolves when it is seen to move.",
   config: stuckRobotKeys,
-  create: (limits): Rule => new StuckRobot(limits),
+  observes: ({ when, command_topics }) => (when === "always" ? [] : intentTopics(command_topics)),
+  observer(
+    { when, command_topics: topics, command_timeout: timeoutMs, after, distance, angle },
+    facts,
+  ) {
+    if (when === "always") return undefined;
+    const perSecond = 2000 / Math.max(after, 10_000);
+    const [speedMin, turnRateMin] = [distance * perSecond, angle * perSecond];
+    return new Intent({ topics, timeoutMs, speedMin, turnRateMin }, facts);
+  },
+  create: (limits, { observer }): Rule => new StuckRobot(limits, observer as Intent | undefined),
 });
 
 /** A robot that drives faster than this, in m/s, is not standing. */

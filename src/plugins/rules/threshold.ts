@@ -42,6 +42,9 @@ const config = z
     }
   });
 
+/** JSON has no type to check a field against, so this many messages without it are the sign. */
+const LACKING_MAX = 3;
+
 type Keys = z.output<typeof config>;
 type Evaluate = (value: unknown, timeMs: number, alert: RuleAlert) => void;
 
@@ -54,7 +57,12 @@ function evaluatorOf({
 }: Keys): Evaluate {
   const cadence = new Cadence();
   let pastMs: number | undefined;
+  let lacking = 0;
   return (given, timeMs, alert) => {
+    if (given !== undefined) lacking = Number.NEGATIVE_INFINITY;
+    else if (++lacking >= LACKING_MAX) {
+      throw new BadRecordError(`no message so far has had the field "${field}"`);
+    }
     // A message may well leave a field out, and ROS writes NaN for what was not measured.
     if (given === undefined || given === null || Number.isNaN(given)) return;
     if (!["number", "bigint", "boolean"].includes(typeof given)) {
@@ -81,7 +89,14 @@ export const threshold = defineRule({
   kind: "threshold",
   description: "Opens when a field of any topic stays past a limit, as a low battery's does.",
   config,
-  inputs: ({ topic, type }) => (topic === undefined ? [] : [{ topic, type }]),
+  inputs: ({ topic, type, field }) =>
+    topic === undefined
+      ? []
+      : [{ topic, type, field: { path: stepsOf(field), key: "field", isNumber: true } }],
+  odometryField: ({ topic, field }) =>
+    topic !== undefined || READING_FIELDS.includes(field)
+      ? undefined
+      : { path: stepsOf(field), key: "field", isNumber: true },
   create(keys): Rule {
     const evaluate = evaluatorOf(keys);
     const path = stepsOf(keys.field);

@@ -7,8 +7,9 @@ import { type Channel, GROUP_KEY_ATTRIBUTE, type RawRecord } from "../../record/
 import { messageOf } from "../../support/errors.js";
 import type { DeadRecord, Source, SourceBatch, SourceDefinition } from "../api/source.js";
 import { isObject } from "../measurements/json-sample.js";
+import { ActionResults } from "./action-results.js";
 import type { Ros2LiveConfig, Ros2LiveInput } from "./ros2-live/config.js";
-import { ros2LiveSource } from "./ros2-live/source.js";
+import { type Ros2Live, ros2LiveSource } from "./ros2-live/source.js";
 
 /** The text is kept as it came where it can be, so that `5.0` does not become `5`. */
 function payloadOf({ data, incident_id }: StringStamped): string {
@@ -71,9 +72,31 @@ export const rosGraphSource: SourceDefinition<"ros2_live", Ros2LiveConfig, Ros2L
   async create(config, context): Promise<Source> {
     const source = await ros2LiveSource.create(config, context);
     const read = source.read.bind(source);
+    const results = new ActionResults(
+      config.topics.map(({ name }) => name),
+      config.msg_dirs,
+      context,
+    );
     source.read = async function* (signal: AbortSignal): AsyncIterable<SourceBatch> {
-      for await (const batch of read(signal)) yield unwrapped(batch);
+      for await (const batch of read(signal)) {
+        const records = await results.addTo(
+          batch.records as RawRecord[],
+          (source as Ros2Live).transport,
+        );
+        yield unwrapped({ ...batch, records });
+      }
     };
+    return source;
+  },
+};
+
+/** For the topics that the Rules look for. A robot need not have any, and no other part gets them. */
+export const rulesGraphSource: SourceDefinition<"ros2_live", Ros2LiveConfig, Ros2LiveInput> = {
+  ...ros2LiveSource,
+  topics: () => [],
+  async create(config, context): Promise<Source> {
+    const source = await ros2LiveSource.create(config, context);
+    source.warnings = (): string[] => [];
     return source;
   },
 };

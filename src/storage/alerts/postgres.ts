@@ -211,6 +211,6 @@ export function* prepareTables(sql: Dialect, { store, next, now }: Preparation):
   yield* createOrAdopt("alerts", alertColumns(sql, TYPES), store);
   if (!hadOwn) yield* createOwnTables(sql, TYPES);
   yield* checkStatuses();
-  yield* resolveDuplicates(new AlertTable(sql, next), now);
+  yield* resolveDuplicates(new AlertTable(sql, next, now), now);
   yield* createIndexes(sql);
 }

@@ -1,21 +1,32 @@
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
-import { type Alert, type NextStatus, nanosOf, type Robot } from "../../record/alert.js";
+import {
+  type Alert,
+  type NextStatus,
+  nanosOf,
+  type Robot,
+  type Silence,
+} from "../../record/alert.js";
 import type { Health } from "../../record/health.js";
+import { type Clock, systemClock } from "../../support/clock.js";
 import { Mutex } from "../../support/mutex.js";
 import { type Disk, readIfPresent, replaceDurably } from "../disk.js";
 import { makeDataFolder } from "../folder.js";
+import { listActivity, saveActivity } from "./activity.js";
 import { JoinedAlerts, listHealth, saveHealth } from "./linked.js";
 import { type Dialect, type FleetDatabase, rows, type Work } from "./sql.js";
 import { AlertTable, heartbeat, listRobots } from "./tables.js";
 import type {
+  Activity,
   AlertChange,
   AlertEvent,
   AlertFilter,
   FleetStore,
   Heartbeat,
+  NewSilence,
   OwedAction,
   RemoteAlert,
+  WithheldAlert,
 } from "./types.js";
 
 const EVENTS_PER_CLAIM = 1000;
@@ -28,13 +39,15 @@ function idPrefixOf(storeId: string | undefined): string {
 export class SqlFleetStore implements FleetStore {
   readonly #database: FleetDatabase;
   readonly #next: NextStatus;
+  readonly #clock: Clock;
   readonly #mutex = new Mutex();
   readonly #engine: string = randomUUID();
   /** Serials that `claimEvents` has returned, and that are not settled. */
   readonly #handedOut = new Set<number>();
   #storeId: string | undefined;
 
-  constructor(database: FleetDatabase, next: NextStatus) {
+  constructor(database: FleetDatabase, next: NextStatus, clock: Clock = systemClock) {
+    this.#clock = clock;
     this.#database = database;
     this.#next = next;
   }
@@ -61,6 +74,30 @@ export class SqlFleetStore implements FleetStore {
 
   resolve(id: number, time: bigint): Promise<Alert> {
     return this.#onAlerts("write", (table) => table.act(id, "resolve", time));
+  }
+
+  silence(silence: NewSilence): Promise<Silence> {
+    return this.#onAlerts("write", ({ paging }) => paging.addSilence(silence));
+  }
+
+  unsilence(id: number): Promise<Silence> {
+    return this.#onAlerts("write", ({ paging }) => paging.endSilence(id));
+  }
+
+  silences(all?: boolean): Promise<Silence[]> {
+    return this.#onAlerts("read", ({ paging }) => paging.silences(all));
+  }
+
+  withheldAlerts(): Promise<WithheldAlert[]> {
+    return this.#onAlerts("read", ({ paging }) => paging.due());
+  }
+
+  pageWithheld(ids: readonly number[]): Promise<void> {
+    return this.#onAlerts("write", (table) => table.pageWithheld(ids));
+  }
+
+  recordingsOf(status?: "unresolved"): Promise<Map<number, string>> {
+    return this.#onAlerts("read", ({ paging }) => paging.recordings(status));
   }
 
   linkFile(id: number, file: string): Promise<boolean> {
@@ -108,6 +145,14 @@ export class SqlFleetStore implements FleetStore {
 
   health(): Promise<Health[]> {
     return this.#run("read", listHealth);
+  }
+
+  saveActivity(activity: Activity): Promise<void> {
+    return this.#run("write", (sql) => saveActivity(sql, activity));
+  }
+
+  activity(sinceMs: number, untilMs: number): Promise<Activity> {
+    return this.#run("read", (sql) => listActivity(sql, sinceMs, untilMs));
   }
 
   expiredAlerts(): Promise<number> {
@@ -173,7 +218,7 @@ export class SqlFleetStore implements FleetStore {
     mode: "read" | "write",
     work: (table: AlertTable) => Work<Result>,
   ): Promise<Result> {
-    return this.#run(mode, (sql) => work(new AlertTable(sql, this.#next)));
+    return this.#run(mode, (sql) => work(new AlertTable(sql, this.#next, this.#clock.wallNs())));
   }
 }
 

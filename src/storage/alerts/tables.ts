@@ -1,6 +1,7 @@
 import {
   type Alert,
   type AlertAction,
+  type AlertPayload,
   alertPayload,
   isoTime,
   type NextStatus,
@@ -8,6 +9,7 @@ import {
   type Robot,
 } from "../../record/alert.js";
 import { JoinedAlerts } from "./linked.js";
+import { PagingTables } from "./paging.js";
 import { type Dialect, finite, rows, storedName, storedText, type Work } from "./sql.js";
 import {
   type AlertChange,
@@ -145,8 +147,11 @@ export class AlertTable {
   readonly #next: NextStatus;
   readonly #columns: string;
   readonly #joined: JoinedAlerts;
+  readonly paging: PagingTables;
 
-  constructor(sql: Dialect, next: NextStatus) {
+  /** `now` tells which Silences have ended. */
+  constructor(sql: Dialect, next: NextStatus, now: bigint) {
+    this.paging = new PagingTables(sql, now);
     this.#sql = sql;
     this.#next = next;
     this.#joined = new JoinedAlerts(sql);
@@ -232,6 +237,17 @@ export class AlertTable {
     );
   }
 
+  *pageWithheld(ids: readonly number[]): Work<void> {
+    yield* this.#sql.lockAlerts();
+    const wanted = new Set(ids);
+    for (const { id } of yield* this.paging.due()) {
+      const alert = wanted.has(id) ? yield* this.get(id) : undefined;
+      if (!alert) continue;
+      yield* this.paging.release(id);
+      yield* this.#addToOutbox(alert, "open", alert.created_at, { late: false, repeated: true });
+    }
+  }
+
   *linkFile(id: number, file: string): Work<boolean> {
     if (!(yield* this.get(id))) return false;
     yield* rows(`UPDATE ${this.#sql.alerts} SET file = $2 WHERE id = $1`, id, storedText(file));
@@ -239,10 +255,13 @@ export class AlertTable {
   }
 
   *#open(change: Opening): Work<Alert | undefined> {
-    const { robot, type, severity = "high", position, message } = change;
+    const { robot, type, severity = "high", position, message, recording } = change;
     const [key, time] = [[storedName(robot), storedName(type)], isoTime(change.time)];
-    const near = yield* this.#latestUntil(key, isoTime(change.time + EARLY_NS));
-    if (near && isPartOf(near, change.time)) return undefined;
+    const near = yield* this.#latestUntil(key, isoTime(change.time + EARLY_NS), recording);
+    if (near && !change.isFirstRead && isPartOf(near, change.time)) return undefined;
+    // Nothing will ever resolve the Alert of a recording that has ended, and it would hide this one.
+    const ended = yield* this.#unresolvedOfOther(key, recording);
+    if (ended) yield* this.#transition(ended, "resolve", ended.created_at, undefined, true);
     // The unique index would also refuse a second Alert, but the refused row would use up an id.
     const unresolved = yield* this.#unresolved(key);
     if (this.#next(unresolved?.status ?? "new", "open") === undefined) return undefined;
@@ -257,25 +276,33 @@ export class AlertTable {
       message === undefined ? null : storedText(message),
     );
     if (!alert) return undefined;
-    yield* this.#addToOutbox(alert, "open", time);
+    if (recording !== undefined) yield* this.paging.noteRecording(alert.id, recording);
+    yield* this.#addOpening(alert, change.timing);
     if (this.#sql.trimAlerts) yield* this.#sql.trimAlerts(alert.id);
     return alert;
   }
 
   *#recover(change: Recovery): Work<Alert | undefined> {
     const [key, time] = [[storedName(change.robot), storedName(change.type)], isoTime(change.time)];
-    const unresolved = yield* this.#unresolved(key);
+    const isOfOther = (yield* this.#unresolvedOfOther(key, change.recording)) !== undefined;
+    const unresolved = isOfOther ? undefined : yield* this.#unresolved(key);
     // The robot has all its topics and no backlog, so it knows better when the cause has ended.
     const remotes = unresolved ? yield* this.#joined.statusesOf(unresolved.id) : [];
     if (remotes.some((status) => status !== "resolved")) return undefined;
     const isEarlier = unresolved !== undefined && time < unresolved.created_at;
     if (unresolved && (!isEarlier || change.clockWentBack)) {
       const at = isEarlier ? unresolved.created_at : time;
-      return yield* this.#transition(unresolved, "recover", at, change.position);
+      return yield* this.#transition(
+        unresolved,
+        "recover",
+        at,
+        change.position,
+        change.timing && false,
+      );
     }
     // An operator has resolved the Alert. The time of recovery is still kept, to tell a new episode
     // from this one being read again.
-    const before = yield* this.#latestUntil(key, time);
+    const before = yield* this.#latestUntil(key, time, change.recording);
     if (before && before.recovered_at === null) {
       yield* rows(
         `UPDATE ${this.#sql.alerts} SET recovered_at = $2 WHERE id = $1`,
@@ -302,6 +329,10 @@ export class AlertTable {
 
   /** Makes the transitions that the robot's Alert has made. Whoever saw it open wants to see these. */
   *#follow(alert: Alert, remote: RemoteAlert): Work<Alert> {
+    // The robot says that the cause still holds, so our backlog need not be waited for.
+    if (remote.status === "open" && (yield* this.paging.isWithheld(alert.id))) {
+      yield* this.paging.withhold(alert.id, false);
+    }
     const steps = [
       ["acknowledge", remote.acknowledged_at],
       [endOf(remote), remote.resolved_at],
@@ -313,7 +344,7 @@ export class AlertTable {
     return alert;
   }
 
-  /** An Alert that is still unresolved is never `late`, however long it took to arrive. */
+  /** An Alert that is still unresolved pages however long it took to arrive, and any other is history. */
   *#copy(remote: RemoteAlert): Work<Alert> {
     const { status, created_at, acknowledged_at, resolved_at, recovered_at, message } = remote;
     const [alert] = (yield* this.#returning(
@@ -324,14 +355,16 @@ export class AlertTable {
       ...[finite(remote.pos_x), finite(remote.pos_y), message && storedText(message)],
       ...[status, created_at, acknowledged_at, resolved_at, recovered_at],
     )) as [Alert];
-    const late = status === "resolved" ? undefined : false;
+    const opened: Alert = { ...alert, status: "open" };
+    if (status === "resolved") yield* this.#addToOutbox(opened, "open", created_at, { late: true });
+    else yield* this.#addOpening(opened, "current");
+    const late = status === "resolved" || (yield* this.paging.isWithheld(alert.id));
     const steps = [
-      ["open", "open", created_at],
       ["acknowledge", "acknowledged", acknowledged_at],
       [endOf(remote), "resolved", resolved_at],
     ] as const;
     for (const [action, after, time] of steps) {
-      if (time) yield* this.#addToOutbox({ ...alert, status: after }, action, time, late);
+      if (time) yield* this.#addToOutbox({ ...alert, status: after }, action, time, { late });
     }
     if (this.#sql.trimAlerts) yield* this.#sql.trimAlerts(alert.id);
     return alert;
@@ -342,7 +375,7 @@ export class AlertTable {
     action: AlertAction,
     time: string,
     at?: Position,
-    late?: false,
+    late?: boolean,
   ): Work<Alert | undefined> {
     const status = this.#next(alert.status, action);
     if (status === undefined) return undefined;
@@ -358,8 +391,20 @@ export class AlertTable {
     );
     if (!moved) return undefined;
     const place = at && { pos_x: finite(at.x), pos_y: finite(at.y) };
-    yield* this.#addToOutbox({ ...moved, ...place }, action, time, late);
+    // Whoever was not paged for an Alert has no use for its end.
+    const isWithheld = yield* this.paging.isWithheld(alert.id);
+    if (isWithheld && status === "resolved") yield* this.paging.release(alert.id);
+    yield* this.#addToOutbox({ ...moved, ...place }, action, time, { late: isWithheld || late });
     return moved;
+  }
+
+  *#addOpening(alert: Alert, timing: Opening["timing"]): Work<void> {
+    const isSilenced = yield* this.paging.isSilenced(alert);
+    const isWithheld = isSilenced || timing === "behind";
+    // A recording's Alert is history, and must not page when a Silence ends.
+    if (isWithheld && timing) yield* this.paging.withhold(alert.id, timing === "behind");
+    const marks = { late: isWithheld || (timing && false), silenced: isSilenced || undefined };
+    yield* this.#addToOutbox(alert, "open", alert.created_at, marks);
   }
 
   /** Without `late`, the event's age at its publication decides. */
@@ -367,9 +412,9 @@ export class AlertTable {
     alert: Alert,
     action: AlertAction | "open",
     time: string,
-    late?: false,
+    marks: Pick<AlertPayload, "late" | "silenced" | "repeated">,
   ): Work<unknown> {
-    const payload = JSON.stringify({ ...alertPayload(alert, action), late });
+    const payload = JSON.stringify({ ...alertPayload(alert, action), ...marks });
     return rows("INSERT INTO _dc_alert_events (time, payload) VALUES ($1, $2)", time, payload);
   }
 
@@ -377,9 +422,23 @@ export class AlertTable {
     return (yield* this.#select(`${OF_ROBOT_AND_TYPE} AND status <> 'resolved'`, ...key))[0];
   }
 
-  *#latestUntil(key: readonly string[], time: string): Work<Alert | undefined> {
-    const latest = "created_at <= $3 ORDER BY alert.created_at DESC LIMIT 1";
-    return (yield* this.#select(`${OF_ROBOT_AND_TYPE} AND ${latest}`, ...key, time))[0];
+  *#unresolvedOfOther(
+    key: readonly string[],
+    recording: string | undefined,
+  ): Work<Alert | undefined> {
+    if (recording === undefined) return undefined;
+    const isOfOther = yield* this.paging.ofOtherRecording("$3");
+    const where = `${OF_ROBOT_AND_TYPE} AND status <> 'resolved' AND ${isOfOther}`;
+    return (yield* this.#select(where, ...key, recording))[0];
+  }
+
+  /** With a `recording`, the Alerts of other recordings are passed over. */
+  *#latestUntil(key: readonly string[], time: string, recording?: string): Work<Alert | undefined> {
+    const own =
+      recording === undefined ? "" : `AND NOT ${yield* this.paging.ofOtherRecording("$4")}`;
+    const latest = `created_at <= $3 ${own} ORDER BY alert.created_at DESC LIMIT 1`;
+    const values = recording === undefined ? [time] : [time, recording];
+    return (yield* this.#select(`${OF_ROBOT_AND_TYPE} AND ${latest}`, ...key, ...values))[0];
   }
 
   #select(where: string, ...values: unknown[]): Work<Alert[]> {

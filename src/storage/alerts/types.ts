@@ -1,4 +1,4 @@
-import type { Alert, AlertPayload, AlertStatus, Robot } from "../../record/alert.js";
+import type { Alert, AlertPayload, AlertStatus, Robot, Silence } from "../../record/alert.js";
 import type { Health } from "../../record/health.js";
 
 export interface Position {
@@ -24,6 +24,13 @@ interface RuleTransition {
   /** The event's own time, in nanoseconds since 1970. */
   readonly time: bigint;
   readonly position?: Position | undefined;
+  /**
+   * `behind` says that later input is still to come, which may show that the cause is over. Without
+   * either, the transition's age decides whether it pages.
+   */
+  readonly timing?: "current" | "behind" | undefined;
+  /** The id prefix of the recording that opened the Alert. */
+  readonly recording?: string | undefined;
 }
 
 /**
@@ -36,6 +43,21 @@ export interface Opening extends RuleTransition {
   /** By default `high`. */
   readonly severity?: string | undefined;
   readonly message?: string | undefined;
+  /** The input cannot have been read before, so a stored Alert at that time is another episode. */
+  readonly isFirstRead?: boolean | undefined;
+}
+
+/** An unresolved Alert that has not paged, and may yet. */
+export interface WithheldAlert extends Pick<Alert, "id" | "robot_id" | "alert_type"> {
+  /** Whether it waits for its robot's backlog. Otherwise it waited for a Silence. */
+  readonly isBehind: boolean;
+}
+
+export interface NewSilence {
+  readonly robot: string;
+  readonly type?: string | undefined;
+  readonly reason?: string | undefined;
+  readonly durationMs: number;
 }
 
 /** Resolves the robot's unresolved Alert of the type, unless that was opened after `time`. */
@@ -73,6 +95,33 @@ export interface OwedAction extends Pick<RemoteAlert, "id" | "created_at"> {
   readonly action: "acknowledge" | "resolve";
 }
 
+/** How far a robot went between two readings of one hour. Times are milliseconds since 1970. */
+export interface Travel {
+  readonly robot: string;
+  readonly hour_ms: number;
+  /** The recording's id prefix, and empty for other input. */
+  readonly recording: string;
+  readonly from_ms: number;
+  until_ms: number;
+  distance_m: number;
+  moving_s: number;
+}
+
+export interface ActivityEvent {
+  readonly robot: string;
+  /** The same when its Record is read again. */
+  readonly id: string;
+  readonly time_ms: number;
+  /** `intervention`, or a mission's outcome. */
+  readonly kind: string;
+}
+
+export interface Activity {
+  /** At most one for each robot, hour and recording. */
+  readonly travel: readonly Travel[];
+  readonly events: readonly ActivityEvent[];
+}
+
 /** An operator's action that cannot be done. Any other error is an outage. */
 export class AlertRefusal extends Error {
   override readonly name: string = "AlertRefusal";
@@ -102,6 +151,18 @@ export interface FleetStore {
   /** Throws an `AlertRefusal`, as does `resolve`. */
   acknowledge(id: number, time: bigint): Promise<Alert>;
   resolve(id: number, time: bigint): Promise<Alert>;
+  /** It starts now, by the store's clock. */
+  silence(silence: NewSilence): Promise<Silence>;
+  /** Ends a Silence now. Throws an `AlertRefusal`. */
+  unsilence(id: number): Promise<Silence>;
+  /** The newest first. Without `all`, those that have not ended. */
+  silences(all?: boolean): Promise<Silence[]>;
+  /** Those that no Silence covers now. */
+  withheldAlerts(): Promise<WithheldAlert[]>;
+  /** Publishes the openings of these withheld Alerts again, so that they page. */
+  pageWithheld(ids: readonly number[]): Promise<void>;
+  /** By Alert id: the id prefix of the recording that opened it, where one did. */
+  recordingsOf(status?: "unresolved"): Promise<Map<number, string>>;
   /** False when there is no such Alert. */
   linkFile(id: number, file: string): Promise<boolean>;
   alert(id: number): Promise<Alert | undefined>;
@@ -127,6 +188,9 @@ export interface FleetStore {
   /** Replaces each robot's health, together with a `heartbeat`. */
   saveHealth(reports: readonly Health[], beats: readonly Heartbeat[], now: bigint): Promise<void>;
   health(): Promise<Health[]>;
+  /** Saving the same again changes nothing. */
+  saveActivity(activity: Activity): Promise<void>;
+  activity(sinceMs: number, untilMs: number): Promise<Activity>;
   /** How many resolved Alerts the store has deleted to stay bounded. */
   expiredAlerts(): Promise<number>;
   /**

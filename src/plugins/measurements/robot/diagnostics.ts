@@ -6,10 +6,10 @@ import { topicName, word } from "../options.js";
 import { listOf, objectOf, TEXT } from "../sample-schema.js";
 import { fieldReader, unexpected } from "./messages.js";
 
-const LEVELS = ["OK", "WARN", "ERROR", "STALE"] as const;
+export const LEVELS = ["OK", "WARN", "ERROR", "STALE"] as const;
 
 /** A large robot has some hundreds. A driver that puts a counter in the name has no end of them. */
-const COMPONENTS_MAX = 4096;
+export const COMPONENTS_MAX = 4096;
 
 interface Status {
   readonly name: string;
@@ -27,7 +27,8 @@ function isStatus(value: Partial<Status> | null): value is Status {
   return typeof name === "string" && typeof level === "number" && hasPairs;
 }
 
-function statusesOf(record: DcRecord): readonly Status[] {
+/** Throws `BadRecordError`. */
+export function statusesOf(record: DcRecord): readonly Status[] {
   const [statuses] = readStatuses(record);
   if (Array.isArray(statuses) && statuses.every(isStatus)) return statuses;
   throw unexpected(record, "a DiagnosticArray");

@@ -1,12 +1,12 @@
 import { z } from "zod";
-import { matchesTopic } from "../../../record/record.js";
+import { type DcRecord, matchesTopic } from "../../../record/record.js";
 import {
   type CollectorContext,
   defineMeasurement,
-  type Measurement,
+  type TopicInput,
 } from "../../api/measurement.js";
 import { absoluteTopic, seconds, topicName, word } from "../options.js";
-import { objectOf, oneOf } from "../sample-schema.js";
+import { AMOUNT, COUNT, FLAG, objectOf, oneOf } from "../sample-schema.js";
 import { fieldReader, secondsBetween, unexpected } from "./messages.js";
 
 const MODES = ["autonomous", "manual", "teleop", "unknown"] as const;
@@ -49,9 +49,14 @@ const config = z
 
 type Config = z.output<typeof config>;
 
+interface ModeSource {
+  receive(record: DcRecord): void;
+  sample(): { mode: string };
+}
+
 const readData = fieldReader([["data"]]);
 
-function announced({ value_mapping_from: from, value_mapping_to: to }: Config): Measurement {
+function announced({ value_mapping_from: from, value_mapping_to: to }: Config): ModeSource {
   const values = from.length > 0 ? from.map(String) : (MODES as readonly string[]);
   const meanings = from.length > 0 ? to : MODES;
   let mode: string = "unknown";
@@ -65,7 +70,7 @@ function announced({ value_mapping_from: from, value_mapping_to: to }: Config): 
   };
 }
 
-function inferred(options: Config, context: CollectorContext): Measurement {
+function inferred(options: Config, context: CollectorContext): ModeSource {
   let last: { topic: string; time: bigint } | undefined;
   return {
     receive({ topic, time }) {
@@ -82,13 +87,66 @@ function inferred(options: Config, context: CollectorContext): Measurement {
   };
 }
 
+function inputsOf({ mode_topic, velocity_topics }: Config): TopicInput[] {
+  return (mode_topic ? [absoluteTopic(mode_topic)] : velocity_topics).map((topic) => ({ topic }));
+}
+
+function modeSourceOf(options: Config, context: CollectorContext): ModeSource {
+  return options.mode_topic ? announced(options) : inferred(options, context);
+}
+
 export const drivingType = defineMeasurement({
   kind: "driving_type",
   description: "Who is driving: the robot itself, a person on board, or a remote operator.",
   config,
   sampleSchema: objectOf({ mode: oneOf(MODES) }),
-  inputs: ({ mode_topic, velocity_topics }) =>
-    (mode_topic ? [absoluteTopic(mode_topic)] : velocity_topics).map((topic) => ({ topic })),
-  create: (options, context) =>
-    options.mode_topic ? announced(options) : inferred(options, context),
+  inputs: inputsOf,
+  create: modeSourceOf,
+});
+
+const HUMAN_MODES: readonly string[] = ["manual", "teleop"];
+
+export const intervention = defineMeasurement({
+  kind: "intervention",
+  description: "The start and the end of each time that a person takes over from the robot.",
+  config,
+  sampleSchema: objectOf({
+    event: oneOf(["start", "end"]),
+    from_mode: oneOf(MODES),
+    to_mode: oneOf(MODES),
+    previous_duration: AMOUNT,
+    sequence: COUNT,
+    open: FLAG,
+  }),
+  inputs: inputsOf,
+  create(options, context) {
+    const source = modeSourceOf(options, context);
+    let current: { mode: string; sinceNs: bigint } | undefined;
+    let sequence = 0;
+    const change = (): object | undefined => {
+      const [{ mode: to_mode }, before, now] = [source.sample(), current, context.now()];
+      if (to_mode === before?.mode) return undefined;
+      current = { mode: to_mode, sinceNs: now };
+      const isStart = before?.mode === "autonomous" && HUMAN_MODES.includes(to_mode);
+      if (!before || !(isStart || (to_mode === "autonomous" && HUMAN_MODES.includes(before.mode))))
+        return undefined;
+      return {
+        event: isStart ? "start" : "end",
+        from_mode: before.mode,
+        to_mode,
+        previous_duration: Math.max(0, secondsBetween(before.sinceNs, now)),
+        sequence: ++sequence,
+        open: isStart,
+      };
+    };
+    return {
+      receive(record, publish) {
+        source.receive(record);
+        // Two velocity topics can take turns at each message, so those are judged at the ticks.
+        const sample = options.mode_topic ? change() : undefined;
+        if (sample) publish(sample);
+      },
+      sample: change,
+    };
+  },
 });

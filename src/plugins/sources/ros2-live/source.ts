@@ -32,7 +32,7 @@ function burstMsFor({ topics }: Ros2LiveConfig): number {
 }
 
 /** Opens and closes the connection. pipeline.ts has the path of the samples. */
-class Ros2Live implements Source {
+export class Ros2Live implements Source {
   readonly live = true;
   readonly reconnect: Backoff;
   readonly #config: Ros2LiveConfig;
@@ -50,6 +50,11 @@ class Ros2Live implements Source {
     this.#types = new RosTypes(config, context);
     this.#types.onFoundLate = (): void => this.#pipeline?.wake();
     this.#topics = new TypedTopics({ config, context, types: this.#types });
+  }
+
+  /** Set while connected. */
+  get transport(): RosTransport | undefined {
+    return this.#types.transport;
   }
 
   configure(): void {
@@ -97,6 +102,14 @@ class Ros2Live implements Source {
 
   warnings(): readonly string[] {
     return this.#warnings;
+  }
+
+  graphTopics(): readonly string[] {
+    const endpoints = this.#types.transport?.graph() ?? [];
+    // Without a node's name, a subscription may be our own.
+    const isOfOthers = ({ kind, node }: (typeof endpoints)[number]): boolean =>
+      kind === "publisher" || (kind === "subscription" && /^\/(?!dc_engine)./.test(node));
+    return [...new Set(endpoints.filter(isOfOthers).map(({ name }) => name))];
   }
 
   async disconnect(): Promise<void> {
