@@ -23,6 +23,7 @@ const NAMES: readonly string[] = [
   "history-size",
   "history-growth",
   "fleet",
+  "faults",
   "memory",
   "emit",
   "start",
