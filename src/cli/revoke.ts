@@ -4,7 +4,11 @@ import { print, printable, printJson } from "./output.js";
 
 async function revoke(robot: string, options: DataOptions): Promise<void> {
   const { TokenStore } = await import("../storage/tokens.js");
-  const store = new TokenStore(await dataDirOf(options));
+  const { checkDataFolder } = await import("../storage/folder.js");
+  const { systemDisk } = await import("../storage/disk.js");
+  const dir = await dataDirOf(options);
+  await checkDataFolder(systemDisk, dir);
+  const store = new TokenStore(dir);
   const time = new Date().toISOString();
   try {
     store.revoke(robot, time);

@@ -21,7 +21,12 @@ const OPENERS = [
   ["dead-letters list", ""],
   ["dead-letters retry", ""],
   ["demo", "--duration 1s --listen 127.0.0.1:0"],
+  ["enroll", "r1"],
   ["export", "out.mcap"],
+  ["fetch", "r1 out.mcap --start 1 --end 2"],
+  ["fetches list", ""],
+  ["fetches cancel", "1"],
+  ["revoke", "r1"],
   ["fleet monitor", ""],
   ["history", ""],
   ["record", "--endpoint tcp/127.0.0.1:9"],
@@ -37,9 +42,9 @@ const OPENERS = [
   ["uploader", "config.yaml"],
 ];
 
-/** These take `--data-dir` and read nothing in it. The first three only ask a running engine. */
+/** These take `--data-dir` and read nothing in it. The first four only ask a running engine. */
 const OTHERS = [
-  ...["capture", "lifecycle", "ready"],
+  ...["capture", "lifecycle", "ready", "reload"],
   ...["cat", "init", "play", "render", "topics", "validate"],
   ...["fleet check", "fleet drive", "fleet generate", "fleet mock"],
 ];

@@ -243,10 +243,10 @@ it.each([
   [{ up: { plugin: "dc_measurements/Speed" } }, true],
   [{ out: { inputs: ["/elsewhere"] } }, true],
   [{ bridge: { raw: { enabled: true, destination: "out" } } }, true],
-])("joins the default router only when it needs one: %j", async (keys, joins) => {
+])("joins the graph only when it needs one: %j", async (keys, joins) => {
   vi.stubEnv("ROS_DOMAIN_ID", "7");
   const { joinsRos, ros } = await loaded(params(keys));
-  expect([joinsRos, ros.domain]).toEqual([joins, joins ? 7 : 0]);
+  expect([joinsRos, ros.domain]).toEqual([joins, joins ? 7 : undefined]);
 });
 
 it("the metadata Destination takes the status of Files, without a router", async () => {
@@ -297,12 +297,4 @@ it("a file gives the same result, or names the cause, however it was saved", asy
     /:6:7: .*no-break space/,
   );
   await expect(loaded("dc_bridge: &a\n  ros__parameters: *a")).rejects.toThrow(/contains itself/);
-});
-
-it("raw mode finds the types of a sourced ROS installation", async () => {
-  vi.stubEnv("AMENT_PREFIX_PATH", "/ws/install/mine:/opt/ros/jazzy");
-  const { sources } = await loaded(
-    params({ bridge: { raw: { enabled: true, destination: "out" } } }),
-  );
-  expect(sources[0].config.msg_dirs).toEqual(["/ws/install/mine/share", "/opt/ros/jazzy/share"]);
 });

@@ -90,7 +90,7 @@ test("without a token of this server, a sender is told why it is refused", async
   await hub.enroll("r17");
   await fails(await startRobot(hub), /it has no token/);
   await fails(await startRobot(hub, { token: newToken().token }), /token was not accepted/);
-  expect(hub.engine.logged.join()).toMatch(/its token was not enrolled here/);
+  await until(() => expect(hub.engine.logged.join()).toMatch(/its token was not enrolled here/));
   expect((await hub.counts()).received).toBe(0);
 });
 
