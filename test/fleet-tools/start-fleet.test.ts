@@ -10,7 +10,7 @@ trap 'echo "stopped $1 $2" >> "$CALLS"; exit' INT
 echo "$(basename "$0") $* $PG_HOST" >> "$CALLS"
 case "$*" in
   *--silent* | *check*) ;;
-  launch*) until [ "$(wc -l < "$CALLS")" -ge 7 ]; do sleep 0.05; done; exit 5 ;;
+  launch*) until [ "$(wc -l < "$CALLS")" -ge 6 ]; do sleep 0.05; done; exit 5 ;;
   *) while true; do sleep 0.05; done ;;
 esac`;
 

@@ -88,9 +88,9 @@ test("the commands refuse a bad name and an unknown robot, and need no server", 
 test("without a token of this server, a sender is told why it is refused", async () => {
   const hub = await startHub();
   await hub.enroll("r17");
-  await fails(await startRobot(hub), /it has no token/);
   await fails(await startRobot(hub, { token: newToken().token }), /token was not accepted/);
   await until(() => expect(hub.engine.logged.join()).toMatch(/its token was not enrolled here/));
+  await fails(await startRobot(hub), /it has no token/);
   expect((await hub.counts()).received).toBe(0);
 });
 
