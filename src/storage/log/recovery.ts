@@ -17,6 +17,8 @@ interface Tail {
   readonly last: readonly Found[];
   /** Those that do not count, and must not be read later. */
   readonly unwanted: readonly Found[];
+  /** Where the last block ends in each segment. Undefined if a commit that counts lacks a block. */
+  readonly ends: ReadonlyMap<Segment, number> | undefined;
 }
 
 async function* blocksPastCheckpoint(disk: Disk, lane: Lane): AsyncGenerator<Found> {
@@ -52,23 +54,33 @@ async function* commitsPastCheckpoint(disk: Disk, lanes: Lane[]): AsyncGenerator
  */
 async function applyCommits(disk: Disk, ledger: LedgerState): Promise<Tail> {
   const failed: Found[] = [];
+  const ends = new Map<Segment, number>();
   let last: Found[] = [];
+  let isWhole = true;
+  const apply = (): void => {
+    const commit = last[0]?.commit;
+    if (!commit) return;
+    isWhole &&= commit.number === ledger.commit + 1 && last.length === commit.blocks;
+    ledger.apply(commit);
+  };
   for await (const blocks of commitsPastCheckpoint(disk, ledger.lanes)) {
+    for (const { segment, end } of blocks) ends.set(segment, end);
     if ((blocks[0]?.commit.number ?? 0) <= (last[0]?.commit.number ?? ledger.commit)) {
       // A commit that failed and could not be cut off. Its number has gone to another.
       for (const block of blocks) failed.push(block);
       continue;
     }
-    if (last[0]) ledger.apply(last[0].commit);
+    apply();
     last = blocks;
   }
   const commit = last[0]?.commit;
   const intact = last.filter((block) => block.intact).length;
   if (commit?.repeatable && intact < commit.blocks) {
-    return { last: [], unwanted: [...failed, ...last] };
+    isWhole &&= commit.number === ledger.commit + 1;
+    return { last: [], unwanted: [...failed, ...last], ends: isWhole ? ends : undefined };
   }
-  if (commit) ledger.apply(commit);
-  return { last, unwanted: failed };
+  apply();
+  return { last, unwanted: failed, ends: isWhole ? ends : undefined };
 }
 
 /** Brings the books from their checkpoint to the end of the log. Only a writer changes files. */
@@ -85,12 +97,19 @@ export async function recover(
     if ((await segmentNames(disk, join(logDir, name))).length > 0) ledger.lane(name);
   }
   for (const lane of ledger.lanes) await lane.findSegments();
-  const { last, unwanted } = await applyCommits(disk, ledger);
+  const checkpointed = new Map(ledger.lanes.map((lane) => [lane, lane.end]));
+  const { last, unwanted, ends } = await applyCommits(disk, ledger);
   if (writer) {
     for (const { segment, start } of unwanted) segment.end = Math.min(segment.end, start);
   }
   for (const lane of ledger.lanes) {
     const recent = lane.segments.filter((segment) => segment.end >= lane.end);
+    const newest = recent.at(-1);
+    // Bytes with no header after whole commits are a torn write, and would later look like damage.
+    if (writer && ends && newest) {
+      const reached = Math.max(ends.get(newest) ?? newest.start, checkpointed.get(lane) ?? 0);
+      newest.end = Math.min(newest.end, reached);
+    }
     const own = last.filter(({ segment }) => recent.includes(segment));
     if (writer) await lane.makeDurable(recent, own);
     lane.end = Math.max(lane.end, recent.at(-1)?.end ?? 0);
