@@ -9,7 +9,7 @@ import { fileURLToPath } from "node:url";
 /** From the top. A layer may import from its own folder and from those below. */
 const LAYERS: readonly (readonly string[])[] = [
   ["cli", "index.ts"],
-  ["engine.ts"],
+  ["engine.ts", "read-recording.ts"],
   ["console"],
   ["load-config.ts"],
   ["fleet"],

@@ -1,5 +1,5 @@
-import { mergeMap, type Observable, Subject } from "rxjs";
-import type { LifecycleState } from "./actors/bridge/lifecycle-manager.js";
+import { defer, mergeMap, type Observable, Subject, tap } from "rxjs";
+import { UnsuppliedWatch } from "./actors/bridge/unsupplied.js";
 import { takeObserver } from "./actors/inspector/observer.js";
 import type { FetchRequests } from "./actors/link/fetch-requests.js";
 import { createLogger } from "./actors/logger.js";
@@ -16,17 +16,33 @@ import type { NewRecord } from "./plugins/api/source.js";
 import type { CaptureOptions, TriggeredCapture } from "./record/capture.js";
 import type { Fetch, FetchOptions } from "./record/fetch.js";
 import type { Status } from "./record/ledger.js";
-import type { LifecycleCommand, PartChange } from "./record/lifecycle.js";
+import type { LifecycleCommand, LifecycleState, PartChange } from "./record/lifecycle.js";
 import { type DcRecord, matchesTopic, topicFault } from "./record/record.js";
 import type { RoutedRecord } from "./record/routed.js";
 import { ConfigError } from "./support/errors.js";
 import type { Logger } from "./support/logger.js";
 
+/** XState's `InspectionEvent`, whose own types do not compile under `exactOptionalPropertyTypes`. */
+export interface InspectedEvent {
+  /** Such as `@xstate.snapshot`. */
+  readonly type: string;
+  readonly rootId: string;
+  // biome-ignore lint/suspicious/noExplicitAny: only `any` lets XState's event types stand for this one
+  readonly [member: string]: any;
+}
+
+/** As a method, `next` also takes a function that is declared with XState's own types. */
+interface InspectionObserver {
+  next(event: InspectedEvent): void;
+  error(error: unknown): void;
+  complete(): void;
+}
+
 export interface EngineOptions {
   /** A pino logger. By default, warnings and errors go to standard error. */
   readonly logger?: Logger;
   /** A standard XState observer, which sees every statechart of this process. */
-  readonly inspect?: Runtime["inspect"];
+  readonly inspect?: InspectionObserver["next"] | Partial<InspectionObserver>;
 }
 
 export type EmitOptions = Omit<NewRecord, "topic" | "data">;
@@ -45,8 +61,11 @@ export interface Engine {
   start(): Promise<void>;
   /** Resolves when the Record is on disk, and waits while a backlog that it joins is full. */
   emit(topic: string, data: unknown, options?: EmitOptions): Promise<void>;
-  /** The Records of a topic or glob as they come in, routed or not. It completes at `stop`. */
-  records(pattern?: string): Observable<DcRecord>;
+  /**
+   * The Records of a topic or glob as they come in, routed or not. It completes at `stop`.
+   * `Data` is the caller's word for what they hold, such as `sensor_msgs.Imu`, and is not checked.
+   */
+  records<Data = unknown>(pattern?: string): Observable<DcRecord<Data>>;
   /** Triggers the capture with this id, or all of them. Resolves when the trigger is on disk. */
   capture(id?: string, options?: CaptureOptions): Promise<TriggeredCapture[]>;
   /**
@@ -77,7 +96,7 @@ export interface Engine {
   stop(): Promise<void>;
 }
 
-/** The engine of a checked configuration. */
+/** The engine of a checked configuration. @internal */
 export class ConfiguredEngine implements Engine {
   readonly #config: Config;
   readonly #runtime: Runtime;
@@ -85,6 +104,7 @@ export class ConfiguredEngine implements Engine {
   readonly #records = new Subject<readonly RoutedRecord[]>();
   /** Aborts when `stop` is over. */
   readonly #stopped = new AbortController();
+  readonly #unsupplied: UnsuppliedWatch;
   #supervisor: Supervisor;
   #console: EngineConsole | undefined;
   #stopping: Promise<void> | undefined;
@@ -97,6 +117,9 @@ export class ConfiguredEngine implements Engine {
     this.#config = config;
     this.#runtime = runtime;
     this.#supervisor = this.#newSupervisor();
+    this.#unsupplied = new UnsuppliedWatch(runtime, () =>
+      this.#supervisor.bridge?.suppliedTopics(),
+    );
   }
 
   #newSupervisor(): Supervisor {
@@ -128,6 +151,7 @@ export class ConfiguredEngine implements Engine {
         this.#supervisor = this.#newSupervisor();
       throw error;
     });
+    if (!this.#stopping) this.#unsupplied.start();
   }
 
   emit(topic: string, data: unknown, options?: EmitOptions): Promise<void> {
@@ -141,7 +165,7 @@ export class ConfiguredEngine implements Engine {
     return this.#records.asObservable();
   }
 
-  records(pattern = "/**"): Observable<DcRecord> {
+  records<Data = unknown>(pattern = "/**"): Observable<DcRecord<Data>> {
     const fault = topicFault(pattern);
     if (fault) throw new TypeError(fault);
     const verdicts = new WeakMap<object, boolean>();
@@ -149,8 +173,14 @@ export class ConfiguredEngine implements Engine {
       if (!verdicts.has(channel)) verdicts.set(channel, matchesTopic(pattern, channel.topic));
       return verdicts.get(channel) === true;
     };
-    const viewOf = (record: RoutedRecord): DcRecord => new RecordView(record).exposed();
-    return this.#records.pipe(mergeMap((records) => records.filter(isWanted).map(viewOf)));
+    const viewOf = (record: RoutedRecord) => new RecordView(record).exposed() as DcRecord<Data>;
+    return defer(() => {
+      const forget = this.#unsupplied.add(pattern);
+      return this.#records.pipe(
+        mergeMap((records) => records.filter(isWanted).map(viewOf)),
+        tap({ next: forget, finalize: forget }),
+      );
+    });
   }
 
   async capture(id?: string, options?: CaptureOptions): Promise<TriggeredCapture[]> {
@@ -237,6 +267,7 @@ export class ConfiguredEngine implements Engine {
   }
 
   stop(): Promise<void> {
+    this.#unsupplied.stop();
     this.#stopping ??= this.#supervisor.stop().finally(() => {
       this.#stopped.abort();
       this.#records.complete();

@@ -5,6 +5,7 @@ export {
   type EmitOptions,
   type Engine,
   type EngineOptions,
+  type InspectedEvent,
   type Outcome,
 } from "./engine.js";
 export {
@@ -43,12 +44,18 @@ export {
   type SourceContext,
   type SourceDefinition,
 } from "./plugins/api/source.js";
+export {
+  type ReadRecordingOptions,
+  type RecordingMessage,
+  readRecording,
+} from "./read-recording.js";
 export type { CaptureOptions, CaptureReport, TriggeredCapture } from "./record/capture.js";
 export type { Fetch, FetchContents, FetchOptions } from "./record/fetch.js";
 export type { FileStatus, FilesStatus, GroupComplete } from "./record/files.js";
 export type { Health } from "./record/health.js";
 export type { DestinationStatus, SourceStatus, Status } from "./record/ledger.js";
-export type { LifecycleCommand, PartChange } from "./record/lifecycle.js";
+export type { LifecycleCommand, LifecycleState, PartChange } from "./record/lifecycle.js";
+export type * from "./record/messages.js";
 export type { Reading } from "./record/reading.js";
 export type { DcRecord } from "./record/record.js";
 export { BadRecordError, ConfigError } from "./support/errors.js";

@@ -13,13 +13,12 @@ import { FETCH_TOPICS_MAX, OPEN_FETCHES_MAX } from "../record/fetch.js";
 import type { HealthPose } from "../record/health.js";
 import type { HistoryContents, TimeSpan } from "../record/history.js";
 import type { Status } from "../record/ledger.js";
-import { LIFECYCLE_COMMANDS, type PartChange } from "../record/lifecycle.js";
+import { LIFECYCLE_COMMANDS, type LifecycleState, type PartChange } from "../record/lifecycle.js";
 import type { JsonValue, Schema } from "../record/record.js";
 import type { HoldState, LogMark } from "../storage/ledger/holds.js";
 import type { Survey } from "../storage/log/survey.js";
 import { within } from "../support/deadline.js";
 import { ConfigError } from "../support/errors.js";
-import type { LifecycleState } from "./bridge/lifecycle-manager.js";
 import {
   type FetchAnswer,
   fetchAnswer,

@@ -7,13 +7,17 @@ import { shipsOverForward } from "../config/shipper.js";
 import { type EngineInput, engineMachine } from "../machines/engine.js";
 import type { TriggeredCapture } from "../record/capture.js";
 import type { Status } from "../record/ledger.js";
-import { changeText, type LifecycleCommand, type PartChange } from "../record/lifecycle.js";
+import {
+  changeText,
+  type LifecycleCommand,
+  type LifecycleState,
+  type PartChange,
+} from "../record/lifecycle.js";
 import { Deadline, within } from "../support/deadline.js";
 import { ConfigError, messageOf } from "../support/errors.js";
 import { Mutex } from "../support/mutex.js";
 import { redact } from "../support/redact.js";
 import { Bridge, type Routing } from "./bridge/bridge.js";
-import type { LifecycleState } from "./bridge/lifecycle-manager.js";
 import type { PipelineDeps } from "./bridge/pipeline.js";
 import { type Readiness, ReadinessGate } from "./readiness.js";
 import { type AnsweredBy, type ArgsOf, answerWith } from "./requests.js";

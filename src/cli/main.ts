@@ -16,6 +16,7 @@ const COMMANDS: Record<string, () => Promise<{ register(program: Command): void 
   render: () => import("./render.js"),
   cat: () => import("./cat.js"),
   topics: () => import("./topics.js"),
+  types: () => import("./types.js"),
   play: () => import("./play.js"),
   query: () => import("./query.js"),
   status: () => import("./status.js"),

@@ -2,6 +2,9 @@ export const LIFECYCLE_COMMANDS = ["startup", "pause", "resume", "reset", "shutd
 
 export type LifecycleCommand = (typeof LIFECYCLE_COMMANDS)[number];
 
+/** Where a command leads. */
+export type LifecycleState = "active" | "inactive" | "unconfigured" | "finalized";
+
 /** What a reload has done to one part of the engine. */
 export interface PartChange {
   /** `source`, `destination`, or a section of the configuration, such as `rules`. */

@@ -63,7 +63,7 @@ export interface RawRecord {
 }
 
 /** A Record as Destinations and subscribers see it. */
-export interface DcRecord {
+export interface DcRecord<Data = unknown> {
   readonly id: string;
   readonly origin: string;
   readonly topic: string;
@@ -71,7 +71,7 @@ export interface DcRecord {
   readonly time: bigint;
   readonly attrs: Attributes;
   /** The payload, decoded on first use; for a Dataset's row, its fields by name. */
-  readonly data: unknown;
+  readonly data: Data;
   /** The Dataset's id, when this is a row of one. */
   readonly dataset?: string;
   /** `data` as JSON, with every digit of its integers. */

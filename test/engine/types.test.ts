@@ -8,7 +8,7 @@ import { scratch } from "../support/files.js";
 const root = fileURLToPath(new URL("../..", import.meta.url));
 
 const PROGRAM = `
-import { createEngine, defineDestination, type EngineConfig, z } from "dc-engine";
+import { createEngine, defineDestination, type EngineConfig, type Messages, readRecording, type sensor_msgs, z } from "dc-engine";
 
 const inputs = ["/**"] as const;
 const config = {
@@ -41,6 +41,16 @@ const config = {
 } as const;
 await createEngine(config satisfies EngineConfig);
 
+const engine = await createEngine({}, { inspect: (event) => console.log(event.type, event.snapshot) });
+engine.records<sensor_msgs.Imu>("/imu").subscribe(({ data }) => data.linear_acceleration.x.toFixed());
+// @ts-expect-error
+engine.records<sensor_msgs.Imu>("/imu").subscribe(({ data }) => data.linear_velocity);
+// @ts-expect-error
+engine.records("/imu").subscribe(({ data }) => data.header);
+for await (const { data } of readRecording<Messages["sensor_msgs/msg/Image"]>("run.mcap")) {
+  data.data satisfies Uint8Array;
+}
+
 const own = defineDestination({
   kind: "own",
   config: z.strictObject({ tags: z.array(z.string()) }),
@@ -69,7 +79,10 @@ test("the published types take a constant configuration with only what is requir
   symlinkSync(root, join(dir, "node_modules/dc-engine"));
   symlinkSync(join(root, "node_modules/@types"), join(dir, "node_modules/@types"));
   writeFileSync(join(dir, "program.mts"), PROGRAM);
-  const flags = "--noEmit --strict --module nodenext --target es2022 --types node".split(" ");
+  const flags =
+    "--noEmit --strict --exactOptionalPropertyTypes --module nodenext --target es2022 --types node".split(
+      " ",
+    );
   const tsc = join(root, "node_modules/.bin/tsc");
   const result = spawnSync(tsc, [...flags, "program.mts"], { cwd: dir, encoding: "utf8" });
   expect(result).toMatchObject({ stdout: "", status: 0 });

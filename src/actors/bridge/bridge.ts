@@ -12,7 +12,7 @@ import type { PartChange } from "../../record/lifecycle.js";
 import { withTimeout } from "../../support/deadline.js";
 import { Notifier } from "../../support/notifier.js";
 import { LastPose } from "../link/last-pose.js";
-import { absentInputs } from "../measurements/absent-inputs.js";
+import { absentInputs, topicsInSupply } from "../measurements/absent-inputs.js";
 import { batchBytesOf } from "../shipper/commit/disk-quota.js";
 import { Emitter } from "./emitter.js";
 import { Intake } from "./intake.js";
@@ -36,6 +36,8 @@ export type Routing = Pick<RouterDeps, "config" | "keys">;
 
 /** The Sources, `emit` and the stages, under one lifecycle manager. */
 export class Bridge {
+  /** The topics and globs that can come, apart from those that a program emits. */
+  readonly suppliedTopics: () => string[];
   readonly emitter: Emitter;
   readonly manager: LifecycleManager;
   /** For the health of an engine that has a `forward` Destination. */
@@ -62,6 +64,7 @@ export class Bridge {
     this.#routing = this.#routingOf({ config, keys }, new RateLimits());
     this.emitter = new Emitter({ ...deps, stages: this.stages });
     this.manager = manager;
+    this.suppliedTopics = () => topicsInSupply(this.#routing.config, traits);
     this.#canEnd = config.sources.length > 0 || config.collectors.length === 0;
     manager.manage({
       nodes: () => this.#parts.lifecycles,

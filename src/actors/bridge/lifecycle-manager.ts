@@ -3,7 +3,11 @@ import { type Actor, toPromise, waitFor } from "xstate";
 import type { LifecycleSettings } from "../../config/lifecycle.js";
 import type { Transition } from "../../machines/lifecycle.js";
 import { lifecycleManagerMachine, type ManagerInput } from "../../machines/lifecycle-manager.js";
-import { LIFECYCLE_COMMANDS, type LifecycleCommand } from "../../record/lifecycle.js";
+import {
+  LIFECYCLE_COMMANDS,
+  type LifecycleCommand,
+  type LifecycleState,
+} from "../../record/lifecycle.js";
 import { within } from "../../support/deadline.js";
 import { didYouMean } from "../../support/did-you-mean.js";
 import { ConfigError, messageOf } from "../../support/errors.js";
@@ -22,8 +26,6 @@ const GOALS = {
   reset: "unconfigured",
   shutdown: "finalized",
 } as const;
-
-export type LifecycleState = (typeof GOALS)[LifecycleCommand];
 
 /** Brings new nodes to one of the states that the others have passed through. */
 export type Follow = (

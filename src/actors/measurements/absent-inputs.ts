@@ -5,13 +5,24 @@ import { isGlob, matchesTopic } from "../../record/record.js";
 import { didYouMean } from "../../support/did-you-mean.js";
 import type { StageDeps } from "../bridge/stage.js";
 
-/** The inputs that were left to a recording, which turns out not to have them. */
-export function absentInputs(config: Config, traits: StageDeps["traits"]): Fault[] {
-  const recordings = new Map([...traits].filter(([, { recorded }]) => recorded));
+type Traits = StageDeps["traits"];
+
+function recordingsOf(traits: Traits): Traits {
+  return new Map([...traits].filter(([, { recorded }]) => recorded));
+}
+
+/** As `suppliedTopics`, with the topics that each recording turns out to have. */
+export function topicsInSupply(config: Config, traits: Traits): string[] {
+  const recordings = recordingsOf(traits);
   const recorded = [...recordings.values()].flatMap(({ topics }) => [...topics]);
-  const expected = [...recordings.keys()].flatMap((id) => suppliedTopics(config, id));
   const sources = config.sources.filter(({ id }) => !recordings.has(id));
-  const supplied = [...recorded, ...suppliedTopics({ ...config, sources })];
+  return [...recorded, ...suppliedTopics({ ...config, sources })];
+}
+
+/** The inputs that were left to a recording, which turns out not to have them. */
+export function absentInputs(config: Config, traits: Traits): Fault[] {
+  const expected = [...recordingsOf(traits).keys()].flatMap((id) => suppliedTopics(config, id));
+  const supplied = topicsInSupply(config, traits);
   const inputs = listenedInputs(config);
   return inputs.flatMap(({ path, topic, optional }) => {
     const has = (pattern: string): boolean => matchesTopic(pattern, topic);
