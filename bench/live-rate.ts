@@ -55,7 +55,7 @@ class Publisher {
 
 /** The number of the last message in the store, and how many before it are not there. */
 function progressOf({ store }: Subscriber): { sequence: number; missing: number } {
-  const sql = `SELECT rowid, attrs ->> '$."ros2.seq"' FROM records ORDER BY rowid DESC LIMIT 1`;
+  const sql = `SELECT rowid, attrs ->> '$."ros2.seq"' FROM _dc_ordered ORDER BY rowid DESC LIMIT 1`;
   const last = withStore(store, (database) => database.prepare<[], unknown[]>(sql).raw().get());
   const [rows = 0, sequence = 0] = (last ?? []).map(Number);
   return { sequence, missing: sequence - rows };

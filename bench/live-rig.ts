@@ -121,7 +121,7 @@ export async function totalsOf({ ended }: Started): Promise<number[]> {
 
 /** Unlike a count, it takes no time from the subscriber. */
 function storedBy({ store }: Subscriber): number {
-  const sql = "SELECT max(rowid) FROM records";
+  const sql = "SELECT max(rowid) FROM _dc_ordered";
   return withStore(store, (database) => Number(database.prepare(sql).pluck().get()));
 }
 

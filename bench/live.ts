@@ -14,7 +14,7 @@ const FLOOD_SECONDS = 12;
 
 /** The time is each one's own, and Python has no text of the schema to take a hash of. */
 const ROWS: string = `SELECT topic, json_remove(attrs, '$."mcap.schema_hash"'), data
-  FROM records ORDER BY topic, rowid`;
+  FROM _dc_ordered ORDER BY topic, rowid`;
 
 /** The share of a core, in percent, in each round. */
 async function sharesOf({ child }: Subscriber): Promise<number[]> {

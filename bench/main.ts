@@ -14,6 +14,7 @@ const NAMES: readonly string[] = [
   "link",
   "postgres",
   "replay",
+  "tables",
   "decode",
   "live",
   "dds",

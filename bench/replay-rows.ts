@@ -7,6 +7,10 @@ export function withStore<Result>(
 ): Result {
   const store = new Database(path, { readonly: true });
   try {
+    // A peer's store, or an earlier release's, has a plain table.
+    if (!store.prepare("SELECT 1 FROM sqlite_schema WHERE name = '_dc_ordered'").get()) {
+      store.exec("CREATE TEMP VIEW _dc_ordered AS SELECT rowid AS rowid, * FROM records");
+    }
     return read(store);
   } finally {
     store.close();

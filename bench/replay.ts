@@ -15,7 +15,7 @@ const PARTS: readonly string[] = [
   "husky-parking-lot",
 ];
 
-const ROWS = "SELECT origin, topic, time, attrs, data FROM records ORDER BY rowid";
+const ROWS = "SELECT origin, topic, time, attrs, data FROM _dc_ordered ORDER BY rowid";
 
 export function joinParts(python: string, path: string, messages = MESSAGES): string {
   const parts = PARTS.map((name) => pathOf(`../../shared/recordings/${name}.mcap`));

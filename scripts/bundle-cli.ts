@@ -9,13 +9,20 @@ import { build, type Plugin } from "esbuild";
 import { licenceOf } from "./licences.js";
 
 const BUNDLED: readonly string[] = [
-  ...["commander", "lossless-json", "rxjs", "xstate", "yaml", "zod"],
+  ...["commander", "hyparquet-writer", "lossless-json", "rxjs", "xstate", "yaml", "zod"],
   // These can only be imported, and what is not bundled is required.
   ...["http-proxy-agent", "https-proxy-agent"],
 ];
 
 /** What those bring with them. */
-const INDIRECT: readonly string[] = ["agent-base", "debug", "ms", "proxy-agent-negotiate", "tslib"];
+const INDIRECT: readonly string[] = [
+  "agent-base",
+  "debug",
+  "hyparquet",
+  "ms",
+  "proxy-agent-negotiate",
+  "tslib",
+];
 
 const REQUIRE =
   'import { createRequire as requireFrom } from "node:module"; const require = requireFrom(import.meta.url);';

@@ -1,54 +1,44 @@
 import type { Command } from "commander";
 import { recordJson } from "../formats/json/record.js";
 import type { RecordedMessage } from "../formats/recordings/play.js";
+import type { TableMessage } from "../formats/tables/topic-tables.js";
 import { BadRecordError } from "../support/errors.js";
 import { withCommonOptions } from "./options.js";
 import { print, reportUnreadable, warn } from "./output.js";
+import {
+  type OutputOptions,
+  outputPathOf,
+  UndecodedMessages,
+  withOutputOptions,
+} from "./output-file.js";
 import { repeated, type SelectionOptions, selectionOf } from "./selection.js";
 
 /** Lines are written in pieces of about this many characters. */
 const WRITE_LENGTH: number = 64 * 1024;
 
-interface CatOptions extends SelectionOptions {
+interface CatOptions extends SelectionOptions, OutputOptions {
   readonly msgDir?: string[];
 }
 
-/** The messages of one topic that could not be decoded. */
-interface Undecoded {
-  count: number;
-  readonly firstTime: bigint;
-  readonly reason: string;
-}
+type OnUndecodable = (message: TableMessage, error: BadRecordError) => void;
 
-async function cat(paths: string[], options: CatOptions): Promise<void> {
-  const selection = selectionOf(options);
-  const { absentTopics, openRecordings, playRecordings } = await import(
-    "../formats/recordings/play.js"
-  );
+async function printMessages(
+  groups: AsyncIterable<readonly RecordedMessage[]>,
+  onUndecodable: OnUndecodable,
+): Promise<void> {
   const { codecFor } = await import("../formats/payload.js");
-  const recordings = await openRecordings(paths, options.msgDir);
-  [...recordings.warnings, ...absentTopics(recordings.files, selection)].forEach(warn);
-  const undecoded = new Map<string, Undecoded>();
-  const lineOf = ({ channel, time, payload }: RecordedMessage): string => {
-    const { topic, schema } = channel;
+  const lineOf = (message: RecordedMessage): string => {
+    const { channel, time, payload } = message;
     try {
       const dataJson = codecFor(channel).json(payload);
-      return `${recordJson({ topic, time, attrsJson: null, dataJson })}\n`;
+      return `${recordJson({ topic: channel.topic, time, attrsJson: null, dataJson })}\n`;
     } catch (error) {
       if (!(error instanceof BadRecordError)) throw error;
-      const reason = recordings.schemas.whyMissing(schema)?.replace("msg_dirs", "--msg-dir");
-      const entry = undecoded.get(topic) ?? {
-        count: 0,
-        firstTime: time,
-        reason: reason ?? error.message,
-      };
-      entry.count++;
-      undecoded.set(topic, entry);
+      onUndecodable(message, error);
       return "";
     }
   };
   let text = "";
-  const groups = playRecordings(recordings, { ...selection, onUnreadable: reportUnreadable });
   for await (const messages of groups) {
     for (const message of messages) {
       text += lineOf(message);
@@ -58,12 +48,26 @@ async function cat(paths: string[], options: CatOptions): Promise<void> {
     }
   }
   await print(text);
-  for (const [topic, { count, firstTime, reason }] of undecoded) {
-    const counted = count === 1 ? "1 message" : `${count} messages`;
-    reportUnreadable(
-      `${topic}: ${counted} could not be decoded, the first at ${firstTime}: ${reason}`,
-    );
-  }
+}
+
+async function cat(paths: string[], options: CatOptions): Promise<void> {
+  const selection = selectionOf(options);
+  const output = outputPathOf(options);
+  const { absentTopics, openRecordings, playRecordings } = await import(
+    "../formats/recordings/play.js"
+  );
+  const recordings = await openRecordings(paths, options.msgDir);
+  [...recordings.warnings, ...absentTopics(recordings.files, selection)].forEach(warn);
+  const undecoded = new UndecodedMessages();
+  const onUndecodable: OnUndecodable = (message, error) => {
+    const missing = recordings.schemas.whyMissing(message.channel.schema);
+    undecoded.add(message, missing?.replace("msg_dirs", "--msg-dir") ?? error.message);
+  };
+  const groups = playRecordings(recordings, { ...selection, onUnreadable: reportUnreadable });
+  if (output === undefined) await printMessages(groups, onUndecodable);
+  else
+    await (await import("./cat-output.js")).writeMessages(output, groups, options, onUndecodable);
+  undecoded.report();
 }
 
 /** For a command that reads recordings. */
@@ -75,8 +79,8 @@ export function withRecordingOptions(command: Command): Command {
 }
 
 export function register(program: Command): void {
-  withCommonOptions(withRecordingOptions(program.command("cat")))
-    .description("print the messages of recordings as JSON lines, in order of time")
+  withCommonOptions(withOutputOptions(withRecordingOptions(program.command("cat"))))
+    .description("print the messages of recordings as JSON lines in order of time, or write tables")
     .option("--start <time>", "the first log time: RFC 3339, or nanoseconds")
     .option("--end <time>", "the last log time: RFC 3339, or nanoseconds")
     .action(cat);

@@ -1,15 +1,14 @@
-import { existsSync } from "node:fs";
-import { resolve } from "node:path";
 import type { Command } from "commander";
 import type { Exported, ExportOptions } from "../actors/black-box/export.js";
 import { exactTimeText } from "../formats/recordings/selection.js";
+import type { WrittenTable } from "../formats/tables/topic-tables.js";
 import { millisOf } from "../record/record.js";
 import { ConfigError } from "../support/errors.js";
 import { boundHeapGrowth } from "./heap-limits.js";
 import { type DataOptions, dataDirOf, withDataOptions } from "./options.js";
 import { print, printable, printTable, reportUnreadable, timeText, warn } from "./output.js";
+import { abortOnStop, printWritten, UndecodedMessages, writablePath } from "./output-file.js";
 import { progressBar, showLine } from "./progress.js";
-import { stopSignal } from "./running.js";
 import { repeated, type SelectionOptions, selectionOf } from "./selection.js";
 
 interface ExportCommandOptions extends DataOptions, SelectionOptions {
@@ -60,7 +59,7 @@ async function lastMsOf({ last, start, end }: ExportCommandOptions): Promise<num
   return (await import("./duration-flag.js")).durationFlag("--last", last);
 }
 
-/** Shows the progress, and leaves no part of a file behind at a signal. */
+/** Shows the progress. */
 async function exportShowing(dir: string, options: ExportOptions): Promise<Exported> {
   const { exportLog } = await import("../actors/black-box/export.js");
   const { systemRuntime } = await import("../actors/runtime.js");
@@ -69,8 +68,6 @@ async function exportShowing(dir: string, options: ExportOptions): Promise<Expor
     const { askEngine } = await import("../actors/requests.js");
     return (await askEngine(dir, name, args, AbortSignal.timeout(ASK_MS)))?.result as never;
   };
-  const stopping = new AbortController();
-  void stopSignal().then(() => stopping.abort(new Error("stopped; no file was written")));
   let line = progressBar(0);
   const progress = (share: number, messages: number): void => {
     line = `${progressBar(share)}  ${messages} messages`;
@@ -78,22 +75,66 @@ async function exportShowing(dir: string, options: ExportOptions): Promise<Expor
   const runtime = await systemRuntime(SILENT_LOG);
   const hide = showLine(async () => line);
   boundHeapGrowth();
-  return exportLog(runtime, dir, { ...options, ask, progress, signal: stopping.signal }).finally(
-    hide,
-  );
+  return exportLog(runtime, dir, { ...options, ask, progress }).finally(hide);
+}
+
+/** Takes the place of the MCAP writer, and says afterwards what it has written. */
+interface TableExport extends Required<Pick<ExportOptions, "write">> {
+  readonly files: WrittenTable[];
+  readonly undecoded: UndecodedMessages;
+}
+
+async function tableExportOf(
+  path: string,
+  { topic = [], force = false }: ExportCommandOptions,
+  signal: AbortSignal,
+): Promise<TableExport | undefined> {
+  const format = await (await import("../formats/tables/table-file.js")).tableFormatOf(path);
+  if (!format) return undefined;
+  const { TopicTables } = await import("../formats/tables/topic-tables.js");
+  const { ContentsCounter } = await import("../actors/black-box/extract.js");
+  const [undecoded, counter] = [new UndecodedMessages(), new ContentsCounter()];
+  const files: WrittenTable[] = [];
+  const tables = new TopicTables({
+    ...{ path, format, namesTopics: topic.length > 1, hasOrigins: true, replaces: force },
+    onUndecodable: (message, error) => undecoded.add(message, error.message),
+  });
+  const write: TableExport["write"] = async (batches) => {
+    try {
+      for await (const batch of batches) {
+        for (const message of batch) {
+          tables.add(message);
+          counter.add(message);
+        }
+      }
+      files.push(...(await tables.end(signal)));
+      return counter.contents(files.reduce((sum, { bytes }) => sum + bytes, 0));
+    } finally {
+      tables.discard();
+    }
+  };
+  return { write, files, undecoded };
 }
 
 async function exportRange(file: string, options: ExportCommandOptions): Promise<void> {
   const selection = selectionOf(options);
-  const path = resolve(file);
-  if (existsSync(path) && !options.force) {
-    throw new ConfigError(`${path} exists; choose another name, or replace it with --force`);
-  }
+  const path = writablePath(file, options);
   const { stringifyJson } = await import("../formats/json/json.js");
   const lastMs = await lastMsOf(options);
-  const wanted = { ...selection, path, lastMs, origins: options.origin };
+  const signal = await abortOnStop();
+  const tables = await tableExportOf(path, options, signal);
+  const wanted = {
+    ...selection,
+    path,
+    lastMs,
+    origins: options.origin,
+    signal,
+    write: tables?.write,
+  };
   const exported = await exportShowing(await dataDirOf(options), wanted);
-  if (options.json) await print(`${stringifyJson({ path, ...exported })}\n`);
+  const written = tables && { files: tables.files, undecoded: tables.undecoded.counts };
+  if (options.json) await print(`${stringifyJson({ path, ...exported, ...written })}\n`);
+  else if (tables) await printWritten(tables.files, options);
   else {
     const rows = exported.topics.map(({ topic, messages }) => [topic, messages]);
     if (rows.length > 0) await printTable(["topic", "messages"], rows);
@@ -106,6 +147,7 @@ async function exportRange(file: string, options: ExportCommandOptions): Promise
     warn(`--last counts back from the newest Record, and the file ends at ${timeText(newest)}`);
   }
   reportMissing(exported);
+  tables?.undecoded.report();
   for (const damaged of exported.damaged) {
     reportUnreadable(`${damaged} is damaged, so the export may lack some messages`);
   }
@@ -113,8 +155,10 @@ async function exportRange(file: string, options: ExportCommandOptions): Promise
 
 export function register(program: Command): void {
   withDataOptions(program.command("export"))
-    .description("write a range of the history or the log as MCAP, whether or not the engine runs")
-    .argument("<file>", "the MCAP file to write")
+    .description(
+      "write a range of the history or the log to a file, whether or not the engine runs",
+    )
+    .argument("<file>", "the file to write: .parquet or .csv for tables, and else MCAP")
     .option("--start <time>", "the first Record time: RFC 3339, or nanoseconds")
     .option("--end <time>", "the last Record time: RFC 3339, or nanoseconds")
     .option("--last <duration>", "this long, up to the newest Record, such as 5m")

@@ -20,7 +20,7 @@ function freezeYoungGeneration(): void {
 }
 
 /** By default the old generation may grow by 300 % between two full collections. */
-function limitOldGeneration(growthPercent: number): void {
+export function limitOldGeneration(growthPercent: number): void {
   setFlagsFromString(`--heap-growing-percent=${growthPercent}`);
 }
 

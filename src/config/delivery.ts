@@ -16,7 +16,10 @@ export const deliveryKeys = z.strictObject({
     .optional()
     .describe("Bytes a second, for a metered link. By default there is no limit."),
   format: z
-    .enum(["record", "flat"])
+    .enum(["record", "flat"], {
+      error: ({ input }) =>
+        input === "parquet" ? "an s3 Destination writes Parquet with encoding: parquet" : undefined,
+    })
     .default("record")
     .describe("`flat` is DC's JSON: the payload's keys, with `tag` and the time beside them."),
   time_key: z

@@ -41,7 +41,13 @@ destinationContract({
     return {
       config: { path },
       read: (table = "records") =>
-        open().prepare(`SELECT * FROM ${table} ORDER BY rowid`).safeIntegers().all().map(stored),
+        open()
+          .prepare(
+            `SELECT * FROM ${table === "records" ? "(SELECT id, origin, topic, time, attrs, data FROM _dc_ordered ORDER BY rowid)" : `${table} ORDER BY rowid`}`,
+          )
+          .safeIntegers()
+          .all()
+          .map(stored),
       outage() {
         const holder = open().exec("BEGIN IMMEDIATE");
         return () => holder.exec("ROLLBACK");

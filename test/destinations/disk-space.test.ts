@@ -63,7 +63,7 @@ function harnessOn(definition, diskBytes = 2 ** 40) {
 
 function expectNewestKept(db) {
   const ids = records(db.expired, db.written()).map(({ id }) => id);
-  expect(db.column("SELECT id FROM records ORDER BY rowid")).toEqual(ids);
+  expect(db.column("SELECT id FROM _dc_ordered ORDER BY rowid")).toEqual(ids);
 }
 
 /** A store without `auto_vacuum` and the topics' sizes, as the first release made it. */
@@ -110,8 +110,8 @@ describe("a store on a small disk", () => {
   test("of an earlier version is converted when it is small", async () => {
     const db = harnessOn(sqliteDestination);
     await earlierStore(db, 8);
-    db.use((database) => database.exec("DELETE FROM records WHERE rowid % 3 = 0"));
-    const rows = () => db.column("SELECT rowid || id || data FROM records");
+    db.use((database) => database.exec("DELETE FROM _dc_records WHERE rowid % 3 = 0"));
+    const rows = () => db.column("SELECT rowid || id || data FROM _dc_ordered");
     const before = rows();
     await db.open();
     expect([db.column("PRAGMA auto_vacuum"), rows()]).toEqual([[2], before]);

@@ -70,7 +70,10 @@ describe("rows that are written as bytes", () => {
     const property = fc.asyncProperty(views, async (batch) => {
       use(db, (database) => database.exec("DELETE FROM records"));
       await db.write(batch);
-      const rows = all(db, "SELECT * FROM records ORDER BY rowid");
+      const rows = all(
+        db,
+        "SELECT id, origin, topic, time, attrs, data FROM _dc_ordered ORDER BY rowid",
+      );
       expect(rows).toEqual(
         batch.map((view) => {
           const { id, origin, topic, time } = view;
@@ -96,7 +99,7 @@ describe("under a backlog", () => {
     const large = { text: "x".repeat(1 << 20) };
     const row = record("row", { b: Uint8Array.of(0, 1) }, { dataset: "imu" });
     await db.write([...records(1000, 1500), record(1500, large), row, ...records(1501, 2000)]);
-    const rows = all(db, "SELECT id, data FROM records ORDER BY rowid");
+    const rows = all(db, "SELECT id, data FROM _dc_ordered ORDER BY rowid");
     expect(rows.map(({ id }) => id)).toEqual(records(0, 2000).map(({ id }) => id));
     expect(JSON.parse(rows[1500].data)).toEqual(large);
     expect(all(db, "SELECT id, b FROM imu")).toEqual([{ id: "r-row", b: Buffer.of(0, 1) }]);
@@ -106,7 +109,7 @@ describe("under a backlog", () => {
     const db = await backlogged();
     const late = record("late", {}, { time: 2n ** 63n });
     await expect(db.write([...records(1000, 2000), late])).rejects.toThrow(BadRecordError);
-    use(db, (database) => database.exec("CREATE UNIQUE INDEX mine ON records (data)"));
+    use(db, (database) => database.exec("CREATE UNIQUE INDEX mine ON _dc_records (data)"));
     const twin = record("twin", { n: 0 });
     const batch = [...records(1000, 1500), twin, ...records(1500, 2000)];
     await expect(db.write(batch)).rejects.toThrow(BadRecordError);

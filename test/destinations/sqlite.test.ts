@@ -66,7 +66,7 @@ describe("plain topics", () => {
     await expect(db.write([record(3, {}, { topic: "/\ud800" })])).rejects.toThrow(
       /topic has a lone/,
     );
-    db.exec("CREATE UNIQUE INDEX mine ON records (time)");
+    db.exec("CREATE UNIQUE INDEX mine ON _dc_records (time)");
     await expect(db.write(records(0, 2))).rejects.toThrow(BadRecordError);
     expect(db.one("SELECT count(*) FROM records")).toBe(0);
   });
@@ -177,7 +177,11 @@ describe("a Dataset's table", () => {
 
   test("is made again after the user has dropped or renamed it", async () => {
     const db = await store().open({}, layout([1000, "x"]));
-    for (const sql of ["DROP TABLE imu", "ALTER TABLE imu RENAME TO old", "DROP TABLE records"]) {
+    for (const sql of [
+      "DROP TABLE imu",
+      "ALTER TABLE imu RENAME TO old",
+      "DROP TABLE _dc_records",
+    ]) {
       await db.write([row(1, { x: 1 }), record(1)]);
       db.exec(sql);
       await db.open({}, layout([1000, "x"]));
@@ -189,9 +193,10 @@ describe("a Dataset's table", () => {
     ["ALTER TABLE imu DROP COLUMN x", [null, 2]],
     ["ALTER TABLE imu DROP COLUMN origin", [1, 2]],
     ["ALTER TABLE imu RENAME COLUMN time TO mine", [1, 2]],
-    ["ALTER TABLE records DROP COLUMN attrs", [1, 2]],
+    ["DROP VIEW records; DROP VIEW _dc_ordered; ALTER TABLE _dc_records DROP COLUMN attrs", [1, 2]],
     ["DROP TABLE imu", [2]],
-    ["DROP TABLE records", [1, 2]],
+    ["DROP VIEW records", [1, 2]],
+    ["DROP TABLE _dc_records", [1, 2]],
   ])("goes on after %s, running or not", async (sql, values) => {
     for (const restarts of [false, true]) {
       const db = await store().open({}, layout([1000, "x"]));
@@ -230,9 +235,9 @@ describe("a file that is not ours to write", () => {
   test("a newer format is refused untouched", async () => {
     const db = await store().open();
     await db.close();
-    db.exec("UPDATE _dc_format SET version = 2");
+    db.exec("UPDATE _dc_format SET version = 3");
     const before = readFileSync(db.path);
-    await expect(db.open()).rejects.toThrow(/has format 2.*newer dc-engine/);
+    await expect(db.open()).rejects.toThrow(/has format 3.*newer dc-engine/);
     expect(readFileSync(db.path).equals(before)).toBe(true);
   });
 

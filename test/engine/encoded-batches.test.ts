@@ -166,7 +166,7 @@ test("a file and SQLite get all of a backlog but the Records that cannot be read
   const lines = jsonLines(readFileSync(join(dir, "out.jsonl"), "utf8"));
   expect(lines.map(({ data }) => JSON.stringify(data))).toEqual(expected);
   const database = new Database(join(dir, "dc.sqlite"));
-  const rows = database.prepare("SELECT data FROM records ORDER BY rowid").pluck().all();
+  const rows = database.prepare("SELECT data FROM _dc_ordered ORDER BY rowid").pluck().all();
   database.close();
   expect(rows).toEqual(expected);
 });

@@ -57,7 +57,8 @@ test.skipIf(!hasRecordings)(
     const play = (path, ...options) =>
       startCli(["play", path, "--endpoint", shared.tcp, "--domain", String(domain), ...options]);
     const husky = join(recordings, "husky-parking-lot.mcap");
-    const newest = "SELECT time FROM records WHERE topic = '/imu/data' ORDER BY rowid DESC LIMIT 1";
+    const newest =
+      "SELECT time FROM _dc_ordered WHERE topic = '/imu/data' ORDER BY rowid DESC LIMIT 1";
     const [ages, freeMiB] = [[], []];
     const watchUntil = (check) =>
       vi.waitFor(

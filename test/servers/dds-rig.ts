@@ -85,7 +85,7 @@ export function readersOf(host, dataDir) {
     const database = new Database(join(dataDir, "dc.sqlite"), { readonly: true });
     try {
       const found = database
-        .prepare("SELECT attrs, data FROM records WHERE topic = ? ORDER BY rowid")
+        .prepare("SELECT attrs, data FROM _dc_ordered WHERE topic = ? ORDER BY rowid")
         .all(topic);
       return found.map(({ attrs, data }) => ({ attrs: JSON.parse(attrs), data: JSON.parse(data) }));
     } finally {

@@ -65,7 +65,7 @@ function pipeline(endpoint, config = {}, rest = {}) {
 const valuesIn = (dataDir) =>
   select(
     dataDir,
-    "SELECT topic, data FROM records WHERE topic NOT LIKE '/dc/%' ORDER BY topic, time, rowid",
+    "SELECT topic, data FROM _dc_ordered WHERE topic NOT LIKE '/dc/%' ORDER BY topic, time, rowid",
   );
 
 async function replayed(path) {

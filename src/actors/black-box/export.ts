@@ -31,6 +31,8 @@ export interface ExportOptions extends Selection, Pick<McapFile, "willWrite"> {
   allows?(topic: string): boolean;
   /** Gives what is written in a message's place: the message with fewer fields, or nothing. */
   redact?(message: McapMessage): McapMessage[];
+  /** Writes and names the files, in place of an MCAP file at `path`. */
+  write?(messages: AsyncIterable<readonly McapMessage[]>): Promise<Contents>;
   /** Gets the share that is done, from 0 to 1, and how many messages that is. */
   progress?(share: number, messages: number): void;
 }
@@ -132,7 +134,7 @@ async function writeRange(
   folder: DataFolder,
   log: LogContents,
   range: Range,
-  { path, signal, willWrite, progress, redact, start }: ExportOptions,
+  { path, signal, willWrite, progress, redact, start, write }: ExportOptions,
 ): Promise<Contents & Pick<Exported, "damaged">> {
   const { files } = folder;
   const entries = log.segments
@@ -152,11 +154,13 @@ async function writeRange(
   const isLatched = (topic: string): boolean => topics.has(topic);
   const target = { path: `${path}.part`, metadata: {}, isLatched, willWrite };
   const messages = reporting(redacted(extract.messages(), redact), [opening, closing], progress);
-  const contents = await writeMcap(files, target, messages);
-  await files.disk.rename(target.path, path).catch(async (error) => {
-    await files.disk.remove(target.path);
-    throw error;
-  });
+  const contents = await (write?.(messages) ?? writeMcap(files, target, messages));
+  if (!write) {
+    await files.disk.rename(target.path, path).catch(async (error) => {
+      await files.disk.remove(target.path);
+      throw error;
+    });
+  }
   await files.disk.syncDir(dirname(path));
   const damaged = [
     ...extract.lanes.flatMap(({ gaps }) => gaps.flatMap(({ file }) => file ?? [])),

@@ -121,6 +121,29 @@ export class Extract {
   }
 }
 
+/** Counts what a file holds. */
+export class ContentsCounter {
+  readonly #counts = new Map<string, number>();
+  #latched = 0;
+  #times: { first_time: bigint; last_time: bigint } | undefined;
+
+  add({ channel, time, logTime }: McapMessage): void {
+    this.#counts.set(channel.topic, (this.#counts.get(channel.topic) ?? 0) + 1);
+    if (logTime !== undefined) this.#latched++;
+    else if (!this.#times) this.#times = { first_time: time, last_time: time };
+    else if (time < this.#times.first_time) this.#times.first_time = time;
+    else if (time > this.#times.last_time) this.#times.last_time = time;
+  }
+
+  contents(bytes: number): Contents {
+    const topics = [...this.#counts.keys()].sort().map((topic) => {
+      return { topic, messages: this.#counts.get(topic) ?? 0 };
+    });
+    const messages = topics.reduce((sum, topic) => sum + topic.messages, 0);
+    return { messages, latched: this.#latched, topics, ...this.#times, bytes };
+  }
+}
+
 async function fill(
   file: DiskFile,
   { metadata, isLatched, willWrite }: McapFile,
@@ -132,34 +155,21 @@ async function fill(
     return file.write(position, bytes);
   };
   const writer = await RecordWriter.start({ write }, isLatched);
-  const counts = new Map<string, number>();
-  let [messages, latched] = [0, 0];
-  let first: bigint | undefined;
-  let last: bigint | undefined;
+  const counter = new ContentsCounter();
   for await (const batch of batches) {
     for (const message of batch) {
       await writer.add(message);
-      const { channel, time, logTime } = message;
-      counts.set(channel.topic, (counts.get(channel.topic) ?? 0) + 1);
-      messages++;
-      if (logTime !== undefined) latched++;
-      else if (first === undefined || last === undefined) [first, last] = [time, time];
-      else if (time < first) first = time;
-      else if (time > last) last = time;
+      counter.add(message);
     }
   }
   const bytes = await writer.end(metadata);
   await file.sync();
-  const topics = [...counts.keys()].sort().map((topic) => {
-    return { topic, messages: counts.get(topic) ?? 0 };
-  });
-  const times = first === undefined ? {} : { first_time: first, last_time: last };
-  return { messages, latched, topics, ...times, bytes };
+  return counter.contents(bytes);
 }
 
 /** Resolves once the file's bytes are durable. After a failure there is no file. */
 export async function writeMcap(
-  { disk }: LogFiles,
+  { disk }: Pick<LogFiles, "disk">,
   target: McapFile,
   batches: AsyncIterable<readonly McapMessage[]>,
 ): Promise<Contents> {

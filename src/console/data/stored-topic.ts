@@ -1,8 +1,8 @@
 import { stringifyJson } from "../../formats/json/json.js";
-import { quoteName, RECORDS_TABLE } from "../../plugins/destinations/sql-layout.js";
-import { storedColumns } from "../../plugins/destinations/sqlite/tables.js";
+import { quoteName } from "../../plugins/destinations/sql-layout.js";
+import { rowsTableOf, storedColumns } from "../../plugins/destinations/sqlite/tables.js";
 import { millisOf } from "../../record/record.js";
-import { hasTable, type Sqlite } from "../../storage/sqlite.js";
+import type { Sqlite } from "../../storage/sqlite.js";
 import { DECODED_BYTES_MAX, type Sample, tooLarge } from "./sample.js";
 
 /** Inclusive, in nanoseconds. */
@@ -32,7 +32,7 @@ export class StoredTopic {
   /** A name that starts with `/` is a topic, as in `inputs`. */
   static find(database: Sqlite, name: string): StoredTopic | undefined {
     const exists = name.startsWith("/")
-      ? hasTable(database, RECORDS_TABLE)
+      ? rowsTableOf(database) !== undefined
       : storedColumns(database, name).length > 0;
     return exists ? new StoredTopic(database, name) : undefined;
   }
@@ -49,7 +49,7 @@ export class StoredTopic {
     const small = (column: string): string =>
       `iif(octet_length(${column}) > ${DECODED_BYTES_MAX}, octet_length(${column}), ${column})`;
     this.#sql = {
-      table: columns ? quoteName(name) : RECORDS_TABLE,
+      table: columns ? quoteName(name) : (rowsTableOf(database) as string),
       where: `${columns ? "" : "topic = @name AND "}${time} BETWEEN @from AND @to`,
       id: own(-1, "id"),
       origin: own(-2, "origin"),

@@ -8,6 +8,8 @@ export interface PathType {
   readonly type: Exclude<Primitive, "byte"> | "struct" | "time";
   /** How many arrays are around it. An innermost array of `uint8` is a Uint8Array. */
   readonly arrayDepth: number;
+  /** Set for a `time` that is a Duration. */
+  readonly isDuration?: true;
 }
 
 /** Types that share their parts can have more paths than would fit in memory. */
@@ -26,6 +28,9 @@ export function typeAt(root: Struct, path: Path): PathType | undefined {
     if (!field.array) continue;
     if (!isIndex(path[at + 1] ?? "")) arrayDepth++;
     else if (Number(path[++at]) >= (field.array.length || Infinity)) return undefined;
+  }
+  if (typeof type !== "string" && isTime(type) && type.name.endsWith("/Duration")) {
+    return { type: "time", arrayDepth, isDuration: true };
   }
   if (typeof type !== "string") return { type: isTime(type) ? "time" : "struct", arrayDepth };
   return { type: type === "byte" ? "uint8" : type, arrayDepth };

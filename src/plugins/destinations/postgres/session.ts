@@ -34,6 +34,12 @@ interface CopyChannel {
   endCopyFrom(): void;
 }
 
+/** Every value as the server's text. */
+export interface TextRows {
+  readonly fields: readonly pg.FieldDef[];
+  readonly rows: (string | null)[][];
+}
+
 /** One connection, on which no wait outlasts the timeout or the signal. */
 export class PostgresSession {
   readonly #client: pg.Client;
@@ -95,6 +101,19 @@ export class PostgresSession {
   /** How many rows the statement changed. Call it in a transaction. */
   async change(text: string, values: readonly unknown[]): Promise<number> {
     return (await this.#call(() => this.#client.query(text, [...values]))).rowCount ?? 0;
+  }
+
+  /** Starts a transaction with these statements. It is never committed, and ends with `close`. */
+  async begin(statements: string): Promise<void> {
+    this.#isInTransaction = true;
+    await this.query(`BEGIN; ${statements}; ${this.#setPath}`);
+  }
+
+  /** Runs one statement of a user's, for as long as it takes. The server refuses several. */
+  textRows(text: string): Promise<TextRows> {
+    const types = { getTypeParser: () => (value: string) => value } as pg.CustomTypesConfig;
+    const query = { text, types, rowMode: "array" as const, queryMode: "extended" };
+    return this.#call(() => this.#client.query(query), 0);
   }
 
   /** Runs `COPY … FROM STDIN`. Call it in a transaction. */
@@ -165,12 +184,12 @@ export class PostgresSession {
     }
   }
 
-  async #call<Result>(work: () => Promise<Result>): Promise<Result> {
+  async #call<Result>(work: () => Promise<Result>, timeoutMs = this.#timeoutMs): Promise<Result> {
     const socket = this.#socket;
     const onSilence = (): void => this.#end(`no answer within ${this.#timeoutMs} ms`);
     const onAbort = (): void => this.#end("the engine has stopped");
     // A socket's timeout starts again while bytes move, so a slow link is no outage.
-    socket.setTimeout(this.#timeoutMs).on("timeout", onSilence);
+    socket.setTimeout(timeoutMs).on("timeout", onSilence);
     this.#signal.addEventListener("abort", onAbort);
     try {
       if (this.#signal.aborted) onAbort();

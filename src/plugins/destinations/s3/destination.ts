@@ -26,6 +26,10 @@ const BATCH_BYTES_MAX: number = 64 * 1024 * 1024;
 
 const config = bucketKeys
   .extend({
+    encoding: z
+      .enum(["jsonl", "parquet"])
+      .default("jsonl")
+      .describe("Gzipped JSON lines, or Parquet with a typed column for each field."),
     batch: z
       .strictObject({
         max_size: size
@@ -47,10 +51,13 @@ type Config = z.output<typeof config>;
 interface NewObject {
   readonly key: string;
   readonly span: Span;
+  readonly contentType: string;
 }
 
 class RecordObjects implements Destination {
   readonly batching: Destination["batching"];
+  readonly check: Destination["check"];
+  readonly #encoding: Config["encoding"];
   readonly #context: DestinationContext;
   readonly #bucket: Bucket;
   readonly #prefix: string;
@@ -59,6 +66,8 @@ class RecordObjects implements Destination {
 
   constructor(config: Config, context: DestinationContext) {
     this.batching = { bytes: config.batch.max_size, ageMs: config.batch.max_age };
+    this.#encoding = config.encoding;
+    if (config.encoding === "parquet") this.check = (record) => void record.data;
     this.#context = context;
     this.#bucket = new Bucket(config, context);
     this.#prefix = prefixOf(config);
@@ -90,17 +99,23 @@ class RecordObjects implements Destination {
       return earlier as BatchName;
     this.#storedKeys.clear();
     const now = new Date(Number(this.#context.clock.wallNs() / 1_000_000n));
-    return { format: 2, stamp: now.toISOString().replace(/[-:.]/g, ""), nonce: randomUUID() };
+    const stamp = now.toISOString().replace(/[-:.]/g, "");
+    return { format: 2, stamp, nonce: randomUUID(), encoding: this.#encoding };
   }
 
   /** The largest first. */
   async #missingObjects(batch: DestinationBatch, name: BatchName): Promise<NewObject[]> {
     const objects: NewObject[] = [];
+    const parquet = name.encoding === "parquet" && (await import("./parquet-object.js"));
+    const contentType = parquet ? "application/vnd.apache.parquet" : "application/gzip";
     for (const partition of partitionsOf(batch.records, name)) {
       batch.signal.throwIfAborted();
       const key = this.#prefix + partition.key;
       if (this.#storedKeys.has(key)) continue;
-      objects.push({ key, span: spanOf(await gzippedLines(partition.records), batch.sent) });
+      const body = await (parquet
+        ? parquet.parquetObject(partition.records, this.#context.datasets)
+        : gzippedLines(partition.records));
+      objects.push({ key, span: spanOf(body, batch.sent), contentType });
     }
     return objects.sort((a, b) => b.span.length - a.span.length);
   }
@@ -116,9 +131,9 @@ class RecordObjects implements Destination {
     }
   }
 
-  async #put({ key, span }: NewObject, { signal }: DestinationBatch): Promise<void> {
+  async #put({ key, span, contentType }: NewObject, { signal }: DestinationBatch): Promise<void> {
     const remote = new RemoteObject(this.#bucket, key, signal);
-    await remote.put(span, "application/gzip", { metadata: { "dc-format": "1" } });
+    await remote.put(span, contentType, { metadata: { "dc-format": "1" } });
     this.#storedKeys.add(key);
   }
 }
@@ -129,7 +144,8 @@ export const s3Destination: DestinationDefinition<
   z.input<typeof config>
 > = defineDestination({
   kind: "s3",
-  description: "Gzipped JSON lines in an S3 bucket, by origin, topic and date; each Record once.",
+  description:
+    "JSON lines or Parquet in an S3 bucket, by origin, topic and date; each Record once.",
   config,
   create: (options, context) => new RecordObjects(options, context),
 });

@@ -3,7 +3,9 @@ import { createHash } from "node:crypto";
 import { pipeline } from "node:stream/promises";
 import { createGzip } from "node:zlib";
 import { timeJson } from "../../../formats/json/record.js";
-import type { DcRecord } from "../../../record/record.js";
+import { RecordView } from "../../../formats/record-view.js";
+import type { Channel, DcRecord } from "../../../record/record.js";
+import { schemaId } from "../../../record/schema-id.js";
 
 /** MinIO allows 255 bytes a part. Three such names and the longest prefix stay under 1,024. */
 const NAME_LENGTH_MAX = 200;
@@ -24,6 +26,8 @@ export type BatchName = {
   readonly stamp: string;
   /** Random, since robots, their clones and their Destinations can have all else in common. */
   readonly nonce: string;
+  /** A retry keeps it, even if the configuration has changed since. By default, JSON lines. */
+  readonly encoding?: "jsonl" | "parquet";
 };
 
 interface Partition {
@@ -58,8 +62,20 @@ function keyOf(records: readonly DcRecord[], name: BatchName): string {
   const date = timeJson(time, "iso8601").slice(1, 11);
   const extent = name.format === 1 ? [] : [records.at(-1)?.id, records.length];
   const digest = digestOf([name.nonce, id, origin, topic, dataset, ...extent], 32);
-  const file = `${name.stamp}-${digest}.jsonl.gz`;
+  const file = `${name.stamp}-${digest}.${name.encoding === "parquet" ? "parquet" : "jsonl.gz"}`;
   return `${table}/origin=${escaped(origin)}/topic=${escaped(topic)}/date=${date}/${file}`;
+}
+
+const typeKeys = new WeakMap<Channel, string>();
+
+/** A Parquet object has one set of columns, so a topic's types go into separate ones. */
+function typeKeyOf(record: DcRecord): string {
+  if (record.dataset !== undefined) return "";
+  const { channel } = RecordView.rawOf(record);
+  const key =
+    typeKeys.get(channel) ?? `${channel.encoding} ${channel.schema && schemaId(channel.schema)}`;
+  typeKeys.set(channel, key);
+  return key;
 }
 
 /** The same Records and name always give the same keys. */
@@ -68,7 +84,8 @@ export function partitionsOf(records: readonly DcRecord[], name: BatchName): Par
   for (const record of records) {
     const { origin, topic, dataset = "", time } = record;
     const day = (time < 0n ? time - NS_PER_DAY + 1n : time) / NS_PER_DAY;
-    const place = `${day} ${dataset} ${origin.length} ${origin}${topic}`;
+    const type = name.encoding === "parquet" ? typeKeyOf(record) : "";
+    const place = `${day} ${type} ${dataset} ${origin.length} ${origin}${topic}`;
     const partition = partitions.get(place);
     if (partition) partition.push(record);
     else partitions.set(place, [record]);

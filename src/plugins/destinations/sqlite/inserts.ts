@@ -1,6 +1,7 @@
 import type { DatasetLayout } from "../../../record/dataset.js";
 import type { Sqlite } from "../../../storage/sqlite.js";
-import { columnsOf, quoteName, RECORDS_TABLE } from "../sql-layout.js";
+import { columnsOf, quoteName } from "../sql-layout.js";
+import { ROWS_TABLE } from "./tables.js";
 
 export type SqlValue = null | number | bigint | string | Uint8Array;
 
@@ -14,13 +15,16 @@ export interface Rows {
   /** In order. A plain Record is the offset of its row in `plain`. */
   readonly rows: readonly (number | DatasetRow)[];
   /**
-   * A row is a head and the id, origin, topic, attrs and data as UTF-8. The head has the time (i64)
-   * and the offset at which each of those texts ends (u32).
+   * A row is a head and the id, origin, topic, attrs and data as UTF-8. The head has the time (i64),
+   * the place in `shared` of its other attributes or -1 (i32), and where each text ends (u32).
    */
   readonly plain: Uint8Array;
+  /** JSON objects of the attributes that rows have in common. */
+  readonly shared: readonly string[];
 }
 
-export const ENDS_AT = 8;
+export const SHARED_AT = 8;
+export const ENDS_AT = 12;
 export const HEAD_BYTES: number = ENDS_AT + 5 * 4;
 
 /** Stores rows in one table, each id once. */
@@ -33,8 +37,16 @@ export interface Insert {
 /** A row's numbers, its header and its entries in two indexes. */
 const ROW_OVERHEAD_BYTES = 128;
 
-/** Makes the reader of the values for `recordsInsert`. */
-export function plainReader({ buffer, byteOffset }: Rows["plain"]): (row: number) => SqlValue[] {
+/** As the view `records` joins them. */
+function joinedAttrs(shared: string, own: Uint8Array): string {
+  return own.length === 0 ? shared : `${shared.slice(0, -1)},${Buffer.from(own.subarray(1))}`;
+}
+
+/** Makes the reader of the values for `recordsInsert`. `ids` are those of `shared`, where stored. */
+export function plainReader(
+  { plain: { buffer, byteOffset }, shared }: Rows,
+  ids: readonly (number | null)[],
+): (row: number) => SqlValue[] {
   const view = new DataView(buffer, byteOffset);
   const text = (row: number, column: number): Uint8Array => {
     const endAt = row + ENDS_AT + 4 * column;
@@ -42,15 +54,15 @@ export function plainReader({ buffer, byteOffset }: Rows["plain"]): (row: number
     return new Uint8Array(buffer, byteOffset + start, view.getUint32(endAt) - start);
   };
   return (row) => {
-    const [time, attrs] = [view.getBigInt64(row), text(row, 3)];
-    return [
-      text(row, 0),
-      text(row, 1),
-      text(row, 2),
-      time,
-      attrs.length > 0 ? attrs : null,
-      text(row, 4),
+    const [time, place, own] = [
+      view.getBigInt64(row),
+      view.getInt32(row + SHARED_AT),
+      text(row, 3),
     ];
+    const id = place < 0 ? null : (ids[place] ?? null);
+    const attrs = place >= 0 && id === null ? joinedAttrs(shared[place] as string, own) : own;
+    const stored = attrs.length > 0 ? attrs : null;
+    return [text(row, 0), text(row, 1), text(row, 2), time, stored, text(row, 4), id];
   };
 }
 
@@ -81,7 +93,7 @@ function prepareInsert(
 export function recordsInsert(database: Sqlite): Insert {
   const columns = ["id", "origin", "topic", "time", "attrs", "data"];
   const places = columns.map((column) => (column === "time" ? "?" : "CAST(? AS TEXT)"));
-  return prepareInsert(database, RECORDS_TABLE, columns, places);
+  return prepareInsert(database, ROWS_TABLE, [...columns, "_dc_shared"], [...places, "?"]);
 }
 
 export function datasetInsert(database: Sqlite, dataset: DatasetLayout): Insert {

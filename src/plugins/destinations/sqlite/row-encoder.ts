@@ -5,16 +5,26 @@ import { JsonText, type JsonWriter, type Piece, pieceOf } from "../../../formats
 import { codecFor } from "../../../formats/payload.js";
 import { RecordView } from "../../../formats/record-view.js";
 import type { DatasetField, DatasetLayout } from "../../../record/dataset.js";
-import type { DcRecord } from "../../../record/record.js";
+import { type DcRecord, templateOf } from "../../../record/record.js";
 import type { RoutedChannel } from "../../../record/routed.js";
 import { BadRecordError } from "../../../support/errors.js";
 import { partsOf } from "../../datasets/field-type.js";
-import { type DatasetRow, ENDS_AT, HEAD_BYTES, type Rows, type SqlValue } from "./inserts.js";
+import {
+  type DatasetRow,
+  ENDS_AT,
+  HEAD_BYTES,
+  type Rows,
+  SHARED_AT,
+  type SqlValue,
+} from "./inserts.js";
 
 /** Enough for nearly all batches. Only the pages that are written to count as memory. */
 const SHARED_BYTES: number = 8 * 1024 * 1024;
 
 const I64_MAX: bigint = 2n ** 63n - 1n;
+
+/** A channel's first Records keep all their attributes: those may never come again. */
+const UNSHARED_RECORDS = 3;
 
 /** What the rows of one channel share. */
 interface Form {
@@ -23,6 +33,17 @@ interface Form {
   readonly topic: Piece;
   readonly writeAttrs: AttributesWriter;
   readonly writeData: JsonWriter;
+  /** The attributes that all have, as JSON, and the writer of the others. */
+  readonly shared: { readonly json: string; readonly writeRest: AttributesWriter } | undefined;
+  count: number;
+}
+
+function sharedOf(channel: RoutedChannel): Form["shared"] {
+  const { fixedJson, own } = templateOf(channel);
+  if (fixedJson === "") return undefined;
+  const usual = own.flatMap(({ name, usual }) => (usual === undefined ? [] : [[name, usual]]));
+  const rest = { ...channel, attrs: Object.fromEntries(usual) };
+  return { json: `{${fixedJson}}`, writeRest: attributesWriter(rest) };
 }
 
 /** UTF-8 cannot hold half of a surrogate pair, so it would come back as something else. */
@@ -81,6 +102,8 @@ export class RowEncoder {
   readonly #forms = new WeakMap<RoutedChannel, Form>();
   readonly #out = new JsonText(new SharedArrayBuffer(SHARED_BYTES));
   #rows: (number | DatasetRow)[] = [];
+  /** The place of each text in the batch's `shared`. */
+  readonly #shared = new Map<string, number>();
 
   constructor(datasets: readonly DatasetLayout[]) {
     this.#datasets = new Map(datasets.map((dataset) => [dataset.id, datasetEncoder(dataset)]));
@@ -88,7 +111,8 @@ export class RowEncoder {
 
   /** Until the next `clear`. */
   get rows(): Rows {
-    return { rows: this.#rows, plain: this.#out.bytes.subarray(0, this.#out.length) };
+    const plain = this.#out.bytes.subarray(0, this.#out.length);
+    return { rows: this.#rows, plain, shared: [...this.#shared.keys()] };
   }
 
   get size(): number {
@@ -98,6 +122,7 @@ export class RowEncoder {
   clear(): void {
     this.#out.clear();
     this.#rows = [];
+    this.#shared.clear();
   }
 
   /** After it has thrown, `clear` must follow. */
@@ -119,6 +144,7 @@ export class RowEncoder {
     const out = this.#out;
     const row = out.reserve(HEAD_BYTES);
     out.view.setBigInt64(row, wholeTime(record));
+    out.view.setInt32(row + SHARED_AT, -1);
     out.length += HEAD_BYTES;
     if (record instanceof RecordView) this.#writeRaw(record, row);
     else this.#writeTexts(record, row);
@@ -151,10 +177,18 @@ export class RowEncoder {
     this.#end(row, 1);
     out.piece(form.topic);
     this.#end(row, 2);
-    form.writeAttrs(raw, out);
+    if (form.shared && ++form.count > UNSHARED_RECORDS) {
+      out.view.setInt32(row + SHARED_AT, this.#placeOf(form.shared.json));
+      form.shared.writeRest(raw, out);
+    } else form.writeAttrs(raw, out);
     this.#end(row, 3);
     form.writeData(raw.payload, out);
     this.#end(row, 4);
+  }
+
+  #placeOf(json: string): number {
+    const known = this.#shared.get(json);
+    return known ?? this.#shared.set(json, this.#shared.size).size - 1;
   }
 
   #formOf(channel: RoutedChannel): Form {
@@ -167,6 +201,8 @@ export class RowEncoder {
         topic: pieceOf(topic),
         writeAttrs: attributesWriter(channel),
         writeData: codecFor(channel).writeJson,
+        shared: sharedOf(channel),
+        count: 0,
       };
       this.#forms.set(channel, form);
     }

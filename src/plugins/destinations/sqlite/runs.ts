@@ -3,8 +3,9 @@ import type { SqliteSpace } from "../../../storage/sqlite-space.js";
 import { type Removal, TopicSizes } from "../../../storage/topic-sizes.js";
 import type { DestinationContext } from "../../api/destination.js";
 import { keepsAll, type Retention } from "../../api/options.js";
-import { quoteName, RECORDS_TABLE } from "../sql-layout.js";
+import { quoteName } from "../sql-layout.js";
 import type { Insert, SqlValue } from "./inserts.js";
+import { ROWS_TABLE } from "./tables.js";
 
 /** A run is the unit of removal by age, so these bound how exactly `max_age` is met. */
 const RUN_MS_MAX = 60_000;
@@ -45,7 +46,7 @@ export class Runs {
     this.#retention = retention;
     this.#space = space;
     const datasets = this.#sql.of("SELECT DISTINCT table_name FROM _dc_columns").pluck().all();
-    this.#sizes = new TopicSizes(database, RECORDS_TABLE, datasets as string[]);
+    this.#sizes = new TopicSizes(database, ROWS_TABLE, datasets as string[]);
     this.runMs = Math.ceil(Math.min(RUN_MS_MAX, retention.max_age / RUNS_PER_CAP));
     const offsetMs = this.#ageOffsetMs(context.dataDir, Math.floor(context.ageMs()));
     this.#nowMs = (): number => Math.floor(context.ageMs()) + offsetMs;

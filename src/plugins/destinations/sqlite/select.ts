@@ -4,39 +4,19 @@ import { openSqliteToRead, type Sqlite } from "../../../storage/sqlite.js";
 import { didYouMean } from "../../../support/did-you-mean.js";
 import { ConfigError, codeOf, messageOf } from "../../../support/errors.js";
 import { RECORDS_TABLE } from "../sql-layout.js";
+import { READ_ONLY, type ResultColumn, type Selection, withUniqueNames } from "../sql-result.js";
 import type { SqlValue } from "./inserts.js";
-import { isStore, storedColumns } from "./tables.js";
+import { isStore, ROWS_TABLE, storedColumns } from "./tables.js";
 
-interface ResultColumn {
-  /** Unique in the result: a repeated name ends in `:1`, `:2` and so on. */
-  readonly name: string;
-  /** It comes straight from a column whose text is JSON: `data`, `attrs`, a list or a large u64. */
-  readonly holdsJson: boolean;
-}
-
-export interface Selection {
-  readonly columns: readonly ResultColumn[];
-  /** Read one by one. Integers are bigints. */
-  readonly rows: Iterable<readonly SqlValue[]>;
-}
-
-const READ_ONLY = "query is read-only: it runs one statement that returns rows, such as SELECT";
-
-function holdsJson(database: Sqlite, { table, column }: ColumnDefinition): boolean {
-  if (table === null || !isStore(database)) return false;
-  if (table === RECORDS_TABLE) return column === "data" || column === "attrs";
-  const type = storedColumns(database, table).find(({ name }) => name === column)?.type ?? "";
-  return type === "u64" || type.startsWith("list<");
-}
-
-function resultColumns(database: Sqlite, statement: Statement): ResultColumn[] {
-  const names = new Set<string>();
-  return statement.columns().map((column) => {
-    let { name } = column;
-    for (let repeat = 1; names.has(name); repeat++) name = `${column.name}:${repeat}`;
-    names.add(name);
-    return { name, holdsJson: holdsJson(database, column) };
-  });
+/** Through the view `records`, a column's origin is in the table of its rows. */
+function resultColumn(database: Sqlite, { name, table, column }: ColumnDefinition): ResultColumn {
+  if (table === null || !isStore(database)) return { name, holdsJson: false };
+  if (table === ROWS_TABLE || table === RECORDS_TABLE) {
+    const holdsJson = column === "data" || column === "attrs";
+    return { name, holdsJson, type: column === "time" ? "ts" : undefined };
+  }
+  const type = storedColumns(database, table).find((stored) => stored.name === column)?.type;
+  return { name, type, holdsJson: type === "u64" || type?.startsWith("list<") === true };
 }
 
 function hintFor(database: Sqlite, message: string): string {
@@ -53,6 +33,9 @@ function hintFor(database: Sqlite, message: string): string {
   }
   const column = /^no such column: ([^"].*)$/s.exec(message)?.[1];
   if (column === undefined) return "";
+  if (/(^|\.)_?rowid_?$/i.test(column)) {
+    return "; records is a view, and _dc_ordered has its rows with their rowid";
+  }
   const known = names("columns.name");
   if (column.includes(".") && known.includes(column))
     return `; write it in double quotes: "${column}"`;
@@ -71,11 +54,11 @@ function prepare(database: Sqlite, sql: string): Statement {
 }
 
 /** Runs one statement on a read-only connection, which stays open until the generator ends. */
-export function* select(
+export function* select<Part>(
   path: string,
   sql: string,
-  render: (selection: Selection) => Iterable<string>,
-): Generator<string> {
+  render: (selection: Selection) => Iterable<Part>,
+): Generator<Part> {
   if (!existsSync(path)) {
     throw new Error(
       `there is no store at ${path}: fill one with "replay" or "run", or name it with --data-dir or --config`,
@@ -87,7 +70,9 @@ export function* select(
     const statement = prepare(database, sql);
     const mayWrite = !database.readonly && !statement.readonly;
     if (!statement.reader || mayWrite) throw new ConfigError(READ_ONLY);
-    const columns = resultColumns(database, statement);
+    const columns = withUniqueNames(
+      statement.columns().map((column) => resultColumn(database as Sqlite, column)),
+    );
     const rows = statement.raw().safeIntegers().iterate() as IterableIterator<SqlValue[]>;
     try {
       yield* render({ columns, rows });

@@ -13,6 +13,7 @@ import { BadRecordError, codeOf, messageOf } from "../../../support/errors.js";
 import { keepsAll, type Retention } from "../../api/options.js";
 import { datasetInsert, type Insert, plainReader, type Rows, recordsInsert } from "./inserts.js";
 import { Runs, STEPS_PER_RUN } from "./runs.js";
+import { SharedAttributes } from "./shared-attributes.js";
 import { prepareTables } from "./tables.js";
 
 /** Rows are appended, so few pages are needed again. The default would hold 16 MB of the rest. */
@@ -36,6 +37,7 @@ interface Tables {
   readonly version: number | undefined;
   readonly runs: Runs;
   readonly records: Insert;
+  readonly attributes: SharedAttributes;
   readonly datasets: ReadonlyMap<string, Insert>;
 }
 
@@ -71,7 +73,8 @@ export class SqliteStore implements Batches {
   }
 
   /** Old rows go as new ones come, so the file stays near its limit. */
-  write({ rows, plain }: Rows): number {
+  write(batch: Rows): number {
+    const { rows, plain, shared } = batch;
     this.space.measure();
     this.#checkWal();
     if (keepsAll(this.#settings.retention)) {
@@ -79,8 +82,8 @@ export class SqliteStore implements Batches {
     }
     // Before the batch, since nothing may fail between its commit and its count.
     this.space.shrink(STEPS_PER_RUN * Math.ceil((plain.length + 1) / this.space.stepBytes));
-    const valuesAt = plainReader(plain);
-    return this.#transaction(({ runs, records, datasets }) => {
+    return this.#transaction(({ runs, records, datasets, attributes }) => {
+      const valuesAt = plainReader(batch, attributes.idsOf(shared, rows.length));
       let expired = 0;
       runs.begin();
       for (const row of rows) {
@@ -89,7 +92,9 @@ export class SqliteStore implements Batches {
             ? runs.add(records, valuesAt(row))
             : runs.add(datasets.get(row.dataset) as Insert, row.values);
       }
-      return expired + runs.expire(STEPS_PER_RUN).removed;
+      expired += runs.expire(STEPS_PER_RUN).removed;
+      if (expired > 0) attributes.removeUnused();
+      return expired;
     });
   }
 
@@ -100,7 +105,11 @@ export class SqliteStore implements Batches {
     if (!this.space.trimWal()) return { removed: 0, isDone: true };
     const steps = this.space.spareBytes < 0 ? 1 : STEPS_PER_RUN;
     if (this.space.shrink(steps)) return { removed: 0, isDone: false };
-    return this.#transaction(({ runs }) => runs.expire(steps));
+    return this.#transaction(({ runs, attributes }) => {
+      const outcome = runs.expire(steps);
+      if (outcome.removed > 0) attributes.removeUnused();
+      return outcome;
+    });
   }
 
   close(): void {
@@ -140,6 +149,7 @@ export class SqliteStore implements Batches {
     return {
       runs: new Runs(database, retention, this.space, { dataDir, ageMs: this.#ageMs }),
       records: recordsInsert(database),
+      attributes: new SharedAttributes(database, retention.max_size),
       datasets: new Map(datasets.map((one) => [one.id, datasetInsert(database, one)])),
       version: this.#sql.number("PRAGMA schema_version"),
     };
