@@ -1,5 +1,6 @@
 /** What a table is made of, whatever its file format, and the columns of a message type. */
 import type { ScalarType } from "../../record/dataset.js";
+import { BadRecordError } from "../../support/errors.js";
 import { literal } from "../cdr/compile.js";
 import type { Codec } from "../codec.js";
 import type { PathType } from "../msg/field-paths.js";
@@ -68,6 +69,27 @@ export function nanosOf(value: unknown): bigint {
   if (typeof value !== "object") return BigInt(value as bigint);
   const { sec, nanosec } = value as { sec: number; nanosec: number };
   return BigInt(sec) * 1_000_000_000n + BigInt(nanosec);
+}
+
+/** 64 bits of nanoseconds reach 292 years each way. A protobuf time can lie further out. */
+const SECONDS_MAX = 9_223_372_035;
+
+/** Makes a check that throws for a message with such a time, before any of its row is written. */
+export function timeCheckOf(leaves: readonly Leaf[]): (data: unknown) => void {
+  const times = leaves
+    .filter(({ type }) => type === "ts" || type === "duration")
+    .map(({ paths }) => ({ name: paths.flat().join("."), getters: paths.map(getterOf) }));
+  const fits = (within: unknown, getters: readonly Getter[], depth: number): boolean => {
+    const value = getters[depth]?.(within);
+    if (Array.isArray(value)) return value.every((item) => fits(item, getters, depth + 1));
+    return Math.abs(Number((value as { sec?: number } | null)?.sec ?? 0)) <= SECONDS_MAX;
+  };
+  return (data) => {
+    for (const { name, getters } of times) {
+      if (fits(data, getters, 0)) continue;
+      throw new BadRecordError(`${name} does not fit 64 bits of nanoseconds`);
+    }
+  };
 }
 
 /** The paths of a field of what `paths` leads to. */

@@ -5,7 +5,7 @@ import type { Channel } from "../../record/record.js";
 import { BadRecordError, ConfigError } from "../../support/errors.js";
 import type { Codec } from "../codec.js";
 import { codecFor } from "../payload.js";
-import { leavesOfType, type OpenTable, type OwnColumn } from "./columns.js";
+import { leavesOfType, type OpenTable, type OwnColumn, timeCheckOf } from "./columns.js";
 import { ColumnInference } from "./infer.js";
 import { TableFile } from "./table-file.js";
 
@@ -50,7 +50,14 @@ interface Table {
   readonly file: TableFile;
 }
 
-export function refuseExisting(path: string): void {
+/** How a channel's messages are read. It gets its file with the first that can be. */
+interface Reading {
+  readonly codec: Codec;
+  readonly check: (data: unknown) => void;
+  file?: TableFile;
+}
+
+function refuseExisting(path: string): void {
   if (!existsSync(path)) return;
   throw new ConfigError(`${path} exists; choose another name, or replace it with --force`);
 }
@@ -60,7 +67,7 @@ export class TopicTables {
   /** By topic and layout. */
   readonly #tables = new Map<string, Table>();
   readonly #paths = new Set<string>();
-  readonly #channels = new WeakMap<MessageChannel, { codec: Codec; file: TableFile }>();
+  readonly #channels = new WeakMap<MessageChannel, Reading>();
   #uncheckedBytes = 0;
 
   constructor(options: TablesOptions) {
@@ -70,19 +77,21 @@ export class TopicTables {
   add(message: TableMessage): void {
     const { channel, time, payload } = message;
     let known = this.#channels.get(channel);
-    let [codec, data]: [Codec | undefined, unknown] = [known?.codec, undefined];
+    let data: unknown;
     try {
-      codec ??= codecFor(channel);
-      data = codec.decode(payload);
+      if (!known) {
+        const codec = codecFor(channel);
+        known = { codec, check: timeCheckOf(leavesOfType(codec) ?? []) };
+        this.#channels.set(channel, known);
+      }
+      data = known.codec.decode(payload);
+      known.check(data);
     } catch (error) {
       if (!(error instanceof BadRecordError)) throw error;
       this.#options.onUndecodable(message, error);
       return;
     }
-    if (!known) {
-      known = { codec, file: this.#tableOf(channel.topic, codec).file };
-      this.#channels.set(channel, known);
-    }
+    known.file ??= this.#tableOf(channel.topic, known.codec).file;
     const row = this.#options.hasOrigins ? [time, channel.origin, data] : [time, data];
     known.file.add(row, payload.length);
     this.#uncheckedBytes += payload.length + 16;
