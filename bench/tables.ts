@@ -10,7 +10,6 @@ import { CLI, type Finished, inScratch, pathOf, peerPython, timed } from "./proc
 import { joinParts } from "./replay.js";
 
 const ROUNDS = 3;
-const MESSAGES = 400_000;
 const LARGE_BYTES = 2e9;
 const MEBIBYTES_MAX = 200;
 
@@ -114,7 +113,7 @@ export function run(): Promise<void> {
   const python = execFileSync(pathOf("../scripts/tables/python")).toString().trim();
   return inScratch(async (dir) => {
     const recording =
-      process.env.DC_BENCH_RECORDING ?? joinParts(peerPython(), join(dir, "joined.mcap"), MESSAGES);
+      process.env.DC_BENCH_RECORDING ?? joinParts(peerPython(), join(dir, "joined.mcap"));
     await compareSpeed(python, recording);
     await measureMemory(recording, dir);
   });
