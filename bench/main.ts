@@ -16,6 +16,7 @@ const NAMES: readonly string[] = [
   "replay",
   "tables",
   "decode",
+  "ros1",
   "live",
   "dds",
   "live-rate",

@@ -73,9 +73,16 @@ async function cat(paths: string[], options: CatOptions): Promise<void> {
 /** For a command that reads recordings. */
 export function withRecordingOptions(command: Command): Command {
   return command
-    .argument("<file...>", "MCAP files, .db3 files, rosbag2 folders, or folders of these")
+    .argument(
+      "<file...>",
+      "MCAP files, .db3 files, rosbag2 folders, ROS 1 bags, or folders of these",
+    )
     .option("--topic <topic>", "a topic, a prefix that ends in /, or a glob (repeatable)", repeated)
-    .option("--msg-dir <dir>", "a folder with <pkg>/msg/<Type>.msg files (repeatable)", repeated);
+    .option(
+      "--msg-dir <dir>",
+      "a checkout, workspace or share folder with .msg files (repeatable)",
+      repeated,
+    );
 }
 
 export function register(program: Command): void {

@@ -13,6 +13,8 @@ import { isIndex, type Path, stepsOf } from "./payload-value.js";
 export interface FieldDropper {
   /** Of the payloads that `drop` gives. */
   readonly schema: Schema | undefined;
+  /** That of what `drop` gives. */
+  readonly encoding: string;
   /** The fields that no payload has had so far. Always empty for a ROS type. */
   readonly unseen: ReadonlySet<string>;
   drop(payload: Uint8Array): Uint8Array;
@@ -67,11 +69,14 @@ export function fieldDropper(channel: Channel, fields: readonly string[]): Field
     const fault = fields.map((field) => dropFault(channel, field)).find(Boolean);
     if (fault) throw new BadRecordError(fault);
     const { schema, reduce } = cdrReducer(channel.schema as Schema, paths);
-    return { schema, unseen: new Set(), drop: reduce };
+    return { schema, encoding: "cdr", unseen: new Set(), drop: reduce };
   }
   const unseen = new Set(fields);
+  // Protobuf would give a missing field its zero, so it goes on as MessagePack.
+  const encoding = channel.encoding === "json" ? "json" : "msgpack";
   return {
-    schema: channel.schema,
+    schema: encoding === channel.encoding ? channel.schema : undefined,
+    encoding,
     unseen,
     // A payload is always written anew, since a repeated key can hide a field from the decoder.
     drop(payload: Uint8Array): Uint8Array {

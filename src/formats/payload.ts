@@ -1,13 +1,15 @@
-import type { Channel } from "../record/record.js";
+import type { Channel, Schema } from "../record/record.js";
 import { schemaId } from "../record/schema-id.js";
 import { BadRecordError } from "../support/errors.js";
 import { cdrCodec } from "./cdr/codec.js";
 import type { Codec } from "./codec.js";
-import { jsonLine, parseJson } from "./json/json.js";
+import { lenientJsonLine, parseLenientJson } from "./json/non-finite.js";
 import type { JsonWriter } from "./json/text.js";
 import type { PathType } from "./msg/field-paths.js";
 import { msgpackToJson, unpackValue, writeMsgpackJson } from "./msgpack/index.js";
 import { type Path, quoted, valueAt } from "./payload-value.js";
+import { protobufCodec } from "./protobuf/codec.js";
+import { ros1Codec } from "./ros1/codec.js";
 
 export type { Codec, Path, PathType };
 
@@ -15,17 +17,24 @@ export type { Codec, Path, PathType };
 const CODECS_MAX = 512;
 
 /** By schema id, the most recently used last. A string says why there is no codec. */
-const cdrCodecs = new Map<string, Codec | string>();
+const typedCodecs = new Map<string, Codec | string>();
 
-/** Spares each Record the bookkeeping of `cdrCodecs`, for as long as its schema is in use. */
-const bySchema = new WeakMap<object, Codec | string>();
+/** Spares each Record the bookkeeping of `typedCodecs`, for as long as its schema is in use. */
+const bySchema = new WeakMap<object, { encoding: string; codec: Codec | string }>();
+
+/** The message encodings that need a schema. */
+const CODEC_MAKERS: ReadonlyMap<string, (schema: Schema) => Codec> = new Map([
+  ["cdr", cdrCodec],
+  ["ros1", ros1Codec],
+  ["protobuf", protobufCodec],
+]);
 
 const utf8 = new TextDecoder("utf-8", { fatal: true });
 
 const jsonCodec: Codec = untypedCodec(
-  (bytes) => parseJson(jsonTextOf(bytes)),
-  (bytes) => jsonLine(jsonTextOf(bytes)),
-  (bytes, out) => out.json(jsonLine(jsonTextOf(bytes))),
+  (bytes) => parseLenientJson(jsonTextOf(bytes)),
+  (bytes) => lenientJsonLine(jsonTextOf(bytes)),
+  (bytes, out) => out.json(lenientJsonLine(jsonTextOf(bytes))),
 );
 
 const msgpackCodec: Codec = untypedCodec(unpackValue, msgpackToJson, writeMsgpackJson);
@@ -34,33 +43,37 @@ const msgpackCodec: Codec = untypedCodec(unpackValue, msgpackToJson, writeMsgpac
 export function codecFor({ encoding, schema }: Pick<Channel, "encoding" | "schema">): Codec {
   if (encoding === "json") return jsonCodec;
   if (encoding === "msgpack") return msgpackCodec;
-  if (encoding !== "cdr") {
-    throw new BadRecordError(
-      `the message encoding ${quoted(encoding)} is not supported, only cdr, json and msgpack are`,
-    );
+  let known = schema && bySchema.get(schema);
+  if (known?.encoding !== encoding) {
+    known = { encoding, codec: sharedCodec(encoding, schema) };
+    bySchema.set(schema as Schema, known);
   }
-  if (!schema) throw new BadRecordError("a CDR message cannot be decoded without a schema");
-  let codec = bySchema.get(schema);
-  if (codec === undefined) {
-    codec = sharedCodec(schema);
-    bySchema.set(schema, codec);
-  }
-  if (typeof codec === "string") throw new BadRecordError(codec);
-  return codec;
+  if (typeof known.codec === "string") throw new BadRecordError(known.codec);
+  return known.codec;
 }
 
-function sharedCodec(schema: NonNullable<Channel["schema"]>): Codec | string {
-  const id = schemaId(schema);
-  let codec = cdrCodecs.get(id);
+function sharedCodec(encoding: string, schema: Schema | undefined): Codec | string {
+  const makeCodec = CODEC_MAKERS.get(encoding);
+  if (!makeCodec) {
+    throw new BadRecordError(
+      `the message encoding ${quoted(encoding)} is not supported, only cdr, ros1, protobuf, json and msgpack are`,
+    );
+  }
+  if (!schema) {
+    const name = encoding === "cdr" ? "CDR" : encoding;
+    throw new BadRecordError(`a ${name} message cannot be decoded without a schema`);
+  }
+  const id = `${encoding} ${schemaId(schema)}`;
+  let codec = typedCodecs.get(id);
   try {
-    codec ??= cdrCodec(schema);
+    codec ??= makeCodec(schema);
   } catch (error) {
     if (!(error instanceof BadRecordError)) throw error;
     codec = error.message;
   }
-  cdrCodecs.delete(id);
-  cdrCodecs.set(id, codec);
-  if (cdrCodecs.size > CODECS_MAX) cdrCodecs.delete(cdrCodecs.keys().next().value as string);
+  typedCodecs.delete(id);
+  typedCodecs.set(id, codec);
+  if (typedCodecs.size > CODECS_MAX) typedCodecs.delete(typedCodecs.keys().next().value as string);
   return codec;
 }
 

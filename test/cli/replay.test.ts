@@ -158,7 +158,7 @@ test("a type without a definition is parked, and stored by the replay that bring
 
 test("a file that is no recording is refused with what it is", async () => {
   const [dir, path] = [scratch(), join(scratch(), "old.bag")];
-  writeFileSync(path, "#ROSBAG V2.0\n");
+  writeFileSync(path, "#ROSBAG V1.2\n");
   const { code, stderr } = await replay(dir, path);
   expect([code, stderr]).toEqual([2, expect.stringMatching(/^dc-engine: \S*old\.bag.* ROS 1 /)]);
 });

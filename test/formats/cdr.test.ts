@@ -82,9 +82,10 @@ describe("reading", () => {
     expectRead(codecOf("string<=2 s"), cdr("05000000 c3a9c3a9 00"), { s: "éé" });
   });
 
-  test("allows three bytes of any padding, and takes more for another definition", () => {
+  test("allows three bytes of any padding or any number of zeros, and takes more for another definition", () => {
     expectRead(codecOf("uint8 a"), cdr("01 aabbcc"), { a: 1 });
-    expectRefused(codecOf("uint8 a"), cdr("01 00000000"), /4 bytes follow the last field/);
+    expectRead(codecOf("uint8 a"), cdr("01 00000000"), { a: 1 });
+    expectRefused(codecOf("uint8 a"), cdr("01 00000001"), /4 bytes follow the last field/);
   });
 
   test.each(["uint8[]", "float64[]", "string[]", "string", "wstring", "E[]"])(
@@ -276,7 +277,7 @@ describe("encoding", () => {
     ["bool[<=1] a", { a: [true, true] }, /over the bound of 1/],
     ["string<=1 a", { a: "ab" }, /over the bound of 1/],
     ["time a", { a: { nsec: 1 } }, /Time has no field "nsec"/],
-    ["int32 a one", {}, /its default "one" is no int32/],
+    ["int32 a 1.5", {}, /its default "1.5" is no int32/],
   ])("refuses a value that does not fit %s", (text, value, reason) => {
     expect(() => encoderFor(schemaOf(text))(value)).toThrow(BadRecordError);
     expect(() => encoderFor(schemaOf(text))(value)).toThrow(reason);

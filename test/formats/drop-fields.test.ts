@@ -72,7 +72,9 @@ test("big-endian messages and both widths of a wstring keep their bytes", () => 
 test("a field that the type lacks, an index, and a damaged message are refused", () => {
   expect(() => fieldDropper(channel, ["lastt"])).toThrow('to drop; did you mean "last"?');
   expect(() => fieldDropper(channel, ["path.0.x"])).toThrow("leave the index out");
-  expect(() => fieldDropper({ ...channel, encoding: "protobuf" }, ["x"])).toThrow("not supported");
+  expect(() => fieldDropper({ ...channel, encoding: "flatbuffer" }, ["x"])).toThrow(
+    "not supported",
+  );
   const { drop } = fieldDropper(channel, ["name"]);
   for (let length = 0; length < payload.length; length++) {
     expect(() => drop(payload.subarray(0, length))).toThrow("cannot decode t/msg/T");

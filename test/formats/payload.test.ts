@@ -31,8 +31,8 @@ test("JSON that is not UTF-8 is refused", () => {
 });
 
 test.each([
-  [{ encoding: "protobuf" }, /message encoding "protobuf" is not supported/],
-  [{ encoding: "ros1", schema: schemaOf("") }, /message encoding "ros1"/],
+  [{ encoding: "flatbuffer" }, /message encoding "flatbuffer" is not supported/],
+  [{ encoding: "ros1", schema: schemaOf("") }, /is "ros2msg", not "ros1msg"/],
   [{ encoding: "cdr" }, /without a schema/],
   [{ encoding: "cdr", schema: { ...schemaOf(""), encoding: "ros2idl" } }, /encoding "ros2idl"/],
   [{ encoding: "cdr", schema: { ...schemaOf(""), text: null } }, /p\/msg\/Root.*msg_dirs/],

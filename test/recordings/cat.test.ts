@@ -58,8 +58,8 @@ test("a damaged chunk is named on standard error only, and exits 3", async () =>
   );
 });
 
-test("a ROS 1 bag or a bad time exits 2", async () => {
-  const path = scratchFiles().write("old.bag", "#ROSBAG V2.0\n");
+test("a bag of a format before 2.0 or a bad time exits 2", async () => {
+  const path = scratchFiles().write("old.bag", "#ROSBAG V1.2\n");
   expect(await cli(["cat", path])).toMatchObject({
     code: 2,
     stderr: expect.stringContaining("ROS 1 bag"),

@@ -6,6 +6,7 @@ import Database from "better-sqlite3";
 import { describe, expect, test } from "vitest";
 import { OptionError } from "../../src/support/errors.js";
 import { db3Bytes, mcapBytes, textMessage, textMessages } from "../support/recordings.js";
+import { bagBytes, ros1Text } from "../support/ros1-bag.js";
 import { gist, openSource, replay, scratchFiles } from "./support.js";
 
 const metadata = (names, more = "") =>
@@ -54,47 +55,35 @@ describe("folders", () => {
     write("day/robot/._RUN.MCAP", "a resource fork");
     write("day/robot/metadata.yaml", "rosbag2_bagfile_information: [");
     write("other.db3", db3Bytes(textMessages(2)));
-    write("old.bag", "#ROSBAG V2.0\n");
+    write("old.bag", bagBytes([ros1Text("/a", 1, "old")]));
     write("notes.txt", "");
     const { records, unreadable, warnings } = await replay(dir);
-    expect([records.length, unreadable]).toEqual([5, []]);
-    expect(warnings).toEqual([
-      expect.stringContaining("metadata.yaml is ignored"),
-      expect.stringContaining("old.bag is left out: it is a ROS 1 bag"),
-    ]);
+    expect([records.length, unreadable]).toEqual([6, []]);
+    expect(warnings).toEqual([expect.stringContaining("metadata.yaml is ignored")]);
   });
 
-  test("a bag compressed by file is refused with a remedy that works", async () => {
+  test("a bag compressed by file is read once, also beside its unpacked copy", async () => {
     const { dir, write } = scratchFiles();
     const bytes = await mcapBytes(textMessages(3));
     const packed = write("run_0.mcap.zstd", zstd.compress(bytes));
     write("metadata.yaml", metadata(["run_0.mcap.zstd"], "  compression_mode: FILE"));
-    expect(await refusal([dir])).toContain("zstd -d");
-    expect(await refusal([packed])).toContain("zstd -d");
+    expect((await replay(packed)).records).toHaveLength(3);
     write("run_0.mcap", bytes);
     const { records, unreadable } = await replay(dir);
     expect([records.length, unreadable]).toEqual([3, []]);
   });
 
-  test("a bag compressed by message is refused, as a folder and as a file", async () => {
-    const { dir, write } = scratchFiles();
-    const path = write("run_0.db3", db3Bytes(textMessages(3)));
-    write("metadata.yaml", metadata(["run_0.db3"], "  compression_mode: MESSAGE"));
-    expect(await refusal([dir])).toContain("ros2 bag convert");
-    expect(await refusal([path])).toContain("ros2 bag convert");
-  });
-
   test("a folder without recordings is refused", async () => {
     const { dir, write } = scratchFiles();
-    expect(await refusal([dir])).toContain("holds no .mcap or .db3 file");
-    write("old.bag", "#ROSBAG V2.0\n");
-    expect(await refusal([dir])).toContain("rosbags-convert");
+    expect(await refusal([dir])).toContain("holds no .mcap, .db3 or .bag file");
+    write("old.bag", "#ROSBAG V1.2\n");
+    expect(await refusal([dir])).toContain("rosbag fix");
   });
 });
 
 describe("files", () => {
   test.each([
-    ["#ROSBAG V2.0\n", /is a ROS 1 bag; convert it with `rosbags-convert/],
+    ["#ROSBAG V1.2\n", /is a ROS 1 bag older than format 2.0; rewrite it with `rosbag fix`/],
     [gzipSync("x"), /is a gzip archive; unpack it/],
     ["version https://git-lfs.github.com/spec/v1\n", /git lfs pull/],
     ["rosbag2_bagfile_information:\n", /give its folder/],

@@ -15,6 +15,8 @@ export interface TestMessage {
   type?: string;
   /** The type's `ros2msg` text. Without it, only String has a definition in the recording. */
   definition?: string;
+  /** That of `definition`, by default `ros2msg`. A `protobuf` definition is given in base64. */
+  language?: string;
   /** By default `cdr`. */
   encoding?: string;
   sequence?: number;
@@ -26,9 +28,9 @@ export interface TestMessage {
 const STRING = "std_msgs/msg/String";
 
 /** The encoding and the text, with what rosbag2 writes for a type that it cannot find. */
-function definitionOf({ type = STRING, definition }: TestMessage) {
+function definitionOf({ type = STRING, definition, language = "ros2msg" }: TestMessage) {
   const text = definition ?? (type === STRING ? "string data" : undefined);
-  return text === undefined ? ["unknown", ""] : ["ros2msg", text];
+  return text === undefined ? ["unknown", ""] : [language, text];
 }
 
 /** A `std_msgs/msg/String`. */
@@ -107,7 +109,11 @@ export async function mcapBytes(messages: Iterable<TestMessage>, options: McapOp
     let channelId = channels.get(topic);
     if (channelId === undefined) {
       const [language, text] = definitionOf(message);
-      const schema = { name: type, encoding: language, data: Buffer.from(text) };
+      const schema = {
+        name: type,
+        encoding: language,
+        data: Buffer.from(text, language === "protobuf" ? "base64" : "utf8"),
+      };
       const schemaId = await writer.registerSchema(schema);
       const channel = { topic, schemaId, messageEncoding: encoding, metadata };
       channelId = await writer.registerChannel(channel);

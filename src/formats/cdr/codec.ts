@@ -5,7 +5,7 @@ import { type JsonText, type JsonWriter, jsonStringOf } from "../json/text.js";
 import { fieldPathsOf, typeAt } from "../msg/field-paths.js";
 import { messageTypeOf, type Struct, structsOf } from "../msg/message-type.js";
 import { compileDecode, compileJson, compileSelect } from "./compile.js";
-import { CdrCursor, explain } from "./cursor.js";
+import { CdrCursor, explain, PADDING_BYTES_MAX } from "./cursor.js";
 
 type Reader<T> = (bytes: Uint8Array, out?: JsonText) => T;
 
@@ -29,6 +29,19 @@ export function cdrCodec(schema: Schema): Codec {
     typeAt: (path) => typeAt(root, path),
     fieldPaths: () => fieldPathsOf(root),
   };
+}
+
+/** `padded` has more zeros after the last field than alignment needs. They could be further fields. */
+export type Fit = "exact" | "padded";
+
+/** Tells how a payload fits a schema. Both this and its result throw `BadRecordError`. */
+export function fitTester(schema: Schema): (bytes: Uint8Array) => Fit {
+  const root = messageTypeOf(schema);
+  const skip = compileSelect(root, []);
+  return readerOf(root, (cursor) => {
+    skip(cursor);
+    return cursor.end - cursor.at > PADDING_BYTES_MAX ? "padded" : "exact";
+  });
 }
 
 function readerOf<T>(root: Struct, compiled: (cursor: CdrCursor, out: JsonText) => T): Reader<T> {

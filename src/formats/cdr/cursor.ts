@@ -17,7 +17,7 @@ import {
 /** The representation and two option bytes. Alignment is counted from after them. */
 const HEADER_BYTES = 4;
 
-const PADDING_BYTES_MAX = 3;
+export const PADDING_BYTES_MAX = 3;
 
 /** Up to this size, copying a message is quicker than making views of it. */
 const SCRATCH_BYTES = 4096;
@@ -63,10 +63,16 @@ export class CdrCursor {
 
   finish(): void {
     const left = this.end - this.at;
-    if (left >= 0 && left <= PADDING_BYTES_MAX) return;
+    if (left >= 0 && this.#isAligning()) return;
+    if (left > 0 && this.bytes.subarray(this.at, this.end).every((byte) => byte === 0)) return;
     throw new ValueFault(
       `${left} bytes follow the last field, so it was written with another definition`,
     );
+  }
+
+  /** Whether the bytes left only fill the last four. Writers leave anything in those. */
+  #isAligning(): boolean {
+    return this.at === this.end || (this.end - this.at <= PADDING_BYTES_MAX && this.end % 4 === 0);
   }
 
   /** Aligns to a primitive and steps over it. Gives its offset. */

@@ -1,22 +1,29 @@
-import { readdirSync, readFileSync, statSync } from "node:fs";
-import { createRequire } from "node:module";
-import { delimiter, dirname, join } from "node:path";
+import { readdirSync } from "node:fs";
+import { delimiter, join } from "node:path";
 import type { Schema } from "../../record/record.js";
-import { BadRecordError, codeOf, messageOf } from "../../support/errors.js";
+import { BadRecordError, messageOf } from "../../support/errors.js";
 import { quoted } from "../payload-value.js";
-import { SCHEMA_LENGTH_MAX } from "./message-type.js";
+import {
+  bundle,
+  type Found,
+  folder,
+  isDirectory,
+  type Provider,
+  RELEASES,
+  recordedSections,
+} from "./providers.js";
 import {
   declarationsOf,
   fullTypeName,
   isPrimitive,
+  joinSections,
   linesOf,
   meaningsOf,
-  SECTION_RULE,
+  partsOf,
 } from "./syntax.js";
 import { typeHash } from "./type-hash.js";
 
-/** The distributions whose common interfaces are bundled, the newest first. */
-export const BUNDLED_DISTROS: readonly string[] = ["jazzy", "iron", "humble", "galactic"];
+export { BUNDLED_DISTROS } from "./providers.js";
 
 /** A `ros2msg` schema with its text, and the hash computed from that text. */
 export interface Definition extends Schema {
@@ -24,42 +31,64 @@ export interface Definition extends Schema {
   readonly typeHash: string;
 }
 
+/** No folder and no bundle has a type. */
+export class MissingDefinitionError extends BadRecordError {
+  readonly packageName: string;
+
+  constructor(message: string, typeName: string) {
+    super(message);
+    this.packageName = typeName.split("/")[0] as string;
+  }
+}
+
 export interface Definitions {
   /** Those of the given folders that do not exist. */
   readonly missingDirs: readonly string[];
   /**
-   * Each type comes from the first folder that has it, else from the bundle of `distro`, else from
-   * the newest bundle that has it. Throws `BadRecordError` for a missing or faulty definition.
+   * Each type comes from `partial`, a `ros2msg` text that may lack types, else from the first folder
+   * that has it, else from the bundle of `distro`, else from the newest bundle that has it. Throws
+   * `BadRecordError` for a missing or faulty definition.
    */
-  schemaFor(typeName: string, distro?: string): Definition;
+  schemaFor(typeName: string, distro?: string, partial?: string): Definition;
   /** Every usable version of the type, one for each hash; `schemaFor`'s is first. Never throws. */
-  candidatesFor(typeName: string, distro?: string): Definition[];
+  candidatesFor(typeName: string, distro?: string, partial?: string): Definition[];
+  /** Whether one of the given folders has a file of the type's package. */
+  suppliesPackageOf(typeName: string): boolean;
 }
 
 /** Only names of this form are looked up, so none can lead out of a folder. */
 const TYPE_NAME = /^\w{1,200}\/(msg|srv|action)\/\w{1,200}$/;
 
-/** Finds `<dir>/<pkg>/msg/<Type>.msg`. Each call reads the files as they are then. */
+/** Each call reads the files as they are then. */
 export function openDefinitions(msgDirs: readonly string[]): Definitions {
-  const assemble = (typeName: string, dirs: readonly string[], texts: Texts): Definition =>
-    new Assembler(dirs, msgDirs, texts).definition(fullTypeName(typeName));
+  const folders = msgDirs.map(folder);
+  const assemble = (
+    typeName: string,
+    providers: readonly Provider[],
+    partial?: string,
+  ): Definition => {
+    const name = fullTypeName(typeName);
+    const own = partial === undefined ? [] : [recordedSections(name, partial)];
+    return new Assembler([...own, ...providers], msgDirs).definition(name);
+  };
+  const havingPackageOf = (typeName: string): Provider[] => {
+    const [packageName] = TYPE_NAME.test(fullTypeName(typeName)) ? typeName.split("/") : [];
+    return folders.filter((one) => packageName !== undefined && one.hasPackage(packageName));
+  };
   return {
     missingDirs: msgDirs.filter((dir) => !isDirectory(dir)),
-    schemaFor: (typeName, distro) =>
-      assemble(typeName, [...msgDirs, ...bundledDirs(distro)], new Map()),
-    candidatesFor(typeName: string, distro?: string): Definition[] {
-      const bundles = [distro, ...BUNDLED_DISTROS].map(bundledDirs);
+    suppliesPackageOf: (typeName) => havingPackageOf(typeName).length > 0,
+    schemaFor: (typeName, distro, partial) =>
+      assemble(typeName, [...folders, bundle(distro)], partial),
+    candidatesFor(typeName: string, distro?: string, partial?: string): Definition[] {
+      const bundles = [distro, ...RELEASES].map(bundle);
       // Each folder with the package leads once, since two of them may hold two versions of it.
-      const [packageName = ""] = TYPE_NAME.test(fullTypeName(typeName)) ? typeName.split("/") : [];
-      const leading = msgDirs.filter(
-        (dir, index) => index === 0 || isDirectory(join(dir, packageName)),
-      );
-      const own = leading.flatMap((dir) => bundles.map((bundle) => [dir, ...msgDirs, ...bundle]));
+      const leading = new Set([...folders.slice(0, 1), ...havingPackageOf(typeName)]);
+      const own = [...leading].flatMap((first) => bundles.map((one) => [first, ...folders, one]));
       const byHash = new Map<string, Definition>();
-      const texts: Texts = new Map();
-      for (const dirs of [...own, ...bundles]) {
+      for (const providers of [...own, ...bundles.map((one) => [one])]) {
         try {
-          const definition = assemble(typeName, dirs, texts);
+          const definition = assemble(typeName, providers, partial);
           if (!byHash.has(definition.typeHash)) byHash.set(definition.typeHash, definition);
         } catch (error) {
           if (!(error instanceof BadRecordError)) throw error;
@@ -81,40 +110,65 @@ export function installedMsgDirs(distro?: string): string[] {
   return [...new Set(prefixes.map((prefix) => join(prefix, "share")))].filter(isDirectory);
 }
 
-/** The package's `.msg` files are used, since its parsed definitions write `byte` as `uint8`. */
-function bundledDirs(distro: string | undefined): string[] {
-  const manifest = "@foxglove/rosmsg-msgs-common/package.json";
-  const root = join(dirname(createRequire(import.meta.url).resolve(manifest)), "msgdefs");
-  const preferred = BUNDLED_DISTROS.filter((name) => name === distro?.toLowerCase());
-  return [...preferred, ...BUNDLED_DISTROS].map((name) => join(root, `ros2${name}`));
-}
-
-function isDirectory(path: string): boolean {
-  try {
-    return statSync(path).isDirectory();
-  } catch {
-    return false;
-  }
-}
-
-/** The files looked for so far, by path. One that is absent has no text. */
-type Texts = Map<string, string | undefined>;
-
-interface MsgFile {
+interface MsgFile extends Found {
   readonly name: string;
-  readonly path: string;
-  readonly text: string;
 }
+
+const GOAL_ID = "unique_identifier_msgs/UUID goal_id";
+
+/**
+ * The types that ROS derives from a service or an action, by the ending of their names. A number is
+ * a part of the file. In a text, `$` is the name of the service or action.
+ */
+const DERIVED: Readonly<Record<string, ReadonlyMap<string, number | string>>> = {
+  srv: new Map<string, number | string>([
+    ["Request", 0],
+    ["Response", 1],
+    ["Event", eventOf("$")],
+  ]),
+  action: new Map<string, number | string>([
+    ["Goal", 0],
+    ["Result", 1],
+    ["Feedback", 2],
+    ["FeedbackMessage", `${GOAL_ID}\n$_Feedback feedback`],
+    ["SendGoal_Request", `${GOAL_ID}\n$_Goal goal`],
+    ["SendGoal_Response", "bool accepted\nbuiltin_interfaces/Time stamp"],
+    ["SendGoal_Event", eventOf("$_SendGoal")],
+    ["GetResult_Request", GOAL_ID],
+    ["GetResult_Response", "int8 status\n$_Result result"],
+    ["GetResult_Event", eventOf("$_GetResult")],
+  ]),
+};
+
+function eventOf(service: string): string {
+  return `service_msgs/ServiceEventInfo info\n${service}_Request[<=1] request\n${service}_Response[<=1] response`;
+}
+
+/** The types of a service or an action have no files of their own. */
+function derivedType(name: string, provider: Provider): Found | undefined {
+  const [, owner = "", kind = "", ending = ""] = /^(\w+\/(\w+)\/[^_]+)_(\w+)$/.exec(name) ?? [];
+  const recipe = DERIVED[kind]?.get(ending);
+  const file = recipe === undefined ? undefined : provider.find(`${owner}.${kind}`);
+  if (!file || recipe === undefined) return undefined;
+  const parts = partsOf(file.text);
+  if (parts.length !== (kind === "srv" ? 2 : 3)) {
+    const wanted = kind === "srv" ? "two parts of a service" : "three parts of an action";
+    throw new BadRecordError(`${file.path} does not have the ${wanted}`);
+  }
+  const text = typeof recipe === "string" ? recipe.replaceAll("$", owner) : parts[recipe];
+  return { path: file.path, text: text as string };
+}
+
+/** Far more than any real type uses. It ends the search through a recording's own text early. */
+const TYPES_MAX = 10_000;
 
 class Assembler {
-  readonly #dirs: readonly string[];
+  readonly #providers: readonly Provider[];
   readonly #msgDirs: readonly string[];
-  readonly #texts: Texts;
 
-  constructor(dirs: readonly string[], msgDirs: readonly string[], texts: Texts) {
-    this.#dirs = dirs;
+  constructor(providers: readonly Provider[], msgDirs: readonly string[]) {
+    this.#providers = providers;
     this.#msgDirs = msgDirs;
-    this.#texts = texts;
   }
 
   definition(name: string): Definition {
@@ -125,53 +179,36 @@ class Assembler {
     // The loop also reaches the files that it adds.
     for (const file of files.values()) {
       for (const written of typesUsedBy(file)) {
-        const used = this.#find(meaningsOf(written, file.name), file.name);
+        const meanings = meaningsOf(written, file.name);
+        if (files.has(meanings[0]) || files.size > TYPES_MAX) continue;
+        const used = this.#find(meanings, file.name);
         if (!files.has(used.name)) files.set(used.name, used);
       }
     }
-    const sections = Array.from(files.values(), (file) =>
-      file.name === name ? file.text : `MSG: ${file.name.replace("/msg/", "/")}\n${file.text}`,
+    const text = joinSections(
+      Array.from(files.values(), (file) => [file.name, file.text] as const),
     );
-    const schema = { name, encoding: "ros2msg", text: sections.join(`\n${SECTION_RULE}\n`) };
+    const schema = { name, encoding: "ros2msg", text };
     return { ...schema, typeHash: typeHash(schema) };
   }
 
-  #find(meanings: readonly string[], neededBy: string | undefined): MsgFile {
+  #find(meanings: readonly [string, ...string[]], neededBy: string | undefined): MsgFile {
     for (const name of meanings.filter((meaning) => TYPE_NAME.test(meaning))) {
-      for (const dir of this.#dirs) {
-        const path = join(dir, `${name}.msg`);
-        const text = this.#read(path);
-        if (text !== undefined) return { name, path, text };
-        const part = this.#partOfAction(name, dir);
-        if (part) return part;
+      for (const provider of this.#providers) {
+        const found = provider.find(`${name}.msg`) ?? derivedType(name, provider);
+        if (found) return { ...found, name };
       }
     }
-    const wanted = neededBy ? `${meanings[0]}, which ${neededBy} needs` : meanings[0];
+    const [name] = meanings;
+    const wanted = neededBy ? `${name}, which ${neededBy} needs` : name;
     const searched = [...this.#msgDirs, "the bundled definitions"].join(", ");
-    throw new BadRecordError(
-      `no definition of ${wanted} (searched: ${searched}); ` +
-        `add the folder that holds ${meanings[0]}.msg to msg_dirs`,
+    const file = name.includes("/msg/")
+      ? `${name}.msg`
+      : name.replace(/\/(srv|action)\/([^_]+).*/, "/$1/$2.$1");
+    throw new MissingDefinitionError(
+      `no definition of ${wanted} (searched: ${searched}); add the folder that holds ${file} to msg_dirs`,
+      name,
     );
-  }
-
-  #read(path: string): string | undefined {
-    if (!this.#texts.has(path)) this.#texts.set(path, readMsgFile(path));
-    return this.#texts.get(path);
-  }
-
-  /** The types of an action have no files of their own. Its feedback topic has `…_FeedbackMessage`. */
-  #partOfAction(name: string, dir: string): MsgFile | undefined {
-    const [, action, part = ""] =
-      /^(\w+\/action\/\w+)_(Goal|Result|Feedback|FeedbackMessage)$/.exec(name) ?? [];
-    const path = join(dir, `${action}.action`);
-    const sections = action && this.#read(path)?.split(/^[ \t]*---[ \t]*$/m);
-    if (!sections) return undefined;
-    const message = `unique_identifier_msgs/UUID goal_id\n${action}_Feedback feedback`;
-    const text =
-      part === "FeedbackMessage" ? message : sections[["Goal", "Result", "Feedback"].indexOf(part)];
-    if (text === undefined)
-      throw new BadRecordError(`${path} does not have the three parts of an action`);
-    return { name, path, text };
   }
 }
 
@@ -181,20 +218,5 @@ function typesUsedBy({ path, text }: MsgFile): string[] {
     return typeNames.filter((typeName) => !isPrimitive(typeName));
   } catch (error) {
     throw new BadRecordError(messageOf(error));
-  }
-}
-
-/** Without its byte order mark and with plain line ends, so that any copy gives the same schema. */
-function readMsgFile(path: string): string | undefined {
-  try {
-    if (statSync(path).size > SCHEMA_LENGTH_MAX) {
-      throw new Error(`it is larger than ${SCHEMA_LENGTH_MAX} bytes`);
-    }
-    const text = linesOf(new TextDecoder().decode(readFileSync(path))).join("\n");
-    // A bundled file goes on with the types that it uses, each of which has a file of its own.
-    return text.split(`\n${SECTION_RULE}\n`)[0];
-  } catch (error) {
-    if (codeOf(error) === "ENOENT" || codeOf(error) === "ENOTDIR") return undefined;
-    throw new BadRecordError(`cannot read ${path}: ${messageOf(error)}`);
   }
 }

@@ -13,7 +13,7 @@ export interface PathType {
 }
 
 /** Types that share their parts can have more paths than would fit in memory. */
-const PATHS_MAX = 5000;
+export const PATHS_MAX = 5000;
 
 export function typeAt(root: Struct, path: Path): PathType | undefined {
   let type: Primitive | Struct = root;

@@ -43,6 +43,10 @@ export const SECTION_RULE: string = "=".repeat(80);
 const NAME_LENGTH_MAX = 255;
 const LINE_BREAK = /\r\n|\r|\n/;
 const LINE = /^(\S+)\s+([A-Za-z_]\w*)(?=$|[\s=#])\s*(.*)$/s;
+const HEADING = /^(MSG|SRV|ACTION):/;
+/** Some writers put no line end before or after the rule between two types. */
+const JOINED_RULE = /={80}(?=\s{0,4}MSG:)/g;
+const SCALAR_DEFAULT = /^([-+.\d[]|(true|false|nan|inf|infinity)\b)/i;
 const TYPE = /^(\w+(?:\/\w+){0,2})(?:<=(\d{1,10}))?(\[(?:(<=)?(\d{1,10}))?\])?$/;
 
 /** `char` is `uint8` in ROS 2. `time` and `duration` are left in bags converted from ROS 1. */
@@ -72,26 +76,68 @@ export function linesOf(text: string): string[] {
   return text.split(LINE_BREAK);
 }
 
+/** The request and response of a service, or the goal, result and feedback of an action. */
+export function partsOf(text: string): string[] {
+  return text.split(/^[ \t]*-{3,}[ \t]*(?:#.*)?$/m);
+}
+
+/** The line that declares a field, without a default value. */
+export function lineOf({ name, typeName, array, stringBound }: Declaration): string {
+  const size = array?.kind === "bounded" ? `<=${array.length}` : array?.length || "";
+  const type = `${typeName.replace("/msg/", "/")}${stringBound > 0 ? `<=${stringBound}` : ""}`;
+  return `${type}${array ? `[${size}]` : ""} ${name}`;
+}
+
+/** The reverse of `sectionsOf`. The first section is the root. */
+export function joinSections(sections: Iterable<readonly [name: string, text: string]>): string {
+  return Array.from(sections, ([name, text], index) =>
+    index === 0 ? text : `MSG: ${name.replace("/msg/", "/")}\n${text}`,
+  ).join(`\n${SECTION_RULE}\n`);
+}
+
 /** The lines of each type in a concatenated definition, by full name. The first is `rootName`. */
 export function sectionsOf(rootName: string, text: string): Map<string, string[]> {
   let lines: string[] = [];
   const sections = new Map([[fullTypeName(rootName), lines]]);
   let hasBegun = false;
-  for (const line of linesOf(text)) {
+  let isAfterRule = false;
+  for (const line of linesOf(text.replace(JOINED_RULE, "\n$&\n"))) {
     const trimmed = line.trim();
-    if (/^={3,}$/.test(trimmed)) continue;
-    if (!trimmed.startsWith("MSG:")) {
-      lines.push(trimmed);
-      hasBegun ||= trimmed !== "" && !trimmed.startsWith("#");
+    if (/^={3,}$/.test(trimmed)) {
+      isAfterRule = hasBegun;
       continue;
     }
-    const name = fullTypeName(trimmed.slice("MSG:".length).trim());
+    if (!HEADING.test(trimmed)) {
+      const isBlank = trimmed === "" || trimmed.startsWith("#");
+      // Its fields would otherwise count as those of the type before it.
+      if (isAfterRule && !isBlank)
+        throw new Error(`no "MSG:" line names the type that has ${quoted(trimmed)}`);
+      lines.push(trimmed);
+      hasBegun ||= !isBlank;
+      continue;
+    }
+    isAfterRule = false;
+    const name = fullTypeName(trimmed.replace(HEADING, "").trim());
     // Some writers head the root with its name too, and some repeat a type.
     if (sections.get(name) === lines && !hasBegun) continue;
     lines = [];
     if (!sections.has(name)) sections.set(name, lines);
   }
   return sections;
+}
+
+/** Whether what follows a name is no value, and so would hide a field if it was passed over. */
+function isTwoLines(base: string, rest: string): boolean {
+  if (rest === "" || rest.startsWith("#")) return false;
+  if (/^={4,}$/.test(rest)) return true;
+  const isConstant = rest.startsWith("=");
+  const [value = ""] = rest.replace(/^=\s*/, "").split("#");
+  const [, type = ""] = /^([\w/]+)(?:<=\d+)?(?:\[[^\]]*\])?\s+\w+\s*$/.exec(value) ?? [];
+  if (base === "string" || base === "wstring") {
+    return !isConstant && (isPrimitive(type) || type.includes("/"));
+  }
+  if (/^[-+.\w/]+(\[[^\]]*\])?\s+[A-Za-z]/.test(value)) return true;
+  return !isConstant && !SCALAR_DEFAULT.test(value);
 }
 
 /** The fields of one type. Constants take no bytes, so they are left out. */
@@ -107,6 +153,7 @@ export function declarationsOf(typeName: string, lines: readonly string[]): Decl
     const [, type = "", name = "", rest = ""] = LINE.exec(line) ?? [];
     const [, base, bound, brackets, atMost, length] = TYPE.exec(type) ?? [];
     if (base === undefined) throw fault('is not of the form "type name"');
+    if (isTwoLines(base, rest)) throw fault("runs on into what should be another line");
     if (rest.startsWith("=")) continue;
     if (Math.max(name.length, base.length) > NAME_LENGTH_MAX) {
       throw fault(`has a name of more than ${NAME_LENGTH_MAX} characters`);

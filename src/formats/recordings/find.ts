@@ -4,11 +4,11 @@ import { readdir, readFile, realpath, stat } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { didYouMean } from "../../support/did-you-mean.js";
 import { codeOf, messageOf } from "../../support/errors.js";
-import { COMPRESSED_BAG, ROS1_BAG } from "./identify.js";
 import { RefusedFileError } from "./recording.js";
 
-const RECORDING_NAME = /\.(mcap|db3)$/i;
-const COMPRESSED_ENDING = /(?<=\.(mcap|db3))\.zstd?$/i;
+/** A ROS 1 bag is `.bag.active` until it is closed. */
+const RECORDING_NAME = /\.(mcap|db3|bag|bag\.active)(\.zstd?)?$/i;
+const COMPRESSED_ENDING = /(?<=\.(mcap|db3|bag))\.zstd?$/i;
 const METADATA_BYTES_MAX: number = 16 * 1024 * 1024;
 
 export interface FoundFile {
@@ -35,7 +35,6 @@ function naturalOrder(left: string, right: string): number {
 interface BagMetadata {
   readonly path: string;
   readonly names: readonly string[];
-  readonly compressesMessages: boolean;
 }
 
 /** The files are complete without the metadata, so unreadable metadata only causes a warning. */
@@ -50,7 +49,7 @@ async function readMetadata(folder: string, into: Findings): Promise<BagMetadata
     const paths: unknown[] = bag?.relative_file_paths ?? [];
     // Early versions put the folder's name in front.
     const names = paths.map((listed) => basename(String(listed)).replace(COMPRESSED_ENDING, ""));
-    return { path, names, compressesMessages: /^message$/i.test(bag?.compression_mode) };
+    return { path, names };
   } catch (error) {
     if (codeOf(error) === "ENOENT") return undefined;
     into.warnings.push(`${path} is ignored: ${messageOf(error).split("\n")[0]}`);
@@ -58,11 +57,9 @@ async function readMetadata(folder: string, into: Findings): Promise<BagMetadata
   }
 }
 
-function refuseCompressedMessages(path: string): never {
-  throw new RefusedFileError(
-    `${path} was recorded with each message compressed (compression_mode: message); ` +
-      "write it again without compression with `ros2 bag convert`",
-  );
+/** `ros2 bag play` unpacks a file beside itself, and a recorder that is killed leaves both too. */
+function hasUnpackedTwin(name: string, names: ReadonlySet<string>): boolean {
+  return COMPRESSED_ENDING.test(name) && names.has(name.replace(COMPRESSED_ENDING, ""));
 }
 
 async function searchFolder(folder: string, into: Findings, visited: Set<string>): Promise<void> {
@@ -73,18 +70,13 @@ async function searchFolder(folder: string, into: Findings, visited: Set<string>
     (await readdir(folder)).filter((name) => !name.startsWith(".")).sort(naturalOrder),
   );
   const metadata = await readMetadata(folder, into);
-  if (metadata?.compressesMessages) refuseCompressedMessages(folder);
   for (const name of names) {
     const path = join(folder, name);
     try {
       const stats = await stat(path);
       if (stats.isDirectory()) await searchFolder(path, into, visited);
-      else if (!stats.isFile()) continue;
-      else if (RECORDING_NAME.test(name))
+      else if (stats.isFile() && RECORDING_NAME.test(name) && !hasUnpackedTwin(name, names)) {
         into.files.push({ path, size: stats.size, isNamed: false });
-      else if (/\.bag$/i.test(name)) into.warnings.push(`${path} is left out: it ${ROS1_BAG}`);
-      else if (!names.has(name.replace(COMPRESSED_ENDING, ""))) {
-        throw new RefusedFileError(`${path} ${COMPRESSED_BAG}`);
       }
     } catch (error) {
       if (codeOf(error) === undefined) throw error;
@@ -92,7 +84,8 @@ async function searchFolder(folder: string, into: Findings, visited: Set<string>
       notes.push(`${path} cannot be opened: ${messageOf(error)}`);
     }
   }
-  for (const name of metadata?.names.filter((listed) => !names.has(listed)) ?? []) {
+  const present = new Set(Array.from(names, (name) => name.replace(COMPRESSED_ENDING, "")));
+  for (const name of metadata?.names.filter((listed) => !present.has(listed)) ?? []) {
     into.faults.push(`${join(folder, name)}: the file is missing, and ${metadata?.path} lists it`);
   }
 }
@@ -108,21 +101,16 @@ async function statNamed(path: string): Promise<Stats> {
   }
 }
 
-/** A folder gives every `.mcap` and `.db3` file in and below it, whether or not it is listed. */
+/** A folder gives every recording in and below it, whether or not it is listed. */
 export async function findFiles(path: string): Promise<Findings> {
   const found: Findings = { files: [], faults: [], warnings: [] };
   const stats = await statNamed(path);
-  if (stats.isFile()) {
-    const metadata = await readMetadata(dirname(path), found);
-    const isListed = metadata?.names.includes(basename(path));
-    if (isListed && metadata?.compressesMessages) refuseCompressedMessages(path);
-    return { files: [{ path, size: stats.size, isNamed: true }], faults: [], warnings: [] };
-  }
+  if (stats.isFile()) return { ...found, files: [{ path, size: stats.size, isNamed: true }] };
   if (!stats.isDirectory()) {
     throw new RefusedFileError(`${path} is a pipe or a device; save the recording as a file first`);
   }
   await searchFolder(path, found, new Set());
   if (found.files.length > 0) return found;
   const [hint] = [...found.faults, ...found.warnings];
-  throw new RefusedFileError(`${path} holds no .mcap or .db3 file${hint ? `; ${hint}` : ""}`);
+  throw new RefusedFileError(`${path} holds no .mcap, .db3 or .bag file${hint ? `; ${hint}` : ""}`);
 }

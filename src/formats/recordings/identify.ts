@@ -1,25 +1,19 @@
+import { BAG_MAGIC } from "./bag/records.js";
 import { FILE_HEADER_BYTES, SQLITE_MAGIC } from "./db3/pages.js";
 import type { InputFile } from "./input-file.js";
 import { MCAP_MAGIC } from "./mcap/records.js";
 
 type Identity =
-  | { readonly format: "mcap" | "db3" }
+  | { readonly format: "mcap" | "db3" | "bag" }
   /** `is` goes on from the file's name. */
   | { readonly format: "other" | "unknown"; readonly is: string };
-
-export const COMPRESSED_BAG: string =
-  "is compressed with zstd as a whole; unpack it with `zstd -d FILE` and read the result";
-
-export const ROS1_BAG: string =
-  "is a ROS 1 bag; convert it with `rosbags-convert --src FILE --dst FOLDER` " +
-  "(pip install rosbags) and read that folder";
 
 const UNPACK = "unpack it and read the recording in it";
 
 /** What is commonly taken for a recording, by the text at its start. */
 const OTHERS: readonly (readonly [start: string, is: string])[] = [
-  ["#ROSBAG V", ROS1_BAG],
-  ["\x28\xb5\x2f\xfd", COMPRESSED_BAG],
+  ["#ROSBAG V", "is a ROS 1 bag older than format 2.0; rewrite it with `rosbag fix`"],
+  ["\x28\xb5\x2f\xfd", `is a zstd archive within another; ${UNPACK}`],
   ["\x1f\x8b", `is a gzip archive; ${UNPACK}`],
   ["PK\x03\x04", `is a zip archive; ${UNPACK}`],
   ["BZh", `is a bzip2 archive; ${UNPACK}`],
@@ -38,6 +32,7 @@ export async function identify(file: InputFile): Promise<Identity> {
     head.length > 0 && magic.subarray(0, head.length).equals(head.subarray(0, magic.length));
   if (startsLike(MCAP_MAGIC)) return { format: "mcap" };
   if (startsLike(SQLITE_MAGIC)) return { format: "db3" };
+  if (startsLike(BAG_MAGIC) && head.length > 1) return { format: "bag" };
   const text = head.toString("latin1");
   const other = OTHERS.find(([start]) => text.startsWith(start));
   if (other) return { format: "other", is: other[1] };

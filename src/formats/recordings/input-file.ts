@@ -53,12 +53,20 @@ export class InputFile {
     const handle = this.#handle;
     this.#handle = undefined;
     this.#window = Buffer.alloc(0);
-    await handle?.close();
+    if (handle) await this.release(handle);
+  }
+
+  protected acquire(): Promise<FileHandle> {
+    return open(this.path, "r");
+  }
+
+  protected release(handle: FileHandle): Promise<void> {
+    return handle.close();
   }
 
   async #readExactly(offset: number, length: number): Promise<Buffer> {
     this.signal?.throwIfAborted();
-    this.#handle ??= await open(this.path, "r");
+    this.#handle ??= await this.acquire();
     const bytes = Buffer.allocUnsafeSlow(length);
     for (let filled = 0; filled < length; ) {
       const { bytesRead } = await this.#handle.read(

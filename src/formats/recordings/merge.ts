@@ -69,6 +69,9 @@ const SHARED_SPANS_MAX = 4;
 
 const STEP_MESSAGES_MAX = 1000;
 
+/** What unpacking the messages of one step may add to the memory of their spans. */
+const STEP_UNPACKED_BYTES_MAX: number = 4 * 1024 * 1024;
+
 interface MergeOptions extends Selection {
   readonly signal?: AbortSignal | undefined;
   /** Called once for each part that cannot be read, before any later message is given out. */
@@ -132,6 +135,7 @@ class Merge {
   readonly #totalWeight: number;
   #doneWeight = 0;
   #heldBytes = 0;
+  #unpackedBytes = 0;
   #messages: RecordedMessage[] = [];
   #finished: Recording[] = [];
 
@@ -147,8 +151,7 @@ class Merge {
   async *steps(): AsyncGenerator<MergeStep> {
     for (let entry = this.#heap.pop(); entry; entry = this.#heap.pop()) {
       const isLoaded = "span" in entry && entry.index < entry.messages.length;
-      const isFull = this.#messages.length >= STEP_MESSAGES_MAX;
-      if (isFull || (!isLoaded && this.#messages.length + this.#finished.length > 0)) {
+      if (this.#isFull || (!isLoaded && this.#messages.length + this.#finished.length > 0)) {
         yield this.#step();
       }
       if (!("span" in entry)) await this.#begin(entry);
@@ -159,6 +162,12 @@ class Merge {
     yield this.#step();
   }
 
+  get #isFull(): boolean {
+    return (
+      this.#messages.length >= STEP_MESSAGES_MAX || this.#unpackedBytes >= STEP_UNPACKED_BYTES_MAX
+    );
+  }
+
   #step(): MergeStep {
     const share = this.#doneWeight >= this.#totalWeight ? 1 : this.#doneWeight / this.#totalWeight;
     // Else a few messages from each of many spans would keep them all in memory, unaccounted for.
@@ -166,6 +175,7 @@ class Merge {
       this.#started.size > SHARED_SPANS_MAX ? detached(this.#messages) : this.#messages;
     const step = { messages, finished: this.#finished, share };
     this.#messages = [];
+    this.#unpackedBytes = 0;
     this.#finished = [];
     return step;
   }
@@ -213,8 +223,10 @@ class Merge {
     const { messages, order, index: first } = cursor;
     const nextEntry = this.#heap.top;
     let message = messages[first];
-    while (message && this.#messages.length < STEP_MESSAGES_MAX) {
-      this.#messages.push(message);
+    while (message && !this.#isFull) {
+      const unpacked = cursor.owner.reader.unpacked(message);
+      if (unpacked) this.#messages.push(unpacked);
+      if (unpacked !== message) this.#unpackedBytes += unpacked?.payload.length ?? 0;
       message = messages[++cursor.index];
       if (message && nextEntry && !precedes(message, order, nextEntry)) break;
     }

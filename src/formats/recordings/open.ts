@@ -1,58 +1,31 @@
-import type { Schema } from "../../record/record.js";
-import { schemaId } from "../../record/schema-id.js";
-import { BadRecordError, codeOf, messageOf, OptionError } from "../../support/errors.js";
-import { type Definitions, openDefinitions } from "../msg/definitions.js";
+import { codeOf, messageOf, OptionError } from "../../support/errors.js";
+import { openBag } from "./bag/bag.js";
+import { withChannelForms } from "./channel-forms.js";
+import { isCompressed } from "./compressed-messages.js";
 import { withoutCopies } from "./copies.js";
 import { openDb3 } from "./db3/db3.js";
 import { type FoundFile, findFiles } from "./find.js";
+import { fitSchemas } from "./fitting.js";
 import { identify } from "./identify.js";
 import { fingerprintOf, InputFile } from "./input-file.js";
 import { openMcap } from "./mcap/mcap.js";
 import {
   type Contents,
+  type Layout,
   type Recording,
   RefusedFileError,
+  type Report,
   type ResolveSchema,
   unreadableContents,
 } from "./recording.js";
+import { RecordedSchemas } from "./schemas.js";
+import { UnpackedFile } from "./unpacked-file.js";
 
-export interface RecordedSchemas {
-  readonly resolve: ResolveSchema;
-  /** Why no definition was found, where that is so. */
-  whyMissing(schema: Schema | undefined): string | undefined;
-}
-
-/**
- * A recording's own definition holds. Where it has none, or only IDL, one is looked up. Equal
- * schemas become one object, so the files of a split recording share them and their decoders.
- */
-function recordedSchemas(definitions: Definitions): RecordedSchemas {
-  const resolved = new Map<string, Schema>();
-  const reasons = new Map<Schema | undefined, string>();
-  const lookUp = (recorded: Schema, distro: string | undefined): Schema => {
-    const { name, encoding, text } = recorded;
-    if (text && encoding !== "ros2idl") return recorded;
-    try {
-      return definitions.schemaFor(name, distro);
-    } catch (error) {
-      if (!(error instanceof BadRecordError)) throw error;
-      // A type without fields has an empty definition.
-      if (encoding === "ros2msg") return recorded;
-      const missing: Schema = { name, encoding: "ros2msg", text: null };
-      reasons.set(missing, error.message);
-      return missing;
-    }
-  };
-  return {
-    resolve(recorded: Schema, distro?: string): Schema {
-      const key = `${schemaId(recorded)} ${distro}`;
-      const schema = resolved.get(key) ?? lookUp(recorded, distro);
-      resolved.set(key, schema);
-      return schema;
-    },
-    whyMissing: (schema) => reasons.get(schema),
-  };
-}
+const OPENERS: Readonly<Record<"mcap" | "db3" | "bag", typeof openMcap>> = {
+  mcap: openMcap,
+  db3: openDb3,
+  bag: openBag,
+};
 
 export interface Recordings {
   /** In the order given, without copies. They hold no file open. */
@@ -69,19 +42,52 @@ async function openContents(
   resolve: ResolveSchema,
 ): Promise<Contents> {
   const identity = await identify(file);
-  if (!("is" in identity)) return (identity.format === "mcap" ? openMcap : openDb3)(file, resolve);
+  if (!("is" in identity)) return OPENERS[identity.format](file, resolve);
   if (identity.format === "other") throw new RefusedFileError(`${file.path} ${identity.is}`);
   // The last file of a split recording is often left blank by a power cut.
   if (!isNamed) return unreadableContents(`no recording starts at offset 0: it ${identity.is}`);
   throw new RefusedFileError(
-    `${file.path} ${identity.is}, not a recording; give an MCAP file, a .db3 file or a rosbag2 folder`,
+    `${file.path} ${identity.is}, not a recording; give an MCAP file, a .db3 file, a rosbag2 folder or a ROS 1 bag`,
   );
 }
 
-async function openRecording(found: FoundFile, resolve: ResolveSchema): Promise<Recording> {
-  const file = new InputFile(found.path, found.size);
+async function openUnpacked(
+  file: UnpackedFile,
+  isNamed: boolean,
+  resolve: ResolveSchema,
+): Promise<Contents> {
+  const { fault, isCut, size } = file;
+  if (fault && size === 0) return unreadableContents(fault);
+  const contents = await openContents(file, isNamed, resolve);
+  // One cut is one fault, and the content's reader reports it.
+  if (!fault || (isCut && contents.cutSerial)) return contents;
+  return {
+    ...contents,
+    cutSerial: undefined,
+    layOut(report: Report): Promise<Layout> {
+      report(fault);
+      return contents.layOut(report);
+    },
+  };
+}
+
+async function openRecording(
+  found: FoundFile,
+  schemas: RecordedSchemas,
+  warnings: string[],
+): Promise<Recording> {
+  const given = new InputFile(found.path, found.size);
+  const isPacked = isCompressed(await given.read(0, 4).finally(() => given.close()));
+  const file = isPacked ? await UnpackedFile.of(given) : given;
+  let stored: Contents | undefined;
   try {
-    const contents = await openContents(file, found.isNamed, resolve);
+    stored = await (file instanceof UnpackedFile
+      ? openUnpacked(file, found.isNamed, schemas.resolve)
+      : openContents(file, found.isNamed, schemas.resolve));
+    const fitted = await fitSchemas(stored, schemas, (warning) => {
+      if (!warnings.includes(warning)) warnings.push(warning);
+    });
+    const contents = withChannelForms(stored, schemas, fitted);
     let known: string | undefined;
     const fingerprint = async (): Promise<string> => {
       known ??= await fingerprintOf(file, file.size, contents.journal);
@@ -89,7 +95,7 @@ async function openRecording(found: FoundFile, resolve: ResolveSchema): Promise<
     };
     return { ...contents, file, fingerprint };
   } finally {
-    await file.close();
+    await Promise.all([file.close(), stored?.journal?.close()]);
   }
 }
 
@@ -98,17 +104,16 @@ export async function openRecordings(
   paths: readonly string[],
   msgDirs: readonly string[] = [],
 ): Promise<Recordings> {
-  const definitions = openDefinitions(msgDirs);
-  const schemas = recordedSchemas(definitions);
+  const schemas = new RecordedSchemas(msgDirs);
   const all: Recording[] = [];
   const faults: string[] = [];
-  const warnings = definitions.missingDirs.map((dir) => `there is no folder of definitions ${dir}`);
+  const warnings = schemas.missingDirs.map((dir) => `there is no folder of definitions ${dir}`);
   for (const [index, path] of paths.entries()) {
     try {
       const found = await findFiles(path);
       for (const fault of found.faults) faults.push(fault);
       for (const warning of found.warnings) warnings.push(warning);
-      for (const file of found.files) all.push(await openRecording(file, schemas.resolve));
+      for (const file of found.files) all.push(await openRecording(file, schemas, warnings));
     } catch (error) {
       if (error instanceof RefusedFileError) throw new OptionError(["paths", index], error.message);
       if (codeOf(error) === undefined) throw error;

@@ -24,6 +24,8 @@ export interface RecordedChannel {
   readonly qosProfiles: string | undefined;
   /** Takes a payload out of the ROS message that carries it. Undefined if the message has none. */
   unwrap?(data: Uint8Array): Uint8Array | undefined;
+  /** Rewrites a message that is stored in another encoding than the channel's. */
+  convert?(message: RecordedMessage): RecordedMessage;
 }
 
 export interface RecordedMessage {
@@ -52,6 +54,12 @@ interface TimeRange {
 export function widen(range: TimeRange, time: bigint): void {
   if (time < range.startTime) range.startTime = time;
   if (time > range.endTime) range.endTime = time;
+}
+
+export function earliest(times: readonly bigint[]): bigint {
+  let [first = 0n] = times;
+  for (const time of times) if (time < first) first = time;
+  return first;
 }
 
 /** A part of a file that is read in one go. Its messages can be in any order. */
@@ -107,8 +115,15 @@ export async function closeRecording({ file, journal }: Recording): Promise<void
   await Promise.all([file.close(), journal?.close()]);
 }
 
-/** Turns a schema as a file has it into the one to use. `distro` is the recorder's ROS release. */
-export type ResolveSchema = (recorded: Schema, distro?: string) => Schema;
+/** The ROS release of the recorder. */
+export interface Release {
+  readonly name: string;
+  /** False for a guess. */
+  readonly isStated: boolean;
+}
+
+/** Turns a schema as a file has it into the one to use. */
+export type ResolveSchema = (recorded: Schema, release?: Release) => Schema;
 
 /** Stands in for a file of which nothing can be read. */
 export function unreadableContents(fault: string): Contents {

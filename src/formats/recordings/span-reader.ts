@@ -1,4 +1,6 @@
 /** Reads the wanted messages of one file, a span at a time. */
+import { loadZstd, type Zstd } from "../zstd.js";
+import { isCompressed, unpackMessage } from "./compressed-messages.js";
 import {
   type Layout,
   messageFault,
@@ -33,12 +35,18 @@ function payloadBytes(messages: readonly { payload: Uint8Array }[]): number {
   return messages.reduce((sum, { payload }) => sum + payload.length, 0);
 }
 
+function isPacked({ channel, payload }: RecordedMessage): boolean {
+  return isCompressed(payload) && channel.encoding === "cdr" && !channel.convert;
+}
+
 export class SpanReader {
   readonly recording: Recording;
   readonly #layout: Layout;
   readonly #selection: Selection;
   readonly #isWanted: (topic: string) => boolean;
   readonly #report: Report;
+  /** Loaded with the first compressed message. */
+  #zstd: Zstd | undefined;
 
   constructor(recording: Recording, layout: Layout, selection: Selection, report: Report) {
     this.recording = recording;
@@ -62,6 +70,20 @@ export class SpanReader {
         (end === undefined || startTime <= end) &&
         (channelIds?.some(mayBeWanted) ?? true),
     );
+  }
+
+  /**
+   * A message of `read` as it is given out, or undefined when it is lost. It is unpacked only now,
+   * since a span of compressed messages can stand for gigabytes.
+   */
+  unpacked(message: RecordedMessage): RecordedMessage | undefined {
+    const { channel } = message;
+    if (channel.convert) return channel.convert(message);
+    if (!this.#zstd || !isPacked(message)) return message;
+    const payload = unpackMessage(this.#zstd, message.payload);
+    if (typeof payload !== "string") return { ...message, payload };
+    this.#report(`the message on ${channel.topic} at ${message.time} is left out: ${payload}`);
+    return undefined;
   }
 
   /** The wanted messages of the span, in order. */
@@ -93,6 +115,7 @@ export class SpanReader {
       const counted = count === 1 ? "1 message is" : `${count} messages are`;
       this.#report(`in ${this.#layout.describe(span)}, ${counted} left out: ${fault}`);
     }
+    if (!this.#zstd && messages.some(isPacked)) this.#zstd = await loadZstd();
     messages.sort(compareMarks);
     const held = Math.max(payloadBytes(stored), stored[0]?.payload.buffer.byteLength ?? 0);
     return payloadBytes(messages) * 4 < held ? detached(messages) : messages;

@@ -67,6 +67,8 @@ export class Player {
 
   #advertise(channel: RecordedChannel): Publication {
     const { topic: name, encoding, schema } = channel;
+    if (encoding === "ros1")
+      throw new Error("some of its ROS 1 messages do not fit their definition");
     if (encoding !== "cdr" || !schema) throw new Error("its messages are not those of ROS 2");
     const typed = { name, type: fullTypeName(schema.name), typeHash: typeHash(schema) };
     checkName(name);

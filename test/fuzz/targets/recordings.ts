@@ -2,8 +2,10 @@ import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { openRecordings, playRecordings } from "../../../src/formats/recordings/play.js";
+import { loadZstd } from "../../../src/formats/zstd.js";
 import { OptionError } from "../../../src/support/errors.js";
 import { db3Bytes, mcapBytes, textMessage, textMessages } from "../../support/recordings.js";
+import { bagBytes, ros1Text } from "../../support/ros1-bag.js";
 import { mutateBytes } from "../mutate.js";
 import { checkClear, hexes, refused, type Target } from "../target.js";
 
@@ -99,5 +101,30 @@ export const db3: Target = (dir) => {
       return changeWithin(random, bytes, page + from, page + to, tokens);
     });
     return play(join(dir, "run.db3"), random.oneIn(4) ? mutateBytes(random, changed) : changed);
+  };
+};
+
+export const bag: Target = (dir) => {
+  const messages = MESSAGES.map(({ topic, time }) => ros1Text(topic, time, `at ${time}`));
+  const files = ["none", "lz4"].flatMap((compression) =>
+    [false, true].map((unclosed) => bagBytes(messages, { compression, unclosed })),
+  );
+  return (random) => {
+    const changed = random.repeat(random.pick(files), (bytes) => {
+      const start = random.below(bytes.length);
+      return changeWithin(random, bytes, start, Math.min(start + 24, bytes.length));
+    });
+    return play(join(dir, "run.bag"), random.oneIn(4) ? mutateBytes(random, changed) : changed);
+  };
+};
+
+/** Compressed by file, and by message. */
+export const packed: Target = async (dir) => {
+  const zstd = await loadZstd();
+  const file = Buffer.from(zstd.compress(await mcapBytes(MESSAGES)));
+  return async (random) => {
+    if (random.oneIn(2)) return play(join(dir, "run.mcap.zstd"), mutateBytes(random, file));
+    const payload = mutateBytes(random, Buffer.from(zstd.compress(MESSAGES[0].payload)));
+    return play(join(dir, "run.mcap"), await mcapBytes([{ ...MESSAGES[0], payload }]));
   };
 };

@@ -47,7 +47,7 @@ export class Redactor {
       const dropper = fields.length > 0 ? fieldDropper(channel, fields) : null;
       redaction = dropper && {
         dropper,
-        channel: routedChannel({ ...channel, schema: dropper.schema }),
+        channel: routedChannel({ ...channel, schema: dropper.schema, encoding: dropper.encoding }),
       };
     } catch (error) {
       redaction = error as Error;

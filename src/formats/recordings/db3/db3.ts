@@ -49,14 +49,18 @@ async function readBag(pages: Pages, resolve: ResolveSchema, report: PageReport)
     return rows.map(({ rowId, values }) => [rowId, values.map((value) => String(value ?? ""))]);
   };
   // Bags name their release since an update of Humble.
-  const distro = (await textsOf("schema"))[0]?.[1][1] ?? "humble";
+  const distro = (await textsOf("schema"))[0]?.[1][1];
+  const release = { name: distro || "humble", isStated: !!distro };
   const schemas = new Map<string, Schema>();
   for (const [, [, name = "", encoding = "", text = ""]] of await textsOf("message_definitions")) {
     schemas.set(name, { name, encoding, text });
   }
   const channels = (await textsOf("topics")).map(([id, texts]): RecordedChannel => {
     const [, recordedTopic = "", name = "", encoding = "", qosProfiles] = texts;
-    const schema = resolve(schemas.get(name) ?? { name, encoding: "", text: "" }, distro);
+    // The definition for an event or for feedback is stored under the name of its service or action.
+    const stored =
+      schemas.get(name) ?? schemas.get(name.replace(/(\/(?:srv|action)\/[^_]+)_.*/, "$1"));
+    const schema = resolve({ encoding: "", text: "", ...stored, name }, release);
     return {
       id,
       topic: withLeadingSlash(recordedTopic),

@@ -31,6 +31,7 @@ export interface PageSpan extends Span {
   length: number;
   last: number;
   readonly pages: number[];
+  readonly channelIds: number[];
   /** A damaged page is a span of its own, so that a false row id on it hides no later row. */
   readonly isIntact: boolean;
 }
@@ -82,11 +83,20 @@ function addPage(spans: PageSpan[], page: number, rows: MessageRow[], isIntact: 
   let span = spans.at(-1);
   if (!isIntact || !span?.isIntact || span.length >= SPAN_BYTES || span.last + 1 !== first.rowId) {
     const times = { startTime: first.time, endTime: first.time };
-    span = { ...times, firstSerial: first.rowId, last: 0, length: 0, pages: [], isIntact };
+    span = {
+      ...times,
+      firstSerial: first.rowId,
+      last: 0,
+      length: 0,
+      pages: [],
+      channelIds: [],
+      isIntact,
+    };
     spans.push(span);
   }
   span.pages.push(page);
-  for (const { time, size, rowId } of rows) {
+  for (const { time, size, rowId, channelId } of rows) {
+    if (!span.channelIds.includes(channelId)) span.channelIds.push(channelId);
     widen(span, time);
     span.length += size;
     span.last = rowId;

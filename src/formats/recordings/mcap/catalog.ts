@@ -46,7 +46,11 @@ export class Catalog {
     const fields = new Fields(record);
     const id = fields.u16();
     if (record[0] === Opcode.schema) {
-      const schema = { name: fields.text(), encoding: fields.text(), text: fields.text() };
+      const [name, encoding] = [fields.text(), fields.text()];
+      // A schema is stored as text, and protobuf's is binary.
+      const text =
+        encoding === "protobuf" ? Buffer.from(fields.bytes()).toString("base64") : fields.text();
+      const schema = { name, encoding, text };
       if (id !== 0 && !this.#schemas.has(id)) this.#schemas.set(id, this.#resolve(schema));
     } else if (!this.#records.has(id)) {
       const schemaId = fields.u16();

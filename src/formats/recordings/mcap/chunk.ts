@@ -16,7 +16,7 @@ import {
 } from "./records.js";
 
 /** Each message read takes some 250 bytes besides its payload. */
-const CHUNK_MESSAGES_MAX = 1_000_000;
+export const CHUNK_MESSAGES_MAX = 1_000_000;
 
 /** Enough for the fields before a chunk's data. */
 export const CHUNK_HEAD_BYTES = 80;

@@ -1,6 +1,12 @@
 import { FaultList } from "../faults.js";
 import type { InputFile } from "../input-file.js";
-import type { Contents, Layout, Report, ResolveSchema } from "../recording.js";
+import {
+  type Contents,
+  earliest,
+  type Layout,
+  type Report,
+  type ResolveSchema,
+} from "../recording.js";
 import type { Catalog } from "./catalog.js";
 import { describeExtent, type McapSpan, readExtent } from "./chunk.js";
 import { scanSpans } from "./scan.js";
@@ -30,12 +36,6 @@ function summarizedStart({ catalog, chunks, statistics }: Summary): bigint | und
   const indexed = chunks.every((chunk) => chunk.channelIds?.every(isKnown) ?? true);
   if (!hasAll || !indexed || !channelIds.every(isKnown)) return undefined;
   return earliest([...chunks, ...(statistics ? [statistics] : [])].map((part) => part.startTime));
-}
-
-function earliest(times: readonly bigint[]): bigint {
-  let [first = 0n] = times;
-  for (const time of times) if (time < first) first = time;
-  return first;
 }
 
 /** Keeps no index: it is read again when the file's turn comes. */

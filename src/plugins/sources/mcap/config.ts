@@ -52,7 +52,9 @@ export const mcapConfig: z.ZodType<McapConfig, McapConfigInput> = z
     paths: z
       .array(z.string().min(1))
       .min(1, "name at least one recording")
-      .describe("MCAP files, `.db3` files, rosbag2 folders, or folders of any of these."),
+      .describe(
+        "MCAP files, `.db3` files, rosbag2 folders, ROS 1 bags, or folders of any of these.",
+      ),
     topics: z
       .array(z.string().min(1))
       .min(1, "name at least one topic, or leave the key out to read them all")
@@ -70,7 +72,9 @@ export const mcapConfig: z.ZodType<McapConfig, McapConfigInput> = z
     msg_dirs: z
       .array(z.string().min(1))
       .default([])
-      .describe("Folders with `<pkg>/msg/<Type>.msg`, for types that a recording does not define."),
+      .describe(
+        "Source checkouts, workspaces or `share` folders, for types that a recording does not define.",
+      ),
   })
   .refine(({ start, end }) => start === undefined || end === undefined || start <= end, {
     path: ["end"],

@@ -137,7 +137,7 @@ export class ReplayHistory {
     return parts;
   }
 
-  /** The `.db3` that has grown into the recording, or the MCAP file that it is cut from. */
+  /** The `.db3` or ROS 1 bag that has grown into the recording, or the file that it is cut from. */
   async #longestCopy(
     { cutSerial, growsInPlace }: Recording,
     sampler: Sampler,
@@ -146,7 +146,7 @@ export class ReplayHistory {
     const end = endOf(own);
     const candidates = this.#startingLike(own)
       .map((fingerprint) => this.#partOf(fingerprint))
-      .filter((other) => (growsInPlace ? other.end <= end : cutSerial && other.end >= end))
+      .filter((other) => (growsInPlace && other.end <= end) || (cutSerial && other.end >= end))
       .sort((left, right) => right.end - left.end);
     for (const { fingerprint } of candidates) {
       const { samples } = this.#contents.get(fingerprint) as StoredContent;

@@ -26,6 +26,8 @@ export class RecordingReader {
   #bytes = 0;
   /** The files whose position the batch in the making moves. */
   readonly #moved = new Set<FileProgress>();
+  /** The channels of which a message has come. */
+  readonly #met = new Set<RecordedChannel>();
   /** Warns once for each topic that has no definition. */
   readonly #undefinedLog: LogLimiter;
 
@@ -58,6 +60,9 @@ export class RecordingReader {
       if (this.#pacer.isPaced && this.#moved.size > 0) yield this.#flush();
     }
     if (this.#moved.size > 0) yield this.#flush();
+    const schemas = Array.from(this.#met, ({ schema }) => schema);
+    const advice = this.#recordings.schemas.howToSupply(schemas, "--msg-dir or msg_dirs");
+    if (advice) this.#context.log.warn({}, advice);
   }
 
   async *#take(
@@ -75,7 +80,7 @@ export class RecordingReader {
         if ((isEarly || isFull) && this.#records.length > 0) yield this.#flush();
         if (isEarly) await this.#pacer.until(message.time, signal);
         if (signal.aborted) return;
-        if (message.channel.schema?.text === null) this.#warnUndefined(message.channel);
+        if (!this.#met.has(message.channel)) this.#warnUndefined(message.channel);
         this.#records.push(recordOf(message, progress.channelFor(message)));
         this.#bytes += message.payload.length;
       }
@@ -90,10 +95,11 @@ export class RecordingReader {
   }
 
   /** Only once a message comes, since most bags list such topics with none. */
-  #warnUndefined({ topic, schema }: RecordedChannel): void {
-    if (!this.#undefinedLog.allows(topic)) return;
-    const reason = this.#recordings.schemas.whyMissing(schema);
-    this.#context.log.warn({}, `${topic} cannot be decoded: ${reason}`);
+  #warnUndefined(channel: RecordedChannel): void {
+    this.#met.add(channel);
+    const reason = this.#recordings.schemas.whyMissing(channel.schema);
+    if (!reason || !this.#undefinedLog.allows(channel.topic)) return;
+    this.#context.log.warn({}, `${channel.topic} cannot be decoded: ${reason}`);
   }
 
   #flush(): SourceBatch {

@@ -131,7 +131,7 @@ export function createMcapSource(
 
 export const mcapSource: SourceDefinition<"mcap", McapConfig, McapConfigInput> = defineSource({
   kind: "mcap",
-  description: "Reads ROS 2 recordings: MCAP files, `.db3` files and rosbag2 folders.",
+  description: "Reads recordings: MCAP files, `.db3` files, rosbag2 folders and ROS 1 bags.",
   config: mcapConfig,
   topics: (config) => config.topics?.map(topicGlob),
   create: (config, context) => createMcapSource(config, context),

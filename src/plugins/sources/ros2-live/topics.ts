@@ -1,4 +1,5 @@
 /** What becomes of a topic's samples: the entry that takes it, its rate limit and its channel. */
+import { fitTester } from "../../../formats/cdr/codec.js";
 import type { Definition } from "../../../formats/msg/definitions.js";
 import { codecFor } from "../../../formats/payload.js";
 import { isHidden, NO_TYPE_HASH, type TypedName } from "../../../protocols/ros/names.js";
@@ -99,7 +100,7 @@ export class UsualPublishers {
   }
 }
 
-/** Undefined when the payload fits the definition exactly. */
+/** Undefined when the payload fits the definition. */
 function misfitOf(schema: Definition, payload: Uint8Array): string | undefined {
   try {
     codecFor({ encoding: "cdr", schema }).decode(payload);
@@ -107,6 +108,12 @@ function misfitOf(schema: Definition, payload: Uint8Array): string | undefined {
   } catch (error) {
     return messageOf(error);
   }
+}
+
+/** Zeros after the last field may be the further fields of another candidate. */
+function bestFit(candidates: readonly Definition[], payload: Uint8Array): Definition | undefined {
+  const fitting = candidates.filter((one) => !misfitOf(one, payload));
+  return fitting.find((one) => fitTester(one)(payload) === "exact") ?? fitting[0];
 }
 
 interface TopicDeps {
@@ -186,7 +193,7 @@ export class TypedTopic {
     const { candidates } = this.#type;
     const [likeliest] = candidates;
     const isHumble = typeHash === NO_TYPE_HASH;
-    const definition = isHumble ? candidates.find((one) => !misfitOf(one, payload)) : likeliest;
+    const definition = isHumble ? bestFit(candidates, payload) : likeliest;
     const hadFault = this.#fault !== undefined;
     if (!definition && hadFault) return;
     this.#definition = definition;
