@@ -59,7 +59,9 @@ async function cat(paths: string[], options: CatOptions): Promise<void> {
   const recordings = await openRecordings(paths, options.msgDir);
   [...recordings.warnings, ...absentTopics(recordings.files, selection)].forEach(warn);
   const undecoded = new UndecodedMessages();
+  const schemas = new Set<RecordedMessage["channel"]["schema"]>();
   const onUndecodable: OnUndecodable = (message, error) => {
+    schemas.add(message.channel.schema);
     const missing = recordings.schemas.whyMissing(message.channel.schema);
     undecoded.add(message, missing?.replace("msg_dirs", "--msg-dir") ?? error.message);
   };
@@ -68,6 +70,8 @@ async function cat(paths: string[], options: CatOptions): Promise<void> {
   else
     await (await import("./cat-output.js")).writeMessages(output, groups, options, onUndecodable);
   undecoded.report();
+  const advice = recordings.schemas.howToSupply(schemas, "--msg-dir");
+  if (advice) warn(advice);
 }
 
 /** For a command that reads recordings. */

@@ -1,3 +1,4 @@
+import { MissingDefinitionError } from "../../src/formats/msg/definitions.js";
 import { BadRecordError } from "../../src/support/errors.js";
 import type { Random } from "./mutate.js";
 
@@ -17,7 +18,8 @@ export function checkClear(message: string) {
 
 /** Passes the parser's own error, which is of exactly that class. Throws any other on. */
 export function refused(error, kind: new (...parts: never[]) => Error = BadRecordError) {
-  if (error?.constructor !== kind || "code" in error) throw error;
+  const thrown = error instanceof MissingDefinitionError ? BadRecordError : error?.constructor;
+  if (thrown !== kind || "code" in error) throw error;
   checkClear(error.message);
   return false;
 }

@@ -38,7 +38,7 @@ test("sums up undecodable messages by topic and exits 3, until --msg-dir has the
   const without = await cli(["cat", path]);
   expect([without.code, jsonLines(without.stdout).length]).toEqual([3, 2]);
   expect(without.stderr).toMatch(
-    /^dc-engine: \/own: 3 messages could not be decoded.*--msg-dir\n$/,
+    /^dc-engine: \/own: 3 messages could not be decoded.*--msg-dir\n.*definitions of acme are missing.*\n$/,
   );
   mkdirSync(join(dir, "acme/msg"), { recursive: true });
   write("acme/msg/Own.msg", "string text");

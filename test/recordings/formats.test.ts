@@ -328,6 +328,13 @@ describe("definitions", () => {
     expect(warnings).toEqual([expect.stringContaining(`several versions of ${type} fit`)]);
   });
 
+  test("warns of a given definition that cannot be read, where the recording has its own", async () => {
+    const dir = folderOf({ "a/msg/T.msg": "int8" });
+    const bytes = await mcapBytes([message("a/msg/T", cdr("01"), { definition: "int8 n" })]);
+    const warnings = [expect.stringMatching(/a\/msg\/T is ignored: line 1/)];
+    expect(await readBytes(bytes, [dir])).toMatchObject({ data: [{ n: 1 }], warnings });
+  });
+
   test("finds a package in a workspace, and lists those that are missing in one message", async () => {
     const workspace = folderOf({
       "src/repo-main/interfaces/package.xml": "<package><name>acme_msgs</name></package>",

@@ -289,7 +289,10 @@ describe("Records", () => {
         { data: 5 },
       ]);
       expect(records[4].channel.schema).toMatchObject({ name: "acme/msg/Unknown", text: null });
-      expect(warnings).toEqual([expect.stringMatching(/^\/t4 cannot be decoded: .*msg_dirs/), expect.stringContaining("the definitions of acme are missing")]);
+      expect(warnings).toEqual([
+        expect.stringMatching(/^\/t4 cannot be decoded: .*msg_dirs/),
+        expect.stringContaining("the definitions of acme are missing"),
+      ]);
     },
   );
 });

@@ -245,6 +245,8 @@ function typeAt(root: DescMessage, path: Path): PathType | undefined {
     message = field.message;
     type = message ? (isTime(message) ? "time" : "struct") : scalarOf(field).type;
   }
+  if (message?.typeName === "google.protobuf.Duration")
+    return { type, arrayDepth, isDuration: true };
   return { type, arrayDepth };
 }
 

@@ -120,5 +120,6 @@ export async function openRecordings(
       throw new OptionError(["paths", index], `${path} cannot be read: ${messageOf(error)}`);
     }
   }
+  warnings.push(...schemas.warnings);
   return { files: await withoutCopies(all, warnings), faults, warnings, schemas };
 }

@@ -67,6 +67,8 @@ function hasSameLayout({ fields }: Struct, standard: Struct): boolean {
 
 /** Equal schemas become one object, so the files of a split recording share them and their decoders. */
 export class RecordedSchemas {
+  /** Faults in the given folders that no undecodable message would show. */
+  readonly warnings: Set<string> = new Set();
   readonly #definitions: Definitions;
   readonly #withInstalled: Definitions | undefined;
   readonly #resolved = new Map<string, Schema>();
@@ -156,6 +158,13 @@ export class RecordedSchemas {
     const usable = [own, known].flatMap((versions) => (failed(versions) ? [] : versions));
     const [first] = usable;
     if (first) {
+      if (
+        failed(known) &&
+        !(known instanceof MissingDefinitionError) &&
+        this.#definitions.suppliesPackageOf(name)
+      ) {
+        this.warnings.add(`the given definition of ${name} is ignored: ${known.message}`);
+      }
       const byHash = new Map<string, Schema>();
       for (const one of usable) {
         const hash = one.typeHash ?? typeHash(one);
