@@ -43,7 +43,11 @@ function* messages(): Generator<{
     const vector = { x: Math.sin(seq), y: Math.cos(seq), z: seq / 7 };
     const header = { seq, stamp: { sec: 1_700_000_000, nsec: seq }, frame_id: "imu_link" };
     const orientation = { ...vector, w: 1 };
+    const covariance = [0.01, 0, 0, 0, 0.01, 0, 0, 0, 0.01];
     return writer.writeMessage({
+      orientation_covariance: covariance,
+      angular_velocity_covariance: covariance,
+      linear_acceleration_covariance: covariance,
       header,
       orientation,
       angular_velocity: vector,

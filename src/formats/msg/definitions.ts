@@ -39,6 +39,11 @@ export class MissingDefinitionError extends BadRecordError {
     super(message);
     this.packageName = typeName.split("/")[0] as string;
   }
+
+  /** The inherited test goes by name, and so would take every `BadRecordError`. */
+  static override [Symbol.hasInstance](value: unknown): boolean {
+    return value instanceof BadRecordError && "packageName" in value;
+  }
 }
 
 export interface Definitions {
