@@ -38,7 +38,7 @@ test("sums up undecodable messages by topic and exits 3, until --msg-dir has the
   const without = await cli(["cat", path]);
   expect([without.code, jsonLines(without.stdout).length]).toEqual([3, 2]);
   expect(without.stderr).toMatch(
-    /^dc-engine: \/own: 3 messages could not be decoded.*--msg-dir\n$/,
+    /^dc-engine: \/own: 3 messages could not be decoded.*--msg-dir\n.*definitions of acme are missing.*\n$/,
   );
   mkdirSync(join(dir, "acme/msg"), { recursive: true });
   write("acme/msg/Own.msg", "string text");
@@ -58,8 +58,8 @@ test("a damaged chunk is named on standard error only, and exits 3", async () =>
   );
 });
 
-test("a ROS 1 bag or a bad time exits 2", async () => {
-  const path = scratchFiles().write("old.bag", "#ROSBAG V2.0\n");
+test("a bag of a format before 2.0 or a bad time exits 2", async () => {
+  const path = scratchFiles().write("old.bag", "#ROSBAG V1.2\n");
   expect(await cli(["cat", path])).toMatchObject({
     code: 2,
     stderr: expect.stringContaining("ROS 1 bag"),
