@@ -200,9 +200,17 @@ export class MemoryDisk {
       if (isOrphan(path) || (!isDurable && random() < 0.5)) lost.push(path);
       else next.folders.set(path, true);
     }
+    const chosen = new Map();
     for (const path of new Set([...this.entries.keys(), ...this.durableEntries.keys()])) {
       const [now, before] = [this.entries.get(path), this.durableEntries.get(path)];
-      const file = now === before || random() < 0.5 ? now : before;
+      chosen.set(path, now === before || random() < 0.5 ? now : before);
+    }
+    // A rename is atomic, so a file cannot lose both its old name and its new one.
+    const [named, kept] = [new Set(this.entries.values()), new Set(chosen.values())];
+    for (const [path, before] of this.durableEntries) {
+      if (named.has(before) && !kept.has(before)) chosen.set(path, before);
+    }
+    for (const [path, file] of chosen) {
       if (!file || isOrphan(path)) continue;
       const survivor = new MemoryFile(file.torn(random));
       next.entries.set(path, survivor);
