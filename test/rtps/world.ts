@@ -31,7 +31,10 @@ export class World {
       probeTargets: () => [],
       openPort: async () => undefined,
     };
-    const clock = { monotonicMs: () => this.nowMs, wallNs: () => BigInt(Math.floor(this.nowMs)) * 1_000_003n };
+    const clock = {
+      monotonicMs: () => this.nowMs,
+      wallNs: () => BigInt(Math.floor(this.nowMs)) * 1_000_003n,
+    };
     const member = {
       address,
       samples: [],
