@@ -77,6 +77,9 @@ function joined(stretches: readonly Times[], remaining: readonly bigint[]): [str
   return result.map(({ first, last }) => [String(first), String(last)]);
 }
 
+/** A deletion is not synced, so a power cut can bring back the segments of several removals. */
+const COUNTED_KEPT = 32;
+
 function stretchesOf(stored: HistoryState["evicted"][string] = []): Times[] {
   return stored.map(([first, last]) => ({ first: BigInt(first), last: BigInt(last) }));
 }
@@ -112,7 +115,11 @@ export function afterRemovals(
     const known = stretchesOf(evicted.get(topic));
     evicted.set(topic, joined([...known, ...stretches], remaining.get(topic) ?? []));
   }
-  const counted = removals.map(({ of }) => nameOf(of));
+  const present = new Set(all.map(nameOf));
+  const earlier = state.counted.filter(
+    (name, index) => present.has(name) || index >= state.counted.length - COUNTED_KEPT,
+  );
+  const counted = [...new Set([...earlier, ...removals.map(({ of }) => nameOf(of))])];
   return { ...state, removed, evicted: Object.fromEntries(evicted), counted };
 }
 

@@ -30,7 +30,7 @@ export interface HistoryState {
   readonly removed: Counts;
   /** By topic: the first and the last time of each stretch that has been removed. */
   readonly evicted: ByName<readonly (readonly [string, string])[]>;
-  /** The segments of the last removal, which a crash may have left although they are counted. */
+  /** The segments of the last removals, which a crash may have left although they are counted. */
   readonly counted: readonly string[];
   readonly pins: ByName<Pin>;
 }
