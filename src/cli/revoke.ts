@@ -4,10 +4,11 @@ import { print, printable, printJson } from "./output.js";
 
 async function revoke(robot: string, options: DataOptions): Promise<void> {
   const { TokenStore } = await import("../storage/tokens.js");
-  const { checkDataFolder } = await import("../storage/folder.js");
+  const { isDataFolder } = await import("../storage/folder.js");
   const { systemDisk } = await import("../storage/disk.js");
   const dir = await dataDirOf(options);
-  await checkDataFolder(systemDisk, dir);
+  // This throws for a folder of a newer format. One that has only tokens has no format yet.
+  await isDataFolder(systemDisk, dir);
   const store = new TokenStore(dir);
   const time = new Date().toISOString();
   try {

@@ -118,8 +118,8 @@ it.each([
 
 it.each([
   [
-    params({ up: { plugin: "dc_measurements/Fault" } }),
-    /:6:7: measurement_server\.up\.plugin: DC's plugin "dc_measurements\/Fault".*"topic".*defineMeasurement/,
+    params({ up: { plugin: "dc_measurements/Wind" } }),
+    /:6:7: measurement_server\.up\.plugin: DC's plugin "dc_measurements\/Wind".*"topic".*defineMeasurement/,
   ],
   [
     params({ up: { polling_interval: 0 } }),

@@ -59,7 +59,7 @@ test.each([
 test.each([
   ["producer", ["kafka"], undefined],
   ["storage", ["questdb"], 0],
-  ["detection", ["questdb"], 4],
+  ["detection", ["questdb"], 6],
 ])("the role %s has only its own parts", async (role, outs, rules) => {
   const { sources, destinations, ruleEngine } = await load(FULL, { roles: [role] });
   expect([ids(sources), ids(destinations), ruleEngine?.rules.length]).toEqual([
