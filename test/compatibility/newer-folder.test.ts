@@ -38,6 +38,10 @@ const OPENERS = [
   ["run", "config.yaml"],
   ["run", "config.yaml --respawn"],
   ["shipper", "config.yaml"],
+  ["silence", "r1 --for 1h"],
+  ["silences", ""],
+  ["unsilence", "1"],
+  ["report", ""],
   ["status", ""],
   ["uploader", "config.yaml"],
 ];
@@ -45,7 +49,7 @@ const OPENERS = [
 /** These take `--data-dir` and read nothing in it. The first four only ask a running engine. */
 const OTHERS = [
   ...["capture", "lifecycle", "ready", "reload"],
-  ...["cat", "init", "play", "render", "topics", "validate"],
+  ...["cat", "init", "play", "render", "topics", "types", "validate"],
   ...["fleet check", "fleet drive", "fleet generate", "fleet mock"],
 ];
 
