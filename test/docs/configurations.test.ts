@@ -7,7 +7,10 @@ import { loadConfigFile } from "../../src/load-config.js";
 import { scratch } from "../support/files.js";
 import { examplesIn } from "./pages.js";
 
-const VARIABLES = { DATABASE_URL: "postgres://dc@127.0.0.1/dc" };
+const VARIABLES = {
+  ROBOT_TOKEN: `dc1_${"A".repeat(43)}`,
+  DATABASE_URL: "postgres://dc@127.0.0.1/dc",
+};
 
 /** The Destinations' pages take the Dataset of this one for granted. */
 const { sources, datasets } = parse(
