@@ -65,7 +65,9 @@ async function publish(transport: RosTransport, playback: Playback): Promise<num
   } while (loop && published > 0 && !signal.aborted);
   await transport.flush();
   if (!signal.aborted) return published;
-  throw new Error(`lost the connection after ${published} messages: ${messageOf(signal.reason)}`);
+  throw new Error(
+    `lost the connection ${transport.place} after ${published} messages: ${messageOf(signal.reason)}`,
+  );
 }
 
 async function play(paths: string[], options: PlayOptions): Promise<void> {

@@ -223,7 +223,7 @@ test("fleet drive reaches a node, and a Measurement on the graph reaches another
   await startEngine(
     host,
     {},
-    { measurements: [{ id: "uptime", kind: "uptime", publish_on_graph: true }] },
+    { measurements: [{ id: "uptime", kind: "uptime", config: { publish_on_graph: true } }] },
   );
   const other = await startEngine(host, { topics: [{ name: "/dc/**" }] });
   await until(() =>

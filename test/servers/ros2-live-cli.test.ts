@@ -357,7 +357,7 @@ describe("play", () => {
     await router.kill();
     expect(await ended).toMatchObject({
       code: 1,
-      stderr: expect.stringContaining("lost the router"),
+      stderr: expect.stringContaining("lost the connection"),
     });
   });
 });

@@ -20,17 +20,14 @@ import { dataKey } from "./keys.js";
 import { ZenohNode } from "./node.js";
 import { ZenohPublisher } from "./publisher.js";
 import { ZenohSubscription } from "./subscription.js";
-import { parseToken } from "./tokens.js";
-
-/** The tokens of nodes, in every domain. */
-const ALL_NODES = "@ros2_lv/*/*/*/*/NN/**";
+import { graphKeyExpr, parseToken } from "./tokens.js";
 
 export class ZenohTransport implements RosTransport {
   readonly place: string;
   readonly ended: AbortSignal;
   readonly #node: ZenohNode;
   readonly #options: TransportOptions;
-  /** By token: the domain of each node. Watched only once someone has asked for `hints`. */
+  /** By token: its domain. Watched only once someone has asked for `hints`. */
   readonly #domains = new Map<string, number>();
   #watchingDomains: Promise<void> | undefined;
   #subscription: { complete(): void } | undefined;
@@ -118,7 +115,7 @@ export class ZenohTransport implements RosTransport {
 
   /** The domains besides ours in which the router has nodes. */
   async otherDomains(): Promise<number[]> {
-    this.#watchingDomains ??= this.#node.session.watchTokens(ALL_NODES, (key, alive) => {
+    this.#watchingDomains ??= this.#node.session.watchTokens(graphKeyExpr(), (key, alive) => {
       const domain = parseToken(key)?.domain;
       if (alive && domain !== undefined) this.#domains.set(key, domain);
       else this.#domains.delete(key);
