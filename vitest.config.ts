@@ -5,7 +5,7 @@ const shared = { testTimeout: 60_000, hookTimeout: 120_000, setupFiles: ["test/s
 /** These kill a server that the tests share, or need the machine to keep up with a live topic. */
 const ALONE = [
   ...["files-processes", "kafka", "kafka-truncation", "postgres-table", "questdb", "s3"],
-  ...["robot-to-stores", "bad-day"],
+  ...["robot-to-stores", "bad-day", "alertmanager"],
 ].map((name) => `test/servers/${name}.test.ts`);
 
 export default defineConfig({

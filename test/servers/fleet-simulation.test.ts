@@ -95,6 +95,6 @@ test("fleet drive fails when its time is up and there never was a router", async
   const args = ["fleet", "drive", fleetFile(), "--ros-endpoint", endpoint, "--duration", "200ms"];
   expect(await cli(args)).toMatchObject({
     code: 1,
-    stderr: expect.stringContaining("no router at"),
+    stderr: expect.stringContaining("no robot was driven"),
   });
 });

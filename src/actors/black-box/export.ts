@@ -142,9 +142,9 @@ async function writeRange(
     .filter((one) => range.isWanted(one) && one.first <= range.end && one.last >= range.start);
   const firstRead = await new Extract(files, { ...range, latched: [] }).firstTime();
   // The log is in order of arrival, so the first that is read need not be the earliest.
-  const firsts = [firstRead, ...entries.map(({ first }) => first)].flatMap((time) =>
-    time !== undefined && time >= range.start ? [time] : [],
-  );
+  const firsts = [firstRead ?? [], entries.map(({ first }) => first)]
+    .flat()
+    .map((time) => latestOf([time, range.start]) ?? time);
   const opening = earliestOf(firsts) ?? start ?? 0n;
   const closing = earliestOf([range.end, latestOf(entries.map(({ last }) => last)) ?? opening]);
   const stores = [await Latched.read(files), await Latched.read(files, HISTORY_LATCHED_FILE)];
