@@ -1,5 +1,7 @@
 /** A robot with the defaults of `init`, a dead uplink and a small disk, under a live recording. */
+
 import { execFile, spawn } from "node:child_process";
+import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { readFileSync, statfsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -13,7 +15,7 @@ import { until } from "../support/basics.js";
 import { cli, cliPath, startCli } from "../support/cli.js";
 import { hasRecordings, recordings, scratch } from "../support/files.js";
 import { freePort } from "../support/network.js";
-import { writeMcap } from "../support/recordings.js";
+import { textMessage, writeMcap } from "../support/recordings.js";
 import { expectBalanced } from "../support/rig.js";
 import { smallDisk } from "../support/small-disk.js";
 import { newDomain, shared } from "./zenoh-rig.js";
@@ -72,6 +74,11 @@ test.skipIf(!hasRecordings)(
         { timeout: 400_000, interval: 1000 },
       );
 
+    // The log compresses the Husky's messages so well that they alone take minutes to fill the disk.
+    const noise = Array.from({ length: 200 }, (_, n) =>
+      textMessage("/noise", n * 10_000_000, randomBytes(24_000).toString("base64")),
+    );
+    const camera = play(await writeMcap(join(scratch(), "noise.mcap"), noise), "--loop");
     const fast = play(husky, "--loop", "--pace", "40");
     await until(async () => expect(await rowsOf(newest)).toHaveLength(1));
     await watchUntil(async () => {
@@ -88,7 +95,7 @@ test.skipIf(!hasRecordings)(
     const beganNs = BigInt(Date.now()) * 1_000_000n;
     play(husky, "--loop");
     play(standstill);
-    fast.child.kill("SIGTERM");
+    for (const { child } of [fast, camera]) child.kill("SIGTERM");
     const report = await watchUntil(async () => {
       const [{ data }] = await rowsOf(`SELECT data FROM records WHERE topic = '/dc/captures'
         AND time > ${beganNs + 30_000_000_000n}`);
