@@ -7,7 +7,7 @@ import { bytes, dateTime, fixed } from "../format.js";
 import { go } from "../route.js";
 import { Icon, IconButton } from "../ui/icon.js";
 import { Badge, Fact, Pending } from "../ui/parts.js";
-import { Plot } from "../ui/plot.js";
+import { AlertPlots } from "./alert-plots.js";
 import { AlertActions } from "./alerts.js";
 import { ALERT_TONES } from "./standing.js";
 
@@ -63,30 +63,6 @@ function Capture({ capture }: Pick<AlertDetail, "capture">): JSX.Element {
   );
 }
 
-function Plots({ detail }: { detail: AlertDetail }): JSX.Element {
-  const series = detail.series.filter(({ times_ms }) => times_ms.length > 0);
-  if (series.length === 0) return <p class="muted">No Records from that time are at hand.</p>;
-  return (
-    <>
-      <p class="muted">The red line is when the Alert opened.</p>
-      {series.map(({ topic, field, times_ms, values }) => (
-        <figure key={`${topic} ${field}`} class="alert-plot">
-          <figcaption class="clip">
-            {field} <span class="muted">{topic}</span>
-          </figcaption>
-          <Plot
-            label={field}
-            times={times_ms}
-            values={values}
-            mark={detail.alert.created_ms}
-            span={[detail.from_ms, detail.to_ms]}
-          />
-        </figure>
-      ))}
-    </>
-  );
-}
-
 /** `listed` is the Alert as the event stream has it, which is fresher than a reply. */
 export function AlertSheet({ id, listed }: { id: string; listed?: Alert }): JSX.Element {
   const dialog = useRef<HTMLDialogElement>(null);
@@ -99,7 +75,7 @@ export function AlertSheet({ id, listed }: { id: string; listed?: Alert }): JSX.
       ref={dialog}
       aria-labelledby="sheet-title"
       closedby="any"
-      onClose={() => go({ alert: undefined })}
+      onClose={() => go({ alert: undefined, from: undefined, to: undefined })}
     >
       <header class="row">
         <h2 id="sheet-title" class="clip">
@@ -123,7 +99,7 @@ export function AlertSheet({ id, listed }: { id: string; listed?: Alert }): JSX.
           </section>
           <section>
             <h3>Around that time</h3>
-            <Plots detail={reply} />
+            <AlertPlots detail={reply} />
           </section>
         </>
       ) : (
