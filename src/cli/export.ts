@@ -3,17 +3,15 @@ import type { Exported, ExportOptions } from "../actors/black-box/export.js";
 import { exactTimeText } from "../formats/recordings/selection.js";
 import type { WrittenTable } from "../formats/tables/topic-tables.js";
 import { millisOf } from "../record/record.js";
-import { ConfigError } from "../support/errors.js";
 import { boundHeapGrowth } from "./heap-limits.js";
 import { type DataOptions, dataDirOf, withDataOptions } from "./options.js";
 import { print, printable, printTable, reportUnreadable, timeText, warn } from "./output.js";
 import { abortOnStop, printWritten, UndecodedMessages, writablePath } from "./output-file.js";
 import { progressBar, showLine } from "./progress.js";
-import { repeated, type SelectionOptions, selectionOf } from "./selection.js";
+import { lastMsOf, repeated, type SelectionOptions, selectionOf } from "./selection.js";
 
 interface ExportCommandOptions extends DataOptions, SelectionOptions {
   readonly origin?: string[];
-  readonly last?: string;
   readonly force?: boolean;
 }
 
@@ -51,12 +49,6 @@ function reportMissing({ truncated, unmatched, available, evicted, pauses }: Exp
   }
   if (available.length > 0) return;
   warn("the log is empty: without a history, it keeps only what a Destination or a capture needs");
-}
-
-async function lastMsOf({ last, start, end }: ExportCommandOptions): Promise<number | undefined> {
-  if (last === undefined) return undefined;
-  if ((start ?? end) !== undefined) throw new ConfigError("give --last, or --start and --end");
-  return (await import("./duration-flag.js")).durationFlag("--last", last);
 }
 
 /** Shows the progress. */

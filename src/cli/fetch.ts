@@ -2,12 +2,13 @@ import { copyFileSync, existsSync, statSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import type { Command } from "commander";
 import type { Fetch } from "../record/fetch.js";
+import { nanosOfMs } from "../record/record.js";
 import { ConfigError } from "../support/errors.js";
 import { fetchRequestsOf, progressText } from "./fetches.js";
 import { type DataOptions, dataDirOf, withDataOptions } from "./options.js";
 import { print, printable, printJson, printTable, reportUnreadable, warn } from "./output.js";
 import { progressBar, showLine } from "./progress.js";
-import { repeated, type SelectionOptions, selectionOf } from "./selection.js";
+import { lastMsOf, repeated, type SelectionOptions, selectionOf } from "./selection.js";
 
 interface FetchCommandOptions extends DataOptions, SelectionOptions {
   readonly wait: boolean;
@@ -61,16 +62,30 @@ async function report(fetch: Fetch, output: string, json: boolean | undefined): 
   }
 }
 
+/** The robot may be offline, so `--last` cannot count back from its newest Record. */
+async function windowOf(options: SelectionOptions): Promise<{ start: bigint; end: bigint }> {
+  const lastMs = await lastMsOf(options);
+  if (lastMs !== undefined) {
+    const nowMs = Date.now();
+    return { start: nanosOfMs(Math.max(0, nowMs - lastMs)), end: nanosOfMs(nowMs) };
+  }
+  const { start, end } = selectionOf(options);
+  if (start === undefined || end === undefined) {
+    throw new ConfigError("give --last, or --start and --end");
+  }
+  return { start, end };
+}
+
 async function fetchWindow(
   robot: string,
   file: string,
   options: FetchCommandOptions,
 ): Promise<void> {
-  const { start = 0n, end = 0n, topics } = selectionOf(options);
+  const window = await windowOf(options);
   const output = resolve(file);
   checkOutput(output, options.force);
   const requests = await fetchRequestsOf(options);
-  let fetch = await requests.add(robot, { start, end, topics, output });
+  let fetch = await requests.add(robot, { ...window, topics: options.topic, output });
   const { askEngine } = await import("../actors/requests.js");
   const dir = await dataDirOf(options);
   if (!(await askEngine(dir, "ready", {}).catch(() => undefined))) {
@@ -98,8 +113,9 @@ export function register(program: Command): void {
     .description("get a window of a robot's history as MCAP, on the server")
     .argument("<robot>", "the robot's name")
     .argument("<file>", "the MCAP file to write")
-    .requiredOption("--start <time>", "the first Record time: RFC 3339, or nanoseconds")
-    .requiredOption("--end <time>", "the last Record time: RFC 3339, or nanoseconds")
+    .option("--start <time>", "the first Record time: RFC 3339, or nanoseconds")
+    .option("--end <time>", "the last Record time: RFC 3339, or nanoseconds")
+    .option("--last <duration>", "this long, up to now by this computer's clock, such as 1m")
     .option("--topic <topic>", "a topic, a prefix that ends in /, or a glob (repeatable)", repeated)
     .option("--no-wait", "only queue the request")
     .option("--force", "replace the file if it exists")

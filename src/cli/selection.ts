@@ -7,6 +7,7 @@ export interface SelectionOptions {
   readonly topic?: string[];
   readonly start?: string;
   readonly end?: string;
+  readonly last?: string;
 }
 
 /** Gathers an option that is given several times. */
@@ -24,4 +25,14 @@ export function selectionOf(options: SelectionOptions): Selection {
     throw new ConfigError("--end is before --start");
   }
   return { topics: options.topic, start, end };
+}
+
+export async function lastMsOf({
+  last,
+  start,
+  end,
+}: SelectionOptions): Promise<number | undefined> {
+  if (last === undefined) return undefined;
+  if ((start ?? end) !== undefined) throw new ConfigError("give --last, or --start and --end");
+  return (await import("./duration-flag.js")).durationFlag("--last", last);
 }

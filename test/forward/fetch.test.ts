@@ -133,12 +133,14 @@ test("the command says what was not there, and refuses what cannot work", async 
       "--data-dir",
       hub.dir,
     ]);
-  const [partly, typo, backwards] = await Promise.all([
+  const [partly, typo, backwards, both, neither] = await Promise.all([
     run("r1", "a.mcap", -100, 1, "--topic", "/a", "--json"),
     run("r2", "b.mcap", 0, 1),
     run("r1", "c.mcap", 1, 0),
+    run("r1", "d.mcap", 0, 1, "--last", "1m"),
+    cli(["fetch", "r1", join(dir, "e.mcap"), "--start", "0", "--data-dir", hub.dir]),
   ]);
-  expect([partly.code, typo.code, backwards.code]).toEqual([3, 1, 2]);
+  expect([partly, typo, backwards, both, neither].map(({ code }) => code)).toEqual([3, 1, 2, 2, 2]);
   expect(partly.stderr).toMatch(
     /begins before the robot's history.*the robot has 2017-07-14T02:40:00/s,
   );
