@@ -52,7 +52,14 @@ const WORDS: Readonly<Record<string, string>> = { string: "text", object: "keys"
 
 function jsonSchemaOf(schema: z.ZodType = z.strictObject({})): JsonSchema {
   const options = { io: "input", unrepresentable: "any", target: "draft-7" } as const;
-  const { $schema: _, ...rest } = z.toJSONSchema(schema, options);
+  const { $schema: _, ...rest } = z.toJSONSchema(schema, {
+    ...options,
+    // zod leaves out the default of a key whose value it transforms, such as a topic's name.
+    override({ zodSchema, jsonSchema }) {
+      const { def } = zodSchema._zod;
+      if (def.type === "default") jsonSchema.default ??= def.defaultValue;
+    },
+  });
   return rest as JsonSchema;
 }
 
@@ -80,23 +87,40 @@ function rowsOf(schema: JsonSchema, prefix: string): string[][] {
   });
 }
 
-function tableOf(schema: z.ZodType | undefined): string {
-  const rows = rowsOf(jsonSchemaOf(schema), "");
-  if (rows.length === 0) return "It has no keys of its own.";
+function markdownOf(rows: readonly string[][]): string {
+  if (rows.length === 0) return "";
   const lines = [["Key", "Value", "Default", "Meaning"], ["-", "-", "-", "-"], ...rows];
   return lines
     .map((line) => `| ${line.map((cell) => cell.replaceAll("|", "\\|")).join(" | ")} |`)
     .join("\n");
 }
 
+function tableOf(schema: z.ZodType): string {
+  return markdownOf(rowsOf(jsonSchemaOf(schema), ""));
+}
+
+/** Keys that a kind has in common with an earlier one are named, and not explained again. */
+function sectionsOf(plugins: readonly Plugin[]): string[] {
+  const explained = new Map<string, Set<string>>();
+  return plugins.flatMap(({ kind, description = "", config }) => {
+    const rows = rowsOf(jsonSchemaOf(config), "");
+    const [closest] = [...explained]
+      .map(([other, its]) => ({ other, common: rows.filter((row) => its.has(row.join())) }))
+      .filter(({ common }) => common.length > 1)
+      .sort((a, b) => b.common.length - a.common.length);
+    const common = closest?.common ?? [];
+    const own = rows.filter((row) => !common.includes(row));
+    explained.set(kind, new Set(own.map((row) => row.join())));
+    const keys = common.map(([key]) => key).join(", ");
+    const reference =
+      keys && ` It has ${keys} as [\`${closest?.other}\`](#${closest?.other}) does.`;
+    return [`## \`${kind}\``, description + reference, markdownOf(own)];
+  });
+}
+
 function pageOf({ noun, shared }: List, plugins: readonly Plugin[]): string[] {
   const common = shared ? [`## Every ${noun}`, tableOf(shared)] : [];
-  const own = plugins.flatMap(({ kind, description = "", config }) => [
-    `## \`${kind}\``,
-    description,
-    tableOf(config),
-  ]);
-  return [`# The \`config\` of each ${noun}`, ...common, ...own];
+  return [`# The \`config\` of each ${noun}`, ...common, ...sectionsOf(plugins)];
 }
 
 /** For editors. A kind that is not built in may have any `config`. */

@@ -192,7 +192,7 @@ export const configKeys = z.strictObject({
   rules: z
     .array(ruleKeys)
     .optional()
-    .describe("What opens and resolves Alerts. With `fleet` and without this, the default four."),
+    .describe("What opens and resolves Alerts. With `fleet` and without this, the default six."),
   fleet: fleetKeys.optional().describe("The robots that are watched, and where Alerts are kept."),
   fetches: fetchKeys.optional().describe("On a server: the windows that it gets from its robots."),
 });
