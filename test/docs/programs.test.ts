@@ -48,7 +48,10 @@ test("the TypeScript examples and the package's declarations pass a strict check
   expect(await failureOf(join(root, "node_modules/.bin/tsc"), [], dir)).toBe("");
 });
 
-const whole = examplesIn("ts", "js").filter(({ isFragment }) => !isFragment);
+/** The guides' programs need a robot, so test/servers/guides.test.ts runs them. */
+const whole = examplesIn("ts", "js").filter(
+  ({ isFragment, place }) => !isFragment && !place.startsWith("docs/guides/"),
+);
 
 test.each(whole)("the program at $place runs, and ends by itself", async ({ code }) => {
   const dir = project({ "example.mjs": transformSync(code, { loader: "ts" }).code });
