@@ -11,7 +11,7 @@ export interface TransportOptions {
   readonly clock: Clock;
   /** Cancels the opening. The signal has no effect on a transport that is open. */
   readonly signal?: AbortSignal;
-  /** Light traffic may be read this seldom, which saves a wake-up for each sample. */
+  /** Light traffic may be passed on this seldom, which saves a wake-up for each sample. */
   readonly burstMs?: number;
   readonly warn?: (message: string) => void;
 }

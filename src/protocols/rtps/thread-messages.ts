@@ -1,7 +1,8 @@
 /** What the engine's thread and the RTPS thread say to each other. */
-import type { EndpointData, SampleIdentity } from "./announcements.js";
+import type { EndpointData } from "./announcements.js";
 import type { NetworkSettings } from "./network.js";
 import type { OutgoingSample, Problems, WriterOptions } from "./participant.js";
+import type { SamplePack } from "./sample-pack.js";
 import type { SubscriptionOptions } from "./subscription.js";
 import type { Prefix } from "./wire.js";
 
@@ -53,22 +54,8 @@ export interface DdsEndpoint extends EndpointData {
   readonly vendor: number;
 }
 
-/** A tuple, since the keys of an object would be copied with each sample. */
-export type SampleReport = [
-  id: number,
-  writerHandle: number,
-  sequence: number,
-  skipped: number,
-  historyLength: number,
-  time: bigint,
-  sourceTime: bigint,
-  related: SampleIdentity | undefined,
-  size: number,
-  payload: Uint8Array,
-];
-
 export type Report =
-  | SampleReport
+  | SamplePack
   | { readonly kind: "found"; readonly endpoint: DdsEndpoint }
   | { readonly kind: "left"; readonly handle: number }
   | { readonly kind: "own"; readonly id: number; readonly guids: readonly string[] }

@@ -10,6 +10,7 @@ import { messageOf } from "../../support/errors.js";
 import type { RemoteEndpoint } from "./discovery.js";
 import { type NetworkSettings, UdpNetwork } from "./network.js";
 import { RtpsParticipant } from "./participant.js";
+import { buffersOf, LARGE_BYTES, SamplePacker } from "./sample-pack.js";
 import type { ReceivedSample } from "./subscription.js";
 import { type Order, type Report, type Reports, Shared } from "./thread-messages.js";
 
@@ -34,7 +35,6 @@ const SAMPLE_OVERHEAD_BYTES = 200;
  */
 const UNREAD_BYTES_MAX: number = 96 * 1024 * 1024;
 const UNREAD_LARGE_BYTES_MAX: number = 64 * 1024 * 1024;
-const LARGE_BYTES: number = 32 * 1024;
 
 const port = parentPort as MessagePort;
 const shared = new Int32Array(workerData as SharedArrayBuffer);
@@ -62,6 +62,7 @@ class HostedParticipant {
   readonly #number: number;
   readonly #handles = new WeakMap<RemoteEndpoint, number>();
   readonly #waiters = new Set<Waiter>();
+  readonly #packer = new SamplePacker();
   #lastHandle = 0;
   #reports: Report[] = [];
   #reportBytes = 0;
@@ -87,6 +88,7 @@ class HostedParticipant {
   }
 
   report(report: Report): void {
+    this.#endPack();
     this.#reports.push(report);
     this.#reportDueMs = 0;
   }
@@ -115,31 +117,25 @@ class HostedParticipant {
     return Math.min(dueMs, this.#reportDueMs);
   }
 
-  /** Small payloads move in one buffer. A reassembled one has a buffer to itself, and is not copied. */
   sendReports(): void {
-    const samples = this.#reports.filter((report) => Array.isArray(report));
-    const isOwnBuffer = (payload: Uint8Array): boolean =>
-      payload.length >= LARGE_BYTES && payload.length === payload.buffer.byteLength;
-    const small = samples.filter((sample) => !isOwnBuffer(sample[9]));
-    const packed = Buffer.allocUnsafeSlow(small.reduce((sum, sample) => sum + sample[9].length, 0));
-    const moved = samples.flatMap((sample) => (isOwnBuffer(sample[9]) ? [sample[9].buffer] : []));
-    let at = 0;
-    for (const sample of small) {
-      packed.set(sample[9], at);
-      sample[9] = new Uint8Array(packed.buffer, at, sample[9].length);
-      at += sample[9].length;
-    }
+    this.#endPack();
+    const moved = this.#reports.flatMap((one) => (one.kind === "samples" ? buffersOf(one) : []));
     const message: Reports = {
       participant: this.#number,
       reports: this.#reports,
       bytes: this.#reportBytes,
     };
     Atomics.add(shared, Shared.unreadBytes, this.#reportBytes);
-    port.postMessage(message, [packed.buffer, ...moved] as ArrayBuffer[]);
+    port.postMessage(message, moved);
     this.#reports = [];
     this.#reportBytes = 0;
     this.#reportDueMs = Number.POSITIVE_INFINITY;
     this.#reportedMs = clock.monotonicMs();
+  }
+
+  #endPack(): void {
+    const pack = this.#packer.take();
+    if (pack) this.#reports.push(pack);
   }
 
   #onEndpoint(remote: RemoteEndpoint, alive: boolean): void {
@@ -150,23 +146,10 @@ class HostedParticipant {
   }
 
   #onSample(id: number, sample: ReceivedSample): void {
-    const { writer, sequence, skipped, historyLength, sourceTime, related, size, payload } = sample;
+    const { writer, payload } = sample;
     const limit = payload.length >= LARGE_BYTES ? UNREAD_LARGE_BYTES_MAX : UNREAD_BYTES_MAX;
     if (Atomics.load(shared, Shared.unreadBytes) > limit) return;
-    const handle = this.#handles.get(writer) as number;
-    const time = clock.wallNs();
-    this.#reports.push([
-      id,
-      handle,
-      sequence,
-      skipped,
-      historyLength,
-      time,
-      sourceTime ?? time,
-      related,
-      size,
-      payload,
-    ]);
+    this.#packer.add(id, this.#handles.get(writer) as number, clock.wallNs(), sample);
     this.#reportBytes += payload.length + SAMPLE_OVERHEAD_BYTES;
     this.#reportDueMs = Math.min(this.#reportDueMs, this.#reportedMs + this.burstMs);
     if (this.#reportBytes >= REPORT_BYTES) this.sendReports();

@@ -6,6 +6,7 @@ import { createRequire } from "node:module";
 import { join } from "node:path";
 import { Worker } from "node:worker_threads";
 import type { NetworkSettings } from "./network.js";
+import { type DdsSample, forEachSample } from "./sample-pack.js";
 import {
   type Commands,
   type DdsEndpoint,
@@ -13,7 +14,6 @@ import {
   type Questions,
   type Report,
   type Reports,
-  type SampleReport,
   Shared,
 } from "./thread-messages.js";
 import type { Prefix } from "./wire.js";
@@ -30,7 +30,7 @@ const PROGRAM: string = join(
 export interface DdsEvents {
   onEndpoint(endpoint: DdsEndpoint, alive: boolean): void;
   onOwnEndpoints(id: number, guids: readonly string[]): void;
-  onSample(sample: SampleReport, writer: DdsEndpoint): void;
+  onSample(sample: DdsSample, writer: DdsEndpoint): void;
 }
 
 /** One thread serves all the participants of the process, and ends with the last of them. */
@@ -150,9 +150,11 @@ export class DdsParticipant {
 
   /** Only for the thread. */
   take(report: Report): void {
-    if (Array.isArray(report)) {
-      const writer = this.endpoints.get(report[1]);
-      if (writer) this.#events.onSample(report, writer);
+    if (report.kind === "samples") {
+      forEachSample(report, (sample) => {
+        const writer = this.endpoints.get(sample.writerHandle);
+        if (writer) this.#events.onSample(sample, writer);
+      });
     } else if (report.kind === "found") {
       this.endpoints.set(report.endpoint.handle, report.endpoint);
       this.#events.onEndpoint(report.endpoint, true);

@@ -52,6 +52,25 @@ export function entityOf(guid: string): number {
   return Number.parseInt(guid.slice(24), 16);
 }
 
+/** Datagrams in a row mostly name the same participant, and to compare bytes costs less than a new text. */
+class PrefixReader {
+  readonly #bytes: Buffer = Buffer.alloc(12);
+  #prefix: Prefix = NO_PREFIX;
+
+  at(bytes: Buffer, start: number): Prefix {
+    for (let index = 0; index < 12; index++) {
+      if (bytes[start + index] === this.#bytes[index]) continue;
+      bytes.copy(this.#bytes, 0, start, start + 12);
+      this.#prefix = this.#bytes.toString("hex");
+      break;
+    }
+    return this.#prefix;
+  }
+}
+
+const sources = new PrefixReader();
+const destinations = new PrefixReader();
+
 /** Reads a part of a datagram. Reading past the part's end throws a RangeError. */
 export class FieldReader {
   readonly #bytes: Buffer;
@@ -255,34 +274,60 @@ function readData(
   check(first > 0 && count > 0 && fragmentBytes > 0 && lastOffset < sampleBytes, "a fragment");
   const length = Math.min(count * fragmentBytes, sampleBytes - (first - 1) * fragmentBytes);
   return {
-    ...{ kind: "dataFrag", source, reader, writer, sequence, sourceTime, inlineQos },
+    kind: "dataFrag",
+    source,
+    reader,
+    writer,
+    sequence,
+    sourceTime,
+    inlineQos,
+    payload: fields.bytes(length),
     // A fragment has no data flag, so its key flag takes that bit.
-    ...{ payload: fields.bytes(length), isKey: (flags & Flag.data) !== 0 },
-    ...{ first, count, fragmentBytes, sampleBytes },
+    isKey: (flags & Flag.data) !== 0,
+    first,
+    count,
+    fragmentBytes,
+    sampleBytes,
   };
 }
 
 function readControl(id: number, flags: number, fields: FieldReader, source: Prefix): Submessage {
-  const addressed = { source, reader: fields.entity(), writer: fields.entity() };
+  const reader = fields.entity();
+  const writer = fields.entity();
   const first = fields.sequence();
   const isFinal = (flags & Flag.final) !== 0;
   // Fast DDS starts with an ACKNACK whose base is 0.
   check(first >= 0, "a sequence number");
   if (id === Id.ackNack) {
-    return { kind: "ackNack", ...addressed, base: first, missing: fields.set(first), isFinal };
+    return {
+      kind: "ackNack",
+      source,
+      reader,
+      writer,
+      base: first,
+      missing: fields.set(first),
+      isFinal,
+    };
   }
   if (id === Id.nackFrag) {
-    return { kind: "nackFrag", ...addressed, sequence: first, missing: fields.set(fields.u32()) };
+    return {
+      kind: "nackFrag",
+      source,
+      reader,
+      writer,
+      sequence: first,
+      missing: fields.set(fields.u32()),
+    };
   }
   // HEARTBEAT_FRAG says that a sample exists, and nothing of the samples before.
   if (id === Id.heartbeatFrag) {
-    return { kind: "heartbeat", ...addressed, first: 0, last: first, isFinal: true };
+    return { kind: "heartbeat", source, reader, writer, first: 0, last: first, isFinal: true };
   }
   const last = fields.sequence();
   if (id === Id.gap)
-    return { kind: "gap", ...addressed, first, base: last, members: fields.set(last) };
+    return { kind: "gap", source, reader, writer, first, base: last, members: fields.set(last) };
   check(last >= first - 1, "a heartbeat");
-  return { kind: "heartbeat", ...addressed, first: Math.max(first, 1), last, isFinal };
+  return { kind: "heartbeat", source, reader, writer, first: Math.max(first, 1), last, isFinal };
 }
 
 const CONTROLS: readonly number[] = [
@@ -306,7 +351,7 @@ export function readMessage(
     bytes.length >= HEADER_BYTES && bytes.readUInt32BE(0) === MAGIC && bytes[4] === 2,
     "a header",
   );
-  let source = bytes.toString("hex", 8, HEADER_BYTES);
+  let source = sources.at(bytes, 8);
   let sourceTime: bigint | undefined;
   let isOurs = true;
   for (let at = HEADER_BYTES, end = 0; at + 4 <= bytes.length; at = end) {
@@ -319,7 +364,7 @@ export function readMessage(
     if (id === Id.timestamp) {
       sourceTime = flags & Flag.noTime ? undefined : nanosecondsOf(fields.u32(), fields.u32());
     } else if (id === Id.destination) {
-      const destination = fields.hex(12);
+      const destination = destinations.at(bytes, fields.skip(12));
       isOurs = destination === own || destination === NO_PREFIX;
     } else if (id === Id.source) {
       fields.skip(8);

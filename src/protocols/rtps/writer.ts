@@ -67,6 +67,8 @@ export class RtpsWriter {
   /** By number, oldest first. */
   readonly #history = new Map<number, Stored>();
   readonly #byKey = new Map<string, number>();
+  /** The numbers of the samples that only say that their key has gone, oldest first. */
+  readonly #departures = new Set<number>();
   /** By GUID. */
   readonly #readers = new Map<string, ReaderProxy>();
   #historyBytes = 0;
@@ -120,6 +122,7 @@ export class RtpsWriter {
     if (change.key !== undefined) {
       this.#remove(this.#byKey.get(change.key) ?? 0);
       this.#byKey.set(change.key, stored.sequence);
+      if (change.payload.length === 0) this.#departures.add(stored.sequence);
     }
     this.#history.set(stored.sequence, stored);
     this.#historyBytes += bytesOf(stored);
@@ -176,6 +179,7 @@ export class RtpsWriter {
     const change = this.#history.get(sequence);
     if (!change) return;
     this.#history.delete(sequence);
+    this.#departures.delete(sequence);
     this.#historyBytes -= bytesOf(change);
     if (change.key !== undefined) this.#byKey.delete(change.key);
   }
@@ -183,13 +187,14 @@ export class RtpsWriter {
   /** A sample stays until it is acknowledged, whatever the depth, so a burst can be repaired. */
   #trim(acknowledgedByAll: number): void {
     const kept = this.#qos.durability === "transient_local" ? this.#qos.depth : 0;
-    for (const { sequence, key, payload } of this.#history.values()) {
+    for (const sequence of this.#departures) {
+      if (sequence > acknowledgedByAll) break;
+      this.#remove(sequence);
+    }
+    for (const sequence of this.#history.keys()) {
       const isOverLimit = this.#historyBytes > HISTORY_BYTES_MAX && sequence < this.#last;
-      const isDeparture = key !== undefined && payload.length === 0;
-      const isDone =
-        sequence <= acknowledgedByAll && (isDeparture || sequence <= this.#last - kept);
-      if (isDone || isOverLimit) this.#remove(sequence);
-      else if (key === undefined) return;
+      if (!isOverLimit && sequence > Math.min(acknowledgedByAll, this.#last - kept)) return;
+      this.#remove(sequence);
     }
   }
 

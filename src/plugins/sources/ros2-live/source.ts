@@ -23,7 +23,7 @@ const CHECKS_PER_SWEEP = 12;
 /** At a stop, how long to wait for the samples that are already on their way. */
 const LAST_SAMPLES_MS = 250;
 /** One wake-up costs more than twenty samples. Reading in bursts delays a sample by up to this. */
-const BURST_MS = 40;
+const BURST_MS = 100;
 
 /** A burst must be shorter than a rate limit's period, or the limit keeps one sample per burst. */
 function burstMsFor({ topics }: Ros2LiveConfig): number {

@@ -6,9 +6,10 @@ import { Notifier } from "../../../support/notifier.js";
 import { PEERS_MAX } from "../../rtps/discovery.js";
 import type { NetworkSettings } from "../../rtps/network.js";
 import type { OutgoingSample } from "../../rtps/participant.js";
+import type { DdsSample } from "../../rtps/sample-pack.js";
 import type { SubscriptionOptions } from "../../rtps/subscription.js";
 import { DdsParticipant } from "../../rtps/thread.js";
-import type { DdsEndpoint, SampleReport } from "../../rtps/thread-messages.js";
+import type { DdsEndpoint } from "../../rtps/thread-messages.js";
 import { type Prefix, prefixOf } from "../../rtps/wire.js";
 import { NO_TYPE_HASH } from "../names.js";
 import type { GraphEndpoint, TransportOptions } from "../transport.js";
@@ -29,7 +30,7 @@ const NODE_LIST_BYTES_MAX: number = 256 * 1024;
 /** One message for Humble's nodes, and one for the others. */
 const NODES_QOS: Qos = { ...USUAL_QOS, durability: "transient_local", depth: 2 };
 
-export type OnSample = (sample: SampleReport, writer: DdsEndpoint) => void;
+export type OnSample = (sample: DdsSample, writer: DdsEndpoint) => void;
 
 interface OwnEndpoint {
   readonly onSample: OnSample | undefined;
@@ -56,7 +57,7 @@ export class DdsNode {
     this.#name = node;
     this.participant = new DdsParticipant({
       onEndpoint: (endpoint, alive) => this.#onEndpoint(endpoint, alive),
-      onSample: (sample, writer) => this.#own.get(sample[0])?.onSample?.(sample, writer),
+      onSample: (sample, writer) => this.#own.get(sample.id)?.onSample?.(sample, writer),
       onOwnEndpoints: (id, guids) => {
         const own = this.#own.get(id);
         if (own) own.guids = guids;
@@ -73,9 +74,12 @@ export class DdsNode {
     const options = { ...NODES_TOPIC, wantsHistory: true, firstReader: NODES_QOS, isFixed: true };
     this.addReader(options, (sample, writer) => {
       const isNew = !this.#nodeLists.has(writer);
-      if (sample[9].length > NODE_LIST_BYTES_MAX || (isNew && this.#nodeLists.size >= PEERS_MAX))
+      if (
+        sample.payload.length > NODE_LIST_BYTES_MAX ||
+        (isNew && this.#nodeLists.size >= PEERS_MAX)
+      )
         return;
-      this.#nodeLists.set(writer, Buffer.from(sample[9]));
+      this.#nodeLists.set(writer, Buffer.from(sample.payload));
       this.changed.notify();
     });
   }

@@ -5,7 +5,8 @@
 import { randomBytes } from "node:crypto";
 import { USUAL_QOS } from "../../../record/qos.js";
 import { Deadline } from "../../../support/deadline.js";
-import type { DdsEndpoint, SampleReport } from "../../rtps/thread-messages.js";
+import type { DdsSample } from "../../rtps/sample-pack.js";
+import type { DdsEndpoint } from "../../rtps/thread-messages.js";
 import { prefixOf, Vendor } from "../../rtps/wire.js";
 import type { Service, ServiceHandler } from "../transport.js";
 import { type DdsName, ddsNameOf } from "./graph.js";
@@ -69,8 +70,8 @@ export function serveOnDds(node: DdsNode, service: Service, handler: ServiceHand
   const [requests, replies] = namesOf(service, newId("serviceid"));
   const writer = node.addWriter(replies, USUAL_QOS);
   let open = 0;
-  const answer = async (sample: SampleReport, client: DdsEndpoint): Promise<void> => {
-    const [, , sequence, , , , , related, , payload] = sample;
+  const answer = async (sample: DdsSample, client: DdsEndpoint): Promise<void> => {
+    const { sequence, related, payload } = sample;
     const to = prefixOf(client.guid);
     const isCyclone = client.vendor === Vendor.cyclone;
     const [id, request] = isCyclone ? splitCycloneId(payload) : [undefined, Buffer.from(payload)];
@@ -120,7 +121,7 @@ export async function callOnDds(
   const deadline = new Deadline(node.clock, timeoutMs, node.participant.ended);
   const { signal } = deadline;
   let reply: Uint8Array | undefined;
-  const reader = addReader(node, replies, ([, , , , , , , related, , payload], server) => {
+  const reader = addReader(node, replies, ({ related, payload }, server) => {
     if (server.vendor === Vendor.cyclone) {
       const [id, message] = splitCycloneId(payload);
       if (id.equals(cycloneId)) reply ??= message;

@@ -1,7 +1,8 @@
 /** Subscribes to each wanted topic when its first DDS writer appears. */
 import { EMPTY, NEVER, type Observable, Subject } from "rxjs";
 import { type Qos, USUAL_QOS } from "../../../record/qos.js";
-import type { DdsEndpoint, SampleReport } from "../../rtps/thread-messages.js";
+import type { DdsSample } from "../../rtps/sample-pack.js";
+import type { DdsEndpoint } from "../../rtps/thread-messages.js";
 import type { TypedName } from "../names.js";
 import {
   type RosSample,
@@ -91,8 +92,8 @@ export class DdsSubscription<Topic> implements RosSubscription<Topic> {
     return publisher;
   }
 
-  #onSample(sample: SampleReport, writer: DdsEndpoint): void {
-    const [, , sequence, skipped, historyLength, time, sourceTime, , size, payload] = sample;
+  #onSample(sample: DdsSample, writer: DdsEndpoint): void {
+    const { sequence, skipped, historyLength, time, sourceTime, size, payload } = sample;
     const publisher = this.#publisherOf(writer);
     // Where the depth is not announced, the writer's history shows at least a part of it.
     if (publisher.qos.depth === 0)

@@ -22,6 +22,9 @@ import { ZenohPublisher } from "./publisher.js";
 import { ZenohSubscription } from "./subscription.js";
 import { graphKeyExpr, parseToken } from "./tokens.js";
 
+/** A sample gets its time when it is read, so a burst is short. */
+const BURST_MS_MAX = 40;
+
 export class ZenohTransport implements RosTransport {
   readonly place: string;
   readonly ended: AbortSignal;
@@ -34,7 +37,8 @@ export class ZenohTransport implements RosTransport {
   #calls = 0;
 
   static async open(endpoint: string, options: TransportOptions): Promise<ZenohTransport> {
-    const { clock, signal, burstMs = 0 } = options;
+    const { clock, signal } = options;
+    const burstMs = Math.min(options.burstMs ?? 0, BURST_MS_MAX);
     const session = await openSession(endpoint, { clock, signal, burstMs });
     const node = new ZenohNode(session, options);
     await cancelOnAbort(signal, () => void session.close(), node.watchGraph());
