@@ -51,6 +51,15 @@ describe("health", () => {
     expect(hub.health("r1").pose).toBeNull();
   });
 
+  test("goes on when the robot's position has diverged", async () => {
+    const hub = await startHub();
+    const robot = await startRobot(hub, { token: await hub.enroll("r1") });
+    await robot.at(Number.MAX_VALUE);
+    const reports = hub.on("/dc/health").length;
+    await until(() => expect(hub.on("/dc/health").length).toBeGreaterThan(reports + 2));
+    expect(hub.health("r1").pose).toBeNull();
+  });
+
   test("makes no Records on a server that only relays", async () => {
     const hub = await startHub({});
     await startRobot(hub);
@@ -63,6 +72,7 @@ test("two clones are reported as such, and not as a robot that jumps", async () 
   const rules = [{ id: "pose_jump", kind: "pose_jump" }];
   const hub = await startHub({ tokens: true }, { fleet: {}, rules });
   const token = await hub.enroll("r1");
+  const silence = await hub.fleet.silence({ robot: "r1", durationMs: 3_600_000 });
   const clones = [await startRobot(hub, { token }), await startRobot(hub, { token })];
   await until(async () => {
     await Promise.all(clones.map((clone, n) => clone.at(100 * n)));
@@ -73,6 +83,11 @@ test("two clones are reported as such, and not as a robot that jumps", async () 
   ]);
   expect(hub.engine.logged.join()).toMatch(/2 machines send as r1 at once/);
   await until(() => expect(hub.health("r1").machines).toBe(2));
+  // Like any other Alert, it pages if it outlasts its Silence.
+  await hub.fleet.unsilence(silence.id);
+  await until(() =>
+    expect(hub.on("/dc/alerts").map(({ data }) => data.late)).toEqual([true, false]),
+  );
 });
 
 describe("a robot's Alerts", () => {

@@ -70,7 +70,8 @@ export class FleetKeeper {
     else if (wasCloned) log.info({ robot }, `only one machine sends as ${robot} now`);
     if (!this.keepsAlerts) return;
     const change = { robot, type: DUPLICATE_ROBOT, time: nanosOf(health.received_at) };
-    this.#changes.set(robot, { ...change, action: isCloned ? "open" : "recover", message });
+    const action = isCloned ? "open" : "recover";
+    this.#changes.set(robot, { ...change, action, message, timing: "current" });
   }
 
   async join(peer: RobotPeer, alerts: readonly RemoteAlert[]): Promise<boolean> {

@@ -35,13 +35,15 @@ export class LastPose {
   async read(): Promise<{ topic: string; pose: HealthPose } | undefined> {
     const record = this.#record;
     if (!record) return undefined;
-    const { hasPose, odometryReader } = await import("../rules/channels.js");
+    const { odometryReader } = await import("../rules/channels.js");
     const age_s = Math.round((this.#clock.monotonicMs() - this.#seenMs) / 1000);
     try {
       const reading = odometryReader(record.channel, this.#origin)(record);
-      if (!reading || !hasPose(reading)) return undefined;
+      if (!reading) return undefined;
       const rounded = (value: number): number => Math.round(value * 1000) / 1000;
       const [x, y, yaw, speed] = [reading.x, reading.y, reading.yaw, reading.speed].map(rounded);
+      // The server refuses a number that is not finite, and would take the robot for offline.
+      if (![x, y, yaw, speed].every(Number.isFinite)) return undefined;
       return { topic: record.channel.topic, pose: { x, y, yaw, speed, age_s } as HealthPose };
     } catch {
       return undefined;
