@@ -5,7 +5,7 @@ import { describe, expect, test } from "vitest";
 import { parseConfigObject } from "../../src/config/parse.js";
 import { defineRule } from "../../src/index.js";
 import { systemClock } from "../../src/support/clock.js";
-import { until } from "../support/basics.js";
+import { range, until } from "../support/basics.js";
 import { cli, jsonLines } from "../support/cli.js";
 import { recordings, scratch } from "../support/files.js";
 import { writeMcap } from "../support/recordings.js";
@@ -275,6 +275,13 @@ describe("other Rules", () => {
     ]);
     const given = only("topic_rate", { topic: "/camera/image", min_rate_hz: 15 });
     expect(await alertsOf(lists, given)).toEqual([expect.stringMatching(/^topic_rate 5/)]);
+  });
+
+  test("topic_rate watches a sensor however many other topics came first", async () => {
+    const others = range(300).map((n) => recordsOf(`/other_${n}`, [{ t: 0 }], () => ({})));
+    const scan = recordsOf("/scan", during(1, 10), () => ({}));
+    const alerts = await alertsOf([...others, scan, odom(during(0, 20))], only("topic_rate"));
+    expect(alerts).toEqual([expect.stringMatching(/^topic_rate:\/scan/)]);
   });
 
   test.each([1, 100])("low_battery opens only off the charger, on a scale to %i", async (full) => {

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { RecordView } from "../../formats/record-view.js";
 import { type DcRecord, isGlob } from "../../record/record.js";
+import { BadRecordError } from "../../support/errors.js";
 import { duration } from "../api/options.js";
 import { defineRule, type Rule, type RuleAlert } from "../api/rule.js";
 import { topicName } from "../measurements/options.js";
@@ -40,6 +41,7 @@ const FOLLOW_MS = 600_000;
 const MARKS = 20;
 
 const TOPICS_MAX = 256;
+const PASSED_OVER_MAX = 1024;
 
 function isSensor(record: DcRecord): boolean {
   const type =
@@ -119,20 +121,27 @@ export const topicRate = defineRule({
   settleMs: ({ after }) => 3 * after,
   create(keys): Rule {
     const only = keys.topic !== undefined && !isGlob(keys.topic) ? keys.topic : undefined;
-    /** Undefined for a topic that is not watched. */
-    const meters = new Map<string, TopicMeter | undefined>();
-    if (only) meters.set(only, new TopicMeter(only, keys));
+    const meters = new Map<string, TopicMeter>(only ? [[only, new TopicMeter(only, keys)]] : []);
+    /** Saves testing each Record of a topic that is no sensor's. */
+    const passedOver = new Set<string>();
+    const addMeter = (record: DcRecord): TopicMeter | undefined => {
+      const { topic } = record;
+      if (passedOver.has(topic)) return undefined;
+      if (keys.topic === undefined && !isSensor(record)) {
+        if (passedOver.size < PASSED_OVER_MAX) passedOver.add(topic);
+        return undefined;
+      }
+      if (meters.size >= TOPICS_MAX) {
+        throw new BadRecordError(`it watches at most ${TOPICS_MAX} topics of a robot`);
+      }
+      return meters.set(topic, new TopicMeter(topic, keys)).get(topic);
+    };
     return {
       receive(record) {
-        const topic = only ?? record.topic;
-        if (!meters.has(topic) && meters.size < TOPICS_MAX) {
-          const isWatched = keys.topic !== undefined || isSensor(record);
-          meters.set(topic, isWatched ? new TopicMeter(topic, keys) : undefined);
-        }
-        meters.get(topic)?.note(Number(record.time) / 1e6);
+        (meters.get(only ?? record.topic) ?? addMeter(record))?.note(Number(record.time) / 1e6);
       },
       tick(nowMs, alert) {
-        for (const [topic, meter] of meters) meter?.judge(nowMs, only ? alert : alert.part(topic));
+        for (const [topic, meter] of meters) meter.judge(nowMs, only ? alert : alert.part(topic));
       },
     };
   },
