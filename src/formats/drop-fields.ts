@@ -1,4 +1,5 @@
 /** Takes fields out of the payloads of a channel, in any encoding that can be decoded. */
+import { ALERTS_TOPIC, type AlertPayload, alertText } from "../record/alert.js";
 import type { Channel, Schema } from "../record/record.js";
 import { didYouMean } from "../support/did-you-mean.js";
 import { BadRecordError } from "../support/errors.js";
@@ -61,6 +62,12 @@ function remove(value: unknown, path: Path): boolean {
   return isRemoved;
 }
 
+/** An Alert's `text` repeats its position and its message. */
+function renewText(value: unknown): void {
+  const payload = value as { text?: unknown } | null;
+  if (typeof payload?.text === "string") payload.text = alertText(payload as AlertPayload);
+}
+
 /** This and `drop` throw `BadRecordError`: what cannot be read cannot be shown to lack a field. */
 export function fieldDropper(channel: Channel, fields: readonly string[]): FieldDropper {
   const codec = codecFor(channel);
@@ -84,6 +91,7 @@ export function fieldDropper(channel: Channel, fields: readonly string[]): Field
       paths.forEach((path, index) => {
         if (remove(value, path)) unseen.delete(fields[index] as string);
       });
+      if (channel.topic === ALERTS_TOPIC) renewText(value);
       return channel.encoding === "json" ? Buffer.from(stringifyJson(value)) : packValue(value);
     },
   };

@@ -123,24 +123,37 @@ export function inertInChat(text: string): string {
   return marked.replaceAll("<", "‹").replaceAll(">", "›");
 }
 
+/** The transition in one sentence. It is made anew for a payload that has lost fields. */
+export function alertText(payload: Partial<AlertPayload>): string {
+  const { robot_id = "?", alert_type = "?", alert_id = "?", event = "changed" } = payload;
+  const { pos_x: x, pos_y: y, message } = payload;
+  const isPlaced = typeof x === "number" && typeof y === "number";
+  const place = isPlaced ? ` at (${x.toFixed(2)}, ${y.toFixed(2)})` : "";
+  const isOpening = event === "opened" || event === "stuck";
+  const done = isOpening ? `opened${place}${message ? `: ${message}` : ""}` : event;
+  return inertInChat(`${robot_id}: ${alert_type} (Alert ${alert_id}) ${done}`);
+}
+
+const EVENTS = {
+  open: "opened",
+  acknowledge: "acknowledged",
+  recover: "recovered",
+  resolve: "resolved",
+} as const;
+
 /** `alert` is the row after the transition. */
 export function alertPayload(alert: Alert, action: AlertAction | "open"): AlertPayload {
   const { id, robot_id, alert_type, status, pos_x, pos_y, message } = alert;
-  const done = { open: "opened", acknowledge: "acknowledged" } as const;
-  const verb = { ...done, recover: "recovered" as const, resolve: "resolved" as const }[action];
-  const place =
-    pos_x === null || pos_y === null ? "" : ` at (${pos_x.toFixed(2)}, ${pos_y.toFixed(2)})`;
-  const detail = action === "open" ? `${place}${message ? `: ${message}` : ""}` : "";
-  return {
+  const fields: Omit<AlertPayload, "text"> = {
     alert_id: id,
     robot_id,
     alert_type,
-    event: action === "open" && alert_type === "stuck_robot" ? "stuck" : verb,
+    event: action === "open" && alert_type === "stuck_robot" ? "stuck" : EVENTS[action],
     status,
     severity: action === "open" ? alert.severity : "info",
     pos_x,
     pos_y,
     message,
-    text: inertInChat(`${robot_id}: ${alert_type} (Alert ${id}) ${verb}${detail}`),
   };
+  return { ...fields, text: alertText(fields) };
 }

@@ -4,6 +4,7 @@ import { expect, test } from "vitest";
 import { parseConfigObject } from "../../src/config/parse.js";
 import { renderVector } from "../../src/config/vector/render.js";
 import { encoderFor } from "../../src/formats/cdr/encoder.js";
+import { fieldDropper } from "../../src/formats/drop-fields.js";
 import { openDefinitions } from "../../src/formats/msg/definitions.js";
 import { defineSource } from "../../src/index.js";
 import { rawSource } from "../destinations/engine.js";
@@ -171,4 +172,29 @@ test("thinning that could not be applied is refused, and Vector gets no thinned 
   }
   const rendering = await renderVector(await parsed({}, { mode: "vector" }));
   expect([rendering.inputs, rendering.own.map(({ id }) => id)]).toEqual([[], ["d"]]);
+});
+
+test("an Alert's text does not repeat the fields that are dropped", async () => {
+  const store = memoryStore();
+  const inputs = [{ topic: "/dc/alerts", drop: ["pos_x", "pos_y", "message"] }];
+  const rules = [{ id: "far", kind: "threshold", config: { field: "x", above: 1 } }];
+  const engine = await started(thinned(scratch(), [store], { inputs }, { origin: "r", rules }));
+  await engine.emit("/odom", { pose: { pose: { position: { x: 47, y: 11 } } } });
+  await until(() => expect(store.records).toHaveLength(1));
+  expect(store.records[0].data.text).toBe("r: far (Alert 1) opened");
+});
+
+test("odometry whose position was dropped is a fault in status, and no frozen driver", async () => {
+  const whole = openDefinitions([]).schemaFor("nav_msgs/msg/Odometry");
+  const { schema, drop } = fieldDropper({ encoding: "cdr", schema: whole }, ["pose.pose.position"]);
+  const channel = { topic: "/odom", encoding: "cdr", schema };
+  const payload = drop(encoderFor(whole)({}));
+  const records = range(100).map((n) => ({ channel, time: atMs(100 * n), payload }));
+  const store = memoryStore();
+  const engine = await started(
+    configFor(scratch(), [store], { fleet: {}, ...unannounced(records) }),
+  );
+  await engine.finished();
+  expect([countOn(store, "/odom"), countOn(store, "/dc/alerts")]).toEqual([100, 0]);
+  expect(JSON.stringify((await engine.status()).sources.dc_alerts)).toMatch(/has no position/);
 });

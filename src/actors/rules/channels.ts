@@ -247,6 +247,10 @@ export function odometryReader(channel: RoutedChannel, robot: string): ReadOdome
   if (channel.encoding !== "cdr") {
     return (record) => untypedReading(codec.decode(record.payload), record, robot);
   }
+  // A sender may drop the position, which must not look like a driver that gives NaN.
+  if (!["x", "y"].every((axis) => codec.typeAt?.([...POSITION, axis]))) {
+    throw new BadRecordError("its type has no position");
+  }
   const select = selectors.get(codec) ?? codec.select(PATHS);
   selectors.set(codec, select);
   return (record) => new OdometryReading(robot, record, select(record.payload) as Fields);
