@@ -214,7 +214,7 @@ export class ConfiguredEngine implements Engine {
   }
 
   async #fetchRequests(): Promise<FetchRequests> {
-    const { ingest, shipper } = this.#config;
+    const { ingest, shipper } = this.#supervisor.config;
     if (!ingest) throw new ConfigError("only an engine with a forward Source has fetches");
     const { FetchRequests } = await import("./actors/link/fetch-requests.js");
     const robots = async (): Promise<string[]> =>

@@ -240,3 +240,12 @@ test("no part of an example configuration differs from itself", async () => {
   }
   expect(loaded).toBeGreaterThan(2);
 });
+
+test("a reload names a change of the history's topics, and can make an engine a server", async () => {
+  const { engine, reload } = await running([], { sources: [], history: { topics: ["/a"] } });
+  expect(await reload({ history: { topics: ["/b"] } })).toEqual(["history: updated"]);
+  await expect(engine.fetches()).rejects.toThrow(/forward Source/);
+  const listen = `127.0.0.1:${await freePort()}`;
+  await reload({ sources: [{ id: "in", kind: "forward", config: { listen } }] });
+  expect(await engine.fetches()).toEqual([]);
+});

@@ -46,6 +46,7 @@ export class Shipper {
   readonly #log: Logger;
   /** Keeps the steps of a reload apart from each other, and from the stop. */
   readonly #reloads = new Mutex();
+  #history: Config["history"];
   #updated: PartChange[] = [];
   #isStopping = false;
   readonly #writer: FolderWriter;
@@ -68,6 +69,7 @@ export class Shipper {
     this.#quota = quota;
     this.#deadline = deadline;
     this.#settings = settings;
+    this.#history = config.history;
     this.#log = runtime.log;
     this.#checkpointer = new Checkpointer(writer, settings, runtime);
     this.#committer = new Committer(writer, quota, runtime, {
@@ -150,9 +152,11 @@ export class Shipper {
       const isUpdated = !isSameSetting(this.#settings, config.shipper);
       this.#updated = isUpdated ? [{ part: "shipper", change: "updated" }] : [];
       Object.assign(this.#settings, config.shipper);
-      if (config.history && (await this.#quota.history.setLimits(config.history))) {
+      if (config.history) await this.#quota.history.setLimits(config.history);
+      if (!isSameSetting(this.#history, config.history)) {
         this.#updated.push({ part: "history", change: "updated" });
       }
+      this.#history = config.history;
       await this.#destinations.prepare(config);
       this.#changed();
       return this.destinationKeys();

@@ -95,15 +95,14 @@ export class HistoryQuota {
     this.#trimIn(0);
   }
 
-  /** For a reload. Resolves to whether they are new, once they are on disk. */
-  setLimits(limits: HistorySettings): Promise<boolean> {
+  /** For a reload. Resolves once the limits are on disk. */
+  setLimits(limits: HistorySettings): Promise<void> {
     return this.#mutex.runExclusive(async () => {
       const [before, after] = [this.#state, withLimits(this.#state, limits)];
-      if (before?.maxBytes === after.maxBytes && before.maxAgeMs === after.maxAgeMs) return false;
+      if (before?.maxBytes === after.maxBytes && before.maxAgeMs === after.maxAgeMs) return;
       this.#writer.ledger.history = after;
       this.#trimIn(0);
       await this.#writer.checkpoint();
-      return true;
     });
   }
 
