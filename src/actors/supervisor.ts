@@ -3,6 +3,7 @@ import { type Actor, waitFor } from "xstate";
 import { isSameSetting, refuseFixedChanges } from "../config/changes.js";
 import type { ConsoleSettings } from "../config/console.js";
 import type { Config } from "../config/model.js";
+import { ownRuleIds } from "../config/rule-engine.js";
 import { shipsOverForward } from "../config/shipper.js";
 import { type EngineInput, engineMachine } from "../machines/engine.js";
 import type { TriggeredCapture } from "../record/capture.js";
@@ -313,7 +314,7 @@ export class Supervisor {
       console: async () => (await this.#openConsole()).offer(),
       lifecycle: ({ command }) => this.lifecycle(command),
       pose: () => this.bridge?.lastPose?.read(),
-      ruleIds: () => this.config.ruleEngine?.rules.map(({ id }) => id) ?? [],
+      ruleIds: () => ownRuleIds(this.config),
       reload: () => this.reload(),
       capture: (request) => this.capture(request),
       sources: ({ committed }) => this.bridge?.status(committed) ?? committed,

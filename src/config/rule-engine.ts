@@ -228,6 +228,16 @@ export function enabledRules({
   return [...all].filter(({ settings }) => settings.enabled);
 }
 
+/** The ids of the Rules that are on for the engine's own origin. */
+export function ownRuleIds(config: {
+  readonly origin: string;
+  readonly ruleEngine?: RuleEngineSettings | undefined;
+}): string[] {
+  const { origin, ruleEngine } = config;
+  const { rules = [] } = ruleEngine?.robots.find(({ id }) => id === origin) ?? ruleEngine ?? {};
+  return rules.filter(({ settings }) => settings.enabled).map(({ id }) => id);
+}
+
 /** Undefined when the configuration has no use for it. */
 export async function ruleEngineOf(parsing: SectionInput): Promise<RuleEngineSettings | undefined> {
   const { keys, faults } = parsing;

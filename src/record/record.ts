@@ -29,6 +29,8 @@ export interface ChannelSender {
   readonly isEnrolled: boolean;
   /** Its health has its pose, which is newer than that of a backlog. */
   reportsPose: boolean;
+  /** The ids of the Rules that it runs itself, as of its last health. */
+  rules?: readonly string[] | undefined;
 }
 
 /** What a run of Records has in common. Reuse the object: work is cached for each Channel. */

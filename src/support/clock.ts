@@ -48,3 +48,16 @@ export function sleep(clock: Clock, delayMs: number, signal: AbortSignal): Promi
     signal.addEventListener("abort", wake);
   });
 }
+
+/** Runs `round` after each interval, and once more when the signal aborts. */
+export async function repeat(
+  clock: Clock,
+  intervalMs: number,
+  signal: AbortSignal,
+  round: () => Promise<unknown>,
+): Promise<void> {
+  while (!signal.aborted) {
+    await sleep(clock, intervalMs, signal);
+    await round();
+  }
+}

@@ -1,4 +1,5 @@
 /** On a robot: gathers its health, and reports it for as long as a session lasts. */
+
 import { createRequire } from "node:module";
 import { droppedFields, isExcluded } from "../../config/inputs.js";
 import type { Inputs } from "../../config/model.js";
@@ -9,6 +10,7 @@ import { millisOf } from "../../record/record.js";
 import { oldestWaitMs } from "../../storage/ledger/backlog-age.js";
 import { sleep } from "../../support/clock.js";
 import { withTimeout } from "../../support/deadline.js";
+import { Notifier } from "../../support/notifier.js";
 import { OutageLog } from "../../support/outage-log.js";
 import type { AnsweredBy, Ask } from "../requests.js";
 import type { AlertSender } from "./alert-sender.js";
@@ -71,6 +73,10 @@ export class HealthReporter {
   /** The server's wall clock minus our monotonic one, from the exchange with the least delay. */
   #sample: { baseMs: number; roundTripMs: number; takenMs: number } | undefined;
   #history: { readonly span: HealthReport["history"]; readonly untilMs: number } | undefined;
+  /** As the Bridge last named them, since a server judges the robot by each Rule that is not here. */
+  #rules: readonly string[] = [];
+  #hasReported = false;
+  readonly #reported = new Notifier();
 
   constructor(deps: UplinkDeps, alerts: AlertSender, fetches: FetchResponder) {
     this.#deps = deps;
@@ -90,15 +96,29 @@ export class HealthReporter {
         const fetches = held.length > 0 ? held : undefined;
         const sentMs = clock.monotonicMs();
         const time_ms = this.#sample ? undefined : millisOf(clock.wallNs());
-        this.#noteServerTime(await ask("health", { report, time_ms, fetches }), sentMs);
+        const answer = ask("health", { report, time_ms, fetches });
+        this.#noteReported();
+        this.#noteServerTime(await answer, sentMs);
         outage.worked();
       } catch (error) {
+        this.#noteReported();
         if (!ended.aborted) outage.failed(error);
       }
       const baseMs = this.#sample?.baseMs ?? 0;
       const dueMs = nextReportMs(baseMs + beganMs, intervalMs) - baseMs;
       await sleep(clock, dueMs - clock.monotonicMs(), ended);
     }
+  }
+
+  /** Waits briefly until the first report is on its way, so that the server knows the robot's Rules. */
+  async goFirst(): Promise<void> {
+    if (this.#hasReported) return;
+    await withTimeout(this.#deps.runtime.clock, 2 * BRIDGE_MS, (over) => this.#reported.wait(over));
+  }
+
+  #noteReported(): void {
+    this.#hasReported = true;
+    this.#reported.notify();
   }
 
   #noteServerTime(serverMs: number, sentMs: number): void {
@@ -137,6 +157,7 @@ export class HealthReporter {
     ]).catch(() => undefined);
     const [sources = status.sources, last, rules] =
       (await withTimeout(clock, BRIDGE_MS, () => asking)) ?? [];
+    this.#rules = rules?.slice(0, HEALTH_LIST_MAX) ?? this.#rules;
     // What cannot be read is left out, since the rest matters most when something is wrong.
     const waitMs = await oldestWaitMs(folder, state).catch(() => 0);
     const alerts = await this.#alerts.unresolved().catch(() => undefined);
@@ -157,7 +178,7 @@ export class HealthReporter {
       history,
       clock_offset_s: offsetMs === undefined ? null : Math.round(offsetMs / 10) / 100,
       pose: last && !withholdsPose(entry, last.topic) ? last.pose : null,
-      ...(alerts && rules?.length && { rules: rules.slice(0, HEALTH_LIST_MAX) }),
+      ...(alerts && this.#rules.length > 0 && { rules: this.#rules }),
       alerts:
         alerts?.map(({ alert_type, severity, status }) => ({
           type: alert_type,

@@ -6,7 +6,7 @@ import type { IngestHost, LinkHandler, RobotPeer } from "../../plugins/api/link.
 import { HEALTH_TOPIC, type Health, LINK_SOURCE } from "../../record/health.js";
 import { millisOf } from "../../record/record.js";
 import type { Claim, RoutedRecord } from "../../record/routed.js";
-import { sleep } from "../../support/clock.js";
+import { repeat } from "../../support/clock.js";
 import { within } from "../../support/deadline.js";
 import { messageOf } from "../../support/errors.js";
 import { LogLimiter } from "../../support/log-limiter.js";
@@ -57,10 +57,12 @@ export class LinkStage implements Stage, IngestHost {
     this.lifecycle = new ManagedNode("links", runtime, {
       activate: () => {
         this.#stop = new AbortController();
+        const every = (intervalMs: number, round: () => Promise<void>): Promise<void> =>
+          repeat(runtime.clock, intervalMs, this.#stop.signal, round);
         // An outage of the fleet store must not hold up the fetches.
         this.#running = Promise.all([
-          this.#repeat(SYNC_MS, () => this.#keeper.sync()),
-          this.#repeat(FETCH_SYNC_MS, () => this.#fetches.sync()).then(() => this.#fetches.stop()),
+          every(SYNC_MS, () => this.#keeper.sync()),
+          every(FETCH_SYNC_MS, () => this.#fetches.sync()).then(() => this.#fetches.stop()),
         ]);
       },
       deactivate: async () => {
@@ -127,14 +129,6 @@ export class LinkStage implements Stage, IngestHost {
         const robot = record.channel.origin;
         this.#warnings.warn({ robot }, `cannot fetch around an Alert: ${messageOf(error)}`);
       }
-    }
-  }
-
-  async #repeat(intervalMs: number, round: () => Promise<void>): Promise<void> {
-    const { signal } = this.#stop;
-    while (!signal.aborted) {
-      await sleep(this.#deps.runtime.clock, intervalMs, signal);
-      await round();
     }
   }
 }

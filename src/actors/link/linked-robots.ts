@@ -105,6 +105,7 @@ export class LinkedRobots {
     const isKept = alike.find((machine) => machine.peer.isAttached) === own;
     if (isKept) robot.health = health;
     peer.sender.reportsPose = report.pose !== null;
+    peer.sender.rules = report.rules;
     return {
       health,
       isKept,

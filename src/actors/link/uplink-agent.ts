@@ -42,7 +42,7 @@ export class UplinkAgent implements UplinkHost {
     return {
       answer: (request) => answerPeer({ robot }, request),
       joinAlerts: () => alerts.send(),
-      alertsFirst: () => alerts.goFirst(),
+      beforeRecords: () => Promise.all([alerts.goFirst(), health.goFirst()]),
     };
   }
 

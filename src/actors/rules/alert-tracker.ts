@@ -111,7 +111,8 @@ export interface TrackedRobot {
   readonly id: string;
   /** The latest reading with a pose. */
   readonly latest: Reading | undefined;
-  readonly link: LinkReport | undefined;
+  /** The ids of the Rules that the robot runs itself. */
+  readonly ownRules: readonly string[] | undefined;
   /** What the store needs to know of the input that has caused a transition. */
   circumstances(
     tracker: AlertTracker,
@@ -280,7 +281,7 @@ export class AlertTracker {
     try {
       this.#observer = entry.definition.observer?.(entry.config, {
         hasTopic: (patterns) => deps.hasTopic(robot.id, patterns),
-        runsRuleItself: () => robot.link?.health.rules?.includes(entry.id) ?? false,
+        runsRuleItself: () => robot.ownRules?.includes(entry.id) ?? false,
       });
       const { read, silence, receive, tick, link } = this.createRule();
       this.methods = { read: !!read, silence: !!silence, tick: !!tick, link: !!link };

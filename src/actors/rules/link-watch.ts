@@ -1,6 +1,8 @@
 /** On a server: follows each robot's link by its health, for the Rules. */
+
 import type { Health } from "../../record/health.js";
 import { millisOf } from "../../record/record.js";
+import { TokenStore } from "../../storage/tokens.js";
 import type { Clock } from "../../support/clock.js";
 import type { AlertWriter } from "./alert-writer.js";
 import type { LinkState } from "./robot.js";
@@ -22,12 +24,14 @@ interface Link extends LinkState {
   reportedMs: number;
   sinceReportMs: number;
   downMs: number;
+  isRevoked: boolean;
 }
 
 interface LinkWatchDeps {
   readonly registry: RobotRegistry;
   readonly writer: AlertWriter;
   readonly clock: Clock;
+  readonly dataDir: string;
   /** The latest report of each robot that has linked since the start. */
   health(): readonly Health[];
 }
@@ -39,11 +43,13 @@ export class LinkWatch {
   readonly #taken = new WeakSet<Health>();
   /** Health needs no space in the log, so this time goes on while that of the readings waits. */
   readonly #time = new Timeline("live");
+  readonly #tokens: TokenStore;
   #hasMissing = false;
   #askedMs = 0;
 
   constructor(deps: LinkWatchDeps) {
     this.#deps = deps;
+    this.#tokens = new TokenStore(deps.dataDir);
   }
 
   /** Expects the robots that an earlier run has known. */
@@ -82,9 +88,15 @@ export class LinkWatch {
     }
   }
 
-  /** Servers can share a store, and a robot that reports to another of them is not offline. */
-  async askStore(signal: AbortSignal): Promise<void> {
-    if (!this.#hasMissing || this.#time.elapsedMs - this.#askedMs < ASK_MS) return;
+  /** Looks for why robots are missing: one may be revoked, or report to another server of the store. */
+  async explainMissing(signal: AbortSignal): Promise<void> {
+    if (!this.#hasMissing) return;
+    for (const [robot, isValid] of this.#tokens.robots()) {
+      const link = this.#links.get(robot);
+      // The mark stays until the next report, since a new token takes a while to reach its robot.
+      if (link && !isValid) link.isRevoked = true;
+    }
+    if (this.#time.elapsedMs - this.#askedMs < ASK_MS) return;
     this.#askedMs = this.#time.elapsedMs;
     for (const health of await this.#deps.writer.retry((store) => store.health(), signal)) {
       const link = this.#links.get(health.robot_id);
@@ -92,10 +104,20 @@ export class LinkWatch {
     }
   }
 
+  close(): void {
+    this.#tokens.close();
+  }
+
   #take(health: Health, graceMs = 0): void {
     this.#taken.add(health);
     if (!this.#deps.registry.robotOf(health.robot_id)) return;
     const reportedMs = this.#time.elapsedMs + graceMs;
-    this.#links.set(health.robot_id, { health, reportedMs, sinceReportMs: 0, downMs: 0 });
+    this.#links.set(health.robot_id, {
+      health,
+      reportedMs,
+      sinceReportMs: 0,
+      downMs: 0,
+      isRevoked: false,
+    });
   }
 }

@@ -38,6 +38,8 @@ export interface LinkState {
   readonly sinceReportMs: number;
   /** 0 while it is up. */
   readonly downMs: number;
+  /** An operator has cut the robot off, so nobody needs to be told that its link is down. */
+  readonly isRevoked: boolean;
 }
 
 /** How a Source brings its Records. */
@@ -66,6 +68,8 @@ export class Robot implements TrackedRobot {
   readonly #lag = new Lag();
   readonly #odometer: Odometer;
   #delivery: Delivery | undefined;
+  /** The engine that has sent its last reading, on a server. */
+  #sender: RoutedChannel["sender"];
   /** On the timeline: when its last reading came, and its last Record of any kind. */
   #lastSeenMs = 0;
   #lastHeardMs = 0;
@@ -86,6 +90,11 @@ export class Robot implements TrackedRobot {
     this.#robotInstances = this.trackers.flatMap(({ robotInstance }) => robotInstance ?? []);
     this.#timed = this.#robotInstances.filter(({ tracker }) => tracker.methods.tick);
     this.#tracks = new OdometryStreams(this.trackers.filter(({ robotInstance }) => !robotInstance));
+  }
+
+  /** A robot's first readings can come before `link` is set, but never before its first health. */
+  get ownRules(): readonly string[] | undefined {
+    return this.#sender?.rules ?? this.link?.health.rules;
   }
 
   /** Puts the robot on the timeline, and counts its silence from now. */
@@ -119,7 +128,7 @@ export class Robot implements TrackedRobot {
     for (const instance of this.#robotInstances) {
       if (!instance.tracker.methods.link) continue;
       if (instance.tracker.stored) instance.tracker.takeOver();
-      instance.evaluate(wallMs, "link", link);
+      instance.evaluate(wallMs, "link", link.isRevoked ? { ...link, downMs: 0 } : link);
     }
   }
 
@@ -137,6 +146,7 @@ export class Robot implements TrackedRobot {
     // sizes.
     if (isRecorded && this.timeline === timeline && this.isExpected) this.#evaluateSilence();
     this.expectIn(timeline);
+    this.#sender = channel?.origin === this.id ? channel.sender : undefined;
     this.#hear(timeMs, timeline, delivery);
     for (const tracker of this.trackers) this.takeOverIfReached(tracker, timeMs);
     const track = this.#tracks.follow(reading, channel, isRecorded);
@@ -208,7 +218,7 @@ export class Robot implements TrackedRobot {
     if (kind === "recorded") return { recording };
     const isOld = this.#deps.readClocks().wallMs - timeMs > FRESH_MS;
     // Times since a boot come again at each boot. A robot's own Alerts tell its boots apart.
-    const isUptime = timeMs < UNSET_CLOCK_MS && !this.link?.health.rules;
+    const isUptime = timeMs < UNSET_CLOCK_MS && !this.ownRules;
     const isFirstRead = kind === "live" && (this.#delivery?.live || isUptime);
     return { timing: isOld && this.isBehind() ? "behind" : "current", isFirstRead };
   }
@@ -307,10 +317,12 @@ export class Robot implements TrackedRobot {
     // The robot's health says how old its odometry is, whatever waits in its backlog.
     if (link.downMs === 0)
       return pose ? Math.min(pauseMs, 1000 * pose.age_s) : this.#unexplained(pauseMs);
-    if (this.trackers.some(({ methods }) => methods.link)) this.#lastSeenMs = elapsedMs;
+    if (link.isRevoked || this.trackers.some(({ methods }) => methods.link)) {
+      this.#lastSeenMs = elapsedMs;
+      return 0;
+    }
     // Without `offline_robot`, nothing else would tell of a link that stays down.
-    else if (link.downMs > 3000 * interval_s) return Math.min(pauseMs, link.downMs);
-    return 0;
+    return link.downMs > 3000 * interval_s ? Math.min(pauseMs, link.downMs) : 0;
   }
 
   #evaluateSilence(): void {

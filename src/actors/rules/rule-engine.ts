@@ -6,7 +6,7 @@ import type { Reading } from "../../record/reading.js";
 import { matchesTopic, millisOf } from "../../record/record.js";
 import type { Claim, RoutedChannel, RoutedRecord } from "../../record/routed.js";
 import type { Activity, FleetStore } from "../../storage/alerts/types.js";
-import { sleep } from "../../support/clock.js";
+import { repeat } from "../../support/clock.js";
 import { within } from "../../support/deadline.js";
 import { Mutex } from "../../support/mutex.js";
 import type { Stage, StageBatch, StageDeps } from "../bridge/stage.js";
@@ -110,6 +110,7 @@ export class RuleEngine implements Stage {
 }
 
 const TICK_MS = 250;
+const MISSING_MS = 1000;
 const HEARTBEATS_MS = 250;
 const ACTIVITY_MS = 10_000;
 
@@ -178,8 +179,9 @@ export class RuleSession {
       hasTopic: (robot, patterns) => this.#hasTopic(robot, patterns),
       keepsRecordingsApart: !settings.publishes,
     });
-    const health = (): ReturnType<NonNullable<StageDeps["health"]>> => deps.health?.() ?? [];
-    this.#links = config.ingest && new LinkWatch({ registry, writer, clock, health });
+    const { health = () => [] } = deps;
+    const dataDir = config.shipper.data_dir;
+    this.#links = config.ingest && new LinkWatch({ registry, writer, clock, dataDir, health });
     this.#withheld = new WithheldAlerts(registry, writer, clock);
     const relays = config.sources.filter(({ definition }) => definition.kind === "forward");
     this.#relays = new Set(relays.map(({ id }) => id));
@@ -256,23 +258,12 @@ export class RuleSession {
     this.#stop = new AbortController();
     const { signal } = this.#stop;
     for (const { id, inputs, settings } of this.#settings.rules) {
-      if (settings.enabled && inputs.length > 0)
-        this.#faults.awaitInput(
-          id,
-          inputs.map(({ topic }) => topic),
-        );
+      const topics = inputs.map(({ topic }) => topic);
+      if (settings.enabled && topics.length > 0) this.#faults.awaitInput(id, topics);
     }
-    const links = this.#links;
     this.#tasks = Promise.all([
-      links?.begin(signal).catch(ignore),
-      links && this.#repeat(TICK_MS, signal, async () => signal.aborted || links.evaluate()),
-      links &&
-        this.#repeat(WITHHELD_MS, signal, async () => signal.aborted || links.askStore(signal)),
-      this.#repeat(
-        WITHHELD_MS,
-        signal,
-        async () => signal.aborted || this.#withheld.pageDue(signal),
-      ),
+      this.#watchLinks(signal),
+      this.#repeat(WITHHELD_MS, signal, () => signal.aborted || this.#withheld.pageDue(signal)),
       this.#register(signal).catch(ignore),
       this.#repeat(TICK_MS, signal, () => this.#tick(signal)),
       this.#repeat(HEARTBEATS_MS, signal, () => this.#writeHeartbeats(signal)),
@@ -332,15 +323,20 @@ export class RuleSession {
   }
 
   /** Ignores a failed task: the AlertWriter has logged it, and the next round repeats the work. */
-  async #repeat(
-    intervalMs: number,
-    signal: AbortSignal,
-    task: () => Promise<unknown>,
-  ): Promise<void> {
-    while (!signal.aborted) {
-      await sleep(this.#deps.runtime.clock, intervalMs, signal);
-      await task().catch(ignore);
-    }
+  #repeat(intervalMs: number, signal: AbortSignal, task: () => unknown): Promise<void> {
+    const round = async (): Promise<unknown> => task();
+    return repeat(this.#deps.runtime.clock, intervalMs, signal, () => round().catch(ignore));
+  }
+
+  async #watchLinks(signal: AbortSignal): Promise<void> {
+    const links = this.#links;
+    if (!links) return;
+    await Promise.all([
+      links.begin(signal).catch(ignore),
+      this.#repeat(TICK_MS, signal, () => signal.aborted || links.evaluate()),
+      this.#repeat(MISSING_MS, signal, () => signal.aborted || links.explainMissing(signal)),
+    ]);
+    links.close();
   }
 
   async #register(signal: AbortSignal): Promise<void> {

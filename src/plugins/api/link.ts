@@ -27,8 +27,8 @@ export interface UplinkHandler extends LinkHandler {
    * ids, or to undefined when the server has not taken them.
    */
   joinAlerts(): Promise<string | undefined>;
-  /** As `joinAlerts`, but it waits only briefly. */
-  alertsFirst(): Promise<void>;
+  /** Waits briefly for what the server's Rules should know before a batch: the Alerts, and the health. */
+  beforeRecords(): Promise<unknown>;
 }
 
 /** A robot's engine, as its `forward` Destination sees it. */

@@ -76,7 +76,7 @@ export class Uplink {
   async #send(stream: RecordStream, batch: OutgoingBatch): Promise<void> {
     const { config, clock, bodyBytesMax } = this.#deps;
     const { hop, first, records } = batch;
-    if (stream === "records") await this.#handler.alertsFirst();
+    if (stream === "records") await this.#handler.beforeRecords();
     const beganMs = clock.monotonicMs();
     const joined = stream === "alerts" ? await this.#handler.joinAlerts() : undefined;
     const call = (done: number, body: Uint8Array): Promise<unknown> => {
