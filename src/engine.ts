@@ -57,7 +57,7 @@ export interface Outcome {
 export interface Engine {
   /** Where the console listens, once it does. */
   readonly consoleUrl?: string | undefined;
-  /** Resolves when Records are accepted. A Source or Destination that is away is not waited for. */
+  /** Resolves when Records are accepted. A Source or Destination that is unavailable is not waited for. */
   start(): Promise<void>;
   /** Resolves when the Record is on disk, and waits while a backlog that it joins is full. */
   emit(topic: string, data: unknown, options?: EmitOptions): Promise<void>;

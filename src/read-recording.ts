@@ -1,7 +1,7 @@
 /** Recordings for a program, with no engine and no data folder. */
 import { codecFor } from "./formats/payload.js";
 import type { RecordedMessage } from "./formats/recordings/recording.js";
-import { parseTime } from "./formats/recordings/selection.js";
+import { timeOption } from "./formats/recordings/selection.js";
 import { BadRecordError, ConfigError } from "./support/errors.js";
 
 export interface RecordingMessage<Data = unknown> {
@@ -80,12 +80,6 @@ class MessageView<Data> implements RecordingMessage<Data> {
   }
 }
 
-function timeOf(name: string, given: bigint | string | undefined): bigint | undefined {
-  const time = given === undefined ? undefined : parseTime(given);
-  if (typeof time === "string") throw new ConfigError(`${name}: ${time}`);
-  return time;
-}
-
 /**
  * The messages of files or folders, in order of log time. It reads only as far as it is iterated.
  *
@@ -99,7 +93,7 @@ export async function* readRecording<Data = unknown>(
   options: ReadRecordingOptions = {},
 ): AsyncGenerator<RecordingMessage<Data>, void, undefined> {
   const { topics, msgDirs, signal } = options;
-  const [start, end] = [timeOf("start", options.start), timeOf("end", options.end)];
+  const [start, end] = [timeOption("start", options.start), timeOption("end", options.end)];
   if (start !== undefined && end !== undefined && start > end) {
     throw new ConfigError("end is before start");
   }

@@ -200,7 +200,7 @@ export class Supervisor {
     reload.changes = await this.#switchTo(wanted, await shipper.reconfigure(wanted, false));
   }
 
-  /** The Bridge goes back even if the Shipper is away. */
+  /** The Bridge goes back even if the Shipper is unavailable. */
   async #undoReload({ before }: Reload): Promise<void> {
     if (this.#deadline.signal.aborted) return;
     const report = (error: unknown): undefined =>

@@ -51,8 +51,7 @@ function reportMissing({ truncated, unmatched, available, evicted, pauses }: Exp
   warn("the log is empty: without a history, it keeps only what a Destination or a capture needs");
 }
 
-/** Shows the progress. */
-async function exportShowing(dir: string, options: ExportOptions): Promise<Exported> {
+async function exportWithProgress(dir: string, options: ExportOptions): Promise<Exported> {
   const { exportLog } = await import("../actors/black-box/export.js");
   const { systemRuntime } = await import("../actors/runtime.js");
   const { SILENT_LOG } = await import("../support/logger.js");
@@ -88,7 +87,11 @@ async function tableExportOf(
   const [undecoded, counter] = [new UndecodedMessages(), new ContentsCounter()];
   const files: WrittenTable[] = [];
   const tables = new TopicTables({
-    ...{ path, format, namesTopics: topic.length > 1, hasOrigins: true, replaces: force },
+    path,
+    format,
+    namesTopics: topic.length > 1,
+    hasOrigins: true,
+    replaces: force,
     onUndecodable: (message, error) => undecoded.add(message, error.message),
   });
   const write: TableExport["write"] = async (batches) => {
@@ -123,7 +126,7 @@ async function exportRange(file: string, options: ExportCommandOptions): Promise
     signal,
     write: tables?.write,
   };
-  const exported = await exportShowing(await dataDirOf(options), wanted);
+  const exported = await exportWithProgress(await dataDirOf(options), wanted);
   const written = tables && { files: tables.files, undecoded: tables.undecoded.counts };
   if (options.json) await print(`${stringifyJson({ path, ...exported, ...written })}\n`);
   else if (tables) await printWritten(tables.files, options);

@@ -1,5 +1,4 @@
-import { copyFileSync, existsSync, statSync } from "node:fs";
-import { dirname, resolve } from "node:path";
+import { copyFileSync } from "node:fs";
 import type { Command } from "commander";
 import type { Fetch } from "../record/fetch.js";
 import { nanosOfMs } from "../record/record.js";
@@ -7,6 +6,7 @@ import { ConfigError } from "../support/errors.js";
 import { fetchRequestsOf, progressText } from "./fetches.js";
 import { type DataOptions, dataDirOf, withDataOptions } from "./options.js";
 import { print, printable, printJson, printTable, reportUnreadable, warn } from "./output.js";
+import { writablePath } from "./output-file.js";
 import { progressBar, showLine } from "./progress.js";
 import { lastMsOf, repeated, type SelectionOptions, selectionOf } from "./selection.js";
 
@@ -28,17 +28,6 @@ function lineOf(fetch: Fetch): string {
     bytes === null ? "" : ` ${progressBar(received_bytes / bytes)} ${progressText(fetch)}`;
   const text = state === "waiting" || state === "preparing" ? doing[state] : "arriving";
   return printable(`fetch ${id}: ${text}${progress}${error ? ` (${error})` : ""}`);
-}
-
-function checkOutput(path: string, force: boolean | undefined): void {
-  if (!path.endsWith(".mcap"))
-    throw new ConfigError(`a fetch arrives as MCAP, so ${path} must end in .mcap`);
-  if (!statSync(dirname(path), { throwIfNoEntry: false })?.isDirectory()) {
-    throw new ConfigError(`there is no folder ${dirname(path)}`);
-  }
-  if (existsSync(path) && !force) {
-    throw new ConfigError(`${path} exists; choose another name, or replace it with --force`);
-  }
 }
 
 async function report(fetch: Fetch, output: string, json: boolean | undefined): Promise<void> {
@@ -82,8 +71,10 @@ async function fetchWindow(
   options: FetchCommandOptions,
 ): Promise<void> {
   const window = await windowOf(options);
-  const output = resolve(file);
-  checkOutput(output, options.force);
+  if (!file.endsWith(".mcap")) {
+    throw new ConfigError(`a fetch arrives as MCAP, so ${file} must end in .mcap`);
+  }
+  const output = writablePath(file, options);
   const requests = await fetchRequestsOf(options);
   let fetch = await requests.add(robot, { ...window, topics: options.topic, output });
   const { askEngine } = await import("../actors/requests.js");

@@ -76,8 +76,12 @@ export class RecordMeter {
       .sort((left, right) => (left.topic < right.topic ? -1 : 1));
     return {
       records: topics.reduce((sum, { records }) => sum + records, 0),
-      ...{ overflow: since("overflow"), gaps: since("gaps"), dead: since("dead") },
-      ...{ topics, history, last_error: source?.last_error },
+      overflow: since("overflow"),
+      gaps: since("gaps"),
+      dead: since("dead"),
+      topics,
+      history,
+      last_error: source?.last_error,
     };
   }
 

@@ -33,8 +33,13 @@ interface RecordOptions extends RunOptions, RosOptions {
 
 /** By a key of the configuration: the option that it comes from. */
 const FLAGS: Readonly<Record<string, string>> = {
-  ...{ name: "--topic", exclude: "--exclude", max_size: "--max-size", max_age: "--max-age" },
-  ...{ domain: "--domain", msg_dirs: "--msg-dir", origin: "--origin" },
+  name: "--topic",
+  exclude: "--exclude",
+  max_size: "--max-size",
+  max_age: "--max-age",
+  domain: "--domain",
+  msg_dirs: "--msg-dir",
+  origin: "--origin",
 };
 
 /** A limit that is not given stays as the folder has it, so that leaving it out deletes nothing. */
@@ -64,8 +69,10 @@ async function configOf(options: RecordOptions): Promise<Config> {
   });
   if (topics.length === 0) throw new ConfigError("--exclude leaves out every --topic");
   const config = {
-    ...{ ...place, msg_dirs: options.msgDir },
-    ...{ topics, queue: { max_messages: QUEUED_MESSAGES_MAX } },
+    ...place,
+    msg_dirs: options.msgDir,
+    topics,
+    queue: { max_messages: QUEUED_MESSAGES_MAX },
   };
   const keys = {
     origin: options.origin,

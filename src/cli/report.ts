@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
 import { INTERVENTION } from "../actors/rules/activity.js";
-import { parseTime } from "../formats/recordings/selection.js";
+import { timeOption } from "../formats/recordings/selection.js";
 import type { Alert } from "../record/alert.js";
 import { millisOf } from "../record/record.js";
 import type { Activity } from "../storage/alerts/types.js";
@@ -123,9 +123,7 @@ function csvField(value: string | number | null): string {
 
 function boundOf(flag: string, text: string | undefined, fallbackMs: number): number {
   if (text === undefined) return fallbackMs;
-  const time = parseTime(/^\d{4}-\d\d-\d\d$/.test(text) ? `${text}T00:00:00Z` : text);
-  if (typeof time === "string") throw new ConfigError(`${flag}: ${time}`);
-  return millisOf(time);
+  return millisOf(timeOption(flag, /^\d{4}-\d\d-\d\d$/.test(text) ? `${text}T00:00:00Z` : text));
 }
 
 async function report(options: ReportOptions): Promise<void> {

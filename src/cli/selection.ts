@@ -1,6 +1,6 @@
 /** The options that choose messages by topic and time. */
 
-import { parseTime, type Selection } from "../formats/recordings/selection.js";
+import { type Selection, timeOption } from "../formats/recordings/selection.js";
 import { ConfigError } from "../support/errors.js";
 
 export interface SelectionOptions {
@@ -16,11 +16,7 @@ export function repeated(value: string, earlier: string[] = []): string[] {
 }
 
 export function selectionOf(options: SelectionOptions): Selection {
-  const [start, end] = (["start", "end"] as const).map((name) => {
-    const time = options[name] === undefined ? undefined : parseTime(options[name]);
-    if (typeof time === "string") throw new ConfigError(`--${name}: ${time}`);
-    return time;
-  });
+  const [start, end] = [timeOption("--start", options.start), timeOption("--end", options.end)];
   if (start !== undefined && end !== undefined && start > end) {
     throw new ConfigError("--end is before --start");
   }

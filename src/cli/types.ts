@@ -1,6 +1,3 @@
-import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
-import { createRequire } from "node:module";
-import { basename, dirname, join } from "node:path";
 import type { Command } from "commander";
 import type { Struct } from "../formats/msg/message-type.js";
 import { BadRecordError, ConfigError } from "../support/errors.js";
@@ -20,46 +17,18 @@ const COMMON_PACKAGES: readonly string[] = [
   "visualization_msgs",
 ];
 
-/** Deep enough for a workspace's `install/<pkg>/share/<pkg>/msg`, and for nested checkouts. */
-const DEPTH_MAX = 8;
-
-function packageNameOf(dir: string): string {
-  const manifest = join(dir, "package.xml");
-  const text = existsSync(manifest) ? readFileSync(manifest, "utf8") : "";
-  return /<name>\s*(\w+)\s*<\/name>/.exec(text)?.[1] ?? basename(dir);
-}
-
-/** The names of the types in every `<pkg>/msg` below the folder. */
-function typesIn(given: string, seen = new Set<string>(), depth = 0): string[] {
-  if (depth > DEPTH_MAX || !statSync(given, { throwIfNoEntry: false })?.isDirectory()) return [];
-  const dir = realpathSync(given);
-  if (seen.has(dir)) return [];
-  seen.add(dir);
-  const names = readdirSync(dir).filter((name) => !name.startsWith("."));
-  if (basename(dir) !== "msg")
-    return names.flatMap((name) => typesIn(join(dir, name), seen, depth + 1));
-  const own = packageNameOf(dirname(dir));
-  return names.flatMap((name) => (name.endsWith(".msg") ? `${own}/msg/${name.slice(0, -4)}` : []));
-}
-
-function bundledTypes(distro: string): string[] {
-  const manifest = "@foxglove/rosmsg-msgs-common/package.json";
-  const root = dirname(createRequire(import.meta.url).resolve(manifest));
-  return typesIn(join(root, "msgdefs", `ros2${distro}`));
-}
-
 /** A name without a `/` stands for every type of that package. */
-function wantedTypes(
+async function wantedTypes(
   given: readonly string[],
   msgDirs: readonly string[],
-  distro: string,
-): string[] {
-  const own = msgDirs.flatMap((dir) => typesIn(dir));
+): Promise<string[]> {
+  const { commonMessages, messagesIn } = await import("../formats/msg/providers.js");
+  const own = msgDirs.flatMap(messagesIn);
   if (given.length === 0 && msgDirs.length > 0) {
     if (own.length > 0) return own;
     throw new ConfigError(`there is no <pkg>/msg/<Type>.msg in ${msgDirs.join(", ")}`);
   }
-  const known = [...own, ...bundledTypes(distro)];
+  const known = [...own, ...commonMessages()];
   return (given.length > 0 ? given : COMMON_PACKAGES).flatMap((name) => {
     const types = name.includes("/") ? [name] : known.filter((one) => one.startsWith(`${name}/`));
     if (types.length > 0) return types;
@@ -68,14 +37,14 @@ function wantedTypes(
 }
 
 async function printTypes(given: string[], { msgDir = [], json }: TypesOptions): Promise<void> {
-  const { BUNDLED_DISTROS, openDefinitions } = await import("../formats/msg/definitions.js");
+  const { openDefinitions } = await import("../formats/msg/definitions.js");
   const { messageTypeOf } = await import("../formats/msg/message-type.js");
   const { declarationsFor } = await import("../formats/typescript.js");
   const definitions = openDefinitions(msgDir);
   const [missing] = definitions.missingDirs;
   if (missing !== undefined) throw new ConfigError(`there is no folder of definitions ${missing}`);
   const roots: Struct[] = [];
-  for (const name of new Set(wantedTypes(given, msgDir, BUNDLED_DISTROS[0] as string))) {
+  for (const name of new Set(await wantedTypes(given, msgDir))) {
     try {
       roots.push(messageTypeOf(definitions.schemaFor(name)));
     } catch (error) {

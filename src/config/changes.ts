@@ -1,13 +1,10 @@
 /** Compares two configurations for a reload. A part runs on while its settings here are the same. */
+
 import { isDeepStrictEqual } from "node:util";
+import { isPlain } from "../support/redact.js";
 import { refuse } from "./faults.js";
 import type { Config, DestinationEntry, SourceEntry } from "./model.js";
 import { configKeys } from "./schema.js";
-
-function isPlain(value: unknown): value is Record<string, unknown> {
-  if (typeof value !== "object" || value === null) return false;
-  return Array.isArray(value) || [Object.prototype, null].includes(Object.getPrototypeOf(value));
-}
 
 /** Where an entry stands in the file, which changes when another entry is put before it. */
 function isPlace(key: string, value: unknown): boolean {

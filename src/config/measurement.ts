@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { duration, topicPattern } from "../plugins/api/options.js";
+import { positiveDuration, topicPattern } from "../plugins/api/options.js";
 import { seconds, topicName } from "../plugins/measurements/options.js";
 import { FLUSH_TOPIC } from "../protocols/ros/flush-event.js";
 import { isGlob } from "../record/record.js";
@@ -23,10 +23,6 @@ export const publishingKeys = z.strictObject({
     .describe("Also publishes each Record on the ROS graph, as a StringStamped."),
 });
 
-const someTime = duration
-  .refine((ms) => ms > 0, "it must be at least 1ms")
-  .meta({ title: "duration" });
-
 const conditionIds = (description: string): z.ZodOptional<z.ZodArray<z.ZodString>> =>
   z.array(z.string()).optional().describe(description);
 
@@ -35,8 +31,8 @@ const flag = (description: string): z.ZodDefault<z.ZodBoolean> =>
 
 /** The keys of `config` that every Measurement has. The engine applies them, not the plugin. */
 export const samplingKeys = z.strictObject({
-  polling_interval: someTime.prefault("1s").describe("The time between samples."),
-  timeout: someTime.prefault("10s").describe("A sample that takes longer is given up."),
+  polling_interval: positiveDuration.prefault("1s").describe("The time between samples."),
+  timeout: positiveDuration.prefault("10s").describe("A sample that takes longer is given up."),
   topic_output: outputTopic.optional().describe("By default, `/dc/measurement/<id>`."),
   ...publishingKeys.shape,
   init_collect: z.boolean().default(true).describe("Takes a sample as soon as it is activated."),

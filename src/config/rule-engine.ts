@@ -93,7 +93,11 @@ function ruleOf(
   const ownKeys = keysOf(definition.config);
   const settle = ownKeys.includes("settle") ? undefined : settings.settle;
   return {
-    ...{ ...entry, settings, keysPath, conditions: own, inputs: inputsOf(entry, faults) },
+    ...entry,
+    settings,
+    keysPath,
+    conditions: own,
+    inputs: inputsOf(entry, faults),
     observed,
     settleMs: settle ?? definition.settleMs?.(config) ?? 0,
     template: ownKeys.includes("message") ? undefined : settings.message,

@@ -42,7 +42,7 @@ export class DataFolder {
   readonly files: LogFiles;
   readonly index: LogIndex;
   readonly deadLetters: DeadLetters;
-  /** Both checkpoints were lost, so the books were made anew from the log. */
+  /** Both checkpoints were lost, so the Ledger was made anew from the log. */
   rebuilt = false;
   #ageAtBootMs = 0;
   #startedMs = 0;

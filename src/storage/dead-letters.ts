@@ -63,7 +63,7 @@ export async function recordOf(letter: Letter, channels: ChannelReader): Promise
   return { channel: await channels.read(letter.channel), time, payload, serial, attrValues };
 }
 
-/** Where the books stood when the writer took the folder. */
+/** Where the Ledger stood when the writer took the folder. */
 interface Start {
   readonly ticket: number;
   readonly commit: number;

@@ -108,7 +108,7 @@ export class FolderWriter {
   }
 
   /**
-   * Makes the changes durable, then enters them in the books; after a failure, neither. Changes
+   * Makes the changes durable, then enters them in the Ledger; after a failure, neither. Changes
    * without Records have no block to ride in, so they are durable only after a `checkpoint`.
    */
   async commit(changes: readonly Change[], policy: CommitPolicy): Promise<readonly LaneWrite[]> {
@@ -148,7 +148,7 @@ export class FolderWriter {
     });
   }
 
-  /** Makes the books durable as they are now. It writes nothing if they have not changed. */
+  /** Makes the Ledger durable as it is now. It writes nothing if that has not changed. */
   checkpoint(): Promise<void> {
     return this.#checkpointMutex.runExclusive(async () => {
       if (JSON.stringify(this.ledger) !== this.#saved || !this.#lock.isIntact()) await this.#save();

@@ -57,7 +57,7 @@ function secretsInUrl(text: string): string[] {
   return [password ?? user, Buffer.from(login).toString("base64"), ...named, ...long];
 }
 
-export function isPlain(value: unknown): value is object {
+export function isPlain(value: unknown): value is Record<string, unknown> {
   if (typeof value !== "object" || value === null) return false;
   return (
     Array.isArray(value) || (Object.getPrototypeOf(value) ?? Object.prototype) === Object.prototype

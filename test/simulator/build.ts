@@ -17,7 +17,7 @@ const SEAMS = {
   "actors/uploads/roots.ts": ["node:fs/promises"],
   "plugins/sources/forward/server.ts": ["./listener.js", "node:timers/promises"],
   "plugins/sources/forward/robot-sessions.ts": ["node:crypto"],
-  "actors/link/fleet-keeper.ts": ["../../plugins/fleet-store.js"],
+  "actors/link/fleet-sync.ts": ["../../plugins/fleet-store.js"],
   "plugins/destinations/forward/socket.ts": ["node:net"],
   "plugins/destinations/forward/hop.ts": ["node:crypto"],
   "plugins/destinations/forward/session.ts": ["node:crypto"],

@@ -1,6 +1,6 @@
 import type { CaptureEntry } from "../../config/captures.js";
 import type { SourceEntry } from "../../config/model.js";
-import { parseTime } from "../../formats/recordings/selection.js";
+import { timeOption } from "../../formats/recordings/selection.js";
 import type { Source } from "../../plugins/api/source.js";
 import { ALERTS_TOPIC } from "../../record/alert.js";
 import { CAPTURES_SOURCE, CAPTURES_TOPIC, type TriggeredCapture } from "../../record/capture.js";
@@ -23,9 +23,7 @@ const FIRST_BATCH_MS = 5000;
 
 function checked(request: unknown): Omit<ArgsOf<"capture">, "time"> & { time?: bigint } {
   const data = parseArgs("capture", request);
-  const time = data.time === undefined ? undefined : parseTime(data.time);
-  if (typeof time === "string") throw new ConfigError(`cannot capture: ${time}`);
-  return { ...data, time };
+  return { ...data, time: timeOption("cannot capture", data.time) };
 }
 
 function hasBegun({ progress }: Capture): boolean {

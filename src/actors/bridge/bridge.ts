@@ -55,8 +55,12 @@ export class Bridge {
     const ended = (): void => this.#endings.notify();
     const traits = new Map<string, SourceTraits>();
     const deps = {
-      ...{ ...given, runtime, traits, batchBytes: batchBytesOf(config.shipper) },
-      ...{ routing: () => this.#routing, intake: new Intake(runtime.clock) },
+      ...given,
+      runtime,
+      traits,
+      batchBytes: batchBytesOf(config.shipper),
+      routing: () => this.#routing,
+      intake: new Intake(runtime.clock),
       lastPose: () => this.lastPose,
       health: () => this.stages.links?.health() ?? [],
     };

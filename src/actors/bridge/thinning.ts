@@ -5,9 +5,9 @@ import { ALERTS_TOPIC } from "../../record/alert.js";
 import { CAPTURES_TOPIC } from "../../record/capture.js";
 import { FILES_TOPIC } from "../../record/files.js";
 import { type SourceCounts, type Thinning, thinningName } from "../../record/ledger.js";
-import { parseQosAttribute, QOS_ATTRIBUTE } from "../../record/qos.js";
 import { type Channel, isGlob, millisOf } from "../../record/record.js";
 import { type Route, type RoutedChannel, routedChannel } from "../../record/routed.js";
+import { isLatchedChannel } from "../../storage/log/latched-slot.js";
 import { RateLimit } from "../../support/rate-limit.js";
 
 /** Topics and origins are the senders' to choose, so the limits start afresh at this number. */
@@ -16,9 +16,8 @@ const LIMITS_MAX = 100_000;
 const EVENT_TOPICS: readonly string[] = [ALERTS_TOPIC, CAPTURES_TOPIC, FILES_TOPIC];
 
 /** No later Record stands in for one of these, so a glob's rate does not hold for them. */
-function isEventful({ topic, attrs }: Channel): boolean {
-  if (EVENT_TOPICS.includes(topic) || topic.endsWith("/tf_static")) return true;
-  return parseQosAttribute(attrs?.[QOS_ATTRIBUTE]).durability === "transient_local";
+function isEventful(channel: Channel): boolean {
+  return EVENT_TOPICS.includes(channel.topic) || isLatchedChannel(channel);
 }
 
 /** The rate limits of an engine. Channels of one topic and robot share one, across Sources too. */

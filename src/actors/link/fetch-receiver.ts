@@ -1,17 +1,15 @@
-/** On a server: takes each fetch from its request to its file, and then keeps the files' retention. */
+/** On a server: takes each fetch from its request to its file. */
+
 import { setMaxListeners } from "node:events";
 import { copyFile } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { dirname } from "node:path";
 import type { IngestSettings } from "../../config/ingest.js";
 import type { Config } from "../../config/model.js";
 import { packValue } from "../../formats/msgpack/index.js";
 import type { RobotPeer } from "../../plugins/api/link.js";
-import { keepsAll } from "../../plugins/api/options.js";
 import { isoTime, nanosOf } from "../../record/alert.js";
 import { FETCHES_TOPIC, type Fetch } from "../../record/fetch.js";
-import { millisOf } from "../../record/record.js";
-import { makeDirDurably, unlessMissing, withFile } from "../../storage/disk.js";
-import { retainedBytesMax } from "../../storage/disk-share.js";
+import { makeDirDurably, withFile } from "../../storage/disk.js";
 import { FetchStore, type NewFetch, type StoredFetch } from "../../storage/fetches.js";
 import { fileBytes } from "../../storage/sqlite.js";
 import { TokenStore } from "../../storage/tokens.js";
@@ -20,6 +18,7 @@ import { messageOf } from "../../support/errors.js";
 import { OutageLog } from "../../support/outage-log.js";
 import { askingPeer } from "../requests.js";
 import type { Runtime } from "../runtime.js";
+import { FetchRetention } from "./fetch-retention.js";
 import { transferFile } from "./fetch-transfer.js";
 import type { LinkSource } from "./link-source.js";
 import type { LinkedRobots } from "./linked-robots.js";
@@ -29,8 +28,6 @@ const RETRY_MS = 5000;
 
 /** A file that arrives wrong this often is wrong on the robot's disk. */
 const MISMATCHES_MAX = 3;
-
-const SWEEP_MS = 60_000;
 
 interface ReceiverDeps {
   readonly config: Config;
@@ -52,6 +49,7 @@ export class FetchReceiver {
   readonly #deps: ReceiverDeps;
   readonly #settings: IngestSettings["fetches"];
   readonly #store: FetchStore;
+  readonly #retention: FetchRetention;
   readonly #tokens: TokenStore;
   readonly #outage: OutageLog;
   /** By key, as are the next two. */
@@ -61,13 +59,13 @@ export class FetchReceiver {
   #open: readonly StoredFetch[] = [];
   /** The store's version when `#open` was read. Our own writes do not change that, and so unset this. */
   #version: string | undefined;
-  #sweptMs = Number.NEGATIVE_INFINITY;
 
   constructor(deps: ReceiverDeps) {
     const { config, runtime } = deps;
     this.#deps = deps;
     this.#settings = (config.ingest as IngestSettings).fetches;
     this.#store = new FetchStore(config.shipper.data_dir);
+    this.#retention = new FetchRetention(this.#store, config, runtime);
     this.#tokens = new TokenStore(config.shipper.data_dir);
     this.#outage = new OutageLog(runtime.log, runtime.clock, "keep up the fetches");
   }
@@ -102,8 +100,10 @@ export class FetchReceiver {
       const keys = new Set(this.#open.map(({ key }) => key));
       for (const [key, { stop }] of this.#attempts) if (!keys.has(key)) stop.abort("finished");
       for (const fetch of this.#open) this.#advance(fetch);
-      if (this.#deps.runtime.clock.monotonicMs() - this.#sweptMs >= this.#sweepMs)
-        await this.#sweep();
+      if (this.#retention.isDue) {
+        this.#failUnanswered();
+        await this.#retention.sweep();
+      }
       this.#outage.worked();
     } catch (error) {
       this.#outage.failed(error);
@@ -117,10 +117,6 @@ export class FetchReceiver {
     this.#store.close();
     this.#tokens.close();
     this.#version = undefined;
-  }
-
-  get #sweepMs(): number {
-    return Math.min(SWEEP_MS, this.#settings.retention.max_age);
   }
 
   /** Starts an attempt, or ends one whose robot has come back in another session. */
@@ -189,7 +185,7 @@ export class FetchReceiver {
     // A crash may have come between the file's arrival and the last update.
     if (disk.stat(path)) await disk.rename(path, part);
     await makeDirDurably(disk, this.#store.dir);
-    await this.#makeSpace(bytes - fileBytes(part));
+    await this.#retention.makeSpace(bytes - fileBytes(part));
     while (!(await transferFile(runtime, { ask, key, bytes, sha256, path: part, signal }))) {
       const count = (this.#mismatches.get(key) ?? 0) + 1;
       this.#mismatches.set(key, count);
@@ -207,7 +203,7 @@ export class FetchReceiver {
     const error = isWanted && output !== null ? await this.#copy(path, output) : null;
     if (!this.#update(fetch, { state: "done", error })) return disk.remove(path);
     log.info({ robot, fetch: id, path }, `fetch ${id} has arrived from ${robot}`);
-    this.#sweptMs = Number.NEGATIVE_INFINITY;
+    this.#retention.fileAdded();
     if (alert_id === null) return;
     await this.#deps.linkFile(alert_id, path).catch((cause) => this.#outage.failed(cause));
   }
@@ -225,6 +221,13 @@ export class FetchReceiver {
     } catch (error) {
       await disk.remove(aside).catch(() => undefined);
       return `cannot write ${output}: ${messageOf(error)}`;
+    }
+  }
+
+  #failUnanswered(): void {
+    for (const fetch of this.#open) {
+      if (fetch.state !== "waiting" || !this.#retention.isOld(fetch.requested_at)) continue;
+      this.#fail(fetch, "the robot was offline for all of the retention's max_age");
     }
   }
 
@@ -271,52 +274,6 @@ export class FetchReceiver {
         }
       };
       if (source?.add(record, logged)) this.#publishing.add(key);
-    }
-  }
-
-  async #makeSpace(bytes: number): Promise<void> {
-    const { runtime, config } = this.#deps;
-    const spareBytes = (): number =>
-      runtime.disk.freeBytes(this.#store.dir) - config.shipper.min_free;
-    if (spareBytes() < bytes) await this.#sweep(bytes);
-    if (spareBytes() < bytes) throw new Error(`the server's disk has no space for ${bytes} bytes`);
-  }
-
-  /** Removes the oldest files past the retention, old requests, and what cancelled ones have left. */
-  async #sweep(incomingBytes = 0): Promise<void> {
-    const { runtime, config } = this.#deps;
-    const { disk, clock, log } = runtime;
-    const { retention } = this.#settings;
-    this.#sweptMs = clock.monotonicMs();
-    const isOld = (time: string | null): boolean =>
-      millisOf(clock.wallNs()) - Date.parse(time ?? "") > retention.max_age;
-    for (const fetch of this.#open) {
-      const isUnanswered = fetch.state === "waiting" && isOld(fetch.requested_at);
-      if (isUnanswered)
-        this.#fail(fetch, "the robot was offline for all of the retention's max_age");
-    }
-    const names = (await unlessMissing(disk.list(this.#store.dir))) ?? [];
-    const parts = new Set(this.#store.unfinished().map((one) => `${this.#store.pathOf(one)}.part`));
-    for (const path of names.map((name) => join(this.#store.dir, name))) {
-      if (path.endsWith(".mcap.part") && !parts.has(path)) await disk.remove(path);
-    }
-    const files = keepsAll(retention) ? [] : this.#store.withFiles();
-    if (files.length === 0) return;
-    const sizes = files.map((fetch) => fileBytes(this.#store.pathOf(fetch)));
-    let total = sizes.reduce((sum, bytes) => sum + bytes, 0);
-    const freeBytes = disk.freeBytes(this.#store.dir) - incomingBytes;
-    const allowed = Math.min(
-      retention.max_size,
-      retainedBytesMax(total, freeBytes, config.shipper.min_free),
-    );
-    for (const [index, fetch] of files.entries()) {
-      // The newest file stays whatever its size, since someone has just asked for it.
-      const isCrowded = total > allowed && index < files.length - 1;
-      if (!isCrowded && !isOld(fetch.finished_at)) break;
-      await disk.remove(this.#store.pathOf(fetch));
-      this.#store.markRemoved(fetch.id);
-      total -= sizes[index] ?? 0;
-      log.info({ fetch: fetch.id }, `the retention has removed the file of fetch ${fetch.id}`);
     }
   }
 

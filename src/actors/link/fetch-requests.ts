@@ -1,6 +1,6 @@
 /** What the commands, the library and the console do with fetches. No engine needs to run. */
 import { resolve } from "node:path";
-import { exactTimeText, parseTime, topicGlob } from "../../formats/recordings/selection.js";
+import { exactTimeText, timeOption, topicGlob } from "../../formats/recordings/selection.js";
 import { isoTime } from "../../record/alert.js";
 import { FETCH_TOPICS_MAX, type Fetch, type FetchOptions, isFinished } from "../../record/fetch.js";
 import { topicFault } from "../../record/record.js";
@@ -14,11 +14,7 @@ const POLL_MS = 100;
 
 /** Throws `ConfigError`. */
 export function newFetch(robot: string, { start, end, topics, output }: FetchOptions): NewFetch {
-  const [from, to] = Object.entries({ start, end }).map(([name, given]) => {
-    const time = parseTime(given);
-    if (typeof time === "string") throw new ConfigError(`${name}: ${time}`);
-    return time;
-  }) as [bigint, bigint];
+  const [from, to] = [timeOption("start", start), timeOption("end", end)];
   if (from > to) throw new ConfigError("the end is before the start");
   if (topics && (topics.length === 0 || topics.length > FETCH_TOPICS_MAX)) {
     throw new ConfigError(`a fetch names 1 to ${FETCH_TOPICS_MAX} topics; a glob stands for many`);
@@ -30,8 +26,11 @@ export function newFetch(robot: string, { start, end, topics, output }: FetchOpt
     throw new ConfigError("a robot's name has 1 to 255 characters");
   }
   return {
-    ...{ robot_id: robot, start: exactTimeText(from), end: exactTimeText(to) },
-    ...{ topics: globs ?? null, output: output === undefined ? null : resolve(output) },
+    robot_id: robot,
+    start: exactTimeText(from),
+    end: exactTimeText(to),
+    topics: globs ?? null,
+    output: output === undefined ? null : resolve(output),
   };
 }
 

@@ -15,7 +15,7 @@ import { ManagedNode } from "../managed-node.js";
 import { type AnsweredBy, type ArgsOf, answerPeer, answerWith } from "../requests.js";
 import { fetchOfAlert } from "./alert-fetches.js";
 import { FetchReceiver } from "./fetch-receiver.js";
-import { FleetKeeper } from "./fleet-keeper.js";
+import { FleetSync } from "./fleet-sync.js";
 import { LinkSource } from "./link-source.js";
 import { LinkedRobots } from "./linked-robots.js";
 
@@ -28,7 +28,7 @@ export class LinkStage implements Stage, IngestHost {
   readonly dataDir: string;
   readonly #deps: StageDeps;
   readonly #robots: LinkedRobots;
-  readonly #keeper: FleetKeeper;
+  readonly #fleet: FleetSync;
   readonly #fetches: FetchReceiver;
   readonly #onAlert: IngestSettings["fetches"]["on_alert"];
   readonly #warnings: LogLimiter;
@@ -42,18 +42,21 @@ export class LinkStage implements Stage, IngestHost {
     this.dataDir = config.shipper.data_dir;
     this.#deps = deps;
     this.#robots = new LinkedRobots(runtime);
-    this.#keeper = new FleetKeeper(config, runtime, this.#robots);
+    this.#fleet = new FleetSync(config, runtime, this.#robots);
     this.#source = source;
     this.#fetches = new FetchReceiver({
-      ...{ config, runtime, source, robots: this.#robots },
-      linkFile: (alertId, path) => this.#keeper.linkFile(alertId, path),
+      config,
+      runtime,
+      source,
+      robots: this.#robots,
+      linkFile: (alertId, path) => this.#fleet.linkFile(alertId, path),
     });
     this.#onAlert = config.ingest?.fetches.on_alert ?? [];
     this.#warnings = new LogLimiter(runtime.log, runtime.clock);
     const definition = source && ({ role: "source", kind: "link", create: () => source } as const);
     const entry = { id: LINK_SOURCE, path: ["sources"], config: undefined };
     this.entries = definition ? [{ ...entry, definition }] : [];
-    const close = (): Promise<void> => within(deadline, this.#keeper.close());
+    const close = (): Promise<void> => within(deadline, this.#fleet.close());
     this.lifecycle = new ManagedNode("links", runtime, {
       activate: () => {
         this.#stop = new AbortController();
@@ -61,7 +64,7 @@ export class LinkStage implements Stage, IngestHost {
           repeat(runtime.clock, intervalMs, this.#stop.signal, round);
         // An outage of the fleet store must not hold up the fetches.
         this.#running = Promise.all([
-          every(SYNC_MS, () => this.#keeper.sync()),
+          every(SYNC_MS, () => this.#fleet.sync()),
           every(FETCH_SYNC_MS, () => this.#fetches.sync()).then(() => this.#fetches.stop()),
         ]);
       },
@@ -79,7 +82,7 @@ export class LinkStage implements Stage, IngestHost {
     this.#robots.add(peer);
     const server = answerWith<AnsweredBy<"server">>({
       health: (args) => this.#reported(peer, args),
-      joinAlerts: ({ alerts }) => this.#keeper.join(peer, alerts),
+      joinAlerts: ({ alerts }) => this.#fleet.join(peer, alerts),
     });
     return { answer: (request) => answerPeer({ server }, request) };
   }
@@ -90,7 +93,7 @@ export class LinkStage implements Stage, IngestHost {
 
   /** Those that have ever reported their health. */
   async reportedRobots(): Promise<string[]> {
-    const stored = await (await this.#keeper.store()).health();
+    const stored = await (await this.#fleet.store()).health();
     return [...stored, ...this.health()].map(({ robot_id }) => robot_id);
   }
 
@@ -113,7 +116,7 @@ export class LinkStage implements Stage, IngestHost {
     const offset = time_ms === undefined ? null : Math.round((time_ms - nowMs) / 10) / 100;
     const clock_offset_s = report.clock_offset_s ?? offset;
     const reported = this.#robots.report(peer, { ...report, clock_offset_s });
-    this.#keeper.note(reported);
+    this.#fleet.note(reported);
     this.#fetches.releaseFinished(peer, fetches);
     this.#source?.add({ topic: HEALTH_TOPIC, origin: peer.robot, data: reported.health });
     return nowMs;

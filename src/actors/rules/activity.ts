@@ -1,7 +1,9 @@
 /** Adds up what each robot does, for `report`. */
+
 import type { Config } from "../../config/model.js";
 import { bufferOf } from "../../formats/payload-value.js";
 import { RecordView } from "../../formats/record-view.js";
+import { ACCELERATION_MAX, isGap } from "../../plugins/rules/cadence.js";
 import type { Reading } from "../../record/reading.js";
 import { millisOf } from "../../record/record.js";
 import { forEachStretch, type RoutedChannel, type RoutedRecord } from "../../record/routed.js";
@@ -10,7 +12,7 @@ import type { Faults } from "./faults.js";
 
 const HOUR_MS = 3_600_000;
 
-/** While the store is away, so many spans and so many events wait. */
+/** While the store is unavailable, so many spans and so many events wait. */
 const WAITING_MAX = 200_000;
 
 export const INTERVENTION = "intervention";
@@ -96,11 +98,8 @@ export class ActivityLog {
     }
     const { event, mission_id, outcome, from_mode } = sample;
     const isMission = event === "mission_end" && OUTCOMES.includes(outcome);
-    if (
-      !(isMission || (event === "start" && from_mode === "autonomous")) ||
-      !this.#hasSpace(this.#events.length)
-    )
-      return;
+    const isIntervention = event === "start" && from_mode === "autonomous";
+    if (!(isMission || isIntervention) || !this.#hasSpace(this.#events.length)) return;
     const kind = isMission ? String(outcome) : INTERVENTION;
     const id = `${kind} ${isMission ? mission_id : ""} ${record.time}`;
     this.#events.push({ robot: record.channel.origin, id, time_ms: millisOf(record.time), kind });
@@ -110,7 +109,7 @@ export class ActivityLog {
     if (waiting >= WAITING_MAX)
       this.#faults.fault(
         "report",
-        "the fleet store is away for so long that the report will lack some activity",
+        "the fleet store is unavailable for so long that the report will lack some activity",
       );
     return waiting < WAITING_MAX;
   }
@@ -124,10 +123,7 @@ const TURN_RATE_MIN = 0.05;
 /** A step is a jump when it is this much longer than twice what the speed explains, in m. */
 const JUMP_M = 0.25;
 
-/** Where the twist is never filled in, the speed may have changed by this much, in m/s². */
-const ACCELERATION_MAX = 2;
-
-/** A pause is a gap above a second and five times the pause before, and always above this. */
+/** A longer pause is a gap, however slow the topic is. */
 const GAP_S = 30;
 
 /** Two odometry topics tell of the same way, so another is used only when the first stays away. */
@@ -163,7 +159,7 @@ export class Odometer {
     // What a simulator's recorder logs at time 0 belongs to no day.
     if (!last || !(seconds > 0) || timeMs === 0) return;
     const metres = Math.sqrt((reading.x - last.x) ** 2 + (reading.y - last.y) ** 2);
-    const isGap = seconds > GAP_S || (seconds > 1 && seconds > 5 * this.#lastSeconds);
+    const followsGap = seconds > GAP_S || isGap(1000 * seconds, 1000 * this.#lastSeconds);
     const speed = this.#hasTwist
       ? Math.max(reading.speed, last.speed)
       : this.#lastPace + ACCELERATION_MAX * seconds;
@@ -173,7 +169,7 @@ export class Odometer {
     const span = this.#spanAt(last.timeMs, timeMs, recording);
     if (!span) return;
     span.until_ms = Math.max(span.until_ms, timeMs);
-    if (isGap || isJump) return;
+    if (followsGap || isJump) return;
     const isDriving = this.#hasTwist
       ? metres > 0 && speed > SPEED_MIN
       : metres / seconds > POSE_SPEED_MIN;

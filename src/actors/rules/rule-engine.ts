@@ -134,7 +134,7 @@ function withoutReportedPoses(
 const ignore = (): void => undefined;
 
 /** The state of the Rules from one `configure` to the next `cleanup`. */
-export class RuleSession {
+class RuleSession {
   readonly actors: AlertActors;
   readonly writer: AlertWriter;
   readonly publisher: AlertPublisher;
@@ -175,7 +175,14 @@ export class RuleSession {
     const readClocks = (): Now =>
       Object.assign(now, { wallMs: millisOf(clock.wallNs()), monotonicMs: clock.monotonicMs() });
     const registry = new RobotRegistry(settings, {
-      ...{ runtime, faults, config, writer, actors, activity, now, readClocks },
+      runtime,
+      faults,
+      config,
+      writer,
+      actors,
+      activity,
+      now,
+      readClocks,
       hasTopic: (robot, patterns) => this.#hasTopic(robot, patterns),
       keepsRecordingsApart: !settings.publishes,
     });

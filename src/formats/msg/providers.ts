@@ -70,13 +70,8 @@ function walk(root: string, visit: (dir: string, names: readonly string[]) => bo
       // It is a link to a file or to nothing, or it is not ours to read.
       continue;
     }
-    if (
-      !visit(
-        dir,
-        entries.map(({ name }) => name),
-      )
-    )
-      continue;
+    const names = entries.map(({ name }) => name);
+    if (!visit(dir, names)) continue;
     for (const entry of entries) {
       if (!entry.isFile() && !SKIPPED_FOLDER.test(entry.name)) queue.push(join(dir, entry.name));
     }
@@ -132,14 +127,37 @@ export function folder(dir: string): Provider & { hasPackage(name: string): bool
   };
 }
 
+/** The names of the message types that `folder(dir)` has. */
+export function messagesIn(dir: string): string[] {
+  const types: string[] = [];
+  for (const [packageName, roots] of findPackages(dir)) {
+    const add = (_: string, names: readonly string[]): boolean => {
+      const files = names.filter((name) => name.endsWith(".msg"));
+      types.push(...files.map((name) => `${packageName}/msg/${basename(name, ".msg")}`));
+      return true;
+    };
+    for (const root of roots) walk(join(root, "msg"), add);
+  }
+  return types;
+}
+
 const commonFiles = new Map<string, Found | undefined>();
 let commonRoot: string | undefined;
 
-/** The npm package's `.msg` files are used, since its parsed definitions write `byte` as `uint8`. */
-function commonInterface(distro: string, file: string): Found | undefined {
+function commonFolder(distro: string): string {
   const manifest = "@foxglove/rosmsg-msgs-common/package.json";
   commonRoot ??= join(dirname(createRequire(import.meta.url).resolve(manifest)), "msgdefs");
-  const path = join(commonRoot, `ros2${distro}`, file);
+  return join(commonRoot, `ros2${distro}`);
+}
+
+/** The names of the common message types, in the newest release. */
+export function commonMessages(): string[] {
+  return messagesIn(commonFolder(BUNDLED_DISTROS[0] as string));
+}
+
+/** The npm package's `.msg` files are used, since its parsed definitions write `byte` as `uint8`. */
+function commonInterface(distro: string, file: string): Found | undefined {
+  const path = join(commonFolder(distro), file);
   const found = commonFiles.get(path) ?? readDefinition(path);
   if (found) commonFiles.set(path, found);
   return found;

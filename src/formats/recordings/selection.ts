@@ -2,6 +2,7 @@
 
 import { isGlob, matchesTopic } from "../../record/record.js";
 import { didYouMean } from "../../support/did-you-mean.js";
+import { ConfigError } from "../../support/errors.js";
 import { type Recording, TIME_MAX, withLeadingSlash } from "./recording.js";
 
 export interface Selection {
@@ -65,6 +66,15 @@ export function parseTime(input: string | number | bigint): bigint | string {
     `${JSON.stringify(String(input))} is not a time: write whole nanoseconds since 1970, ` +
     "or a date and time with its zone, as in 2024-05-17T09:30:00.5Z"
   );
+}
+
+/** `parseTime` for what a user gives. Throws a `ConfigError` that starts with the option's name. */
+export function timeOption(name: string, given: bigint | string): bigint;
+export function timeOption(name: string, given: bigint | string | undefined): bigint | undefined;
+export function timeOption(name: string, given: bigint | string | undefined): bigint | undefined {
+  const time = given === undefined ? undefined : parseTime(given);
+  if (typeof time === "string") throw new ConfigError(`${name}: ${time}`);
+  return time;
 }
 
 /** RFC 3339 to the nanosecond, so that `parseTime` gives the time back. */

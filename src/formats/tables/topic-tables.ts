@@ -51,7 +51,7 @@ interface Table {
 }
 
 /** How a channel's messages are read. It gets its file with the first that can be. */
-interface Reading {
+interface ChannelDecoder {
   readonly codec: Codec;
   readonly check: (data: unknown) => void;
   file?: TableFile;
@@ -67,7 +67,7 @@ export class TopicTables {
   /** By topic and layout. */
   readonly #tables = new Map<string, Table>();
   readonly #paths = new Set<string>();
-  readonly #channels = new WeakMap<MessageChannel, Reading>();
+  readonly #channels = new WeakMap<MessageChannel, ChannelDecoder>();
   #uncheckedBytes = 0;
 
   constructor(options: TablesOptions) {
@@ -114,7 +114,7 @@ export class TopicTables {
       .sort((left, right) => (left.path < right.path ? -1 : 1));
   }
 
-  /** Is due in any case. */
+  /** Removes the temporary files. Call it whether or not `end` has worked. */
   discard(): void {
     for (const { file } of this.#tables.values()) file.discard();
   }

@@ -39,6 +39,10 @@ export const duration: Quantity = quantity(
   "a duration: write whole seconds, or a unit as in 500ms, 10s, 5m, 1h or 7d",
 ).meta({ title: "duration" });
 
+export const positiveDuration: Quantity = duration
+  .refine((ms) => ms > 0, "it must be at least 1ms")
+  .meta({ title: "duration" });
+
 /** How long to wait for the other end of a connection. */
 export const timeout: z.ZodPrefault<Quantity> = duration
   .refine((ms) => ms > 0 && ms <= 86_400_000, "a timeout is above 0 and at most 1d")

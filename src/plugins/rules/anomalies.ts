@@ -2,14 +2,14 @@ import { z } from "zod";
 import type { Reading } from "../../record/reading.js";
 import { duration } from "../api/options.js";
 import { defineRule, type Rule, type RuleAlert } from "../api/rule.js";
-import { Cadence, hasLasted, median } from "./cadence.js";
+import { ACCELERATION_MAX, Cadence, hasLasted, isGap, median } from "./cadence.js";
 
-export const resolveAfter: z.ZodType<number, string | number | undefined> = duration
+const resolveAfter: z.ZodType<number, string | number | undefined> = duration
   .prefault("5s")
   .describe("It resolves when the readings have been ordinary for this long.");
 
 /** Resolves the Alert of a brief fault, once the readings have been normal for a while. */
-export class QuietPeriod {
+class QuietPeriod {
   readonly #limitMs: number;
   readonly #cadence = new Cadence();
   #normalMs = 0;
@@ -47,9 +47,6 @@ const FIRST_JUMP_M = 5;
 
 /** The noise is the mean over about this many steps. */
 const NOISE_STEPS = 30;
-
-/** Where the twist is never filled in, the speed may have changed by this much, in m/s². */
-const ACCELERATION_MAX = 2;
 
 /** The metres of a step that neither speed explains. `pace` is the speed that the poses show. */
 function residualOf(from: Reading, to: Reading, pace: number): number {
@@ -101,7 +98,7 @@ class PoseJump implements Rule {
   #jumpOf(from: Reading, to: Reading): number {
     const [x, y, seconds] = [to.x - from.x, to.y - from.y, (to.stampMs - from.stampMs) / 1000];
     // The robot may have driven at any speed during a gap.
-    if (this.#steps > 0 && seconds > 1 && seconds > 5 * this.#stepS) {
+    if (this.#steps > 0 && isGap(1000 * seconds, 1000 * this.#stepS)) {
       this.#stepS = seconds;
       return 0;
     }

@@ -9,6 +9,13 @@ export function median(values: readonly number[]): number {
   return values.toSorted((left, right) => left - right)[(values.length - 1) >> 1] ?? 0;
 }
 
+export function isGap(pauseMs: number, usualMs: number): boolean {
+  return pauseMs > GAP_MS_MIN && pauseMs > GAP_PERIODS_MIN * usualMs;
+}
+
+/** Where the twist is never filled in, the speed may have changed by this much, in m/s². */
+export const ACCELERATION_MAX = 2;
+
 /** How often a robot reports. */
 export class Cadence {
   readonly #intervals: number[] = [];
@@ -25,10 +32,11 @@ export class Cadence {
     const intervalMs = timeMs - this.#lastMs || 0;
     this.#lastMs = timeMs;
     if (intervalMs <= 0) return intervalMs;
-    const isGap = intervalMs > GAP_MS_MIN && intervalMs > GAP_PERIODS_MIN * this.usualMs;
+    // Finding the median takes a sort, which a short interval does not need.
+    const followsGap = intervalMs > GAP_MS_MIN && isGap(intervalMs, this.usualMs);
     this.#intervals[this.#next] = intervalMs;
     this.#next = (this.#next + 1) % INTERVALS_KEPT;
-    return isGap ? 0 : intervalMs;
+    return followsGap ? 0 : intervalMs;
   }
 }
 

@@ -1,14 +1,10 @@
 import { z } from "zod";
-import { duration } from "../api/options.js";
+import { positiveDuration } from "../api/options.js";
 import { defineRule, type Rule } from "../api/rule.js";
 import { Cadence, secondsText } from "./cadence.js";
 
 const config = z.strictObject({
-  after: duration
-    .refine((ms) => ms > 0, "it must be at least 1ms")
-    .meta({ title: "duration" })
-    .prefault("5s")
-    .describe("It opens after this long without a reading."),
+  after: positiveDuration.prefault("5s").describe("It opens after this long without a reading."),
   periods: z
     .number()
     .min(0)

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { RecordView } from "../../formats/record-view.js";
 import { type DcRecord, isGlob } from "../../record/record.js";
 import { BadRecordError } from "../../support/errors.js";
-import { duration } from "../api/options.js";
+import { positiveDuration } from "../api/options.js";
 import { defineRule, type Rule, type RuleAlert } from "../api/rule.js";
 import { topicName } from "../measurements/options.js";
 import { secondsText } from "./cadence.js";
@@ -17,9 +17,7 @@ const config = z.strictObject({
     .optional()
     .describe("It opens below this rate. By default, below a share of the usual one."),
   share: z.number().gt(0).lt(1).default(0.5).describe("That share of the topic's usual rate."),
-  after: duration
-    .refine((ms) => ms > 0, "it must be at least 1ms")
-    .meta({ title: "duration" })
+  after: positiveDuration
     .prefault("5s")
     .describe("The rate is measured over this long, or over five messages at the lowest rate."),
 });

@@ -9,7 +9,7 @@ import { codeOf, messageOf } from "../../support/errors.js";
 import { FRAME_DEPTH_MAX } from "./splitter.js";
 
 /** The most that a piece holds once it is inflated. */
-export const PIECE_PLAIN_BYTES_MAX: number = 128 * 1024;
+const PIECE_PLAIN_BYTES_MAX: number = 128 * 1024;
 
 /** Deflate cannot shrink less than this by enough to pay for the call. */
 const DEFLATED_BYTES_MIN = 48;

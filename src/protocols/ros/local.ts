@@ -149,7 +149,9 @@ export class LocalTransport implements RosTransport {
     };
     this.#samples = samples;
     return {
-      ...{ samples, foreignSamples, latchedTopics },
+      samples,
+      foreignSamples,
+      latchedTopics,
       cachedSamples: (topic): Observable<RosSample<Topic>> =>
         onZenoh?.cachedSamples(topic).pipe(map((sample) => marked(sample, 1))) ?? EMPTY,
       start: async (): Promise<void> => {

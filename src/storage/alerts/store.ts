@@ -35,6 +35,11 @@ function idPrefixOf(storeId: string | undefined): string {
   return `alert-${storeId}`;
 }
 
+function* readIdPrefix(): Work<string> {
+  const [fleet] = yield* rows<{ store_id: string }>("SELECT store_id FROM _dc_fleet");
+  return idPrefixOf(fleet?.store_id);
+}
+
 /** The fleet store on SQLite or PostgreSQL. `next` asks the Alert statechart. */
 export class SqlFleetStore implements FleetStore {
   readonly #database: FleetDatabase;
@@ -118,9 +123,7 @@ export class SqlFleetStore implements FleetStore {
     limit: number,
   ): Promise<{ prefix: string; alerts: Alert[] }> {
     return this.#onAlerts("read", function* (table) {
-      const [fleet] = yield* rows<{ store_id: string }>("SELECT store_id FROM _dc_fleet");
-      const alerts = yield* table.since(lastId, watched, limit);
-      return { prefix: idPrefixOf(fleet?.store_id), alerts };
+      return { prefix: yield* readIdPrefix(), alerts: yield* table.since(lastId, watched, limit) };
     });
   }
 
@@ -182,11 +185,8 @@ export class SqlFleetStore implements FleetStore {
     });
   }
 
-  async eventIdPrefix(): Promise<string> {
-    const [fleet] = await this.#run("read", () =>
-      rows<{ store_id: string }>("SELECT store_id FROM _dc_fleet"),
-    );
-    return idPrefixOf(fleet?.store_id);
+  eventIdPrefix(): Promise<string> {
+    return this.#run("read", readIdPrefix);
   }
 
   async settleEvents(serials: readonly number[]): Promise<void> {

@@ -73,7 +73,7 @@ function insertRobots(
   );
 }
 
-export function registerUnknown(sql: Dialect, robots: readonly string[]): Work<unknown> {
+function registerUnknown(sql: Dialect, robots: readonly string[]): Work<unknown> {
   const beats = robots.map((robot) => ({ robot }));
   return insertRobots(sql, beats, "DO NOTHING");
 }

@@ -69,10 +69,12 @@ export class LogContents {
         Math.round(entries.reduce((sum, entry) => sum + entry[name], 0));
       const newest = entries.reduce((one, other) => (other.last > one.last ? other : one));
       return {
-        ...{ topic, type: newest.type },
+        topic,
+        type: newest.type,
         first_time: earliestOf(entries.map(({ first }) => first)) as bigint,
         last_time: newest.last,
-        ...{ records: sumOf("records"), bytes: sumOf("bytes") },
+        records: sumOf("records"),
+        bytes: sumOf("bytes"),
         payload_bytes: sumOf("payloadBytes"),
       };
     });

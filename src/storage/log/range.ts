@@ -1,4 +1,4 @@
-/** Reads the log by Record time, from its files alone: it needs no lock, and no books. */
+/** Reads the log by Record time, from its files alone: it needs no lock, and no Ledger. */
 import { join } from "node:path";
 import type { RoutedChannel, RoutedRecord } from "../../record/routed.js";
 import { type Disk, unlessMissing } from "../disk.js";

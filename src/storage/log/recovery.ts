@@ -83,7 +83,7 @@ async function applyCommits(disk: Disk, ledger: LedgerState): Promise<Tail> {
   return { last, unwanted: failed, ends: isWhole ? ends : undefined };
 }
 
-/** Brings the books from their checkpoint to the end of the log. Only a writer changes files. */
+/** Brings the Ledger from its checkpoint to the end of the log. Only a writer changes files. */
 export async function recover(
   disk: Disk,
   dataDir: string,

@@ -64,8 +64,11 @@ export interface StoredSummary {
 
 const isFigure: Shape = Number.isFinite;
 const isMoment: Shape = objectOf({
-  ...{ boot: isText, monotonicMs: isFigure, ageMs: isFigure },
-  ...{ startedMs: optional(isFigure), clockMs: optional(isFigure) },
+  boot: isText,
+  monotonicMs: isFigure,
+  ageMs: isFigure,
+  startedMs: optional(isFigure),
+  clockMs: optional(isFigure),
 });
 
 export const isStoredSummary: Shape = objectOf({
@@ -74,8 +77,15 @@ export const isStoredSummary: Shape = objectOf({
   moments: (moments) => Array.isArray(moments) && isMoment(moments[0]) && isMoment(moments[1]),
   topics: listOf(
     objectOf({
-      ...{ topic: isText, origin: isText, type: optional(isText), slot: optional(isCount) },
-      ...{ records: isCount, bytes: isCount, payloadBytes: isCount, first: isTime, last: isTime },
+      topic: isText,
+      origin: isText,
+      type: optional(isText),
+      slot: optional(isCount),
+      records: isCount,
+      bytes: isCount,
+      payloadBytes: isCount,
+      first: isTime,
+      last: isTime,
     }),
   ),
   stretches: listOf(objectOf({ end: isCount, first: isTime, last: isTime })),

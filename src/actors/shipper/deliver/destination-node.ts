@@ -40,7 +40,7 @@ export interface DestinationDeps {
 }
 
 /** One of a connection's pipelines: the lanes that it delivers, and how it batches them. */
-type Share = Pick<DeliveryDeps, "policy" | "urgent"> & { serves(lane: Lane): boolean };
+type LaneDelivery = Pick<DeliveryDeps, "policy" | "urgent"> & { serves(lane: Lane): boolean };
 
 /** One Destination: its lifecycle and its connection. While it is connected, its pipeline runs. */
 export class DestinationNode implements DeliveryConditions {
@@ -157,15 +157,22 @@ export class DestinationNode implements DeliveryConditions {
     const { state, changed } = this;
     const policy = new BatchPolicy(clock, destination, max_rate, config.destinations.length);
     const isAlerts = ({ id }: Lane): boolean => id === "alerts";
-    const overtaking: Share[] = [
+    const overtaking: LaneDelivery[] = [
       { policy, serves: (lane) => !isAlerts(lane) },
       { policy: new BatchPolicy(clock, destination, undefined, 1), serves: isAlerts, urgent: true },
     ];
     const exposesGetters =
       !destination.beginBatch && !Object.hasOwn(builtInDestinations, definition.kind);
     const deps = {
-      ...{ key: state.key, destination, exposesGetters, shape, datasets },
-      ...{ writer, state, deadline, changed },
+      key: state.key,
+      destination,
+      exposesGetters,
+      shape,
+      datasets,
+      writer,
+      state,
+      deadline,
+      changed,
       redactor: new Redactor(entry, new LogLimiter(log, clock, ONCE_EACH)),
       losses: new LogLimiter(log, clock),
     };
@@ -198,7 +205,7 @@ export class DestinationNode implements DeliveryConditions {
   /** Settles after the writes in flight have, so that `close` never overlaps a write. */
   async #deliver(
     deps: Omit<DeliveryDeps, "policy" | "scheduler">,
-    shares: readonly Share[],
+    deliveries: readonly LaneDelivery[],
   ): Promise<void> {
     const { writer, state, destination, deadline } = deps;
     const over = new AbortController();
@@ -212,10 +219,17 @@ export class DestinationNode implements DeliveryConditions {
       end();
     };
     const worked = (): void => this.#connection?.worked();
-    const pipelines = shares.map(({ policy, serves, urgent }) => {
+    const pipelines = deliveries.map(({ policy, serves, urgent }) => {
       const scheduler = new DeliveryScheduler({
-        ...{ clock: this.#runtime.clock, ledger: writer.ledger, quota: this.#deps.quota, state },
-        ...{ policy, serves, deadline: over.signal, conditions: this, wakeUp: this.#wakeUp },
+        clock: this.#runtime.clock,
+        ledger: writer.ledger,
+        quota: this.#deps.quota,
+        state,
+        policy,
+        serves,
+        deadline: over.signal,
+        conditions: this,
+        wakeUp: this.#wakeUp,
       });
       return { ...deps, policy, scheduler, urgent };
     });

@@ -52,7 +52,7 @@ interface Unacknowledged {
  * A Shipper in another process. While the Shipper is unavailable, the batches wait here, as many as the
  * Sources' credits allow, and are sent again when it is back.
  */
-export class RemoteShipper implements ShipperPort {
+class RemoteShipper implements ShipperPort {
   /** The requests that are listed here get an answer even when the Shipper gives none. */
   readonly ask: ShipperPort["ask"] = override<AnsweredBy<"shipper">>(
     (name, args, signal) => this.#askUntilAnswered(name, args, signal),

@@ -13,7 +13,7 @@ export class ReloadableUploader {
   /** Settles as the Uploader does that ends by itself. */
   readonly ended: Promise<unknown>;
   readonly #runtime: Runtime;
-  readonly #turns = new Mutex();
+  readonly #mutex = new Mutex();
   #end: (ending: Promise<unknown>) => void = () => undefined;
   #plan: FilesPlan;
   #stopRunning: (() => Promise<void>) | undefined;
@@ -42,7 +42,7 @@ export class ReloadableUploader {
   }
 
   reload(load: () => Promise<FilesPlan>): Promise<PartChange[]> {
-    return this.#turns.runExclusive(async () => {
+    return this.#mutex.runExclusive(async () => {
       const [before, plan] = [this.#plan, await load()];
       const { isSameSetting } = await import("../../../config/changes.js");
       if (!this.#stopRunning || isSameSetting(before, plan)) return [];
@@ -62,7 +62,7 @@ export class ReloadableUploader {
 
   async stop(): Promise<void> {
     await this.#listener?.close();
-    await this.#turns.runExclusive(() => this.#stop());
+    await this.#mutex.runExclusive(() => this.#stop());
   }
 
   async #start(plan: FilesPlan): Promise<void> {

@@ -59,12 +59,12 @@ async function readIndex(
     ...info,
     length: (infos[at + 1]?.offset ?? indexOffset) - info.offset,
   }));
-  const isSound = ({ length, channelIds = [] }: BagSpan): boolean =>
+  const isIntact = ({ length, channelIds = [] }: BagSpan): boolean =>
     length > 0 && channelIds.every((id) => connections.byId.has(id));
   if (
     spans.length !== chunkCount ||
     (spans[0]?.offset ?? indexOffset) !== firstChunk ||
-    !spans.every(isSound)
+    !spans.every(isIntact)
   ) {
     throw new DamageError("it does not agree with the file");
   }

@@ -27,7 +27,7 @@ export interface OutgoingBatch extends Place {
   readonly isRepeated: boolean;
 }
 
-interface UplinkDeps {
+interface UplinkOptions {
   readonly config: ForwardDestinationConfig;
   readonly clock: Clock;
   readonly host: UplinkHost;
@@ -42,12 +42,12 @@ export class Uplink {
   readonly session: LinkSession;
   /** How much of the log the next batch should have. */
   batchBytes: number = BATCH_BYTES_FIRST;
-  readonly #deps: UplinkDeps;
+  readonly #deps: UplinkOptions;
   readonly #handler: UplinkHandler;
   readonly #bodies = { alerts: new BodyWriter(), records: new BodyWriter() };
   readonly #sending = new Map<RecordStream, Place & { readonly done: Promise<void> }>();
 
-  constructor(id: string, deps: UplinkDeps) {
+  constructor(id: string, deps: UplinkOptions) {
     const { config, clock, host, throttle } = deps;
     this.id = id;
     this.#deps = deps;

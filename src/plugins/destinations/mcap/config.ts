@@ -1,9 +1,5 @@
 import { z } from "zod";
-import { duration, retention, size } from "../../api/options.js";
-
-const positiveDuration = duration
-  .refine((ms) => ms > 0, "it must be above 0")
-  .meta({ title: "duration" });
+import { positiveDuration, retention, size } from "../../api/options.js";
 
 export const mcapDestinationConfig = z.strictObject({
   path: z.string().min(1).describe("The folder of the bag. Missing folders are made."),

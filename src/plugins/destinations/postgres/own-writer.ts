@@ -8,7 +8,7 @@ import { CopyRows } from "./copy-rows.js";
 import { checkRecord, copyStatement, insertOf, type Target } from "./insert.js";
 import type { LocalState } from "./local-state.js";
 import { datasetTarget, hasOwnPartitions, recordsTarget } from "./own-tables.js";
-import { HourSet, PartitionKeeper } from "./partitions.js";
+import { HourSet, PartitionManager } from "./partitions.js";
 import type { PostgresSession } from "./session.js";
 import { COMPRESSED_ROW_BYTES_MIN, copyCompressed } from "./staging.js";
 
@@ -69,7 +69,7 @@ export class OwnBatch {
 export class OwnWriter {
   readonly #context: DestinationContext;
   readonly #retains: boolean;
-  readonly #partitions: PartitionKeeper;
+  readonly #partitions: PartitionManager;
   readonly #local: LocalState;
   /** By Dataset. Each table is made when its first Record comes. */
   readonly #targets = new Map<string | undefined, Target>();
@@ -79,7 +79,7 @@ export class OwnWriter {
   constructor(context: DestinationContext, local: LocalState, retention: Retention) {
     this.#context = context;
     this.#retains = !keepsAll(retention);
-    this.#partitions = new PartitionKeeper(retention, context.clock);
+    this.#partitions = new PartitionManager(retention, context.clock);
     this.#local = local;
   }
 

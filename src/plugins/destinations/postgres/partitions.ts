@@ -87,7 +87,7 @@ function widthAt(time: bigint, now: bigint, { max_age }: Retention): bigint {
 }
 
 /** Makes the partitions that a table's Records need, and notes that they are written to. */
-export class PartitionKeeper {
+export class PartitionManager {
   readonly #retention: Retention;
   readonly #clock: Clock;
   /** How far ahead a write is noted. It is noted again after half of that. */

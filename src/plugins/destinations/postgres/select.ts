@@ -121,7 +121,7 @@ async function* pagesOf(session: PostgresSession, sql: string): AsyncGenerator<S
   }
 }
 
-/** A fault of the statement, unlike one of the server, is the user's to mend. */
+/** A fault of the statement, unlike one of the server, is the user's to correct. */
 function explained(error: unknown): unknown {
   if (!(error instanceof PostgresError)) return error;
   const { code = "", message = "", hint } = error.cause;

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { isGlob } from "../../../record/record.js";
-import { duration, topicPattern } from "../../api/options.js";
+import { duration, positiveDuration, topicPattern } from "../../api/options.js";
 
 const globs = z.array(z.string().min(1).max(1024));
 
@@ -23,9 +23,7 @@ export const directoryConfig = z.strictObject({
   abandoned_after: duration
     .prefault("10m")
     .describe("The same for a recording that shows that it was never closed."),
-  polling_interval: duration
-    .refine((ms) => ms > 0, "it must be at least 1ms")
-    .meta({ title: "duration" })
+  polling_interval: positiveDuration
     .prefault("1s")
     .describe("The time between two looks at the folder."),
 });

@@ -87,7 +87,10 @@ export class RobotSession implements RobotPeer {
       // A token must not be able to move another robot's hop.
       hop: this.sender.isEnrolled ? `${this.robot} ${hop}` : hop,
       origin: this.robot,
-      ...{ first, records, bytes: body.length, chunk: CHUNK },
+      first,
+      records,
+      bytes: body.length,
+      chunk: CHUNK,
       sender: { acknowledge: () => answer(arrival.next) },
     };
     this.#deps.arrived(arrival);

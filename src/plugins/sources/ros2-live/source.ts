@@ -69,7 +69,10 @@ export class Ros2Live implements Source {
       this.#context,
     );
     const transport = await openTransport(endpoint, {
-      ...{ node: `/dc_engine_${id.replace(/\W/g, "_")}`, domain, clock, signal },
+      node: `/dc_engine_${id.replace(/\W/g, "_")}`,
+      domain,
+      clock,
+      signal,
       burstMs: burstMsFor(this.#config),
       warn: (message) => log.warn({}, message),
     });

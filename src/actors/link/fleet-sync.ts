@@ -15,7 +15,7 @@ import { askingPeer } from "../requests.js";
 import type { Runtime } from "../runtime.js";
 import type { LinkedRobots, Reported } from "./linked-robots.js";
 
-export class FleetKeeper {
+export class FleetSync {
   readonly #config: Config;
   readonly #runtime: Runtime;
   readonly #robots: LinkedRobots;
