@@ -78,8 +78,13 @@ test.skipIf(!hasRecordings)(
     const noise = Array.from({ length: 200 }, (_, n) =>
       textMessage("/noise", n * 10_000_000, randomBytes(24_000).toString("base64")),
     );
-    const camera = play(await writeMcap(join(scratch(), "noise.mcap"), noise), "--loop");
-    const fast = play(husky, "--loop", "--pace", "40");
+    const camera = play(
+      await writeMcap(join(scratch(), "noise.mcap"), noise),
+      "--loop",
+      "--pace",
+      "0.6",
+    );
+    const fast = play(husky, "--loop", "--pace", "25");
     await until(async () => expect(await rowsOf(newest)).toHaveLength(1));
     await watchUntil(async () => {
       const { local, uplink } = JSON.parse(await ask("status")).destinations;
