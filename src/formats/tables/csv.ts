@@ -15,8 +15,8 @@ import {
 
 const WRITE_BYTES: number = 64 * 1024;
 
-/** What a spreadsheet would evaluate, even in quotes. */
-const FORMULA = /^(?:[\t\r]|\s*[=+\-@＝＋－＠])/;
+/** What a spreadsheet would evaluate, even in quotes. The last four are the full-width forms. */
+const FORMULA = /^(?:[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])/;
 
 /** Always in quotes, so that an empty text differs from a null. */
 function textCell(text: string): string {
