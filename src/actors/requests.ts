@@ -11,7 +11,7 @@ import { askControl } from "../protocols/local/control.js";
 import { REASON_LENGTH_MAX, type TriggeredCapture } from "../record/capture.js";
 import { FETCH_TOPICS_MAX, OPEN_FETCHES_MAX } from "../record/fetch.js";
 import type { HealthPose } from "../record/health.js";
-import type { HistoryContents, TimeSpan } from "../record/history.js";
+import type { HistoryContents, HistoryTimeline, TimeSpan } from "../record/history.js";
 import type { Status } from "../record/ledger.js";
 import { LIFECYCLE_COMMANDS, type LifecycleState, type PartChange } from "../record/lifecycle.js";
 import type { JsonValue, Schema } from "../record/record.js";
@@ -20,10 +20,12 @@ import type { Survey } from "../storage/log/survey.js";
 import { within } from "../support/deadline.js";
 import { ConfigError } from "../support/errors.js";
 import {
+  alertNote,
   type FetchAnswer,
   fetchAnswer,
   fetchKey,
   healthReport,
+  historyTimeline,
   JOINED_ALERTS_MAX,
   READ_BYTES_MAX,
   remoteAlert,
@@ -213,7 +215,15 @@ const REQUESTS = {
       id: z.int(),
       created_at: z.string(),
       action: z.enum(["acknowledge", "resolve"]),
+      acknowledged_note: alertNote.optional(),
+      resolved_note: alertNote.optional(),
     }),
+  }),
+  /** What the history has of the topics that may be fetched. False where none may. */
+  listHistory: returns<HistoryTimeline | false>().from("robot", {
+    schema: none,
+    resultSchema: historyTimeline.or(z.literal(false)),
+    stream: "files",
   }),
   /** Pins the window at once, and answers when its file is written. It names only topics and times. */
   prepareFetch: returns<FetchAnswer>().from("robot", {

@@ -26,7 +26,7 @@ async function printAlerts(store: FleetStore, filter: AlertFilter): Promise<void
   const { limit = TABLE_ROWS } = filter;
   const alerts = await store.alerts({ ...filter, limit: limit + 1 });
   await printTable(
-    ["id", "robot", "type", "status", "severity", "opened", "position", "message", "file"],
+    ["id", "robot", "type", "status", "severity", "opened", "position", "message", "file", "notes"],
     alerts
       .slice(0, limit)
       .map((alert) => [
@@ -39,6 +39,7 @@ async function printAlerts(store: FleetStore, filter: AlertFilter): Promise<void
         placeText(alert),
         alert.message ?? "",
         alert.file ?? "",
+        [alert.acknowledged_note, alert.resolved_note].filter(Boolean).join("; "),
       ]),
   );
   if (alerts.length > limit) warn(`these are the newest ${limit}; --limit shows more`);

@@ -1,6 +1,6 @@
 /** What `robots`, `alerts`, `ack`, `resolve` and `fleet monitor` share. */
 import { type Command, InvalidArgumentError } from "commander";
-import type { Alert } from "../record/alert.js";
+import { type Alert, NOTE_LENGTH_MAX } from "../record/alert.js";
 import { systemClock } from "../support/clock.js";
 import { codeOf, messageOf } from "../support/errors.js";
 import type { FoundFleet } from "./fleet-location.js";
@@ -38,12 +38,18 @@ export function wholeNumber(text: string): number {
   throw new InvalidArgumentError("It is not a whole number of at most 15 digits.");
 }
 
+function noteText(text: string): string {
+  if (text.length <= NOTE_LENGTH_MAX) return text;
+  throw new InvalidArgumentError(`It has over ${NOTE_LENGTH_MAX} characters.`);
+}
+
 export function withTransition(command: Command, action: "acknowledge" | "resolve"): void {
   withFleetOptions(command)
     .argument("<id>", "the Alert's id, as `alerts` shows it", wholeNumber)
-    .action((id: number, options: DataOptions) =>
+    .option("--note <text>", "what was found or done, which is kept with the Alert", noteText)
+    .action((id: number, options: DataOptions & { note?: string }) =>
       withFleet(options, async ({ store }) => {
-        const alert = await store[action](id, systemClock.wallNs());
+        const alert = await store[action](id, systemClock.wallNs(), options.note);
         const text = `Alert ${id} (${alert.alert_type} of ${alert.robot_id}) is ${alert.status}.`;
         await (options.json ? printJson(alert) : print(`${printable(text)}\n`));
       }),

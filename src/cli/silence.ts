@@ -1,4 +1,6 @@
 import type { Command } from "commander";
+import { startSilence } from "../actors/rules/silences.js";
+import { NOTE_LENGTH_MAX, SILENCE_MS_MAX } from "../record/alert.js";
 import { ROBOT_ID_LENGTH_MAX } from "../record/reading.js";
 import { didYouMean } from "../support/did-you-mean.js";
 import { ConfigError } from "../support/errors.js";
@@ -12,28 +14,20 @@ interface SilenceOptions extends DataOptions {
   readonly reason?: string;
 }
 
-/** A Silence that nobody remembers hides faults, so none is for ever. */
-const DURATION_MS_MAX: number = 366 * 86_400_000;
-const REASON_LENGTH_MAX = 1000;
-
 async function silence(robot: string, options: SilenceOptions): Promise<void> {
   const { type, reason } = options;
   const durationMs = (await import("./duration-flag.js")).durationFlag("--for", options.for);
-  if (durationMs <= 0 || durationMs > DURATION_MS_MAX)
+  if (durationMs <= 0 || durationMs > SILENCE_MS_MAX)
     throw new ConfigError("--for: it is above 0, and at most 366d");
   if (robot === "" || robot.length > ROBOT_ID_LENGTH_MAX) {
     throw new ConfigError(`a robot's id has 1 to ${ROBOT_ID_LENGTH_MAX} characters`);
   }
   if (type === "") throw new ConfigError("--type is empty; leave it out to silence every type");
-  if ((reason?.length ?? 0) > REASON_LENGTH_MAX) {
-    throw new ConfigError(`--reason has over ${REASON_LENGTH_MAX} characters`);
+  if ((reason?.length ?? 0) > NOTE_LENGTH_MAX) {
+    throw new ConfigError(`--reason has over ${NOTE_LENGTH_MAX} characters`);
   }
   await withFleet(options, async ({ store }) => {
-    const made = await store.silence({ robot, type, reason, durationMs });
-    // A folder without a fleet reads as an empty store, and keeps nothing.
-    if ((await store.silences(true)).length === 0) {
-      throw new Error(`${store.name} has no fleet yet: first run an engine that has Rules on it`);
-    }
+    const made = await startSilence(store, { robot, type, reason, durationMs });
     const known = (await store.robots()).map(({ robot_id }) => robot_id);
     if (!known.includes(robot))
       warn(`no robot "${robot}" has reported yet${didYouMean(robot, known)}`);

@@ -2,12 +2,17 @@
  * The console's JSON API: every route and every server-sent event. It holds only types and imports
  * only types, so the page can use it. Times are milliseconds since 1970, and rates are per second.
  */
+import type { Silence } from "../record/alert.js";
 import type { Fetch } from "../record/fetch.js";
+import type { Health } from "../record/health.js";
+import type { HistoryTimeline } from "../record/history.js";
 import type { Status } from "../record/ledger.js";
+import type { ReportRow } from "../record/report.js";
 import type { InspectorUpdate, Trace } from "../record/trace.js";
 
 export type { DestinationStatus, LaneStatus, SourceStatus, Status } from "../record/ledger.js";
 export type * from "../record/trace.js";
+export type { Fetch, ReportRow, Silence };
 
 /** The body of every reply whose status is not 200. */
 export interface ApiError {
@@ -43,6 +48,18 @@ export interface Robot {
   readonly pose: Pose | null;
   /** Oldest first. */
   readonly trail: readonly (readonly [x: number, y: number])[];
+  /** From its last report. Absent for a robot that has never had a link. */
+  readonly health?: HealthSummary;
+  /** Set while it has a Silence. */
+  readonly silenced?: true;
+}
+
+export interface HealthSummary {
+  readonly version: string;
+  readonly backlog: number;
+  /** Its `overflow`, `gaps` and `evicted`. */
+  readonly lost: number;
+  readonly disk_free_bytes: number | null;
 }
 
 export interface FleetUpdate {
@@ -75,11 +92,28 @@ export interface Alert {
   readonly resolved_ms: number | null;
   /** What the Rule said of it. */
   readonly detail: string | null;
+  readonly acknowledged_note: string | null;
+  readonly resolved_note: string | null;
+}
+
+/** With any of these, the list is one page of the store's Alerts, newest first. */
+export interface AlertQuery {
+  readonly robot?: string;
+  readonly status?: AlertStatus | "unresolved";
+  /** 100 by default, and 5,000 at most. */
+  readonly limit?: number;
+  readonly offset?: number;
+}
+
+export interface NoteBody {
+  readonly note?: string;
 }
 
 export interface AlertList {
-  /** The unresolved ones, then the latest resolved ones; each newest first. */
+  /** The open ones, the acknowledged ones, and the latest resolved ones; each newest first. */
   readonly alerts: readonly Alert[];
+  /** For a query: whether there are older ones. */
+  readonly more?: boolean;
   /** Why the fleet's store cannot be read at present. */
   readonly error?: string;
 }
@@ -96,6 +130,64 @@ export interface AlertDetail {
     /** Where to download it, or null when the file is no longer here. */
     readonly url: string | null;
   } | null;
+  /** A capture or a fetch that the Alert has triggered is still being made. */
+  readonly capturing: boolean;
+}
+
+// One robot
+
+export interface Mission {
+  /** Null for an intervention. */
+  readonly id: string | null;
+  readonly time_ms: number;
+  /** `succeeded`, `failed`, `cancelled`, `aborted` or `intervention`. */
+  readonly outcome: string;
+}
+
+/** A forward Destination of the engine that serves the console. */
+export interface Uplink {
+  readonly id: string;
+  readonly connected: boolean;
+  readonly error: string | null;
+}
+
+export interface RobotDetail {
+  readonly id: string;
+  /** `own`: this data folder is the robot's. `none`: it has no token and has never had a link. */
+  readonly link: "up" | "down" | "own" | "none";
+  readonly token: "valid" | "revoked" | null;
+  /** Its last report. For `own`, what the data folder says now. */
+  readonly health: (HealthSummary & Pick<Health, "losses">) | null;
+  readonly report: Health | null;
+  /** Empty unless the link is `own`. */
+  readonly uplinks: readonly Uplink[];
+  /** Those that have not ended. */
+  readonly silences: readonly Silence[];
+  /** The ends of the newest 100, and its interventions among them. */
+  readonly missions: readonly Mission[];
+}
+
+export interface RobotHistory {
+  /** Null until the robot has answered, and where it lets nothing be fetched. */
+  readonly timeline: HistoryTimeline | null;
+  /** When the timeline was read. */
+  readonly read_ms: number | null;
+  /** False once the robot has said that its uplink has no `allow_fetch`. */
+  readonly allows_fetch: boolean;
+}
+
+export interface SilenceBody {
+  readonly robot_id: string;
+  readonly duration_ms: number;
+  readonly alert_type?: string;
+  readonly reason?: string;
+}
+
+/** As the flags of `report`. */
+export interface ReportQuery {
+  readonly since?: string;
+  readonly until?: string;
+  readonly robot?: string;
 }
 
 // Pipeline
@@ -287,14 +379,24 @@ export interface FetchBody {
   readonly topics?: readonly string[];
 }
 
+/** A window of this data folder's own history, in the form of a fetch. */
+export interface Export extends Fetch {
+  /** How much of it is written, from 0 to 1. */
+  readonly share: number;
+}
+
 // Routes
 
 export interface GetRoutes {
   "/api/about": { reply: About };
   "/api/fleet": { reply: FleetUpdate };
-  "/api/alerts": { reply: AlertList };
+  "/api/robot": { query: { id: string }; reply: RobotDetail };
+  "/api/robot/history": { query: { id: string }; reply: RobotHistory };
+  "/api/report": { query: ReportQuery; reply: { readonly rows: readonly ReportRow[] } };
+  "/api/alerts": { query: AlertQuery; reply: AlertList };
   "/api/alerts/:id": { reply: AlertDetail };
-  "/api/fetches": { reply: { readonly fetches: readonly Fetch[] } };
+  "/api/exports": { query: { robot?: string }; reply: { readonly exports: readonly Export[] } };
+  "/api/fetches": { query: { robot?: string }; reply: { readonly fetches: readonly Fetch[] } };
   "/api/fetches/:id": { reply: Fetch };
   "/api/pipeline": { reply: Pipeline };
   "/api/dead-letters": { reply: DeadLetterList };
@@ -307,8 +409,12 @@ export interface GetRoutes {
 
 /** A body is JSON. An unknown Alert is 404, and a transition that it cannot make is 409. */
 export interface PostRoutes {
-  "/api/alerts/:id/ack": { reply: Alert };
-  "/api/alerts/:id/resolve": { reply: Alert };
+  "/api/alerts/:id/ack": { body: NoteBody; reply: Alert };
+  "/api/alerts/:id/resolve": { body: NoteBody; reply: Alert };
+  "/api/silences": { body: SilenceBody; reply: Silence };
+  "/api/silences/:id/end": { reply: Silence };
+  "/api/exports": { body: FetchBody; reply: Export };
+  "/api/exports/:id/cancel": { reply: Export };
   "/api/fetches": { body: FetchBody; reply: Fetch };
   "/api/fetches/:id/cancel": { reply: Fetch };
   "/api/dead-letters/retry": { body: RetryRequest; reply: RetryReply };

@@ -145,6 +145,8 @@ function routesOf(content: Content): Map<string, Route> {
   ]);
 }
 
+const PATH_WITH_ID = /^(\/api\/(?:alerts|fetches|exports|silences)\/)([^/]+)/;
+
 /** Serves the page and the API. */
 export function handlerOf(content: Content): Handler {
   const routes = routesOf(content);
@@ -154,8 +156,8 @@ export function handlerOf(content: Content): Handler {
       requireGet(request);
       return sendPageFile(path, response);
     }
-    const [, id = ""] = /^\/api\/(?:alerts|fetches)\/([^/]+)/.exec(path) ?? [];
-    const pattern = path.replace(/^(\/api\/(?:alerts|fetches)\/)[^/]+/, "$1:id");
+    const [, , id = ""] = PATH_WITH_ID.exec(path) ?? [];
+    const pattern = path.replace(PATH_WITH_ID, "$1:id");
     const route = routes.get(`${request.method} ${pattern}`);
     if (!route) {
       const other = ["GET", "POST"].find((method) => routes.has(`${method} ${pattern}`));

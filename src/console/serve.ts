@@ -135,6 +135,7 @@ export class EngineConsole {
       isLive: true,
       runtime,
       records,
+      stages: () => this.#subject.supervisor.bridge?.stages,
       dataDir,
       status: () => this.#status(),
       mask: maskOf([config.raw.input, config.console]),

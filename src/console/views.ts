@@ -12,11 +12,11 @@ import { StoredTopics } from "./data/history.js";
 import { LiveTopics } from "./data/live-topics.js";
 import { TopicsView } from "./data/view.js";
 import { AlertsView } from "./fleet/alerts.js";
-import { sendCapture } from "./fleet/capture-file.js";
-import { FetchesView } from "./fleet/fetches.js";
-import { RobotsView } from "./fleet/robots.js";
+import { ExportsView } from "./fleet/exports.js";
+import { type FleetDeps, RobotsView } from "./fleet/robots.js";
+import { fleetRoutes } from "./fleet/routes.js";
 import type { Handler } from "./http/listener.js";
-import { bodyOf, fetchBody, queryOf, retryBody, seriesQuery, topicQuery } from "./http/requests.js";
+import { bodyOf, queryOf, retryBody, seriesQuery, topicQuery } from "./http/requests.js";
 import { readDeadLetters } from "./pipeline/dead-letters.js";
 import { type PipelineDeps, PipelineView } from "./pipeline/view.js";
 import { changesOf, Recent } from "./recent.js";
@@ -27,7 +27,7 @@ const SAMPLE_MS = 250;
 const SAMPLE_MS_MAX = 1000;
 const MS_PER_ROBOT = 10;
 
-export interface ViewDeps extends PipelineDeps {
+export interface ViewDeps extends PipelineDeps, Pick<FleetDeps, "stages"> {
   /** `Views.close` closes the store. */
   readonly store: FleetStore;
   /** The SQLite file with the Records' history. */
@@ -44,6 +44,7 @@ export class Views {
   readonly #data: TopicsView;
   readonly #robots: RobotsView;
   readonly #alerts: AlertsView;
+  readonly #exports: ExportsView;
   readonly #running: Promise<unknown>;
 
   constructor(deps: ViewDeps) {
@@ -57,6 +58,7 @@ export class Views {
     this.#data = new TopicsView(this.#live, history, clock);
     this.#robots = new RobotsView(fleet);
     this.#alerts = new AlertsView({ ...fleet, robots: this.#robots, data: this.#data });
+    this.#exports = new ExportsView(deps);
     const stopRecording = recordActors({ process: "engine", inspectorLog, mask, runtime });
     const gathering = gatherActors({ dataDir, inspectorLog, clock, signal });
     this.#running = Promise.all([gathering, this.#sample()]).finally(stopRecording);
@@ -65,7 +67,7 @@ export class Views {
 
   async close(): Promise<void> {
     this.#closed.abort();
-    await this.#running;
+    await Promise.all([this.#running, this.#exports.close()]);
     await this.#deps.store.close();
   }
 
@@ -94,7 +96,7 @@ export class Views {
       this.#alerts,
       this.#inspectorLog,
     ];
-    const fetches = new FetchesView(this.#deps);
+    const fleet = fleetRoutes({ ...this.#deps, robots, alerts, exports: this.#exports });
     const pipelineView = new PipelineView(this.#deps);
     const pipeline = new Recent(clock, 400, () => pipelineView.read());
     const letters = new Recent(clock, 400, () => readDeadLetters(dataDir, runtime, mask));
@@ -107,28 +109,16 @@ export class Views {
       mask,
       inspector: inspectorLog,
       get: {
-        "/api/fleet": () => robots.follow()(),
-        "/api/alerts": () => alerts.list(),
-        "/api/alerts/:id": ({ id }) => alerts.detail(id),
-        "/api/fetches": () => fetches.list(),
-        "/api/fetches/:id": ({ id }) => fetches.get(id),
+        ...fleet.get,
         "/api/pipeline": () => pipeline.get(),
         "/api/dead-letters": () => letters.get(),
         "/api/topics": () => data.topics.get(),
         "/api/topic": ({ request }) => data.detail(queryOf(request, topicQuery).topic),
         "/api/series": ({ request }) => data.series(queryOf(request, seriesQuery)),
       },
-      downloads: {
-        "/api/alerts/:id/capture": async ({ id, response }) =>
-          sendCapture(response, await alerts.capture(id)),
-        "/api/fetches/:id/file": async ({ id, response }) =>
-          sendCapture(response, await fetches.file(id)),
-      },
+      downloads: { ...fleet.downloads },
       post: {
-        "/api/alerts/:id/ack": ({ id }) => alerts.change(id, "acknowledge"),
-        "/api/alerts/:id/resolve": ({ id }) => alerts.change(id, "resolve"),
-        "/api/fetches": async ({ request }) => fetches.add(await bodyOf(request, fetchBody)),
-        "/api/fetches/:id/cancel": ({ id }) => fetches.cancel(id),
+        ...fleet.post,
         "/api/dead-letters/retry": async ({ request }) => {
           const { ids, from: owner, topic } = await bodyOf(request, retryBody);
           const retry = { ids, owner, topic };

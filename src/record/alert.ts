@@ -14,8 +14,20 @@ export type NextStatus = (
   action: AlertAction | "open",
 ) => AlertStatus | undefined;
 
+/** Of an operator's note, and of a Silence's reason. */
+export const NOTE_LENGTH_MAX = 1000;
+
+/** A Silence that nobody remembers hides faults, so none is for ever. */
+export const SILENCE_MS_MAX: number = 366 * 86_400_000;
+
+/** What the operators who acknowledged and resolved an Alert wrote. Each is absent without one. */
+export interface AlertNotes {
+  readonly acknowledged_note?: string | undefined;
+  readonly resolved_note?: string | undefined;
+}
+
 /** Times are in the form of `isoTime`. */
-export interface Alert {
+export interface Alert extends AlertNotes {
   readonly id: number;
   readonly robot_id: string;
   readonly alert_type: string;
@@ -60,6 +72,8 @@ export interface AlertPayload {
   readonly pos_x: number | null;
   readonly pos_y: number | null;
   readonly message: string | null;
+  /** What the operator wrote on acknowledging or resolving. */
+  readonly note?: string;
   /** The transition in one sentence, under the key that chat webhooks read. */
   readonly text: string;
   /** True for a transition that should page nobody. Where the store leaves it open, its age decides. */
@@ -126,11 +140,12 @@ export function inertInChat(text: string): string {
 /** The transition in one sentence. It is made anew for a payload that has lost fields. */
 export function alertText(payload: Partial<AlertPayload>): string {
   const { robot_id = "?", alert_type = "?", alert_id = "?", event = "changed" } = payload;
-  const { pos_x: x, pos_y: y, message } = payload;
+  const { pos_x: x, pos_y: y, message, note } = payload;
   const isPlaced = typeof x === "number" && typeof y === "number";
   const place = isPlaced ? ` at (${x.toFixed(2)}, ${y.toFixed(2)})` : "";
   const isOpening = event === "opened" || event === "stuck";
-  const done = isOpening ? `opened${place}${message ? `: ${message}` : ""}` : event;
+  const remark = isOpening ? message : note;
+  const done = `${isOpening ? `opened${place}` : event}${remark ? `: ${remark}` : ""}`;
   return inertInChat(`${robot_id}: ${alert_type} (Alert ${alert_id}) ${done}`);
 }
 
@@ -144,6 +159,7 @@ const EVENTS = {
 /** `alert` is the row after the transition. */
 export function alertPayload(alert: Alert, action: AlertAction | "open"): AlertPayload {
   const { id, robot_id, alert_type, status, pos_x, pos_y, message } = alert;
+  const note = action === "open" || action === "recover" ? undefined : alert[`${action}d_note`];
   const fields: Omit<AlertPayload, "text"> = {
     alert_id: id,
     robot_id,
@@ -154,6 +170,7 @@ export function alertPayload(alert: Alert, action: AlertAction | "open"): AlertP
     pos_x,
     pos_y,
     message,
+    ...(note && { note }),
   };
   return { ...fields, text: alertText(fields) };
 }

@@ -41,3 +41,22 @@ export interface HistoryContents extends HistoryStatus, Partial<TimeSpan> {
   readonly records: number;
   readonly topics: readonly HistoryTopic[];
 }
+
+/** A timeline travels over the link, so it has at most so many topics, with so many spans each. */
+export const TIMELINE_TOPICS_MAX = 128;
+export const TIMELINE_SPANS_MAX = 24;
+
+export type SpanMs = readonly [fromMs: number, toMs: number];
+
+export interface TimelineTopic extends Pick<HistoryTopic, "topic" | "records" | "bytes"> {
+  /** In order, in milliseconds since 1970. Between two, the history has nothing of the topic. */
+  readonly spans: readonly SpanMs[];
+}
+
+/** When the history has each topic. */
+export interface HistoryTimeline {
+  /** By name. */
+  readonly topics: readonly TimelineTopic[];
+  /** How many further topics it has. Those with the fewest Records are left out. */
+  readonly unlisted: number;
+}

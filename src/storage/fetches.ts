@@ -98,7 +98,9 @@ export class FetchStore {
   }
 
   /** Newest first. */
-  list(limit = -1): StoredFetch[] {
+  list(limit = -1, robot?: string): StoredFetch[] {
+    if (robot !== undefined)
+      return this.#select("robot_id = ? ORDER BY id DESC LIMIT ?", robot, limit);
     return this.#select("true ORDER BY id DESC LIMIT ?", limit);
   }
 

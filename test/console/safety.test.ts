@@ -49,6 +49,30 @@ describe("who may ask", () => {
     expect(await retry({}, "PUT")).toBe(405);
   });
 
+  test("each change of the fleet needs the token, the console's own page and a POST", async () => {
+    const { ask } = await withConsole({ console: { listen: 0, token: TOKEN }, fleet: {} });
+    const foreign = { ...bearer(TOKEN), origin: "http://a.example" };
+    for (const route of [
+      "alerts/1/ack",
+      "alerts/1/resolve",
+      "silences",
+      "silences/1/end",
+      "fetches",
+      "fetches/1/cancel",
+      "exports",
+      "exports/1/cancel",
+    ]) {
+      const status = async (headers, method = "POST") =>
+        (await ask(`/api/${route}`, { method, headers })).status;
+      const statuses = [
+        await status({}),
+        await status(foreign),
+        await status(bearer(TOKEN), "PUT"),
+      ];
+      expect(statuses, route).toEqual([401, 403, 405]);
+    }
+  });
+
   test("a token guards the API and /metrics, and not /health or /ready", async () => {
     const { ask } = await withConsole({
       console: { listen: 0, token: TOKEN },

@@ -75,6 +75,8 @@ export function fleetStoreContract(newPlace: () => Promise<Place>): void {
       events,
     });
     expect(await store.activity(50, 100)).toEqual({ travel: [], events: [] });
+    expect(await store.activity(0, 100, "r2")).toEqual({ travel: [], events: [] });
+    expect(await store.latestEvents("r1", 5)).toEqual(events);
   });
 
   const remote = (id: number, opened: number, ended?: number) =>
@@ -116,6 +118,34 @@ export function fleetStoreContract(newPlace: () => Promise<Place>): void {
       await store.settleAction(owed[0]);
       expect(await store.owedActions()).toEqual([]);
     }
+  });
+
+  it("keeps an operator's notes with the Alert, in its events, and for its robot", async () => {
+    const store = await newStore();
+    await store.joinAlerts("r1", [remote(7, 100)]);
+    expect(await store.acknowledge(1, at(200), " it's @all\0 ")).toMatchObject({
+      acknowledged_note: "it's @all\uFFFD",
+    });
+    await expect(store.acknowledge(1, at(201), "again")).rejects.toThrow("already acknowledged");
+    await store.resolve(1, at(300), "freed");
+    const notes = { acknowledged_note: "it's @all\uFFFD", resolved_note: "freed" };
+    expect(await store.owedActions()).toMatchObject([{ action: "resolve", ...notes }]);
+    await store.joinAlerts("r1", [
+      { ...remote(8, 500, 510), recovered_at: null, resolved_note: "theirs" },
+      remote(9, 900, 910),
+    ]);
+    await expect(store.resolve(3, at(999), "too late")).rejects.toThrow("already resolved");
+    const [last, ...older] = await store.alerts();
+    expect(last).not.toHaveProperty("resolved_note");
+    expect(older).toMatchObject([{ resolved_note: "theirs" }, notes]);
+    const noted = (await store.claimEvents()).filter(({ payload }) => payload.note);
+    expect(noted.map(({ payload }) => payload.text.replace(/^.*?\) /, ""))).toEqual([
+      "acknowledged: it's @\u200Ball\uFFFD",
+      "resolved: freed",
+      "resolved: theirs",
+    ]);
+    expect(await store.alerts({ limit: 1, offset: 1 })).toMatchObject([{ id: 2 }]);
+    expect(await store.alerts({ opened: [at(100), at(500)] })).toMatchObject([{ id: 1 }]);
   });
 
   it("keeps each robot's latest health", async () => {

@@ -151,13 +151,16 @@ describe("a robot's Alerts", () => {
       const ends = await start({ uplink: { inputs: ["/other"] } });
       await ends.robot.at(11);
       await has(ends.hub, "open");
-      await ends[here].fleet.acknowledge(1, systemClock.wallNs());
+      await cli(["ack", "1", "--note", "on my way", "--data-dir", ends[here].dir]);
       await has(ends[there], "acknowledged");
       cut(ends.robot);
-      await ends[here].fleet.resolve(1, systemClock.wallNs());
+      await ends[here].fleet.resolve(1, systemClock.wallNs(), "freed");
       await Promise.all([ends.hub.restart(), ends.robot.restart()]);
       ends.robot.link.isDown = false;
       await has(ends[there], "resolved");
+      expect(await ends[there].fleet.alerts()).toMatchObject([
+        { acknowledged_note: "on my way", resolved_note: "freed" },
+      ]);
       await until(() => expect(events(ends.hub)).toEqual(["opened", "acknowledged", "resolved"]));
       await until(async () => expect(await ends.hub.fleet.owedActions()).toEqual([]));
     },

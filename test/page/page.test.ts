@@ -5,6 +5,7 @@ import { fitted, toScreen, zoomed } from "../../src/console/page/fleet/camera.js
 import { standings } from "../../src/console/page/fleet/standing.js";
 import { bytes, clock, fixed, rate } from "../../src/console/page/format.js";
 import { actorsAt } from "../../src/console/page/inspector/history.js";
+import { windowOfAlert } from "../../src/console/page/robot/ranges.js";
 import { apply, NOTHING_KNOWN } from "../../src/console/page/state.js";
 
 const size = { width: 800, height: 500 };
@@ -63,6 +64,13 @@ test("an open Alert ranks before an acknowledged one, and that before being offl
     { robot_id: "well", status: "resolved" },
   ];
   expect(standings(robots, alerts).map(({ rank }) => rank)).toEqual([3, 2, 1, 0]);
+});
+
+test("an Alert's window is a minute that holds what is zoomed to, and waits for no future", () => {
+  expect(windowOfAlert(100_000, undefined, 900_000)).toEqual([55_000, 115_000]);
+  expect(windowOfAlert(100_000, undefined, 103_500)).toEqual([43_000, 103_000]);
+  expect(windowOfAlert(100_000, [89_500, 90_500], 900_000)).toEqual([60_000, 120_000]);
+  expect(windowOfAlert(100_000, [10_500, 300_000], 200_200)).toEqual([10_000, 201_000]);
 });
 
 test("trails and the timeline grow by each update, and heartbeats push no change out", () => {

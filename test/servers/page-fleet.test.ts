@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { openFleetStore } from "../../src/plugins/fleet-store.js";
 import { range, until } from "../support/basics.js";
 import { cli, jsonLines } from "../support/cli.js";
 import { scratch } from "../support/files.js";
@@ -47,7 +48,7 @@ test("the demo shows robots driving, and its Alert is opened, acknowledged and r
     .waitFor();
   await page.reload();
   await sheet.getByRole("button", { name: "Resolve" }).click();
-  await shows(sheet, "Resolved");
+  await shows(sheet, /Resolved\s+\d/);
   expect((await stored()).map(({ status }) => status)).toContain("resolved");
   await page.keyboard.press("Escape");
   await until(() => expect(page.url()).not.toContain("alert="));
@@ -57,6 +58,7 @@ test("the demo shows robots driving, and its Alert is opened, acknowledged and r
   for (const [name, content] of [
     ["Pipeline", ".card"],
     ["Data", ".record"],
+    ["Report", ".area-report td"],
     ["Inspector", ".state"],
     ["Fleet", ".map"],
   ]) {
@@ -67,22 +69,33 @@ test("the demo shows robots driving, and its Alert is opened, acknowledged and r
   expect(requests.join()).toContain("elk");
 }, 120_000);
 
-test("an Alert opens onto its capture, which downloads with the token", async () => {
+test("an Alert opens onto its capture, which downloads with the token, or says that it is being made", async () => {
   const engine = await startEngine({
     console: { token: "open-sesame" },
-    rules: [{ id: "silent", kind: "silent_robot", config: { after: "200ms" } }],
-    captures: [{ id: "incident", config: { topics: ["/**"], alerts: ["*"], after: "100ms" } }],
+    rules: ["short", "long"].map((id) => ({
+      id,
+      kind: "silent_robot",
+      config: { after: "200ms" },
+    })),
+    captures: [
+      { id: "short", config: { topics: ["/**"], alerts: ["short"], after: "100ms" } },
+      { id: "long", config: { topics: ["/**"], alerts: ["long"], after: "1h" } },
+    ],
   });
   await engine.send("odom", [odometry("base")]);
   const { page, panel, button } = await openPage(engine.url, "fleet", { expected: /401/ });
   await page.getByLabel("Token").fill("open-sesame");
   await button("Open the console").click();
-  await panel("Alerts").getByRole("link").click();
+  await panel("Alerts").getByRole("link", { name: "short" }).click();
   const [download] = await Promise.all([page.waitForEvent("download"), button("Download").click()]);
   const file = join(scratch(), download.suggestedFilename());
   await download.saveAs(file);
   const { stdout } = await cli(["cat", file, "--topic", "/odom"]);
   expect(jsonLines(stdout)).toMatchObject([{ data: odometry("base") }]);
+
+  await page.keyboard.press("Escape");
+  await panel("Alerts").getByRole("link", { name: "long" }).click();
+  await shows(page.getByRole("dialog"), "Its capture is being made");
 });
 
 test("each robot is on the map in its colour, with y up, and a click chooses it", async () => {
@@ -138,9 +151,10 @@ test("robot ids, topics and payloads that look like markup stay text in every vi
   const injected = () => page.locator("main :is(img, script, b, i)").count();
 
   for (const text of [markup, "<b>model</b>", "__proto__"]) await shows(panel("Robots"), text);
-  await panel("Robots").getByRole("link", { name: "a&b=#c" }).click();
+  await panel("Robots").getByRole("button", { name: "Choose a&b=#c" }).click();
   await shows(panel("Robots").locator(".chosen"), "a&b=#c");
   await panel("Robots").getByRole("link", { name: markup }).click();
+  await shows(page.locator(".robot-head"), markup);
   await panel("Alerts").getByRole("link", { name: markup }).click();
   await shows(page.getByRole("dialog"), markup);
   expect(await injected()).toBe(0);
@@ -151,4 +165,108 @@ test("robot ids, topics and payloads that look like markup stay text in every vi
   await shows(panel("Tail"), "</pre><script>alert(2)</script>");
   await page.getByRole("img", { name: `Plot of ${markup}` }).waitFor();
   expect(await injected()).toBe(0);
+});
+
+/** An engine whose Alerts the test opens, as another process on its store would. */
+async function withAlerts() {
+  const engine = await startEngine({ fleet: {}, rules: [] });
+  const store = await openFleetStore({ dataDir: engine.dataDir, visitor: true });
+  await engine.send("odom", [odometry("r0")]);
+  await until(async () => expect(await store.robots()).toHaveLength(1));
+  let time = BigInt(Date.now() - 86_400_000) * 1_000_000n;
+  const change = (action, robot, type = "stuck") => {
+    time += 120_000_000_000n;
+    return { action, robot, type, time };
+  };
+  const statuses = async () =>
+    Object.fromEntries((await store.alerts()).map((one) => [one.robot_id, one.status]));
+  const open = (robot, type) => store.apply([change("open", robot, type)]);
+  return { engine, store, change, open, statuses };
+}
+
+test("the Alerts hold still under the pointer, and Resolve can be taken back", async () => {
+  const { engine, store, change, open, statuses } = await withAlerts();
+  for (const robot of ["r1", "r2", "r3"]) await open(robot);
+  await store.acknowledge(3, 1n);
+  const { page, panel } = await openPage(engine.url);
+  const row = (robot) => panel("Alerts").getByRole("listitem").filter({ hasText: robot });
+  const inOrder = (...robots) =>
+    until(async () =>
+      expect(await panel("Alerts").locator("strong").allInnerTexts()).toEqual(robots),
+    );
+  await inOrder("r2", "r1", "r3");
+
+  const resolve = row("r1").getByRole("button", { name: "Resolve" });
+  await resolve.hover();
+  const place = await resolve.boundingBox();
+  await store.apply([change("open", "r4"), change("recover", "r2")]);
+  await inOrder("r2", "r1", "r3", "r4");
+  await shows(row("r2"), "resolved");
+  await shows(panel("Alerts").locator("header"), "1 new");
+  const press = () => page.mouse.click(place.x + 10, place.y + 10);
+  await page.clock.install();
+  await page.clock.pauseAt(Date.now() + 1000);
+  await press();
+  await shows(row("r1"), /resolving.*Undo/s);
+  await press();
+  await shows(row("r1"), /open.*Resolve/s);
+  await row("r3").getByRole("button", { name: "Resolve" }).click();
+  await page.clock.runFor(5000);
+  await page.clock.resume();
+  await until(async () =>
+    expect(await statuses()).toEqual({ r1: "open", r2: "resolved", r3: "resolved", r4: "open" }),
+  );
+  await page.mouse.move(0, 0);
+  await inOrder("r4", "r1");
+
+  await row("r4").getByRole("button", { name: "Resolve" }).click();
+  await page.goto("about:blank");
+  await until(async () => expect(await statuses()).toMatchObject({ r1: "open", r4: "resolved" }));
+});
+
+test("on a phone, old and second Alerts are found, the buttons stay put, and a failure ends with its outage", async () => {
+  const { engine, store, change, open } = await withAlerts();
+  const episode = (robot) => [change("open", robot), change("recover", robot)];
+  await store.apply(["early", ...range(110).map(() => "busy")].flatMap(episode));
+  for (const type of ["low_battery", "overheated"]) await open("r1", type);
+  const phone = { viewport: { width: 360, height: 740 }, hasTouch: true, expected: /ERR_/ };
+  const { page, panel, button } = await openPage(engine.url, "fleet?robot=early", phone);
+  const alerts = panel("Alerts").getByRole("listitem");
+  await button("Resolved").tap();
+  await shows(alerts, "early stuck");
+  await button("early").tap();
+  await button("Resolved").tap();
+  for (const page of ["1 to 50", "51 to 100"]) {
+    await shows(panel("Alerts"), page);
+    await button("Older").tap();
+  }
+  await shows(alerts.last(), "early stuck");
+  await button("Unresolved").tap();
+
+  for (const type of ["low_battery", "overheated"]) {
+    await page.getByRole("searchbox").fill("no such");
+    await shows(panel("Robots"), "No robot matches");
+    await page.getByRole("searchbox").fill(type);
+    await shows(panel("Robots").getByRole("link"), /^r1$/);
+  }
+
+  const buttons = alerts.getByRole("button");
+  const acknowledge = (type) =>
+    alerts.filter({ hasText: type }).getByRole("button", { name: "Acknowledge" }).tap();
+  const places = () =>
+    buttons.evaluateAll((all) =>
+      all.map((one) => [one.offsetLeft, one.offsetTop, one.offsetWidth, one.offsetHeight]),
+    );
+  const before = await places();
+  expect(Math.min(...before.flatMap((place) => place.slice(2)))).toBeGreaterThanOrEqual(44);
+  await acknowledge("overheated");
+  await shows(alerts, /overheated\s+acknowledged/);
+  expect(await places()).toEqual(before);
+
+  await engine.kill();
+  await acknowledge("low_battery");
+  await shows(alerts, "does not answer");
+  await engine.again();
+  await until(async () => expect(await page.getByRole("alert").count()).toBe(0));
+  await shows(alerts, /low_battery\s+open/);
 });

@@ -3,7 +3,12 @@ import type { SourceEntry } from "../../config/model.js";
 import { timeOption } from "../../formats/recordings/selection.js";
 import type { Source } from "../../plugins/api/source.js";
 import { ALERTS_TOPIC } from "../../record/alert.js";
-import { CAPTURES_SOURCE, CAPTURES_TOPIC, type TriggeredCapture } from "../../record/capture.js";
+import {
+  type AlertRecord,
+  CAPTURES_SOURCE,
+  CAPTURES_TOPIC,
+  type TriggeredCapture,
+} from "../../record/capture.js";
 import { type Channel, matchesTopic } from "../../record/record.js";
 import type { Claim } from "../../record/routed.js";
 import { withTimeout } from "../../support/deadline.js";
@@ -128,6 +133,11 @@ export class BlackBox implements Stage {
   /** Checks and runs a request of `engine.capture()` or of the `capture` command. */
   async capture(request: unknown): Promise<TriggeredCapture[]> {
     return triggerByCommand(this.#running(), request);
+  }
+
+  /** The Alerts whose File is still to come. */
+  pendingAlerts(): AlertRecord[] {
+    return (this.#recorder?.windows ?? []).flatMap(({ trigger }) => trigger.alert_records ?? []);
   }
 
   async settled(stopped: AbortSignal): Promise<void> {

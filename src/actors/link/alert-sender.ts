@@ -103,12 +103,17 @@ export class AlertSender {
   }
 
   /** An Alert that is gone, or past that state already, is left as it is. */
-  async apply({ id, created_at, action }: ArgsOf<"changeAlert">): Promise<void> {
+  async apply({ id, created_at, action, ...notes }: ArgsOf<"changeAlert">): Promise<void> {
     await this.#visit(async (store) => {
       if ((await store.alert(id))?.created_at !== created_at) return;
-      await store[action](id, this.#deps.runtime.clock.wallNs()).catch((error) => {
-        if (!(error instanceof AlertRefusal)) throw error;
-      });
+      // After an outage only the last action is sent, and the one before it may have had a note.
+      const actions = new Set([notes.acknowledged_note ? "acknowledge" : action, action]);
+      for (const each of actions) {
+        const now = this.#deps.runtime.clock.wallNs();
+        await store[each](id, now, notes[`${each}d_note`]).catch((error) => {
+          if (!(error instanceof AlertRefusal)) throw error;
+        });
+      }
     });
   }
 
@@ -171,8 +176,10 @@ export class AlertSender {
   }
 
   /** A File's path means nothing on the server, and what the uplink drops must not get there. */
-  #remoteOf({ file: _, ...alert }: Alert): RemoteAlert {
+  #remoteOf({ file: _, ...whole }: Alert): RemoteAlert {
     const dropped = droppedFields(this.#deps.entry, ALERTS_TOPIC);
+    const { acknowledged_note, resolved_note, ...withoutNotes } = whole;
+    const alert = dropped.includes("note") ? withoutNotes : whole;
     const hidden = ["pos_x", "pos_y", "message"].filter((field) => dropped.includes(field));
     return { ...alert, ...Object.fromEntries(hidden.map((field) => [field, null])) };
   }

@@ -122,7 +122,7 @@ export class FetchReceiver {
   /** Starts an attempt, or ends one whose robot has come back in another session. */
   #advance(fetch: StoredFetch): void {
     const attempt = this.#attempts.get(fetch.key);
-    const peer = attempt?.peer.isAttached ? attempt.peer : this.#peerOf(fetch.robot_id);
+    const peer = attempt?.peer.isAttached ? attempt.peer : this.peerOf(fetch.robot_id);
     const state = !peer ? "waiting" : fetch.sha256 === null ? "preparing" : "sending";
     if (state !== fetch.state) this.#update(fetch, { state });
     if (!peer || peer === attempt?.peer) return;
@@ -136,7 +136,7 @@ export class FetchReceiver {
   }
 
   /** Anyone with the shared key can claim a name, so an enrolled robot must show its token. */
-  #peerOf(robot: string): RobotPeer | undefined {
+  peerOf(robot: string): RobotPeer | undefined {
     const peers = this.#deps.robots.peersOf(robot);
     const enrolled = peers.findLast(({ sender }) => sender.isEnrolled);
     return (

@@ -54,8 +54,8 @@ export class FetchRequests {
   }
 
   /** Newest first. */
-  list(limit?: number): Promise<Fetch[]> {
-    return this.#using((store) => store.list(limit).map((fetch) => store.view(fetch)));
+  list(limit?: number, robot?: string): Promise<Fetch[]> {
+    return this.#using((store) => store.list(limit, robot).map((fetch) => store.view(fetch)));
   }
 
   get(id: number): Promise<Fetch> {

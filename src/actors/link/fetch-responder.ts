@@ -7,7 +7,8 @@ import { z } from "zod";
 import { parseTime } from "../../formats/recordings/selection.js";
 import type { UplinkSettings } from "../../plugins/api/link.js";
 import { OPEN_FETCHES_MAX } from "../../record/fetch.js";
-import { millisOf } from "../../record/record.js";
+import type { HistoryTimeline } from "../../record/history.js";
+import { millisOf, topicTest } from "../../record/record.js";
 import {
   makeDirDurably,
   readIfPresent,
@@ -15,6 +16,8 @@ import {
   unlessMissing,
   withFile,
 } from "../../storage/disk.js";
+import { LogContents } from "../../storage/history/contents.js";
+import { timelineOf } from "../../storage/history/timeline.js";
 import { sleep } from "../../support/clock.js";
 import { messageOf } from "../../support/errors.js";
 import { Mutex } from "../../support/mutex.js";
@@ -61,6 +64,14 @@ export class FetchResponder {
     const names = (await unlessMissing(this.#deps.runtime.disk.list(this.#dir))) ?? [];
     const keys = new Set(names.map((name) => name.split(".")[0] as string));
     return [...keys].filter((key) => fetchKey.safeParse(key).success).slice(0, OPEN_FETCHES_MAX);
+  }
+
+  /** It names only the topics that may be fetched, and is false where none may. */
+  async timeline(): Promise<HistoryTimeline | false> {
+    const { allow_fetch } = this.#settings;
+    if (allow_fetch.length === 0) return false;
+    const allows = topicTest(allow_fetch.map((topic) => ({ topic })));
+    return timelineOf(await LogContents.read(this.#deps.folder), ({ topic }) => allows(topic));
   }
 
   /** Asking again, in any session, joins the work that is under way or done. */

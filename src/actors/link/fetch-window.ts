@@ -49,7 +49,11 @@ export function refusalOf(window: FetchWindow, settings: UplinkSettings): string
   return isAllForbidden ? "its allow_fetch lists none of those topics" : undefined;
 }
 
-function contentsOf(exported: Exported, forbidden: string[], withheld: number): FetchContents {
+export function contentsOf(
+  exported: Exported,
+  forbidden: string[] = [],
+  withheld = 0,
+): FetchContents {
   const { messages, first_time, last_time, truncated, unmatched, evicted, pauses } = exported;
   const textOf = (time?: bigint): string | null =>
     time === undefined ? null : exactTimeText(time);

@@ -131,14 +131,14 @@ export class FleetSync {
   }
 
   #tell(store: FleetStore, owed: OwedAction): void {
-    const { sender, id, created_at, action } = owed;
-    const key = `${id} ${created_at} ${action}`;
+    const { sender, ...change } = owed;
+    const key = `${change.id} ${change.created_at} ${change.action}`;
     for (const peer of this.#robots.peersOf(sender)) {
       const asked = this.#asked.get(peer) ?? new Set();
       this.#asked.set(peer, asked);
       if (asked.has(key)) continue;
       asked.add(key);
-      askingPeer<"robot">(peer)("changeAlert", { id, created_at, action })
+      askingPeer<"robot">(peer)("changeAlert", change)
         .then(() => store.settleAction(owed))
         .catch((error) => peer.ended.aborted || this.#outage.failed(error))
         .finally(() => asked.delete(key));

@@ -47,7 +47,7 @@ export function nextReportMs(lastMs: number, intervalMs: number): number {
   return intervalMs % SLOT_MS === 0 ? Math.round(dueMs / SLOT_MS) * SLOT_MS : dueMs;
 }
 
-function lossesOf({ sources, destinations }: Status): Counts {
+export function lossesOf({ sources, destinations }: Status): Counts {
   const named = (fate: string, causes: Counts): Counts =>
     Object.fromEntries(Object.entries(causes).map(([cause, n]) => [`${fate}.${cause}`, n]));
   const all = [

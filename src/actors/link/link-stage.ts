@@ -4,6 +4,7 @@ import type { SourceEntry } from "../../config/model.js";
 import { ALERTS_SOURCE } from "../../config/rule-engine.js";
 import type { IngestHost, LinkHandler, RobotPeer } from "../../plugins/api/link.js";
 import { HEALTH_TOPIC, type Health, LINK_SOURCE } from "../../record/health.js";
+import type { HistoryTimeline } from "../../record/history.js";
 import { millisOf } from "../../record/record.js";
 import type { Claim, RoutedRecord } from "../../record/routed.js";
 import { repeat } from "../../support/clock.js";
@@ -12,7 +13,7 @@ import { messageOf } from "../../support/errors.js";
 import { LogLimiter } from "../../support/log-limiter.js";
 import type { Stage, StageBatch, StageDeps } from "../bridge/stage.js";
 import { ManagedNode } from "../managed-node.js";
-import { type AnsweredBy, type ArgsOf, answerPeer, answerWith } from "../requests.js";
+import { type AnsweredBy, type ArgsOf, answerPeer, answerWith, askingPeer } from "../requests.js";
 import { fetchOfAlert } from "./alert-fetches.js";
 import { FetchReceiver } from "./fetch-receiver.js";
 import { FleetSync } from "./fleet-sync.js";
@@ -89,6 +90,16 @@ export class LinkStage implements Stage, IngestHost {
 
   health(): Health[] {
     return this.#robots.health();
+  }
+
+  isLinked(robot: string): boolean {
+    return this.#fetches.peerOf(robot) !== undefined;
+  }
+
+  /** Asks the robot. False where it lets nothing be fetched, and undefined without a link. */
+  async timelineOf(robot: string): Promise<HistoryTimeline | false | undefined> {
+    const peer = this.#fetches.peerOf(robot);
+    return peer && askingPeer<"robot">(peer)("listHistory", {});
   }
 
   /** Those that have ever reported their health. */

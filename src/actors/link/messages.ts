@@ -1,8 +1,13 @@
 /** The forms of what a robot and its server send each other. Each end checks what it is sent. */
 import { z } from "zod";
-import { ALERT_STATUSES } from "../../record/alert.js";
+import { ALERT_STATUSES, NOTE_LENGTH_MAX } from "../../record/alert.js";
 import type { FetchContents } from "../../record/fetch.js";
 import { HEALTH_LIST_MAX, type HealthReport } from "../../record/health.js";
+import {
+  type HistoryTimeline,
+  TIMELINE_SPANS_MAX,
+  TIMELINE_TOPICS_MAX,
+} from "../../record/history.js";
 import type { RemoteAlert } from "../../storage/alerts/types.js";
 
 /** In one request. */
@@ -17,6 +22,8 @@ export const READ_BYTES_MAX: number = 256 * 1024;
 const name = z.string().min(1).max(1024);
 const amount = z.number().min(0);
 const time = z.iso.datetime({ precision: 6 });
+
+export const alertNote: z.ZodType<string> = z.string().max(NOTE_LENGTH_MAX);
 
 export const healthReport: z.ZodType<HealthReport> = z.object({
   version: z.string().max(64),
@@ -54,10 +61,30 @@ export const remoteAlert: z.ZodType<RemoteAlert> = z
     resolved_at: time.nullable(),
     recovered_at: time.nullable(),
     message: z.string().max(4096).nullable(),
+    acknowledged_note: alertNote.optional(),
+    resolved_note: alertNote.optional(),
   })
   .refine(({ status, resolved_at }) => (status === "resolved") === (resolved_at !== null), {
     error: "a resolved Alert has a resolved_at, and no other has",
   });
+
+export const historyTimeline: z.ZodType<HistoryTimeline> = z.object({
+  topics: z
+    .array(
+      z.object({
+        topic: name,
+        records: amount,
+        bytes: amount,
+        spans: z
+          .array(z.tuple([z.number(), z.number()]).readonly())
+          .max(TIMELINE_SPANS_MAX)
+          .readonly(),
+      }),
+    )
+    .max(TIMELINE_TOPICS_MAX)
+    .readonly(),
+  unlisted: amount,
+});
 
 /** It becomes the name of a file on the robot. */
 export const fetchKey: z.ZodType<string> = z.string().regex(/^[0-9a-f]{16}$/);

@@ -35,6 +35,7 @@ export class UplinkAgent implements UplinkHost {
     void health.run(ask, settings.health_interval, server.ended);
     const robot = answerWith<AnsweredBy<"robot">>({
       changeAlert: (change) => alerts.apply(change),
+      listHistory: () => fetches.timeline(),
       prepareFetch: (request) => fetches.prepare(request),
       readFetch: (request) => fetches.read(request),
       endFetch: ({ key }) => fetches.end(key),

@@ -30,6 +30,11 @@ function sampleOf(data: unknown): Record<string, unknown> {
   );
 }
 
+/** Of an event that `ActivityLog` has noted. Undefined for an intervention. */
+export function missionIdOf({ id }: ActivityEvent): string | undefined {
+  return /^\S+ (.+) \S+$/s.exec(id)?.[1];
+}
+
 /** What waits to be saved. */
 export class ActivityLog {
   readonly #faults: Faults;

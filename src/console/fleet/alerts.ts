@@ -1,10 +1,13 @@
 import { basename } from "node:path";
-import type { Alert as AlertRow } from "../../record/alert.js";
-import { AlertRefusal } from "../../storage/alerts/types.js";
-import type { Alert, AlertDetail, AlertList } from "../api.js";
+import { FetchRequests } from "../../actors/link/fetch-requests.js";
+import { type Alert as AlertRow, isOfType } from "../../record/alert.js";
+import { isFinished, OPEN_FETCHES_MAX } from "../../record/fetch.js";
+import { millisOf } from "../../record/record.js";
+import type { Alert, AlertDetail, AlertList, AlertQuery } from "../api.js";
 import { HttpError } from "../http/reply.js";
 import { type CaptureFile, findCapture } from "./capture-file.js";
 import { PolledRows } from "./polled-rows.js";
+import { asHttpError, numberOf } from "./refusals.js";
 import type { FleetDeps, RobotsView } from "./robots.js";
 import { type SeriesDeps, seriesAround } from "./series-around.js";
 
@@ -13,6 +16,9 @@ const RESOLVED_MAX = 100;
 
 /** An Alert's plots reach this far to either side of its opening. */
 const AROUND_MS = 60_000;
+
+/** An Alert is in the store for up to this long before its Record triggers a capture. */
+const TRIGGER_MS = 2000;
 
 export interface AlertDeps extends FleetDeps, SeriesDeps {
   readonly dataDir: string;
@@ -34,12 +40,9 @@ function alertOf(row: AlertRow): Alert {
     acknowledged_ms: msOf(row.acknowledged_at),
     resolved_ms: msOf(row.resolved_at),
     detail: row.message,
+    acknowledged_note: row.acknowledged_note ?? null,
+    resolved_note: row.resolved_note ?? null,
   };
-}
-
-function numberOf(id: string): number {
-  if (/^\d{1,15}$/.test(id)) return Number(id);
-  throw new HttpError(404, "there is no such Alert: an id is a whole number");
 }
 
 export class AlertsView {
@@ -54,7 +57,9 @@ export class AlertsView {
       const resolved = await store.alerts({ status: "resolved", limit: RESOLVED_MAX });
       // An Alert that was resolved between the two reads is in both lists.
       const ended = new Set(resolved.map(({ id }) => id));
-      return [...unresolved.filter(({ id }) => !ended.has(id)), ...resolved];
+      const having = (status: AlertRow["status"]): AlertRow[] =>
+        unresolved.filter((row) => row.status === status && !ended.has(row.id));
+      return [...having("open"), ...having("acknowledged"), ...resolved];
     });
   }
 
@@ -63,19 +68,21 @@ export class AlertsView {
     return { alerts: rows.map(alertOf), error };
   }
 
-  async change(id: string, action: "acknowledge" | "resolve"): Promise<Alert> {
+  async page({ limit = RESOLVED_MAX, ...filter }: AlertQuery): Promise<AlertList> {
+    const rows = await this.#deps.store.alerts({ ...filter, limit: limit + 1 });
+    return { alerts: rows.slice(0, limit).map(alertOf), more: rows.length > limit };
+  }
+
+  async change(id: string, action: "acknowledge" | "resolve", note?: string): Promise<Alert> {
     const { store, runtime } = this.#deps;
-    try {
-      return alertOf(await store[action](numberOf(id), runtime.clock.wallNs()));
-    } catch (error) {
-      if (!(error instanceof AlertRefusal)) throw error;
-      throw new HttpError(error.reason === "unknown" ? 404 : 409, error.message);
-    } finally {
-      this.#rows.forget();
-    }
+    return store[action](numberOf(id, "Alert"), runtime.clock.wallNs(), note)
+      .then(alertOf, asHttpError)
+      .finally(() => this.#rows.forget());
   }
 
   async detail(id: string): Promise<AlertDetail> {
+    // The File may come between two reads, so the row is read after.
+    const isCapturing = await this.#isCapturing(await this.#row(id));
     const row = await this.#row(id);
     const alert = alertOf(row);
     const window = { from_ms: alert.created_ms - AROUND_MS, to_ms: alert.created_ms + AROUND_MS };
@@ -89,6 +96,7 @@ export class AlertsView {
       series,
       capture:
         row.file === null ? null : { name: basename(row.file), bytes: file?.bytes ?? null, url },
+      capturing: isCapturing && row.file === null,
     };
   }
 
@@ -99,8 +107,28 @@ export class AlertsView {
     return found;
   }
 
+  async #isCapturing({ id, robot_id, alert_type, created_at, file }: AlertRow): Promise<boolean> {
+    const { config, stages, store, runtime, dataDir } = this.#deps;
+    if (file !== null) return false;
+    const ageMs = millisOf(runtime.clock.wallNs()) - Date.parse(created_at);
+    const isTrigger = config?.captures?.entries.some(({ alerts }) =>
+      alerts.some((type) => type === "*" || isOfType(alert_type, type)),
+    );
+    if (isTrigger && Math.abs(ageMs) < TRIGGER_MS) return true;
+    // A forwarded Alert has an id of another store.
+    const pending =
+      stages?.()
+        ?.blackBox?.pendingAlerts()
+        .filter(({ alert_id }) => alert_id === id) ?? [];
+    const prefix = pending.length > 0 && (await store.eventIdPrefix());
+    if (pending.some(({ record_id }) => record_id.startsWith(`${prefix}-`))) return true;
+    const fetches = new FetchRequests(dataDir, runtime.clock, async () => []);
+    const latest = await fetches.list(4 * OPEN_FETCHES_MAX, robot_id);
+    return latest.some((fetch) => fetch.alert_id === id && !isFinished(fetch));
+  }
+
   async #row(id: string): Promise<AlertRow> {
-    const row = await this.#deps.store.alert(numberOf(id));
+    const row = await this.#deps.store.alert(numberOf(id, "Alert"));
     if (!row) throw new HttpError(404, `there is no Alert ${id}`);
     return row;
   }

@@ -1,11 +1,13 @@
+import type { BridgeStages } from "../../actors/bridge/stage-kinds.js";
 import type { Runtime } from "../../actors/runtime.js";
 import type { Config } from "../../config/model.js";
 import { ONLINE_MS, type Robot as RobotRow } from "../../record/alert.js";
+import type { Health } from "../../record/health.js";
 import { millisOf } from "../../record/record.js";
 import type { RoutedRecord } from "../../record/routed.js";
 import type { FleetStore } from "../../storage/alerts/types.js";
 import type { Mask } from "../../support/redact.js";
-import type { FleetUpdate, Robot } from "../api.js";
+import type { FleetUpdate, HealthSummary, Robot } from "../api.js";
 import type { StoredTopics } from "../data/history.js";
 import { colorOf } from "./color.js";
 import { owners } from "./owners.js";
@@ -19,6 +21,34 @@ export interface FleetDeps {
   readonly history: StoredTopics;
   readonly runtime: Runtime;
   readonly mask: Mask;
+  /** Absent for a data folder, and undefined while the engine starts. */
+  stages?(): BridgeStages | undefined;
+}
+
+/** What the fleet store has of one robot. */
+interface StoredRobot extends RobotRow {
+  readonly health: Health | undefined;
+  readonly isSilenced: boolean;
+}
+
+/** Dead letters are kept, so they are not lost. */
+export function lostOf(losses: Health["losses"]): number {
+  const lost = Object.entries(losses).filter(([cause]) => !cause.startsWith("dead."));
+  return lost.reduce((sum, [, count]) => sum + count, 0);
+}
+
+export function summaryOf({ version, backlog, losses, disk_free_bytes }: Health): HealthSummary {
+  return { version, backlog: backlog.records, lost: lostOf(losses), disk_free_bytes };
+}
+
+async function storedRobots(store: FleetStore): Promise<StoredRobot[]> {
+  const reports = new Map((await store.health()).map((health) => [health.robot_id, health]));
+  const silenced = new Set((await store.silences()).map(({ robot_id }) => robot_id));
+  return (await store.robots()).map((row) => ({
+    ...row,
+    health: reports.get(row.robot_id),
+    isSilenced: silenced.has(row.robot_id),
+  }));
 }
 
 /** What one client has been sent about a robot. */
@@ -31,16 +61,16 @@ interface Told {
 /** The fleet store's robots, with their poses from live Records or from stored history. */
 export class RobotsView {
   readonly #deps: FleetDeps;
-  readonly #rows: PolledRows<RobotRow>;
+  readonly #rows: PolledRows<StoredRobot>;
   readonly #live: RobotTracks;
   readonly #stored: RobotTracks;
   readonly #listed: ReadonlyMap<string, { readonly model?: string; readonly color?: string }>;
-  #registered: ReadonlyMap<string, RobotRow> = new Map();
+  #registered: ReadonlyMap<string, StoredRobot> = new Map();
   #recalled: Promise<unknown> | undefined;
 
   constructor(deps: FleetDeps) {
     this.#deps = deps;
-    this.#rows = new PolledRows(deps.runtime.clock, deps.mask, () => deps.store.robots());
+    this.#rows = new PolledRows(deps.runtime.clock, deps.mask, () => storedRobots(deps.store));
     this.#listed = new Map(deps.config?.ruleEngine?.robots.map((robot) => [robot.id, robot]));
     const ownerOf = owners(deps, (id) => this.#registered.has(id));
     this.#live = new RobotTracks(ownerOf);
@@ -59,6 +89,12 @@ export class RobotsView {
   async trackOf(robot: string): Promise<Track | undefined> {
     await this.#refresh();
     return this.#trackOf(robot);
+  }
+
+  /** By id, as they were last read. */
+  async registered(): Promise<ReadonlyMap<string, StoredRobot>> {
+    await this.#refresh();
+    return this.#registered;
   }
 
   /** The first call gives every robot, and each later one those that have changed. */
@@ -128,6 +164,8 @@ export class RobotsView {
       online: nowMs - seenMs < ONLINE_MS,
       last_seen_ms: Number.isFinite(seenMs) ? Math.round(seenMs) : null,
       pose: (isBeatNewer ? beat : undefined) ?? track?.pose ?? beat,
+      ...(row?.health && { health: summaryOf(row.health) }),
+      ...(row?.isSilenced && { silenced: true }),
     };
   }
 }

@@ -1,6 +1,6 @@
 import type { IncomingMessage } from "node:http";
 import { z } from "zod";
-import type { Events, FetchBody, RetryRequest, SeriesQuery } from "../api.js";
+import type { Events, RetryRequest, SeriesQuery } from "../api.js";
 import { HttpError } from "./reply.js";
 
 const BODY_BYTES_MAX: number = 256 * 1024;
@@ -45,13 +45,6 @@ export const retryBody: z.ZodType<RetryRequest> = z.strictObject({
   topic: topic.optional(),
 });
 
-export const fetchBody: z.ZodType<FetchBody> = z.strictObject({
-  robot_id: z.string(),
-  start: z.string(),
-  end: z.string(),
-  topics: z.array(topic).optional(),
-});
-
 function checked<Value>(schema: z.ZodType<Value>, given: unknown): Value {
   const { data, error } = schema.safeParse(given);
   if (!error) return data;
@@ -66,6 +59,8 @@ export function queryOf<Value>({ url = "" }: IncomingMessage, schema: z.ZodType<
 export async function bodyOf<Value>(
   request: IncomingMessage,
   schema: z.ZodType<Value>,
+  /** Stands for an empty body, where the route takes one. */
+  fallback?: Value,
 ): Promise<Value> {
   const chunks: Buffer[] = [];
   let bytes = 0;
@@ -78,6 +73,7 @@ export async function bodyOf<Value>(
     request.resume();
     throw new HttpError(413, `a body has at most ${BODY_BYTES_MAX} bytes`);
   }
+  if (bytes === 0 && fallback !== undefined) return fallback;
   let value: unknown;
   try {
     value = JSON.parse(Buffer.concat(chunks).toString());

@@ -2,12 +2,15 @@ import type { JSX } from "preact";
 import { useEffect, useErrorBoundary, useState } from "preact/hooks";
 import type { About } from "../api.js";
 import { TopicsView } from "./data/view.js";
+import { FailedResolves } from "./fleet/alert-actions.js";
 import { FleetView } from "./fleet/view.js";
 import { clock, count } from "./format.js";
 import { Gate } from "./gate.js";
 import { InspectorView } from "./inspector/view.js";
 import { type Link, useLive } from "./live.js";
 import { PipelineView } from "./pipeline/view.js";
+import { ReportView } from "./report/view.js";
+import { RobotView } from "./robot/view.js";
 import { linkTo, queryOf, useRoute } from "./route.js";
 import { Badge, Empty, Notice, Pending } from "./ui/parts.js";
 import type { ViewProps } from "./view.js";
@@ -30,8 +33,12 @@ const VIEWS: readonly View[] = [
   FLEET,
   { name: "pipeline", title: "Pipeline", streams: "pipeline", Content: PipelineView },
   { name: "data", title: "Data", streams: "topics", Content: TopicsView },
+  { name: "report", title: "Report", streams: "", Content: ReportView },
   INSPECTOR,
 ];
+
+/** It has no tab of its own, and lies under Fleet's. */
+const ROBOT: View = { name: "robot", title: "Robot", streams: "fleet", Content: RobotView };
 
 function LinkBadge({ link, about }: { link: Link; about: About | undefined }): JSX.Element {
   if (link.state === "lost") return <Badge tone="bad">Disconnected</Badge>;
@@ -48,7 +55,7 @@ function Tabs(props: { views: readonly View[]; shown: View; open: number }): JSX
         <a
           key={view.name}
           href={linkTo(view.name)}
-          aria-current={view === props.shown ? "page" : undefined}
+          aria-current={view === (props.shown === ROBOT ? FLEET : props.shown) ? "page" : undefined}
         >
           {view.title}
           {view === FLEET && props.open > 0 && (
@@ -73,7 +80,9 @@ function Guarded({ view, ...props }: ViewProps & { view: View }): JSX.Element {
 export function App(): JSX.Element {
   const { view: name, params } = useRoute();
   const [isTrace, setIsTrace] = useState(false);
-  const view = isTrace ? INSPECTOR : (VIEWS.find((each) => each.name === name) ?? FLEET);
+  const view = isTrace
+    ? INSPECTOR
+    : ([...VIEWS, ROBOT].find((each) => each.name === name) ?? FLEET);
   const topic = view.name === "data" ? params.topic || undefined : undefined;
   const streams = [view.streams, !isTrace && "alerts", topic && "tail"].filter(Boolean).join();
   const { known, link, reconnect } = useLive(queryOf({ streams, topic }));
@@ -104,6 +113,7 @@ export function App(): JSX.Element {
         </Notice>
       )}
       {fault && <Notice tone="warn">{fault}</Notice>}
+      {view !== FLEET && <FailedResolves except={view === ROBOT ? params.id : undefined} />}
       {link.state === "locked" ? (
         <Gate onToken={reconnect} />
       ) : (

@@ -1,6 +1,7 @@
 /** Requests to the console's API. Paths are relative, so the page also works under a prefix. */
 import { useEffect, useState } from "preact/hooks";
 import type { ApiError } from "../api.js";
+import { onRecovery, useRecovery } from "./recovery.js";
 
 const TOKEN_KEY = "dc-engine-token";
 
@@ -11,6 +12,11 @@ export class RequestError extends Error {
   ) {
     super(message);
   }
+}
+
+/** A refusal stays true, but an outage ends. */
+export function isOutage(error: unknown): boolean {
+  return !(error instanceof RequestError) || error.status >= 500 || error.status === 401;
 }
 
 /** The token lasts as long as the tab, and is never in a URL. */
@@ -33,9 +39,15 @@ export async function request(path: string, init: RequestInit = {}): Promise<Res
   throw new RequestError(response.status, body.error ?? `The server answered ${response.status}.`);
 }
 
-export async function post<Reply>(path: string, body: object = {}): Promise<Reply> {
+export async function post<Reply>(
+  path: string,
+  body: object = {},
+  init: RequestInit = {},
+): Promise<Reply> {
   const headers = { "content-type": "application/json" };
-  return (await request(path, { method: "POST", headers, body: JSON.stringify(body) })).json();
+  return (
+    await request(path, { ...init, method: "POST", headers, body: JSON.stringify(body) })
+  ).json();
 }
 
 export function saveFile(name: string, content: Blob): void {
@@ -56,26 +68,32 @@ interface Loaded<Reply> {
 
 /**
  * Gets `path`, and again `everyMs` after each answer or when `version` changes. A failure keeps
- * the last reply.
+ * the last reply, and is tried again when the server is back.
  */
 export function useGet<Reply>(path: string, everyMs?: number, version?: unknown): Loaded<Reply> {
   const [loaded, setLoaded] = useState<Loaded<Reply> & { path?: string }>({});
   useEffect(() => {
     const stop = new AbortController();
     let timer: number | undefined;
+    let hasFailed = false;
     const load = async (): Promise<void> => {
+      clearTimeout(timer);
+      hasFailed = false;
       try {
         const reply = await (await request(path, { signal: stop.signal })).json();
         setLoaded({ path, reply });
       } catch (thrown) {
         if (stop.signal.aborted) return;
         const error = (thrown as Error).message;
+        hasFailed = true;
         setLoaded((last) => ({ ...(last.path === path && last), path, error }));
       }
       if (everyMs && !stop.signal.aborted) timer = setTimeout(load, everyMs);
     };
     void load();
+    const stopListening = onRecovery(() => hasFailed && void load());
     return () => {
+      stopListening();
       stop.abort();
       clearTimeout(timer);
     };
@@ -89,15 +107,16 @@ interface Action {
   run(work: () => Promise<unknown>): void;
 }
 
-/** What a button does: one thing at a time, with its failure kept to be shown. */
+/** What a button does: one thing at a time, with its failure kept to be shown while it holds. */
 export function useAction(): Action {
-  const [state, setState] = useState<Omit<Action, "run">>({ busy: false });
+  const [state, setState] = useState<Omit<Action, "run"> & { isOutage?: boolean }>({ busy: false });
+  useRecovery(() => setState((last) => (last.isOutage ? { busy: false } : last)));
   const run = (work: () => Promise<unknown>): void => {
     if (state.busy) return;
     setState({ busy: true });
     work().then(
       () => setState({ busy: false }),
-      (error: Error) => setState({ busy: false, error: error.message }),
+      (error: Error) => setState({ busy: false, error: error.message, isOutage: isOutage(error) }),
     );
   };
   return { ...state, run };

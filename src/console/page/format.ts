@@ -63,6 +63,15 @@ export function preciseClock(ms: number): string {
     : NONE;
 }
 
+export function day(ms: number): string {
+  return isDate(ms) ? DAY.format(ms) : NONE;
+}
+
+/** The end's date is left out where it is the start's. */
+export function period(fromMs: number, toMs: number): string {
+  return `${dateTime(fromMs)} to ${day(fromMs) === day(toMs) ? clock(toMs) : dateTime(toMs)}`;
+}
+
 export function dateTime(ms: number): string {
   return isDate(ms) ? `${DAY.format(ms)}, ${clock(ms)}` : NONE;
 }

@@ -2,6 +2,7 @@
 import { useEffect, useReducer, useState } from "preact/hooks";
 import { RequestError } from "./client.js";
 import { readEvents } from "./events.js";
+import { announceRecovery } from "./recovery.js";
 import { apply, type Known, NOTHING_KNOWN } from "./state.js";
 
 const RETRY_MS = 1000;
@@ -58,6 +59,10 @@ export function useLive(query: string): Live {
       clearTimeout(timer);
     };
   }, [query, attempt, visible]);
+  const isWell = link.state === "open" && !known.alerts?.error && !known.faults.alerts;
+  useEffect(() => {
+    if (isWell) announceRecovery();
+  }, [isWell]);
   const reconnect = (): void => {
     setLink({ state: "connecting" });
     setAttempt(attempt + 1);

@@ -5,10 +5,12 @@
  *   _dc_events  the end of each mission, and the start of each intervention
  */
 import { createTable, type Dialect, rows, storedName, storedText, type Work } from "./sql.js";
-import type { Activity, ActivityEvent, Travel } from "./types.js";
+import type { Activity, ActivityEvent, DailyActivity, Travel } from "./types.js";
 
 /** Bounds each table in SQLite: over a year of a hundred robots. */
 const ROWS_KEPT = 1_000_000;
+
+const HOUR_MS = 3_600_000;
 
 const REAL = "DOUBLE PRECISION";
 
@@ -87,17 +89,33 @@ export function* saveActivity(sql: Dialect, { travel, events }: Activity): Work<
 }
 
 /** Travel counts if a part of its hour's readings is in the range. */
-export function* listActivity(sql: Dialect, sinceMs: number, untilMs: number): Work<Activity> {
+export function* listActivity(
+  sql: Dialect,
+  sinceMs: number,
+  untilMs: number,
+  robot?: string,
+): Work<DailyActivity> {
   if (!(yield* sql.hasTable("_dc_travel"))) return { travel: [], events: [] };
-  const range = [sinceMs, untilMs];
+  const values = [sinceMs, untilMs, ...(robot === undefined ? [] : [storedName(robot)])];
+  const ofRobot = robot === undefined ? "" : "AND robot = $3";
   return {
+    // The bounds on `hour_ms` follow from the others, and let the key be used.
     travel: yield* rows<Travel>(
-      "SELECT * FROM _dc_travel WHERE until_ms >= $1 AND from_ms < $2",
-      ...range,
+      `SELECT robot, min(hour_ms) AS hour_ms, sum(distance_m) AS distance_m, sum(moving_s) AS moving_s
+       FROM _dc_travel WHERE until_ms >= $1 AND from_ms < $2 ${ofRobot}
+         AND hour_ms >= CAST($1 AS ${REAL}) - ${HOUR_MS} AND hour_ms < $2
+       GROUP BY robot, floor(hour_ms / ${24 * HOUR_MS})`,
+      ...values,
     ),
     events: yield* rows<ActivityEvent>(
-      "SELECT * FROM _dc_events WHERE time_ms >= $1 AND time_ms < $2",
-      ...range,
+      `SELECT * FROM _dc_events WHERE time_ms >= $1 AND time_ms < $2 ${ofRobot}`,
+      ...values,
     ),
   };
+}
+
+export function* latestEvents(sql: Dialect, robot: string, limit: number): Work<ActivityEvent[]> {
+  if (!(yield* sql.hasTable("_dc_events"))) return [];
+  const text = "SELECT * FROM _dc_events WHERE robot = $1 ORDER BY time_ms DESC LIMIT $2";
+  return yield* rows<ActivityEvent>(text, storedName(robot), limit);
 }

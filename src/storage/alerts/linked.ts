@@ -89,16 +89,17 @@ export class JoinedAlerts {
     );
   }
 
-  *owed(): Work<OwedAction[]> {
+  /** Each comes with the id of our own Alert. */
+  *owed(): Work<(OwedAction & { alertId: number })[]> {
     if (!(yield* this.#exists())) return [];
-    const owed = yield* rows<Omit<OwedAction, "action"> & { status: string }>(
-      `SELECT sender, remote_id AS id, remote_created_at AS created_at, status
+    const owed = yield* rows<Omit<OwedAction, "action"> & { status: string; alert_id: number }>(
+      `SELECT sender, remote_id AS id, remote_created_at AS created_at, status, alert_id
        FROM _dc_joined_alerts JOIN ${this.#sql.alerts} AS alert ON alert.id = alert_id
        WHERE remote_status <> 'resolved' AND status NOT IN ('open', remote_status)`,
     );
-    return owed.map(({ sender, id, created_at, status }) => {
+    return owed.map(({ sender, id, created_at, status, alert_id }) => {
       const action = status === "resolved" ? "resolve" : "acknowledge";
-      return { sender, id: Number(id), created_at, action };
+      return { sender, id: Number(id), created_at, action, alertId: Number(alert_id) };
     });
   }
 

@@ -12,15 +12,17 @@ import { type Clock, systemClock } from "../../support/clock.js";
 import { Mutex } from "../../support/mutex.js";
 import { type Disk, readIfPresent, replaceDurably } from "../disk.js";
 import { makeDataFolder } from "../folder.js";
-import { listActivity, saveActivity } from "./activity.js";
+import { latestEvents, listActivity, saveActivity } from "./activity.js";
 import { JoinedAlerts, listHealth, saveHealth } from "./linked.js";
 import { type Dialect, type FleetDatabase, rows, type Work } from "./sql.js";
 import { AlertTable, heartbeat, listRobots } from "./tables.js";
 import type {
   Activity,
+  ActivityEvent,
   AlertChange,
   AlertEvent,
   AlertFilter,
+  DailyActivity,
   FleetStore,
   Heartbeat,
   NewSilence,
@@ -73,12 +75,12 @@ export class SqlFleetStore implements FleetStore {
     return changes.length === 0 ? [] : this.#onAlerts("write", (table) => table.apply(changes));
   }
 
-  acknowledge(id: number, time: bigint): Promise<Alert> {
-    return this.#onAlerts("write", (table) => table.act(id, "acknowledge", time));
+  acknowledge(id: number, time: bigint, note?: string): Promise<Alert> {
+    return this.#onAlerts("write", (table) => table.act(id, "acknowledge", time, note));
   }
 
-  resolve(id: number, time: bigint): Promise<Alert> {
-    return this.#onAlerts("write", (table) => table.act(id, "resolve", time));
+  resolve(id: number, time: bigint, note?: string): Promise<Alert> {
+    return this.#onAlerts("write", (table) => table.act(id, "resolve", time, note));
   }
 
   silence(silence: NewSilence): Promise<Silence> {
@@ -132,7 +134,7 @@ export class SqlFleetStore implements FleetStore {
   }
 
   owedActions(): Promise<OwedAction[]> {
-    return this.#run("read", (sql) => new JoinedAlerts(sql).owed());
+    return this.#onAlerts("read", (table) => table.owed());
   }
 
   settleAction(action: OwedAction): Promise<void> {
@@ -154,8 +156,12 @@ export class SqlFleetStore implements FleetStore {
     return this.#run("write", (sql) => saveActivity(sql, activity));
   }
 
-  activity(sinceMs: number, untilMs: number): Promise<Activity> {
-    return this.#run("read", (sql) => listActivity(sql, sinceMs, untilMs));
+  activity(sinceMs: number, untilMs: number, robot?: string): Promise<DailyActivity> {
+    return this.#run("read", (sql) => listActivity(sql, sinceMs, untilMs, robot));
+  }
+
+  latestEvents(robot: string, limit: number): Promise<ActivityEvent[]> {
+    return this.#run("read", (sql) => latestEvents(sql, robot, limit));
   }
 
   expiredAlerts(): Promise<number> {

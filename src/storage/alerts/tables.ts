@@ -9,6 +9,7 @@ import {
   type Robot,
 } from "../../record/alert.js";
 import { JoinedAlerts } from "./linked.js";
+import { saveNotes, withNotes } from "./notes.js";
 import { PagingTables } from "./paging.js";
 import { type Dialect, finite, rows, storedName, storedText, type Work } from "./sql.js";
 import {
@@ -17,6 +18,7 @@ import {
   AlertRefusal,
   type Heartbeat,
   type Opening,
+  type OwedAction,
   type Position,
   type Recovery,
   type RemoteAlert,
@@ -161,10 +163,10 @@ export class AlertTable {
 
   *get(id: number): Work<Alert | undefined> {
     if (!Number.isSafeInteger(id)) return undefined;
-    return (yield* this.#select("id = CAST($1 AS BIGINT)", id))[0];
+    return (yield* withNotes(this.#sql, yield* this.#select("id = CAST($1 AS BIGINT)", id)))[0];
   }
 
-  list({ status, robot, limit }: AlertFilter): Work<Alert[]> {
+  *list({ status, robot, opened, limit, offset = 0 }: AlertFilter): Work<Alert[]> {
     const values: unknown[] = [];
     const bound = (value: unknown): string => `$${values.push(value)}`;
     const conditions = ["true"];
@@ -172,13 +174,18 @@ export class AlertTable {
     if (isUnresolved) conditions.push("status <> 'resolved'");
     if (status && status !== "unresolved") conditions.push(`status = ${bound(status)}`);
     if (robot !== undefined) conditions.push(`robot_id = ${bound(storedName(robot))}`);
-    const end = limit === undefined ? "" : `LIMIT ${bound(limit)}`;
+    if (opened) {
+      const [since, until] = opened.map((time) => bound(isoTime(time)));
+      conditions.push(`alert.created_at >= ${since} AND alert.created_at < ${until}`);
+    }
+    const end = limit === undefined ? "" : `LIMIT ${bound(limit)} OFFSET ${bound(offset)}`;
     // Without the cast, SQLite reads all Alerts in order of time to find the few unresolved Alerts.
     const time = isUnresolved
       ? `CAST(alert.created_at AS ${this.#sql.timeType})`
       : "alert.created_at";
     const order = `ORDER BY ${time} DESC, id DESC`;
-    return this.#select(`${conditions.join(" AND ")} ${order} ${end}`, ...values);
+    const alerts = yield* this.#select(`${conditions.join(" AND ")} ${order} ${end}`, ...values);
+    return yield* withNotes(this.#sql, alerts);
   }
 
   /**
@@ -205,10 +212,23 @@ export class AlertTable {
   *since(lastId: number, watched: readonly number[], limit: number): Work<Alert[]> {
     const ids = `SELECT CAST(value ->> 0 AS BIGINT) FROM ${this.#sql.elements}`;
     const elements = JSON.stringify(watched.map((id) => [id]));
-    return [
+    return yield* withNotes(this.#sql, [
       ...(yield* this.#select(`id IN (${ids}) ORDER BY id`, elements)),
       ...(yield* this.#select("id > $1 ORDER BY id LIMIT $2", lastId, limit)),
-    ];
+    ]);
+  }
+
+  *owed(): Work<OwedAction[]> {
+    const actions: OwedAction[] = [];
+    for (const { alertId, ...action } of yield* this.#joined.owed()) {
+      const { acknowledged_note, resolved_note } = (yield* this.get(alertId)) ?? {};
+      actions.push({
+        ...action,
+        ...(acknowledged_note && { acknowledged_note }),
+        ...(resolved_note && { resolved_note }),
+      });
+    }
+    return actions;
   }
 
   *join(sender: string, remotes: readonly RemoteAlert[]): Work<void> {
@@ -224,10 +244,17 @@ export class AlertTable {
   }
 
   /** Applies an operator's action. */
-  *act(id: number, action: Exclude<AlertAction, "recover">, time: bigint): Work<Alert> {
+  *act(
+    id: number,
+    action: Exclude<AlertAction, "recover">,
+    time: bigint,
+    note?: string,
+  ): Work<Alert> {
     yield* this.#sql.lockAlerts();
     const alert = yield* this.get(id);
     if (!alert) throw new AlertRefusal("unknown", `there is no Alert ${id}`);
+    // A refusal rolls the transaction back, and the note with it.
+    yield* saveNotes(this.#sql, alert, { [`${action}d_note`]: note?.trim() });
     const moved = yield* this.#transition(alert, action, isoTime(time));
     if (moved) return moved;
     const since = alert.resolved_at ?? alert.acknowledged_at;
@@ -329,6 +356,7 @@ export class AlertTable {
 
   /** Makes the transitions that the robot's Alert has made. Whoever saw it open wants to see these. */
   *#follow(alert: Alert, remote: RemoteAlert): Work<Alert> {
+    yield* saveNotes(this.#sql, alert, remote);
     // The robot says that the cause still holds, so our backlog need not be waited for.
     if (remote.status === "open" && (yield* this.paging.isWithheld(alert.id))) {
       yield* this.paging.withhold(alert.id, false);
@@ -355,6 +383,7 @@ export class AlertTable {
       ...[finite(remote.pos_x), finite(remote.pos_y), message && storedText(message)],
       ...[status, created_at, acknowledged_at, resolved_at, recovered_at],
     )) as [Alert];
+    yield* saveNotes(this.#sql, alert, remote);
     const opened: Alert = { ...alert, status: "open" };
     if (status === "resolved") yield* this.#addToOutbox(opened, "open", created_at, { late: true });
     else yield* this.#addOpening(opened, "current");
@@ -364,7 +393,8 @@ export class AlertTable {
       [endOf(remote), "resolved", resolved_at],
     ] as const;
     for (const [action, after, time] of steps) {
-      if (time) yield* this.#addToOutbox({ ...alert, status: after }, action, time, { late });
+      if (time)
+        yield* this.#addToOutbox({ ...remote, ...alert, status: after }, action, time, { late });
     }
     if (this.#sql.trimAlerts) yield* this.#sql.trimAlerts(alert.id);
     return alert;
@@ -381,7 +411,7 @@ export class AlertTable {
     if (status === undefined) return undefined;
     const recovery = action === "recover" ? ", recovered_at = $3" : "";
     // Another program may change the row without our lock.
-    const [moved] = yield* this.#returning(
+    const changed = yield* this.#returning(
       `UPDATE ${this.#sql.alerts} SET status = $2, ${status}_at = $3${recovery}
        WHERE id = $1 AND status = $4`,
       alert.id,
@@ -389,6 +419,7 @@ export class AlertTable {
       time,
       alert.status,
     );
+    const [moved] = action === "recover" ? changed : yield* withNotes(this.#sql, changed);
     if (!moved) return undefined;
     const place = at && { pos_x: finite(at.x), pos_y: finite(at.y) };
     // Whoever was not paged for an Alert has no use for its end.

@@ -1,4 +1,11 @@
-import type { Alert, AlertPayload, AlertStatus, Robot, Silence } from "../../record/alert.js";
+import type {
+  Alert,
+  AlertNotes,
+  AlertPayload,
+  AlertStatus,
+  Robot,
+  Silence,
+} from "../../record/alert.js";
 import type { Health } from "../../record/health.js";
 
 export interface Position {
@@ -81,15 +88,19 @@ export interface AlertEvent {
 export interface AlertFilter {
   readonly status?: AlertStatus | "unresolved" | undefined;
   readonly robot?: string | undefined;
+  /** Only those that opened from the first time on, and before the second. */
+  readonly opened?: readonly [since: bigint, until: bigint] | undefined;
   /** By default, all. */
   readonly limit?: number | undefined;
+  /** With `limit`: how many of the newest to leave out. */
+  readonly offset?: number | undefined;
 }
 
 /** An Alert as a robot's own store has it. */
 export type RemoteAlert = Omit<Alert, "file">;
 
 /** What an operator has done to a robot's Alert, and the robot has not been told yet. */
-export interface OwedAction extends Pick<RemoteAlert, "id" | "created_at"> {
+export interface OwedAction extends Pick<RemoteAlert, "id" | "created_at">, AlertNotes {
   /** The robot whose store has it. */
   readonly sender: string;
   readonly action: "acknowledge" | "resolve";
@@ -122,6 +133,11 @@ export interface Activity {
   readonly events: readonly ActivityEvent[];
 }
 
+/** As `Activity`, with each robot's travel summed by day in UTC. `hour_ms` is an hour of that day. */
+export interface DailyActivity extends Pick<Activity, "events"> {
+  readonly travel: readonly Pick<Travel, "robot" | "hour_ms" | "distance_m" | "moving_s">[];
+}
+
 /** An operator's action that cannot be done. Any other error is an outage. */
 export class AlertRefusal extends Error {
   override readonly name: string = "AlertRefusal";
@@ -149,8 +165,8 @@ export interface FleetStore {
    */
   apply(changes: readonly AlertChange[]): Promise<(Alert | undefined)[]>;
   /** Throws an `AlertRefusal`, as does `resolve`. */
-  acknowledge(id: number, time: bigint): Promise<Alert>;
-  resolve(id: number, time: bigint): Promise<Alert>;
+  acknowledge(id: number, time: bigint, note?: string): Promise<Alert>;
+  resolve(id: number, time: bigint, note?: string): Promise<Alert>;
   /** It starts now, by the store's clock. */
   silence(silence: NewSilence): Promise<Silence>;
   /** Ends a Silence now. Throws an `AlertRefusal`. */
@@ -190,7 +206,9 @@ export interface FleetStore {
   health(): Promise<Health[]>;
   /** Saving the same again changes nothing. */
   saveActivity(activity: Activity): Promise<void>;
-  activity(sinceMs: number, untilMs: number): Promise<Activity>;
+  activity(sinceMs: number, untilMs: number, robot?: string): Promise<DailyActivity>;
+  /** Newest first. */
+  latestEvents(robot: string, limit: number): Promise<ActivityEvent[]>;
   /** How many resolved Alerts the store has deleted to stay bounded. */
   expiredAlerts(): Promise<number>;
   /**

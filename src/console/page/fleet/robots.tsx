@@ -1,8 +1,9 @@
 import type { JSX } from "preact";
 import { useMemo, useState } from "preact/hooks";
-import { ago, compareText, count, dateTime, fixed, matches, NONE } from "../format.js";
-import { go, linkWith } from "../route.js";
-import { Badge, Empty, Panel, Pending, Search } from "../ui/parts.js";
+import type { About } from "../../api.js";
+import { ago, bytes, compareText, count, dateTime, fixed, matches, NONE } from "../format.js";
+import { go, linkTo } from "../route.js";
+import { Badge, Choice, Count, Empty, Panel, Pending, Search } from "../ui/parts.js";
 import { type Column, Table } from "../ui/table.js";
 import { ALERT_TONES, type Standing } from "./standing.js";
 
@@ -23,11 +24,22 @@ function State({ robot }: { robot: Standing }): JSX.Element {
 function Name({ robot }: { robot: Standing }): JSX.Element {
   return (
     <span class="row" title={robot.id}>
-      <span class="swatch" style={{ backgroundColor: robot.color }} />
-      <a class="clip" href={linkWith({ robot: robot.id })}>
+      <button
+        type="button"
+        class="swatch"
+        aria-label={`Choose ${robot.id}`}
+        style={{ backgroundColor: robot.color }}
+      />
+      <a
+        class="clip robot-link"
+        href={linkTo("robot", { id: robot.id })}
+        onClick={(event) => event.stopPropagation()}
+      >
         {robot.id}
       </a>
-      <span class="muted clip model wide-only">{robot.model !== "unknown" && robot.model}</span>
+      <span class="muted clip model wide-only">
+        {robot.silenced ? "silenced" : robot.model !== "unknown" && robot.model}
+      </span>
     </span>
   );
 }
@@ -39,25 +51,68 @@ function poseColumn(title: string, key: "x" | "y" | "speed"): Column<Standing> {
     number: true,
     minor: key !== "speed",
     cell: ({ pose }) => fixed(pose?.[key], 2),
-    sortBy: ({ pose }) => pose?.[key] ?? -Number.MAX_VALUE,
+    sortBy: ({ pose }) => pose?.[key],
   };
 }
 
-function columnsAt(nowMs: number): Column<Standing>[] {
+const MOTION_COLUMNS: readonly Column<Standing>[] = [
+  poseColumn("x, m", "x"),
+  poseColumn("y, m", "y"),
+  poseColumn("m/s", "speed"),
+];
+
+const HEALTH_COLUMNS: readonly Column<Standing>[] = [
+  {
+    title: "Backlog",
+    width: 82,
+    number: true,
+    cell: ({ health }) => (health ? <Count value={health.backlog} /> : NONE),
+    sortBy: ({ health }) => health?.backlog,
+  },
+  {
+    title: "Lost",
+    width: 60,
+    number: true,
+    cell: ({ health }) => (health ? <Count value={health.lost} tone="bad" /> : NONE),
+    sortBy: ({ health }) => health?.lost,
+  },
+  {
+    title: "Disk free",
+    width: 90,
+    number: true,
+    cell: ({ health }) =>
+      typeof health?.disk_free_bytes === "number" ? bytes(health.disk_free_bytes) : NONE,
+    sortBy: ({ health }) => health?.disk_free_bytes,
+  },
+  {
+    title: "Version",
+    width: 84,
+    cell: ({ health }) => <span title={health?.version}>{health?.version ?? NONE}</span>,
+    sortBy: ({ health }) => health?.version,
+  },
+];
+
+function lastSeenColumn(nowMs: number): Column<Standing> {
+  return {
+    title: "Last seen",
+    width: 100,
+    number: true,
+    cell: ({ last_seen_ms: ms }) =>
+      ms === null ? NONE : <span title={dateTime(ms)}>{ago(nowMs - ms)}</span>,
+    sortBy: (robot) => -(robot.last_seen_ms ?? 0),
+  };
+}
+
+function columnsAt(nowMs: number, showsHealth: boolean): Column<Standing>[] {
   return [
     { title: "Robot", cell: (robot) => <Name robot={robot} />, sortBy: (robot) => robot.id },
-    { title: "State", width: 108, cell: (robot) => <State robot={robot} />, sortBy: (r) => r.rank },
-    poseColumn("x, m", "x"),
-    poseColumn("y, m", "y"),
-    poseColumn("m/s", "speed"),
     {
-      title: "Last seen",
-      width: 100,
-      number: true,
-      cell: ({ last_seen_ms: ms }) =>
-        ms === null ? NONE : <span title={dateTime(ms)}>{ago(nowMs - ms)}</span>,
-      sortBy: (robot) => -(robot.last_seen_ms ?? 0),
+      title: "State",
+      width: 108,
+      cell: (robot) => <State robot={robot} />,
+      sortBy: (r) => r.rank,
     },
+    ...(showsHealth ? HEALTH_COLUMNS : [...MOTION_COLUMNS, lastSeenColumn(nowMs)]),
   ];
 }
 
@@ -65,33 +120,76 @@ interface RobotsProps {
   readonly robots: readonly Standing[] | undefined;
   readonly chosen: string | undefined;
   readonly nowMs: number;
+  readonly about: About | undefined;
 }
 
-export function Robots({ robots, chosen, nowMs }: RobotsProps): JSX.Element {
+function NoRobots({ about }: Pick<RobotsProps, "about">): JSX.Element {
+  return (
+    <Empty>
+      No robot has been seen yet.{" "}
+      {about?.mode === "live" && (
+        <a href={linkTo("robot", { id: about.title })}>See this computer's page.</a>
+      )}
+    </Empty>
+  );
+}
+
+export function Robots({ robots, chosen, nowMs, about }: RobotsProps): JSX.Element {
   const [search, setSearch] = useState("");
+  const [prefersHealth, setPrefersHealth] = useState(true);
+  const hasHealth = robots?.some(({ health }) => health) ?? false;
+  const showsHealth = hasHealth && prefersHealth;
   const rows = useMemo(
     () =>
       (robots ?? [])
-        .filter((r) => matches(search, r.id, r.model ?? "", presence(r), r.alert?.alert_type ?? ""))
+        .filter((r) =>
+          matches(
+            search,
+            r.id,
+            r.model ?? "",
+            presence(r),
+            r.health?.version ?? "",
+            r.silenced ? "silenced" : "",
+            ...r.alertTypes,
+          ),
+        )
         .sort((a, b) => compareText(a.id, b.id)),
     [robots, search],
   );
   const total = robots && count(robots.length);
+  const options = [
+    [true, "Health"],
+    [false, "Motion"],
+  ] as const;
+  const tools = (
+    <>
+      {hasHealth && (
+        <Choice
+          label="Which columns"
+          options={options}
+          value={showsHealth}
+          onChange={setPrefersHealth}
+        />
+      )}
+      <Search label="Search robots" value={search} onChange={setSearch} />
+    </>
+  );
   return (
     <Panel
       title="Robots"
-      area="robots"
+      area={showsHealth ? "robots sideways" : "robots"}
       note={search && total ? `${count(rows.length)} of ${total}` : total}
-      tools={<Search label="Search robots" value={search} onChange={setSearch} />}
+      tools={tools}
     >
       {!robots && <Pending />}
-      {robots && rows.length === 0 && (
-        <Empty>{search ? "No robot matches." : "No robot has been seen yet."}</Empty>
-      )}
+      {robots &&
+        rows.length === 0 &&
+        (search ? <Empty>No robot matches.</Empty> : <NoRobots about={about} />)}
       {rows.length > 0 && (
         <Table
+          key={showsHealth}
           label="Robots"
-          columns={columnsAt(nowMs)}
+          columns={columnsAt(nowMs, showsHealth)}
           rows={rows}
           sortedBy="State"
           chosen={chosen}

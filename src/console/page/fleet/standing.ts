@@ -5,6 +5,8 @@ import type { Tone } from "../ui/parts.js";
 export interface Standing extends Robot {
   /** Its most pressing Alert that is not resolved. */
   readonly alert: Alert | undefined;
+  /** Of all its unresolved Alerts. */
+  readonly alertTypes: readonly string[];
   /** Lower is more pressing. */
   readonly rank: number;
 }
@@ -24,12 +26,15 @@ function rankOf(robot: Robot, alert: Alert | undefined): number {
 }
 
 export function standings(robots: readonly Robot[], alerts: readonly Alert[]): Standing[] {
-  const pressing = new Map<string, Alert>();
-  for (const status of ["acknowledged", "open"]) {
-    for (const alert of alerts) if (alert.status === status) pressing.set(alert.robot_id, alert);
+  const unresolved = new Map<string, Alert[]>();
+  for (const alert of alerts) {
+    if (alert.status === "resolved") continue;
+    if (!unresolved.get(alert.robot_id)?.push(alert)) unresolved.set(alert.robot_id, [alert]);
   }
   return robots.map((robot) => {
-    const alert = pressing.get(robot.id);
-    return { ...robot, alert, rank: rankOf(robot, alert) };
+    const own = unresolved.get(robot.id) ?? [];
+    const alert = own.find(({ status }) => status === "open") ?? own[0];
+    const alertTypes = own.map(({ alert_type }) => alert_type);
+    return { ...robot, alert, alertTypes, rank: rankOf(robot, alert) };
   });
 }

@@ -3,6 +3,8 @@ import { useMemo } from "preact/hooks";
 import type { Alert } from "../../api.js";
 import { count, NONE } from "../format.js";
 import { useNow } from "../live.js";
+import { go } from "../route.js";
+import { Icon } from "../ui/icon.js";
 import { Empty, Figure, Notice, Panel, Pending, type Tone } from "../ui/parts.js";
 import type { ViewProps } from "../view.js";
 import { AlertSheet } from "./alert-sheet.js";
@@ -34,6 +36,20 @@ function Summary(props: { robots?: readonly Standing[]; alerts?: readonly Alert[
   );
 }
 
+function ChosenRobot({ id }: { id: string }): JSX.Element {
+  return (
+    <button
+      type="button"
+      class="button chip"
+      title="Show every robot's Alerts"
+      onClick={() => go({ robot: undefined })}
+    >
+      <span class="clip">{id}</span>
+      <Icon name="close" />
+    </button>
+  );
+}
+
 export function FleetView({ known, params }: ViewProps): JSX.Element {
   const { fleet } = known;
   const alerts = known.alerts?.alerts;
@@ -43,7 +59,14 @@ export function FleetView({ known, params }: ViewProps): JSX.Element {
   return (
     <>
       <Summary robots={robots} alerts={alerts} />
-      <Alerts list={known.alerts} fault={known.faults.alerts} robot={params.robot} nowMs={nowMs} />
+      <Alerts
+        key={`alerts ${params.robot}`}
+        list={known.alerts}
+        fault={known.faults.alerts}
+        robot={params.robot}
+        nowMs={nowMs}
+        tools={params.robot !== undefined && <ChosenRobot id={params.robot} />}
+      />
       <Panel title="Map" area="map">
         {fleet?.error && <Notice tone="warn">{fleet.error}</Notice>}
         {!robots && <Pending />}
@@ -52,11 +75,12 @@ export function FleetView({ known, params }: ViewProps): JSX.Element {
           <Empty title="No positions yet">A robot appears here once its odometry arrives.</Empty>
         )}
       </Panel>
-      <Robots robots={robots} chosen={params.robot} nowMs={nowMs} />
+      <Robots robots={robots} chosen={params.robot} nowMs={nowMs} about={known.about} />
       {params.alert && (
         <AlertSheet
           key={params.alert}
           id={params.alert}
+          nowMs={nowMs}
           listed={alerts?.find((alert) => alert.id === params.alert)}
         />
       )}

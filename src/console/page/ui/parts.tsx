@@ -11,7 +11,7 @@ interface Parent {
 
 interface PanelProps extends Parent {
   readonly title: string;
-  /** Its name in the view's grid. */
+  /** Its name in the view's grid, and then any further class. */
   readonly area: string;
   readonly note?: ComponentChildren;
   readonly tools?: ComponentChildren;

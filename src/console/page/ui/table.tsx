@@ -13,7 +13,8 @@ export interface Column<Row> {
   /** Left out on a phone. */
   readonly minor?: boolean;
   cell(row: Row): ComponentChildren;
-  sortBy?(row: Row): string | number;
+  /** A row that has no value comes last, in either direction. */
+  sortBy?(row: Row): string | number | null | undefined;
 }
 
 interface TableProps<Row> {
@@ -41,8 +42,9 @@ const HEAD_HEIGHT = 32;
 const SPARE_ROWS = 12;
 
 function sorted<Row>(rows: readonly Row[], column?: Column<Row>, descending?: boolean): Row[] {
-  const keyed = rows.map((row) => ({ row, key: column?.sortBy?.(row) ?? 0 }));
+  const keyed = rows.map((row) => ({ row, key: column?.sortBy?.(row) ?? null }));
   keyed.sort(({ key: a }, { key: b }) => {
+    if (a === null || b === null) return Number(a === null) - Number(b === null);
     const order = typeof a === "string" ? compareText(a, String(b)) : a - Number(b);
     return descending ? -order : order;
   });
