@@ -1,4 +1,4 @@
-# A server that takes the Records of many robots into PostgreSQL. See docs/link.md for tokens and fetches.
+# A server that takes the Records of many robots into PostgreSQL. See docs/guides/fleet.md for tokens.
 
 shipper: { data_dir: ./server-data, max_size: 20GiB }
 

@@ -1,4 +1,4 @@
-/** The steps of a chaos run. docs/testing.md has the method. */
+/** The steps of a chaos run. test/README.md has the method. */
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";

@@ -4,6 +4,11 @@
  * No text of a schema is ever put in the generated source. The source has only the fixed strings in
  * this file, numbers, and the results of `literal`, which are hexadecimal escapes between quotes.
  *
+ * Each type is compiled once for a decoder, so the source grows with the schema and not with its
+ * expansion. Every type takes at least one byte, so the bytes that remain bound each count. A second
+ * limit bounds the decoded size, since one byte can stand for 64 nested objects. Generated code does
+ * not track its place: when it fails, an interpreter walks the message again to name the field.
+ *
  * In a generated function `c` is the cursor, `v` its view, `le` its byte order and `p` the offset.
  * `p` is a local for speed, so it is handed to `c.at` around every call that reads.
  */

@@ -1,4 +1,10 @@
-/** Checksums of some of a file's messages. They recognise a longer or a shorter copy of the file. */
+/**
+ * Checksums of some of a file's messages. They recognise a longer or a shorter copy of the file.
+ *
+ * The samples are the first 128 messages, up to 64 more at each doubling of the serial, and the last
+ * ones. They are stored with the position. Two files that agree in every sample that both reach count
+ * as one recording.
+ */
 import { crc32 } from "node:zlib";
 import type { Layout, Span, StoredMessage } from "./recording.js";
 

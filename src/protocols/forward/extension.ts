@@ -6,6 +6,9 @@
  *   sender   ["dc-engine.records", body, {chunk, compressed, dc: {hop, first}}]
  *   server   {ack}, {dc: "busy"} or {dc: "refused", reason}
  *
+ * The ack follows fsync. "busy" comes every `heartbeat_ms` while the sender waits, and "refused"
+ * before a close. The body is that of `raw-records.ts`, and may be gzipped.
+ *
  * In version 2 the hello also has `origin`, `engine`, `session` and `received`, and the welcome has
  * `session` and `received`. What follows them is in `link-session.ts`.
  */

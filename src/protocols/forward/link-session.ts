@@ -9,6 +9,10 @@
  * A stream's bytes are messages. An answer travels on the stream of its call.
  *
  *   [id, request]   [-id, result]   [-id, nil, error]
+ *
+ * The streams are `control`, `alerts`, `records` and `files`, in order of priority. On `alerts` and
+ * `records` a request is [hop, first, body, joined], with version 1's hop and body. Its answer comes
+ * after fsync, and is the hop's next number. Every other request is a row of `actors/requests.ts`.
  */
 import { MsgpackCursor, packValue, unpackValue } from "../../formats/msgpack/index.js";
 import type { Clock } from "../../support/clock.js";

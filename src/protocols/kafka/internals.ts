@@ -1,6 +1,10 @@
 /**
  * Repairs to kafkajs 2.2.4, which is no longer maintained. They reach into its private parts,
  * which is why the version is pinned, and they touch only the one client that they are given.
+ *
+ * - An idle connection sets a timer in the past again and again, which wastes CPU.
+ * - An answer that is not Kafka's throws inside the socket's listener, which ends the process.
+ * - It cannot parse an IPv6 address.
  */
 import type { Socket } from "node:net";
 import type { Kafka } from "kafkajs";

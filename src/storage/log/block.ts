@@ -8,6 +8,10 @@
  * The offset keeps a block that lies in some Record's payload from passing for one of the log.
  * The header has its own checksum, so that a torn body can still be counted.
  * With flag 1, the header is deflated. The body is that of body.ts in format 1, and of packed-body.ts since.
+ *
+ * The header has each Destination's running count before and after the block, by which Records in a
+ * damaged part are counted. It also repeats its whole commit: the number, the count of its blocks in
+ * all lanes, the boot and its clocks, and the totals and positions that changed.
  */
 import { crc32, deflateRawSync, inflateRawSync } from "node:zlib";
 import type { Counts, OriginStatus, SourceCounts } from "../../record/ledger.js";

@@ -1,3 +1,12 @@
+/**
+ * What a start repairs. It reads the commits past the checkpoint from the log.
+ *
+ * - A torn write with no header is cut off, and so is a commit that had failed.
+ * - If both checkpoints are lost, the counts are rebuilt, and all that is in the log is sent again.
+ * - A dead letter that no checkpoint or commit has counted is removed, and its Record is tried anew.
+ * - After a kill or a failed fsync, what is found may be in the page cache alone. So the last commit
+ *   and the newer checkpoint are written again and synced before anything builds on them.
+ */
 import { join } from "node:path";
 import { type Disk, unlessMissing } from "../disk.js";
 import type { LedgerState } from "../ledger/ledger-state.js";

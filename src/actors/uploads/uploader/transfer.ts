@@ -1,5 +1,13 @@
 /**
  * Sends one File to one Destination: chooses the key, uploads the File, and verifies the object.
+ *
+ * The key is checked, and then written with `If-None-Match: *`, so of two robots only one gets it.
+ * An object that has the File's bytes already counts as its upload. With credentials that may only
+ * write, a taken key shows only at the end of an upload, so the File is sent twice. After a lost
+ * answer it can then be under both keys, and never under more.
+ *
+ * An object is verified by its size and ETag, and is read back where only the sizes agree.
+ * Credentials that may only write rely on the ETag in the upload's answer.
  */
 import { createHash } from "node:crypto";
 import { posix } from "node:path";

@@ -7,6 +7,8 @@ type Mark = readonly [next: number, used: number, origin: string];
 
 /**
  * How far each sender's hops have been received. This is committed with the Records, as positions.
+ * Past its limit it forgets the oldest hop of the origin with the most, whose last batch can then
+ * arrive twice.
  */
 export class Hops {
   /** The least recently used first. */

@@ -1,6 +1,11 @@
 /**
  * A reader's position in a partition. An offset alone is not enough: a broker that loses the tail
  * of its log gives the same offsets to new messages, under a later leader epoch (KIP-320).
+ *
+ * So an offset is committed with the topic's identity, and the last message's epoch and timestamp.
+ * They are compared with the partition when it is assigned, after a pause, and at a new leader. Only
+ * the data folder shows a restore that rolled the group's offset back too; ids then get a generation.
+ * An offset without that metadata is taken for one of release 0.1.0, whose ids have no epoch.
  */
 import { z } from "zod";
 import { type Batches, type KafkaMessage, readBatches } from "../../../protocols/kafka/batches.js";
