@@ -65,6 +65,7 @@ await build({
   entryPoints: {
     main: "src/cli/main.ts",
     "sqlite-thread": "src/plugins/destinations/sqlite/thread-program.ts",
+    "console-thread": "src/console/data/stores/thread-program.ts",
     "rtps-thread": "src/protocols/rtps/thread-program.ts",
   },
   outdir,

@@ -333,10 +333,12 @@ export interface TopicDetail {
   readonly topic: string;
   /** The last Records, oldest first. */
   readonly records: readonly TailRecord[];
-  /** The numeric fields of the last one, such as `pose.position.x` or `ranges.0`. */
+  /** Their numeric fields, such as `pose.position.x` or `ranges.0`. */
   readonly fields: readonly string[];
-  /** Robots that have sent it lately. */
+  /** The robots that have sent it. On a large topic, a later reply may have more. */
   readonly origins: readonly string[];
+  /** Whether it may be an image or a laser scan, which `/api/picture` gives. */
+  readonly has_picture: boolean;
 }
 
 export interface TailUpdate {
@@ -347,26 +349,65 @@ export interface TailUpdate {
 }
 
 /** Without `to_ms` it ends at the topic's last Record; without `from_ms`, it spans `span_ms`. */
-export interface SeriesQuery {
-  readonly topic: string;
-  readonly field: string;
-  readonly origin?: string;
+export interface PlotRange {
   readonly from_ms?: number;
   readonly to_ms?: number;
   /** 300,000 by default; 0 is all that there is. */
   readonly span_ms?: number;
-  /** At most this many: 600 by default, and 5,000 at most. */
+  /** At most this many in a series: 600 by default, and 5,000 at most. */
   readonly points?: number;
 }
 
-export interface Series {
+export interface PlotLine {
   readonly topic: string;
   readonly field: string;
+  readonly origin?: string;
+}
+
+export interface SeriesQuery extends PlotLine, PlotRange {}
+
+export interface PlotQuery extends PlotRange {
+  /** As JSON. The first line's topic sets the range's default end. */
+  readonly lines: readonly PlotLine[];
+}
+
+export interface Series extends PlotLine {
   /** Ascending, and as long as `values`. */
   readonly times_ms: readonly number[];
   readonly values: readonly number[];
-  /** There were more Records than points. */
+  /** The neighbouring points between which Records are missing. */
+  readonly gaps_ms: readonly (readonly [from: number, to: number])[];
+  /** There were more Records than points. The lowest and the highest of each moment are kept. */
   readonly downsampled: boolean;
+  /** No store has these Records. It is what the map was shown, and can miss a spike. */
+  readonly sampled?: true;
+  /** Why a store could not be read, so that some points may be missing. */
+  readonly error?: string;
+}
+
+export interface Plot {
+  readonly from_ms: number;
+  readonly to_ms: number;
+  /** One for each line and origin. */
+  readonly series: readonly Series[];
+  /** A line has more origins than are given. */
+  readonly truncated: boolean;
+  /** Why a store could not be read, so that some points may be missing. */
+  readonly error?: string;
+}
+
+/** A topic's last Record. One that is no image and no laser scan has neither key. */
+export interface Picture {
+  readonly origin: string;
+  readonly time_ms: number;
+  /** A JPEG, as a `data:` URL. */
+  readonly image?: { readonly url: string };
+  /** Radians and metres. A range is null where the beam met nothing. */
+  readonly scan?: {
+    readonly angle_min: number;
+    readonly angle_increment: number;
+    readonly ranges: readonly (number | null)[];
+  };
 }
 
 // Fetches
@@ -403,6 +444,8 @@ export interface GetRoutes {
   "/api/topics": { reply: TopicList };
   "/api/topic": { query: { topic: string }; reply: TopicDetail };
   "/api/series": { query: SeriesQuery; reply: Series };
+  "/api/plot": { query: PlotQuery; reply: Plot };
+  "/api/picture": { query: { topic: string; origin?: string }; reply: Picture };
   /** It comes as an attachment, so a link to it saves the file. */
   "/api/trace": { reply: Trace };
 }

@@ -10,13 +10,15 @@ import type { FleetStore } from "../storage/alerts/types.js";
 import { sleep } from "../support/clock.js";
 import { StoredTopics } from "./data/history.js";
 import { LiveTopics } from "./data/live-topics.js";
+import { dataRoutes } from "./data/routes.js";
+import { ReadingThread } from "./data/stores/thread.js";
 import { TopicsView } from "./data/view.js";
 import { AlertsView } from "./fleet/alerts.js";
 import { ExportsView } from "./fleet/exports.js";
 import { type FleetDeps, RobotsView } from "./fleet/robots.js";
 import { fleetRoutes } from "./fleet/routes.js";
 import type { Handler } from "./http/listener.js";
-import { bodyOf, queryOf, retryBody, seriesQuery, topicQuery } from "./http/requests.js";
+import { bodyOf, retryBody } from "./http/requests.js";
 import { readDeadLetters } from "./pipeline/dead-letters.js";
 import { type PipelineDeps, PipelineView } from "./pipeline/view.js";
 import { changesOf, Recent } from "./recent.js";
@@ -41,6 +43,7 @@ export class Views {
   readonly #closed = new AbortController();
   readonly #inspectorLog = new InspectorLog();
   readonly #live: LiveTopics;
+  readonly #stores: ReadingThread;
   readonly #data: TopicsView;
   readonly #robots: RobotsView;
   readonly #alerts: AlertsView;
@@ -55,7 +58,8 @@ export class Views {
     const [inspectorLog, { signal }] = [this.#inspectorLog, this.#closed];
     this.#deps = deps;
     this.#live = new LiveTopics(clock);
-    this.#data = new TopicsView(this.#live, history, clock);
+    this.#stores = new ReadingThread(deps);
+    this.#data = new TopicsView(this.#live, this.#stores, clock, mask);
     this.#robots = new RobotsView(fleet);
     this.#alerts = new AlertsView({ ...fleet, robots: this.#robots, data: this.#data });
     this.#exports = new ExportsView(deps);
@@ -68,6 +72,7 @@ export class Views {
   async close(): Promise<void> {
     this.#closed.abort();
     await Promise.all([this.#running, this.#exports.close()]);
+    await this.#stores.close();
     await this.#deps.store.close();
   }
 
@@ -112,9 +117,7 @@ export class Views {
         ...fleet.get,
         "/api/pipeline": () => pipeline.get(),
         "/api/dead-letters": () => letters.get(),
-        "/api/topics": () => data.topics.get(),
-        "/api/topic": ({ request }) => data.detail(queryOf(request, topicQuery).topic),
-        "/api/series": ({ request }) => data.series(queryOf(request, seriesQuery)),
+        ...dataRoutes(data),
       },
       downloads: { ...fleet.downloads },
       post: {

@@ -1,10 +1,9 @@
-import fc from "fast-check";
-import { expect, test } from "vitest";
-import { downsample } from "../../src/console/data/downsample.js";
-import { numberAt, numericFields } from "../../src/console/data/fields.js";
+import { describe, expect, test } from "vitest";
+import { numberAt, numericFields, pathsOf } from "../../src/console/data/fields.js";
 import { range, until } from "../support/basics.js";
 import { scratch } from "../support/files.js";
 import { configFor, memoryStore } from "../support/rig.js";
+import { seriesContract } from "./series-contract.js";
 import { nanosAt, SQLITE, withConsole } from "./support.js";
 
 const START_MS = 1_700_000_000_000;
@@ -67,8 +66,8 @@ test("a field's history comes from the store: exact while it fits, else spread o
   expect((await series("span_ms=50&origin=r1")).values).toEqual([5995, 5997, 5999]);
   for (const origin of ["", "&origin=r0"]) {
     const { values, downsampled } = await series(`span_ms=0&points=100${origin}`);
-    expect([downsampled, values.length, values[0]]).toEqual([true, 100, 0]);
-    expect(values.at(-1)).toBeGreaterThan(5800);
+    expect([downsampled, values[0], values.at(-1)]).toEqual([true, 0, origin ? 5998 : 5999]);
+    expect(values.length).toBeLessThanOrEqual(100);
     expect(values).toEqual(values.toSorted((a, b) => a - b));
     if (origin) expect(values.filter((n) => n % 2)).toEqual([]);
   }
@@ -112,21 +111,11 @@ test("every field that is listed can be read, dots in keys included", () => {
     ["__proto__", 5],
   ]);
   expect(numberAt(data, "constructor.length")).toBeUndefined();
+  expect(pathsOf("a.b.c")).toEqual([["a", "b", "c"], ["a", "b.c"], ["a.b", "c"], ["a.b.c"]]);
 });
 
-test("downsampling keeps the order, the limit and both extremes", () => {
-  const lists = fc.array(fc.integer(), { minLength: 1, maxLength: 300 });
-  fc.assert(
-    fc.property(lists, fc.integer({ min: 2, max: 40 }), (values, limit) => {
-      const kept = downsample(
-        values.map((value, at) => [at, value]),
-        limit,
-      );
-      expect(kept.length).toBeLessThanOrEqual(limit);
-      expect(kept).toEqual(kept.toSorted((a, b) => a[0] - b[0]));
-      for (const extreme of [Math.min(...values), Math.max(...values)]) {
-        expect(kept.map(([, value]) => value)).toContain(extreme);
-      }
-    }),
-  );
-});
+describe.each([
+  ["the SQLite store", () => ({ destinations: [SQLITE] })],
+  ["the history", () => ({ destinations: [], history: {} })],
+  ["both", () => ({ destinations: [SQLITE], history: {} })],
+])("plots from %s", (_, keys) => seriesContract(keys));

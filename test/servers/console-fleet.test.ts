@@ -25,7 +25,8 @@ test("an Alert in PostgreSQL is acknowledged, and opens onto its robot's rows in
   );
   const [{ id }] = (await get("/api/alerts")).alerts;
   expect((await get(`/api/alerts/${id}`)).series).toContainEqual({
-    ...{ topic: table, field: "pos_x", downsampled: false, values: range(5) },
+    ...{ topic: table, field: "pos_x", origin: robot, downsampled: false, values: range(5) },
+    gaps_ms: [],
     times_ms: range(5).map((x) => startMs + x * 5000),
   });
   expect((await post(`/api/alerts/${id}/ack`)).json.status).toBe("acknowledged");

@@ -5,7 +5,7 @@ const FIELDS_MAX = 256;
 /** A scan has hundreds of ranges and a covariance 36 cells, which would crowd out the rest. */
 const ITEMS_MAX = 8;
 
-function numberOf(value: unknown): number | undefined {
+export function numberOf(value: unknown): number | undefined {
   const number = typeof value === "bigint" ? Number(value) : value;
   return Number.isFinite(number) ? (number as number) : undefined;
 }
@@ -17,19 +17,20 @@ function hasFields(value: unknown): value is Record<string, unknown> {
 /** The name of a payload that is just a number. */
 const WHOLE = "value";
 
-export function numericFields(data: unknown): string[] {
-  const names: string[] = [];
+/** The fields that any of the payloads has. */
+export function numericFields(...payloads: unknown[]): string[] {
+  const names = new Set<string>();
   const visit = (value: unknown, name: string | undefined): void => {
-    if (numberOf(value) !== undefined) names.push(name ?? WHOLE);
+    if (numberOf(value) !== undefined) names.add(name ?? WHOLE);
     if (!hasFields(value)) return;
     for (const [key, item] of Object.entries(
       Array.isArray(value) ? value.slice(0, ITEMS_MAX) : value,
     )) {
-      if (names.length < FIELDS_MAX) visit(item, name === undefined ? key : `${name}.${key}`);
+      if (names.size < FIELDS_MAX) visit(item, name === undefined ? key : `${name}.${key}`);
     }
   };
-  visit(data, undefined);
-  return names;
+  for (const data of payloads) visit(data, undefined);
+  return [...names];
 }
 
 function numberUnder(value: unknown, name: string): number | undefined {
@@ -45,4 +46,27 @@ function numberUnder(value: unknown, name: string): number | undefined {
 
 export function numberAt(data: unknown, name: string): number | undefined {
   return name === WHOLE && !hasFields(data) ? numberOf(data) : numberUnder(data, name);
+}
+
+/** Past this many dots, a name has too many readings to try each. */
+const DOTS_MAX = 5;
+
+/** The paths that `numberAt` may follow for a name, for a store that looks in its own JSON. */
+export function pathsOf(name: string): string[][] {
+  const steps = name.split(".");
+  if (name === WHOLE) return [steps, []];
+  if (steps.length > DOTS_MAX + 1) return [steps, [name]];
+  const from = (start: number): string[][] =>
+    start === steps.length
+      ? [[]]
+      : steps.slice(start).flatMap((_, more) => {
+          const key = steps.slice(start, start + more + 1).join(".");
+          return from(start + more + 1).map((rest) => [key, ...rest]);
+        });
+  return from(0);
+}
+
+/** The robot that a payload names, as the fleet's `robot_odom` does. */
+export function robotIdOf(data: unknown): string | undefined {
+  return hasFields(data) && typeof data.robot_id === "string" ? data.robot_id : undefined;
 }

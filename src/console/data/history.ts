@@ -1,18 +1,16 @@
-/** Reads the embedded store beside the engine, on its thread, and so a few milliseconds at a time. */
+/** Samples the SQLite store for the map's trails, on the engine's thread and so a little at a time. */
 import { existsSync } from "node:fs";
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { RECORDS_TABLE } from "../../plugins/destinations/sql-layout.js";
 import { isStore } from "../../plugins/destinations/sqlite/tables.js";
-import { hasTable, openSqliteToRead, type Sqlite } from "../../storage/sqlite.js";
+import { openSqliteToRead, type Sqlite } from "../../storage/sqlite.js";
 import type { Clock } from "../../support/clock.js";
 import { Mutex } from "../../support/mutex.js";
 import { HttpError } from "../http/reply.js";
 import type { Sample } from "./sample.js";
-import { type Range, StoredTopic } from "./stored-topic.js";
+import { type Range, StoredTopic, storedNames } from "./stored-topic.js";
 
 const SLICE_MS = 4;
 const WAITING_MAX = 32;
-const TOPICS_MAX = 8192;
 
 /** Up to this many rows in a range are all read. Of more, half as many in evenly spaced runs are. */
 const ROWS_MAX = 2400;
@@ -65,7 +63,7 @@ export class StoreReader {
 
   /** The Datasets and the topics, each with its last Record. */
   async *lastRecords(): AsyncGenerator<Sample> {
-    for (const name of this.#names()) {
+    for (const name of storedNames(this.#database)) {
       yield* [...(this.topic(name)?.latest(1) ?? [])];
       await this.pause();
     }
@@ -94,23 +92,6 @@ export class StoreReader {
       await this.pause();
     }
     return isAll;
-  }
-
-  *#names(): Generator<string> {
-    const datasets = this.#database.prepare<[], string>(
-      "SELECT DISTINCT table_name FROM _dc_columns",
-    );
-    yield* datasets.pluck().all();
-    if (!hasTable(this.#database, RECORDS_TABLE)) return;
-    // DISTINCT would read the whole index; this seeks once a topic.
-    const next = this.#database.prepare<[string], string>(
-      `SELECT topic FROM ${RECORDS_TABLE} WHERE topic > ? ORDER BY topic LIMIT 1`,
-    );
-    let topic = next.pluck().get("");
-    for (let count = 0; topic !== undefined && count < TOPICS_MAX; count++) {
-      yield topic;
-      topic = next.get(topic);
-    }
   }
 }
 

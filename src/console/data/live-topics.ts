@@ -40,6 +40,7 @@ const WATCHES_MAX = 8;
 const WATCH_MS = 30_000;
 const WATCH_RECORDS_MAX = 3000;
 const WATCH_BYTES_MAX: number = 4 * 1024 * 1024;
+const WATCH_PICTURES_MAX = 3;
 
 /** A watched topic keeps this many of the Records that came between two calls of `settle`. */
 const WATCH_INTAKE = 64;
@@ -51,8 +52,14 @@ const FLEET_INTAKE_MAX = 4096;
 class TopicSubscription {
   readonly samples: Sample[] = [];
   readonly intake = new RecentRecords(WATCH_INTAKE);
+  /** The newest Record of each origin whose picture is asked for. Undefined stands for any origin. */
+  readonly whole = new Map<string | undefined, RoutedRecord | undefined>();
   untilMs = 0;
   #bytes = 0;
+
+  keepWhole(origin: string | undefined, record: RoutedRecord): void {
+    if (this.whole.has(origin)) this.whole.set(origin, record);
+  }
 
   settle(): void {
     for (const record of this.intake.take()) {
@@ -74,7 +81,6 @@ interface LiveTopic {
   count: number;
   /** `count` as it was when the samples were last taken. */
   settledCount: number;
-  type: string | null;
   fresh?: RoutedRecord;
   last?: Sample;
   watch?: TopicSubscription;
@@ -122,6 +128,7 @@ export class LiveTopics {
     const fleets: Sender[] = [];
     for (const sender of this.#senders) {
       if (!sender.fresh) continue;
+      sender.topic.watch?.keepWhole(sender.fresh.channel.origin, sender.fresh);
       const records = sender.intake?.take() ?? [sender.fresh];
       if (records.filter(visit).length > 0) fleets.push(sender);
       sender.fresh = undefined;
@@ -133,9 +140,9 @@ export class LiveTopics {
     for (const topic of this.topics.values()) {
       if (!topic.fresh) continue;
       topic.last = sampleOf(topic.fresh, LAST_BYTES_MAX);
-      topic.type = topic.fresh.channel.schema?.name ?? null;
       topic.settledCount = topic.count;
       topic.rate.sample(nowMs, topic.count);
+      topic.watch?.keepWhole(undefined, topic.fresh);
       topic.fresh = undefined;
       topic.watch?.settle();
     }
@@ -153,6 +160,15 @@ export class LiveTopics {
     const [oldest = name] = this.#watches.keys();
     if (this.#watches.size > WATCHES_MAX) this.#setWatch(oldest, undefined);
     return watch.samples.length === 0 && last ? [last] : watch.samples;
+  }
+
+  /** The newest Record, however large, of those that came since it was first asked for. */
+  whole(name: string, origin: string | undefined): RoutedRecord | undefined {
+    this.recent(name);
+    const { whole } = this.#watches.get(name) as TopicSubscription;
+    if (!whole.has(origin)) whole.set(origin, undefined);
+    if (whole.size > WATCH_PICTURES_MAX) whole.delete(whole.keys().next().value);
+    return whole.get(origin);
   }
 
   #setWatch(name: string, watch: TopicSubscription | undefined): void {
@@ -173,7 +189,6 @@ export class LiveTopics {
         watch: this.#watches.get(name),
         count: 0,
         settledCount: 0,
-        type: null,
       };
       sender = { topic };
       this.topics.set(name, topic);

@@ -17,6 +17,8 @@ export interface Sample {
   readonly topic: string;
   readonly timeMs: number;
   readonly bytes: number;
+  /** The message type, where that is known. */
+  readonly type?: string | undefined;
   /** Both throw when the payload cannot be read. */
   json(): string;
   data(): unknown;
@@ -37,6 +39,7 @@ export function sampleOf(record: RoutedRecord, bytesMax: number): Sample {
     topic: channel.topic,
     timeMs: millisOf(record.time),
     bytes: payload ? bytes : 0,
+    type: channel.schema?.name,
     json: () => codecFor(channel).json(payload ?? tooLarge(bytes)),
     data: () => codecFor(channel).decode(payload ?? tooLarge(bytes)),
   };
@@ -60,4 +63,29 @@ export function shown(sample: Sample, charactersMax: number = SHOWN_CHARACTERS_M
   } catch (error) {
     return { ...about, time_ms: sample.timeMs, data: messageOf(error), truncated: true };
   }
+}
+
+/** A Sample as it passes between threads. */
+export type SampleCopy = Pick<Sample, "type"> & { readonly record: TailRecord };
+
+export function copyOf(sample: Sample, charactersMax: number): SampleCopy {
+  return { type: sample.type, record: shown(sample, charactersMax) };
+}
+
+export function sampleOfCopy({ type, record }: SampleCopy): Sample {
+  const { id, origin, topic, time_ms: timeMs, data, truncated } = record;
+  const json = (): string => {
+    if (truncated) throw new Error(data);
+    return data;
+  };
+  return { id, origin, topic, timeMs, type, bytes: 0, json, data: () => JSON.parse(json()) };
+}
+
+/** Goes by the fields of `Image`, `CompressedImage` and `LaserScan`, since a store keeps no types. */
+export function shapeOf(data: unknown): "image" | "scan" | undefined {
+  const message = Object(data) as Record<string, unknown>;
+  const has = (...names: string[]): boolean => names.every((name) => name in message);
+  if (Array.isArray(message.ranges) && has("angle_min", "angle_increment")) return "scan";
+  const isCompressed = has("header", "format") || /jpe?g|png/i.test(String(message.format));
+  return message.data && (has("encoding", "width", "height") || isCompressed) ? "image" : undefined;
 }

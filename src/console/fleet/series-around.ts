@@ -1,20 +1,22 @@
-/** The plots of an Alert: its robot's motion, from wherever that is kept, and what its Rule watches. */
+/** The plots of an Alert: what its Rule watches, and its robot's motion on the topics it had then. */
 
-import type { Config } from "../../config/model.js";
 import { stepsOf } from "../../formats/payload-value.js";
-import type { QuestdbConfig } from "../../plugins/destinations/questdb/config.js";
-import { quoteName } from "../../plugins/destinations/sql-layout.js";
+import { BATTERY_TOPICS } from "../../plugins/rules/intent.js";
 import { matchesTopic } from "../../record/record.js";
 import { messageOf } from "../../support/errors.js";
-import type { Alert, AlertDetail, Series } from "../api.js";
-import type { Point } from "../data/downsample.js";
-import { seriesOf, type TopicsView } from "../data/view.js";
-import { type OdometryForm, ROW_FORM } from "./odometry.js";
+import type { Alert, AlertDetail, PlotLine, Series, Topic } from "../api.js";
+import { Points } from "../data/points.js";
+import { POINTS, seriesOf } from "../data/series.js";
+import type { TopicsView } from "../data/view.js";
+import { type OdometryForm, odometryOf, ROW_FORM } from "./odometry.js";
 import type { FleetDeps } from "./robots.js";
 import type { Track } from "./tracks.js";
 
-const QUESTDB_ROWS_MAX = 12_000;
-const QUESTDB_TIMEOUT_MS = 3000;
+/** How many of the topics that may be the robot's are looked into. */
+const TOPICS_MAX = 6;
+
+/** A store keeps no types, but the start of an Odometry has one of these keys. */
+const ODOMETRY_KEYS = /"(child_frame_id|robot_id|pose)":/;
 
 interface Around {
   readonly alert: Alert;
@@ -22,124 +24,178 @@ interface Around {
   readonly track: Track | undefined;
 }
 
-type Place = Pick<Track, "topic" | "origin" | "form">;
-
 export interface SeriesDeps extends Pick<FleetDeps, "config" | "runtime" | "mask"> {
   readonly data: TopicsView;
   /** Aborts when the console closes. */
   readonly signal: AbortSignal;
 }
 
-/** A time, and then the fields of `plotted`. */
-type Moment = readonly number[];
+type Place = Omit<PlotLine, "field">;
 
-function plotted({ speed, x, y }: OdometryForm): string[] {
-  return [speed, x, y];
+async function seriesAt(
+  place: Place,
+  fields: readonly string[],
+  { window }: Around,
+  deps: SeriesDeps,
+): Promise<Series[]> {
+  const lines = fields.map((field) => ({ ...place, field }));
+  const { series, error } = await deps.data.plots.plot({ lines, ...window }, deps.signal);
+  const found = series.filter(({ values }) => values.length > 0);
+  if (error !== undefined && found.length === 0) throw new Error(error);
+  return found;
 }
 
-function seriesOfMoments(
-  { topic, form }: Omit<Place, "origin">,
-  moments: readonly Moment[],
-  isAll: boolean,
-): Series[] {
-  return plotted(form).map((field, index) => {
-    const points = moments.map((moment): Point => [moment[0] ?? 0, moment[index + 1] ?? 0]);
-    return seriesOf({ topic, field }, points, isAll);
-  });
+/** The topics in the robot's namespace, and then those that it may share with other robots. */
+function placesOf(names: readonly string[], robot: string): Place[][] {
+  const isOwn = (name: string): boolean => name.startsWith(`/${robot}/`);
+  const depthOf = (name: string): number => name.split("/").length;
+  const shared = names.filter((name) => !isOwn(name)).sort((a, b) => depthOf(a) - depthOf(b));
+  return [
+    names.filter(isOwn).map((topic) => ({ topic })),
+    shared.map((topic) => ({ topic, origin: robot })),
+  ].map((places) => places.slice(0, TOPICS_MAX));
 }
 
-function readingTables(config: Config | undefined): string[] {
-  const isTable = (names: string[]): boolean =>
-    ["robot_id", ...plotted(ROW_FORM)].every((name) => names.includes(name));
-  const datasets = config?.datasets ?? [];
-  return datasets
-    .filter(({ fields }) => isTable(fields.map(({ name }) => name)))
-    .map(({ id }) => id);
-}
-
-async function inQuestdb({ alert, window }: Around, deps: SeriesDeps): Promise<Series[]> {
-  const tables = readingTables(deps.config);
-  const entry = deps.config?.destinations.find(
-    ({ definition, inputs }) =>
-      definition.kind === "questdb" && tables.some((table) => inputs.includes(table)),
+/** Most robots cannot move sideways, and that plot would be a level line. */
+async function motionAt(
+  place: Place,
+  form: OdometryForm,
+  around: Around,
+  deps: SeriesDeps,
+): Promise<Series[]> {
+  const all = await seriesAt(place, [form.speed, form.sideways, form.x, form.y], around, deps);
+  return all.filter(
+    ({ field, values }) => field !== form.sideways || values.some((value) => value !== 0),
   );
-  const topic = tables.find((table) => entry?.inputs.includes(table));
-  if (!entry || topic === undefined) return [];
-  const { QuestdbServer, sqlText } = await import("../../plugins/destinations/questdb/server.js");
-  const { tableName } = await import("../../plugins/destinations/questdb/layout.js");
-  const server = new QuestdbServer({
-    ...(entry.config as QuestdbConfig),
-    timeout: QUESTDB_TIMEOUT_MS,
-  });
-  const time = quoteName(entry.shape.time_key);
-  const [from, to] = [window.from_ms, window.to_ms].map((ms) =>
-    sqlText(new Date(ms).toISOString()),
-  );
-  const sql = `
-    SELECT ${time}::timestamp::long / 1000.0, ${plotted(ROW_FORM).join(", ")} FROM ${sqlText(tableName(topic))}
-    WHERE robot_id = ${sqlText(alert.robot_id)} AND ${time} BETWEEN ${from} AND ${to}
-    LIMIT ${QUESTDB_ROWS_MAX}`;
-  try {
-    const rows = await server.query<number[]>(sql, { signal: deps.signal });
-    return seriesOfMoments({ topic, form: ROW_FORM }, rows, rows.length < QUESTDB_ROWS_MAX);
-  } catch (error) {
-    deps.runtime.log.warn({}, `cannot plot Alert ${alert.id}: ${deps.mask(messageOf(error))}`);
-    return [];
-  } finally {
-    server.close();
+}
+
+/** A Rule judges each of a robot's Odometry topics, so any of them may have opened the Alert. */
+async function onTopics(
+  topics: readonly Topic[],
+  around: Around,
+  deps: SeriesDeps,
+): Promise<Series[]> {
+  const likely = topics.filter(({ topic }) => topic.startsWith("/") && !topic.startsWith("/dc/"));
+  const names = [
+    ...(around.track?.topic.startsWith("/") ? [around.track.topic] : []),
+    ...likely
+      .filter(({ topic, type }) => /odom/i.test(`${topic} ${type}`))
+      .map(({ topic }) => topic),
+    ...likely
+      .filter(({ type, preview }) => type === null && ODOMETRY_KEYS.test(preview))
+      .map(({ topic }) => topic),
+  ];
+  for (const places of placesOf([...new Set(names)], around.alert.robot_id)) {
+    const found: Series[] = [];
+    for (const place of places) {
+      const { track } = around;
+      const form =
+        place.topic === track?.topic
+          ? track.form
+          : odometryOf(await deps.data.lastData(place.topic))?.form;
+      if (form) found.push(...(await motionAt(place, form, around, deps)));
+    }
+    if (found.length > 0) return found;
   }
+  return [];
+}
+
+function readingTables({ track }: Around, { config }: SeriesDeps): string[] {
+  const wanted = ["robot_id", ROW_FORM.speed, ROW_FORM.x, ROW_FORM.y];
+  const tables = (config?.datasets ?? [])
+    .filter(({ fields }) => wanted.every((name) => fields.some((field) => field.name === name)))
+    .map(({ id }) => id);
+  return [...new Set([...tables, ...(track && !track.topic.startsWith("/") ? [track.topic] : [])])];
 }
 
 function remembered({ track, window }: Around): Series[] {
-  const moments = (track?.moments ?? []).flatMap((timeMs, at, all) => {
-    const isWithin = at % 4 === 0 && timeMs >= window.from_ms && timeMs <= window.to_ms;
-    return isWithin ? [all.slice(at, at + 4)] : [];
+  if (!track) return [];
+  const { topic, form, moments } = track;
+  const series = [form.speed, form.x, form.y].map((field, index): Series => {
+    const points = new Points();
+    for (let at = 0; at < moments.length; at += 4)
+      points.add(moments[at] as number, moments[at + index + 1] as number);
+    const parts = [{ ...points.within(), downsampled: true }];
+    return {
+      ...seriesOf({ topic, field, parts }, [window.from_ms, window.to_ms], POINTS),
+      sampled: true,
+    };
   });
-  return track ? seriesOfMoments(track, moments, false) : [];
+  return series.filter(({ values }) => values.length > 0);
 }
 
 /** Of the sources that have part of the window, picks the first that reaches furthest back. */
-async function motion(around: Around, deps: SeriesDeps): Promise<Series[]> {
-  const { alert, window, track } = around;
-  const tables = readingTables(deps.config).map((topic): Place => {
-    return { topic, origin: alert.robot_id, form: ROW_FORM };
-  });
-  const found: Series[][] = [];
-  for (const { topic, origin, form } of track ? [track, ...tables] : tables) {
-    const reading = plotted(form).map((field) =>
-      deps.data.series({ topic, origin, field, ...window }),
-    );
-    found.push(await Promise.all(reading));
+async function motion(
+  topics: readonly Topic[],
+  around: Around,
+  deps: SeriesDeps,
+): Promise<Series[]> {
+  const origin = around.alert.robot_id;
+  const readers = [
+    () => onTopics(topics, around, deps),
+    ...readingTables(around, deps).map(
+      (topic) => () => motionAt({ topic, origin }, ROW_FORM, around, deps),
+    ),
+    async () => remembered(around),
+  ];
+  const startOf = (series: Series[]): number =>
+    Math.min(...series.map(({ times_ms }) => times_ms[0] as number));
+  let best: Series[] = [];
+  for (const read of readers) {
+    if (startOf(best) <= around.window.from_ms + 1000) break;
+    const series = await read().catch((error) => failed(error, around, deps));
+    if (startOf(series) < startOf(best) - 1000) best = series;
   }
-  found.push(await inQuestdb(around, deps), remembered(around));
-  const startOf = (series: Series[]): number => series[0]?.times_ms[0] ?? Number.POSITIVE_INFINITY;
-  return found.reduce((best, series) => (startOf(series) < startOf(best) - 1000 ? series : best));
+  return best;
 }
 
-/** For a Rule with a `field`, as `threshold` has. */
+/** The field of a `threshold` Rule, or the charge for `low_battery`. */
 async function watched(
-  { alert, window, track }: Around,
-  { config, data }: SeriesDeps,
+  topics: readonly Topic[],
+  around: Around,
+  deps: SeriesDeps,
 ): Promise<Series[]> {
-  const robot = alert.robot_id;
-  const { rules = [] } =
-    config?.ruleEngine?.robots.find(({ id }) => id === robot) ?? config?.ruleEngine ?? {};
-  const keys = rules.find(({ id }) => id === alert.alert_type)?.config;
-  const { field, topic: input = track?.topic } = (keys ?? {}) as Record<string, unknown>;
-  if (typeof field !== "string" || typeof input !== "string") return [];
-  const names = (await data.topics.get()).topics.map(({ topic }) => topic);
-  const own = names.find(
-    (name) =>
-      name.startsWith(`/${robot}/`) &&
-      (matchesTopic(input, name) || matchesTopic(input, name.slice(robot.length + 1))),
-  );
-  const topic = own ?? names.find((name) => matchesTopic(input, name));
-  if (topic === undefined) return [];
-  const origin = own === undefined ? robot : undefined;
-  return [await data.series({ topic, origin, field: stepsOf(field).join("."), ...window })];
+  const { robot_id: robot, alert_type } = around.alert;
+  const { ruleEngine } = deps.config ?? {};
+  const { rules = [] } = ruleEngine?.robots.find(({ id }) => id === robot) ?? ruleEngine ?? {};
+  const rule = rules.find(({ id }) => id === alert_type);
+  const isBattery = (rule?.definition.kind ?? alert_type) === "low_battery";
+  const { field = isBattery && "percentage", topic } = (rule?.config ?? {}) as Record<
+    string,
+    unknown
+  >;
+  if (typeof field !== "string") return [];
+  const usual = isBattery ? BATTERY_TOPICS : [around.track?.topic ?? "/**/odom"];
+  const inputs = typeof topic === "string" ? [topic] : usual;
+  const below = (name: string): string =>
+    name.startsWith(`/${robot}/`) ? name.slice(robot.length + 1) : name;
+  const names = topics
+    .map((one) => one.topic)
+    .filter((name) =>
+      inputs.some((input) => matchesTopic(input, name) || matchesTopic(input, below(name))),
+    );
+  for (const place of placesOf(names, robot).flat()) {
+    const found = await seriesAt(place, [stepsOf(field).join(".")], around, deps);
+    if (found.length > 0) return found;
+  }
+  return [];
+}
+
+/** The Alert itself can still be shown and resolved. */
+function failed(error: unknown, { alert }: Around, { runtime, mask }: SeriesDeps): never[] {
+  runtime.log.warn({}, `cannot plot Alert ${alert.id}: ${mask(messageOf(error))}`);
+  return [];
 }
 
 export async function seriesAround(around: Around, deps: SeriesDeps): Promise<Series[]> {
-  const all = [...(await watched(around, deps)), ...(await motion(around, deps))];
-  return all.filter(({ values }) => values.length > 0);
+  const fail = (error: unknown): never[] => failed(error, around, deps);
+  const among = async (listing: Promise<{ topics: readonly Topic[] }>): Promise<Series[]> => {
+    const topics = await listing.then((list) => list.topics, fail);
+    return [
+      ...(await watched(topics, around, deps).catch(fail)),
+      ...(await motion(topics, around, deps)),
+    ];
+  };
+  const found = await among(deps.data.topics.get());
+  return found.length > 0 ? found : among(deps.data.freshTopics());
 }

@@ -1,24 +1,11 @@
 import type { IncomingMessage } from "node:http";
 import { z } from "zod";
-import type { Events, RetryRequest, SeriesQuery } from "../api.js";
+import type { Events, RetryRequest } from "../api.js";
 import { HttpError } from "./reply.js";
 
 const BODY_BYTES_MAX: number = 256 * 1024;
 
 const topic = z.string().min(1).max(1024);
-const number = z.string().min(1).transform(Number).pipe(z.number());
-
-export const topicQuery: z.ZodType<{ topic: string }> = z.strictObject({ topic });
-
-export const seriesQuery: z.ZodType<SeriesQuery> = z.strictObject({
-  topic,
-  field: z.string().min(1).max(1024),
-  origin: z.string().optional(),
-  from_ms: number.optional(),
-  to_ms: number.optional(),
-  span_ms: number.pipe(z.number().min(0)).optional(),
-  points: number.pipe(z.int().min(2).max(5000)).optional(),
-});
 
 const STREAMS = ["fleet", "alerts", "pipeline", "topics", "tail", "inspector"] as const;
 

@@ -68,11 +68,16 @@ interface Loaded<Reply> {
 
 /**
  * Gets `path`, and again `everyMs` after each answer or when `version` changes. A failure keeps
- * the last reply, and is tried again when the server is back.
+ * the last reply, and is tried again when the server is back. Without a path it gets nothing.
  */
-export function useGet<Reply>(path: string, everyMs?: number, version?: unknown): Loaded<Reply> {
+export function useGet<Reply>(
+  path: string | undefined,
+  everyMs?: number,
+  version?: unknown,
+): Loaded<Reply> {
   const [loaded, setLoaded] = useState<Loaded<Reply> & { path?: string }>({});
   useEffect(() => {
+    if (path === undefined) return;
     const stop = new AbortController();
     let timer: number | undefined;
     let hasFailed = false;

@@ -1,9 +1,10 @@
 import type { JSX } from "preact";
-import type { Series, SeriesQuery, TopicDetail } from "../../api.js";
-import { useGet } from "../client.js";
-import { go, type Params, queryOf } from "../route.js";
+import type { PlotLine } from "../../api.js";
+import { go, type Params } from "../route.js";
 import { Choice, Empty, Panel, Pending } from "../ui/parts.js";
-import { Plot } from "../ui/plot.js";
+import { Plots } from "../ui/plots.js";
+import { paramsOf, rangeIn } from "../ui/time-range.js";
+import { ADDED_MAX, addedIn, paramsOfAdded } from "./lines.js";
 
 const SPANS = [
   ["60", "1 min"],
@@ -15,26 +16,25 @@ const SPANS = [
 /** A time stamp only rises, so it makes a poor first plot. */
 const CLOCK_FIELD = /(^|\.)(stamp|sec|nanosec|time|timestamp|seq)(\.|$)/;
 
-function Trace({ query, live }: { query: SeriesQuery; live: boolean }): JSX.Element {
-  // A long span is dear to read, and changes little in a second.
-  const everyMs = live && query.span_ms && query.span_ms <= 300_000 ? 1000 : 10_000;
-  const path = `/api/series${queryOf({ ...query })}`;
-  const { reply, error } = useGet<Series>(path, everyMs);
-  if (!reply) return <Pending error={error} />;
-  if (reply.values.length === 0) return <Empty>This field has no values in that time.</Empty>;
-  return <Plot label={query.field} times={reply.times_ms} values={reply.values} />;
+interface PickerProps {
+  readonly label: string;
+  readonly value: string | undefined;
+  readonly options: readonly string[];
+  /** The text of the option that stands for no value. */
+  readonly none?: string | false;
+  onChange(value: string | undefined): void;
 }
 
-function Picker(props: { name: string; value: string; options: readonly string[] }): JSX.Element {
-  const { name, value } = props;
+function Picker({ label, value, options, none, onChange }: PickerProps): JSX.Element {
   return (
     <select
       class="field picker"
-      aria-label={name}
-      value={value}
-      onChange={(event) => go({ [name.toLowerCase()]: event.currentTarget.value })}
+      aria-label={label}
+      value={value ?? ""}
+      onChange={(event) => onChange(event.currentTarget.value || undefined)}
     >
-      {[...new Set([...props.options, value])].map((option) => (
+      {none && <option value="">{none}</option>}
+      {[...new Set([...options, ...(value ? [value] : [])])].map((option) => (
         <option key={option} value={option}>
           {option}
         </option>
@@ -43,28 +43,79 @@ function Picker(props: { name: string; value: string; options: readonly string[]
   );
 }
 
-export function FieldPlot(props: { topic: string; params: Params; live: boolean }): JSX.Element {
-  const { topic, params, live } = props;
-  const { reply, error } = useGet<TopicDetail>(`/api/topic${queryOf({ topic })}`, 5000);
-  const { fields = [] } = reply ?? {};
-  const origins = reply?.origins.toSorted() ?? [];
-  const field = params.field ?? fields.find((name) => !CLOCK_FIELD.test(name)) ?? fields[0];
-  // One line through the values of several robots would mean nothing.
-  const origin = params.origin ?? (origins.length > 1 ? origins[0] : undefined);
+interface FieldPlotProps {
+  readonly topic: string;
+  readonly params: Params;
+  readonly live: boolean;
+  /** Undefined until they have come. */
+  readonly fields: readonly string[] | undefined;
+  readonly origin: string | undefined;
+  readonly origins: readonly string[];
+  /** Whether there are few enough origins to draw each. */
+  readonly allFit: boolean;
+  readonly error: string | undefined;
+}
+
+export function FieldPlot(props: FieldPlotProps): JSX.Element {
+  const { topic, params, live, fields, origin, origins, allFit, error } = props;
+  const field = params.field || (fields?.find((name) => !CLOCK_FIELD.test(name)) ?? fields?.[0]);
   const span = SPANS.find(([seconds]) => seconds === params.span)?.[0] ?? "300";
-  const tools = field !== undefined && (
+  const added = addedIn(params).map((line) => (line.topic === topic ? { ...line, origin } : line));
+  const lines = [...(field === undefined ? [] : [{ topic, field, origin }]), ...added];
+  const setAdded = (next: readonly PlotLine[]): void => go(paramsOfAdded(next));
+  const chooseOrigin = (next: string | undefined): void => {
+    const moved = added.map((line) => (line.topic === topic ? { ...line, origin: next } : line));
+    go({ origin: next, ...paramsOfAdded(moved) });
+  };
+  const tools = fields && field !== undefined && (
     <>
-      <Picker name="Field" value={field} options={fields} />
-      {origin !== undefined && <Picker name="Origin" value={origin} options={origins} />}
-      <Choice label="Span" options={SPANS} value={span} onChange={(to) => go({ span: to })} />
+      <Picker label="Field" value={field} options={fields} onChange={(to) => go({ field: to })} />
+      {(origins.length > 1 || origin !== undefined) && (
+        <Picker
+          label="Origin"
+          value={origin}
+          options={origins}
+          none={allFit && "All origins"}
+          onChange={chooseOrigin}
+        />
+      )}
+      <Choice
+        label="Span"
+        options={SPANS}
+        value={rangeIn(params) ? undefined : span}
+        onChange={(to) => go({ span: to, ...paramsOf(undefined) })}
+      />
     </>
   );
+  const isSame = (a: PlotLine, b: PlotLine): boolean => a.topic === b.topic && a.field === b.field;
+  const removerOf = (line: PlotLine): (() => void) | undefined =>
+    added.some((one) => isSame(one, line))
+      ? () => setAdded(added.filter((one) => !isSame(one, line)))
+      : undefined;
   return (
-    <Panel title="Plot" area="plot" note={topic} tools={tools}>
-      {!reply && <Pending error={error} />}
-      {reply && field === undefined && <Empty>This topic has no numeric field.</Empty>}
-      {reply && field !== undefined && (
-        <Trace query={{ topic, field, origin, span_ms: Number(span) * 1000 }} live={live} />
+    <Panel title="Plot" area="plot" tools={tools}>
+      {!fields && <Pending error={error} />}
+      {fields && lines.length === 0 && <Empty>This topic has no numeric field.</Empty>}
+      {fields && lines.length > 0 && (
+        <Plots
+          lines={lines}
+          usual={{ span_ms: Number(span) * 1000 }}
+          live={live}
+          removerOf={removerOf}
+        >
+          {added.length < ADDED_MAX && (
+            <Picker
+              key={added.length}
+              label="Add a plot"
+              none="Add a plot…"
+              value={undefined}
+              options={fields.filter(
+                (name) => !added.some((one) => isSame(one, { topic, field: name })),
+              )}
+              onChange={(name) => name && setAdded([...added, { topic, field: name, origin }])}
+            />
+          )}
+        </Plots>
       )}
     </Panel>
   );

@@ -2,16 +2,17 @@ import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import type { Topic, TopicList } from "../../api.js";
 import { count, dateTime, matches, NONE, rate } from "../format.js";
-import { linkTo } from "../route.js";
+import { linkTo, type Params } from "../route.js";
 import { Empty, Notice, Panel, Pending, Search } from "../ui/parts.js";
 import { type Column, Table } from "../ui/table.js";
+import { keptAcrossTopics } from "./lines.js";
 import { gist } from "./payload.js";
 
-function Name({ topic, type, preview }: Topic): JSX.Element {
+function Name({ topic, type, preview, link }: Topic & { link: string }): JSX.Element {
   return (
     <span class="topic">
       <span class="row">
-        <a class="clip" href={linkTo("data", { topic })} title={topic}>
+        <a class="clip" href={link} title={topic}>
           {topic}
         </a>
         <span class="muted clip model">{type}</span>
@@ -21,7 +22,7 @@ function Name({ topic, type, preview }: Topic): JSX.Element {
   );
 }
 
-const COLUMNS: readonly Column<Topic>[] = [
+const COLUMNS: readonly Column<Topic & { link: string }>[] = [
   { title: "Topic and last value", cell: Name, sortBy: ({ topic }) => topic },
   {
     title: "Rate",
@@ -36,9 +37,12 @@ const COLUMNS: readonly Column<Topic>[] = [
   },
 ];
 
-export function Topics({ list, chosen }: { list?: TopicList; chosen?: string }): JSX.Element {
+export function Topics({ list, params }: { list?: TopicList; params: Params }): JSX.Element {
   const [search, setSearch] = useState("");
-  const rows = (list?.topics ?? []).filter(({ topic, type }) => matches(search, topic, type ?? ""));
+  const kept = keptAcrossTopics(params);
+  const rows = (list?.topics ?? [])
+    .filter(({ topic, type }) => matches(search, topic, type ?? ""))
+    .map((row) => ({ ...row, link: linkTo("data", { topic: row.topic, ...kept }) }));
   return (
     <Panel
       title="Topics"
@@ -58,9 +62,9 @@ export function Topics({ list, chosen }: { list?: TopicList; chosen?: string }):
           rows={rows}
           rowHeight={50}
           sortedBy="Topic and last value"
-          chosen={chosen}
+          chosen={params.topic}
           keyOf={({ topic }) => topic}
-          onChoose={({ topic }) => location.assign(linkTo("data", { topic }))}
+          onChoose={({ link }) => location.assign(link)}
         />
       )}
     </Panel>

@@ -2,7 +2,7 @@
 import type { JSX } from "preact";
 import type { AlertDetail } from "../../api.js";
 import { useRoute } from "../route.js";
-import { Plot } from "../ui/plot.js";
+import { Plots } from "../ui/plots.js";
 import { rangeIn, type TimeRange } from "../ui/time-range.js";
 
 /** What the plots show: the link's `from` and `to`, or else the Alert's own window. */
@@ -11,26 +11,24 @@ export function useShownRange({ from_ms, to_ms }: AlertDetail): TimeRange {
 }
 
 export function AlertPlots({ detail }: { detail: AlertDetail }): JSX.Element {
-  const range = useShownRange(detail);
-  const series = detail.series.filter(({ times_ms }) => times_ms.length > 0);
+  const { alert, series, from_ms, to_ms } = detail;
   if (series.length === 0) return <p class="muted">No Records from that time are at hand.</p>;
+  const isSampled = series.some(({ sampled }) => sampled);
   return (
     <>
-      <p class="muted">The red line is when the Alert opened.</p>
-      {series.map(({ topic, field, times_ms, values }) => (
-        <figure key={`${topic} ${field}`} class="alert-plot">
-          <figcaption class="clip">
-            {field} <span class="muted">{topic}</span>
-          </figcaption>
-          <Plot
-            label={field}
-            times={times_ms}
-            values={values}
-            mark={detail.alert.created_ms}
-            span={range}
-          />
-        </figure>
-      ))}
+      <p class="muted">
+        The red line is when the Alert opened. Drag over a plot to zoom.
+        {isSampled &&
+          " No store has these Records, so this is a reading a second, and may miss a spike."}
+      </p>
+      <Plots
+        lines={series.map(({ topic, field, origin }) => ({ topic, field, origin }))}
+        usual={{ from_ms, to_ms }}
+        first={{ from_ms, to_ms, series, truncated: false }}
+        fixed={isSampled}
+        live={false}
+        mark={alert.created_ms}
+      />
     </>
   );
 }

@@ -92,6 +92,11 @@ export function fitted(name: string): string {
   return `${name.slice(0, read)}_${createHash("sha256").update(name).digest("hex").slice(0, 8)}`;
 }
 
+/** The column of a Dataset's field. */
+export function columnNameOf(field: string): string {
+  return fitted(field.replace(SYSTEM_COLUMNS, "_$1"));
+}
+
 function sqlType(type: FieldType): string {
   const { scalar, depth } = partsOf(type);
   // An array must be rectangular, and lists of lists need not be.
@@ -249,7 +254,7 @@ export async function datasetTarget(
 ): Promise<Target> {
   const fields = dataset.fields.map((field) => ({
     ...field,
-    name: fitted(field.name.replace(SYSTEM_COLUMNS, "_$1")),
+    name: columnNameOf(field.name),
   }));
   const [name, layout] = [quoteName(fitted(dataset.id)), { ...dataset, fields }];
   const table = await layOut(session, name, (found) =>
