@@ -6,7 +6,7 @@
 
 shipper:
   data_dir: ./dc-data
-  max_size: 1GiB # how much may wait while a Destination is away
+  max_size: 1GiB # how much may wait while a Destination is unavailable
   when_full: block # a full backlog keeps its oldest Records; drop_oldest keeps its newest
 
 ros: {} # the ROS 2 nodes of this computer, on DDS or Zenoh; `endpoint: dds` reaches the network too
