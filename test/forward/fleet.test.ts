@@ -1,10 +1,13 @@
 import { randomBytes } from "node:crypto";
+import { createRequire } from "node:module";
 import { describe, expect, test } from "vitest";
 import { defineRule } from "../../src/index.js";
 import { systemClock } from "../../src/support/clock.js";
 import { range, until } from "../support/basics.js";
 import { cli, jsonLines } from "../support/cli.js";
 import { startHub, startRobot } from "./link-rig.js";
+
+const { version } = createRequire(import.meta.url)("../../package.json");
 
 describe("health", () => {
   test("shows in robots, in /metrics and on /dc/health, with the pose ahead of a backlog", async () => {
@@ -26,7 +29,7 @@ describe("health", () => {
     const reports = hub.on("/dc/health").length;
     await until(() => expect(hub.on("/dc/health").length).toBeGreaterThan(reports + 3));
     const [row] = jsonLines((await cli(["robots", "--json", "--data-dir", hub.dir])).stdout);
-    const health = { robot_id: "r1", version: "0.1.0", machines: 1, losses: {}, alerts: [] };
+    const health = { robot_id: "r1", version, machines: 1, losses: {}, alerts: [] };
     expect(row).toMatchObject({ robot_id: "r1", online: true, pos_x: 2, health });
     expect(row.health.backlog.records).toBeGreaterThan(1);
     expect(row.health.disk_free_bytes).toBeGreaterThan(0);
