@@ -1,20 +1,13 @@
-import {
-  copyFileSync,
-  mkdirSync,
-  readFileSync,
-  rmSync,
-  statSync,
-  truncateSync,
-  writeFileSync,
-} from "node:fs";
+import { copyFileSync, mkdirSync, rmSync, statSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import Database from "better-sqlite3";
 import { describe, expect, test } from "vitest";
 import { until } from "../support/basics.js";
 import { cli, jsonLines, startCli } from "../support/cli.js";
-import { hasRecordings, recordings, scratch } from "../support/files.js";
+import { scratch } from "../support/files.js";
 import { textMessage, textMessages, writeMcap } from "../support/recordings.js";
 import { expectBalanced } from "../support/rig.js";
+import { contentsOf, RECORDINGS, recordingPath } from "../support/sample-recordings.js";
 
 function rows(dir, sql) {
   const database = new Database(join(dir, "dc.sqlite"), { readonly: true });
@@ -163,22 +156,18 @@ test("a file that is no recording is refused with what it is", async () => {
   expect([code, stderr]).toEqual([2, expect.stringMatching(/^dc-engine: \S*old\.bag.* ROS 1 /)]);
 });
 
-describe.runIf(hasRecordings)("the public recordings", () => {
-  const expected = hasRecordings
-    ? JSON.parse(readFileSync(join(recordings, "expected.json"), "utf8"))
-    : {};
-
-  test.each(Object.keys(expected))(
+describe("a robot's recordings", () => {
+  test.each(RECORDINGS)(
     "stored plus parked Records of %s have its counts and times",
     async (name) => {
-      const dir = scratch();
-      const { code } = await replay(dir, join(recordings, name));
+      const [dir, expected] = [scratch(), contentsOf(name)];
+      const { code } = await replay(dir, await recordingPath(name));
       const letters = (await cli(["dead-letters", "list", "--json", "--data-dir", dir])).stdout;
       const parked = jsonLines(letters.replace(/"time":(\d+)/g, '"time":"$1"'));
       const all = [...rows(dir, "SELECT topic, time FROM records"), ...parked];
-      expect(all).toHaveLength(expected[name].message_count);
+      expect(all).toHaveLength(expected.message_count);
       for (const [topic, { count, first_log_time, last_log_time }] of Object.entries(
-        expected[name].topics,
+        expected.topics,
       )) {
         const times = all.filter((row) => row.topic === topic).map(({ time }) => BigInt(time));
         times.sort((left, right) => (left < right ? -1 : 1));

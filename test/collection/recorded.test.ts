@@ -4,9 +4,10 @@ import { expect, it } from "vitest";
 import { defineMeasurement, defineSource } from "../../src/index.js";
 import { range } from "../support/basics.js";
 import { cli, jsonLines } from "../support/cli.js";
-import { hasRecordings, recordings, scratch } from "../support/files.js";
+import { scratch } from "../support/files.js";
 import { textMessages, writeMcap } from "../support/recordings.js";
 import { ledger } from "../support/rig.js";
+import { available, DRIVE_MCAP, recordingPath } from "../support/sample-recordings.js";
 import { collecting, MS, running } from "./support.js";
 
 const START = 1_700_000_000_000n * MS;
@@ -121,10 +122,10 @@ it("a paused recording goes on where it was, to the same result at any pace", as
   expect(outputOf(paused)).toEqual(outputOf(whole));
 });
 
-it.skipIf(!hasRecordings)(
-  "run ends by itself, and its samples agree with the odometry",
-  async () => {
-    const path = join(recordings, "turtlebot3-walker-sim.mcap");
+it.each(available([DRIVE_MCAP, "turtlebot3-walker-sim.mcap"]))(
+  "run of %s ends by itself, and its samples agree with the odometry",
+  async (name) => {
+    const path = await recordingPath(name);
     const file = join(scratch(), "c.yaml");
     const config = {
       global_frame: "odom",

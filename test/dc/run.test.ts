@@ -1,6 +1,5 @@
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { fileURLToPath } from "node:url";
 import toml from "@iarna/toml";
 import { pino } from "pino";
 import { describe, expect, it, onTestFinished } from "vitest";
@@ -11,7 +10,7 @@ import { until } from "../support/basics.js";
 import { cli, jsonLines, startCli } from "../support/cli.js";
 import { scratch } from "../support/files.js";
 import { freePort } from "../support/network.js";
-import { node, params, saved } from "./support.js";
+import { node, PARAMS_FILES, params, saved, withFile } from "./support.js";
 
 /** Runs a file until it has printed a Record, with a home and a router's port of its own. */
 async function firstRecord(file, meanwhile = async (_) => undefined) {
@@ -88,53 +87,73 @@ it("createEngine takes a DC file, and logs its warnings", async () => {
   expect(logged).toEqual([expect.stringContaining("node_name")]);
 });
 
-const shared = fileURLToPath(new URL("../../../shared/dc-params", import.meta.url));
-const real = (name) => join(shared, `${name}.yaml`);
-
-describe.skipIf(!existsSync(shared))("DC's own files", () => {
-  it("group_memory_uptime_stdout prints merged Records", async () => {
-    expect((await firstRecord(real("group_memory_uptime_stdout"))).record).toMatchObject({
+describe("a whole params file", () => {
+  it.each(
+    withFile([
+      ["group", "host"],
+      ["group_memory_uptime_stdout", "memory_uptime"],
+    ]),
+  )("%s prints merged Records", async (name, group) => {
+    expect((await firstRecord(PARAMS_FILES.get(name))).record).toMatchObject({
       ...{ memory: { used: expect.any(Number) }, uptime: { time: expect.any(Number) } },
-      ...{ name: "memory_uptime", tag: "dc.group.memory_uptime", date: expect.any(Number) },
+      ...{ name: group, tag: `dc.group.${group}`, date: expect.any(Number) },
     });
   });
 
-  it.each(["e2e_incident", "e2e_retention", "smoke", "robot", "dc_raw"])(
-    "%s_params validates, and writes nothing",
+  const ofDc = ["e2e_incident", "e2e_retention", "smoke", "robot", "dc_raw"].map(
+    (name) => `${name}_params`,
+  );
+  it.each(withFile(["tugger", "relay", "raw", ...ofDc]))(
+    "%s validates, and writes nothing",
     async (name) => {
       const HOME = scratch();
-      expect((await cli(["validate", real(`${name}_params`)], { env: { HOME } })).code).toBe(0);
+      expect((await cli(["validate", PARAMS_FILES.get(name)], { env: { HOME } })).code).toBe(0);
       expect(readdirSync(HOME)).toEqual([]);
     },
   );
 
-  it("each 2.0 file converts to a file with the same configuration", async () => {
-    const names = readdirSync(shared).filter((name) => /^(?!legacy).*\.yaml$/.test(name));
-    expect(names).toHaveLength(8);
-    for (const file of names.map((name) => join(shared, name))) {
+  it("of 2.0 converts to a file with the same configuration", async () => {
+    const files = [...PARAMS_FILES].filter(([name]) => !name.startsWith("legacy"));
+    expect(files).toHaveLength(PARAMS_FILES.has("robot_params") ? 12 : 4);
+    for (const [, file] of files) {
       const own = await loadConfigFile(saved(stringify(await convertFile(file, {}))));
       expect(own.raw.input).toEqual((await loadConfigFile(file)).raw.input);
     }
   });
 
-  it("a 1.x file is refused", async () => {
-    const { code, stderr } = await cli(["validate", real("legacy_uptime_stdout")]);
-    expect([code, stderr]).toEqual([2, expect.stringMatching(/destination_server.*dc_bridge/)]);
-  });
+  it.each(withFile(["legacy", "legacy_uptime_stdout"]))(
+    "%s is refused as one of 1.x",
+    async (name) => {
+      const { code, stderr } = await cli(["validate", PARAMS_FILES.get(name)]);
+      expect([code, stderr]).toEqual([2, expect.stringMatching(/destination_server.*dc_bridge/)]);
+    },
+  );
 
-  it("robot_params and dc_raw_params render as DC renders them", async () => {
-    const render = async (name) => toml.parse((await cli(["render", "vector", real(name)])).stdout);
-    expect(await render("robot_params")).toMatchObject({
-      data_dir: "/var/lib/vector",
-      sources: { dc_bridge_in: { address: "0.0.0.0:24224" } },
-      sinks: {
-        edge_vector: {
-          type: "vector",
-          address: "edge.site.example:24224",
-          inputs: ["dc.dc.measurement.uptime"],
-        },
-      },
-    });
-    expect((await render("dc_raw_params")).sinks.raw_console.inputs).toEqual(["dc.dc.raw"]);
+  const relayed = (data_dir, address, sinks) => ({
+    data_dir,
+    sources: { dc_bridge_in: { address } },
+    sinks,
+  });
+  const vector = (address, input) => ({ type: "vector", address, inputs: [input] });
+  it.each(
+    withFile([
+      [
+        "relay",
+        relayed("/srv/relay", "10.1.0.2:24300", {
+          depot: vector("depot.example:6000", "dc.dc.measurement.memory"),
+        }),
+      ],
+      ["raw", { sinks: { screen: { inputs: ["dc.base"] } } }],
+      [
+        "robot_params",
+        relayed("/var/lib/vector", "0.0.0.0:24224", {
+          edge_vector: vector("edge.site.example:24224", "dc.dc.measurement.uptime"),
+        }),
+      ],
+      ["dc_raw_params", { sinks: { raw_console: { inputs: ["dc.dc.raw"] } } }],
+    ]),
+  )("%s renders as DC renders it", async (name, expected) => {
+    const { stdout } = await cli(["render", "vector", PARAMS_FILES.get(name)]);
+    expect(toml.parse(stdout)).toMatchObject(expected);
   });
 });

@@ -1,8 +1,25 @@
-import { writeFileSync } from "node:fs";
+import { existsSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { fileURLToPath } from "node:url";
 import { stringify } from "yaml";
 import { convertFile, loadConfigFile } from "../../src/load-config.js";
 import { scratch } from "../support/files.js";
+
+const OWN = fileURLToPath(new URL("params", import.meta.url));
+const REAL = fileURLToPath(new URL("../../../shared/dc-params", import.meta.url));
+
+/** Whole params files: our own, and DC's where those lie beside the checkout. */
+export const PARAMS_FILES = new Map(
+  [OWN, REAL].filter(existsSync).flatMap((folder) =>
+    readdirSync(folder)
+      .filter((name) => name.endsWith(".yaml"))
+      .map((name) => [name.replace(".yaml", ""), join(folder, name)]),
+  ),
+);
+
+/** Leaves out the cases whose file is DC's, where those are absent. A case begins with a name. */
+export const withFile = (cases) =>
+  cases.filter((one) => existsSync(REAL) || PARAMS_FILES.has([one].flat()[0]));
 
 export const node = (ros__parameters) => ({ ros__parameters });
 

@@ -1,5 +1,4 @@
-import { readdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
+import { readFileSync } from "node:fs";
 import { parse } from "@foxglove/rosmsg";
 import { MessageReader } from "@foxglove/rosmsg2-serialization";
 import lz4 from "@foxglove/wasm-lz4";
@@ -10,9 +9,7 @@ import { describe, expect, test } from "vitest";
 import { stringifyJson } from "../../src/formats/json/json.js";
 import { openDefinitions } from "../../src/formats/msg/definitions.js";
 import { codecFor } from "../../src/formats/payload.js";
-import { hasRecordings, recordings } from "../support/files.js";
-
-const files = hasRecordings ? readdirSync(recordings) : [];
+import { available, DRIVE_DB3, RECORDINGS, recordingPath } from "../support/sample-recordings.js";
 
 /** The payloads of each schema. */
 async function readMcap(path) {
@@ -57,9 +54,9 @@ function expectAsFoxglove({ name, text, payloads }) {
   expect(differing.length, name).toBe(0);
 }
 
-describe.skipIf(!hasRecordings)("real recordings", () => {
-  test.each(files.filter((file) => file.endsWith(".mcap")))("%s", async (file) => {
-    const types = await readMcap(join(recordings, file));
+describe("a robot's recordings", () => {
+  test.each(RECORDINGS.filter((file) => file.endsWith(".mcap")))("%s", async (file) => {
+    const types = await readMcap(await recordingPath(file));
     expect(types.length).toBeGreaterThan(1);
     for (const schema of types) {
       const open = () => codecFor({ encoding: "cdr", schema });
@@ -71,16 +68,24 @@ describe.skipIf(!hasRecordings)("real recordings", () => {
     }
   });
 
-  test("a Humble bag without definitions decodes with the bundled ones", () => {
-    const db = new Database(readFileSync(join(recordings, "turtlebot3-roomba-sim.db3")));
-    const payloadsOf = db.prepare("SELECT data FROM messages WHERE topic_id = ?").pluck();
-    const topics = db.prepare("SELECT id, type FROM topics").all();
-    const standard = topics.filter(({ type }) => !/^(gazebo|rosbag2)_/.test(type));
-    expect(standard).toHaveLength(11);
-    for (const { id, type } of standard) {
-      const schema = openDefinitions([]).schemaFor(type, "humble");
-      expectAsFoxglove({ ...schema, payloads: payloadsOf.all(id) });
-    }
-    db.close();
-  });
+  test.each(
+    available([
+      [DRIVE_DB3, 8],
+      ["turtlebot3-roomba-sim.db3", 11],
+    ]),
+  )(
+    "%s, a Humble bag without definitions, decodes with the bundled ones",
+    async (name, topicCount) => {
+      const db = new Database(readFileSync(await recordingPath(name)));
+      const payloadsOf = db.prepare("SELECT data FROM messages WHERE topic_id = ?").pluck();
+      const topics = db.prepare("SELECT id, type FROM topics").all();
+      const standard = topics.filter(({ type }) => !/^(gazebo|rosbag2)_/.test(type));
+      expect(standard).toHaveLength(topicCount);
+      for (const { id, type } of standard) {
+        const schema = openDefinitions([]).schemaFor(type, "humble");
+        expectAsFoxglove({ ...schema, payloads: payloadsOf.all(id) });
+      }
+      db.close();
+    },
+  );
 });

@@ -5,8 +5,8 @@ import { join } from "node:path";
 import { expect, it } from "vitest";
 import { convertFile } from "../../src/load-config.js";
 import { running } from "../collection/support.js";
-import { converted, loaded, node, params } from "../dc/support.js";
-import { recordings, scratch } from "../support/files.js";
+import { converted, loaded, node, PARAMS_FILES, params, withFile } from "../dc/support.js";
+import { scratch } from "../support/files.js";
 import { grid, image, tape } from "./support.js";
 
 const MAP = { plugin: "dc_measurements/Map" };
@@ -47,11 +47,14 @@ it("refuses a Trigger that it does not know", async () => {
   );
 });
 
-const real = join(recordings, "../dc-params/tb3_simulation_pgsql_minio.yaml");
-
-it.skipIf(!existsSync(real))("the Camera and the Map of DC's demo make their Files", async () => {
+it.each(
+  withFile([
+    ["tugger", "Tugger", "Mast", "bucket"],
+    ["tb3_simulation_pgsql_minio", "Turtlebot", "Intel Realsense", "rustfs"],
+  ]),
+)("the Camera and the Map of %s make their Files", async (name, robot, camera_name, remote) => {
   const base = scratch();
-  const measurements = (await convertFile(real, {})).measurements
+  const measurements = (await convertFile(PARAMS_FILES.get(name), {})).measurements
     .filter(({ kind }) => kind === "camera" || kind === "map")
     .map((entry) => ({ ...entry, config: { ...entry.config, save_local_base_path: base } }));
   const engine = await running({
@@ -64,12 +67,12 @@ it.skipIf(!existsSync(real))("the Camera and the Map of DC's demo make their Fil
   await engine.finished();
   const [[camera], [map]] = [engine.dataOf("camera"), engine.dataOf("map")];
   expect(camera).toMatchObject({
-    camera_name: "Intel Realsense",
+    camera_name,
     plugin: "dc_measurements/Camera",
   });
-  expect(camera.remote_paths.rustfs.raw).toMatch(
-    /^Turtlebot\/2023\/11\/\d\d\/\d\d\/camera\/raw\/2023-11-\d\dT\d\d-\d\d-23\.jpg$/,
+  expect(camera.remote_paths[remote].raw).toMatch(
+    new RegExp(String.raw`^${robot}/2023/11/\d\d/\d\d/camera/raw/2023-11-\d\dT\d\d-\d\d-23\.jpg$`),
   );
-  expect(map.local_paths.pgm).toBe(join(base, map.remote_paths.rustfs.pgm));
+  expect(map.local_paths.pgm).toBe(join(base, map.remote_paths[remote].pgm));
   expect([camera.local_paths.raw, map.local_paths.pgm].map(existsSync)).toEqual([true, true]);
 });

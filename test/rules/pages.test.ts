@@ -121,6 +121,19 @@ describe("the default Rules", () => {
       "stuck_robot 12",
     ],
     [
+      "has a first pose that is far away",
+      [odom([{ t: 0, x: 1e9, speed: 0.5 }], during(0.1, 4, driving()))],
+      "pose_jump 0.1",
+    ],
+    [
+      "spins its wheels while its lidar sees no motion",
+      [
+        odometryRecords("/wheel/odom", during(0, 15, driving())),
+        odometryRecords("/lidar/odom", during(0, 15)),
+      ],
+      "stuck_robot 10",
+    ],
+    [
       "always has a huge covariance",
       [odom(during(0, 12, { x: 9, pose: { covariance: [1e6] } }))],
       "stuck_robot 10",
@@ -148,6 +161,19 @@ describe("the default Rules", () => {
     ],
   ])("open one Alert for a robot that %s", async (_, lists, alert) => {
     expect(await alertsOf(lists)).toEqual([alert]);
+  });
+
+  test.each([
+    ["one stop command", commands([{ t: 5 }], 0), []],
+    ["commands to turn", commands(during(5, 30), 0, 0.5), [expect.stringMatching(/^stuck_robot /)]],
+  ])("behind a Condition on the commands, judge a standstill after %s", async (_, told, alerts) => {
+    const config = { odom_topic: "/cmd_vel", speed_threshold: 0.01 };
+    const keys = {
+      conditions: [{ id: "commanded", kind: "moving", config }],
+      ...only("stuck_robot", { if_all: ["commanded"] }),
+    };
+    const lists = [odom(drives, during(5, 30, { x: 2.5 })), commands(during(0, 5), 0.5), told];
+    expect(await alertsOf(lists, keys)).toEqual(alerts);
   });
 
   test("say when they judge by standstill, and open again after a second boot into 1970", async () => {
@@ -208,6 +234,7 @@ describe("a replay", () => {
     ]);
   });
 
+  // The tests above have each of these situations, made in code.
   const cases = join(recordings, "../cases");
   const names = existsSync(cases)
     ? readdirSync(cases).filter((name) => name.startsWith("alert-"))

@@ -1,9 +1,10 @@
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { cli, jsonLines } from "../support/cli.js";
-import { hasRecordings, recordings, scratch } from "../support/files.js";
+import { scratch } from "../support/files.js";
 import { writeMcap } from "../support/recordings.js";
 import { makeEngine, started } from "../support/rig.js";
+import { available, DRIVE_DB3, DRIVE_MCAP, recordingPath } from "../support/sample-recordings.js";
 import {
   alertsIn,
   driving,
@@ -132,18 +133,22 @@ test("replay prints the Alerts of its own recordings, and doubles none", async (
   expect(await alertsIn(dir)).toEqual([...FAULTS, ["tb1", "stuck_robot", 510, null]]);
 });
 
-describe.runIf(hasRecordings)("public recordings", () => {
-  test.each([
-    ["husky-parking-lot.mcap", [[245.6, 247.7]]],
-    ["ardrone-flight.mcap", [[133.8]]],
-    ["wheel-and-stereo-odometry.mcap", []],
-    ["jackal-sim.mcap", []],
-    ["turtlebot3-roomba-sim.db3", []],
-    ["turtlebot3-teleop-sim.mcap", []],
-    ["turtlebot3-walker-sim.mcap", []],
-  ])("%s has the standstills %j and no other Alert", async (name, standstills) => {
+describe("a robot's recordings", () => {
+  test.each(
+    available([
+      [DRIVE_MCAP, [[25, 27.55]]],
+      [DRIVE_DB3, [[25, 27.55]]],
+      ["husky-parking-lot.mcap", [[245.6, 247.7]]],
+      ["ardrone-flight.mcap", [[133.8]]],
+      ["wheel-and-stereo-odometry.mcap", []],
+      ["jackal-sim.mcap", []],
+      ["turtlebot3-roomba-sim.db3", []],
+      ["turtlebot3-teleop-sim.mcap", []],
+      ["turtlebot3-walker-sim.mcap", []],
+    ]),
+  )("%s has the standstills %j and no other Alert", async (name, standstills) => {
     const dir = scratch();
-    const sources = [{ id: "bag", kind: "mcap", config: { paths: [join(recordings, name)] } }];
+    const sources = [{ id: "bag", kind: "mcap", config: { paths: [await recordingPath(name)] } }];
     const engine = await makeEngine({ shipper: { data_dir: dir }, sources, fleet: {} });
     let firstMs;
     engine.records("/**odom**").subscribe(({ time }) => (firstMs ??= Number(time) / 1e6));

@@ -16,9 +16,10 @@ import {
 } from "../blackbox/support.js";
 import { until } from "../support/basics.js";
 import { cli, startCli } from "../support/cli.js";
-import { hasRecordings, recordings, scratch } from "../support/files.js";
+import { scratch } from "../support/files.js";
 import { writeMcap } from "../support/recordings.js";
 import { ledger, started } from "../support/rig.js";
+import { available, DRIVE_MCAP, recordingPath } from "../support/sample-recordings.js";
 import { readInPython } from "./mcap-rig.js";
 import { newBucket, withClient } from "./s3-rig.js";
 import { newDomain, shared } from "./zenoh-rig.js";
@@ -82,17 +83,22 @@ test("a capture during a replay reaches MinIO with exactly the messages of its w
   await expectOriginals(recording, captured, (topic) => topic !== "/state");
 });
 
-test.skipIf(!hasRecordings)("so does one of the Husky, as it first passes y = -15", async () => {
-  const recording = join(recordings, "husky-parking-lot.mcap");
-  const config = { key: "pose/pose/position/y", comparison: "lt", value: -15 };
-  const conditions = [{ id: "south", topic: "/husky_velocity_controller/odom" }];
+test.each(
+  available([
+    [DRIVE_MCAP, -3, "/odom", 8],
+    ["husky-parking-lot.mcap", -15, "/husky_velocity_controller/odom", 3],
+  ]),
+)("so does one of %s, as the robot first passes y = %i", async (name, value, topic, topicCount) => {
+  const recording = await recordingPath(name);
+  const config = { key: "pose/pose/position/y", comparison: "lt", value };
+  const conditions = [{ id: "south", topic }];
   const keys = { topics: ["/**"], before: 20, after: 10, cooldown: "1h", conditions };
   const captured = await capturedInMinio(
     recording,
     [{ id: "south", kind: "compare", config }],
     keys,
   );
-  expect(captured.report.topics).toHaveLength(3);
+  expect(captured.report.topics).toHaveLength(topicCount);
   expect(captured.report.messages).toBeGreaterThan(1200);
   await expectOriginals(recording, captured, () => true);
 });

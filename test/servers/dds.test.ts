@@ -5,8 +5,9 @@ import { describe, expect, test } from "vitest";
 import { parse, stringify } from "yaml";
 import { range, until } from "../support/basics.js";
 import { jsonLines } from "../support/cli.js";
-import { hasRecordings, recordings, scratch } from "../support/files.js";
+import { scratch } from "../support/files.js";
 import { textMessage, textMessages, writeMcap } from "../support/recordings.js";
+import { available, DRIVE_MCAP, recordingPath } from "../support/sample-recordings.js";
 import {
   cliIn,
   newHost,
@@ -414,23 +415,23 @@ test("tshark finds nothing malformed in what we send", async () => {
   expect(packets.filter(([, malformed, expert]) => malformed || expert)).toEqual([]);
 });
 
-test.skipIf(!hasRecordings)(
-  "the starter stores the Husky recording from a node with no settings",
-  async () => {
+test.each(available([DRIVE_MCAP, "husky-parking-lot.mcap"]))(
+  "the starter stores %s from a node with no settings",
+  async (name) => {
     const [host, dir] = [await newHost(), scratch()];
-    const husky = join(recordings, "husky-parking-lot.mcap");
+    const path = await recordingPath(name);
     await cliIn(host, ["init"], { cwd: dir });
     const config = parse(readFileSync(join(dir, "dc-engine.yaml"), "utf8"));
     config.sources[0].config.topics = [{ name: "/**" }];
     config.destinations = [{ id: "local", kind: "sqlite", inputs: ["odom", "/**"] }];
     writeFileSync(join(dir, "dc-engine.yaml"), stringify(config));
     startCliIn(host, ["run"], { cwd: dir });
-    const counts = await startNode(host)("play", { path: husky, hz: 2500 });
+    const counts = await startNode(host)("play", { path, hz: 2500 });
     const { rows } = readersOf(host, join(dir, "dc-data"));
     await until(() =>
       expect(Object.keys(counts).map((topic) => rows(topic).length)).toEqual(Object.values(counts)),
     );
-    const expected = jsonLines((await cliIn(host, ["cat", husky])).stdout);
+    const expected = jsonLines((await cliIn(host, ["cat", path])).stdout);
     for (const topic of Object.keys(counts)) {
       const recorded = expected.filter((line) => line.topic === topic).map(({ data }) => data);
       expect(JSON.stringify(rows(topic).map(({ data }) => data)) === JSON.stringify(recorded)).toBe(

@@ -7,6 +7,13 @@ import { cli, jsonLines, startCli } from "../support/cli.js";
 import { hasRecordings, recordings, scratch } from "../support/files.js";
 import { freePort } from "../support/network.js";
 import { textMessage, textMessages, writeMcap } from "../support/recordings.js";
+import {
+  available,
+  contentsOf,
+  DRIVE_DB3,
+  DRIVE_MCAP,
+  recordingPath,
+} from "../support/sample-recordings.js";
 import { newDomain, ownNetwork, shared, startPeer, startRouter } from "./zenoh-rig.js";
 
 const HUSKY = join(recordings, "husky-parking-lot.mcap");
@@ -80,15 +87,16 @@ const chatter = (count) =>
 describe.each(["tcp", "ws"])("over %s", (transport) => {
   const endpoint = shared[transport];
 
-  it.skipIf(!hasRecordings)(
-    "the Husky recording lands with the values that replay gives",
-    async () => {
-      const live = pipeline(endpoint, { queue: { max_messages: HUSKY_MESSAGES } });
+  it.each(available([DRIVE_MCAP, "husky-parking-lot.mcap"]))(
+    "%s lands with the values that replay gives",
+    async (name) => {
+      const [path, total] = [await recordingPath(name), contentsOf(name).message_count];
+      const live = pipeline(endpoint, { queue: { max_messages: total } });
       const run = live.start();
-      await startPeer()("play", { domain: live.domain, path: HUSKY, rate: 4000 });
-      await until(() => expect(live.stored()).toBe(HUSKY_MESSAGES));
+      await startPeer()("play", { domain: live.domain, path, rate: 4000 });
+      await until(() => expect(live.stored()).toBe(total));
       await run.stop();
-      expect(valuesIn(live.dataDir)).toEqual(await replayed(HUSKY));
+      expect(valuesIn(live.dataDir)).toEqual(await replayed(path));
     },
   );
 
@@ -325,27 +333,26 @@ describe("play", () => {
     expect(second - first).toBeGreaterThan(300_000_000n);
   });
 
-  it.skipIf(!hasRecordings).each(["turtlebot3-walker-sim.mcap", "turtlebot3-roomba-sim.db3"])(
-    "keeps the latched topics of %s latched",
-    async (name) => {
-      const domain = newDomain();
-      startCli(play(join(recordings, name), domain));
-      await until(async () => {
-        const { stdout } = await cli([
-          "topics",
-          "--endpoint",
-          shared.tcp,
-          "--domain",
-          `${domain}`,
-          "--json",
-        ]);
-        const durabilities = Object.fromEntries(
-          jsonLines(stdout).map(({ topic, publishers }) => [topic, publishers[0].qos.durability]),
-        );
-        expect(durabilities).toMatchObject({ "/rosout": "transient_local", "/odom": "volatile" });
-      });
-    },
-  );
+  it.each(
+    available([DRIVE_MCAP, DRIVE_DB3, "turtlebot3-walker-sim.mcap", "turtlebot3-roomba-sim.db3"]),
+  )("keeps the latched topics of %s latched", async (name) => {
+    const domain = newDomain();
+    startCli(play(await recordingPath(name), domain));
+    await until(async () => {
+      const { stdout } = await cli([
+        "topics",
+        "--endpoint",
+        shared.tcp,
+        "--domain",
+        `${domain}`,
+        "--json",
+      ]);
+      const durabilities = Object.fromEntries(
+        jsonLines(stdout).map(({ topic, publishers }) => [topic, publishers[0].qos.durability]),
+      );
+      expect(durabilities).toMatchObject({ "/rosout": "transient_local", "/odom": "volatile" });
+    });
+  });
 
   it("loops until the router is lost, and then fails", async () => {
     const router = await startRouter();

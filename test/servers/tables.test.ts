@@ -10,8 +10,9 @@ import { sqliteDestination } from "../../src/plugins/destinations/sqlite/destina
 import { Harness, record } from "../destinations/support.js";
 import { range } from "../support/basics.js";
 import { cli, jsonLines } from "../support/cli.js";
-import { hasRecordings, recordings, scratch } from "../support/files.js";
+import { scratch } from "../support/files.js";
 import { textMessage, writeMcap } from "../support/recordings.js";
+import { available, DRIVE_MCAP, recordingPath } from "../support/sample-recordings.js";
 import { ask, readParquet } from "../tables/readers.js";
 import { database } from "./postgres-rig.js";
 import { newBucket, withClient } from "./s3-rig.js";
@@ -219,19 +220,22 @@ describe("cat --output", () => {
   });
 });
 
-test.skipIf(!hasRecordings)("DuckDB agrees with query on the Husky recording", async () => {
-  const [dir, husky] = [scratch(), join(recordings, "husky-parking-lot.mcap")];
-  const path = join(dir, "imu.parquet");
-  await cli(["cat", husky, "--topic", "/imu/data", "--output", path]);
-  await cli(["replay", husky, "--topic", "/imu/data", "--data-dir", join(dir, "data")]);
-  const sql = `SELECT max(data ->> '$.linear_acceleration.x') AS x, count(*) AS n FROM records WHERE topic = '/imu/data'`;
-  const { stdout } = await cli(["query", "--json", "--data-dir", join(dir, "data"), sql]);
-  const [{ rows }] = ask({
-    sql: `SELECT max("linear_acceleration.x") x, count(*) n FROM '${path}'`,
-  });
-  expect(rows[0].n).toBeGreaterThan(100);
-  expect(rows).toEqual(jsonLines(stdout));
-});
+test.each(available([DRIVE_MCAP, "husky-parking-lot.mcap"]))(
+  "DuckDB agrees with query on %s",
+  async (name) => {
+    const [dir, recording] = [scratch(), await recordingPath(name)];
+    const path = join(dir, "imu.parquet");
+    await cli(["cat", recording, "--topic", "/imu/data", "--output", path]);
+    await cli(["replay", recording, "--topic", "/imu/data", "--data-dir", join(dir, "data")]);
+    const sql = `SELECT max(data ->> '$.linear_acceleration.x') AS x, count(*) AS n FROM records WHERE topic = '/imu/data'`;
+    const { stdout } = await cli(["query", "--json", "--data-dir", join(dir, "data"), sql]);
+    const [{ rows }] = ask({
+      sql: `SELECT max("linear_acceleration.x") x, count(*) n FROM '${path}'`,
+    });
+    expect(rows[0].n).toBeGreaterThan(100);
+    expect(rows).toEqual(jsonLines(stdout));
+  },
+);
 
 test("export writes each topic of the history with its origins", async () => {
   const dir = scratch();

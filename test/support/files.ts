@@ -11,6 +11,6 @@ export function scratch() {
   return dir;
 }
 
-/** Public recordings kept beside the checkout. Tests that read them are skipped without them. */
+/** Public recordings kept beside the checkout. Without them, the tests have only `sample-recordings.ts`. */
 export const recordings = fileURLToPath(new URL("../../../shared/recordings", import.meta.url));
 export const hasRecordings = existsSync(join(recordings, "expected.json"));

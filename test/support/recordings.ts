@@ -158,10 +158,12 @@ export function recordDb3(path: string, options: Db3Options = {}) {
   }
   const topics = new Map<string, number>();
   const topicId = (message: TestMessage) => {
-    const { topic, type = STRING, encoding = "cdr" } = message;
+    const { topic, type = STRING, encoding = "cdr", metadata } = message;
     if (!topics.has(topic)) {
       topics.set(topic, topics.size + 1);
-      database.prepare("INSERT INTO topics VALUES (NULL, ?, ?, ?, '')").run(topic, type, encoding);
+      database
+        .prepare("INSERT INTO topics VALUES (NULL, ?, ?, ?, ?)")
+        .run(topic, type, encoding, metadata?.get("offered_qos_profiles") ?? "");
       if (options.definitions) {
         database
           .prepare("INSERT INTO message_definitions VALUES (NULL, ?, ?, ?, '')")

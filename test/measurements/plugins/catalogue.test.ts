@@ -1,11 +1,10 @@
-import { existsSync, readdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
+import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
 import { z } from "zod";
 import { builtInConditions } from "../../../src/plugins/conditions/built-in.js";
 import { builtInMeasurements } from "../../../src/plugins/measurements/built-in.js";
-import { recordings } from "../../support/files.js";
+import { PARAMS_FILES } from "../../dc/support.js";
 import { refusal } from "./support.js";
 
 const catalogue = { ...builtInMeasurements, ...builtInConditions };
@@ -18,13 +17,11 @@ test.each(Object.keys(catalogue))("%s describes its keys and refuses others", as
   expect(await refusal(kind, { no_such_key: 1 })).toContain("no_such_key");
 });
 
-const params = join(recordings, "../dc-params");
-
-test.skipIf(!existsSync(params))("the plugins take their keys from real DC files", async () => {
+test("the plugins take their keys from whole params files", async () => {
   const kinds = new Map(Object.keys(catalogue).map((kind) => [kind.replaceAll("_", ""), kind]));
   const seen = new Set();
-  for (const file of readdirSync(params).filter((name) => name.endsWith(".yaml"))) {
-    const { measurement_server } = parse(readFileSync(join(params, file), "utf8"));
+  for (const file of PARAMS_FILES.values()) {
+    const { measurement_server } = parse(readFileSync(file, "utf8"));
     for (const block of Object.values(measurement_server?.ros__parameters ?? {})) {
       const kind = kinds.get(block.plugin?.split("/")[1].toLowerCase());
       if (!kind) continue;

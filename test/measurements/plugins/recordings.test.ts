@@ -1,14 +1,12 @@
 import { describe, expect, test } from "vitest";
-import { hasRecordings } from "../../support/files.js";
+import { available, DRIVE_MCAP } from "../../support/sample-recordings.js";
 import { condition, measurement, ns, recorded } from "./support.js";
 
-const WALKER = "turtlebot3-walker-sim.mcap";
-
 /** Ticks in the recording's time, and once at its end. Each sample has the odometry of then. */
-async function play(kind, keys, intervalSeconds) {
+async function play(name, kind, keys, intervalSeconds) {
   const opened = await measurement(kind, keys);
   const topics = opened.inputs.map(({ topic }) => topic);
-  const records = await recorded(WALKER, [...topics, "/odom"]);
+  const records = await recorded(name, [...topics, "/odom"]);
   const [samples, odometry] = [[], []];
   const tick = async () => {
     const sample = await opened.sample();
@@ -26,9 +24,9 @@ async function play(kind, keys, intervalSeconds) {
 
 const apart = (a, b) => Math.hypot(a.x - b.x, a.y - b.y);
 
-describe.skipIf(!hasRecordings)("over a TurtleBot's recording", () => {
+describe.each(available([DRIVE_MCAP, "turtlebot3-walker-sim.mcap"]))("over %s", (name) => {
   test("speed is the odometry's", async () => {
-    const { samples } = await play("speed", {}, 0.5);
+    const { samples } = await play(name, "speed", {}, 0.5);
     expect(samples.length).toBeGreaterThan(50);
     for (const { sample, odom } of samples) {
       const { twist } = odom.twist;
@@ -38,7 +36,7 @@ describe.skipIf(!hasRecordings)("over a TurtleBot's recording", () => {
   });
 
   test("the position from /tf and /tf_static is the odometry's", async () => {
-    const { samples } = await play("position", { global_frame: "odom" }, 0.5);
+    const { samples } = await play(name, "position", { global_frame: "odom" }, 0.5);
     expect(samples.length).toBeGreaterThan(50);
     for (const { sample, odom } of samples) {
       const { position, orientation } = odom.pose.pose;
@@ -49,7 +47,12 @@ describe.skipIf(!hasRecordings)("over a TurtleBot's recording", () => {
   });
 
   test("the distances add up to the length of the odometry's path", async () => {
-    const { samples, odometry } = await play("distance_traveled", { global_frame: "odom" }, 0.5);
+    const { samples, odometry } = await play(
+      name,
+      "distance_traveled",
+      { global_frame: "odom" },
+      0.5,
+    );
     const path = odometry.map(({ pose }) => pose.pose.position);
     const length = path.slice(1).reduce((sum, point, index) => sum + apart(point, path[index]), 0);
     const total = samples.reduce((sum, { sample }) => sum + sample.distance_traveled, 0);
@@ -58,36 +61,40 @@ describe.skipIf(!hasRecordings)("over a TurtleBot's recording", () => {
   });
 
   test("asking for the map frame, which it lacks, lists those that it has", async () => {
-    await expect(play("position", {}, 1)).rejects.toThrow(/the frames are .*"base_scan".*"odom"/);
+    await expect(play(name, "position", {}, 1)).rejects.toThrow(
+      /the frames are .*"base_scan".*"odom"/,
+    );
   });
 });
 
-describe.skipIf(!hasRecordings)("over other recordings", () => {
-  test("battery and cmd_vel read an AMR's BatteryState and TwistStamped", async () => {
-    const records = await recorded("amr-battery-sim.mcap", ["/battery", "/velocity"]);
-    const battery = await measurement("battery", { topic: "/battery", percentage_scale: 1 });
-    const velocity = await measurement("cmd_vel", { topic: "/velocity" });
-    for (const record of records)
-      (record.topic === "/battery" ? battery : velocity).receive(record);
-    const last = (topic) => records.findLast((record) => record.topic === topic).data;
-    expect((await battery.sample()).percentage).toBeCloseTo(last("/battery").percentage, 4);
-    expect(await velocity.sample()).toMatchObject(last("/velocity").twist);
-  });
+describe("over other recordings", () => {
+  test.each(available([DRIVE_MCAP, "amr-battery-sim.mcap"]))(
+    "battery and cmd_vel read the BatteryState and TwistStamped of %s",
+    async (name) => {
+      const records = await recorded(name, ["/battery", "/velocity"]);
+      const battery = await measurement("battery", { topic: "/battery", percentage_scale: 1 });
+      const velocity = await measurement("cmd_vel", { topic: "/velocity" });
+      for (const record of records)
+        (record.topic === "/battery" ? battery : velocity).receive(record);
+      const last = (topic) => records.findLast((record) => record.topic === topic).data;
+      expect((await battery.sample()).percentage).toBeCloseTo(last("/battery").percentage, 4);
+      expect(await velocity.sample()).toMatchObject(last("/velocity").twist);
+    },
+  );
 
-  test("moving sees a Husky stand still and drive on", async () => {
-    const odom_topic = "/husky_velocity_controller/odom";
-    const records = await recorded("husky-parking-lot.mcap", [odom_topic]);
+  test.each(
+    available([
+      [DRIVE_MCAP, "/odom", [10, 18, 25, 30]],
+      ["husky-parking-lot.mcap", "/husky_velocity_controller/odom", [230, 240, 245, 252]],
+    ]),
+  )("moving sees the robot of %s stand still and drive on", async (name, odom_topic, seconds) => {
+    const records = await recorded(name, [odom_topic]);
     const moving = await condition("moving", { odom_topic });
     const bySecond = [];
     for (const record of records) {
       moving.receive(record);
       bySecond[Math.floor(Number(record.time - records[0].time) / 1e9)] = moving.holds({});
     }
-    expect([230, 240, 245, 252].map((second) => bySecond[second])).toEqual([
-      true,
-      false,
-      false,
-      true,
-    ]);
+    expect(seconds.map((second) => bySecond[second])).toEqual([true, false, false, true]);
   });
 });

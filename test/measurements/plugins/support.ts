@@ -9,7 +9,7 @@ import { builtInConditions } from "../../../src/plugins/conditions/built-in.js";
 import { builtInMeasurements } from "../../../src/plugins/measurements/built-in.js";
 import { systemClock } from "../../../src/support/clock.js";
 import { replay } from "../../recordings/support.js";
-import { recordings } from "../../support/files.js";
+import { recordingPath } from "../../support/sample-recordings.js";
 
 export const ns = (seconds) => BigInt(Math.round(seconds * 1e9));
 
@@ -36,7 +36,7 @@ export function jsonRecord(topic, value, seconds = 0) {
 }
 
 export async function recorded(file, topics) {
-  const { records } = await replay(resolve(recordings, file));
+  const { records } = await replay(await recordingPath(file));
   return records.filter(({ channel }) => topics.includes(channel.topic)).map(view);
 }
 
