@@ -4,8 +4,10 @@
  * when it is first imported. The library is not bundled.
  */
 import { readFileSync, rmSync, writeFileSync } from "node:fs";
+import { builtinModules } from "node:module";
 import { join } from "node:path";
-import { build, type Plugin } from "esbuild";
+import { type BuildOptions, build, type Plugin } from "esbuild";
+import { cacheBytecode } from "./cache-bytecode.js";
 import { licenceOf } from "./licences.js";
 
 const BUNDLED: readonly string[] = [
@@ -36,7 +38,7 @@ const external: string[] = Object.keys(dependencies).filter((name) => !BUNDLED.i
 const requireWhenNeeded: Plugin = {
   name: "require-when-needed",
   setup({ onResolve, onLoad }): void {
-    const filter = new RegExp(`^(node:|(${external.join("|")})(/|$))`);
+    const filter = new RegExp(`^(node:|(${[...external, ...builtinModules].join("|")})(/|$))`);
     onResolve({ filter }, ({ path, kind }) =>
       kind === "import-statement" ? { path, namespace: "required" } : { path, external: true },
     );
@@ -60,14 +62,7 @@ const trimZod: Plugin = {
   },
 };
 
-rmSync(outdir, { recursive: true, force: true });
-await build({
-  entryPoints: {
-    main: "src/cli/main.ts",
-    "sqlite-thread": "src/plugins/destinations/sqlite/thread-program.ts",
-    "console-thread": "src/console/data/stores/thread-program.ts",
-    "rtps-thread": "src/protocols/rtps/thread-program.ts",
-  },
+const options: BuildOptions = {
   outdir,
   bundle: true,
   format: "esm",
@@ -80,10 +75,37 @@ await build({
     yaml: "./node_modules/yaml/browser/index.js",
   },
   plugins: [requireWhenNeeded, trimZod],
-  banner: { js: REQUIRE },
   minifyWhitespace: true,
   minifySyntax: true,
   lineLimit: 200,
   logLevel: "warning",
+};
+
+/** Node 20 caches no module's bytecode, so this is a script: a function that the launcher calls. */
+async function bundleProgram(): Promise<string> {
+  const { outputFiles } = await build({
+    ...options,
+    entryPoints: ["src/cli/main.ts"],
+    define: { "import.meta": "__meta" },
+    write: false,
+  });
+  const body = outputFiles[0].text.replaceAll(/\bawait import\(/g, "await __import(");
+  const other = /.*\bimport\(.*/.exec(body);
+  if (other) throw new Error(`the CLI can only have an import() that is awaited: ${other[0]}`);
+  return `(async function (require, __meta, __import) {"use strict";\n${body}})`;
+}
+
+rmSync(outdir, { recursive: true, force: true });
+await build({
+  ...options,
+  entryPoints: {
+    "sqlite-thread": "src/plugins/destinations/sqlite/thread-program.ts",
+    "console-thread": "src/console/data/stores/thread-program.ts",
+    "rtps-thread": "src/protocols/rtps/thread-program.ts",
+  },
+  banner: { js: REQUIRE },
 });
+await build({ entryPoints: { main: "src/cli/launcher.ts" }, outdir, logLevel: "warning" });
+writeFileSync(join(outdir, "program.js"), await bundleProgram());
+await cacheBytecode(join(outdir, "main.js"));
 writeFileSync(join(outdir, "LICENSES.txt"), [...BUNDLED, ...INDIRECT].map(licenceOf).join("\n\n"));

@@ -1,4 +1,3 @@
-#!/usr/bin/env node
 import { createRequire } from "node:module";
 import { Command, CommanderError } from "commander";
 import { ConfigError, codeOf, messageOf } from "../support/errors.js";
