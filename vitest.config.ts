@@ -1,6 +1,16 @@
 import { defineConfig } from "vitest/config";
 
-const shared = { testTimeout: 60_000, hookTimeout: 120_000, setupFiles: ["test/support/setup.ts"] };
+// Node reads these certificates at every start, which is a fifth of a short command. No test needs them.
+delete process.env.NODE_EXTRA_CA_CERTS;
+
+const shared = {
+  testTimeout: 60_000,
+  hookTimeout: 120_000,
+  setupFiles: ["test/support/setup.ts"],
+  // Loading src/ anew for each file would take a second. `setup.ts` undoes what a file may leave.
+  isolate: false,
+  execArgv: ["--min-semi-space-size=16", "--max-semi-space-size=64"],
+};
 
 /** These kill a server that the tests share, or need the machine to keep up with a live topic. */
 const ALONE = [

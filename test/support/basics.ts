@@ -7,6 +7,10 @@ export const range = (count, from = 0) => Array.from({ length: count }, (_, n) =
 
 let noises = 0;
 
+export function restartNoise() {
+  noises = 0;
+}
+
 /** Bytes that do not compress. Each call gives others, and each run the same. */
 export const noise = (bytes) =>
   createHash("shake128", { outputLength: bytes }).update(String(noises++)).digest();
