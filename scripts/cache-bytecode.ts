@@ -15,8 +15,7 @@ const RUN_AND_SAVE = `
   const [launcher, ...args] = JSON.parse(process.argv[1]);
   process.execArgv = [];
   process.argv = [process.execPath, launcher, ...args];
-  import(launcher).then(({ script, cachePath }) =>
-    require("node:fs").writeFileSync(cachePath, script.createCachedData()));`;
+  import(launcher).then(({ saveCache }) => saveCache());`;
 
 const CONFIG = `measurements: [{ id: uptime, kind: uptime }]
 destinations:
