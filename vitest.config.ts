@@ -1,25 +1,26 @@
 import { defineConfig } from "vitest/config";
+import { SlowFirst } from "./test/support/slow-first.js";
 
-// Node reads these certificates at every start, which is a fifth of a short command. No test needs them.
-delete process.env.NODE_EXTRA_CA_CERTS;
+const shared = { testTimeout: 60_000, hookTimeout: 120_000, setupFiles: ["test/support/setup.ts"] };
 
-const shared = {
-  testTimeout: 60_000,
-  hookTimeout: 120_000,
-  setupFiles: ["test/support/setup.ts"],
-  // Loading src/ anew for each file would take a second. `setup.ts` undoes what a file may leave.
-  isolate: false,
-  execArgv: ["--min-semi-space-size=16", "--max-semi-space-size=64"],
+// Node would read these certificates at every start, which is a fifth of a short command.
+const env = { NODE_EXTRA_CA_CERTS: "" };
+
+/**
+ * These kill a server that the tests share, or need the machine to keep up with a live topic. The groups
+ * run in turn after the other server tests. No file uses a server that another of its group kills.
+ */
+const GROUPS = {
+  "servers-kill-1": ["kafka", "postgres-table", "questdb", "s3"],
+  "servers-kill-2": ["alertmanager", "files-processes", "kafka-truncation"],
+  "servers-kill-all": ["robot-to-stores"],
+  "servers-alone": ["bad-day"],
 };
-
-/** These kill a server that the tests share, or need the machine to keep up with a live topic. */
-const ALONE = [
-  ...["files-processes", "kafka", "kafka-truncation", "postgres-table", "questdb", "s3"],
-  ...["robot-to-stores", "bad-day", "alertmanager"],
-].map((name) => `test/servers/${name}.test.ts`);
+const serverTest = (name) => `test/servers/${name}.test.ts`;
 
 export default defineConfig({
   test: {
+    sequence: { sequencer: SlowFirst },
     projects: [
       {
         test: {
@@ -29,6 +30,10 @@ export default defineConfig({
           exclude: ["test/servers/**"],
           // Much of their time is spent waiting for processes and timers.
           maxWorkers: 3,
+          // Loading src/ anew for each file would take a second. `setup.ts` undoes what a file may leave.
+          isolate: false,
+          execArgv: ["--min-semi-space-size=16", "--max-semi-space-size=64"],
+          env,
         },
       },
       {
@@ -36,13 +41,21 @@ export default defineConfig({
           ...shared,
           name: "servers",
           include: ["test/servers/**/*.test.ts"],
-          exclude: ALONE,
+          exclude: Object.values(GROUPS).flat().map(serverTest),
           maxWorkers: 3,
+          env,
         },
       },
-      {
-        test: { ...shared, name: "servers-alone", include: ALONE, fileParallelism: false },
-      },
+      ...Object.entries(GROUPS).map(([name, files], index) => ({
+        test: {
+          ...shared,
+          name,
+          include: files.map(serverTest),
+          sequence: { groupOrder: index + 1 },
+          maxWorkers: 3,
+          env,
+        },
+      })),
     ],
   },
 });
