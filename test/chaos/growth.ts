@@ -2,7 +2,7 @@
 import { range } from "../support/basics.js";
 import { ROLES } from "./robot.js";
 
-function median(values) {
+export function median(values) {
   const sorted = values.filter((value) => value !== undefined).sort((a, b) => a - b);
   return Math.round(sorted[sorted.length >> 1]);
 }

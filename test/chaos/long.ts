@@ -5,7 +5,7 @@ import { expectNothingLost, finishChaos, startChaos } from "./chaos.js";
 import { diceOf } from "./dice.js";
 import { growthOf, restartsOf } from "./growth.js";
 
-const { minutes, seed, ...options } = inject("chaos");
+const { minutes, seed, logFile, light } = inject("options");
 
 /** The share of the run in which the engine's processes are killed. In the rest they grow old. */
 const KILLING = 0.6;
@@ -33,7 +33,7 @@ async function rounds({ world, watch, faults, inflict }, untilS, { engine, disk 
 }
 
 test(`${minutes} minutes of chaos from the seed ${seed} lose nothing`, async () => {
-  const run = await startChaos({ seed, ...options });
+  const run = await startChaos({ seed, logFile, sharedStores: !light });
   const { world, watch, faults } = run;
   const [startS, lengthS] = [world.seconds(), minutes * 60];
   const [engine, disk] = [faults.engine, faults.disk].map(Object.keys);

@@ -25,7 +25,13 @@ export function signal(pids, name) {
 }
 
 export function usageOf(pid) {
-  const kibibytes = /VmRSS:\s+(\d+)/.exec(read(pid, "status"))?.[1];
+  const status = read(pid, "status");
+  const [kibibytes, threads] = [/VmRSS:\s+(\d+)/, /Threads:\s+(\d+)/].map((line) =>
+    Number(line.exec(status)?.[1]),
+  );
+  // After the program's name, the 12th and 13th fields are user and system time, in hundredths of a second.
+  const [user, system] = read(pid, "stat").split(") ").at(-1).split(" ").slice(11, 13).map(Number);
   const handles = unlessGone(() => readdirSync(`/proc/${pid}/fd`).length);
-  return kibibytes && handles ? { pid, mebibytes: kibibytes / 1024, handles } : undefined;
+  if (!kibibytes || !handles) return undefined;
+  return { pid, mebibytes: kibibytes / 1024, handles, threads, cpuS: (user + system) / 100 };
 }
