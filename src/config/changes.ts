@@ -3,7 +3,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { isPlain } from "../support/redact.js";
 import { refuse } from "./faults.js";
-import type { Config, DestinationEntry, SourceEntry } from "./model.js";
+import type { Config, DestinationEntry, ShipperConfig, SourceEntry } from "./model.js";
 import { configKeys } from "./schema.js";
 
 /** Where an entry stands in the file, which changes when another entry is put before it. */
@@ -62,7 +62,7 @@ export function sourceSettings(config: Config, entry: SourceEntry): unknown {
   return [entry, config.raw.baseDir, ros, kind === "forward" && linkSettings(config)];
 }
 
-export function destinationSettings(config: Config, entry: DestinationEntry): unknown {
+export function destinationSettings(config: ShipperConfig, entry: DestinationEntry): unknown {
   const { retry, min_free } = config.shipper;
   const datasets = config.datasets.filter(({ id }) => entry.inputs.includes(id));
   return [entry, config.raw.baseDir, datasets, retry, min_free];

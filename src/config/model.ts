@@ -53,3 +53,13 @@ export interface Config extends Pick<Provenance, "locate" | "givenPath"> {
   readonly raw: { readonly input: Readonly<Record<string, unknown>>; readonly baseDir: string };
   resolvePath(path: string): string;
 }
+
+/** The sections that a child Shipper is given. */
+export type ShipperSection =
+  "origin" | "shutdown_timeout" | "shipper" | "history" | "datasets" | "destinations";
+
+/** What a Shipper may read in any mode, so that it cannot depend on a section that a child lacks. */
+export type ShipperConfig = Pick<
+  Config,
+  ShipperSection | "raw" | "resolvePath" | "locate" | "givenPath"
+>;

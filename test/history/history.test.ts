@@ -354,21 +354,36 @@ test("a large payload is given up after its commit, unless someone has been show
   expectSame((await exported(dir)).file, wanted);
 });
 
-test("a reload begins a history, and changes its topics and its size", async () => {
+test.each(["inline", "child"])(
+  "with the Shipper %s, a reload begins a history, and changes its topics and its size",
+  async (mode) => {
+    const dir = scratch();
+    const destinations = [
+      { id: "out", kind: "file", inputs: ["/**"], config: { path: join(scratch(), "out") } },
+    ];
+    const engine = await robot(dir, undefined, { shipper: { mode }, destinations });
+    await engine.drive([0]);
+    expect(await engine.change({ history: {} })).toContainEqual({
+      part: "history",
+      change: "updated",
+    });
+    await engine.drive(range(10, 1));
+    expect(await engine.ask("history")).toMatchObject({ first_time: at(1), records: 150 });
+    await engine.change({ history: { max_size: "256KiB", exclude: ["/camera"] } });
+    await engine.drive([11]);
+    await until(() => expect(logBytes(dir)).toBeLessThan(256 * 1024));
+    const topics = await topicsIn(dir);
+    expect([topics["/odom"].records, topics["/camera"]]).toEqual([110, undefined]);
+  },
+);
+
+test("a child Shipper keeps the history that its Bridge was started with", async () => {
   const dir = scratch();
-  const engine = await robot(dir, undefined, { stores: [memoryStore()] });
-  await engine.drive([0]);
-  expect(await engine.change({ history: {} })).toContainEqual({
-    part: "history",
-    change: "updated",
-  });
-  await engine.drive(range(10, 1));
-  expect(await engine.ask("history")).toMatchObject({ first_time: at(1), records: 150 });
-  await engine.change({ history: { max_size: "256KiB", exclude: ["/camera"] } });
-  await engine.drive([11]);
+  const engine = await robot(dir, { max_size: "256KiB" }, { shipper: { mode: "child" } });
+  await engine.drive(range(10));
   await until(() => expect(logBytes(dir)).toBeLessThan(256 * 1024));
-  const topics = await topicsIn(dir);
-  expect([topics["/odom"].records, topics["/camera"]]).toEqual([110, undefined]);
+  await engine.stop();
+  expect((await topicsIn(dir))["/odom"].records).toBe(100);
 });
 
 test("`history` lists the topics, and `export --last` counts back from the newest Record", async () => {

@@ -1,5 +1,5 @@
 import { isSameSetting } from "../../config/changes.js";
-import type { Config } from "../../config/model.js";
+import type { ShipperConfig } from "../../config/model.js";
 import type { ShipperSettings } from "../../config/shipper.js";
 import { CAPTURES_LANE } from "../../record/capture.js";
 import { HISTORY_LANES, type HistoryContents } from "../../record/history.js";
@@ -38,6 +38,8 @@ function warnOfRemoved({ ledger }: FolderWriter, log: Logger): void {
   }
 }
 
+type OwnDeps = Omit<ShipperDeps, "config"> & { readonly config: ShipperConfig };
+
 /** Owns the log, acknowledges after fsync, and delivers. */
 export class Shipper {
   readonly #destinations: DestinationSet;
@@ -46,7 +48,7 @@ export class Shipper {
   readonly #log: Logger;
   /** Keeps the steps of a reload apart from each other, and from the stop. */
   readonly #reloads = new Mutex();
-  #history: Config["history"];
+  #history: ShipperConfig["history"];
   #updated: PartChange[] = [];
   #isStopping = false;
   readonly #writer: FolderWriter;
@@ -57,7 +59,7 @@ export class Shipper {
   readonly #progress = new Notifier();
   readonly #commands = new Mutex();
 
-  private constructor(writer: FolderWriter, given: ShipperDeps) {
+  private constructor(writer: FolderWriter, given: OwnDeps) {
     const { config, deadline, runtime, refusing, askBridge } = given;
     const settings = { ...config.shipper };
     const isWorking = (state: DestinationState): boolean => this.#nodeOf(state)?.working ?? false;
@@ -108,7 +110,7 @@ export class Shipper {
     quota.history.start();
   }
 
-  static async open(deps: ShipperDeps): Promise<Shipper> {
+  static async open(deps: OwnDeps): Promise<Shipper> {
     const { config, runtime } = deps;
     const writer = await FolderWriter.open(config.shipper.data_dir, runtime);
     try {
@@ -147,7 +149,7 @@ export class Shipper {
   }
 
   /** The first half of a reload. Resolves to the new `destinationKeys`. */
-  reconfigure(config: Config): Promise<Record<string, string>> {
+  reconfigure(config: ShipperConfig): Promise<Record<string, string>> {
     return this.#reloading(async () => {
       const isUpdated = !isSameSetting(this.#settings, config.shipper);
       this.#updated = isUpdated ? [{ part: "shipper", change: "updated" }] : [];

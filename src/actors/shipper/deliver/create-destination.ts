@@ -1,12 +1,12 @@
 import { blamingEntry } from "../../../config/faults.js";
-import type { Config, DestinationEntry } from "../../../config/model.js";
+import type { DestinationEntry, ShipperConfig } from "../../../config/model.js";
 import type { AnyDestination, DestinationContext } from "../../../plugins/api/destination.js";
 import type { Dataset } from "../../../plugins/datasets/dataset.js";
 import type { Runtime } from "../../runtime.js";
 
 export function createDestination(
   entry: DestinationEntry,
-  { config, datasets }: { config: Config; datasets: ReadonlyMap<string, Dataset> },
+  { config, datasets }: { config: ShipperConfig; datasets: ReadonlyMap<string, Dataset> },
   { log, clock }: Runtime,
   folder: Pick<DestinationContext, "ageMs" | "reportExpired" | "uplink">,
 ): Promise<AnyDestination> {

@@ -1,5 +1,5 @@
 import { Subject } from "rxjs";
-import type { Config, DestinationEntry } from "../../../config/model.js";
+import type { DestinationEntry, ShipperConfig } from "../../../config/model.js";
 import type { AnyDestination } from "../../../plugins/api/destination.js";
 import type { UplinkHost } from "../../../plugins/api/link.js";
 import { builtInDestinations } from "../../../plugins/built-in.js";
@@ -27,7 +27,7 @@ const STALLED_MS = 5000;
 const ONCE_EACH = { periodMs: Number.POSITIVE_INFINITY, kindsMax: 1000 };
 
 export interface DestinationDeps {
-  readonly config: Config;
+  readonly config: ShipperConfig;
   readonly writer: FolderWriter;
   readonly quota: DiskQuota;
   readonly datasets: ReadonlyMap<string, Dataset>;

@@ -1,6 +1,6 @@
 /** The Destinations that a Shipper runs at present. A reload replaces them one by one. */
 import { destinationSettings, isSameSetting } from "../../../config/changes.js";
-import type { Config, DestinationEntry } from "../../../config/model.js";
+import type { DestinationEntry, ShipperConfig } from "../../../config/model.js";
 import { datasetsById } from "../../../plugins/datasets/dataset.js";
 import { changeOf, type PartChange } from "../../../record/lifecycle.js";
 import type { DestinationState } from "../../../storage/ledger/destination-state.js";
@@ -26,13 +26,13 @@ export class DestinationSet {
   readonly #onChange: () => void;
   readonly #running = new Map<string, Running>();
   /** The configuration that `prepare` was given, until `complete`. */
-  #pending: Config | undefined;
+  #pending: ShipperConfig | undefined;
   /** The Destinations that this reload has stopped so far. */
   readonly #stopped = new Set<string>();
   /** By former id. A reload that is undone gives the backlogs their old names again. */
   readonly #renames = new Map<string, string>();
 
-  constructor(config: Config, deps: SetDeps, runtime: Runtime, onChange: () => void) {
+  constructor(config: ShipperConfig, deps: SetDeps, runtime: Runtime, onChange: () => void) {
     this.#deps = deps;
     this.#runtime = runtime;
     this.#onChange = onChange;
@@ -45,7 +45,7 @@ export class DestinationSet {
    * The first half of a reload, after which the Bridge can route by either configuration. The
    * Destinations that change are stopped, and keep their backlogs. Those that leave still deliver.
    */
-  async prepare(config: Config): Promise<void> {
+  async prepare(config: ShipperConfig): Promise<void> {
     const { writer } = this.#deps;
     this.#pending = config;
     const names = config.destinations.map(({ id, renamed_from }) => {
@@ -99,7 +99,7 @@ export class DestinationSet {
     return changes;
   }
 
-  #add(entry: DestinationEntry, config: Config): Running {
+  #add(entry: DestinationEntry, config: ShipperConfig): Running {
     const state = this.#deps.writer.ledger.destinationNamed(entry.id) as DestinationState;
     const deadline = deadlineBelow(this.#deps.deadline);
     const own = { config, datasets: datasetsById(config.datasets), deadline: deadline.signal };
@@ -111,7 +111,10 @@ export class DestinationSet {
     return running;
   }
 
-  async #stop(stale: readonly [string, Running][], { shutdown_timeout }: Config): Promise<void> {
+  async #stop(
+    stale: readonly [string, Running][],
+    { shutdown_timeout }: ShipperConfig,
+  ): Promise<void> {
     const stop = async ([id, { node, deadline }]: [string, Running]): Promise<void> => {
       const stopping = windDown([node.lifecycle], this.#runtime.log);
       await stopWithin(this.#runtime, shutdown_timeout, deadline, stopping);

@@ -1,5 +1,5 @@
 import { refuse } from "../../../config/faults.js";
-import type { Config } from "../../../config/model.js";
+import type { Config, ShipperSection } from "../../../config/model.js";
 import { BEAT_MS } from "../../../machines/supervision.js";
 import { connectIn } from "../../../protocols/local/folder-socket.js";
 import { RpcChannel, RpcClosedError } from "../../../protocols/local/rpc.js";
@@ -278,12 +278,13 @@ function childConfigOf(config: Config): Omit<ChildShipperConfig, "parentEpoch"> 
   const datasets = [input.datasets ?? []]
     .flat()
     .map((given) => ({ ...given, match: { topic: "/**" } }));
-  const { shutdown_timeout, shipper, destinations } = input;
+  const { shutdown_timeout, shipper, history, destinations } = input;
   const modules = plugins.filter((plugin) => typeof plugin === "string");
-  const own = {
+  const own: Record<ShipperSection | "plugins", unknown> = {
     origin: config.origin,
     shutdown_timeout,
     shipper,
+    history,
     destinations,
     datasets,
     plugins: modules,
