@@ -4,6 +4,7 @@ import { frameOfCompressed } from "../../src/formats/image/compressed.js";
 import { packValue } from "../../src/formats/msgpack/index.js";
 import { BodyReader } from "../../src/protocols/forward/raw-records.js";
 import { readBatches } from "../../src/protocols/kafka/batches.js";
+import { slotOf } from "../../src/storage/log/latched-slot.js";
 import { scratch } from "../support/files.js";
 import { pngOf } from "./targets/images.js";
 import { headOf, recordOf, sealed } from "./targets/kafka.js";
@@ -104,4 +105,16 @@ describe("in the log, under a valid checksum,", () => {
       }
     },
   );
+});
+
+test.each([
+  "null",
+  '{"transforms":5}',
+  '{"transforms":[null]}',
+  '{"transforms":[{"child_frame_id":18446744073709551615}]}',
+])("the static transforms %s are latched as any other message is", (json) => {
+  const channel = { topic: "/tf_static", encoding: "json" };
+  const schema = { name: "tf2_msgs/msg/TFMessage", encoding: "jsonschema", text: "{}" };
+  const payload = Buffer.from(json);
+  expect(slotOf({ channel: { ...channel, schema }, payload })).toBe(slotOf({ channel, payload }));
 });

@@ -7,7 +7,7 @@ import { BadRecordError } from "../../support/errors.js";
 
 interface Transform {
   readonly header?: { readonly frame_id?: string };
-  readonly child_frame_id?: string;
+  readonly child_frame_id: string;
   readonly transform?: unknown;
 }
 
@@ -18,10 +18,16 @@ export function isLatchedChannel({ topic, attrs }: Channel): boolean {
   return saysSo || topic.endsWith("/tf_static");
 }
 
+function isTransform(value: unknown): value is Transform {
+  return typeof (value as Partial<Transform> | null)?.child_frame_id === "string";
+}
+
+/** Undefined for any other message, and for one that has only the type's name and not its fields. */
 export function transformsOf({ channel, payload }: RoutedRecord): readonly Transform[] | undefined {
   if (channel.schema?.name !== "tf2_msgs/msg/TFMessage") return undefined;
   try {
-    return (codecFor(channel).decode(payload) as { transforms?: Transform[] }).transforms;
+    const { transforms } = (codecFor(channel).decode(payload) ?? {}) as { transforms?: unknown };
+    return Array.isArray(transforms) && transforms.every(isTransform) ? transforms : undefined;
   } catch (error) {
     if (error instanceof BadRecordError) return undefined;
     throw error;
