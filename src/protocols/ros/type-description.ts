@@ -24,7 +24,7 @@ const PARTS: Readonly<Record<string, string>> = {
   KeyValue: "string key\nstring value",
 };
 
-const GET_TYPE_DESCRIPTION: ServiceType = {
+export const GET_TYPE_DESCRIPTION: ServiceType = {
   type: "type_description_interfaces/srv/GetTypeDescription",
   request: "string type_name\nstring type_hash\nbool include_type_sources",
   response: [

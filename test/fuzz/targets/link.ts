@@ -107,7 +107,16 @@ export const linkServer: Target = () => {
 
 /** What a server sends. */
 export const linkRobot: Target = () => {
-  const calls = [[0, { method: "changeAlert", id: 1, created_at: time, action: "resolve" }]];
+  const key = "0123456789abcdef";
+  const calls = [
+    [0, { method: "changeAlert", id: 1, created_at: time, action: "resolve" }],
+    [
+      0,
+      { method: "prepareFetch", key, start: time, end: "1714564860000000000", topics: ["/odom"] },
+    ],
+    [3, { method: "readFetch", key, offset: 0, length: 4096 }],
+    [0, { method: "endFetch", key }],
+  ];
   const packets = packetsOf("server", calls);
   return (random) =>
     feed(random, inputOf(random, calls, packets), (answer) => {

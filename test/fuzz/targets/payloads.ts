@@ -13,7 +13,7 @@ export const MSGPACK_TOKENS = hexes(
 const JSON_TOKENS = [
   ..."[]{}:,.-e",
   '"a":',
-  "null",
+  ...["null", "NaN", "-Infinity"],
   "\\u",
   "\\ud800",
   "18446744073709551616",
@@ -52,7 +52,7 @@ export const msgpack: Target = () => (random) => {
   return readBothWays("msgpack", given);
 };
 
-function mutateJson(random, text: string) {
+export function mutateJson(random, text: string) {
   if (random.oneIn(3)) return mutateBytes(random, Buffer.from(text));
   if (random.oneIn(2)) return Buffer.from(mutateText(random, text, JSON_TOKENS));
   return Buffer.from(JSON.stringify(mutateValue(random, JSON.parse(text))));

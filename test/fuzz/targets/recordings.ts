@@ -1,8 +1,11 @@
 import assert from "node:assert/strict";
-import { writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { RecordWriter } from "../../../src/formats/recordings/mcap/writer.js";
 import { openRecordings, playRecordings } from "../../../src/formats/recordings/play.js";
+import { damageOf } from "../../../src/formats/recordings/recording.js";
 import { loadZstd } from "../../../src/formats/zstd.js";
+import { endPart } from "../../../src/plugins/destinations/mcap/split.js";
 import { OptionError } from "../../../src/support/errors.js";
 import { db3Bytes, mcapBytes, textMessage, textMessages } from "../../support/recordings.js";
 import { bagBytes, ros1Text } from "../../support/ros1-bag.js";
@@ -83,6 +86,30 @@ export const mcap: Target = async (dir) => {
   };
 };
 
+/** A split of the `mcap` Destination as a crash leaves it, with wrapped payloads and QoS, is ended and played. */
+export const ownMcap: Target = async (dir) => {
+  const pieces = [];
+  const writer = await RecordWriter.start({
+    write: async (_, bytes) => pieces.push(Buffer.from(bytes)),
+  });
+  const attrs = { "ros2.qos": "transient_local depth=1" };
+  for (const encoding of ["json", "protobuf", "cdr"]) {
+    const schema = { name: "p/msg/A", encoding: "ros2msg", text: "int8 a" };
+    const channel = { topic: `/${encoding}-1`, origin: "r1", encoding, schema, attrs };
+    await writer.add({ channel, time: 5n, payload: Buffer.from('{"a":1}') });
+    await writer.flush();
+  }
+  const [file, path] = [Buffer.concat(pieces), join(dir, "split.mcap")];
+  return async (random) => {
+    const start = random.below(file.length);
+    const changed = changeWithin(random, file, start, Math.min(start + 24, file.length));
+    writeFileSync(path, changed);
+    const length = random.oneIn(6) ? start : file.length;
+    await endPart(path, length, 0).catch((error) => checkClear(damageOf(error)));
+    return play(path, readFileSync(path));
+  };
+};
+
 export const db3: Target = (dir) => {
   const pageSize = 512;
   const long = textMessage("/a", 5000, "x".repeat(3 * pageSize));
@@ -109,6 +136,7 @@ export const bag: Target = (dir) => {
   const files = ["none", "lz4"].flatMap((compression) =>
     [false, true].map((unclosed) => bagBytes(messages, { compression, unclosed })),
   );
+  files.push(readFileSync(new URL("../../fixtures/ros1/bz2.bag", import.meta.url)));
   return (random) => {
     const changed = random.repeat(random.pick(files), (bytes) => {
       const start = random.below(bytes.length);
