@@ -23,12 +23,14 @@ async function objectsOf(client, Bucket, read) {
   return objects;
 }
 
-async function readStores({ servers, s3, disk, robot, table, topic }) {
+async function readStores({ servers, s3, disk, robot, table, topic, parts }) {
   const ofRow = (row) => storedRecord(`{"time":${row.time},"data":${row.data}}`);
   const ofRows = (rows) => rows.map((row) => ({ ...row, ...ofRow(row) }));
   const select = (time, data, from) => `SELECT id, topic, ${time}, ${data} FROM ${from}`;
   const objects = await objectsOf(s3, "records", (bytes) => linesOf(String(gunzipSync(bytes))));
+  const others = await Promise.all(parts.map((part) => part.readStore?.()));
   return {
+    ...Object.assign({}, ...others),
     file: linesOf(readFileSync(join(disk.outside, "records.jsonl"), "utf8")),
     sqlite: linesOf(await robot.command("query", select("time", "data", "records"))),
     postgres: ofRows(await servers.postgres.sql(select("time", "data::text", "records"))),
@@ -42,19 +44,20 @@ async function readStores({ servers, s3, disk, robot, table, topic }) {
 
 /** What a Record is to its sender, whatever id it was given. */
 function identityOf({ id, topic, data }) {
-  if (topic === "/live") return `live ${data.data}`;
+  if (topic === "/live" || topic.startsWith("/dds/")) return `${topic} ${data.data}`;
   if (topic === "/dropped") return `dropped ${data.path}`;
   return topic === "/dc/files" ? id : `sent ${data.key}`;
 }
 
-function auditStore(records, reference, { frames, published }) {
+function auditStore(records, reference, { frames }, publishers) {
   const stored = new Map(records.map((record) => [identityOf(record), record]));
   const valuesOf = (some) => some.flatMap(({ values }) => values);
   const sent = new Map(valuesOf(frames).map((value) => [value.key, value]));
   const acknowledged = valuesOf(frames.filter((frame) => frame.acknowledged));
   const essence = ({ id, topic, time, data } = {}) => ({ id, topic, time, data });
   function isAsSent({ topic, time, data }) {
-    if (topic === "/live") return Number(data.data) >= 1 && Number(data.data) <= published;
+    const publisher = publishers.find((one) => one.topic === topic);
+    if (publisher) return Number(data.data) >= 1 && Number(data.data) <= publisher.published;
     if (topic !== "/sent" && topic !== "/named") return true;
     return time === BigInt(SENT_TIME_S) * 10n ** 9n && isDeepStrictEqual(data, sent.get(data.key));
   }
@@ -70,8 +73,8 @@ function auditStore(records, reference, { frames, published }) {
   };
 }
 
-function auditLive(records, { published }, { overflow, gaps }) {
-  const numbers = records.filter(({ topic }) => topic === "/live").map(({ data }) => +data.data);
+function auditLive(records, { topic, published }, { overflow, gaps }) {
+  const numbers = records.filter((one) => one.topic === topic).map(({ data }) => +data.data);
   // What was published before the first message that the engine saw is no gap.
   const since = published - numbers.reduce((min, number) => Math.min(min, number)) + 1;
   const unaccounted = since - numbers.length - gaps - overflow;
@@ -104,11 +107,22 @@ export async function audit(world, traffic, status) {
   const reference = new Map(stores.file.map((record) => [identityOf(record), record]));
   const rows = Object.entries(stores).map(([id, records]) => [
     id,
-    { ledger: status.destinations[id].delivered, ...auditStore(records, reference, traffic) },
+    {
+      ledger: status.destinations[id].delivered,
+      ...auditStore(records, reference, traffic, world.publishers),
+    },
   ]);
+  const live = world.publishers.map((one) => [
+    one.topic,
+    auditLive(stores.file, one, status.sources[one.source]),
+  ]);
+  const ofParts = [];
+  for (const part of world.parts)
+    ofParts.push(await part.audit?.({ world, status, records: stores.file }));
   return {
+    ...Object.assign({}, ...ofParts),
     stores: Object.fromEntries(rows),
-    live: auditLive(stores.file, traffic, status.sources.ros),
+    live: Object.fromEntries(live),
     files: await auditFiles(world, stores.file, traffic),
   };
 }

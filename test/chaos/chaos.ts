@@ -23,6 +23,7 @@ export async function startChaos({ seed, ...options }) {
   await watch.recovered();
   const yearOf = ({ line }) => new Date(Number(/"time":(\d+)/.exec(line)?.[1])).getUTCFullYear();
   expect(world.logged.map(yearOf), "libfaketime must be installed").toContain(1970);
+  for (const part of world.parts) part.start?.({ world, dice: diceOf(seed, "parts") });
 
   async function inflict(name, { afterMs = 0, forMs }) {
     await sleep(afterMs);
@@ -37,12 +38,15 @@ export async function startChaos({ seed, ...options }) {
 /** Lets all that is owed arrive, stops the engine, and counts. */
 export async function finishChaos({ world, traffic, watch }) {
   await watch.recovered();
+  for (const part of world.parts) await part.quiet?.({ watch });
   await traffic.stop();
   // A gap shows only when a later message arrives.
-  await traffic.publish();
+  await Promise.all(world.publishers.map(({ send }) => send()));
   await watch.eventually("the last of the traffic is in", () => {
     const stored = readFileSync(join(world.disk.outside, "records.jsonl"), "utf8");
-    expect(traffic.isAnswered() && stored.includes(`{"data":"${traffic.published}"}`)).toBe(true);
+    const isIn = ({ topic, published }) =>
+      new RegExp(`"${topic}".*{"data":"${published}"}`).test(stored);
+    expect(traffic.isAnswered() && world.publishers.every(isIn)).toBe(true);
   });
   const isSettled = ({ destinations, files }) =>
     files.queued === 0 &&
@@ -62,8 +66,11 @@ export function expectNothingLost({ stores, live, files, ledger }) {
     const stored = stores.file.ledger;
     expect.soft(counts, id).toMatchObject({ ledger: stored, stored, lost: 0, changed: 0, twice });
   }
-  expect.soft(live).toMatchObject({ unaccounted: 0 });
+  for (const [topic, counts] of Object.entries(live)) {
+    expect.soft(counts, topic).toMatchObject({ unaccounted: 0 });
+    expect.soft(counts.stored, topic).toBeGreaterThan(0);
+  }
   expect.soft(files).toMatchObject({ lost: 0, changed: [], unreported: 0, undeleted: 0 });
   expect.soft(ledger).toMatchObject({ unbalanced: 0 });
-  expect(Math.min(stores.file.acknowledged, live.stored, files.owed)).toBeGreaterThan(0);
+  expect(Math.min(stores.file.acknowledged, files.owed)).toBeGreaterThan(0);
 }

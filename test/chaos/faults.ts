@@ -5,7 +5,6 @@ import { signal } from "./processes.js";
 import { ROLES } from "./robot.js";
 
 const HOUR_MS = 3_600_000;
-const SERVERS = ["postgres", "s3", "router"];
 
 const remoteStoresOf = (links) => Object.keys(links).filter((name) => name !== "router");
 
@@ -18,7 +17,7 @@ function silence(link, { requestsPass }) {
   };
 }
 
-async function freeze(pidsNow, ms) {
+export async function freeze(pidsNow, ms) {
   signal(pidsNow(), "SIGSTOP");
   await sleep(ms);
   signal(pidsNow(), "SIGCONT");
@@ -40,7 +39,7 @@ function engineFaults({ world: { robot }, watch }) {
   ]);
 }
 
-function outsideFaults({ world: { servers, links, robot } }) {
+function outsideFaults({ world: { servers, links, robot, parts } }) {
   async function kill(server, ms) {
     await server.kill();
     await sleep(ms / 2);
@@ -48,12 +47,13 @@ function outsideFaults({ world: { servers, links, robot } }) {
   }
   const cut = (link, requestsPass) => (ms) => sleep(ms).then(silence(link, { requestsPass }));
   return [
-    ...SERVERS.flatMap((name) => [
+    ...Object.keys(servers).flatMap((name) => [
       [`kill ${name}`, (ms) => kill(servers[name], ms)],
       [`freeze ${name}`, (ms) => freeze(servers[name].pids, ms)],
     ]),
     ...Object.entries(links).map(([name, link]) => [`cut ${name}`, cut(link, false)]),
     ...remoteStoresOf(links).map((name) => [`lose the answers of ${name}`, cut(links[name], true)]),
+    ...parts.flatMap(({ faults = {} }) => Object.entries(faults)),
     ["clock to 1970", () => robot.clock.set(60_000)],
     ["clock to now", () => robot.clock.set(Date.now())],
     ["clock back an hour", () => robot.clock.set(Date.now() - HOUR_MS)],
@@ -90,11 +90,11 @@ async function fullDisk({ world, traffic, watch }, ms, meanwhile = undefined) {
 }
 
 /** By name. Those of `engine` end or stop its processes, and those of `disk` come alone. */
-export function faultsOf(parts) {
-  const engine = Object.fromEntries(engineFaults(parts));
-  const disk = { "full disk": (ms) => fullDisk(parts, ms) };
+export function faultsOf(run) {
+  const engine = Object.fromEntries(engineFaults(run));
+  const disk = { "full disk": (ms) => fullDisk(run, ms) };
   for (const role of ROLES.slice(1)) {
-    disk[`full disk, kill ${role}`] = (ms) => fullDisk(parts, ms, engine[`kill ${role}`]);
+    disk[`full disk, kill ${role}`] = (ms) => fullDisk(run, ms, engine[`kill ${role}`]);
   }
-  return { engine, outside: Object.fromEntries(outsideFaults(parts)), disk };
+  return { engine, outside: Object.fromEntries(outsideFaults(run)), disk };
 }

@@ -2,14 +2,19 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, inject, test } from "vitest";
 import { expectNothingLost, finishChaos, startChaos } from "./chaos.js";
+import { ddsPart } from "./dds.js";
+import { deadDestinationPart } from "./dead-destination.js";
 import { diceOf } from "./dice.js";
 import { growthOf, restartsOf } from "./growth.js";
+import { historyPart } from "./history.js";
+import { linkPart } from "./link.js";
 
 const { minutes, seed, logFile, light } = inject("options");
 
 /** The share of the run in which the engine's processes are killed. In the rest they grow old. */
 const KILLING = 0.6;
 const CLOCK = ["clock to now", "clock back an hour", "clock to 1970"];
+const partMakers = [ddsPart, historyPart, linkPart, deadDestinationPart];
 let jumps = 0;
 
 /** Deals rounds of faults that overlap. After every third, the engine has to recover. */
@@ -33,7 +38,7 @@ async function rounds({ world, watch, faults, inflict }, untilS, { engine, disk 
 }
 
 test(`${minutes} minutes of chaos from the seed ${seed} lose nothing`, async () => {
-  const run = await startChaos({ seed, logFile, sharedStores: !light });
+  const run = await startChaos({ seed, logFile, sharedStores: !light, partMakers });
   const { world, watch, faults } = run;
   const [startS, lengthS] = [world.seconds(), minutes * 60];
   const [engine, disk] = [faults.engine, faults.disk].map(Object.keys);
@@ -50,12 +55,13 @@ test(`${minutes} minutes of chaos from the seed ${seed} lose nothing`, async () 
     }),
   );
   const counts = await finishChaos(run);
-  const { stores, ...rest } = counts;
+  const { stores, live, ...rest } = counts;
   const recoveries = {
     count: watch.recoveriesS.length,
     longest_s: Math.round(Math.max(...watch.recoveriesS)),
   };
   console.table(stores);
+  console.table(live);
   console.log({
     seconds: Math.round(endS - startS),
     ...rest,

@@ -5,6 +5,7 @@ import { chmodSync, mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { connect } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 import pg from "pg";
 import { expect, onTestFinished, vi } from "vitest";
@@ -17,7 +18,7 @@ const python = setting("DC_TEST_PYTHON");
 const programOf = (service, name) =>
   realpathSync(join(python, "../../../..", service, "dist/bin", name));
 
-async function ownServer({ port, command, env = {}, probe, quit = "SIGKILL" }) {
+export async function ownServer({ port, command, env = {}, probe, quit = "SIGKILL", onLine }) {
   let running: { child; closed } | undefined;
   let isUp = false;
   let ending: string | undefined;
@@ -44,8 +45,13 @@ async function ownServer({ port, command, env = {}, probe, quit = "SIGKILL" }) {
     },
   };
   function launch() {
-    const options = { stdio: "ignore", cwd: "/", env: { ...process.env, ...env } };
+    const options = {
+      stdio: ["ignore", "ignore", onLine ? "pipe" : "ignore"],
+      cwd: "/",
+      env: { ...process.env, ...env },
+    };
     const child = spawn(command[0], command.slice(1), options);
+    if (onLine) createInterface({ input: child.stderr }).on("line", onLine);
     const closed = once(child, "close").then(([code, name]) => {
       running = undefined;
       ending = name ?? `exit status ${code}`;
@@ -105,13 +111,14 @@ export async function ownS3() {
   });
 }
 
+export async function accepts(port) {
+  const socket = connect(port, "127.0.0.1");
+  await once(socket, "connect");
+  socket.destroy();
+}
+
 export async function ownRouter() {
   const port = await freePort();
   const script = fileURLToPath(new URL("../../scripts/zenoh-router.py", import.meta.url));
-  async function probe() {
-    const socket = connect(port, "127.0.0.1");
-    await once(socket, "connect");
-    socket.destroy();
-  }
-  return ownServer({ port, command: [python, script, String(port)], probe });
+  return ownServer({ port, command: [python, script, String(port)], probe: () => accepts(port) });
 }

@@ -1,4 +1,4 @@
-/** What goes in: a ROS publisher, Forward senders that keep their acknowledgements, and Files. */
+/** What goes in: ROS publishers, Forward senders that keep their acknowledgements, and Files. */
 import { createHash, randomBytes } from "node:crypto";
 import { renameSync, utimesSync, writeFileSync } from "node:fs";
 import { connect } from "node:net";
@@ -46,17 +46,30 @@ function forwardSender(port, frames) {
   };
 }
 
-export async function startTraffic({ dir, forwardPort, robot, servers }, dice) {
-  const traffic = { frames: [], files: new Map(), published: 0 };
-  const peer = startPeer(`tcp/127.0.0.1:${servers.router.port}`);
-  const publisher = await peer("advertise", { domain: 0, topic: "/live", blocking: false });
+/** A publisher numbers its messages. Each `send` takes a quarter of a second. */
+async function zenohPublisher(router) {
+  const [peer, topic] = [startPeer(`tcp/127.0.0.1:${router.port}`), "/live"];
+  const advertised = await peer("advertise", { domain: 0, topic, blocking: false });
+  const publisher = {
+    ...{ source: "ros", topic, published: 0 },
+    async send() {
+      publisher.published = await peer("send", {
+        ...advertised,
+        count: LIVE_HZ / 4,
+        rate: LIVE_HZ,
+      });
+    },
+  };
+  return publisher;
+}
+
+export async function startTraffic({ dir, forwardPort, robot, servers, publishers }, dice) {
+  const traffic = { frames: [], files: new Map() };
+  publishers.push(await zenohPublisher(servers.router));
   const [plain, naming] = range(2).map(() => forwardSender(forwardPort, traffic.frames));
   let keys = 0;
   let isOn = true;
 
-  async function publish(count = LIVE_HZ / 4) {
-    traffic.published = await peer("send", { ...publisher, count, rate: LIVE_HZ });
-  }
   function sendFrame() {
     if (!plain.isFree()) return;
     const value = () => ({
@@ -87,7 +100,7 @@ export async function startTraffic({ dir, forwardPort, robot, servers }, dice) {
   }
 
   const loops = Promise.all([
-    repeat(publish, 250),
+    ...publishers.map(({ send }) => repeat(send, 250)),
     repeat(sendFrame, FRAME_MS),
     repeat(sendFile, FILE_MS),
   ]);
@@ -98,7 +111,6 @@ export async function startTraffic({ dir, forwardPort, robot, servers }, dice) {
   onTestFinished(async () => void (await stop()));
   return Object.assign(traffic, {
     stop,
-    publish,
     isAnswered: () => plain.isIdle() && naming.isIdle(),
   });
 }

@@ -4,6 +4,7 @@ import { expect, onTestFinished } from "vitest";
 import { expectBalanced } from "../support/rig.js";
 import { usageOf } from "./processes.js";
 import { ROLES } from "./robot.js";
+import { CAMERA, DEAD } from "./world.js";
 
 const LOOK_MS = 2000;
 
@@ -12,15 +13,17 @@ const PATIENCE_S = 180;
 
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 
+const without = (counts, id) => Object.entries(counts).filter(([own]) => own !== id);
+
 function checkLedger(status) {
   expectBalanced(status);
-  const accepted = sum(Object.values(status.sources).map((source) => source.accepted));
-  for (const [id, { routed, dead, evicted }] of Object.entries(status.destinations)) {
+  const accepted = sum(without(status.sources, CAMERA.source).map(([, source]) => source.accepted));
+  for (const [id, { routed, dead, evicted }] of without(status.destinations, DEAD)) {
     expect({ id, routed, dead, evicted }).toEqual({ id, routed: accepted, dead: 0, evicted: 0 });
   }
 }
 
-export function startWatch({ robot, servers, seconds, note }, traffic) {
+export function startWatch({ robot, servers, publishers, seconds, note }, traffic) {
   const watch = { looks: 0, withheld: 0, unbalanced: [], samples: [], recoveriesS: [] };
 
   async function look() {
@@ -37,8 +40,10 @@ export function startWatch({ robot, servers, seconds, note }, traffic) {
   }
   async function sample() {
     const usage = ROLES.map((role) => [role, robot.pidsOf(role).map(usageOf)[0]]);
-    const lanes = (await look())?.lanes;
-    const logBytes = lanes && sum(Object.values(lanes).map(({ bytes }) => bytes));
+    const { lanes, history } = (await look()) ?? {};
+    // The history has a quota and a check of its own.
+    const logBytes =
+      lanes && sum(Object.values(lanes).map(({ bytes }) => bytes)) - (history?.bytes ?? 0);
     watch.samples.push({ atS: seconds(), logBytes, ...Object.fromEntries(usage) });
   }
   const sampling = setInterval(sample, LOOK_MS);
@@ -78,11 +83,14 @@ export function startWatch({ robot, servers, seconds, note }, traffic) {
     const startS = seconds();
     await acknowledgement();
     const before = await ledgerShows("the Ledger answers", () => true);
+    const live = [...publishers, CAMERA]
+      .map(({ source }) => source)
+      .filter((id) => before.sources[id]);
     await ledgerShows("everything flows again", ({ sources, destinations, files }) =>
       [
-        sources.ros.accepted > before.sources.ros.accepted,
+        ...live.map((id) => sources[id].accepted > before.sources[id].accepted),
         files.queued === 0 || files.uploaded > before.files.uploaded,
-        ...Object.entries(before.destinations).map(
+        ...without(before.destinations, DEAD).map(
           ([id, { routed }]) => destinations[id].delivered >= routed,
         ),
       ].every(Boolean),

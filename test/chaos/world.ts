@@ -14,6 +14,11 @@ import { smallDisk } from "../support/small-disk.js";
 import { robotOn } from "./robot.js";
 import { ownPostgres, ownRouter, ownS3 } from "./servers.js";
 
+/** No store takes it. It is in the history, and in the backlog of the Destination `DEAD`. */
+export const CAMERA = { source: "camera", topic: "/camera" };
+export const DEAD = "dead";
+export const STORED_TOPICS = ["/live", "/dds/**", "/sent", "/named", "/dropped", "/dc/files"];
+
 function configOf({ disk, links, forwardPort, topic, table }) {
   const [timeout, retry] = ["8s", { min_backoff: "100ms", max_backoff: "2s" }];
   const s3 = {
@@ -46,7 +51,12 @@ function configOf({ disk, links, forwardPort, topic, table }) {
       },
     ],
     destinations: [
-      ...Object.entries(stores).map(([id, config]) => ({ id, kind: id, inputs: ["/**"], config })),
+      ...Object.entries(stores).map(([id, config]) => ({
+        id,
+        kind: id,
+        inputs: STORED_TOPICS,
+        config,
+      })),
       {
         id: "uploads",
         kind: "s3",
@@ -75,8 +85,13 @@ async function clientOf({ port }) {
   return client;
 }
 
-/** `sharedStores` adds QuestDB and Kafka. The engine's log also goes to `logFile`, if given. */
-export async function buildWorld({ logFile, sharedStores }) {
+/**
+ * `sharedStores` adds QuestDB and Kafka. The engine's log also goes to `logFile`, if given.
+ *
+ * Each of `partMakers` may add to the configuration, the servers, the links and the publishers. The part
+ * that it gives may have `faults`, and the steps `start`, `quiet` (after the faults), `readStore` and `audit`.
+ */
+export async function buildWorld({ logFile, sharedStores, partMakers = [] }) {
   const [dir, disk] = [scratch(), await smallDisk("256m")];
   const table = sharedStores && questdb.scratchTable();
   const starting = [ownPostgres(), ownS3(), ownRouter(), sharedStores && lastingTopic()];
@@ -93,15 +108,27 @@ export async function buildWorld({ logFile, sharedStores }) {
     }),
   };
   for (const name of ["named", "dropped"]) mkdirSync(join(dir, name));
-  const parts = { dir, disk, links, topic, table, forwardPort: await freePort() };
+  const places = { dir, disk, links, topic, table, forwardPort: await freePort() };
   const startMs = performance.now();
   const seconds = () => (performance.now() - startMs) / 1000;
   const note = (line) => logFile && appendFileSync(logFile, `${seconds().toFixed(1)} ${line}\n`);
   const logged = [];
-  const robot = robotOn(disk, dir, configOf(parts), (line) => {
+  const [config, servers, publishers, parts] = [configOf(places), { postgres, s3, router }, [], []];
+  for (const make of partMakers)
+    parts.push(await make({ config, servers, links, publishers, note }));
+  const robot = robotOn(disk, dir, config, (line) => {
     logged.push({ atS: seconds(), line });
     note(line);
   });
-  const servers = { postgres, s3, router };
-  return { ...parts, servers, s3: await clientOf(s3), robot, logged, seconds, note };
+  return {
+    ...places,
+    servers,
+    publishers,
+    parts,
+    s3: await clientOf(s3),
+    robot,
+    logged,
+    seconds,
+    note,
+  };
 }
