@@ -29,7 +29,7 @@ export async function explore(simulate, { seed, crashes, onRound = () => {} }) {
     const details = await fc.check(property, { ...options, interruptAfterTimeLimit: SHRINK_MS });
     if (details.failed) {
       const report = await reportOf(simulate, details);
-      throw new Error(`${report}\n\nTo replay it: DC_TEST_SEED=${seed + round} npm run test:long`);
+      throw new Error(`${report}\n\nTo replay it: npm run test:long -- --seed ${seed + round}`);
     }
     onRound(totals);
   }

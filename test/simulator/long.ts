@@ -1,16 +1,19 @@
-/** `npm run test:long`: many crashes, and then each sync taken out in turn. */
+/** `npm run test:long -- [--seed N] [--crashes 100000] [--sites TEXT]`: many crashes, and then each sync taken out in turn. */
+import { randomInt } from "node:crypto";
 import { parseArgs } from "node:util";
 import { buildSimulator } from "./build.js";
 import { catchWithout, explore } from "./explore.js";
 
 const { values } = parseArgs({
   options: {
+    seed: { type: "string", default: String(randomInt(2 ** 31)) },
     crashes: { type: "string", default: "100000" },
     sites: { type: "string", default: "" },
     scenarios: { type: "string", default: "3000" },
   },
 });
-const seed = Number(process.env.DC_TEST_SEED ?? 20261225);
+const seed = Number(values.seed);
+console.log(`--seed ${seed}`);
 const { simulate, sites } = await buildSimulator();
 
 // The engine meets many errors here, and their stacks would cost a tenth of the time.
