@@ -15,7 +15,7 @@ async function reportOf(simulate, details) {
 }
 
 /** Runs scenarios until there have been so many crashes, and adds up what happened. */
-export async function explore(simulate, { seed, crashes, onRound = () => {} }) {
+export async function explore(simulate, { seed, crashes, onRound, isOver }) {
   const totals = { scenarios: 0, records: 0, cut: 0, kill: 0, inRecovery: 0, sites: new Set() };
   const property = fc.asyncProperty(scenarios, async (scenario) => {
     const outcome = await simulate(scenario);
@@ -24,14 +24,16 @@ export async function explore(simulate, { seed, crashes, onRound = () => {} }) {
     for (const [kind, count] of Object.entries(outcome.crashes)) totals[kind] += count;
     for (const site of outcome.sites) totals.sites.add(site);
   });
-  for (let round = 0; totals.cut + totals.kill < crashes; round++) {
+  for (let round = 0; totals.cut + totals.kill < crashes && !isOver?.(); round++) {
     const options = { seed: seed + round, numRuns: 10, unbiased: true };
     const details = await fc.check(property, { ...options, interruptAfterTimeLimit: SHRINK_MS });
     if (details.failed) {
       const report = await reportOf(simulate, details);
-      throw new Error(`${report}\n\nTo replay it: npm run test:long -- --seed ${seed + round}`);
+      throw new Error(
+        `${report}\n\nTo replay it: npm run test:long -- --sites none --seed ${seed + round}`,
+      );
     }
-    onRound(totals);
+    onRound?.(totals);
   }
   return totals;
 }

@@ -1,4 +1,7 @@
-/** `npm run test:long -- [--seed N] [--crashes 100000] [--sites TEXT]`: many crashes, and then each sync taken out in turn. */
+/**
+ * `npm run test:long -- [--seed N] [--sites TEXT] [--crashes 100000] [--minutes N]`: each sync taken out in turn,
+ * and then crashes, until there have been that many or the run is that old.
+ */
 import { randomInt } from "node:crypto";
 import { parseArgs } from "node:util";
 import { buildSimulator } from "./build.js";
@@ -8,6 +11,7 @@ const { values } = parseArgs({
   options: {
     seed: { type: "string", default: String(randomInt(2 ** 31)) },
     crashes: { type: "string", default: "100000" },
+    minutes: { type: "string", default: "Infinity" },
     sites: { type: "string", default: "" },
     scenarios: { type: "string", default: "3000" },
   },
@@ -24,20 +28,6 @@ function elapsed() {
   return `${Math.round(process.uptime())} s, ${Math.round((user + system) / 1e6)} s of CPU`;
 }
 
-let shown = 0;
-function onRound({ cut, kill }) {
-  if (cut + kill < shown + 5000) return;
-  shown += 5000;
-  console.log(`${cut + kill} crashes so far (${elapsed()})`);
-}
-
-const totals = await explore(simulate, { seed, crashes: Number(values.crashes), onRound });
-const { cut, kill, inRecovery, scenarios, records } = totals;
-console.log(
-  `${cut + kill} crashes (${cut} power cuts, ${kill} kills; ${inRecovery} during a start) in`,
-  `${scenarios} scenarios with ${records} Records: every property held (seed ${seed}; ${elapsed()})`,
-);
-
 for (const site of sites.filter((site) => site.includes(values.sites)).sort()) {
   const caught = await catchWithout(simulate, site, {
     seed,
@@ -47,4 +37,19 @@ for (const site of sites.filter((site) => site.includes(values.sites)).sort()) {
   const verdict = caught ? `caught in scenario ${caught.scenario}: ${caught.why}` : "NOT CAUGHT";
   console.log(`without the sync at ${site}: ${verdict.slice(0, 110)}`);
 }
-console.log(`done (${elapsed()})`);
+console.log(`the syncs are done (${elapsed()})`);
+
+let shown = 0;
+function onRound({ cut, kill }) {
+  if (cut + kill < shown + 5000) return;
+  shown += 5000;
+  console.log(`${cut + kill} crashes so far (${elapsed()})`);
+}
+
+const isOver = () => process.uptime() > Number(values.minutes) * 60;
+const totals = await explore(simulate, { seed, crashes: Number(values.crashes), onRound, isOver });
+const { cut, kill, inRecovery, scenarios, records } = totals;
+console.log(
+  `${cut + kill} crashes (${cut} power cuts, ${kill} kills; ${inRecovery} during a start) in`,
+  `${scenarios} scenarios with ${records} Records: every property held (seed ${seed}; ${elapsed()})`,
+);
