@@ -2,10 +2,12 @@
 import { describe, expect, test } from "vitest";
 import { frameOfCompressed } from "../../src/formats/image/compressed.js";
 import { packValue } from "../../src/formats/msgpack/index.js";
+import { codecFor } from "../../src/formats/payload.js";
 import { BodyReader } from "../../src/protocols/forward/raw-records.js";
 import { readBatches } from "../../src/protocols/kafka/batches.js";
 import { slotOf } from "../../src/storage/log/latched-slot.js";
 import { scratch } from "../support/files.js";
+import { PROTOBUF } from "../support/typed-messages.js";
 import { pngOf } from "./targets/images.js";
 import { headOf, recordOf, sealed } from "./targets/kafka.js";
 import { inFormat1, logFiles, readLog, rewriteBlock, rewriteSlot } from "./targets/log.js";
@@ -19,6 +21,16 @@ test.each([0.5, Number.NaN])("a peer's Record with the time %d is refused by nam
 test("a PNG with a chunk that is too short is called damaged", () => {
   const png = pngOf([["IHDR", Buffer.of(0, 0, 0, 4)]]);
   expect(() => frameOfCompressed("png", png)).toThrow("the PNG: it is damaged or cut short");
+});
+
+test.each([
+  ["a float", "15 0000", "at values: it is cut short"],
+  ["a packed float", "12 02 0000", "at values: it is cut short"],
+  ["a map's entry", "52 01 10 20", "at tags: a key or value runs past the end of its entry"],
+])("protobuf in which %s is cut short is refused by name", (_, hex, cause) => {
+  const schema = { name: PROTOBUF.type, encoding: "protobuf", text: PROTOBUF.definition };
+  const payload = Buffer.from(hex.replaceAll(" ", ""), "hex");
+  expect(() => codecFor({ encoding: "protobuf", schema }).decode(payload)).toThrow(cause);
 });
 
 describe("a Kafka batch with a valid checksum", () => {

@@ -25,6 +25,11 @@ import { descriptorOf } from "./descriptor.js";
 
 const WireType = { varint: 0, bits64: 1, sized: 2, groupStart: 3, groupEnd: 4, bits32: 5 } as const;
 
+const FIXED_BYTES: Readonly<Record<number, number>> = {
+  [WireType.bits64]: 8,
+  [WireType.bits32]: 4,
+};
+
 interface Scalar {
   readonly type: PathType["type"];
   readonly wireType: number;
@@ -174,12 +179,15 @@ class MessageWalk {
     const keyType = SCALARS[field.mapKey] as Scalar;
     let key = keyType.zero;
     let value = field.message ? null : scalarOf(field).zero;
-    for (const end = this.#end(wireType); this.#reader.pos < end; ) {
+    const end = this.#end(wireType);
+    while (this.#reader.pos < end) {
       const [number, entryWireType] = this.#reader.tag();
       if (number === 1) key = this.#scalar(keyType, entryWireType);
       else if (number === 2) value = this.#value(field, entryWireType, depth);
       else this.#reader.skip(entryWireType, number);
     }
+    if (this.#reader.pos > end)
+      throw new ValueFault("a key or value runs past the end of its entry");
     this.#count(CONTAINER_BYTES);
     put(map, String(key), value);
   }
@@ -192,6 +200,8 @@ class MessageWalk {
 
   #scalar(type: Scalar, wireType: number): unknown {
     if (wireType !== type.wireType) throw wrongWireType(wireType);
+    const { pos, len } = this.#reader;
+    if (pos + (FIXED_BYTES[wireType] ?? 0) > len) throw new ValueFault("it is cut short");
     this.#count(type.type === "uint8" ? 4 * CONTAINER_BYTES : VALUE_BYTES);
     return type.read(this.#reader);
   }
