@@ -3,6 +3,7 @@ import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { defineRule } from "../../src/index.js";
+import { systemDisk } from "../../src/storage/disk.js";
 import { at, readMcap, valueIn } from "../blackbox/support.js";
 import { range, until } from "../support/basics.js";
 import { cli, jsonLines, startCli } from "../support/cli.js";
@@ -88,6 +89,25 @@ test("the robot gives nothing by default, and no more than its limit", async () 
       error: expect.stringMatching(cause),
     });
   }
+});
+
+test("a fetch waits while the robot's disk is full, and fails if it alone would fill the disk", async () => {
+  const minFree = 2 ** 20;
+  let fetchesFree = minFree - 1;
+  const freeBytes = (dir) => (dir.endsWith("fetches") ? fetchesFree : systemDisk.freeBytes(dir));
+  const { hub } = await start(ALL, {
+    ...{ bytes: 10_000, shipper: { commit_interval: "20ms", min_free: minFree } },
+    runtime: { disk: { ...systemDisk, freeBytes } },
+  });
+  await hub.engine.fetch("r1", { ...WINDOW, wait: false });
+  await until(async () => expect((await latest(hub)).error).toMatch(/down to min_free/));
+  fetchesFree = 2 * minFree;
+  await until(async () => expect(await latest(hub)).toMatchObject({ state: "done", error: null }));
+  fetchesFree = minFree + 50_000;
+  expect(await hub.engine.fetch("r1", WINDOW)).toMatchObject({
+    state: "failed",
+    error: expect.stringMatching(/space for only 5\d{4} bytes.*ask for less/),
+  });
 });
 
 test("the robot gives only the topics that it allows, without the fields that it drops", async () => {

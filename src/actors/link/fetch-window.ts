@@ -124,8 +124,11 @@ export async function writeWindow(
         `the window passes its max_fetch_size of ${settings.max_fetch_size} bytes`,
       );
     }
-    if (disk.freeBytes(dirname(window.path)) - bytes < shipper.min_free) {
-      throw new TooLarge(`its disk has space for only ${position} bytes of the window`);
+    const spaceBytes = disk.freeBytes(dirname(window.path)) + position - shipper.min_free;
+    // No smaller window would fit either, so the fetch waits for space.
+    if (spaceBytes <= 0) throw new Error("the robot's disk is down to min_free");
+    if (position + bytes > spaceBytes) {
+      throw new TooLarge(`its disk has space for only ${spaceBytes} bytes of the window`);
     }
   };
   const allows = topicTest(settings.allow_fetch.map((topic) => ({ topic })));
