@@ -94,6 +94,13 @@ test("without a token of this server, a sender is told why it is refused", async
   expect((await hub.counts()).received).toBe(0);
 });
 
+test("a link that is reset during the handshake is not blamed on the token", async () => {
+  const hub = await startHub();
+  const badness = { resetAfterBytes: 10 };
+  const robot = await startRobot(hub, { token: await hub.enroll("r17") }, { badness });
+  await fails(robot, /the connection ended during the handshake/);
+});
+
 test.each(["a shared key", "certificates"])("tokens share their port with %s", async (other) => {
   const { ca_file, server, client } = other === "certificates" ? makeCertificates() : {};
   const key = { shared_key: "k" };

@@ -4,7 +4,7 @@ import { PACKET_BYTES_MAX } from "../../../protocols/forward/link-session.js";
 import { Splitter } from "../../../protocols/forward/splitter.js";
 import { parseToken, tokenClientOptions, usedToken } from "../../../protocols/forward/token.js";
 import type { Clock } from "../../../support/clock.js";
-import { messageOf } from "../../../support/errors.js";
+import { codeOf, messageOf } from "../../../support/errors.js";
 import { Notifier } from "../../../support/notifier.js";
 import { withPlainTls } from "../../../support/outage-log.js";
 import { addressText } from "../../api/endpoint.js";
@@ -26,6 +26,15 @@ function socketTo(config: ForwardDestinationConfig, tls?: SecureContextOptions):
   if (!tls) return connect(config.address);
   const name = config.tls?.server_name ?? config.address.host;
   return connectTls({ ...config.address, ...tls, servername: isIP(name) ? undefined : name });
+}
+
+/** A server refuses a token with a TLS alert. A connection that just ends may be the network's doing. */
+function handshakeFault(cause: unknown): string {
+  const text = withPlainTls(messageOf(cause)).trim();
+  const question = "is it a dc-engine with tokens: true";
+  return ["ECONNRESET", "EPIPE", "ETIMEDOUT"].includes(codeOf(cause) ?? "")
+    ? `the connection ended during the handshake (${text}); if that goes on, ${question}?`
+    : `the token was not accepted (${text}); ${question}, and has it enrolled this robot?`;
 }
 
 /**
@@ -65,9 +74,7 @@ export class ForwardSocket {
       isShakingHands = config.token !== undefined;
     });
     const lost = (cause: unknown): void => {
-      const advice = "is it a dc-engine with tokens: true, and has it enrolled this robot?";
-      const text = withPlainTls(messageOf(cause)).trim();
-      this.fail(isShakingHands ? `the token was not accepted (${text}); ${advice}` : cause);
+      this.fail(isShakingHands ? handshakeFault(cause) : cause);
     };
     socket.once(isTls ? "secureConnect" : "connect", () => {
       // A certificate, whoever signed it, does not show that this server knows the token.
