@@ -56,7 +56,7 @@ function watching(dir, keys = {}, positions = {}) {
     await until(() => expect(clock.timers.size).toBe(1));
     return shipped.splice(0);
   };
-  return { after, positions, warnings };
+  return { after, clock, positions, warnings };
 }
 
 it("ships an MCAP file as soon as it has its footer, the last split included", async () => {
@@ -68,6 +68,23 @@ it("ships an MCAP file as soon as it has its footer, the last split included", a
   expect(await after(60_000)).toEqual([]);
   appendFileSync(join(dir, "bag/bag_11.mcap"), WHOLE.subarray(-50));
   expect(await after(1000)).toEqual(["bag/bag_11.mcap footer"]);
+});
+
+it("reports no fault for a file that is removed while it is looked at", async () => {
+  // The Source reads its clock between its steps, so the file goes at each reading in turn.
+  for (let readings of range(8)) {
+    const dir = scratch();
+    put(dir, "a.bin");
+    const { after, clock, warnings } = watching(dir, { quiet_time: "1s" });
+    await after(0);
+    const { monotonicMs } = clock;
+    clock.monotonicMs = () => {
+      if (readings-- === 0) rmSync(join(dir, "a.bin"));
+      return monotonicMs.call(clock);
+    };
+    await after(60_000);
+    expect(warnings).toEqual([]);
+  }
 });
 
 it("takes a later split, and then metadata.yaml, to close a recording", async () => {

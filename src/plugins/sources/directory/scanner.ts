@@ -1,6 +1,6 @@
 /** Turns the finished files of a folder into Records, each once. */
 import { join } from "node:path";
-import { systemDisk, withFile } from "../../../storage/disk.js";
+import { systemDisk, unlessMissing, withFile } from "../../../storage/disk.js";
 import { sleep } from "../../../support/clock.js";
 import { messageOf } from "../../../support/errors.js";
 import type { NewRecord, SourceBatch, SourceContext } from "../../api/source.js";
@@ -87,7 +87,8 @@ export class DirectoryScanner {
       const records: NewRecord[] = [];
       const positions: Record<string, number> = {};
       for (const { path, folder } of this.#waiting.slice(at, at + BATCH_FILES_MAX)) {
-        const ready = await this.#ready(path, folder).catch((error) => {
+        // A file can be removed at any step, and then there is nothing to ship.
+        const ready = await unlessMissing(this.#ready(path, folder)).catch((error) => {
           this.#tree.faults.set("unreadable", messageOf(error));
         });
         if (!ready) continue;
