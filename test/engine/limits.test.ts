@@ -1,3 +1,4 @@
+import { cpSync } from "node:fs";
 import { expect, test } from "vitest";
 import { EMITS_WAITING_MAX } from "../../src/actors/bridge/emitter.js";
 import { defineSource } from "../../src/index.js";
@@ -102,6 +103,24 @@ test("drop_oldest keeps the newest Records, and counts the rest as evicted", asy
   expect(evicted).toBeGreaterThan(70);
   expect(causes.evicted).toEqual({ max_size: evicted });
   expect(store.values()).toEqual(range(100 - evicted, evicted));
+});
+
+test("a crash brings no evicted Record back once a later one has arrived", async () => {
+  const [dir, crashed, store, afterCrash] = [scratch(), scratch(), memoryStore(), memoryStore()];
+  // The history keeps the segments of the evicted Records.
+  const keys = { history: {}, shipper: { max_size: "32KiB", when_full: "drop_oldest" } };
+  store.down = true;
+  const engine = await started(configFor(dir, [store], keys));
+  await emitEach(engine, range(60), { pad: 1000 });
+  store.before = () => {
+    store.before = () => {};
+    cpSync(dir, crashed, { recursive: true, filter: (path) => !/(lock|sock)$/.test(path) });
+  };
+  store.down = false;
+  await engine.finished();
+  await (await started(configFor(crashed, [afterCrash], keys))).finished();
+  expect(store.values()[0]).toBeGreaterThan(0);
+  expect(afterCrash.values()).toEqual(store.values());
 });
 
 test("Records that are evicted during their write count as delivered", async () => {

@@ -55,6 +55,8 @@ export class DestinationState {
   skipped: Counts;
   /** By lane. Only a Destination whose Alerts overtake can have two. */
   readonly remembered: Map<string, Remembered>;
+  /** How many Records this process has evicted or found damaged. */
+  givenUp = 0;
   #delivered: number;
   #dead: Counts;
   #evicted: Counts;
@@ -106,12 +108,14 @@ export class DestinationState {
   loseUpTo(lane: string, end: number): number {
     const damaged = this.#consume(lane, end);
     this.#dead = plus(this.#dead, { damaged });
+    this.givenUp += damaged;
     return damaged;
   }
 
   evictUpTo(lane: string, end: number, cause: string): number {
     const evicted = this.#consume(lane, end);
     this.#evicted = plus(this.#evicted, { [cause]: evicted });
+    this.givenUp += evicted;
     return evicted;
   }
 

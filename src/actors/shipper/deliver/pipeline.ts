@@ -85,6 +85,8 @@ export class DeliveryPipeline {
   readonly #deps: DeliveryDeps;
   /** The only batch that is ahead of the write. The promise never rejects. */
   #ahead: Promise<Batch | undefined> | undefined;
+  /** The Destination's `givenUp`, as far as a checkpoint is known to have it. */
+  #savedGivenUp = 0;
   #checkedLeft = 0;
   #checkedAfterRefusal: number = CHECKED_BATCHES_MIN;
 
@@ -230,6 +232,7 @@ export class DeliveryPipeline {
     };
     const encoded = batch.encoded ?? beginCheckedBatch(this.#deps);
     try {
+      if (state.givenUp > this.#savedGivenUp) await this.#saveGivenUp();
       if (!batch.encoded) addOrRefuse(encoded, records);
       await encoded.write({ ...this.#contextOf(batch.span), sent });
       if (policy.metered && !isCounted) {
@@ -243,6 +246,16 @@ export class DeliveryPipeline {
     } finally {
       encoded.clear?.();
     }
+  }
+
+  /** Otherwise a crash would bring those Records back, and they would arrive after later ones. */
+  async #saveGivenUp(): Promise<void> {
+    const { writer, state, deadline } = this.#deps;
+    const { givenUp } = state;
+    deadline.throwIfAborted();
+    await writer.checkpoint();
+    deadline.throwIfAborted();
+    this.#savedGivenUp = givenUp;
   }
 
   #contextOf(span: Span): Omit<BatchContext, "sent"> {
