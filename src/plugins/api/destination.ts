@@ -40,6 +40,8 @@ export interface DestinationContext extends PluginContext {
   ageMs(): number;
   /** Counts delivered Records that the Destination's own retention has removed since. */
   reportExpired(count: number): void;
+  /** Raises that count to a total that the store has saved, and gives the count. @internal */
+  readonly restoreExpired?: (total: number) => number;
   /** Absent during `validate`. @internal */
   readonly uplink?: UplinkHost;
 }

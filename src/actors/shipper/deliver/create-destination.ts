@@ -8,7 +8,7 @@ export function createDestination(
   entry: DestinationEntry,
   { config, datasets }: { config: ShipperConfig; datasets: ReadonlyMap<string, Dataset> },
   { log, clock }: Runtime,
-  folder: Pick<DestinationContext, "ageMs" | "reportExpired" | "uplink">,
+  folder: Pick<DestinationContext, "ageMs" | "reportExpired" | "restoreExpired" | "uplink">,
 ): Promise<AnyDestination> {
   const context: DestinationContext = {
     id: entry.id,

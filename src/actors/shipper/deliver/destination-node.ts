@@ -78,6 +78,12 @@ export class DestinationNode implements DeliveryConditions {
           this.#destination = await createDestination(entry, deps, this.#runtime, {
             ageMs: () => deps.writer.folder.moment().ageMs,
             uplink: await deps.uplinkOf(entry, state, this.#runtime),
+            restoreExpired: (total) => {
+              // A larger total is that of an earlier data folder at this path.
+              const { routed } = state.status(deps.writer.ledger.lanes);
+              if (total <= routed) state.expired = Math.max(state.expired, total);
+              return state.expired;
+            },
             reportExpired: (count) => {
               state.expired += count;
               this.changed.next();

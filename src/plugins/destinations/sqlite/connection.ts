@@ -35,8 +35,8 @@ export class SqliteWriter {
   #threadTimer: unknown;
 
   constructor(path: string, retention: Retention, context: DestinationContext) {
-    const { dataDir, datasets, minFreeBytes } = context;
-    this.#settings = { path, retention, minFreeBytes, dataDir, datasets };
+    const { dataDir, id, datasets, minFreeBytes } = context;
+    this.#settings = { path, retention, minFreeBytes, dataDir, id, datasets };
     this.#context = context;
     this.#store = new SqliteStore(this.#settings, () => context.ageMs());
     this.#batches = this.#store;
@@ -45,6 +45,8 @@ export class SqliteWriter {
 
   /** Follows the constructor. `close` is due even if it throws. */
   start(): void {
+    const { restoreExpired } = this.#context;
+    if (restoreExpired) this.#store.restoreExpired(restoreExpired);
     this.#store.space.convert();
     this.#sweep();
   }

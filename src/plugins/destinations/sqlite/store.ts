@@ -24,6 +24,8 @@ export interface StoreSettings {
   readonly retention: Retention;
   readonly minFreeBytes: number;
   readonly dataDir: string;
+  /** The Destination's. */
+  readonly id: string;
   readonly datasets: readonly DatasetLayout[];
 }
 
@@ -94,6 +96,7 @@ export class SqliteStore implements Batches {
       }
       expired += runs.expire(STEPS_PER_RUN).removed;
       if (expired > 0) attributes.removeUnused();
+      this.#addExpired(expired);
       return expired;
     });
   }
@@ -108,12 +111,28 @@ export class SqliteStore implements Batches {
     return this.#transaction(({ runs, attributes }) => {
       const outcome = runs.expire(steps);
       if (outcome.removed > 0) attributes.removeUnused();
+      this.#addExpired(outcome.removed);
       return outcome;
     });
   }
 
+  /** Gives the saved count of removed rows to the Ledger, and goes on from the Ledger's. */
+  restoreExpired(restore: (total: number) => number): void {
+    const { dataDir, id } = this.#settings;
+    const sql = "SELECT total FROM _dc_expired WHERE data_dir = ? AND id = ?";
+    const total = this.#sql.number(sql, dataDir, id) ?? 0;
+    this.#addExpired(restore(total) - total);
+  }
+
   close(): void {
     this.#database.close();
+  }
+
+  #addExpired(count: number): void {
+    if (count === 0) return;
+    const sql = `INSERT INTO _dc_expired VALUES (?, ?, ?)
+      ON CONFLICT DO UPDATE SET total = total + excluded.total`;
+    this.#sql.of(sql).run(this.#settings.dataDir, this.#settings.id, count);
   }
 
   #checkWal(): void {

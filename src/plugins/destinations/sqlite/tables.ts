@@ -9,6 +9,7 @@
  *   _dc_units    the unit of each such column, where it has been saved
  *   _dc_runs     runs of rows in the order of insertion, for retention
  *   _dc_clocks   the store's age minus that of each data folder that has written to it
+ *   _dc_expired  how many rows each Destination has removed, since a crash can take that from its Ledger
  *   _dc_topics, _dc_measured   the size of each topic, which `TopicSizes` keeps
  */
 import type { DatasetLayout, FieldType } from "../../../record/dataset.js";
@@ -48,6 +49,11 @@ const CREATE_UNITS: string = `
   CREATE TABLE IF NOT EXISTS _dc_units (
     table_name TEXT NOT NULL COLLATE NOCASE, id INTEGER NOT NULL, unit TEXT NOT NULL,
     PRIMARY KEY (table_name, id)) WITHOUT ROWID`;
+
+const CREATE_EXPIRED = `
+  CREATE TABLE IF NOT EXISTS _dc_expired (
+    data_dir TEXT NOT NULL, id TEXT NOT NULL, total INTEGER NOT NULL,
+    PRIMARY KEY (data_dir, id)) WITHOUT ROWID`;
 
 const CREATE_ROWS: string = `
   CREATE TABLE ${ROWS_TABLE} (
@@ -251,7 +257,7 @@ export function prepareTables(database: Sqlite, datasets: readonly DatasetLayout
   const plans = planStore(database, datasets);
   if (!isStore(database)) database.exec(CREATE_STORE);
   if (formatOf(database) === 1) migrateFormat1(database);
-  database.exec(`${CREATE_UNITS}; ${CREATE_ATTRS}`);
+  database.exec(`${CREATE_UNITS}; ${CREATE_ATTRS}; ${CREATE_EXPIRED}`);
   // Forgets the tables that the user has dropped.
   for (const notes of ["_dc_columns", "_dc_units", "_dc_runs"]) {
     database.exec(`DELETE FROM ${notes} WHERE table_name NOT IN (SELECT name FROM sqlite_schema)`);
