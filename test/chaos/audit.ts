@@ -109,6 +109,7 @@ export async function audit(world, traffic, status) {
     id,
     {
       ledger: status.destinations[id].delivered,
+      expired: status.destinations[id].expired,
       ...auditStore(records, reference, traffic, world.publishers),
     },
   ]);

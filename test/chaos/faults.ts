@@ -86,6 +86,7 @@ async function fullDisk({ world, traffic, watch }, ms, meanwhile = undefined) {
   } finally {
     clearInterval(toppingUp);
     disk.free();
+    for (const publisher of world.publishers) publisher.publishedAtFullDisk = publisher.published;
   }
 }
 

@@ -1,10 +1,10 @@
-/** The history, whose quota the camera turns over every few minutes. */
+/** The history, whose quota the camera turns over every minute. */
 import { join } from "node:path";
 import { expect } from "vitest";
 import { readMcap } from "../blackbox/support.js";
 import { digest } from "./traffic.js";
 
-const MAX_BYTES = 16 * 2 ** 20;
+const MAX_BYTES = 6 * 2 ** 20;
 
 /** The numbers in a topic's `std_msgs/String` messages. The text follows the CDR header and its length. */
 export const numbersIn = (messages, topic) =>
@@ -38,21 +38,23 @@ export function historyPart({ config }) {
     const messages = await exportAll(world);
     const accepted = Object.values(status.sources).reduce((sum, one) => sum + one.accepted, 0);
     const gone = Object.values(removed).reduce((sum, count) => sum + count, 0);
-    for (const { topic } of world.publishers) {
-      const exported = numbersIn(messages, topic).sort((a, b) => a - b);
-      const stored = storedOn(records, topic)
-        .map(({ number }) => number)
-        .sort((a, b) => a - b);
-      expect.soft(exported.length, `the history has ${topic}`).toBeGreaterThan(0);
-      const last = stored.slice(-exported.length);
-      const wrong = exported.filter((number, index) => number !== last[index]);
-      expect.soft(wrong.length, `the history differs from the last of ${topic}`).toBe(0);
+    for (const { topic, publishedAtFullDisk = 0 } of world.publishers) {
+      const exported = new Set(numbersIn(messages, topic));
+      const stored = new Set(storedOn(records, topic).map(({ number }) => number));
+      // The quota takes from the camera, but a full disk takes from every topic.
+      const owed = [...stored].filter((number) => number > publishedAtFullDisk);
+      const lacking = owed.filter((number) => !exported.has(number));
+      const foreign = [...exported].filter((number) => !stored.has(number));
+      expect.soft(owed.length, `the history is owed ${topic}`).toBeGreaterThan(0);
+      expect.soft({ lacking, foreign }, topic).toEqual({ lacking: [], foreign: [] });
     }
     const counts = {
       ...{ accepted, kept, removed, bytes, exported: messages.length },
       ...{ unaccounted: accepted - kept - gone, twice: repeatsIn(messages) },
     };
-    expect.soft(counts, "the history").toMatchObject({ unaccounted: 0, twice: 0, exported: kept });
+    expect.soft(counts, "the history").toMatchObject({ unaccounted: 0, twice: 0 });
+    // An export also has the Records that the log still holds for a Destination.
+    expect.soft(counts.exported, "exported").toBeGreaterThanOrEqual(kept);
     expect.soft(bytes, "the history's size").toBeLessThanOrEqual(MAX_BYTES);
     expect.soft(gone, "the history has turned over").toBeGreaterThan(0);
     return { history: counts };
