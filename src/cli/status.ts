@@ -30,6 +30,7 @@ function notesOf({ sources, destinations, lanes, dead_letters }: Status): string
         ? [`${id}: the oldest has waited for ${node.oldest_age_s} s`]
         : []),
       ...(node.warnings ?? []).map((warning) => `${id}: ${warning}`),
+      ...(node.unanswered_s ? [`${id}: no answer for ${node.unanswered_s} s`] : []),
       ...(node.last_error ? [`${id}: ${node.last_error}`] : []),
     ]),
     ...new Set(

@@ -203,14 +203,21 @@ export interface PipelineNode {
   readonly kind: string | null;
   /** Such as `active`, `connected`, `waiting`, `blocked`, `removed` or `stopped`. */
   readonly state: string;
-  /** `slow`: it works, and falls behind or is held back. `idle`: it does not run. */
-  readonly health: "ok" | "slow" | "down" | "idle";
+  /**
+   * `slow`: it works, and falls behind or is held back. `lossy`: it works, and has dead letters or
+   * is losing Records or Files. `idle`: it does not run.
+   */
+  readonly health: "ok" | "slow" | "lossy" | "down" | "idle";
+  /** What its rate and its backlog count. */
+  readonly unit: "records" | "files";
   /** Records that it gives or, for a Destination, delivers. Null where nothing counts them. */
   readonly rate: number | null;
   /** Records that wait for it. */
   readonly backlog: number;
   /** How long the oldest of them has waited. */
   readonly backlog_age_ms: number | null;
+  /** Its dead letters. */
+  readonly parked: number;
   readonly error: string | null;
 }
 
@@ -222,7 +229,7 @@ export interface PipelineEdge {
   readonly inputs: readonly string[];
 }
 
-/** One line of the Ledger: Records that did not go on, and why. */
+/** One line of the Ledger: Records, or the Uploader's Files, that did not go on, and why. */
 export interface Loss {
   readonly node: string;
   readonly fate:
@@ -233,7 +240,12 @@ export interface Loss {
     | "gaps"
     | "evicted"
     | "expired"
-    | "faults";
+    | "faults"
+    | "missing"
+    | "refused"
+    | "failed"
+    | "shed"
+    | "corrupt";
   readonly cause: string;
   readonly count: number;
 }
@@ -267,6 +279,7 @@ export interface Pipeline {
 }
 
 export interface DeadLetter {
+  /** The Record's. Each Destination that refuses a Record has a letter of its own. */
   readonly id: string;
   /** The Source or Destination that parked it. */
   readonly from: string;
@@ -281,6 +294,12 @@ export interface DeadLetter {
 
 export interface DeadLetterList {
   readonly total: number;
+  /** How many each Source and Destination has, the most first. */
+  readonly places: readonly {
+    readonly role: "source" | "destination";
+    readonly from: string;
+    readonly count: number;
+  }[];
   /** The newest 200, newest first. */
   readonly letters: readonly DeadLetter[];
 }

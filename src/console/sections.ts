@@ -24,8 +24,8 @@ export class Sections {
   };
 
   views(): Promise<Views> {
-    this.#views ??= import("./views.js").then(
-      async ({ Views }) => new Views(await this.#deps.viewParts()),
+    this.#views ??= import("./views.js").then(async ({ Views }) =>
+      Views.open(await this.#deps.viewParts()),
     );
     return this.#views;
   }

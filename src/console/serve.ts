@@ -124,7 +124,7 @@ export class EngineConsole {
   }
 
   async #viewParts(): Promise<ViewDeps> {
-    const { config, runtime, records } = this.#subject;
+    const { config, runtime, records, supervisor } = this.#subject;
     const { maskOf } = await import("../support/redact.js");
     const { openFleetStore } = await import("../plugins/fleet-store.js");
     const { shipper, ruleEngine, resolvePath } = config;
@@ -133,6 +133,7 @@ export class EngineConsole {
     return {
       config,
       isLive: true,
+      ownsFolder: () => supervisor.bridge !== undefined,
       runtime,
       records,
       stages: () => this.#subject.supervisor.bridge?.stages,

@@ -45,7 +45,16 @@ const traceKeys: z.ZodType<Trace> = z.object({
   version: z.literal(1),
   saved_ms: time,
   charts: z.array(z.object({ id: z.string(), root: state, transitions: z.array(transition) })),
-  actors: z.array(actorState.extend({ id: z.string(), path: names.min(1), chart: z.string() })),
+  actors: z.array(
+    actorState.extend({
+      id: z.string(),
+      path: names.min(1),
+      chart: z.string(),
+      title: z.string().optional(),
+      since_seq: z.number().optional(),
+      until_seq: z.number().optional(),
+    }),
+  ),
   timeline: z.array(
     actorState.extend({
       seq: z.number(),
@@ -98,7 +107,8 @@ async function jsonIn(file: string): Promise<unknown> {
   }
 }
 
-function traceIn(json: unknown): Trace {
+/** Throws an `Error` that says what is wrong. */
+export function traceIn(json: unknown): Trace {
   const { format, version } = (json ?? {}) as Record<string, unknown>;
   if (format !== "dc-engine-trace") {
     throw new Error("it is not a trace; save one from the console's inspector");

@@ -1,8 +1,5 @@
 /** Joins the four views to their routes. This module is loaded at the first request for a view. */
 import type { Observable } from "rxjs";
-import { gatherActors } from "../actors/inspector/gather.js";
-import { InspectorLog } from "../actors/inspector/inspector-log.js";
-import { recordActors } from "../actors/inspector/recorder.js";
 import { commandFolder } from "../actors/shipper/commands.js";
 import { millisOf } from "../record/record.js";
 import type { RoutedRecord } from "../record/routed.js";
@@ -19,6 +16,7 @@ import { type FleetDeps, RobotsView } from "./fleet/robots.js";
 import { fleetRoutes } from "./fleet/routes.js";
 import type { Handler } from "./http/listener.js";
 import { bodyOf, retryBody } from "./http/requests.js";
+import { ActorsView, type InspectorDeps } from "./inspector.js";
 import { readDeadLetters } from "./pipeline/dead-letters.js";
 import { type PipelineDeps, PipelineView } from "./pipeline/view.js";
 import { changesOf, Recent } from "./recent.js";
@@ -29,7 +27,7 @@ const SAMPLE_MS = 250;
 const SAMPLE_MS_MAX = 1000;
 const MS_PER_ROBOT = 10;
 
-export interface ViewDeps extends PipelineDeps, Pick<FleetDeps, "stages"> {
+export interface ViewDeps extends PipelineDeps, InspectorDeps, Pick<FleetDeps, "stages"> {
   /** `Views.close` closes the store. */
   readonly store: FleetStore;
   /** The SQLite file with the Records' history. */
@@ -41,7 +39,7 @@ export class Views {
   readonly handle: Handler;
   readonly #deps: ViewDeps;
   readonly #closed = new AbortController();
-  readonly #inspectorLog = new InspectorLog();
+  readonly #actors: ActorsView;
   readonly #live: LiveTopics;
   readonly #stores: ReadingThread;
   readonly #data: TopicsView;
@@ -50,12 +48,16 @@ export class Views {
   readonly #exports: ExportsView;
   readonly #running: Promise<unknown>;
 
-  constructor(deps: ViewDeps) {
-    const { runtime, dataDir, mask, storePath } = deps;
+  static async open(deps: ViewDeps): Promise<Views> {
+    return new Views(deps, await ActorsView.open(deps));
+  }
+
+  private constructor(deps: ViewDeps, actors: ActorsView) {
+    const { runtime, storePath } = deps;
     const { clock } = runtime;
     const history = new StoredTopics(storePath, clock);
     const fleet = { ...deps, history, signal: this.#closed.signal };
-    const [inspectorLog, { signal }] = [this.#inspectorLog, this.#closed];
+    this.#actors = actors;
     this.#deps = deps;
     this.#live = new LiveTopics(clock);
     this.#stores = new ReadingThread(deps);
@@ -63,9 +65,7 @@ export class Views {
     this.#robots = new RobotsView(fleet);
     this.#alerts = new AlertsView({ ...fleet, robots: this.#robots, data: this.#data });
     this.#exports = new ExportsView(deps);
-    const stopRecording = recordActors({ process: "engine", inspectorLog, mask, runtime });
-    const gathering = gatherActors({ dataDir, inspectorLog, clock, signal });
-    this.#running = Promise.all([gathering, this.#sample()]).finally(stopRecording);
+    this.#running = Promise.all([actors.record(this.#closed.signal), this.#sample()]);
     this.handle = handlerOf(this.#content());
   }
 
@@ -99,7 +99,7 @@ export class Views {
       this.#data,
       this.#robots,
       this.#alerts,
-      this.#inspectorLog,
+      this.#actors.log,
     ];
     const fleet = fleetRoutes({ ...this.#deps, robots, alerts, exports: this.#exports });
     const pipelineView = new PipelineView(this.#deps);

@@ -25,12 +25,16 @@ interface UploadIntentInput {
   readonly steps: UploadSteps;
   readonly backoff: Backoff;
   random(): number;
+  /** Names the intent's Files, once a claim has read them. */
+  title?(): string | undefined;
 }
 
 interface UploadIntentContext {
   readonly input: UploadIntentInput;
   readonly failures: number;
   readonly error?: string;
+  /** For the inspector. */
+  readonly title?: string;
 }
 
 type UploadIntentEvent =
@@ -52,6 +56,7 @@ export const uploadIntentMachine = setup({
   },
   actors: { claim: stepWithResult, upload: step, verify: step, shed: step, report: stepWithResult },
   actions: {
+    noteTitle: assign({ title: ({ context }) => context.input.title?.() }),
     countFailure: assign(({ context, event }) => ({
       failures: context.failures + 1,
       error: messageOf((event as { error?: unknown }).error),
@@ -73,6 +78,7 @@ export const uploadIntentMachine = setup({
   states: {
     queued: {
       tags: "sending",
+      exit: "noteTitle",
       invoke: {
         src: "claim",
         input: ({ context }) => ({ run: context.input.steps.claim }),

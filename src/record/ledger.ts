@@ -99,6 +99,8 @@ export interface NodeHealth {
   readonly connection?: string;
   /** Why the node does not work at present. */
   readonly last_error?: string;
+  /** How long a Destination's call has gone without an answer, once that is 5 s. */
+  readonly unanswered_s?: number;
   /** What keeps input from a Source that works, each with what to do. */
   readonly warnings?: readonly string[];
 }

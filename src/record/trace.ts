@@ -1,4 +1,4 @@
-/** What the inspector knows of the statecharts. Only types, so the page can use them. */
+/** What the inspector knows of the statecharts. It imports only types, so the page can use it. */
 import type { JsonValue } from "./record.js";
 
 export interface ChartTransition {
@@ -52,6 +52,12 @@ export interface InspectedActor extends ActorState {
   readonly path: readonly string[];
   /** The id of its chart. */
   readonly chart: string;
+  /** What to show in place of its name: the `title` in its context. */
+  readonly title?: string;
+  /** The `seq` of the first entry at which it was known to run. */
+  readonly since_seq?: number;
+  /** The `seq` of the first entry at which it had ended. */
+  readonly until_seq?: number;
 }
 
 /** One event that an actor took, and the state that it left the actor in. */
@@ -71,9 +77,14 @@ export interface TimelineEntry extends ActorState {
   readonly transitions: readonly string[];
 }
 
+/** Most events are heartbeats, which leave their actor running in the same state. */
+export function isChange({ from, value, status }: Omit<TimelineEntry, "seq">): boolean {
+  return from !== value || status !== "active";
+}
+
 export interface Inspection {
   readonly charts: readonly Chart[];
-  /** Those that run, and those that have ended and are still in the timeline. */
+  /** Those that run, and those that have ended within the timeline. */
   readonly actors: readonly InspectedActor[];
   readonly timeline: readonly TimelineEntry[];
 }

@@ -240,6 +240,13 @@ export class DeadLetters {
     return letters ?? [];
   }
 
+  byOwner(): (Owner & { readonly count: number })[] {
+    const sql = "SELECT role, owner, count(*) AS count FROM letters GROUP BY role, owner";
+    return (
+      this.#read((database) => database.prepare<[], Owner & { count: number }>(sql).all()) ?? []
+    );
+  }
+
   /** How many letters each topic has among the ids that start so, with the first one's reason. */
   byTopic(owner: string, idPrefixes: readonly string[]): TopicLetters[] {
     const sql = `

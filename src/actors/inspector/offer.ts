@@ -6,7 +6,7 @@ import { RpcChannel } from "../../protocols/local/rpc.js";
 import { codeOf, messageOf } from "../../support/errors.js";
 import type { Runtime } from "../runtime.js";
 
-const SOCKET_NAME = /^inspect-[a-z]+-\d+\.sock$/;
+const SOCKET_NAME = /^inspect-([a-z]+)-\d+\.sock$/;
 
 interface Offer {
   /** The process's role, in small letters. */
@@ -18,6 +18,10 @@ interface Offer {
 
 export async function offeredSockets(dataDir: string): Promise<string[]> {
   return (await readdir(dataDir)).filter((name) => SOCKET_NAME.test(name));
+}
+
+export function roleOfSocket(name: string): string {
+  return SOCKET_NAME.exec(name)?.[1] ?? name;
 }
 
 /** Each process has a socket of its own, so those of killed ones would pile up. */

@@ -14,7 +14,10 @@ import type { Mask } from "../../support/redact.js";
 import type { Runtime } from "../runtime.js";
 import { chartOf, triggerOf, triggerText } from "./chart.js";
 import type { InspectorLog } from "./inspector-log.js";
-import { presentable } from "./presentable.js";
+import { cutShort, presentable } from "./presentable.js";
+
+/** A pid alone comes again, and in a container it is always the same. */
+export const PROCESS_ID = `${process.pid}.${Math.round(performance.timeOrigin).toString(36)}`;
 
 interface RecorderDeps {
   /** The root of its actors' paths, such as `engine`. */
@@ -46,6 +49,10 @@ function stateOf(snapshot: AnyMachineSnapshot, mask: Mask): ActorState {
   };
 }
 
+function titleOf({ context }: AnyMachineSnapshot, mask: Mask): Pick<InspectedActor, "title"> {
+  return typeof context?.title === "string" ? { title: cutShort(mask(context.title), 200) } : {};
+}
+
 /** Writes one actor to the log, and returns the observer that writes its steps. */
 function follow(
   actor: AnyActor,
@@ -57,18 +64,19 @@ function follow(
   const first: AnyMachineSnapshot = actor.getSnapshot();
   const { chart, transitionIds } = chartOf(first.machine);
   let known: InspectedActor = {
-    id: `${process.pid}-${actor.sessionId}`,
+    id: `${PROCESS_ID}-${actor.sessionId}`,
     // A process's root actor has the name of the process.
     path: path[0] === deps.process ? path : [deps.process, ...path],
     chart: chart.id,
     ...stateOf(first, mask),
+    ...titleOf(first, mask),
   };
   let taken: AnyTransitionDefinition[] = [];
   const step = (snapshot: AnyMachineSnapshot, { type, ...rest }: AnyEventObject): void => {
     const state = stateOf(snapshot, mask);
     const isFirst = type === "xstate.init";
     const before = known;
-    known = { ...known, ...state };
+    known = { ...known, ...state, ...titleOf(snapshot, mask) };
     inspectorLog.setActor(known);
     inspectorLog.append({
       time_ms: Number(runtime.clock.wallNs() / 1000n) / 1000,

@@ -1,4 +1,5 @@
 /** What the page knows, and how each event changes it. Nothing is changed in place. */
+import { isChange } from "../../record/trace.js";
 import type {
   About,
   AlertList,
@@ -58,7 +59,7 @@ function bounded(timeline: readonly TimelineEntry[], max: number): TimelineEntry
   const room = { same: max / 4, changed: max - max / 4 };
   return timeline
     .toReversed()
-    .filter(({ from, value }) => room[from === value ? "same" : "changed"]-- > 0)
+    .filter((entry) => room[isChange(entry) ? "changed" : "same"]-- > 0)
     .reverse();
 }
 

@@ -24,16 +24,39 @@ async function previewOf(folder: DataFolder, { channel, payload }: Letter): Prom
   }
 }
 
-export async function readDeadLetters(
+async function inFolder<Value>(
   dir: string,
   runtime: Runtime,
-  mask: Mask,
-): Promise<DeadLetterList> {
+  read: (folder: DataFolder) => Promise<Value> | Value,
+): Promise<Value> {
   // The checkpoint names the Destinations, so the log need not be read.
   const folder = new DataFolder(dir, runtime);
   const checkpoint = await folder.slots.read();
   if (checkpoint !== undefined) folder.ledger.restore(checkpoint);
   try {
+    return await read(folder);
+  } finally {
+    folder.deadLetters.close();
+  }
+}
+
+function placesIn({ deadLetters, ledger }: DataFolder): DeadLetterList["places"] {
+  return deadLetters
+    .byOwner()
+    .map((one) => ({ role: one.role, from: ownerIdOf(ledger, one), count: one.count }))
+    .sort((a, b) => b.count - a.count);
+}
+
+export function readPlaces(dir: string, runtime: Runtime): Promise<DeadLetterList["places"]> {
+  return inFolder(dir, runtime, placesIn);
+}
+
+export function readDeadLetters(
+  dir: string,
+  runtime: Runtime,
+  mask: Mask,
+): Promise<DeadLetterList> {
+  return inFolder(dir, runtime, async (folder) => {
     const letters: DeadLetter[] = [];
     for (const letter of folder.deadLetters.newest(LETTERS_MAX, PAYLOAD_BYTES)) {
       const { id, topic, cause } = letter;
@@ -48,8 +71,6 @@ export async function readDeadLetters(
         preview: cutShort(mask(await previewOf(folder, letter)), PREVIEW_CHARACTERS),
       });
     }
-    return { total: folder.deadLetters.counts().kept, letters };
-  } finally {
-    folder.deadLetters.close();
-  }
+    return { total: folder.deadLetters.counts().kept, places: placesIn(folder), letters };
+  });
 }

@@ -4,7 +4,7 @@ import { matchesTopic } from "../../record/record.js";
 import type { PipelineEdge, PipelineNode } from "../api.js";
 
 export const SHIPPER_NODE = "shipper:shipper";
-const UPLOADER_NODE = "shipper:uploader";
+export const UPLOADER_NODE = "shipper:uploader";
 
 /** Has the rate of Records that went from a node into the log, or from the log towards it. */
 export interface CountedNode extends PipelineNode {
@@ -76,13 +76,14 @@ function feedsRules({ ruleEngine }: Config, node: string): boolean {
 /** Without a configuration there is only what the Ledger says: all meets at the Shipper. */
 export function edgesOf(nodes: readonly CountedNode[], config?: Config): PipelineEdge[] {
   const inner = config ? innerEdges(nodes, config) : [];
-  const logged = nodes.flatMap(({ id, role, name, logRate: rate }): PipelineEdge[] => {
+  const logged = nodes.flatMap(({ id, role, name, unit, logRate: rate }): PipelineEdge[] => {
     if (role === "rule" || role === "shipper") return [];
     if (role !== "destination") {
       const output = config?.collectors.find((collector) => collector.id === name)?.output;
       return [{ from: id, to: SHIPPER_NODE, rate, inputs: output ? [output] : [] }];
     }
     if (inner.some(({ to }) => to === id)) return [];
+    if (unit === "files") return [{ from: UPLOADER_NODE, to: id, rate, inputs: [] }];
     const inputs = config?.destinations.find((entry) => entry.id === name)?.inputs ?? [];
     return [{ from: SHIPPER_NODE, to: id, rate, inputs }];
   });

@@ -1,5 +1,7 @@
+import type { FilesStatus } from "../../record/files.js";
 import type { Counts, Status } from "../../record/ledger.js";
 import type { Loss } from "../api.js";
+import { UPLOADER_NODE } from "./edges.js";
 
 type Role = "source" | "destination";
 
@@ -29,4 +31,10 @@ export function lossesOf({ sources, destinations }: Status): (Loss & { role: Rol
       linesOf("destination", id, { ...causes, expired: { retention: expired } }),
     ),
   ];
+}
+
+/** The Files that never reached a Destination. */
+export function fileLossesOf({ causes, missing, corrupt }: FilesStatus): Loss[] {
+  const fates = { ...causes, missing: { not_on_disk: missing }, corrupt: { unreadable: corrupt } };
+  return linesOf("destination", UPLOADER_NODE, fates).map(({ role: _, ...loss }) => loss);
 }

@@ -7,9 +7,11 @@ import type { Mask } from "../../support/redact.js";
 import type { Loss, Pipeline, PipelineNode } from "../api.js";
 import { Rate } from "../rate.js";
 import { BacklogAges } from "./backlog-age.js";
-import { edgesOf, SHIPPER_NODE } from "./edges.js";
-import { lossesOf } from "./losses.js";
-import { nodesOf } from "./nodes.js";
+import { readPlaces } from "./dead-letters.js";
+import { edgesOf, SHIPPER_NODE, UPLOADER_NODE } from "./edges.js";
+import { FileBacklogs, NO_FILES_QUEUED } from "./file-backlogs.js";
+import { fileLossesOf, lossesOf } from "./losses.js";
+import { NO_ANSWER, nodesOf } from "./nodes.js";
 
 export interface PipelineDeps {
   readonly dataDir: string;
@@ -39,20 +41,26 @@ function masked(status: Status, mask: Mask): Status {
   return copy(status, false) as Status;
 }
 
-function reasonOf({ role, name, state, health, backlog }: PipelineNode): string | undefined {
-  if (role !== "destination" || backlog === 0) return undefined;
+function reasonOf(node: PipelineNode, { destinations }: Status): string | undefined {
+  const { id, role, name, state, health, backlog } = node;
+  if (backlog === 0) return undefined;
+  if (id === UPLOADER_NODE && health === "down") return `${node.error}, so no File is sent`;
+  if (role !== "destination") return undefined;
   if (state === "removed") return `${name} is no longer configured, and its backlog stays`;
+  if (state === NO_ANSWER) {
+    return `${name} has had no answer from its server for ${destinations[name]?.unanswered_s} s`;
+  }
   if (health === "down") return `${name} cannot deliver, so its backlog grows`;
-  if (health === "slow" && state === "connecting") return `${name} has no answer from its server`;
+  if (health === "slow" && state === "connecting") return `${name} is still connecting`;
   return health === "slow" ? `${name} delivers more slowly than Records come` : undefined;
 }
 
 /** A full log is the effect of the Destination with the largest backlog, so that comes first. */
-function backpressureOf(nodes: readonly PipelineNode[]): Pipeline["backpressure"] {
+function backpressureOf(nodes: readonly PipelineNode[], status: Status): Pipeline["backpressure"] {
   const behind = nodes
     .toSorted((a, b) => b.backlog - a.backlog)
     .flatMap((node) => {
-      const reason = reasonOf(node);
+      const reason = reasonOf(node, status);
       return reason ? [{ node: node.id, reason }] : [];
     });
   const fault = nodes.find(({ id }) => id === SHIPPER_NODE)?.error;
@@ -82,11 +90,13 @@ function uploadsOf(files: FilesStatus): Pipeline["uploads"] {
 export class PipelineView {
   readonly #deps: PipelineDeps;
   readonly #ages: BacklogAges;
+  readonly #files: FileBacklogs;
   readonly #rates = new Map<string, Rate>();
 
   constructor(deps: PipelineDeps) {
     this.#deps = deps;
     this.#ages = new BacklogAges(deps.dataDir, deps.runtime);
+    this.#files = new FileBacklogs(deps.dataDir, deps.runtime);
   }
 
   async read(): Promise<Pipeline> {
@@ -99,7 +109,9 @@ export class PipelineView {
       return status.running ? rate.sample(nowMs, count) : null;
     };
     const agesMs = await this.#ages.of(status);
-    const counted = nodesOf({ status, config, isLive, rateOf, agesMs });
+    const parked = await this.#parked(status);
+    const fileQueue = status.files?.queued ? await this.#files.get() : NO_FILES_QUEUED;
+    const counted = nodesOf({ status, config, isLive, rateOf, agesMs, parked, fileQueue });
     const nodes = counted.map(({ logRate: _, ...node }) => node);
     const losses = lossesOf(status).map(({ role, node, ...loss }): Loss => {
       const collector = config?.collectors.find(({ id }) => id === node && role === "source");
@@ -109,10 +121,17 @@ export class PipelineView {
       now_ms: millisOf(runtime.clock.wallNs()),
       nodes,
       edges: edgesOf(counted, config),
-      backpressure: backpressureOf(nodes),
-      losses,
+      backpressure: backpressureOf(nodes, status),
+      losses: [...losses, ...(status.files ? fileLossesOf(status.files) : [])],
       ledger: status,
       uploads: status.files ? uploadsOf(status.files) : null,
     };
+  }
+
+  async #parked({ dead_letters }: Status): Promise<Map<string, number>> {
+    const { dataDir, runtime } = this.#deps;
+    // The list of dead letters says why they cannot be read, and the graph goes on without them.
+    const places = dead_letters.kept > 0 ? await readPlaces(dataDir, runtime).catch(() => []) : [];
+    return new Map(places.map(({ role, from, count }) => [`${role}:${from}`, count]));
   }
 }

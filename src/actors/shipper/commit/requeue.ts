@@ -25,7 +25,10 @@ export interface RetryResult {
 
 const COMMIT_BYTES: number = 1024 * 1024;
 
-export function ownerIdOf(ledger: LedgerState, { role, owner }: Letter): string {
+export function ownerIdOf(
+  ledger: LedgerState,
+  { role, owner }: Pick<Letter, "role" | "owner">,
+): string {
   return role === "source" ? owner : ledger.destination(owner).id;
 }
 

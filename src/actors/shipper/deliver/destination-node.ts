@@ -117,9 +117,14 @@ export class DestinationNode implements DeliveryConditions {
 
   /** Whether the Destination is taking Records, so that waiting for it will free space in the log. */
   get working(): boolean {
+    const isUp = !!this.#connection?.running && this.#outage.cause === undefined;
+    return isUp && this.#callMs < STALLED_MS;
+  }
+
+  /** How long the `connect` or the write that is in flight has taken. */
+  get #callMs(): number {
     const beganMs = this.#connectBeganMs ?? this.#scheduler?.turnBeganMs;
-    const callMs = beganMs === undefined ? 0 : this.#runtime.clock.monotonicMs() - beganMs;
-    return !!this.#connection?.running && this.#outage.cause === undefined && callMs < STALLED_MS;
+    return beganMs === undefined ? 0 : this.#runtime.clock.monotonicMs() - beganMs;
   }
 
   get reusableBytes(): number {
@@ -127,7 +132,9 @@ export class DestinationNode implements DeliveryConditions {
   }
 
   health(): NodeHealth {
-    return { state: this.lifecycle.state, ...this.#connection?.health() };
+    const callMs = this.#callMs;
+    const stalled = callMs >= STALLED_MS && { unanswered_s: Math.floor(callMs / 1000) };
+    return { state: this.lifecycle.state, ...this.#connection?.health(), ...stalled };
   }
 
   recordsArrived(): void {

@@ -183,6 +183,8 @@ export class Job {
   readonly steps: UploadSteps;
   /** Set by retention. */
   shedFor: ShedCause | undefined;
+  /** Such as `camera/7.png and 2 more`. Undefined until the intent has been read. */
+  title: string | undefined;
   /** Resolves when the current step has ended. */
   idle: Promise<unknown> = Promise.resolve();
   readonly #name: string;
@@ -256,6 +258,8 @@ export class Job {
     this.#releaseClaim = await claims.take(name, () => this.interrupt("its claim was lost"));
     const intent = await queue.read(name).catch((error) => this.#setAside(error));
     if (typeof intent !== "object") return this.release().then(() => intent ?? "gone");
+    const [first, ...others] = intent.files.map(({ path }) => path.split("/").slice(-2).join("/"));
+    this.title = others.length > 0 ? `${first} and ${others.length} more` : first;
     const tasks = new UploadTasks(name, intent, await queue.readProgress(name), this.#deps);
     this.#claimed = { tasks, attempt: new Attempt(tasks, this.#deps, this.#interrupt.signal) };
     if (!this.shedFor) return "upload";

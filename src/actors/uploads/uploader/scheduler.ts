@@ -123,7 +123,12 @@ export class UploadScheduler {
     this.#deferred.delete(name);
     const job = new Job(name, this.#deps, this.#slots);
     job.shedFor = shedFor;
-    const input = { steps: job.steps, backoff: plan.retry, random: runtime.random.fraction };
+    const input = {
+      steps: job.steps,
+      backoff: plan.retry,
+      random: runtime.random.fraction,
+      title: () => job.title,
+    };
     const { actor } = spawn(
       uploadIntentMachine,
       { name: `intent ${readName(name).key}`, input },

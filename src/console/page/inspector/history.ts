@@ -9,20 +9,28 @@ export interface ActorAt extends Omit<InspectedActor, "context"> {
   readonly entry?: TimelineEntry | undefined;
 }
 
-function stateAt(actor: InspectedActor, last?: TimelineEntry, next?: TimelineEntry): ActorAt[] {
-  if (!next) return [{ ...actor, entry: last }];
+function stateAt(
+  actor: InspectedActor,
+  seq: number,
+  last?: TimelineEntry,
+  next?: TimelineEntry,
+): ActorAt[] {
+  // A trace of version 0.1.0 has no lifetimes.
+  const { since_seq = next?.event === "init" ? next.seq : 0, until_seq = Infinity } = actor;
+  if (seq < since_seq) return [];
+  if (until_seq <= seq) return [{ ...actor, entry: last }];
   if (last) {
     const { active, value, status, context } = last;
     return [{ ...actor, active, value, status, context, entry: last }];
   }
-  if (next.event === "init") return [];
+  if (!next) return [{ ...actor, status: "active" }];
   const before = { active: next.from_active, value: next.from, status: "active" } as const;
   return [{ ...actor, ...before, context: undefined }];
 }
 
 /**
  * The actors just after the entry `seq`, or at present. Those not yet started are left out, as is
- * one whose name a later actor has taken.
+ * an ended one whose name, or whose parent's, a later actor has taken.
  */
 export function actorsAt({ actors, timeline }: Inspection, seq = Infinity): ActorAt[] {
   const last = new Map<string, TimelineEntry>();
@@ -31,13 +39,30 @@ export function actorsAt({ actors, timeline }: Inspection, seq = Infinity): Acto
     if (entry.seq <= seq) last.set(entry.actor, entry);
     else if (!next.has(entry.actor)) next.set(entry.actor, entry);
   }
-  const recency = ({ entry, status }: ActorAt): number =>
-    entry?.seq ?? (status === "active" ? 0 : -1);
+  const runs = ({ status }: ActorAt): number => Number(status === "active");
   const all = actors
-    .flatMap((actor) => stateAt(actor, last.get(actor.id), next.get(actor.id)))
-    .sort((a, b) => recency(a) - recency(b));
+    .flatMap((actor) => stateAt(actor, seq, last.get(actor.id), next.get(actor.id)))
+    .sort((a, b) => runs(a) - runs(b) || (a.since_seq ?? 0) - (b.since_seq ?? 0));
   const named = new Map(all.map((actor) => [nameOf(actor), actor]));
-  return [...named.values()].sort((a, b) => compareText(nameOf(a), nameOf(b)));
+  const isOrphan = ({ path, since_seq = 0, status }: ActorAt): boolean =>
+    status !== "active" &&
+    path.some((_, depth) => {
+      const ancestor = named.get(nameOf({ path: path.slice(0, depth) }));
+      return (ancestor?.since_seq ?? 0) > since_seq;
+    });
+  return [...named.values()]
+    .filter((actor) => !isOrphan(actor))
+    .sort((a, b) => compareText(nameOf(a), nameOf(b)));
+}
+
+/** Its place in the tree as people read it. An upload goes by its File, and not by its key. */
+export function labelOf({ path, title }: Pick<InspectedActor, "path" | "title">): string {
+  return nameOf({ path: title === undefined ? path : path.with(-1, title) });
+}
+
+/** The state in which an actor was stopped would read as if it went on. */
+export function stateText({ value, status }: Pick<ActorAt, "value" | "status">): string {
+  return status === "stopped" ? status : value;
 }
 
 /** Unlike its id, this is the same after a restart, so links use it. */

@@ -1,11 +1,13 @@
 import type { JSX } from "preact";
 import { useMemo, useState } from "preact/hooks";
+import { isChange } from "../../../record/trace.js";
 import type { Inspection, TimelineEntry } from "../../api.js";
 import { count, dateTime, matches, preciseClock } from "../format.js";
+import { shortNames } from "../short-names.js";
 import { IconButton } from "../ui/icon.js";
 import { Choice, Empty, Panel, PauseButton, Search } from "../ui/parts.js";
 import { type Column, Table } from "../ui/table.js";
-import { nameOf } from "./history.js";
+import { labelOf, nameOf, stateText } from "./history.js";
 
 interface TimelineProps {
   readonly inspection: Inspection;
@@ -27,7 +29,13 @@ const SCOPES = [
   ["actor", "This actor"],
 ] as const;
 
-function columnsFor(actorOf: (entry: TimelineEntry) => string): Column<TimelineEntry>[] {
+/** What fits the narrowest timeline. */
+const NAME_CHARACTERS = 34;
+
+function columnsFor(
+  actorOf: (entry: TimelineEntry) => string,
+  shortened: (label: string) => string,
+): Column<TimelineEntry>[] {
   const time = ({ time_ms }: TimelineEntry): JSX.Element => (
     <span class="muted" title={dateTime(time_ms)}>
       {preciseClock(time_ms)}
@@ -42,13 +50,13 @@ function columnsFor(actorOf: (entry: TimelineEntry) => string): Column<TimelineE
     >
       <span class="clip">
         {entry.event}
-        {entry.value !== entry.from && <strong> → {entry.value}</strong>}
+        {isChange(entry) && <strong> → {stateText(entry)}</strong>}
       </span>
-      <small class="entry-actor muted clip">{actorOf(entry)}</small>
+      <small class="entry-actor muted clip">{shortened(actorOf(entry))}</small>
     </button>
   );
   return [
-    { title: "Time", width: 120, cell: time },
+    { title: "Time", width: 108, cell: time },
     { title: "Event", cell: event },
   ];
 }
@@ -59,13 +67,19 @@ export function Timeline(props: TimelineProps): JSX.Element {
   const [scope, setScope] = useState<(typeof SCOPES)[number][0]>("changes");
   const names = new Map(inspection.actors.map((each) => [each.id, nameOf(each)]));
   const actorOf = (entry: TimelineEntry): string => names.get(entry.actor) ?? entry.actor;
+  const labels = new Map(inspection.actors.map((each) => [each.id, labelOf(each)]));
+  const labelFor = (entry: TimelineEntry): string => labels.get(entry.actor) ?? entry.actor;
+  const shortened = useMemo(
+    () => shortNames(labels.values(), NAME_CHARACTERS),
+    [inspection.actors],
+  );
   const onStep = (entry: TimelineEntry): void => props.onStep(entry, actorOf(entry));
   const rows = useMemo(
     () =>
       inspection.timeline
-        .filter((entry) => scope !== "changes" || entry.value !== entry.from)
+        .filter((entry) => scope !== "changes" || isChange(entry))
         .filter((entry) => scope !== "actor" || actorOf(entry) === actor)
-        .filter((entry) => matches(search, entry.event, entry.value, actorOf(entry)))
+        .filter((entry) => matches(search, entry.event, stateText(entry), labelFor(entry)))
         .reverse(),
     [inspection, search, scope, actor],
   );
@@ -106,8 +120,9 @@ export function Timeline(props: TimelineProps): JSX.Element {
         <Empty>No event matches.</Empty>
       ) : (
         <Table
+          key={scope}
           label="Events, newest first"
-          columns={columnsFor(actorOf)}
+          columns={columnsFor(labelFor, shortened)}
           rows={rows}
           rowHeight={44}
           chosen={String(seq)}

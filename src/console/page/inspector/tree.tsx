@@ -3,7 +3,7 @@ import { useEffect, useRef, useState } from "preact/hooks";
 import { count, matches } from "../format.js";
 import { linkWith } from "../route.js";
 import { Empty, Panel, Search } from "../ui/parts.js";
-import { type ActorAt, nameOf } from "./history.js";
+import { type ActorAt, labelOf, nameOf, stateText } from "./history.js";
 
 /** A fleet can have a machine for each robot. Beyond this many, the search finds them. */
 const SHOWN_MAX = 400;
@@ -21,11 +21,11 @@ function Leaf({ actor, chosen }: { actor: ActorAt; chosen: boolean }): JSX.Eleme
       class={ended ? "actor ended" : "actor"}
       href={linkWith({ actor: nameOf(actor) })}
       aria-current={chosen || undefined}
-      title={`${nameOf(actor)}: ${actor.value}${ended ? ` (${actor.status})` : ""}`}
+      title={`${labelOf(actor)}: ${actor.value}${ended ? ` (${actor.status})` : ""}`}
     >
-      <span class="clip">{actor.path.at(-1)}</span>
+      <span class="wrap">{actor.title ?? actor.path.at(-1)}</span>
       <span class={`clip actor-state ${actor.status === "error" ? "toned bad" : "muted"}`}>
-        {actor.value}
+        {stateText(actor)}
       </span>
     </a>
   );
@@ -46,7 +46,7 @@ function Branches({ actors, depth, chosen }: Branching): JSX.Element {
         const row = own ? (
           <Leaf actor={own} chosen={own.id === chosen} />
         ) : (
-          <span class="clip">{name}</span>
+          <span class="wrap">{name}</span>
         );
         if (children.length === 0) return <li key={name}>{row}</li>;
         return (
@@ -73,7 +73,9 @@ export function ActorTree({ actors, chosen }: Omit<Branching, "depth">): JSX.Ele
     if (top < 0 || top + row.offsetHeight > box.clientHeight)
       box.scrollBy(0, top - box.clientHeight / 2);
   }, [chosen]);
-  const found = actors.filter((actor) => matches(search, nameOf(actor), actor.value, actor.chart));
+  const found = actors.filter((actor) =>
+    matches(search, labelOf(actor), stateText(actor), actor.chart),
+  );
   return (
     <Panel
       title="Actors"

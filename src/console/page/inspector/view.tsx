@@ -8,7 +8,7 @@ import { Icon } from "../ui/icon.js";
 import { Json } from "../ui/json.js";
 import { Badge, Empty, Panel, Pending } from "../ui/parts.js";
 import type { ViewProps } from "../view.js";
-import { type ActorAt, actorsAt, nameOf } from "./history.js";
+import { type ActorAt, actorsAt, labelOf, nameOf } from "./history.js";
 import { Statechart } from "./statechart.js";
 import { Timeline } from "./timeline.js";
 import { ActorTree } from "./tree.js";
@@ -85,7 +85,7 @@ function Machine(props: {
     </>
   );
   return (
-    <Panel title="Statechart" area="chart" note={actor && nameOf(actor)} tools={tools}>
+    <Panel title="Statechart" area="chart" note={actor && labelOf(actor)} tools={tools}>
       {actor && chart ? (
         <Statechart
           key={chart.id}

@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import type { Pipeline, PipelineNode } from "../../api.js";
-import { count, duration, rate } from "../format.js";
+import { count, duration, plural, rate } from "../format.js";
 import { placed } from "../graph/canvas.js";
 import type { Box } from "../graph/layout.js";
 import { linkWith } from "../route.js";
@@ -15,6 +15,7 @@ export interface FlowProps {
 export const HEALTH_TONES: Readonly<Record<PipelineNode["health"], Tone>> = {
   ok: "good",
   slow: "warn",
+  lossy: "warn",
   down: "bad",
   idle: "quiet",
 };
@@ -23,8 +24,14 @@ export function roleOf({ role }: PipelineNode): string {
   return role.charAt(0).toUpperCase() + role.slice(1);
 }
 
-export function backlogOf({ backlog, backlog_age_ms: age }: PipelineNode): string {
-  return `${count(backlog)} pending${age === null || age < 1000 ? "" : `, ${duration(age)}`}`;
+export function backlogOf({ backlog, backlog_age_ms: age, unit }: PipelineNode): string {
+  const waiting = unit === "files" ? plural(backlog, "File") : `${count(backlog)} pending`;
+  return age === null || age < 1000 ? waiting : `${waiting}, ${duration(age)}`;
+}
+
+function lossOf({ parked, health, unit }: PipelineNode): string | undefined {
+  if (parked > 0) return `${count(parked)} parked`;
+  return health === "lossy" ? `losing ${unit === "files" ? "Files" : "Records"}` : undefined;
 }
 
 /** One part of the pipeline. `box` is its place in a graph. */
@@ -45,10 +52,13 @@ export function Card(props: FlowProps & { node: PipelineNode; box?: Box }): JSX.
     >
       {begins && <span class="card-flag">Backpressure begins here</span>}
       <span class="row">
-        <strong class="clip">{node.name}</strong>
+        <strong class="card-name">{node.name}</strong>
         {node.rate !== null && <span class="push">{rate(node.rate)}</span>}
       </span>
-      <small class="muted clip">{[roleOf(node), node.kind].filter(Boolean).join(" · ")}</small>
+      <small class="row">
+        <span class="muted clip">{[roleOf(node), node.kind].filter(Boolean).join(" · ")}</span>
+        {lossOf(node) && <span class="card-loss push">{lossOf(node)}</span>}
+      </small>
       <small class="row">
         <Dot tone={tone} />
         <span class="toned clip card-state">{node.state}</span>

@@ -20,9 +20,9 @@ function Letter({ letter, retry }: { letter: DeadLetter; retry: JSX.Element }): 
       <details>
         <summary>
           <span class="row">
-            <strong class="clip">{letter.topic}</strong>
+            <strong class="wrap">{letter.topic}</strong>
             <Badge tone="bad">{letter.cause}</Badge>
-            <span class="muted clip">at {letter.from}</span>
+            <span class="muted wrap">at {letter.from}</span>
           </span>
           <span class="wrap">{letter.reason}</span>
         </summary>
@@ -42,6 +42,7 @@ export function DeadLetters(): JSX.Element {
   const action = useAction();
   const retry = (text: string, which: RetryRequest): JSX.Element => (
     <button
+      key={which.from}
       type="button"
       class="button"
       aria-disabled={action.busy}
@@ -52,7 +53,7 @@ export function DeadLetters(): JSX.Element {
       {text}
     </button>
   );
-  const { total = 0, letters = [] } = reply ?? {};
+  const { total = 0, letters = [], places = [] } = reply ?? {};
   const part = letters.length < total ? `The newest ${letters.length} of ` : "";
   return (
     <Panel
@@ -65,9 +66,20 @@ export function DeadLetters(): JSX.Element {
       {retried && !action.error && <Notice tone="accent">{outcome(retried)}</Notice>}
       {!reply && <Pending error={error} />}
       {reply && total === 0 && <Empty>No Record is parked.</Empty>}
+      {places.length > 1 && (
+        <div class="row places">
+          {places.map(({ from, count: parked }) =>
+            retry(`Retry ${count(parked)} at ${from}`, { from }),
+          )}
+        </div>
+      )}
       <ul>
         {letters.map((letter) => (
-          <Letter key={letter.id} letter={letter} retry={retry("Retry", { ids: [letter.id] })} />
+          <Letter
+            key={`${letter.id} ${letter.from}`}
+            letter={letter}
+            retry={retry("Retry", { ids: [letter.id], from: letter.from })}
+          />
         ))}
       </ul>
     </Panel>

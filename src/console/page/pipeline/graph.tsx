@@ -13,12 +13,17 @@ function idOf({ from, to }: PipelineEdge): string {
   return JSON.stringify([from, to]);
 }
 
-/** Its size is fixed, so that changing numbers never move the graph. */
-function boxOf({ id, role }: PipelineNode): ElkNode {
+/** A box grows for a long name, first in width and then in lines. The sizes are pixels. */
+const [WIDTH_MIN, WIDTH_MAX, CHARACTER_WIDTH, BESIDE_NAME, LINE_HEIGHT] = [204, 300, 7.5, 80, 19];
+
+/** Its size follows from its name alone, so that changing numbers never move the graph. */
+function boxOf({ id, role, name }: PipelineNode): ElkNode {
+  const nameWidth = name.length * CHARACTER_WIDTH;
+  const width = Math.min(WIDTH_MAX, Math.max(WIDTH_MIN, nameWidth + BESIDE_NAME));
   return {
     id,
-    width: 204,
-    height: 68,
+    width,
+    height: 49 + LINE_HEIGHT * Math.ceil(nameWidth / (width - BESIDE_NAME)),
     // Everything leads to the Shipper, so its edges meet in one arrow.
     ports: role === "shipper" ? [{ id: `into ${id}` }] : [],
     layoutOptions: {

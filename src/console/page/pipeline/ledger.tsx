@@ -1,16 +1,22 @@
 /** Where every Record went: the Ledger's two sums, and each loss under its cause. */
 import type { JSX } from "preact";
 import type { Loss, Pipeline } from "../../api.js";
+import { shortNames } from "../short-names.js";
 import { Badge, Count, Empty, Panel, type Tone } from "../ui/parts.js";
 import { type Column, Table } from "../ui/table.js";
 
 /** Filtering and expiry are asked for, so they are no cause for alarm. */
-const FATE_TONES: Readonly<Record<string, Tone>> = {
+export const FATE_TONES: Readonly<Record<string, Tone>> = {
   overflow: "bad",
   dead: "bad",
   evicted: "bad",
   gaps: "warn",
   faults: "warn",
+  missing: "bad",
+  refused: "bad",
+  failed: "bad",
+  shed: "bad",
+  corrupt: "bad",
 };
 
 interface SumsProps<Key extends string> {
@@ -36,7 +42,7 @@ function Sums<Key extends string>({ title, keys, counts }: SumsProps<Key>): JSX.
         <tbody>
           {Object.entries(counts).map(([name, row]) => (
             <tr key={name}>
-              <td title={name}>{name}</td>
+              <td>{name}</td>
               {keys.map((key) => (
                 <td key={key} class="number" data-label={key}>
                   <Count value={row[key]} tone={FATE_TONES[key]} />
@@ -69,8 +75,12 @@ export function Ledger({ ledger }: Pick<Pipeline, "ledger">): JSX.Element {
 
 export function Losses({ losses, nodes }: Pipeline): JSX.Element {
   const names = new Map(nodes.map(({ id, name }) => [id, name]));
+  const shortened = shortNames(names.values(), 18);
+  const place = ({ node }: Loss): JSX.Element => (
+    <span title={names.get(node)}>{shortened(names.get(node) ?? node)}</span>
+  );
   const columns: Column<Loss>[] = [
-    { title: "At", cell: ({ node }) => names.get(node) ?? node, sortBy: ({ node }) => node },
+    { title: "At", cell: place, sortBy: ({ node }) => node },
     {
       title: "Fate",
       width: 86,

@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import type { Pipeline, PipelineNode } from "../../api.js";
-import { bytes, count, duration, NONE, rate } from "../format.js";
+import { bytes, count, duration, NONE, plural, rate } from "../format.js";
 import { go } from "../route.js";
 import { usePhone } from "../ui/hooks.js";
 import { IconButton } from "../ui/icon.js";
@@ -13,14 +13,23 @@ import { Ledger, Losses } from "./ledger.js";
 import { FlowStages } from "./stages.js";
 import { Uploads } from "./uploads.js";
 
+const FILE_FATES = /missing|refused|failed|shed|corrupt/;
+
 function sum<Item>(items: readonly Item[], of: (item: Item) => number | null): number {
   return items.reduce((total, item) => total + (of(item) ?? 0), 0);
 }
 
 function Summary({ nodes, ledger, losses, backpressure }: Pipeline): JSX.Element {
   const destinations = nodes.filter(({ role }) => role === "destination");
-  const oldest = Math.max(0, ...destinations.map((node) => node.backlog_age_ms ?? 0));
+  // A File that waits for two Destinations is still one File.
+  const queues = nodes.filter(
+    ({ role, unit }) => role === (unit === "files" ? "shipper" : "destination"),
+  );
+  const files = sum(queues, (node) => (node.unit === "files" ? node.backlog : 0));
+  const filesLost = sum(losses, (loss) => (FILE_FATES.test(loss.fate) ? loss.count : 0));
+  const oldest = Math.max(0, ...queues.map((node) => node.backlog_age_ms ?? 0));
   const lost = sum(losses, (loss) => (/overflow|evicted|gaps/.test(loss.fate) ? loss.count : 0));
+  const notes = [files > 0 && plural(files, "File"), oldest >= 1000 && `${duration(oldest)} old`];
   return (
     <dl class="figures">
       <Figure
@@ -29,12 +38,13 @@ function Summary({ nodes, ledger, losses, backpressure }: Pipeline): JSX.Element
       />
       <Figure
         label="Backlog"
-        value={count(sum(destinations, (node) => node.backlog))}
-        note={oldest >= 1000 ? `${duration(oldest)} old` : undefined}
+        value={count(sum(queues, (node) => node.backlog))}
+        note={notes.filter(Boolean).join(", ")}
         tone={backpressure.length > 0 ? "warn" : undefined}
       />
       <Figure label="Log on disk" value={bytes(sum(Object.values(ledger.lanes), (l) => l.bytes))} />
       <Figure label="Records lost" value={count(lost)} tone={lost > 0 ? "bad" : undefined} />
+      {filesLost > 0 && <Figure label="Files lost" value={count(filesLost)} tone="bad" />}
     </dl>
   );
 }
@@ -48,6 +58,7 @@ function NodeFacts({ node, edges }: { node: PipelineNode } & Pick<Pipeline, "edg
           {node.name}: {node.state}, {backlogOf(node)}
         </Fact>
         {inputs.size > 0 && <Fact label="Takes">{[...inputs].join(", ")}</Fact>}
+        {node.parked > 0 && <Fact label="Dead letters">{count(node.parked)}</Fact>}
         {node.error && <Fact label="Error">{node.error}</Fact>}
       </dl>
       <IconButton icon="close" label="Close" onClick={() => go({ node: undefined })} />

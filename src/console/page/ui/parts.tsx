@@ -22,7 +22,7 @@ export function Panel({ title, area, note, tools, children }: PanelProps): JSX.E
     <section class={`panel area-${area}`} aria-label={title}>
       <header class="panel-head">
         <h2 class="clip">{title}</h2>
-        {note !== undefined && <span class="muted clip">{note}</span>}
+        {note !== undefined && <span class="muted panel-note">{note}</span>}
         {tools && <div class="panel-tools">{tools}</div>}
       </header>
       <div class="panel-body">{children}</div>
@@ -124,6 +124,7 @@ interface SearchProps {
   onChange(value: string): void;
 }
 
+/** What matches is listed from the top, so the panel's lists go back there. */
 export function Search({ label, value, onChange }: SearchProps): JSX.Element {
   return (
     <input
@@ -133,7 +134,11 @@ export function Search({ label, value, onChange }: SearchProps): JSX.Element {
       placeholder={label}
       aria-label={label}
       value={value}
-      onInput={(event) => onChange(event.currentTarget.value)}
+      onInput={({ currentTarget }) => {
+        const lists = currentTarget.closest(".panel")?.querySelectorAll(".panel-body, .scroll");
+        for (const list of lists ?? []) list.scrollTop = 0;
+        onChange(currentTarget.value);
+      }}
     />
   );
 }
