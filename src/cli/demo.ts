@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { createServer } from "node:net";
+import { type AddressInfo, createServer } from "node:net";
 import { fileURLToPath } from "node:url";
 import type { Command } from "commander";
 import type { Config } from "../config/model.js";
@@ -15,47 +15,41 @@ const FLEET_FILE: URL = new URL("../../config/fleet.yaml", import.meta.url);
 const EXAMPLE =
   "SELECT origin, count(*) AS readings, max(speed) AS speed FROM odom GROUP BY origin";
 
-const ODOM_FIELDS = [
-  { id: 1000, name: "x", from: "/pose.pose.position.x", type: "f64" },
-  { id: 1001, name: "y", from: "/pose.pose.position.y", type: "f64" },
-  { id: 1002, name: "speed", from: "/twist.twist.linear.x", type: "f64" },
-];
-
 interface DemoOptions extends RunOptions, ListenOptions {
   readonly duration?: string;
 }
 
-/** The fleet that comes with the package. It uses no server, whatever the environment names. */
-async function demoConfig({ dataDir }: DemoOptions): Promise<Config> {
-  const { loadFleetFile } = await import("../fleet/file/load.js");
-  const { translateFleet } = await import("../fleet/file/translate.js");
-  const { parseConfig } = await import("../config/parse.js");
-  const { simulatedOdometry } = await import("../fleet/mock/simulated-odometry.js");
-  const written = await loadFleetFile(fileURLToPath(FLEET_FILE), {});
-  const fleet = { ...written, kafka: undefined, questdb: undefined, postgres: undefined };
-  const definition = simulatedOdometry(fleet.robots);
-  const standIn = { id: "robots", definition, payload: "odometry" } as const;
-  const { value, provenance } = await translateFleet(fleet, { standIn });
-  const odom = { id: "odom", match: { topic: "/*/odom" }, time: { field: "/header.stamp" } };
-  const datasets = [...(value.datasets as { id: string }[]), { ...odom, fields: ODOM_FIELDS }];
-  const inputs = [...datasets.map(({ id }) => id), "/**"];
-  const destinations = [{ id: "demo", kind: "sqlite", inputs }];
-  const captures = [{ id: "incident", config: { topics: ["/**"], alerts: ["*"], after: "2s" } }];
-  return parseConfig({ ...value, datasets, destinations, captures }, provenance, { dataDir });
+/** Listens for a moment, and gives the address. Port 0 stands for any that is free. */
+async function probe(host: string, port: number): Promise<string> {
+  const server = createServer().listen({ host, port });
+  await once(server, "listening");
+  const address = `${host}:${(server.address() as AddressInfo).port}`;
+  await once(server.close(), "close");
+  return address;
 }
 
 /** The usual address, or any free port if that is taken. */
-async function freeAddress(): Promise<string> {
+function consoleAddress(): Promise<string> {
   const { hostname: host, port } = new URL(`http://${DEFAULT_LISTEN}`);
-  const probe = createServer().listen({ host, port: Number(port) });
-  try {
-    await once(probe, "listening");
-    await once(probe.close(), "close");
-    return DEFAULT_LISTEN;
-  } catch {
+  return probe(host, Number(port)).catch(() => {
     warn(`${DEFAULT_LISTEN} is taken, so the console gets another port; --listen chooses one`);
     return `${host}:0`;
-  }
+  });
+}
+
+/** The robots start after their server, and stop before it, so that it gets all they have. */
+function together(server: Engine, robots: readonly Engine[]): Pick<Engine, "start" | "stop"> {
+  return {
+    async start(): Promise<void> {
+      await server.start();
+      await Promise.all(robots.map((robot) => robot.start()));
+    },
+    async stop(): Promise<void> {
+      const stops = await Promise.allSettled(robots.map((robot) => robot.stop()));
+      await server.stop();
+      for (const stop of stops) if (stop.status === "rejected") throw stop.reason;
+    },
+  };
 }
 
 function introductionOf(
@@ -66,8 +60,10 @@ function introductionOf(
   const folder = options.dataDir ? " --data-dir DIR" : "";
   return (
     `Console: ${url}\n\n` +
-    "Three simulated robots send odometry through the log into SQLite, in\n" +
+    "Three simulated robots keep a history of odometry, scans and pictures. They send some\n" +
+    "of it, with their health, map and missions, to a server that stores it in SQLite, in\n" +
     `${printable(shipper.data_dir)}. tb2 never moves, so it has an Alert after 10 s.\n` +
+    "Open that in the console to see its plots, and to fetch that time from the robot.\n" +
     "Ctrl-C stops them. Meanwhile, try:\n\n" +
     `  npx dc-engine alerts${folder}\n  npx dc-engine query${folder} "${EXAMPLE}"\n\n`
   );
@@ -83,13 +79,21 @@ async function demo(options: DemoOptions): Promise<void> {
   const { durationFlag, elapsed } = await import("./duration-flag.js");
   const { duration } = options;
   const durationMs = duration === undefined ? undefined : durationFlag("--duration", duration);
-  const listen = options.listen ?? (await freeAddress());
+  const listen = options.listen ?? (await consoleAddress());
   const announce = options.json ? undefined : (): void => undefined;
-  const config = await withConsole(await demoConfig(options), { listen }, announce);
+  const { loadFleetFile } = await import("../fleet/file/load.js");
+  const { demoConfigs } = await import("../fleet/demo/configs.js");
+  // The fleet that comes with the package. It uses no server, whatever the environment names.
+  const fleet = await loadFleetFile(fileURLToPath(FLEET_FILE), {});
+  const configs = await demoConfigs(fleet, await probe("127.0.0.1", 0), options.dataDir);
+  const config = await withConsole(configs.server, { listen }, announce);
   const { ConfiguredEngine } = await import("../engine.js");
   const engine = new ConfiguredEngine(config, await runtimeOf(options));
+  const robots = await Promise.all(
+    configs.robots.map(async (robot) => new ConfiguredEngine(robot, await runtimeOf(options))),
+  );
   let endLine: (() => void) | undefined;
-  await runEngine(engine, async () => {
+  await runEngine(together(engine, robots), async () => {
     if (!options.json) await print(introductionOf(config, engine.consoleUrl, options));
     endLine = showLine(() => countsLine(engine));
     if (durationMs === undefined) return engine.finished();

@@ -101,7 +101,7 @@ export function stopSignal(): Promise<undefined> {
 
 /** Starts the engine, and stops it when the work is done. Resolves to undefined after a signal. */
 export async function runEngine(
-  engine: Engine,
+  engine: Pick<Engine, "start" | "stop">,
   work: () => Promise<Outcome>,
 ): Promise<Outcome | undefined> {
   // Signal handlers alone do not keep a process alive.

@@ -77,6 +77,46 @@ export interface FleetUpdate {
   readonly error?: string;
 }
 
+/** Metres, and radians anticlockwise. */
+export interface PlanePose {
+  readonly x: number;
+  readonly y: number;
+  readonly yaw: number;
+}
+
+export interface MapQuery {
+  /** By default, the first that has a map. */
+  readonly robot?: string;
+  /** The `version` of a grid whose cells the client has. */
+  readonly known?: string;
+}
+
+/** The known part of an occupancy grid, with at most 2,048 cells a side. */
+export interface MapGrid {
+  readonly version: string;
+  readonly time_ms: number;
+  readonly frame: string;
+  readonly width: number;
+  readonly height: number;
+  /** Metres a cell. */
+  readonly resolution: number;
+  /** The outer corner of the first cell, in `frame`. */
+  readonly pose: PlanePose;
+  /** Base64 of zlib. A byte a cell, row by row from the first: 0 to 100, or -1 for unknown. */
+  readonly cells?: string;
+}
+
+export interface FloorMap {
+  /** Both are null where there is no map. */
+  readonly robot: string | null;
+  readonly topic: string | null;
+  readonly grid: MapGrid | null;
+  /** By robot: its odometry's frame in the grid's, where a transform has said that. */
+  readonly frames: Readonly<Record<string, PlanePose>>;
+  /** Why the grid cannot be drawn. */
+  readonly error?: string;
+}
+
 type AlertStatus = "open" | "acknowledged" | "resolved";
 
 export interface Alert {
@@ -458,6 +498,7 @@ export interface GetRoutes {
   "/api/exports": { query: { robot?: string }; reply: { readonly exports: readonly Export[] } };
   "/api/fetches": { query: { robot?: string }; reply: { readonly fetches: readonly Fetch[] } };
   "/api/fetches/:id": { reply: Fetch };
+  "/api/map": { query: MapQuery; reply: FloorMap };
   "/api/pipeline": { reply: Pipeline };
   "/api/dead-letters": { reply: DeadLetterList };
   "/api/topics": { reply: TopicList };

@@ -15,8 +15,9 @@ import { ExportsView } from "./fleet/exports.js";
 import { type FleetDeps, RobotsView } from "./fleet/robots.js";
 import { fleetRoutes } from "./fleet/routes.js";
 import type { Handler } from "./http/listener.js";
-import { bodyOf, retryBody } from "./http/requests.js";
+import { bodyOf, mapQuery, queryOf, retryBody } from "./http/requests.js";
 import { ActorsView, type InspectorDeps } from "./inspector.js";
+import { MapView } from "./map/view.js";
 import { readDeadLetters } from "./pipeline/dead-letters.js";
 import { type PipelineDeps, PipelineView } from "./pipeline/view.js";
 import { changesOf, Recent } from "./recent.js";
@@ -40,6 +41,7 @@ export class Views {
   readonly #deps: ViewDeps;
   readonly #closed = new AbortController();
   readonly #actors: ActorsView;
+  readonly #map: MapView;
   readonly #live: LiveTopics;
   readonly #stores: ReadingThread;
   readonly #data: TopicsView;
@@ -53,7 +55,7 @@ export class Views {
   }
 
   private constructor(deps: ViewDeps, actors: ActorsView) {
-    const { runtime, storePath } = deps;
+    const { runtime, mask, storePath } = deps;
     const { clock } = runtime;
     const history = new StoredTopics(storePath, clock);
     const fleet = { ...deps, history, signal: this.#closed.signal };
@@ -65,6 +67,7 @@ export class Views {
     this.#robots = new RobotsView(fleet);
     this.#alerts = new AlertsView({ ...fleet, robots: this.#robots, data: this.#data });
     this.#exports = new ExportsView(deps);
+    this.#map = new MapView({ ...deps, robots: () => this.#robots.placed() });
     this.#running = Promise.all([actors.record(this.#closed.signal), this.#sample()]);
     this.handle = handlerOf(this.#content());
   }
@@ -83,7 +86,10 @@ export class Views {
   async #sample(): Promise<void> {
     const { records, runtime } = this.#deps;
     const { signal } = this.#closed;
-    const subscription = records?.subscribe((batch) => this.#live.see(batch));
+    const subscription = records?.subscribe((batch) => {
+      this.#live.see(batch);
+      this.#map.see(batch);
+    });
     while (subscription && !signal.aborted) {
       await sleep(runtime.clock, this.#fleetMs, signal);
       const nowMs = millisOf(runtime.clock.wallNs());
@@ -115,6 +121,7 @@ export class Views {
       inspector: inspectorLog,
       get: {
         ...fleet.get,
+        "/api/map": ({ request }) => this.#map.read(queryOf(request, mapQuery)),
         "/api/pipeline": () => pipeline.get(),
         "/api/dead-letters": () => letters.get(),
         ...dataRoutes(data),

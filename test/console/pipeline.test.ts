@@ -1,12 +1,17 @@
 import { once } from "node:events";
+import { writeFileSync } from "node:fs";
 import { get } from "node:http";
+import { join } from "node:path";
 import { Writable } from "node:stream";
 import { expect, test } from "vitest";
 import { systemRuntime } from "../../src/actors/runtime.js";
 import { BacklogAges } from "../../src/console/pipeline/backlog-age.js";
+import { FileBacklogs } from "../../src/console/pipeline/file-backlogs.js";
 import { Rate } from "../../src/console/rate.js";
 import { sendEvents } from "../../src/console/routes.js";
 import { BadRecordError } from "../../src/index.js";
+import { nameOf, stampNow } from "../../src/storage/intents/intent.js";
+import { IntentQueue } from "../../src/storage/intents/queue.js";
 import { withBacklogAges } from "../../src/storage/ledger/backlog-age.js";
 import { systemClock } from "../../src/support/clock.js";
 import { SILENT_LOG } from "../../src/support/logger.js";
@@ -82,7 +87,7 @@ test("backpressure begins at the Destination that is down, and reaches the Sourc
   await until(async () => expect((await get("/api/pipeline")).backpressure).toEqual([]));
 });
 
-test("a backlog is blamed on a silent server while it connects, and then on a slow one", async () => {
+test("a server that does not answer a connect or a write is down, and one that is behind is slow", async () => {
   let [aheadMs, answer, finishWrite] = [0, undefined, undefined];
   const answered = new Promise((resolve) => {
     answer = resolve;
@@ -105,9 +110,16 @@ test("a backlog is blamed on a silent server while it connects, and then on a sl
   await emitEach(engine, [1]);
   await blames();
   aheadMs += 20_000;
-  await blames("far has no answer from its server");
+  const silent = expect.stringMatching(/^far has had no answer from its server for \d+ s$/);
+  await blames(silent);
   answer();
   await blames("far delivers more slowly than Records come");
+  await until(async () => {
+    aheadMs += 1000;
+    const node = nodeIn(await get("/api/pipeline"), "destination:far");
+    expect(node).toMatchObject({ state: "no answer", health: "down" });
+  });
+  await blames(silent);
   finishWrite();
   await blames();
 });
@@ -144,6 +156,39 @@ test("a backlog's age is its oldest Record's, whether it came before or while it
   expect(found).toEqual([undefined, 0, 1000, 2000, 2000, undefined]);
 });
 
+test("a File waits only for the Destinations that lack it, and a long queue is sampled", async () => {
+  const [dir, runtime] = [scratch(), await systemRuntime(SILENT_LOG)];
+  const queue = new IntentQueue(runtime.disk, dir);
+  await queue.makeFolders();
+  const add = (order, ...destinations) => {
+    const targets = destinations.map((destination) => ({ destination }));
+    const intent = {
+      ...{ version: 1, queued: stampNow(runtime), about: [] },
+      record: { id: `r-${order}`, topic: "/a", origin: "r" },
+      files: [{ label: "a", path: `/${order}`, place: `/${order}`, targets }],
+    };
+    const name = nameOf({ intent, bytes: 1 }, order);
+    writeFileSync(join(queue.queueDir, name), JSON.stringify(intent));
+    return name;
+  };
+  const counts = async () => {
+    const { files, byDestination } = await new FileBacklogs(dir, runtime).get();
+    return [files, ...["a", "b"].map((id) => byDestination.get(id).files)].map(Math.round);
+  };
+  add(1, "a", "b");
+  const targets = [{ outcome: "uploaded" }, {}];
+  await queue.saveProgress(add(2, "a", "b"), {
+    version: 1,
+    targets,
+    complete: false,
+    deleting: [],
+  });
+  add(3, "b");
+  expect(await counts()).toEqual([3, 1, 3]);
+  for (const order of range(1997, 4)) add(order, "a");
+  expect(await counts()).toEqual([2000, 1998, 4]);
+});
+
 test("a rate follows the last few seconds", () => {
   const rate = new Rate();
   expect(rate.sample(0, 500)).toBeNull();
@@ -163,8 +208,12 @@ test("dead letters show with their reasons, count in the Ledger, and can be retr
   const { engine, get, post, ask } = await withConsole(configFor(scratch(), [store]));
   await emitEach(engine, range(4));
   await until(async () => expect((await engine.status()).destinations.memory.dead).toBe(2));
-  const { total, letters } = await get("/api/dead-letters");
-  expect(total).toBe(2);
+  const { total, letters, places } = await get("/api/dead-letters");
+  expect([total, places]).toEqual([2, [{ role: "destination", from: "memory", count: 2 }]]);
+  expect(nodeIn(await get("/api/pipeline"), "destination:memory")).toMatchObject({
+    health: "lossy",
+    parked: 2,
+  });
   expect(letters).toMatchObject([
     { from: "memory", topic: "/a", reason: "<b>odd</b>", preview: '{"n":3,"pad":""}' },
     { preview: '{"n":1,"pad":""}' },

@@ -77,3 +77,17 @@ export function odometry(x, y, { yaw = 0, speed = 0 } = {}) {
     twist: { twist: { linear: { x: speed, y: 0, z: 0 }, angular: { x: 0, y: 0, z: 0 } } },
   };
 }
+
+const turned = (yaw) => ({ x: 0, y: 0, z: Math.sin(yaw / 2), w: Math.cos(yaw / 2) });
+
+export function occupancyGrid({ width, resolution, x, y, yaw }, data) {
+  const origin = { position: { x, y, z: 0 }, orientation: turned(yaw) };
+  const info = { resolution, width, height: data.length / width, origin };
+  return { header: { frame_id: "map" }, info, data };
+}
+
+/** The message on `/tf` that puts the frame `odom` there on the map. */
+export function localised(x, y, yaw) {
+  const transform = { translation: { x, y, z: 0 }, rotation: turned(yaw) };
+  return { transforms: [{ header: { frame_id: "map" }, child_frame_id: "odom", transform }] };
+}

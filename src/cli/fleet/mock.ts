@@ -49,7 +49,7 @@ async function runAll(
   const { configOfFleet } = await import("../../fleet/file/load.js");
   const { mockReadings } = await import("../../fleet/mock/mock-readings.js");
   const { ConfiguredEngine } = await import("../../engine.js");
-  const standIn = { id: "mock", definition: mockReadings(mock), payload: "reading" } as const;
+  const standIn = { id: "mock", definition: mockReadings(mock) };
   const checked = await configOfFleet(fleet, { standIn, dataDir: options.dataDir });
   const engine = new ConfiguredEngine(await withConsole(checked, options), runtime);
   const message = "the file names no Kafka, so this process stores and watches the readings";

@@ -9,6 +9,7 @@ import type { FleetStore } from "../../storage/alerts/types.js";
 import type { Mask } from "../../support/redact.js";
 import type { FleetUpdate, HealthSummary, Robot } from "../api.js";
 import type { StoredTopics } from "../data/history.js";
+import type { Placed } from "../map/topics.js";
 import { colorOf } from "./color.js";
 import { owners } from "./owners.js";
 import { PolledRows } from "./polled-rows.js";
@@ -95,6 +96,16 @@ export class RobotsView {
   async registered(): Promise<ReadonlyMap<string, StoredRobot>> {
     await this.#refresh();
     return this.#registered;
+  }
+
+  /** Where each robot's odometry is published. One that sends none is known by its own name. */
+  async placed(): Promise<Placed[]> {
+    await this.#refresh();
+    const known = [this.#registered, this.#live.byRobot, this.#stored.byRobot];
+    return [...new Set(known.flatMap((robots) => [...robots.keys()]))].map((id) => {
+      const { origin = id, topic = "/", frame = "" } = this.#trackOf(id) ?? {};
+      return { id, origin, topic, frame };
+    });
   }
 
   /** The first call gives every robot, and each later one those that have changed. */

@@ -1,4 +1,6 @@
 import { isOdometry } from "../../actors/rules/channels.js";
+import { valueAt } from "../../formats/payload-value.js";
+import { frameName } from "../../plugins/measurements/transforms/pose-tracker.js";
 import { ROBOT_ID_LENGTH_MAX } from "../../record/reading.js";
 import type { RoutedChannel, RoutedRecord } from "../../record/routed.js";
 import type { Pose } from "../api.js";
@@ -37,6 +39,8 @@ export interface Track {
   readonly topic: string;
   readonly origin: string;
   readonly form: OdometryForm;
+  /** Of its poses. Empty in a form that has none. */
+  readonly frame: string;
   readonly trail: Place[];
   /** Four numbers each: time, speed, x and y. */
   readonly moments: number[];
@@ -149,7 +153,17 @@ export class RobotTracks {
     if (track?.topic !== topic) {
       const pose = { x: 0, y: 0, heading: 0, speed: 0 };
       const empty = { trail: [], moments: [], trailCount: 0 };
-      track = { topic, origin, form: odometry.form, ...empty, pose, timeMs, heardMs: timeMs };
+      const frame = frameName(valueAt(data, ["header", "frame_id"]));
+      track = {
+        topic,
+        origin,
+        frame,
+        form: odometry.form,
+        ...empty,
+        pose,
+        timeMs,
+        heardMs: timeMs,
+      };
       this.byRobot.set(robot, track);
     }
     advance(track, odometry, timeMs);

@@ -1,11 +1,16 @@
 import type { IncomingMessage } from "node:http";
 import { z } from "zod";
-import type { Events, RetryRequest } from "../api.js";
+import type { Events, MapQuery, RetryRequest } from "../api.js";
 import { HttpError } from "./reply.js";
 
 const BODY_BYTES_MAX: number = 256 * 1024;
 
 const topic = z.string().min(1).max(1024);
+
+export const mapQuery: z.ZodType<MapQuery> = z.strictObject({
+  robot: z.string().optional(),
+  known: z.string().optional(),
+});
 
 const STREAMS = ["fleet", "alerts", "pipeline", "topics", "tail", "inspector"] as const;
 

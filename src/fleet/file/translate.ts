@@ -115,7 +115,7 @@ export function readingsTable(
 
 const ALERT_KEYS: readonly string[] = ["robot_id", "alert_type", "event"];
 
-function alertsTable(id: string): DatasetInput {
+export function alertsTable(id: string): DatasetInput {
   const texts = [...ALERT_KEYS, "severity"].map((name) => ({ name, type: "str" }));
   const numbers = ["pos_x", "pos_y"].map((name) => ({ name, type: "f64" }));
   const fields = [...texts, ...numbers].map((field, index) => ({ ...field, id: 1000 + index }));
@@ -205,11 +205,10 @@ const STUCK = "stuck_robot";
 /** A longer wait after a broker's outage would let the robots look silent. */
 const RETRY = { max_backoff: "2s" };
 
-/** A Source that takes the place of the ROS graph, in a fleet without Kafka. */
+/** A Source of readings that takes the place of the ROS graph, in a fleet without Kafka. */
 interface StandIn {
   readonly id: string;
   readonly definition: SourceDefinition;
-  readonly payload: "reading" | "odometry";
 }
 
 export interface FleetOptions {
@@ -233,7 +232,7 @@ function addTables(
 ): [string, string] {
   const { questdb, kafka } = fleet;
   const { odom_table = "robot_odom", alerts_table = "robot_alerts" } = questdb ?? {};
-  const payload = kafka ? "reading" : (standIn?.payload ?? "odometry");
+  const payload = kafka || standIn ? "reading" : "odometry";
   const match = { source: stored[0], topic: kafka ? READINGS_TOPIC : "/**" };
   const tables = {
     odom_table: readingsTable(odom_table, match, payload),

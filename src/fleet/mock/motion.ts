@@ -5,7 +5,7 @@ export interface DrivenRobot {
   readonly drive: { readonly linear: number; readonly angular: number } | null;
 }
 
-interface Pose {
+export interface Pose {
   readonly x: number;
   readonly y: number;
   readonly yaw: number;

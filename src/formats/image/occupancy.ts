@@ -30,11 +30,17 @@ const GREYS = Uint8Array.from({ length: 256 }, (_, cell) => {
 });
 
 /** Throws `BadRecordError`. */
-export function imagesOf({ width, height, cells }: Grid): { pgm: Buffer; png: Buffer } {
+export function checkGrid({ width, height, cells }: Grid): void {
   checkSize(width, height);
   if (cells.length !== width * height) {
     throw new BadRecordError(`the map is ${width} by ${height} cells, but has ${cells.length}`);
   }
+}
+
+/** Throws `BadRecordError`. */
+export function imagesOf(grid: Grid): { pgm: Buffer; png: Buffer } {
+  checkGrid(grid);
+  const { width, height, cells } = grid;
   const head = `P5\n${width} ${height}\n255\n`;
   const pgm = Buffer.alloc(head.length + cells.length);
   const data = pgm.subarray(pgm.write(head));

@@ -1,5 +1,7 @@
 /** Paints the map. A canvas, since a thousand trails are too many for SVG. */
+import type { MapGrid } from "../../api.js";
 import { reading } from "../format.js";
+import { shortNames } from "../short-names.js";
 import { type Size, token } from "../ui/hooks.js";
 import { type Camera, type Point, roundStep, toScreen } from "./camera.js";
 import { ALERT_TONES, type Standing, WELL } from "./standing.js";
@@ -10,6 +12,7 @@ export interface Scene {
   readonly robots: readonly Standing[];
   readonly chosen: string | undefined;
   readonly dark: boolean;
+  readonly floor: { readonly grid: MapGrid; readonly picture: HTMLCanvasElement } | undefined;
 }
 
 interface Marker {
@@ -37,11 +40,46 @@ export function markers({ camera, size, robots }: Scene): Marker[] {
     .filter(({ at: [x, y] }) => x > -20 && y > -20 && x < size.width + 20 && y < size.height + 20);
 }
 
+/** Red, green and blue of `#rrggbb`. */
+function channelsOf(colour: string): number[] {
+  return [1, 3, 5].map((at) => Number.parseInt(colour.slice(at, at + 2), 16));
+}
+
 /** A robot's colour for lines, or grey where that would vanish into the floor. */
 function inkOf({ color }: Standing, dark: boolean): string {
-  const channel = (at: number): number => Number.parseInt(color.slice(at, at + 2), 16) / 255;
-  const lightness = 0.3 * channel(1) + 0.59 * channel(3) + 0.11 * channel(5);
+  const [red = 0, green = 0, blue = 0] = channelsOf(color);
+  const lightness = (0.3 * red + 0.59 * green + 0.11 * blue) / 255;
   return (dark ? lightness < 0.11 : lightness > 0.89) ? GREY : color;
+}
+
+/** A pixel for each cell, from the colour of a free cell to that of a wall. Unknown ones are clear. */
+export function pictureOf({ width, height }: MapGrid, cells: Int8Array): HTMLCanvasElement {
+  const [free, wall] = [channelsOf(token("floor")), channelsOf(token("wall"))];
+  const palette = Uint8Array.from({ length: 4 * 101 }, (_, at) => {
+    const [from = 255, to = 255] = [free[at % 4], wall[at % 4]];
+    return from + ((to - from) * Math.floor(at / 4)) / 100;
+  });
+  const image = new ImageData(width, height);
+  const [colours, pixels] = [new Uint32Array(palette.buffer), new Uint32Array(image.data.buffer)];
+  for (let at = 0; at < pixels.length; at++) pixels[at] = colours[cells[at] ?? -1] ?? 0;
+  const picture = Object.assign(document.createElement("canvas"), { width, height });
+  picture.getContext("2d")?.putImageData(image, 0, 0);
+  return picture;
+}
+
+function drawFloor(pen: Pen, { camera, size, floor }: Scene): void {
+  if (!floor) return;
+  const { pose, resolution } = floor.grid;
+  const cellPixels = resolution * camera.pixelsPerMetre;
+  pen.save();
+  pen.translate(...toScreen(camera, size, [pose.x, pose.y]));
+  pen.rotate(-pose.yaw);
+  // The grid's first row is its lowest.
+  pen.scale(cellPixels, -cellPixels);
+  pen.imageSmoothingEnabled = cellPixels < 1.5;
+  pen.imageSmoothingQuality = "high";
+  pen.drawImage(floor.picture, 0, 0);
+  pen.restore();
 }
 
 function drawGrid(pen: Pen, { camera, size }: Scene): void {
@@ -51,7 +89,7 @@ function drawGrid(pen: Pen, { camera, size }: Scene): void {
     const first = Math.round(centre / step) - reach;
     return Array.from({ length: 2 * reach + 1 }, (_, index) => (first + index) * step);
   };
-  const [line, muted] = [token("line"), token("muted")];
+  const [line, muted] = [token("grid-line"), token("muted")];
   pen.font = `10.5px ${token("sans")}`;
   for (const metres of lines(camera.x, size.width)) {
     const x = Math.round(toScreen(camera, size, [metres, 0])[0]);
@@ -115,13 +153,17 @@ function drawRobot(pen: Pen, { robot, at }: Marker, radius: number, dark: boolea
 /** A name goes right of its robot or else left. One that would cover another is left out. */
 function drawNames(pen: Pen, named: readonly Marker[], radius: number, size: Size): void {
   const taken = named.map(({ at: [x, y] }) => ({ x: x - radius, y, width: 2 * radius }));
+  const shortened = shortNames(
+    named.map(({ robot }) => robot.id),
+    LABEL_CHARS,
+  );
   const gap = radius * 1.8 + 7;
   pen.font = `550 12px ${token("sans")}`;
   pen.fillStyle = token("text");
   pen.strokeStyle = token("sunken");
   pen.lineWidth = 5;
   for (const { robot, at } of named) {
-    const text = robot.id.length > LABEL_CHARS ? `${robot.id.slice(0, LABEL_CHARS)}…` : robot.id;
+    const text = shortened(robot.id);
     const { width } = pen.measureText(text);
     const y = at[1];
     const isFree = (x: number): boolean =>
@@ -143,6 +185,7 @@ export function drawMap(canvas: HTMLCanvasElement, scene: Scene): void {
   canvas.height = scene.size.height * devicePixelRatio;
   pen.scale(devicePixelRatio, devicePixelRatio);
   pen.lineJoin = pen.lineCap = "round";
+  drawFloor(pen, scene);
   drawGrid(pen, scene);
   for (const robot of scene.robots) drawTrail(pen, scene, robot);
 

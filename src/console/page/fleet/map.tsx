@@ -1,11 +1,12 @@
 import type { JSX } from "preact";
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useMemo, useRef, useState } from "preact/hooks";
 import { plural, reading } from "../format.js";
 import { go } from "../route.js";
 import { useDark, useSize } from "../ui/hooks.js";
 import { ZoomTools } from "../ui/icon.js";
 import { type Camera, fitted, moved, type Point, zoomed } from "./camera.js";
-import { drawMap, gridStep, markers, type Scene } from "./draw.js";
+import { drawMap, gridStep, markers, pictureOf, type Scene } from "./draw.js";
+import { cornersOf, type Floor, frameOf, onFloor, useFloor } from "./floor.js";
 import type { Standing } from "./standing.js";
 
 const REACH_PX = 24;
@@ -32,15 +33,35 @@ function Scale({ camera }: { camera: Camera }): JSX.Element {
   );
 }
 
+function Caption({ floor }: { floor: Floor | undefined }): JSX.Element | null {
+  if (!floor?.robot) return null;
+  const name = `${floor.topic} of ${floor.robot}`;
+  const caveat = frameOf(floor, floor.robot) ? "" : ", with no transform to its odometry";
+  return (
+    <span class={floor.error || caveat ? "map-caption toned warn" : "map-caption muted"}>
+      {floor.error ? `${name} cannot be drawn: ${floor.error}` : name + caveat}
+    </span>
+  );
+}
+
 /** It keeps the whole fleet in sight until it is moved or zoomed. */
-export function FleetMap({ robots, chosen }: Pick<Scene, "robots" | "chosen">): JSX.Element {
+export function FleetMap(props: Pick<Scene, "robots" | "chosen">): JSX.Element {
+  const { chosen } = props;
   const canvas = useRef<HTMLCanvasElement>(null);
   const dragged = useRef(0);
   const size = useSize(canvas);
   const dark = useDark();
   const [held, hold] = useState<Camera>();
-  const camera = held ?? fitted(robots, size);
-  const scene: Scene = { camera, size, robots, chosen, dark };
+  const floor = useFloor(chosen);
+  const { grid, cells } = floor ?? {};
+  const picture = useMemo(() => grid && cells && pictureOf(grid, cells), [cells, dark]);
+  const robots = useMemo(
+    () => props.robots.map((robot) => onFloor(robot, floor)),
+    [props.robots, floor],
+  );
+  const camera = held ?? fitted(robots, grid ? cornersOf(grid) : [], size);
+  const under = grid && picture ? { grid, picture } : undefined;
+  const scene: Scene = { camera, size, robots, chosen, dark, floor: under };
   const change = (next: (from: Camera) => Camera): void => hold((last) => next(last ?? camera));
   useEffect(() => {
     if (canvas.current) drawMap(canvas.current, scene);
@@ -82,6 +103,7 @@ export function FleetMap({ robots, chosen }: Pick<Scene, "robots" | "chosen">): 
         onClick={(event) => dragged.current <= 4 && go({ robot: robotAt(scene, event) })}
       />
       <Scale camera={camera} />
+      <Caption floor={floor} />
       <ZoomTools
         zoom={(factor) => change((from) => zoomed(from, factor))}
         fit={() => hold(undefined)}

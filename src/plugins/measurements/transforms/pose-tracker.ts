@@ -31,7 +31,11 @@ export function frameName(id: unknown): string {
 }
 
 /** Text says why the transform cannot be used. */
-function updateOf(message: Message | null, received: bigint, isStatic: boolean): Update | string {
+export function updateOf(
+  message: Message | null,
+  received: bigint,
+  isStatic: boolean,
+): Update | string {
   const [parent, child] = [
     frameName(message?.header?.frame_id),
     frameName(message?.child_frame_id),
