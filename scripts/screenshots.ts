@@ -1,4 +1,4 @@
-/** Takes the README's pictures of the console, from the demo. Run `npm run build` first. */
+/** Takes the manual's pictures of the console, from the demo. Run `npm run build` first. */
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
@@ -47,6 +47,10 @@ try {
   await page.waitForTimeout(DRIVE_MS);
   await page.getByRole("button", { name: "Acknowledge" }).waitFor();
   await shoot(page, "fleet");
+
+  await page.goto(`${url}#/robot?id=tb2`);
+  await page.getByRole("checkbox", { name: "/tb2/scan" }).waitFor();
+  await shoot(page, "robot");
 
   await page.emulateMedia({ colorScheme: "dark" });
   await page.goto(`${url}#/inspector`);

@@ -46,12 +46,26 @@ test("the demo shows robots driving, and its Alert is opened, acknowledged and r
     .getByRole("img", { name: /Plot of/ })
     .first()
     .waitFor();
+  await button("Fetch this minute").waitFor();
   await page.reload();
   await sheet.getByRole("button", { name: "Resolve" }).click();
   await shows(sheet, /Resolved\s+\d/);
   expect((await stored()).map(({ status }) => status)).toContain("resolved");
   await page.keyboard.press("Escape");
   await until(() => expect(page.url()).not.toContain("alert="));
+
+  await shows(panel("Map"), /\/tb1\/map of tb1$/m);
+  await panel("Robots").getByRole("link", { name: "tb2" }).click();
+  await shows(panel("History"), "/tb2/scan");
+  await shows(panel("Missions"), "aborted");
+  for (const [topic, name] of [
+    ["scan", "Laser scan with 180 returns"],
+    ["camera/compressed", "The last Record on"],
+  ]) {
+    await page.goto(`${url}#/data?topic=/tb1/${topic}`);
+    await panel("Picture").getByRole("img", { name }).waitFor();
+  }
+  await tab("Fleet");
 
   expect(requests.join()).not.toContain("elk");
   await page.setViewportSize({ width: 360, height: 740 });
