@@ -4,6 +4,7 @@ import type { Definition } from "../../../formats/msg/definitions.js";
 import { codecFor } from "../../../formats/payload.js";
 import { isHidden, NO_TYPE_HASH, type TypedName } from "../../../protocols/ros/names.js";
 import {
+  type RosSample,
   type Subscriber,
   TOPICS_MAX,
   type TopicSelector,
@@ -122,6 +123,17 @@ interface TopicDeps {
   readonly types: RosTypes;
 }
 
+/** What some publishers' samples are read with. It has a definition or a fault. */
+interface Choice {
+  readonly definition?: Definition;
+  readonly fault?: string;
+  /** By the QoS attribute. */
+  readonly resolutions: Map<string | undefined, Resolution>;
+}
+
+/** Past this many publishers of a topic, the one that came first has to choose again. */
+const CHOICES_MAX = 1024;
+
 /** A topic with one type and one type hash. */
 export class TypedTopic {
   readonly entry: TopicEntry;
@@ -129,11 +141,10 @@ export class TypedTopic {
   readonly #typed: TypedName;
   readonly #type: RosType;
   readonly #deps: TopicDeps;
-  /** By the QoS attribute, for the present definition or fault. */
-  readonly #resolutions = new Map<string | undefined, Resolution>();
-  #latest: { readonly qos: Qos | undefined; readonly resolution: Resolution } | undefined;
-  #definition: Definition | undefined;
-  #fault: string | undefined;
+  /** Without a hash, by the publisher's id. With one, all publishers share the entry "". */
+  readonly #choices = new Map<string, Choice>();
+  #lastChoice: Choice | undefined;
+  #latest: { choice: Choice; qos: Qos | undefined; resolution: Resolution } | undefined;
 
   constructor(
     typed: TypedName,
@@ -156,67 +167,83 @@ export class TypedTopic {
   resolution({
     qos,
     payload,
-  }: {
-    readonly qos: Qos | undefined;
-    readonly payload: Uint8Array;
-  }): Resolution {
-    if (!this.#definition) this.#choose(payload);
-    if (this.#latest && this.#latest.qos === qos) return this.#latest.resolution;
+    stamp,
+  }: Pick<RosSample<unknown>, "qos" | "payload" | "stamp">): Resolution {
+    const publisher = this.#isHumble ? (stamp?.gid ?? "") : "";
+    const known = this.#choices.get(publisher);
+    const choice = known?.definition ? known : this.#choose(publisher, payload, known);
+    if (this.#latest?.choice === choice && this.#latest.qos === qos) return this.#latest.resolution;
     const attribute = qos && qosAttributeOf(qos);
-    const resolution = this.#resolutions.get(attribute) ?? this.#resolve(attribute);
-    this.#resolutions.set(attribute, resolution);
-    this.#latest = { qos, resolution };
+    const resolution = choice.resolutions.get(attribute) ?? this.#resolve(choice, attribute);
+    choice.resolutions.set(attribute, resolution);
+    this.#latest = { choice, qos, resolution };
     return resolution;
   }
 
-  #resolve(qos: string | undefined): Resolution {
+  get #isHumble(): boolean {
+    return this.#typed.typeHash === NO_TYPE_HASH;
+  }
+
+  #resolve({ definition, fault }: Choice, qos: string | undefined): Resolution {
     const { name, type, typeHash } = this.#typed;
     const unknown = {
       name: type,
       encoding: "ros2msg",
       text: null,
-      ...(typeHash !== NO_TYPE_HASH && { typeHash }),
+      ...(!this.#isHumble && { typeHash }),
     };
     const channel = channelOf(
       storedTopic(this.#deps.config, name),
       this.#typed,
-      this.#definition ?? unknown,
+      definition ?? unknown,
       qos,
     );
-    return { channel, fault: this.#fault };
+    return { channel, fault };
   }
 
-  /** Without a hash, only the bytes can tell which release's definition the publisher has. */
-  #choose(payload: Uint8Array): void {
+  /** Without a hash, only the bytes can tell which version of the type a publisher has. */
+  #choose(publisher: string, payload: Uint8Array, known: Choice | undefined): Choice {
+    if (this.#isHumble && !known) this.#deps.types.refresh(this.#type);
+    const { candidates } = this.#type;
+    const definition = this.#isHumble ? bestFit(candidates, payload) : candidates[0];
+    if (!definition && this.#isHumble) this.#type.lacksFit = true;
+    if (!definition && known) return known;
+    const last = this.#lastChoice;
+    const isAsLast = last && last.definition?.typeHash === definition?.typeHash;
+    const choice = isAsLast ? last : this.#newChoice(definition, payload);
+    if (this.#choices.size >= CHOICES_MAX)
+      this.#choices.delete(this.#choices.keys().next().value as string);
+    this.#choices.set(publisher, choice);
+    this.#lastChoice = choice;
+    return choice;
+  }
+
+  /** Logs what the user should know of it. */
+  #newChoice(definition: Definition | undefined, payload: Uint8Array): Choice {
     const { name: topic, type, typeHash } = this.#typed;
     const { log } = this.#deps.context;
     const { candidates } = this.#type;
-    const [likeliest] = candidates;
-    const isHumble = typeHash === NO_TYPE_HASH;
-    const definition = isHumble ? bestFit(candidates, payload) : likeliest;
-    const hadFault = this.#fault !== undefined;
-    if (!definition && hadFault) return;
-    this.#definition = definition;
-    this.#fault = undefined;
-    this.#latest = undefined;
-    this.#resolutions.clear();
-    const published = `${topic} is published as ${type} with ${isHumble ? "no type hash" : `the hash ${typeHash}`}`;
+    const published = `${topic} is published as ${type} with ${this.#isHumble ? "no type hash" : `the hash ${typeHash}`}`;
     if (!definition) {
+      const [likeliest] = candidates;
       const remedy = "add the folder with the publisher's .msg files to msg_dirs";
       const misfit =
         likeliest &&
         `it fits no definition that we have (${misfitOf(likeliest, payload)}); ${remedy}`;
-      this.#fault = `${published}, but ${misfit ?? this.#type.fault}`;
-      log.error({ topic }, `${this.#fault}. Until then its messages are parked`);
-    } else if (hadFault) log.info({ topic }, `${topic} now has a definition`);
+      const fault = `${published}, but ${misfit ?? this.#type.fault}`;
+      log.error({ topic }, `${fault}. Until then its messages are parked`);
+      return { fault, resolutions: new Map() };
+    }
+    if (this.#lastChoice?.fault) log.info({ topic }, `${topic} now has a definition`);
     else if (type !== (this.entry.type ?? type)) {
       log.warn({ topic }, `${topic} is published and stored as ${type}, not ${this.entry.type}`);
-    } else if (isHumble && candidates.length > 1) {
+    } else if (this.#isHumble && (candidates.length > 1 || this.#lastChoice)) {
       log.info(
         { topic },
         `${published}, so it is read with the first definition that fits it, ${definition.typeHash}`,
       );
     }
+    return { definition, resolutions: new Map() };
   }
 }
 

@@ -20,6 +20,8 @@ import type { Ros2LiveConfig } from "./config.js";
 const WAIT_MS = 5000;
 /** The search is repeated, so that a fix of `msg_dirs`, or a node that answers late, needs no restart. */
 const SEARCH_AGAIN = { min_backoff: 4000, max_backoff: 60_000 };
+/** A launch starts many publishers at once, and no workspace is rebuilt in less time. */
+const FRESH_MS = 1000;
 /** Each question to a node takes a reader and a writer. */
 const FETCHES_MAX = 32;
 
@@ -32,12 +34,19 @@ export interface RosType {
   fault: string | undefined;
   /** Set while the first search is going on. */
   wait: Promise<void> | undefined;
+  /** Without a hash: some message has fitted none of the candidates. */
+  lacksFit: boolean;
   searches: number;
+  searchedMs: number;
   searchAtMs: number;
 }
 
 function keyOf({ type, typeHash }: TypeId): string {
   return `${type} ${typeHash}`;
+}
+
+function isWanting({ candidates, lacksFit }: RosType): boolean {
+  return candidates.length === 0 || lacksFit;
 }
 
 export class RosTypes {
@@ -85,12 +94,15 @@ export class RosTypes {
   searchAgain(): void {
     const nowMs = this.#context.clock.monotonicMs();
     for (const type of this.#types.values()) {
-      const isWanting = type.candidates.length === 0 || type.typed.typeHash === NO_TYPE_HASH;
-      if (!isWanting || nowMs < type.searchAtMs) continue;
-      const hadNone = type.candidates.length === 0;
-      if (!this.#searchFiles(type)) void this.#fetch(type);
-      else if (hadNone) this.#reportLate(type);
+      if (!isWanting(type) || nowMs < type.searchAtMs) continue;
+      if (!this.#searchFilesAgain(type)) void this.#fetch(type);
     }
+  }
+
+  /** Call it for each new publisher without a hash, which may have been built from changed files. */
+  refresh(type: RosType): void {
+    if (this.#context.clock.monotonicMs() - type.searchedMs >= FRESH_MS)
+      this.#searchFilesAgain(type);
   }
 
   #add(typed: TypeId): RosType {
@@ -100,7 +112,9 @@ export class RosTypes {
       candidates: [],
       fault: undefined,
       wait: undefined,
+      lacksFit: false,
       searches: 0,
+      searchedMs: 0,
       searchAtMs: 0,
     };
     this.#types.set(keyOf(typed), type);
@@ -114,6 +128,17 @@ export class RosTypes {
     void type.wait.then(() => {
       type.wait = undefined;
     });
+  }
+
+  /** True when there is a candidate. */
+  #searchFilesAgain(type: RosType): boolean {
+    const wasWanting = isWanting(type);
+    const known = new Set(type.candidates.map(({ typeHash }) => typeHash));
+    const isFound = this.#searchFiles(type);
+    const added = type.candidates.find(({ typeHash }) => !known.has(typeHash));
+    if (added) type.lacksFit = false;
+    if (added && wasWanting) this.#reportLate(added);
+    return isFound;
   }
 
   /** True when there is a candidate. */
@@ -132,12 +157,9 @@ export class RosTypes {
           : [];
     const all = [...definitions.candidatesFor(name, isHumble ? "humble" : undefined), ...ofDc];
     const candidates = all.filter((one) => isHumble || one.typeHash === typeHash);
-    type.searchAtMs =
-      this.#context.clock.monotonicMs() + backoffMs(SEARCH_AGAIN, type.searches++, 1);
-    // A topic takes a new list as a reason to choose again.
-    const hashesOf = (list: readonly Definition[]): string =>
-      list.map((one) => one.typeHash).join();
-    if (hashesOf(candidates) !== hashesOf(type.candidates)) type.candidates = candidates;
+    type.searchedMs = this.#context.clock.monotonicMs();
+    type.searchAtMs = type.searchedMs + backoffMs(SEARCH_AGAIN, type.searches++, 1);
+    type.candidates = candidates;
     if (candidates.length === 0) type.fault ??= this.#whyNotInFiles(name);
     return candidates.length > 0;
   }
@@ -174,7 +196,8 @@ export class RosTypes {
     } finally {
       this.#fetches--;
     }
-    if (type.candidates.length > 0) this.#reportLate(type);
+    const [found] = type.candidates;
+    if (found) this.#reportLate(found);
   }
 
   #byNameAlone(name: string): Definition[] {
@@ -185,8 +208,8 @@ export class RosTypes {
     }
   }
 
-  #reportLate({ candidates: [first] }: RosType): void {
-    if (first) this.foundLate.push(first);
+  #reportLate(definition: Definition): void {
+    this.foundLate.push(definition);
     this.onFoundLate();
   }
 }
