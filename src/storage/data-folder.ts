@@ -1,6 +1,5 @@
 import { countOf, type HistoryStatus, type Status } from "../record/ledger.js";
-import { millisOf, type Schema } from "../record/record.js";
-import type { RoutedChannel } from "../record/routed.js";
+import { millisOf } from "../record/record.js";
 import type { Clock } from "../support/clock.js";
 import { DeadLetters } from "./dead-letters.js";
 import type { Disk } from "./disk.js";
@@ -9,15 +8,14 @@ import { CheckpointFiles } from "./ledger/checkpoint-files.js";
 import type { HistoryState } from "./ledger/history-state.js";
 import { LedgerState } from "./ledger/ledger-state.js";
 import type { Moment } from "./log/block.js";
-import { ChannelReader } from "./log/channel-text.js";
+import type { ChannelReader } from "./log/channel-text.js";
 import { Lane, type Segment } from "./log/lane.js";
 import { LogIndex } from "./log/log-index.js";
-import type { LogFiles } from "./log/range.js";
+import { type LogFiles, logFilesIn } from "./log/range.js";
 import { type Run, readRun, type Wanted } from "./log/reader.js";
 import { recover } from "./log/recovery.js";
-import { BlockReader } from "./log/segment-channels.js";
 import { type Survey, surveyLog } from "./log/survey.js";
-import { SchemaStore } from "./schemas.js";
+import type { SchemaStore } from "./schemas.js";
 
 export interface Platform {
   readonly disk: Disk;
@@ -52,11 +50,10 @@ export class DataFolder {
     this.platform = machine;
     this.ledger = new LedgerState((id) => new Lane(machine.disk, dir, id));
     this.slots = new CheckpointFiles(machine.disk, dir);
-    this.schemas = new SchemaStore(machine.disk, dir);
-    this.channels = new ChannelReader(this.schemas);
-    const blocks = new BlockReader(machine.disk, this.channels);
-    this.files = { disk: machine.disk, dir, channels: this.channels, blocks };
-    this.index = new LogIndex(machine.disk, dir, blocks);
+    this.files = logFilesIn(machine.disk, dir);
+    this.schemas = this.files.schemas;
+    this.channels = this.files.channels;
+    this.index = new LogIndex(machine.disk, dir, this.files.blocks);
     this.deadLetters = new DeadLetters(dir);
   }
 
@@ -128,19 +125,5 @@ export class DataFolder {
     const kept = lanes.flatMap(({ segments }) => segments.filter((one) => this.isKept(one)));
     const bytes = kept.reduce((sum, { start, end }) => sum + end - start, 0);
     return { bytes, removed: history.removed };
-  }
-
-  /** Gives a channel that had no definition the stored one that fits, if there is just one. */
-  async withDefinition(channel: RoutedChannel): Promise<RoutedChannel> {
-    if (channel.schema?.text !== null) return channel;
-    const { name, typeHash } = channel.schema;
-    const fitting = new Map<string, Schema>();
-    for (const id of await this.schemas.ids()) {
-      const schema = await this.schemas.get(id);
-      if (schema?.name !== name || schema.text === null) continue;
-      if (typeHash === undefined) fitting.set(schema.text, schema);
-      else if (schema.typeHash === typeHash) return { ...channel, schema };
-    }
-    return fitting.size === 1 ? { ...channel, schema: [...fitting.values()][0] } : channel;
   }
 }

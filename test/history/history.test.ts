@@ -116,6 +116,37 @@ test("a message of an unknown type is kept, whether or not a Destination has to 
   expectSame((await exported(dir)).file, records);
 });
 
+test("an export has the definition that came after the message, by its hash or where it fits", async () => {
+  const dir = scratch();
+  const engine = await robot(dir, {});
+  const message = (topic, schema) => ({
+    ...blob(topic, at(1), 9),
+    channel: { topic, encoding: "cdr", schema: { encoding: "ros2msg", ...schema } },
+  });
+  const early = [
+    message("/hashed", { name: "own/msg/A", text: null, typeHash: "RIHS01_a" }),
+    message("/other_hash", { name: "own/msg/A", text: null, typeHash: "RIHS01_b" }),
+    message("/fits", { name: "own/msg/B", text: null }),
+    message("/misfit", { name: "own/msg/C", text: null }),
+  ];
+  await engine.give([], {
+    dead: early.map((record) => ({ record, cause: "type_hash", reason: "?" })),
+  });
+  await engine.give([
+    message("/late", { name: "own/msg/A", text: "uint8[] a", typeHash: "RIHS01_a" }),
+    message("/late", { name: "own/msg/B", text: "float64[9] old" }),
+    message("/late", { name: "own/msg/B", text: "uint8[] b" }),
+    message("/late", { name: "own/msg/C", text: "float64[9] old" }),
+  ]);
+  const { file } = await exported(dir, { topics: early.map(({ channel }) => channel.topic) });
+  expect(Object.fromEntries(file.map(({ topic, definition }) => [topic, definition]))).toEqual({
+    "/hashed": "uint8[] a",
+    "/other_hash": "",
+    "/fits": "uint8[] b",
+    "/misfit": "",
+  });
+});
+
 test("what is older than max_age goes, by the time that the machine has been on", async () => {
   const [dir, clock] = [scratch(), movable()];
   const engine = await robot(dir, { max_age: "1h" }, { machine: { clock } });

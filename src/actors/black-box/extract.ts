@@ -4,6 +4,7 @@ import type { McapMessage } from "../../formats/recordings/mcap/writer.js";
 import type { CaptureReport } from "../../record/capture.js";
 import { idOf, type RoutedRecord } from "../../record/routed.js";
 import { type DiskFile, withFile } from "../../storage/disk.js";
+import { LateDefinitions } from "../../storage/late-definitions.js";
 import { type LaneRange, type LogFiles, laneRanges, type Range } from "../../storage/log/range.js";
 
 interface Head<Item> {
@@ -101,14 +102,15 @@ export class Extract {
     const { start, opening = start, latched, signal } = this.extraction;
     this.lanes = await laneRanges(this.#files, this.extraction);
     const isNew = repeatFilter();
+    const definitions = new LateDefinitions(this.#files.schemas);
     // With their own times, old latched messages would stretch a player's timeline by hours.
     const older = latched.filter((record) => record.time < opening && isNew(record));
-    yield older.map((record) => ({ ...record, logTime: opening }));
+    yield (await definitions.defineAll(older)).map((record) => ({ ...record, logTime: opening }));
     const within = latched.filter(({ time }) => time >= opening);
     const streams = [[within].values(), ...this.lanes.map((lane) => lane.blocks())];
     for await (const records of mergeByTime(streams)) {
       signal?.throwIfAborted();
-      yield records.filter(isNew);
+      yield await definitions.defineAll(records.filter(isNew));
     }
   }
 

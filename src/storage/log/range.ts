@@ -14,13 +14,15 @@ import { BlockReader } from "./segment-channels.js";
 export interface LogFiles {
   readonly disk: Disk;
   readonly dir: string;
+  readonly schemas: SchemaStore;
   readonly channels: ChannelReader;
   readonly blocks: BlockReader;
 }
 
 export function logFilesIn(disk: Disk, dir: string): LogFiles {
-  const channels = new ChannelReader(new SchemaStore(disk, dir));
-  return { disk, dir, channels, blocks: new BlockReader(disk, channels) };
+  const schemas = new SchemaStore(disk, dir);
+  const channels = new ChannelReader(schemas);
+  return { disk, dir, schemas, channels, blocks: new BlockReader(disk, channels) };
 }
 
 export interface Range {

@@ -3,6 +3,7 @@ import { matchesTopic } from "../../../record/record.js";
 import { type RoutedChannel, weightOf } from "../../../record/routed.js";
 import { type Letter, recordOf } from "../../../storage/dead-letters.js";
 import type { FolderWriter } from "../../../storage/folder-writer.js";
+import { LateDefinitions } from "../../../storage/late-definitions.js";
 import type { LedgerState } from "../../../storage/ledger/ledger-state.js";
 import type { Change } from "../../../storage/log/commit.js";
 import type { DiskQuota } from "./disk-quota.js";
@@ -99,13 +100,12 @@ export async function requeue(
   filter: LetterFilter,
 ): Promise<RetryResult> {
   const { ledger, folder } = writer;
-  const repaired = new Map<string, RoutedChannel>();
+  const definitions = new LateDefinitions(folder.schemas);
   let group: [Letter, Change["records"]][] = [];
   let [bytes, requeued, left] = [0, 0, {} as Counts];
   for (const letter of lettersMatching(folder, filter)) {
-    const record = await recordOf(letter, folder.channels);
-    const defined = repaired.get(letter.channel) ?? (await folder.withDefinition(record.channel));
-    repaired.set(letter.channel, defined);
+    const record = await definitions.define(await recordOf(letter, folder.channels));
+    const defined = record.channel;
     // The history has had the Record already, unless its Source parked it for another cause.
     const isNew = letter.role === "source" && letter.cause !== "type_hash";
     const channel = defined.kept && !isNew ? { ...defined, kept: false } : defined;
