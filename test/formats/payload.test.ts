@@ -58,3 +58,13 @@ test("a schema that fails is not parsed again", () => {
   expect(() => codecFor({ encoding: "cdr", schema })).toThrow(/is not of the form/);
   expect(reads).toBe(before);
 });
+
+test("a Header of the first ROS 1 releases, which had it in roslib, is read as any other", () => {
+  const text = `Header header\nuint8 level\n${"=".repeat(80)}\nMSG: roslib/Header\nuint32 seq\ntime stamp\nstring frame_id`;
+  const schema = { name: "p/Root", encoding: "ros1msg", text };
+  const payload = Buffer.from("090000000100000002000000010000006107", "hex");
+  expect(codecFor({ encoding: "ros1", schema }).decode(payload)).toEqual({
+    header: { stamp: { sec: 1, nanosec: 2 }, frame_id: "a" },
+    level: 7,
+  });
+});

@@ -7,6 +7,9 @@ import { quoted } from "../payload-value.js";
 
 export const HEADER = "std_msgs/msg/Header";
 
+/** Where the first releases of ROS 1 had it. */
+const EARLY_HEADER = "roslib/msg/Header";
+
 /** What tf2 took over from tf, field for field. */
 const RENAMED: ReadonlyMap<string, string> = new Map([
   ["tf/msg/tfMessage", "tf2_msgs/msg/TFMessage"],
@@ -16,6 +19,7 @@ const RENAMED: ReadonlyMap<string, string> = new Map([
 const TYPES: ReadonlyMap<string, string> = new Map([
   ["byte", "int8"],
   ["Header", HEADER],
+  ["roslib/Header", HEADER],
 ]);
 
 export function ros2NameOf(typeName: string): string {
@@ -32,7 +36,8 @@ export function ros2SchemaOf({ name, encoding, text }: Schema): Schema & { reado
     if (text.length > SCHEMA_LENGTH_MAX)
       throw new Error(`it is longer than ${SCHEMA_LENGTH_MAX} characters`);
     const sections = new Map<string, string>();
-    for (const [type, lines] of sectionsOf(name, text)) {
+    for (const [written, lines] of sectionsOf(name, text)) {
+      const type = written === EARLY_HEADER ? HEADER : written;
       const declared = declarationsOf(type, lines);
       if (type === HEADER && declared.shift()?.name !== "seq")
         throw new Error("its Header does not start with seq");
