@@ -3,12 +3,11 @@ import { createSocket, type Socket } from "node:dgram";
 import { lookup } from "node:dns/promises";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
-import { isIPv4 } from "node:net";
 import { networkInterfaces } from "node:os";
 import type { Locator } from "./announcements.js";
+import { HostNames, LOOPBACK } from "./host-names.js";
 
 const GROUP = "239.255.0.1";
-const LOOPBACK = "127.0.0.1";
 /** The group, as /proc/net/igmp writes it on either byte order. */
 const GROUP_IN_PROC = /^\s+(0100FFEF|EFFF0001)\b/m;
 
@@ -96,6 +95,7 @@ export class UdpNetwork implements Network {
   receiveBufferBytes = 0;
   onDatagram: OnDatagram = (): void => {};
   readonly #settings: NetworkSettings;
+  readonly #hostNames: HostNames;
   readonly #sockets = new Set<Socket>();
   /** By interface address. Each socket sends multicast on its interface. */
   readonly #groupSenders = new Map<string, { readonly name: string; readonly socket: Socket }>();
@@ -120,6 +120,9 @@ export class UdpNetwork implements Network {
   private constructor(settings: NetworkSettings) {
     this.domain = settings.domain;
     this.#settings = settings;
+    const lookUp = async (host: string): Promise<string> => (await lookup(host, 4)).address;
+    // A name is looked up only if the network may be used, since a look-up is traffic too.
+    this.#hostNames = new HostNames(settings.reach === "loopback" ? undefined : lookUp);
   }
 
   /** Follows interfaces that come and go, and names that resolve only later. */
@@ -133,8 +136,9 @@ export class UdpNetwork implements Network {
     if (textOf(found) !== textOf(this.#interfaces)) this.version++;
     this.#interfaces = found;
     await this.#openGroupSenders(all);
-    this.servers = await this.#resolved(this.#settings.servers);
-    this.#peers = await this.#resolved(this.#settings.peers);
+    const isReachable = ({ address }: { address: string }): boolean => this.mayReach(address);
+    this.servers = (await this.#hostNames.resolve(this.#settings.servers)).filter(isReachable);
+    this.#peers = (await this.#hostNames.resolve(this.#settings.peers)).filter(isReachable);
   }
 
   isLocal(address: string): boolean {
@@ -198,23 +202,6 @@ export class UdpNetwork implements Network {
   #sendFrom(socket: Socket | undefined, parts: readonly Uint8Array[], to: Locator): void {
     if (!socket || this.#isClosed || socket.getSendQueueSize() > UNSENT_BYTES_MAX) return;
     socket.send(parts, to.port, to.address);
-  }
-
-  /** A name is looked up only if the network may be used, since a look-up is traffic too. */
-  async #resolved<Host extends { readonly host: string }>(
-    hosts: readonly Host[],
-  ): Promise<(Host & { address: string })[]> {
-    const addressOf = async (host: string): Promise<string | undefined> => {
-      if (isIPv4(host)) return host;
-      if (host === "localhost") return LOOPBACK;
-      if (this.#settings.reach === "loopback") return undefined;
-      return (await lookup(host, 4).catch(() => undefined))?.address;
-    };
-    const addresses = await Promise.all(hosts.map(({ host }) => addressOf(host)));
-    return hosts.flatMap((host, index) => {
-      const address = addresses[index];
-      return address && this.mayReach(address) ? [{ ...host, address }] : [];
-    });
   }
 
   async #bindAll(): Promise<void> {
