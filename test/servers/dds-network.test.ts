@@ -88,6 +88,19 @@ test("the endpoint dds keeps to the discovery range, and reaches static peers", 
   expect(off).toMatchObject({ code: 1, stderr: expect.stringContaining("is OFF") });
 });
 
+test("a static peer beyond our subnets is given the address that leads to it, as over a VPN", async () => {
+  const here = await newHost();
+  const [sensor, there] = [await newHost(here), await newHost(here)];
+  here.link(sensor);
+  const cable = here.link(there);
+  here.shell(`ip route add 10.88.0.2 dev ${cable}`);
+  there.shell(`ip addr flush dev ${cable}; ip addr add 10.88.0.2/32 dev ${cable}
+    ip route add 10.77.1.1 dev ${cable}`);
+  await latching(there, "jazzy", "/theirs");
+  const env = { ROS_AUTOMATIC_DISCOVERY_RANGE: "LOCALHOST", ROS_STATIC_PEERS: "10.88.0.2" };
+  expect(await topicsIn(here, ["--endpoint", "dds"], env)).toEqual(["/theirs"]);
+});
+
 test("nodes behind a Discovery Server are read and served, also after the server restarts", async () => {
   const [robot, laptop] = await twoHosts();
   const startServer = () => startIn(robot, "fast-discovery-server", ["-i", "0", "-p", "11811"]);

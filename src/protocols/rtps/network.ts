@@ -6,6 +6,7 @@ import { readFileSync } from "node:fs";
 import { networkInterfaces } from "node:os";
 import type { Locator } from "./announcements.js";
 import { HostNames, LOOPBACK } from "./host-names.js";
+import { SourceAddresses } from "./source-addresses.js";
 
 const GROUP = "239.255.0.1";
 /** The group, as /proc/net/igmp writes it on either byte order. */
@@ -96,6 +97,7 @@ export class UdpNetwork implements Network {
   onDatagram: OnDatagram = (): void => {};
   readonly #settings: NetworkSettings;
   readonly #hostNames: HostNames;
+  readonly #sourceAddresses = new SourceAddresses();
   readonly #sockets = new Set<Socket>();
   /** By interface address. Each socket sends multicast on its interface. */
   readonly #groupSenders = new Map<string, { readonly name: string; readonly socket: Socket }>();
@@ -139,6 +141,9 @@ export class UdpNetwork implements Network {
     const isReachable = ({ address }: { address: string }): boolean => this.mayReach(address);
     this.servers = (await this.#hostNames.resolve(this.#settings.servers)).filter(isReachable);
     this.#peers = (await this.#hostNames.resolve(this.#settings.peers)).filter(isReachable);
+    // Asking now gives the first announcement to each of these the right address.
+    for (const { address } of [...this.servers, ...this.#peers]) this.addressFacing(address);
+    if (await this.#sourceAddresses.refresh()) this.version++;
   }
 
   isLocal(address: string): boolean {
@@ -156,7 +161,9 @@ export class UdpNetwork implements Network {
   addressFacing(address: string): string {
     const isLoopback = this.#settings.reach === "loopback" || address.startsWith("127.");
     if (isLoopback) return LOOPBACK;
-    return (this.#interfaceOf(address) ?? this.#interfaces[0])?.address ?? LOOPBACK;
+    const facing =
+      address && (this.#interfaceOf(address)?.address ?? this.#sourceAddresses.for(address));
+    return facing || (this.#interfaces[0]?.address ?? LOOPBACK);
   }
 
   send(parts: readonly Uint8Array[], { address, port }: Locator): void {
