@@ -35,12 +35,12 @@ import {
 
 type FleetTable = "robots" | "alerts";
 
-export function hasFleet(database: Sqlite): boolean {
+function hasFleet(database: Sqlite): boolean {
   return hasTable(database, "_dc_fleet");
 }
 
 /** The name that the table has, or is to get. */
-export function fleetTableName(database: Sqlite, table: FleetTable): string {
+function fleetTableName(database: Sqlite, table: FleetTable): string {
   return hasTable(database, hasFleet(database) ? `_${table}` : table) ? `_${table}` : table;
 }
 

@@ -153,10 +153,10 @@ export class LedgerState {
       for (const key of Object.keys(routed)) this.destination(key);
     }
     for (const [id, counts] of Object.entries(commit.sources)) this.source(id).counts = counts;
-    for (const [key, tally] of Object.entries(commit.requeued))
-      this.destination(key).requeued = tally;
-    for (const [key, tally] of Object.entries(commit.skipped ?? {})) {
-      this.destination(key).skipped = tally;
+    for (const [key, counts] of Object.entries(commit.requeued))
+      this.destination(key).requeued = counts;
+    for (const [key, counts] of Object.entries(commit.skipped ?? {})) {
+      this.destination(key).skipped = counts;
     }
     for (const [id, moved] of Object.entries(commit.positions)) {
       applyChanges(this.source(id).positions, moved);

@@ -229,12 +229,12 @@ export class DiskQuota implements CommitPolicy {
   }
 
   #fullAmong(
-    accounts: Iterable<DestinationState>,
+    states: Iterable<DestinationState>,
     lane: Lane,
     bytes: number,
   ): Map<DestinationState, FullCause> {
     const full = new Map<DestinationState, FullCause>();
-    for (const state of accounts) {
+    for (const state of states) {
       const backlog = this.#writer.backlogOf(state, lane);
       const cause = this.#limitPassed(lane, bytesOf(backlog), bytes);
       const keepsUp = backlog.length <= IN_TRANSIT_SEGMENTS && this.#probe.isWorking(state);

@@ -14,7 +14,8 @@ import type { QueueLimits } from "../../../support/bounded-queue.js";
 import { LogLimiter } from "../../../support/log-limiter.js";
 import type { SourceBatch, SourceContext } from "../../api/source.js";
 import { BatchQueue, type FilterCause, type LossCounts, marksIn } from "./batch-queue.js";
-import { type TypedTopic, UsualPublishers } from "./topics.js";
+import type { TypedTopic } from "./topics.js";
+import { UsualPublishers } from "./usual-publishers.js";
 
 const GAP_LOG_LIMITS = { periodMs: 10_000, linesPerPeriod: 10 } as const;
 const OVERFLOWS_PER_LINE = 10_000;

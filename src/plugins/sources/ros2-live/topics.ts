@@ -17,8 +17,7 @@ import { RateLimit } from "../../../support/rate-limit.js";
 import type { SourceContext } from "../../api/source.js";
 import { hasRegexes, type Ros2LiveConfig, storedTopic, type TopicEntry } from "./config.js";
 import type { RosType, RosTypes } from "./types.js";
-
-const GID_ATTRIBUTE = "ros2.gid";
+import { GID_ATTRIBUTE } from "./usual-publishers.js";
 
 /** In the order of a Record's `attrValues`. */
 const ATTR_NAMES: readonly string[] = [
@@ -66,39 +65,6 @@ export function entryFor(
     matchesTopic(name, topic) &&
     !exclude.some((pattern) => matchesTopic(pattern, topic));
   return entries.find(({ name }) => name === topic) ?? entries.find(takes);
-}
-
-/** Each block of the log repeats its channels, so publishers that take turns share one. */
-const SAMPLES_IN_A_ROW = 100;
-
-interface RecentPublishers {
-  lastGid: string;
-  inARow: number;
-  usual?: { readonly gid: string; readonly channel: Channel };
-}
-
-/**
- * Most topics have one publisher. That publisher's id goes into the channel. In each Record, the
- * id would be a tenth of what the log writes for an Imu message.
- */
-export class UsualPublishers {
-  readonly #seen = new WeakMap<Channel, RecentPublishers>();
-
-  /** A channel that also has this id, or undefined when the Record must carry the id. */
-  channelFor(general: Channel, gid: string): Channel | undefined {
-    let seen = this.#seen.get(general);
-    if (!seen) {
-      seen = { lastGid: gid, inARow: 0 };
-      this.#seen.set(general, seen);
-    }
-    seen.inARow = gid === seen.lastGid ? seen.inARow + 1 : 1;
-    seen.lastGid = gid;
-    if (seen.usual?.gid === gid) return seen.usual.channel;
-    if (seen.inARow < SAMPLES_IN_A_ROW) return undefined;
-    const channel = { ...general, attrs: { ...general.attrs, [GID_ATTRIBUTE]: gid } };
-    seen.usual = { gid, channel };
-    return channel;
-  }
 }
 
 /** Undefined when the payload fits the definition. */

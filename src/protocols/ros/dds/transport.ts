@@ -15,11 +15,11 @@ import {
   type Subscriber,
   type TransportOptions,
 } from "../transport.js";
-import { domainsInUse, hasSharedMemoryOnlyNodes } from "./environment.js";
 import { topicNameOf } from "./graph.js";
 import { DdsNode } from "./node.js";
 import { callOnDds, serveOnDds } from "./services.js";
 import { DdsSubscription } from "./subscription.js";
+import { domainsInUse, hasSharedMemoryOnlyNodes } from "./unseen-nodes.js";
 
 const DISCOVERY_TIMEOUT_MS = 4000;
 const NODE_NAMES_TIMEOUT_MS = 700;
