@@ -1,11 +1,11 @@
 import type { Command } from "commander";
-import { type DataOptions, dataDirOf, withDataOptions } from "./options.js";
+import { type DataOptions, dataDirToWrite, withDataOptions } from "./options.js";
 import { print, printJson, warn } from "./output.js";
 
 async function enroll(robot: string, options: DataOptions & { replace?: boolean }): Promise<void> {
   const { newToken } = await import("../protocols/forward/token.js");
   const { TokenStore } = await import("../storage/tokens.js");
-  const dir = await dataDirOf(options);
+  const dir = await dataDirToWrite(options);
   const store = new TokenStore(dir);
   const { token, ...key } = newToken();
   const time = new Date().toISOString();

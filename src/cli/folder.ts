@@ -3,7 +3,7 @@ import type { ArgsOf, ResultOf } from "../actors/requests.js";
 import type { FolderRequest } from "../actors/shipper/commands.js";
 import type { Status } from "../record/ledger.js";
 import type { DataFolder } from "../storage/data-folder.js";
-import { type DataOptions, dataDirOf } from "./options.js";
+import { type DataOptions, dataDirOf, dataDirToWrite } from "./options.js";
 import { runtimeOf } from "./running.js";
 
 export async function askFolder<Name extends FolderRequest>(
@@ -12,7 +12,8 @@ export async function askFolder<Name extends FolderRequest>(
   args: ArgsOf<Name>,
 ): Promise<ResultOf<Name>> {
   const { commandFolder } = await import("../actors/shipper/commands.js");
-  return commandFolder(await dataDirOf(options), name, args, await runtimeOf({ logLevel: "warn" }));
+  const dir = await dataDirToWrite(options);
+  return commandFolder(dir, name, args, await runtimeOf({ logLevel: "warn" }));
 }
 
 export async function askStatus(options: DataOptions): Promise<Status> {

@@ -4,12 +4,11 @@ import { type Alert, NOTE_LENGTH_MAX } from "../record/alert.js";
 import { systemClock } from "../support/clock.js";
 import { codeOf, messageOf } from "../support/errors.js";
 import type { FoundFleet } from "./fleet-location.js";
-import { type DataOptions, withCommonOptions } from "./options.js";
+import { type DataOptions, withDataOptions } from "./options.js";
 import { print, printable, printJson } from "./output.js";
 
 export function withFleetOptions(command: Command): Command {
-  const about = "use the fleet store of this pipeline or fleet file";
-  return withCommonOptions(command).option("-c, --config <file>", about);
+  return withDataOptions(command, "use the fleet store of this pipeline or fleet file");
 }
 
 function isLoginRefused(error: unknown): boolean {

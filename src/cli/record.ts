@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import type { Config } from "../config/model.js";
 import { ConfigError } from "../support/errors.js";
 import { allowForLargeMessages, keepHeapSmall } from "./heap-limits.js";
-import { configOption, dataDirOf } from "./options.js";
+import { configOption, dataDirToWrite } from "./options.js";
 import { countText, print, printable, printJson, reportUnreadable, warn } from "./output.js";
 import { showLines } from "./progress.js";
 import { RecordMeter } from "./record-meter.js";
@@ -60,7 +60,7 @@ async function configOf(options: RecordOptions): Promise<Config> {
   const { parseConfig } = await import("../config/parse.js");
   const { topicGlob } = await import("../formats/recordings/selection.js");
   const { isGlob, matchesTopic } = await import("../record/record.js");
-  const dataDir = await dataDirOf(options);
+  const dataDir = await dataDirToWrite(options);
   const place = await rosPlaceOf(options);
   const exclude = (options.exclude ?? []).map(topicGlob);
   const topics = [...new Set((options.topic ?? ["/**"]).map(topicGlob))].flatMap((name) => {

@@ -13,7 +13,7 @@ import { withRecordingOptions } from "./cat.js";
 import { askFolder, readFolder } from "./folder.js";
 import { boundHeapGrowth } from "./heap-limits.js";
 import { type ListenOptions, listenOption, withConsole } from "./listen.js";
-import { dataDirOf } from "./options.js";
+import { dataDirToWrite } from "./options.js";
 import { countText, print, printable, printJson, printTable, reportUnreadable } from "./output.js";
 import { progressBar, showLine } from "./progress.js";
 import { alertsOfReplay, printAlerts } from "./replay-alerts.js";
@@ -148,7 +148,7 @@ async function summarise(source: McapSource, store: string, options: ReplayOptio
 }
 
 async function replay(paths: string[], options: ReplayOptions): Promise<void> {
-  const dir = await dataDirOf(options);
+  const dir = await dataDirToWrite(options);
   const store = join(dir, SQLITE_FILE_NAME);
   const { config, source } = await prepare(paths, options);
   const runtime = await runtimeOf(options);

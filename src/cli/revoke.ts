@@ -1,12 +1,12 @@
 import type { Command } from "commander";
-import { type DataOptions, dataDirOf, withDataOptions } from "./options.js";
+import { type DataOptions, dataDirToWrite, withDataOptions } from "./options.js";
 import { print, printable, printJson } from "./output.js";
 
 async function revoke(robot: string, options: DataOptions): Promise<void> {
   const { TokenStore } = await import("../storage/tokens.js");
   const { isDataFolder } = await import("../storage/folder.js");
   const { systemDisk } = await import("../storage/disk.js");
-  const dir = await dataDirOf(options);
+  const dir = await dataDirToWrite(options);
   // This throws for a folder of a newer format. One that has only tokens has no format yet.
   await isDataFolder(systemDisk, dir);
   const store = new TokenStore(dir);

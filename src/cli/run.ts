@@ -2,10 +2,12 @@ import { type Command, InvalidArgumentError } from "commander";
 import type { Config } from "../config/model.js";
 import { ROLES, type Role } from "../fleet/file/roles.js";
 import { countOf, type Status } from "../record/ledger.js";
+import { messageOf } from "../support/errors.js";
 import { type ConfigOptions, loadForCli, withConfigFile } from "./config-file.js";
 import { allowForLargeMessages, fitHeapTo } from "./heap-limits.js";
 import { type ListenOptions, listenOption, withConsole } from "./listen.js";
 import { onReloadSignal, runEngine, runtimeOf, stopSignal, supervisedOption } from "./running.js";
+import { notifyReady, writeAsService } from "./service.js";
 
 interface RunFileOptions extends ConfigOptions, ListenOptions {
   readonly respawn?: boolean;
@@ -32,6 +34,7 @@ async function run(file: string, options: RunFileOptions, onReady?: () => void):
   const setReload = onReloadSignal();
   const load = async (): Promise<Config> => withConsole(await loadForCli(file, options), options);
   const config = await load();
+  await writeAsService(config.shipper.data_dir);
   const { ConfiguredEngine } = await import("../engine.js");
   const runtime = await runtimeOf(options);
   const { log } = runtime;
@@ -50,6 +53,9 @@ async function run(file: string, options: RunFileOptions, onReady?: () => void):
     setReload(() => void engine.reload().catch(() => undefined));
     undecodableBefore = undecodableIn(await engine.status());
     log.info({ data_dir: config.shipper.data_dir }, "ready");
+    await notifyReady().catch((error) =>
+      log.warn({}, `cannot notify systemd: ${messageOf(error)}`),
+    );
     // With nothing that collects there is no end: it delivers the backlog and waits for a signal.
     const collects = config.sources.length + config.collectors.length > 0;
     return collects ? engine.finished() : new Promise(() => undefined);

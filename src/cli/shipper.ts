@@ -15,6 +15,7 @@ import {
   supervisedOption,
   withRunOptions,
 } from "./running.js";
+import { writeAsService } from "./service.js";
 
 async function serve(config: Config, runtime: Runtime, options: StandaloneOptions): Promise<void> {
   const { parentEpoch } = options;
@@ -46,7 +47,9 @@ async function shipper(file: string | undefined, options: RunOptions): Promise<v
   if (file === undefined) throw new ConfigError("shipper needs the configuration of its Bridge");
   const { loadConfigFile } = await import("../load-config.js");
   const load = (): Promise<Config> => loadConfigFile(file, options);
-  await serve(await load(), await runtimeOf(options), { load });
+  const config = await load();
+  await writeAsService(config.shipper.data_dir);
+  await serve(config, await runtimeOf(options), { load });
 }
 
 export function register(program: Command): void {

@@ -13,6 +13,7 @@ import {
   supervisedOption,
   withRunOptions,
 } from "./running.js";
+import { writeAsService } from "./service.js";
 
 /** `load` reads the file of an Uploader that is no child. */
 async function serve(
@@ -48,7 +49,9 @@ async function uploader(file: string | undefined, options: RunOptions): Promise<
     if (!config.files) throw new ConfigError(`${file}: no Destination has "receives: files"`);
     return planOf(config, config.files);
   };
-  await serve(await load(), await runtimeOf(options), load);
+  const plan = await load();
+  await writeAsService(plan.dataDir);
+  await serve(plan, await runtimeOf(options), load);
 }
 
 export function register(program: Command): void {
