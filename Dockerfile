@@ -1,24 +1,26 @@
 # docker build -t dc-engine .
 # docker run --network host -v ./robot.yaml:/etc/dc-engine.yaml:ro -v dc-data:/data dc-engine
 
-# This image has the compiler that SQLite may need.
-FROM node:22-bookworm AS build
-WORKDIR /app
+# The image has what the release's tarball has.
+FROM node:24-bookworm AS build
+WORKDIR /src
 COPY . .
-RUN npm ci && npm prune --omit=dev --ignore-scripts
+RUN npm ci --ignore-scripts \
+  && npm run package -- --release --format tar --arch "$(dpkg --print-architecture)" \
+  && mkdir /app \
+  && tar -xf packages/*.tar.gz -C /app --strip-components=1
 
-FROM node:22-bookworm-slim
+FROM debian:bookworm-slim
 # The `network` Measurement runs ping, and tini passes signals on and reaps children.
 RUN apt-get update \
   && apt-get install -y --no-install-recommends iputils-ping tini \
   && rm -rf /var/lib/apt/lists/* \
-  && install -d -o node -g node /data
-COPY --from=build /app/package.json /app/
-COPY --from=build /app/node_modules /app/node_modules
-COPY --from=build /app/config /app/config
-COPY --from=build /app/dist /app/dist
-USER node
+  && useradd --uid 1000 --create-home dc-engine \
+  && install -d -o dc-engine -g dc-engine /data \
+  && ln -s /app/bin/dc-engine /usr/local/bin/
+COPY --from=build /app /app
+USER dc-engine
 WORKDIR /data
 VOLUME /data
-ENTRYPOINT ["tini", "--", "node", "/app/dist/cli/main.js"]
+ENTRYPOINT ["tini", "--", "dc-engine"]
 CMD ["run", "/etc/dc-engine.yaml"]

@@ -27,7 +27,7 @@ export default defineConfig({
           ...shared,
           name: "local",
           include: ["test/**/*.test.ts"],
-          exclude: ["test/servers/**"],
+          exclude: ["test/servers/**", "test/package/**"],
           // Much of their time is spent waiting for processes and timers.
           maxWorkers: 3,
           // Loading src/ anew for each file would take a second. `setup.ts` undoes what a file may leave.
@@ -56,6 +56,17 @@ export default defineConfig({
           env,
         },
       })),
+      {
+        test: {
+          ...shared,
+          name: "package",
+          include: ["test/package/*.test.ts"],
+          globalSetup: "test/package/build.ts",
+          // An emulator, lintian and npm each take a while.
+          testTimeout: 300_000,
+          maxWorkers: 3,
+        },
+      },
     ],
   },
 });

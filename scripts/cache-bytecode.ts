@@ -38,14 +38,18 @@ async function oneMessage(): Promise<Uint8Array> {
   return writable.get();
 }
 
-export async function cacheBytecode(launcher: string): Promise<void> {
+/** `node` is the command of the runtime that the cache is for. */
+export async function cacheBytecode(
+  launcher: string,
+  [node, ...options]: readonly [string, ...string[]] = [process.execPath],
+): Promise<void> {
   const dir = mkdtempSync(join(tmpdir(), "dc-engine-build-"));
   try {
     writeFileSync(join(dir, "in.mcap"), await oneMessage());
     writeFileSync(join(dir, "in.yaml"), CONFIG);
     for (const command of ["validate in.yaml", "replay in.mcap", "status"]) {
       const given = JSON.stringify([pathToFileURL(launcher), ...command.split(" ")]);
-      const { status, stderr } = spawnSync(process.execPath, ["--eval", RUN_AND_SAVE, given], {
+      const { status, stderr } = spawnSync(node, [...options, "--eval", RUN_AND_SAVE, given], {
         cwd: dir,
         // Without the builder's settings, such as a data folder or V8's flags.
         env: { HOME: dir },

@@ -3,6 +3,7 @@ name: CI
 on:
   push:
     branches: [main]
+    tags: ["v*"]
   pull_request:
 
 permissions:
@@ -14,7 +15,7 @@ jobs:
     # Debian has Chromium as a plain package, and .ci/run installs it as root.
     container:
       image: node:${{ matrix.node }}-bookworm
-      # The tests of a full disk mount a small one.
+      # The tests mount a small disk, and boot a system for the .deb.
       options: --privileged --init
     timeout-minutes: 90
     strategy:
@@ -37,4 +38,30 @@ jobs:
         with:
           path: ${{ env.SERVICES_HOME }}
           key: services-${{ hashFiles('scripts/services', 'scripts/gz', 'scripts/collector/**') }}
+      - uses: actions/cache@v4
+        with:
+          path: ~/.cache/dc-engine-package
+          key: package-${{ matrix.node }}-${{ hashFiles('package-lock.json', 'scripts/package/*.ts', 'test/package/build.ts') }}
       - run: .ci/run
+
+  packages:
+    runs-on: ubuntu-latest
+    # A newer distribution's compiler would make an addon that Ubuntu 22.04 cannot load.
+    container: node:24-bookworm
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - run: apt-get update -q && apt-get install -qy --no-install-recommends g++-aarch64-linux-gnu qemu-user-static
+      - run: npm ci --ignore-scripts
+      - run: npm run package -- --release
+      - run: apt-get install -qy ./packages/*_amd64.deb && dc-engine validate /etc/dc-engine/robot.yaml
+      - uses: actions/upload-artifact@v4
+        with: { name: packages, path: packages/, compression-level: 0, if-no-files-found: error }
+
+  image:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - run: docker build --tag dc-engine .
+      - run: docker run --rm --network none dc-engine demo --duration 5s
