@@ -82,25 +82,39 @@ async function startFleet() {
   return { server, command, enrolled, robot, stopMs: await driveAndStop(robot.engine) };
 }
 
-test("on a server, an operator goes from a stuck Alert to its minute of the robot's data, the robot's page and the report", async () => {
-  const { server, command, enrolled, robot } = await startFleet();
+test("on a server, an operator goes from a stuck Alert to the second of the stop, that minute's MCAP, the robot's page and the report", async () => {
+  const { server, command, enrolled, robot, stopMs } = await startFleet();
   const mission = { event: "mission_end", mission_id: "to dock", outcome: "aborted" };
   await robot.engine.emit("/dc/measurement/mission", mission);
   const other = await enrolled("r2", {}, { history: {} });
   await other.engine.emit("/note", {});
-  const { page, panel, button, tab } = await openPage(server.url);
+  const { page, panel, button, tab } = await openPage(server.url, "", { timezoneId: "UTC" });
   await panel("Alerts").getByRole("link", { name: "r1 stuck_robot" }).click();
   const sheet = page.getByRole("dialog");
-  await sheet
-    .getByRole("img", { name: /Plot of/ })
-    .first()
-    .waitFor();
+  await shows(sheet, /linear\.x.*min 0, max 0\.5/s);
+
+  // The plots reach a minute to either side of the Alert, which opened 10 s after the stop.
+  const plot = sheet.locator(".plot-area").first();
+  await dragAcross(page, plot, 45 / 120, 55 / 120);
+  await shows(sheet.locator(".plot-tools"), /\((10|9\.\d+) s\)/);
+  await dragAcross(page, plot, 0.425, 0.525);
+  await until(() => expect(paramsOf(page).to - paramsOf(page).from).toBeCloseTo(1000, -2));
+  await sheet.locator(".plots[aria-busy=false]").waitFor();
+  for (const [ms, speed] of [
+    [stopMs - 500, 0.5],
+    [stopMs, 0],
+  ]) {
+    const { from, to } = paramsOf(page);
+    const { width } = await plot.boundingBox();
+    await plot.hover({ position: { x: (width * (ms - from)) / (to - from), y: 20 } });
+    await shows(sheet, new RegExp(`\\s${speed} at ${new Date(ms).toISOString().slice(11, 23)}`));
+  }
 
   await button("Fetch this minute").click();
   const { topics, seconds } = await catOf(await downloaded(page, button("Download")));
   expect(topics).toEqual(["/odom", "/scan"]);
+  expect(seconds[0]).toBeOneOf([-31, -30]);
   expect(seconds).toEqual(range(121).map((step) => seconds[0] + step / 2));
-  expect(seconds).toContain(0);
 
   await sheet.getByLabel("Note").fill("a pallet <b>blocks</b> it");
   await sheet.getByRole("button", { name: "Acknowledge" }).click();
