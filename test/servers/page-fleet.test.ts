@@ -164,7 +164,7 @@ test("robot ids, topics and payloads that look like markup stay text in every vi
   const { page, panel, tab } = await openPage(engine.url);
   const injected = () => page.locator("main :is(img, script, b, i)").count();
 
-  for (const text of [markup, "<b>model</b>", "__proto__"]) await shows(panel("Robots"), text);
+  for (const text of ["<img ", "<b>model</b>", "__proto__"]) await shows(panel("Robots"), text);
   await panel("Robots").getByRole("button", { name: "Choose a&b=#c" }).click();
   await shows(panel("Robots").locator(".chosen"), "a&b=#c");
   await panel("Robots").getByRole("link", { name: markup }).click();
@@ -283,4 +283,18 @@ test("on a phone, old and second Alerts are found, the buttons stay put, and a f
   await engine.again();
   await until(async () => expect(await page.getByRole("alert").count()).toBe(0));
   await shows(alerts, /low_battery\s+open/);
+
+  const long = ["0017", "0018"].map((number) => `warehouse-north-hall-two-forklift-${number}`);
+  await engine.send(
+    "odom",
+    long.map((robot) => odometry(robot)),
+  );
+  for (const robot of long) await open(robot);
+  await page.getByRole("searchbox").fill("forklift");
+  for (const name of ["Robots", "Alerts"]) {
+    const links = panel(name).getByRole("link", { name: "forklift" });
+    await shows(links, /0017.*0018|0018.*0017/s);
+    const overflows = (all) => all.map((link) => link.scrollWidth - link.clientWidth);
+    expect(await links.evaluateAll(overflows)).toEqual([0, 0]);
+  }
 });

@@ -180,7 +180,7 @@ test("on a server, an operator goes from a stuck Alert to the second of the stop
   await button("End").click();
   await until(async () => expect(await button("End").count()).toBe(0));
 
-  await shows(panel("Missions"), /to dock\s+aborted/);
+  await shows(panel("Missions"), /aborted\s+to dock/);
   await page.setViewportSize({ width: 360, height: 740 });
   await until(async () =>
     expect(await page.locator("html").evaluate((html) => html.scrollWidth)).toBe(360),

@@ -28,22 +28,22 @@ function AlertItem({ alert, nowMs, hasActions, hasMoved }: AlertItemProps): JSX.
   return (
     <li class={`alert ${status === "resolving" ? "accent" : ALERT_TONES[status]}`}>
       <div class="alert-text">
+        <a class="wrap" href={linkWith({ alert: alert.id, from: undefined, to: undefined })}>
+          <strong>{alert.robot_id}</strong> {alert.alert_type}
+        </a>
+        {/* All that can change is on this one line, so that the rows below stay where they are. */}
         <div class="row">
-          <a class="clip" href={linkWith({ alert: alert.id, from: undefined, to: undefined })}>
-            <strong>{alert.robot_id}</strong> {alert.alert_type}
-          </a>
           <StatusBadge status={status} />
+          {error ? (
+            <span class="toned bad clip" role="alert" title={error}>
+              {error}
+            </span>
+          ) : (
+            <span class="muted clip" title={dateTime(alert.created_ms)}>
+              {facts.filter(Boolean).join(" · ")}
+            </span>
+          )}
         </div>
-        {/* A failure takes the place of the facts, so that the rows below stay where they are. */}
-        {error ? (
-          <div class="toned bad clip" role="alert" title={error}>
-            {error}
-          </div>
-        ) : (
-          <div class="muted clip" title={dateTime(alert.created_ms)}>
-            {facts.filter(Boolean).join(" · ")}
-          </div>
-        )}
       </div>
       {hasActions && <AlertActions handling={handling} hasMoved={hasMoved} />}
     </li>

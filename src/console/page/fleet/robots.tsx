@@ -21,7 +21,7 @@ function State({ robot }: { robot: Standing }): JSX.Element {
   );
 }
 
-function Name({ robot }: { robot: Standing }): JSX.Element {
+function Name({ robot, name }: { robot: Standing; name: string }): JSX.Element {
   return (
     <span class="row" title={robot.id}>
       <button
@@ -33,9 +33,10 @@ function Name({ robot }: { robot: Standing }): JSX.Element {
       <a
         class="clip robot-link"
         href={linkTo("robot", { id: robot.id })}
+        aria-label={robot.id}
         onClick={(event) => event.stopPropagation()}
       >
-        {robot.id}
+        {name}
       </a>
       <span class="muted clip model wide-only">
         {robot.silenced ? "silenced" : robot.model !== "unknown" && robot.model}
@@ -49,7 +50,7 @@ function poseColumn(title: string, key: "x" | "y" | "speed"): Column<Standing> {
     title,
     width: 66,
     number: true,
-    minor: key !== "speed",
+    minor: true,
     cell: ({ pose }) => fixed(pose?.[key], 2),
     sortBy: ({ pose }) => pose?.[key],
   };
@@ -105,7 +106,11 @@ function lastSeenColumn(nowMs: number): Column<Standing> {
 
 function columnsAt(nowMs: number, showsHealth: boolean): Column<Standing>[] {
   return [
-    { title: "Robot", cell: (robot) => <Name robot={robot} />, sortBy: (robot) => robot.id },
+    {
+      title: "Robot",
+      cell: (robot, name) => <Name robot={robot} name={name} />,
+      sortBy: (robot) => robot.id,
+    },
     {
       title: "State",
       width: 108,
@@ -194,6 +199,7 @@ export function Robots({ robots, chosen, nowMs, about }: RobotsProps): JSX.Eleme
           sortedBy="State"
           chosen={chosen}
           keyOf={(robot) => robot.id}
+          nameOf={(robot) => robot.id}
           onChoose={(robot) => go({ robot: robot.id })}
         />
       )}

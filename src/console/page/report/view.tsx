@@ -47,9 +47,9 @@ function countColumn(title: string, key: NumberKey, width: number, tone?: Tone):
 const COLUMNS: readonly Column<ReportRow>[] = [
   {
     title: "Robot",
-    cell: ({ robot_id: id }) => (
-      <a class="robot-link" href={linkTo("robot", { id })} title={id}>
-        {id}
+    cell: ({ robot_id: id }, name) => (
+      <a class="robot-link" href={linkTo("robot", { id })} title={id} aria-label={id}>
+        {name}
       </a>
     ),
     sortBy: ({ robot_id }) => robot_id,
@@ -186,6 +186,7 @@ export function ReportView({ known, params }: ViewProps): JSX.Element {
             columns={COLUMNS}
             rows={reply.rows}
             sortedBy="Robot"
+            nameOf={({ robot_id }) => robot_id}
             keyOf={({ robot_id, day }) => `${day} ${robot_id}`}
           />
         )}

@@ -5,6 +5,8 @@ import type { Alert, RobotDetail, RobotHistory } from "../../api.js";
 import { useAction, useGet } from "../client.js";
 import { ago, bytes, count, duration, plural } from "../format.js";
 import { go, type Params, queryOf } from "../route.js";
+import { shortNames } from "../short-names.js";
+import { usePhone } from "../ui/hooks.js";
 import { ZoomTools } from "../ui/icon.js";
 import { Empty, Notice, Panel, Pending } from "../ui/parts.js";
 import { rangeIn, type TimeRange } from "../ui/time-range.js";
@@ -181,13 +183,22 @@ export function History({ robot, alerts, fetches, params, nowMs }: HistoryProps)
   const { topics = [], unlisted = 0 } = reply?.timeline ?? {};
   const toggle = (topic: string): void =>
     setPicked(picked.includes(topic) ? picked.filter((one) => one !== topic) : [...picked, topic]);
+  const shortened = shortNames(
+    topics.map(({ topic }) => topic),
+    usePhone() ? 10 : 24,
+  );
   const topicRows = topics.map(
     ({ topic, spans, ...amounts }): TimelineRow => ({
       key: topic,
       label: (
         <label class="row" title={`${topic}: ${plural(amounts.records, "Record")}`}>
-          <input type="checkbox" checked={picked.includes(topic)} onChange={() => toggle(topic)} />
-          <span class="clip">{topic}</span>
+          <input
+            type="checkbox"
+            aria-label={topic}
+            checked={picked.includes(topic)}
+            onChange={() => toggle(topic)}
+          />
+          <span class="clip">{shortened(topic)}</span>
           <span class="muted push wide-only">{bytes(amounts.bytes)}</span>
         </label>
       ),

@@ -14,9 +14,7 @@ export function Missions({ missions }: { missions: readonly Mission[] }): JSX.El
   const ended = missions.filter(({ outcome }) => outcome !== "intervention");
   const succeeded = ended.filter(({ outcome }) => outcome === "succeeded");
   const note =
-    ended.length > 0
-      ? `${count(succeeded.length)} of the last ${count(ended.length)} succeeded`
-      : undefined;
+    ended.length > 0 ? `${count(succeeded.length)} of ${count(ended.length)} succeeded` : undefined;
   return (
     <Panel title="Missions" area="missions" note={note}>
       {missions.length === 0 && (
@@ -26,11 +24,9 @@ export function Missions({ missions }: { missions: readonly Mission[] }): JSX.El
         {missions.map(({ id, time_ms, outcome }) => (
           <li key={`${time_ms} ${outcome} ${id}`} class="item row mission">
             <span>{dateTime(time_ms)}</span>
-            <code class="muted clip" title={id ?? undefined}>
-              {id}
-            </code>
             <span class="push" />
             <Badge tone={TONES[outcome] ?? "quiet"}>{outcome}</Badge>
+            {id !== null && <code class="muted whole-line">{id}</code>}
           </li>
         ))}
       </ul>

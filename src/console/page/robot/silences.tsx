@@ -36,8 +36,8 @@ function SilenceItem(
     <li class="item row file">
       <p class="wrap">
         <strong>{alert_type ?? "Every Alert"}</strong>{" "}
-        <span class="muted">
-          until {dateTime(endMs)} ({duration(endMs - props.nowMs)})
+        <span class="muted" title={`${duration(endMs - props.nowMs)} left`}>
+          until {dateTime(endMs)}
         </span>
         {reason && <q class="note">{reason}</q>}
       </p>

@@ -7,8 +7,11 @@ import type { Tone } from "../ui/parts.js";
 import type { TimeRange } from "../ui/time-range.js";
 import { inWholeSeconds, minuteAround, ticksIn } from "./ranges.js";
 
-/** A tick's label needs this many pixels, and a shorter drag than this is a click. */
+/** In pixels: the least between two ticks, and what a tick's label needs. */
 const TICK_WIDTH = 96;
+const LABEL_WIDTH = 60;
+
+/** A drag of fewer pixels is a click. */
 const DRAG_MIN = 4;
 
 export interface TimelineRow {
@@ -86,7 +89,7 @@ export function Timeline({ rows, chosen, onChoose, ...props }: TimelineProps): J
         <div class="track">
           {lines.map(({ ms, left }) => (
             <span key={ms} class="tick" style={{ left }}>
-              {tickText(ms)}
+              {(width * (axis[1] - ms)) / (axis[1] - axis[0]) >= LABEL_WIDTH && tickText(ms)}
             </span>
           ))}
         </div>

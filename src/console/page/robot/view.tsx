@@ -47,9 +47,7 @@ function Head({ id, listed, isSilenced, nowMs }: HeadProps): JSX.Element {
         <Icon name="left" />
       </a>
       {listed && <span class="swatch" style={{ backgroundColor: listed.color }} />}
-      <h2 class="clip" title={id}>
-        {id}
-      </h2>
+      <h2 class="wrap">{id}</h2>
       {listed && <Badge tone={online ? "good" : "warn"}>{online ? "online" : "offline"}</Badge>}
       {isSilenced && <Badge tone="accent">silenced</Badge>}
       <span class="muted clip robot-facts">{facts.filter(Boolean).join(" · ")}</span>

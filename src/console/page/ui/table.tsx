@@ -1,7 +1,8 @@
 /** A table that sorts, and that makes elements only for the rows in sight. */
-import type { ComponentChildren, JSX } from "preact";
+import type { ComponentChildren, JSX, Ref } from "preact";
 import { useEffect, useMemo, useRef, useState } from "preact/hooks";
 import { compareText } from "../format.js";
+import { shortNames } from "../short-names.js";
 import { usePhone, useSize } from "./hooks.js";
 import { Icon } from "./icon.js";
 
@@ -12,7 +13,8 @@ export interface Column<Row> {
   readonly number?: boolean;
   /** Left out on a phone. */
   readonly minor?: boolean;
-  cell(row: Row): ComponentChildren;
+  /** `name` is what `nameOf` gives, shortened to fit the first column. */
+  cell(row: Row, name: string): ComponentChildren;
   /** A row that has no value comes last, in either direction. */
   sortBy?(row: Row): string | number | null | undefined;
 }
@@ -27,6 +29,7 @@ interface TableProps<Row> {
   readonly chosen?: string | undefined;
   readonly rowHeight?: number;
   keyOf(row: Row): string;
+  nameOf?(row: Row): string;
   /** A click anywhere on a row. One of its cells must offer the same to the keyboard. */
   onChoose?(row: Row): void;
 }
@@ -41,6 +44,10 @@ const HEAD_HEIGHT = 32;
 /** Beyond each end of the window, so that Tab always has a next row to go to. */
 const SPARE_ROWS = 12;
 
+/** In pixels: a name's mean character, and the padding and swatch beside it. */
+const CHARACTER_WIDTH = 7.5;
+const NAME_MARGIN = 38;
+
 function sorted<Row>(rows: readonly Row[], column?: Column<Row>, descending?: boolean): Row[] {
   const keyed = rows.map((row) => ({ row, key: column?.sortBy?.(row) ?? null }));
   keyed.sort(({ key: a }, { key: b }) => {
@@ -54,6 +61,7 @@ function sorted<Row>(rows: readonly Row[], column?: Column<Row>, descending?: bo
 function Heading<Row>(props: {
   column: Column<Row>;
   order: Order;
+  cellRef: Ref<HTMLTableCellElement>;
   onOrder(order: Order): void;
 }): JSX.Element {
   const { title, width, number, sortBy } = props.column;
@@ -62,6 +70,7 @@ function Heading<Row>(props: {
   const direction = props.order.descending ? "descending" : "ascending";
   return (
     <th
+      ref={props.cellRef}
       scope="col"
       class={number ? "number" : undefined}
       style={{ width: width && `${width}px` }}
@@ -94,10 +103,20 @@ function reveal(box: HTMLElement, index: number, rowHeight: number): void {
   box.scrollTop = Math.min(top, Math.max(box.scrollTop, lowest));
 }
 
+function useShortNames(names: readonly string[], width: number): (name: string) => string {
+  const max = width > 0 ? Math.floor((width - NAME_MARGIN) / CHARACTER_WIDTH) : Infinity;
+  return useMemo(() => shortNames(names, max), [JSON.stringify(names), max]);
+}
+
 export function Table<Row>(props: TableProps<Row>): JSX.Element {
-  const { keyOf, onChoose, chosen, rowHeight = HEAD_HEIGHT } = props;
+  const { keyOf, nameOf, onChoose, chosen, rowHeight = HEAD_HEIGHT } = props;
   const box = useRef<HTMLDivElement>(null);
   const { height } = useSize(box);
+  const firstHeading = useRef<HTMLTableCellElement>(null);
+  const shortened = useShortNames(
+    nameOf ? props.rows.map(nameOf) : [],
+    useSize(firstHeading).width,
+  );
   const phone = usePhone();
   const [scrolled, setScrolled] = useState(0);
   const [order, setOrder] = useState<Order>({ title: props.sortedBy, descending: false });
@@ -118,8 +137,14 @@ export function Table<Row>(props: TableProps<Row>): JSX.Element {
       <table class="fixed" aria-label={props.label} aria-rowcount={rows.length + 1}>
         <thead>
           <tr>
-            {columns.map((column) => (
-              <Heading key={column.title} column={column} order={order} onOrder={setOrder} />
+            {columns.map((column, index) => (
+              <Heading
+                key={column.title}
+                cellRef={index === 0 ? firstHeading : null}
+                column={column}
+                order={order}
+                onOrder={setOrder}
+              />
             ))}
           </tr>
         </thead>
@@ -135,7 +160,7 @@ export function Table<Row>(props: TableProps<Row>): JSX.Element {
             >
               {columns.map((column) => (
                 <td key={column.title} class={column.number ? "number" : undefined}>
-                  {column.cell(row)}
+                  {column.cell(row, nameOf ? shortened(nameOf(row)) : "")}
                 </td>
               ))}
             </tr>
