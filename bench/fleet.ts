@@ -163,9 +163,10 @@ async function runBacklog(admin: Admin, topic: string): Promise<void> {
       target: atLeast === undefined ? undefined : { atLeast },
       note: `${total} readings`,
     });
-  compare("Fleet storage and detection", one, side("the Python pair", plain), 6);
-  compare("The same, with no checksums at the peer", one, side("the Python pair", unchecked));
-  compare("The same, with two in each group", two, side("the Python pair", plain));
+  const fast = side("the Python pair without checksums", unchecked);
+  compare("Fleet storage and detection", one, fast);
+  compare("The same, with two in each group", two, fast);
+  compare("The same, at the peer's defaults", one, side("the Python pair", plain), 6);
 }
 
 /** Gives the work a name for its topics, and then deletes all that start with the name. */

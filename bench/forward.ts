@@ -22,7 +22,7 @@ export interface Load extends Sending {
 export const LOADS: readonly Load[] = [
   {
     title: "500 Records a frame",
-    target: { atLeast: 4 },
+    target: { atLeast: 5 },
     senders: 1,
     perFrame: 500,
     window: 8,

@@ -10,6 +10,8 @@ import { bytesWrittenBy, CLI, inScratch, mebibytesOf, timed } from "./processes.
 /** The first round has the compiler's work too, and the median leaves it out. */
 const ROUND_SECONDS = 5;
 const SECONDS: number = 5 * ROUND_SECONDS;
+/** V8 goes on compiling for about this long after those rounds. */
+const WARM_UP_SECONDS = 70;
 const FLOOD_MEGABYTES = 1000;
 const FLOOD_ROUNDS = 3;
 
@@ -60,13 +62,20 @@ async function mix(rig: DdsRig): Promise<void> {
     rig.record(),
     rig.rclpy(["record", path], "subscribed"),
   ]);
-  const publisher = await rig.rclpy(["mix", `${SECONDS}`], "publishing", 2);
-  const { shares, written } = await recorded(ours, publisher);
+  const seconds = 2 * SECONDS + WARM_UP_SECONDS;
+  const publisher = await rig.rclpy(["mix", `${seconds}`], "publishing", 2);
+  const [{ shares, written }, warm] = await Promise.all([
+    recorded(ours, publisher),
+    delay((SECONDS + WARM_UP_SECONDS) * 1000).then(() => sharesOf(ours, ROUND_SECONDS)),
+  ]);
   rival.child.kill("SIGINT");
   await rival.ended;
   const mcap = ["rclpy's zstd MCAP", statSync(path).size] as const;
   reportBeside("The live mix into the history: written", "bytes", [written], mcap, { atMost: 1.5 });
-  reportBeside("The same: CPU", "% of a core", shares, ["one core", 100], { atMost: 0.04 });
+  for (const [when, cpu] of Object.entries({ first: shares, last: warm })) {
+    const job = `The same: CPU in the ${when} ${SECONDS} s of ${seconds}`;
+    reportBeside(job, "% of a core", cpu, ["one core", 100], { atMost: 0.04 });
+  }
 }
 
 async function noise(rig: DdsRig): Promise<void> {
