@@ -118,6 +118,11 @@ describe("cat --output", () => {
     );
   });
 
+  test("bytes in CSV are plain base64, even where that starts with a plus", async () => {
+    const { path } = await cat(rosMessages("/a", "uint8[] blob", [{ blob: [248, 0] }]), "a.csv");
+    expect(readFileSync(path, "utf8")).toBe(`"time","blob"\n${TIME},"+AA="\n`);
+  });
+
   test("without a schema, every message has a say in the columns", async () => {
     const texts = [
       ...range(3000).map((n) => `{"n":${n},"speed":1,"mixed":1,"pad":"${"x".repeat(100)}"}`),

@@ -32,7 +32,8 @@ function scalarWriter(type: CellType): CellWriter {
     case "json":
       return (value, out) => out.json(textCell(stringifyJson(value)));
     case "bytes":
-      return (value, out) => out.json(textCell(bufferOf(value as Uint8Array).toString("base64")));
+      // Base64 may start with `+`, but cannot call a function, and a `'` would spoil it.
+      return (value, out) => out.json(`"${bufferOf(value as Uint8Array).toString("base64")}"`);
     case "ts":
     case "duration":
       return (value, out) => out.ascii(String(nanosOf(value)));
