@@ -1,8 +1,8 @@
 /**
  * V8 sizes its heap for the machine. Under a steady stream the heap grows by tens of MiB that hold
  * only garbage, which a robot cannot spare. Unlike `--max-semi-space-size`, the flags here still
- * work when the process is already running. Set them after the modules are loaded: loading grows
- * the young generation enough that most batches are freed there.
+ * work when the process is already running. Loading the configuration's modules grows the young
+ * generation to 8 MiB, in which most batches are freed. Loading the engine's would double that.
  */
 import { setFlagsFromString } from "node:v8";
 import type { Observable } from "rxjs";

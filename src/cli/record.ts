@@ -117,13 +117,13 @@ async function record(options: RecordOptions): Promise<void> {
   const { durationFlag, elapsed } = await import("./duration-flag.js");
   const durationMs = options.duration && durationFlag("--duration", options.duration);
   const config = await configOf(options);
+  keepHeapSmall();
   const { data_dir } = config.shipper;
   const runtime = await runtimeOf(options);
   const { ConfiguredEngine } = await import("../engine.js");
   const engine = new ConfiguredEngine(config, runtime);
   const meter = new RecordMeter(engine, ID, runtime.clock);
   let hide = (): void => undefined;
-  keepHeapSmall();
   allowForLargeMessages(engine.batches);
   const outcome = await runEngine(engine, async () => {
     await meter.start();

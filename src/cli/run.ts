@@ -35,6 +35,7 @@ async function run(file: string, options: RunFileOptions, onReady?: () => void):
   const load = async (): Promise<Config> => withConsole(await loadForCli(file, options), options);
   const config = await load();
   await writeAsService(config.shipper.data_dir);
+  fitHeapTo(config);
   const { ConfiguredEngine } = await import("../engine.js");
   const runtime = await runtimeOf(options);
   const { log } = runtime;
@@ -42,7 +43,6 @@ async function run(file: string, options: RunFileOptions, onReady?: () => void):
   if (options.role && config.ruleEngine && !config.ruleEngine.postgres) {
     log.warn({}, "the file names no postgres, so each process has robots and Alerts of its own");
   }
-  fitHeapTo(config);
   if (config.sources.some(({ definition }) => definition.kind === "ros2_live")) {
     allowForLargeMessages(engine.batches);
   }
