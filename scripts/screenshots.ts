@@ -46,6 +46,7 @@ try {
   await page.goto(url);
   await page.waitForTimeout(DRIVE_MS);
   await page.getByRole("button", { name: "Acknowledge" }).waitFor();
+  await page.locator(".map-caption").waitFor();
   await shoot(page, "fleet");
 
   await page.goto(`${url}#/robot?id=tb2`);

@@ -98,6 +98,22 @@ test("a stored crowd on one topic has the ends of its trails", async () => {
   expect(robots.map(({ trail }) => trail.length)).toEqual(range(100).map(() => 60));
 });
 
+test.each([
+  ["/odom", "/wheel_odom"],
+  ["/wheel_odom", "/odom"],
+])("the stored trail is the later recording's, with %s before %s", async (earlier, later) => {
+  const dir = scratch();
+  const keys = { destinations: [SQLITE] };
+  const first = await started({ ...keys, shipper: { data_dir: dir } });
+  for (const x of [1, 2]) {
+    await first.emit(earlier, odometry(x, 0), { time: nanosAt(1e12 + x) });
+    await first.emit(later, odometry(x, 9), { time: nanosAt(1.5e12 + x) });
+  }
+  await first.stop();
+  const { robots } = await (await withConsole(keys, dir)).get("/api/fleet");
+  expect(robots.map(({ trail }) => trail)).toEqual([[1, 2].map((x) => [x, 9])]);
+});
+
 test("an Alert is acknowledged and resolved, which its machine and /dc/alerts follow", async () => {
   const { engine, events, post, get } = await withConsole({
     fleet: FLEET,

@@ -95,6 +95,7 @@ test("each Files Destination has its own queue, and a missing Uploader and lost 
   const { page, panel } = await openPage(engine.url, "pipeline");
   await shows(panel("Flow"), "the Uploader is not running, so no File is sent");
   await looks(cardIn(page, "uploader").filter({ hasText: "Shipper" }), "bad");
+  await looks(cardIn(page, "uploader").filter({ hasText: "Source" }), "quiet");
   await shows(cardIn(page, "all"), /stopped\s+3 Files/);
   await shows(cardIn(page, "maps"), /stopped\s+1 File\b/);
   await shows(page.locator(".figures"), /Backlog\s+3\s*3 Files/);

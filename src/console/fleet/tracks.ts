@@ -28,6 +28,9 @@ const ROBOTS_MAX = 10_000;
 /** A robot may have several Odometry topics, in different frames. The map follows one topic. */
 const SWITCH_TOPIC_MS = 5000;
 
+/** Stored topics are read one after the other, so only one from a later recording takes over. */
+const SWITCH_STORED_TOPIC_MS = 3_600_000;
+
 /** For an Alert's plots where no store has the readings: three minutes, a reading a second. */
 const MOMENTS_MAX = 180;
 const MOMENT_MS = 1000;
@@ -147,9 +150,8 @@ export class RobotTracks {
     if (!track && (this.byRobot.size >= ROBOTS_MAX || robot.length > ROBOT_ID_LENGTH_MAX))
       return robot;
     if (track && isPast && timeMs < track.timeMs) return robot;
-    if (track && track.topic !== topic && (isPast || timeMs - track.timeMs < SWITCH_TOPIC_MS)) {
-      return robot;
-    }
+    const switchMs = isPast ? SWITCH_STORED_TOPIC_MS : SWITCH_TOPIC_MS;
+    if (track && track.topic !== topic && timeMs - track.timeMs < switchMs) return robot;
     if (track?.topic !== topic) {
       const pose = { x: 0, y: 0, heading: 0, speed: 0 };
       const empty = { trail: [], moments: [], trailCount: 0 };

@@ -91,7 +91,10 @@ export class MapView {
       const ids = new Set(robots.map((robot) => robot.id));
       const isRobot = (name: string): boolean => ids.has(name);
       const wanted = id === undefined ? robots : robots.filter((robot) => robot.id === id);
-      await this.#recall();
+      const recalling = this.#recall();
+      // A look at a large log takes a while, and a map that has come live need not wait for it.
+      const live = [...this.#grids.values()].filter(({ isStored }) => !isStored);
+      if (!wanted.some((robot) => nearestTo(robot, live, isRobot))) await recalling;
       if (id !== undefined && wanted[0] && this.#isPartial) await this.#recall(wanted[0].origin);
       const grids = [...this.#grids.values()];
       const owner = wanted.find((robot) => nearestTo(robot, grids, isRobot));

@@ -1,5 +1,5 @@
 import type { Config } from "../../config/model.js";
-import type { FilesStatus } from "../../record/files.js";
+import { type FilesStatus, UPLOADER_SOURCE } from "../../record/files.js";
 import type { NodeHealth, Status } from "../../record/ledger.js";
 import type { NodeRole, PipelineNode } from "../api.js";
 import type { CountedNode } from "./edges.js";
@@ -67,7 +67,9 @@ function sourceNodes({ status, config, parked, rateOf }: Measured): CountedNode[
     );
     const backlog = source.in_flight ?? 0;
     // `emit` and the Uploader's reports have no lifecycle of their own.
-    const state = source.state ?? (status.running && !entry && !collector ? "active" : undefined);
+    const own = source.state ?? (status.running && !entry && !collector ? "active" : undefined);
+    const isAway = id === UPLOADER_SOURCE && status.files?.uploader_running === false;
+    const state = isAway ? undefined : own;
     const letters = parked.get(`source:${id}`) ?? 0;
     const isLossy = !!rateOf(`overflow:${id}`, source.overflow) || letters > 0;
     return nodeOf(collector?.role ?? "source", id, {

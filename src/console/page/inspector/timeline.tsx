@@ -30,7 +30,7 @@ const SCOPES = [
 ] as const;
 
 /** What fits the narrowest timeline. */
-const NAME_CHARACTERS = 34;
+const NAME_CHARACTERS = 32;
 
 function columnsFor(
   actorOf: (entry: TimelineEntry) => string,
@@ -56,7 +56,7 @@ function columnsFor(
     </button>
   );
   return [
-    { title: "Time", width: 108, cell: time },
+    { title: "Time", width: 120, cell: time },
     { title: "Event", cell: event },
   ];
 }

@@ -68,7 +68,7 @@ function FetchesPanel({ fetches }: { fetches: Fetches }): JSX.Element {
     >
       {!list && <Pending error={error} />}
       {list?.length === 0 && (
-        <Empty>Drag across the history to choose a range. It comes as an MCAP file.</Empty>
+        <Empty>A range that you choose in a history comes here, as an MCAP file.</Empty>
       )}
       {list && <FetchList fetches={fetches} shown={list} />}
     </Panel>
