@@ -55,7 +55,7 @@ try {
 
   await page.emulateMedia({ colorScheme: "dark" });
   await page.goto(`${url}#/inspector`);
-  await page.locator(".state.atomic[aria-current]").waitFor();
+  await page.locator(".state.atomic[aria-current]").first().waitFor();
   await shoot(page, "inspector");
 } finally {
   await browser.close();

@@ -43,7 +43,9 @@ function serverKeys({ robots }: Fleet, { address, shared_key }: DemoLink): objec
     fleet: { robots: robots.map(({ id, model, color }) => ({ id, model, color })) },
     rules: DEFAULT_RULES.map((rule) => ({ ...rule, config: RULE_KEYS[rule.kind] ?? {} })),
     datasets,
-    captures: [{ id: "incident", config: { topics: ["/**"], alerts: ["*"], after: "2s" } }],
+    captures: [
+      { id: "incident", config: { topics: ["/**"], alerts: ["*"], before: "8s", after: "2s" } },
+    ],
     destinations: [
       { id: "demo", kind: "sqlite", inputs: [...datasets.map(({ id }) => id), "/**"] },
     ],
