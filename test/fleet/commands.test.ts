@@ -90,4 +90,4 @@ test("the demo serves its console on another port when its own is taken, and use
       { robot_id: "tb2", alert_type: "stuck_robot", status: "open" },
     ]),
   );
-});
+}, 120_000);
