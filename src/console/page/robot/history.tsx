@@ -181,10 +181,6 @@ export function History({ robot, alerts, fetches, params, nowMs }: HistoryProps)
   const [picked, setPicked] = useState<readonly string[]>([]);
   const [zoom, setZoom] = useState<TimeRange>();
   const { topics = [], unlisted = 0 } = reply?.timeline ?? {};
-  const shortened = shortNames(
-    topics.map(({ topic }) => topic),
-    usePhone() ? 10 : 22,
-  );
   const toggle = (topic: string): void =>
     setPicked(picked.includes(topic) ? picked.filter((one) => one !== topic) : [...picked, topic]);
   const shortened = shortNames(
