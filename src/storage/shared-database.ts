@@ -9,6 +9,9 @@ import { inodeAt, openDurableSqlite, openSqliteToRead, type Sqlite, Statements }
 /** Another process holds the lock for one small transaction. */
 const BUSY_MS = 2000;
 
+/** By default the write-ahead log would grow to 4 MB, many times the file. */
+const CHECKPOINT_PAGES = 64;
+
 interface Opened {
   readonly database: Sqlite;
   readonly statements: Statements;
@@ -79,6 +82,7 @@ export class SharedDatabase {
     try {
       database = openDurableSqlite(this.#path);
       database.pragma(`busy_timeout = ${BUSY_MS}`);
+      database.pragma(`wal_autocheckpoint = ${CHECKPOINT_PAGES}`);
       database.exec(this.#schema);
     } catch (error) {
       database?.close();
