@@ -1,4 +1,4 @@
-import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { gunzipSync } from "node:zlib";
@@ -11,7 +11,10 @@ export const FIXTURES = fileURLToPath(new URL("../fixtures", import.meta.url));
 export const expectedOf = (name: string) =>
   JSON.parse(readFileSync(join(FIXTURES, name, "expected.json"), "utf8"));
 
-export const NAMES = readdirSync(FIXTURES).filter((name) => !name.startsWith("."));
+/** The fixtures that are data folders. */
+export const NAMES = readdirSync(FIXTURES).filter((name) =>
+  existsSync(join(FIXTURES, name, "data")),
+);
 
 /** A copy of a fixture, and the server that its configuration sends to. */
 export async function copyOf(name: string) {
