@@ -1,4 +1,4 @@
-/** The soak, which main.ts starts. docs/testing.md has the method. */
+/** The soak, which main.ts starts. test/README.md has the method. */
 import { appendFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, inject, onTestFinished, test, vi } from "vitest";

@@ -8,7 +8,11 @@ import { scratch } from "../support/files.js";
 test("the write-ahead log of a small database stays small", async () => {
   const dir = scratch();
   const path = join(dir, "small.sqlite");
-  const database = new SharedDatabase(dir, path, "CREATE TABLE IF NOT EXISTS t (id PRIMARY KEY, v)");
+  const database = new SharedDatabase(
+    dir,
+    path,
+    "CREATE TABLE IF NOT EXISTS t (id PRIMARY KEY, v)",
+  );
   onTestFinished(() => database.close());
   await database.create();
   for (const _ of range(50)) database.rows("REPLACE INTO t VALUES (1, randomblob(40000))");
