@@ -1,10 +1,14 @@
 import { defineConfig } from "vitest/config";
+import { builtModules } from "./test/support/built-modules.js";
 import { SlowFirst } from "./test/support/slow-first.js";
 
 const shared = { testTimeout: 60_000, hookTimeout: 120_000, setupFiles: ["test/support/setup.ts"] };
 
 // Node would read these certificates at every start, which is a fifth of a short command.
 const env = { NODE_EXTRA_CA_CERTS: "" };
+
+// The `npm test` scripts build first. `npx vitest` takes src/, so that an edit shows at once.
+const plugins = process.env.npm_lifecycle_event?.startsWith("test") ? [builtModules] : [];
 
 /**
  * These kill a server that the tests share, or need the machine to keep up with a live topic. The groups
@@ -23,6 +27,7 @@ export default defineConfig({
     sequence: { sequencer: SlowFirst },
     projects: [
       {
+        plugins,
         test: {
           ...shared,
           name: "local",
@@ -37,6 +42,7 @@ export default defineConfig({
         },
       },
       {
+        plugins,
         test: {
           ...shared,
           name: "servers",
@@ -47,6 +53,7 @@ export default defineConfig({
         },
       },
       ...Object.entries(GROUPS).map(([name, files], index) => ({
+        plugins,
         test: {
           ...shared,
           name,
