@@ -17,10 +17,17 @@ import { hasRecordings, recordings, scratch } from "../support/files.js";
 import { freePort } from "../support/network.js";
 import { textMessage, writeMcap } from "../support/recordings.js";
 import { expectBalanced } from "../support/rig.js";
+import { renamedDrive } from "../support/sample-recordings.js";
 import { smallDisk } from "../support/small-disk.js";
 import { newDomain, shared } from "./zenoh-rig.js";
 
 const HUSKY = ["/husky_velocity_controller/odom", "/imu/data", "/fix"];
+
+/** The Husky's drive, or where that is absent our own, with about the same rate and those topics. */
+const huskyOrOwn = async () =>
+  hasRecordings
+    ? join(recordings, "husky-parking-lot.mcap")
+    : renamedDrive({ "/odom": HUSKY[0], "/velocity": HUSKY[2] });
 
 async function startRobot(disk, domain) {
   const file = join(scratch(), "dc-engine.yaml");
@@ -49,91 +56,87 @@ async function startRobot(disk, domain) {
   return async (...args) => (await run(...args, "--config", file, "--json")).stdout;
 }
 
-test.skipIf(!hasRecordings)(
-  "a robot keeps recording, alerting and capturing when its backlog and its disk are full",
-  async () => {
-    const [disk, domain] = [await smallDisk("200m"), newDomain()];
-    const ask = await startRobot(disk, domain);
-    const rowsOf = async (sql) =>
-      (await ask("query", sql)).split("\n").filter(Boolean).map(parseJson);
-    const play = (path, ...options) =>
-      startCli(["play", path, "--endpoint", shared.tcp, "--domain", String(domain), ...options]);
-    const husky = join(recordings, "husky-parking-lot.mcap");
-    const newest =
-      "SELECT time FROM _dc_ordered WHERE topic = '/imu/data' ORDER BY rowid DESC LIMIT 1";
-    const [ages, freeMiB] = [[], []];
-    const watchUntil = (check) =>
-      vi.waitFor(
-        async () => {
-          const [{ time }] = await rowsOf(newest);
-          const { bavail, bsize } = statfsSync(disk.outside);
-          ages.push(Date.now() - Number(BigInt(time) / 1_000_000n));
-          freeMiB.push((bavail * bsize) / 2 ** 20);
-          return check();
-        },
-        { timeout: 400_000, interval: 1000 },
-      );
+test("a robot keeps recording, alerting and capturing when its backlog and its disk are full", async () => {
+  const [disk, domain] = [await smallDisk("200m"), newDomain()];
+  const ask = await startRobot(disk, domain);
+  const rowsOf = async (sql) =>
+    (await ask("query", sql)).split("\n").filter(Boolean).map(parseJson);
+  const play = (path, ...options) =>
+    startCli(["play", path, "--endpoint", shared.tcp, "--domain", String(domain), ...options]);
+  const husky = await huskyOrOwn();
+  const newest =
+    "SELECT time FROM _dc_ordered WHERE topic = '/imu/data' ORDER BY rowid DESC LIMIT 1";
+  const [ages, freeMiB] = [[], []];
+  const watchUntil = (check) =>
+    vi.waitFor(
+      async () => {
+        const [{ time }] = await rowsOf(newest);
+        const { bavail, bsize } = statfsSync(disk.outside);
+        ages.push(Date.now() - Number(BigInt(time) / 1_000_000n));
+        freeMiB.push((bavail * bsize) / 2 ** 20);
+        return check();
+      },
+      { timeout: 400_000, interval: 1000 },
+    );
 
-    // The log compresses the Husky's messages so well that they alone take minutes to fill the disk.
-    const noise = Array.from({ length: 200 }, (_, n) =>
-      textMessage("/noise", n * 10_000_000, randomBytes(24_000).toString("base64")),
-    );
-    const camera = play(
-      await writeMcap(join(scratch(), "noise.mcap"), noise),
-      "--loop",
-      "--pace",
-      "0.6",
-    );
-    const fast = play(husky, "--loop", "--pace", "25");
-    await until(async () => expect(await rowsOf(newest)).toHaveLength(1));
-    await watchUntil(async () => {
-      const { local, uplink } = JSON.parse(await ask("status")).destinations;
-      expect(Math.min(local.expired, uplink.evicted)).toBeGreaterThan(10_000);
-    });
+  // The log compresses the Husky's messages so well that they alone take minutes to fill the disk.
+  const noise = Array.from({ length: 200 }, (_, n) =>
+    textMessage("/noise", n * 10_000_000, randomBytes(24_000).toString("base64")),
+  );
+  const camera = play(
+    await writeMcap(join(scratch(), "noise.mcap"), noise),
+    "--loop",
+    "--pace",
+    "0.6",
+  );
+  const fast = play(husky, "--loop", "--pace", "25");
+  await until(async () => expect(await rowsOf(newest)).toHaveLength(1));
+  await watchUntil(async () => {
+    const { local, uplink } = JSON.parse(await ask("status")).destinations;
+    expect(Math.min(local.expired, uplink.evicted)).toBeGreaterThan(10_000);
+  });
 
-    // The robot drives for 25 s, and then stands.
-    const samples = [...during(0, 25, driving()), ...during(25, 90, { x: 12.5 })];
-    const standstill = await writeMcap(
-      join(scratch(), "odom.mcap"),
-      await odometryMessages("/odom", samples),
-    );
-    const beganNs = BigInt(Date.now()) * 1_000_000n;
-    play(husky, "--loop");
-    play(standstill);
-    for (const { child } of [fast, camera]) child.kill("SIGTERM");
-    const report = await watchUntil(async () => {
-      const [{ data }] = await rowsOf(`SELECT data FROM records WHERE topic = '/dc/captures'
+  // The robot drives for 25 s, and then stands.
+  const samples = [...during(0, 25, driving()), ...during(25, 90, { x: 12.5 })];
+  const standstill = await writeMcap(
+    join(scratch(), "odom.mcap"),
+    await odometryMessages("/odom", samples),
+  );
+  const beganNs = BigInt(Date.now()) * 1_000_000n;
+  play(husky, "--loop");
+  play(standstill);
+  for (const { child } of [fast, camera]) child.kill("SIGTERM");
+  const report = await watchUntil(async () => {
+    const [{ data }] = await rowsOf(`SELECT data FROM records WHERE topic = '/dc/captures'
         AND time > ${beganNs + 30_000_000_000n}`);
-      return typeof data === "string" ? parseJson(data) : data;
-    });
+    return typeof data === "string" ? parseJson(data) : data;
+  });
 
-    const status = JSON.parse(await ask("status"));
-    const { local, uplink } = status.destinations;
-    const alerts = await rowsOf(
-      `SELECT alert_type, status FROM alerts WHERE id = ${report.alert_id}`,
-    );
-    const messages = await readMcap(
-      `/proc/${disk.outside.split("/")[2]}/root${report.local_paths.mcap}`,
-    );
-    const { topics, truncated } = report;
-    console.log({
-      newestRowAgeMsMax: Math.max(...ages),
-      freeMiBMin: Math.min(...freeMiB),
-      ...{ alerts, capture: JSON.stringify({ topics, truncated }), log: status.lanes.default },
-      ledger: JSON.stringify({ robot: status.sources.robot, local, uplink }),
-    });
-    expect(Math.max(...ages)).toBeLessThan(3000);
-    expect(Math.min(...freeMiB)).toBeGreaterThan(64);
-    expect(alerts).toEqual([{ alert_type: "stuck_robot", status: "open" }]);
-    expect(truncated).toEqual([]);
-    for (const topic of ["/odom", ...HUSKY]) {
-      const own = messages.filter((message) => message.topic === topic);
-      expect(own.map(({ sequence }) => sequence - own[0].sequence)).toEqual([...own.keys()]);
-      expect(Number(own.at(-1).time - own[0].time) / 1e9).toBeGreaterThan(39);
-    }
-    expectBalanced(status);
-    expect([status.sources.robot.overflow, local.evicted]).toEqual([0, 0]);
-    expect(uplink.causes.evicted).toEqual({ min_free: uplink.evicted });
-  },
-  600_000,
-);
+  const status = JSON.parse(await ask("status"));
+  const { local, uplink } = status.destinations;
+  const alerts = await rowsOf(
+    `SELECT alert_type, status FROM alerts WHERE id = ${report.alert_id}`,
+  );
+  const messages = await readMcap(
+    `/proc/${disk.outside.split("/")[2]}/root${report.local_paths.mcap}`,
+  );
+  const { topics, truncated } = report;
+  console.log({
+    newestRowAgeMsMax: Math.max(...ages),
+    freeMiBMin: Math.min(...freeMiB),
+    ...{ alerts, capture: JSON.stringify({ topics, truncated }), log: status.lanes.default },
+    ledger: JSON.stringify({ robot: status.sources.robot, local, uplink }),
+  });
+  expect(Math.max(...ages)).toBeLessThan(3000);
+  expect(Math.min(...freeMiB)).toBeGreaterThan(64);
+  expect(alerts).toEqual([{ alert_type: "stuck_robot", status: "open" }]);
+  expect(truncated).toEqual([]);
+  for (const topic of ["/odom", ...HUSKY]) {
+    const own = messages.filter((message) => message.topic === topic);
+    expect(own.map(({ sequence }) => sequence - own[0].sequence)).toEqual([...own.keys()]);
+    expect(Number(own.at(-1).time - own[0].time) / 1e9).toBeGreaterThan(39);
+  }
+  expectBalanced(status);
+  expect([status.sources.robot.overflow, local.evicted]).toEqual([0, 0]);
+  expect(uplink.causes.evicted).toEqual({ min_free: uplink.evicted });
+}, 600_000);

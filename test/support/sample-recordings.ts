@@ -132,6 +132,12 @@ export async function recordingPath(name: string): Promise<string> {
   return writeMcap(path, driveMessages(), { compression: "zstd", chunkSize: 16_384 });
 }
 
+/** The drive as MCAP, with some topics under other names. */
+export function renamedDrive(names: Record<string, string>): Promise<string> {
+  const messages = driveMessages().map((one) => ({ ...one, topic: names[one.topic] ?? one.topic }));
+  return writeMcap(join(scratch(), DRIVE_MCAP), messages);
+}
+
 const publicContents = hasRecordings
   ? JSON.parse(readFileSync(join(recordings, "expected.json"), "utf8"))
   : {};
