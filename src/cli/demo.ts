@@ -12,6 +12,9 @@ import { printStatus } from "./status.js";
 
 const FLEET_FILE: URL = new URL("../../config/fleet.yaml", import.meta.url);
 
+/** Not the usual folder, where simulated Records and Alerts would mix with a real robot's. */
+const DATA_DIR = "dc-demo";
+
 const EXAMPLE =
   "SELECT origin, count(*) AS readings, max(speed) AS speed FROM odom GROUP BY origin";
 
@@ -57,7 +60,7 @@ function introductionOf(
   url: string | undefined,
   options: DemoOptions,
 ): string {
-  const folder = options.dataDir ? " --data-dir DIR" : "";
+  const folder = ` --data-dir ${options.dataDir ? "DIR" : DATA_DIR}`;
   return (
     `Console: ${url}\n\n` +
     "Three simulated robots keep a history of odometry, scans and pictures. They send some\n" +
@@ -85,7 +88,8 @@ async function demo(options: DemoOptions): Promise<void> {
   const { demoConfigs } = await import("../fleet/demo/configs.js");
   // The fleet that comes with the package. It uses no server, whatever the environment names.
   const fleet = await loadFleetFile(fileURLToPath(FLEET_FILE), {});
-  const configs = await demoConfigs(fleet, await probe("127.0.0.1", 0), options.dataDir);
+  const { dataDir = DATA_DIR } = options;
+  const configs = await demoConfigs(fleet, await probe("127.0.0.1", 0), dataDir);
   const config = await withConsole(configs.server, { listen }, announce);
   const { ConfiguredEngine } = await import("../engine.js");
   const engine = new ConfiguredEngine(config, await runtimeOf(options));
@@ -105,7 +109,7 @@ async function demo(options: DemoOptions): Promise<void> {
 
 export function register(program: Command): void {
   withRunOptions(program.command("demo"), "warn")
-    .description("watch three simulated robots, on SQLite, with the console")
+    .description(`watch three simulated robots in the console; their data goes to ./${DATA_DIR}`)
     .option("--listen <address>", `serve the console there (default: ${DEFAULT_LISTEN})`)
     .option("--duration <duration>", "stop after this long, such as 10s (default: at Ctrl-C)")
     .action(demo);

@@ -1,4 +1,4 @@
-import { readFileSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { until } from "../support/basics.js";
@@ -110,10 +110,11 @@ test("init writes a file that validates, and never overwrites one", async () => 
 test("the demo stores three robots' odometry, and tb2 never moves", async () => {
   const where = { cwd: scratch() };
   const { code, stdout } = await cli(["demo", "--duration", "300ms", "--listen", "0"], where);
-  const sql = /query "(.*)"/.exec(stdout)[1];
-  const speeds = jsonLines((await cli(["query", "--json", sql], where)).stdout).map(
-    ({ origin, speed }) => [origin, speed],
-  );
+  const [, flags, sql] = /query (.*?) "(.*)"/.exec(stdout);
+  expect(readdirSync(where.cwd)).toEqual(["dc-demo"]);
+  const speeds = jsonLines(
+    (await cli(["query", "--json", ...flags.split(" "), sql], where)).stdout,
+  ).map(({ origin, speed }) => [origin, speed]);
   expect([code, speeds]).toEqual([
     0,
     [

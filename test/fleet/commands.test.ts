@@ -86,7 +86,7 @@ test("the demo serves its console on another port when its own is taken, and use
     200,
   ]);
   await until(async () =>
-    expect(await rows({ cwd: where.cwd }, "alerts")).toMatchObject([
+    expect(await rows({ cwd: where.cwd }, "alerts", "--data-dir", "dc-demo")).toMatchObject([
       { robot_id: "tb2", alert_type: "stuck_robot", status: "open" },
     ]),
   );

@@ -72,7 +72,7 @@ function robotKeys(robot: Fleet["robots"][number], link: DemoLink): object {
 export async function demoConfigs(
   fleet: Fleet,
   address: string,
-  dataDir: string | undefined,
+  dataDir: string,
 ): Promise<{ server: Config; robots: Config[] }> {
   const link = { address, shared_key: randomBytes(16).toString("hex") };
   const server = await parseConfigObject(serverKeys(fleet, link), { dataDir });
