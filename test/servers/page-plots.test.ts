@@ -89,17 +89,16 @@ test("a plot of the history keeps spikes and gaps, and follows the mouse, the wh
   await Promise.all([
     ...range(10_001)
       .filter((n) => n < 4000 || n > 6000)
-      .map((n) => emit("/imu", { x: spikes[n] ?? n % 2, n }, n * 10)),
-    ...range(21).map((n) => emit("/imu", { x: 5, n: -n }, n * 1000, "b")),
-    ...range(1000).map((n) => emit("/crowd", { volts: n }, 20_000, `r${n}`)),
+      .map((n) => emit("/imu", { x: spikes[n] ?? n % 2 }, n * 10)),
+    ...range(21).map((n) => emit("/imu", { x: 5 }, n * 1000, "b")),
   ]);
   await emit("/imu", { x: 1e6 }, 365 * 86_400_000);
-  const { page, panel, button } = await openPage(url, "data?topic=/imu&field=x", {
+  const { page, panel } = await openPage(url, "data?topic=/imu&field=x", {
     ...UTC,
     hasTouch: true,
   });
   const plot = panel("Plot");
-  const { linked, at, drag, reaches, isDrawn } = plotsIn(page, plot);
+  const { at, drag, reaches, isDrawn } = plotsIn(page, plot);
   await shows(
     plot,
     /to 09:01:40 \(5 min\).*min -10.5, max 11.7.*a 0 at 09:01:40.*b 5 at 09:00:20/s,
@@ -132,17 +131,31 @@ test("a plot of the history keeps spikes and gaps, and follows the mouse, the wh
   await fingers("touchMove", 0.4, 0.6);
   await fingers("touchEnd");
   await reaches(5, 25);
+});
 
+test("fields of several topics share a range, which is in the link, and every origin is offered", async () => {
+  const { engine, url } = await withConsole({ destinations: [SQLITE] });
+  const emit = (topic, data, ms, origin = "a") =>
+    engine.emit(topic, data, { time: nanosAt(START_MS + ms), origin });
+  await Promise.all([
+    ...range(40).map((n) => emit("/imu", { x: n % 2, n }, n * 1000)),
+    ...range(1000).map((n) => emit("/crowd", { volts: n }, 20_000, `r${n}`)),
+    emit("/imu", { x: 1 }, 40_000),
+  ]);
+  const link = `data?topic=/imu&from=${START_MS + 5000}&to=${START_MS + 25_000}`;
+  const { page, panel, button } = await openPage(url, link, UTC);
+  const plot = panel("Plot");
+  const { linked, at } = plotsIn(page, plot);
   await plot.getByLabel("Add a plot").selectOption("n");
-  await shows(plot, /min -20, max 2\d\d\d/);
+  await shows(plot, /min 5, max 25/);
   await page.reload();
-  await shows(plot, /min 0, max 11.7.*min -20, max 2\d\d\d/s);
+  await shows(plot, /min 0, max 1.*min 5, max 25/s);
   await panel("Topics").getByRole("link", { name: "/crowd" }).click();
   await until(async () =>
     expect(await plot.getByLabel("Origin").locator("option").count()).toBe(1000),
   );
   await plot.getByLabel("Origin").selectOption("r999");
-  await shows(plot, /min 999, max 999.*min -20, max 2\d\d\d/s);
+  await shows(plot, /min 999, max 999.*min 5, max 25/s);
   await button("Remove n").click();
   await page.mouse.dblclick(...(await at(0.5)));
   await shows(plot, "to 09:00:20 (5 min)");

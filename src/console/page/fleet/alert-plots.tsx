@@ -1,14 +1,7 @@
 /** The plots around an Alert's time. */
 import type { JSX } from "preact";
 import type { AlertDetail } from "../../api.js";
-import { useRoute } from "../route.js";
 import { Plots } from "../ui/plots.js";
-import { rangeIn, type TimeRange } from "../ui/time-range.js";
-
-/** What the plots show: the link's `from` and `to`, or else the Alert's own window. */
-export function useShownRange({ from_ms, to_ms }: AlertDetail): TimeRange {
-  return rangeIn(useRoute().params) ?? [from_ms, to_ms];
-}
 
 export function AlertPlots({ detail }: { detail: AlertDetail }): JSX.Element {
   const { alert, series, from_ms, to_ms } = detail;
