@@ -33,6 +33,7 @@ const NAMES: readonly string[] = [
   "measurements",
   "upload",
   "console",
+  "console-page",
 ];
 
 const KEPT: string = pathOf("results/");
