@@ -35,7 +35,10 @@ const RIGHT_PX = 14;
 /** uPlot's mode that extends a gap over the times at which only other lines have a point. */
 const EXPAND_GAPS = 2;
 
-function tickText(ms: number, stepMs: number): string {
+function tickText(tickMs: number, stepMs: number): string {
+  // A tick can lie just before its round time, and would read as the second or minute before.
+  const unitMs = Math.min(stepMs, 1000);
+  const ms = Math.round(tickMs / unitMs) * unitMs;
   if (stepMs >= 28 * 86_400_000) return dateTime(ms).replace(/^\d+ |,.*/g, "");
   if (stepMs >= 86_400_000) return dateTime(ms).replace(/ \d+,.*/, "");
   if (stepMs >= 60_000) return clock(ms).slice(0, 5);
