@@ -19,7 +19,7 @@ jobs:
       image: node:20-bookworm
       # The chaos run and the soak make their own networks and disks.
       options: --privileged --init
-    timeout-minutes: 180
+    timeout-minutes: 300
     strategy:
       fail-fast: false
       matrix:
