@@ -6,6 +6,7 @@ import { presentable } from "../../src/actors/inspector/presentable.js";
 import { listenSettings } from "../../src/cli/listen.js";
 import { PipelineView } from "../../src/console/pipeline/view.js";
 import { BadRecordError, createEngine } from "../../src/index.js";
+import { systemDisk } from "../../src/storage/disk.js";
 import { systemClock } from "../../src/support/clock.js";
 import { maskOf } from "../../src/support/redact.js";
 import { until } from "../support/basics.js";
@@ -260,7 +261,10 @@ describe("secrets", () => {
 test("a secret in an error is hidden whatever its Source is called", async () => {
   const source = { received: 0, accepted: 0, origins: {}, last_error: "refused hunter22" };
   const status = async () => ({ sources: { origins: source }, destinations: {}, lanes: {} });
-  const [mask, runtime] = [maskOf({ password: "hunter22" }), { clock: systemClock }];
-  const { ledger } = await new PipelineView({ status, mask, runtime }).read();
+  const [mask, runtime] = [
+    maskOf({ password: "hunter22" }),
+    { clock: systemClock, disk: systemDisk },
+  ];
+  const { ledger } = await new PipelineView({ status, mask, runtime, dataDir: scratch() }).read();
   expect(ledger.sources.origins.last_error).toBe("refused ***");
 });

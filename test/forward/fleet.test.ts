@@ -40,7 +40,7 @@ describe("health", () => {
     expect(metrics).toContain('dc_robot_up{robot="r1"} 1');
     expect(metrics).toContain('dc_robot_position_x_meters{robot="r1"} 2');
     expect((await cli(["robots", "--data-dir", hub.dir])).stdout).toMatch(
-      /r1 .* online .* 0\.1\.0 .* GiB +-\d+[ms]/,
+      new RegExp(`r1 .* online .* ${version} .* GiB +-\\d+[ms]`),
     );
   });
 

@@ -36,6 +36,7 @@ test("the fitted map holds every robot, wherever they are", () => {
     fc.property(fc.array(fc.record({ x: metres, y: metres }), { minLength: 1 }), (poses) => {
       const camera = fitted(
         poses.map((pose) => ({ pose, trail: [] })),
+        [],
         size,
       );
       for (const { x, y } of poses) {
@@ -83,7 +84,7 @@ test("trails and the timeline grow by each update, and heartbeats push no change
     data: { reset, charts: [], actors, removed, timeline, timeline_max: 4 },
   });
   const change = (seq) => ({ seq, from: "a", value: "b" });
-  const beat = (seq) => ({ seq, from: "b", value: "b" });
+  const beat = (seq) => ({ seq, from: "b", value: "b", status: "active" });
   const known = [
     fleet(true, [1, 2]),
     fleet(false, [3, 4]),
@@ -99,10 +100,13 @@ test("trails and the timeline grow by each update, and heartbeats push no change
 
 test("an actor that starts again takes the place of the one that had its name", () => {
   const inspection = {
-    actors: ["second", "first"].map((id) => ({ id, path: ["shipper", "connection"] })),
+    actors: [
+      { id: "second", since_seq: 2 },
+      { id: "first", since_seq: 1, until_seq: 2, status: "stopped" },
+    ].map((actor) => ({ ...actor, path: ["shipper", "connection"] })),
     timeline: [
-      { seq: 1, actor: "first", event: "init" },
-      { seq: 2, actor: "second", event: "init" },
+      { seq: 1, actor: "first", event: "init", status: "active" },
+      { seq: 2, actor: "second", event: "init", status: "active" },
     ],
   };
   expect(actorsAt(inspection)).toMatchObject([{ id: "second" }]);

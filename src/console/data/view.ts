@@ -123,7 +123,9 @@ export class TopicsView {
     let told: { readonly count: number; readonly ids: ReadonlySet<string> } | undefined;
     return async () => {
       const before = told;
-      const count = this.#live.topics.get(topic)?.settledCount ?? 0;
+      const { count: seen = 0, settledCount = 0 } = this.#live.topics.get(topic) ?? {};
+      // What came before the first call may be in its answer from the store, and is not left out.
+      const count = before ? Math.max(settledCount, before.count) : seen;
       const samples = await this.#latest(topic, TAIL_RECORDS, before === undefined || count === 0);
       told = { count, ids: new Set(samples.map(({ id }) => id)) };
       const came = count - (before?.count ?? count);
