@@ -20,6 +20,10 @@ const GROUPS = {
   "servers-kill-all": ["robot-to-stores"],
   "servers-alone": ["bad-day"],
 };
+
+/** Their fake timers would catch the timers of an engine that an earlier file has left running. */
+const FAKE_TIMERS = ["test/engine/support.test.ts", "test/forward/link-session.test.ts"];
+
 const serverTest = (name) => `test/servers/${name}.test.ts`;
 
 export default defineConfig({
@@ -32,7 +36,7 @@ export default defineConfig({
           ...shared,
           name: "local",
           include: ["test/**/*.test.ts"],
-          exclude: ["test/servers/**", "test/package/**"],
+          exclude: ["test/servers/**", "test/package/**", ...FAKE_TIMERS],
           // Much of their time is spent waiting for processes and timers.
           maxWorkers: 3,
           // Loading src/ anew for each file would take a second. `setup.ts` undoes what a file may leave.
@@ -41,6 +45,7 @@ export default defineConfig({
           env,
         },
       },
+      { plugins, test: { ...shared, name: "local-isolated", include: FAKE_TIMERS, maxWorkers: 3 } },
       {
         plugins,
         test: {

@@ -260,7 +260,12 @@ describe("secrets", () => {
 
 test("a secret in an error is hidden whatever its Source is called", async () => {
   const source = { received: 0, accepted: 0, origins: {}, last_error: "refused hunter22" };
-  const status = async () => ({ sources: { origins: source }, destinations: {}, lanes: {} });
+  const status = async () => ({
+    sources: { origins: source },
+    destinations: {},
+    lanes: {},
+    dead_letters: { kept: 0 },
+  });
   const [mask, runtime] = [
     maskOf({ password: "hunter22" }),
     { clock: systemClock, disk: systemDisk },
