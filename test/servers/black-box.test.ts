@@ -85,10 +85,10 @@ test("a capture during a replay reaches MinIO with exactly the messages of its w
 
 test.each(
   available([
-    [DRIVE_MCAP, -3, "/odom", 8],
+    [DRIVE_MCAP, -4.5, "/odom", 8],
     ["husky-parking-lot.mcap", -15, "/husky_velocity_controller/odom", 3],
   ]),
-)("so does one of %s, as the robot first passes y = %i", async (name, value, topic, topicCount) => {
+)("so does one of %s, as the robot first passes y = %d", async (name, value, topic, topicCount) => {
   const recording = await recordingPath(name);
   const config = { key: "pose/pose/position/y", comparison: "lt", value };
   const conditions = [{ id: "south", topic }];

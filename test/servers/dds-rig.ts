@@ -35,6 +35,12 @@ export async function twoHosts() {
 
 export function startIn(host, program, args, options = {}) {
   const child = host.spawn(program, args, options);
+  const exited = once(child, "exit");
+  // The host may close only after the folder that this writes to has been removed.
+  onTestFinished(async () => {
+    child.kill("SIGKILL");
+    await exited;
+  });
   const output = { stdout: "", stderr: "" };
   for (const name of ["stdout", "stderr"]) {
     child[name].setEncoding("utf8").on("data", (text) => {

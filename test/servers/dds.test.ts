@@ -7,7 +7,12 @@ import { range, until } from "../support/basics.js";
 import { jsonLines } from "../support/cli.js";
 import { scratch } from "../support/files.js";
 import { textMessage, textMessages, writeMcap } from "../support/recordings.js";
-import { available, DRIVE_MCAP, recordingPath } from "../support/sample-recordings.js";
+import {
+  available,
+  DRIVE_MCAP,
+  driveWithout,
+  recordingPath,
+} from "../support/sample-recordings.js";
 import {
   cliIn,
   newHost,
@@ -419,7 +424,8 @@ test.each(available([DRIVE_MCAP, "husky-parking-lot.mcap"]))(
   "the starter stores %s from a node with no settings",
   async (name) => {
     const [host, dir] = [await newHost(), scratch()];
-    const path = await recordingPath(name);
+    // The node has no tf2_msgs, and has a /rosout of its own.
+    const path = await (name === DRIVE_MCAP ? driveWithout(/tf|rosout/) : recordingPath(name));
     await cliIn(host, ["init"], { cwd: dir });
     const config = parse(readFileSync(join(dir, "dc-engine.yaml"), "utf8"));
     config.sources[0].config.topics = [{ name: "/**" }];

@@ -138,6 +138,12 @@ export function renamedDrive(names: Record<string, string>): Promise<string> {
   return writeMcap(join(scratch(), DRIVE_MCAP), messages);
 }
 
+/** The drive as MCAP, without the topics that match. */
+export function driveWithout(topics: RegExp): Promise<string> {
+  const messages = driveMessages().filter(({ topic }) => !topics.test(topic));
+  return writeMcap(join(scratch(), DRIVE_MCAP), messages);
+}
+
 const publicContents = hasRecordings
   ? JSON.parse(readFileSync(join(recordings, "expected.json"), "utf8"))
   : {};
