@@ -19,7 +19,12 @@ import { cli, startCli } from "../support/cli.js";
 import { scratch } from "../support/files.js";
 import { writeMcap } from "../support/recordings.js";
 import { ledger, started } from "../support/rig.js";
-import { available, DRIVE_MCAP, recordingPath } from "../support/sample-recordings.js";
+import {
+  available,
+  DRIVE_MCAP,
+  driveWithout,
+  recordingPath,
+} from "../support/sample-recordings.js";
 import { readInPython } from "./mcap-rig.js";
 import { newBucket, withClient } from "./s3-rig.js";
 import { newDomain, shared } from "./zenoh-rig.js";
@@ -85,11 +90,12 @@ test("a capture during a replay reaches MinIO with exactly the messages of its w
 
 test.each(
   available([
-    [DRIVE_MCAP, -4.5, "/odom", 8],
+    [DRIVE_MCAP, -4.5, "/odom", 6],
     ["husky-parking-lot.mcap", -15, "/husky_velocity_controller/odom", 3],
   ]),
 )("so does one of %s, as the robot first passes y = %d", async (name, value, topic, topicCount) => {
-  const recording = await recordingPath(name);
+  // A capture would add the latched message from before its window.
+  const recording = await (name === DRIVE_MCAP ? driveWithout(/tf_static/) : recordingPath(name));
   const config = { key: "pose/pose/position/y", comparison: "lt", value };
   const conditions = [{ id: "south", topic }];
   const keys = { topics: ["/**"], before: 20, after: 10, cooldown: "1h", conditions };
