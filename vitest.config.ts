@@ -75,7 +75,7 @@ export default defineConfig({
           include: ["test/package/*.test.ts"],
           globalSetup: "test/package/build.ts",
           // An emulator, lintian and npm each take a while.
-          testTimeout: 300_000,
+          testTimeout: 600_000,
           maxWorkers: 3,
         },
       },
