@@ -35,6 +35,7 @@ const withoutFlag = (flag: string): Patch => [
 const YOUNG: Patch = withoutFlag("semi-space-growth-factor");
 const SCAVENGE: Patch = withoutFlag("no-parallel-scavenge");
 const OLD: Patch = withoutFlag("heap-growing-percent");
+const COMPACT: Patch = withoutFlag("compact-on-every-full-gc");
 
 const threadAfter = (batches: number): Patch => [
   /(const BACKLOG_BATCHES\b.*= ).*;/,
@@ -62,7 +63,7 @@ const FAST_PATHS: Readonly<Record<string, readonly Variant[]>> = {
   heap: [
     {
       name: "no V8 flags",
-      patches: [YOUNG, SCAVENGE, OLD],
+      patches: [YOUNG, SCAVENGE, OLD, COMPACT],
       workloads: ["forward", "replay", "live", "fleet", "measurements"],
     },
     { name: "no --semi-space-growth-factor", patches: [YOUNG], workloads: ["forward", "live"] },
@@ -70,7 +71,7 @@ const FAST_PATHS: Readonly<Record<string, readonly Variant[]>> = {
     { name: "no --heap-growing-percent", patches: [OLD], workloads: ["forward", "live"] },
     {
       name: "the default policy in place of the small heap",
-      patches: [[/limitOldGeneration\(20\)/, "limitOldGeneration(100)"]],
+      patches: [[/limitOldGeneration\(20\)/, "limitOldGeneration(100)"], COMPACT],
       workloads: ["live", "measurements"],
     },
     {
