@@ -139,11 +139,12 @@ def count(topics, times, hz, size=0):
 
 
 def subscribe(topic, type="std_msgs/msg/String", **qos):
+    heard[topic] = []
     readers[topic] = endpoint(DataReader, f"rt{topic}", TYPES[type], **{"depth": 10000, **qos})
 
 
 def received(topic):
-    heard.setdefault(topic, []).extend(take(readers[topic]))
+    heard[topic].extend(take(readers[topic]))
     return [base64.b64encode(sample.serialize()).decode() for sample in heard[topic]]
 
 
