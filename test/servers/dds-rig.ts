@@ -35,12 +35,6 @@ export async function twoHosts() {
 
 export function startIn(host, program, args, options = {}) {
   const child = host.spawn(program, args, options);
-  const exited = once(child, "exit");
-  // The host may close only after the folder that this writes to has been removed.
-  onTestFinished(async () => {
-    child.kill("SIGKILL");
-    await exited;
-  });
   const output = { stdout: "", stderr: "" };
   for (const name of ["stdout", "stderr"]) {
     child[name].setEncoding("utf8").on("data", (text) => {
@@ -50,8 +44,17 @@ export function startIn(host, program, args, options = {}) {
   return { child, output, ended: once(child, "close").then(([code]) => ({ code, ...output })) };
 }
 
-export const startCliIn = (host, args, options = {}) =>
-  startIn(host, process.execPath, [cliPath, ...args], options);
+export function startCliIn(host, args, options = {}) {
+  const started = startIn(host, process.execPath, [cliPath, ...args], options);
+  const exited = once(started.child, "exit");
+  // The host may close only after the folder that this writes to has been removed.
+  onTestFinished(async () => {
+    started.child.kill("SIGKILL");
+    await exited;
+  });
+  return started;
+}
+
 export const cliIn = (host, args, options = {}) => startCliIn(host, args, options).ended;
 
 /** Returns `call(method, arguments)`, for the methods of ros-node.py, or of cyclone-node.py. */
