@@ -127,7 +127,11 @@ test("a child Shipper, a plugin, a secret and the computer's Measurements work i
     system.outside("/etc/dc-engine/plugins.mjs"),
     `import { defineSource, z } from "dc-engine";
     export const word = defineSource({ kind: "word", config: z.object({ text: z.string() }),
-      create: (data) => ({ async *read() { yield { records: [{ topic: "/word", data }] }; } }) });`,
+      create: (data) => ({ async *read(signal) {
+        yield { records: [{ topic: "/word", data }] };
+        // The engine would end with its last Source.
+        await new Promise((resolve) => signal.addEventListener("abort", resolve));
+      } }) });`,
   );
   await shell(
     "mkdir /etc/dc-engine/node_modules; ln -s /usr/lib/dc-engine /etc/dc-engine/node_modules/",
