@@ -35,7 +35,6 @@ const withoutFlag = (flag: string): Patch => [
 const YOUNG: Patch = withoutFlag("semi-space-growth-factor");
 const SCAVENGE: Patch = withoutFlag("no-parallel-scavenge");
 const OLD: Patch = withoutFlag("heap-growing-percent");
-const COMPACT: Patch = withoutFlag("compact-on-every-full-gc");
 
 const threadAfter = (batches: number): Patch => [
   /(const BACKLOG_BATCHES\b.*= ).*;/,
@@ -63,7 +62,7 @@ const FAST_PATHS: Readonly<Record<string, readonly Variant[]>> = {
   heap: [
     {
       name: "no V8 flags",
-      patches: [YOUNG, SCAVENGE, OLD, COMPACT],
+      patches: [YOUNG, SCAVENGE, OLD],
       workloads: ["forward", "replay", "live", "fleet", "measurements"],
     },
     { name: "no --semi-space-growth-factor", patches: [YOUNG], workloads: ["forward", "live"] },
@@ -71,7 +70,7 @@ const FAST_PATHS: Readonly<Record<string, readonly Variant[]>> = {
     { name: "no --heap-growing-percent", patches: [OLD], workloads: ["forward", "live"] },
     {
       name: "the default policy in place of the small heap",
-      patches: [[/limitOldGeneration\(20\)/, "limitOldGeneration(100)"], COMPACT],
+      patches: [[/limitOldGeneration\(20\)/, "limitOldGeneration(100)"]],
       workloads: ["live", "measurements"],
     },
     {

@@ -39,8 +39,6 @@ export function boundHeapGrowth(): void {
 export function keepHeapSmall(): void {
   freezeYoungGeneration();
   limitOldGeneration(20);
-  // By default V8 compacts only pages that are mostly empty, and the heap grows for hours.
-  setFlagsFromString("--compact-on-every-full-gc");
 }
 
 /**
