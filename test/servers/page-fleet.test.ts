@@ -28,6 +28,8 @@ test("the demo shows robots driving, and its Alert is opened, acknowledged and r
   const stored = async () =>
     jsonLines((await cli(["alerts", "--json", "--data-dir", dataDir])).stdout);
 
+  // The table shows health once a robot has reported it, and only then has this button.
+  await button("Motion").click();
   const x = panel("Robots").getByRole("row", { name: "tb1" }).getByRole("cell").nth(2);
   await shows(x, /\d/);
   const first = await x.innerText();
