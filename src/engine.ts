@@ -125,18 +125,10 @@ export class ConfiguredEngine implements Engine {
 
   #newSupervisor(): Supervisor {
     const deps = { config: this.#config, runtime: this.#runtime };
-    const records = this.#records;
     const supervisor: Supervisor = new Supervisor({
       ...deps,
-      observer: {
-        next: (batch) => {
-          this.#batches.next(batch);
-          records.next(batch);
-        },
-        get observed(): boolean {
-          return records.observed;
-        },
-      },
+      observer: this.#records,
+      meter: this.#batches,
       loadConfig: this.#loadConfig,
       loadConsole: async () => {
         const { EngineConsole } = await import("./console/serve.js");

@@ -54,7 +54,7 @@ interface Reload {
   changes?: PartChange[];
 }
 
-interface SupervisorDeps extends Pick<PipelineDeps, "config" | "runtime" | "observer"> {
+interface SupervisorDeps extends Pick<PipelineDeps, "config" | "runtime" | "observer" | "meter"> {
   loadConsole?(): Promise<ConsolePort>;
   /** Reads the configuration's file again. */
   loadConfig?: (() => Promise<Config>) | undefined;
@@ -279,10 +279,10 @@ export class Supervisor {
 
   async #startBridge(): Promise<void> {
     const shipper = this.shipper as ShipperPort;
-    const { runtime, observer } = this.#deps;
+    const { runtime, observer, meter } = this.#deps;
     const config = shipper.routing ?? this.#deps.config;
     const deadline = this.#deadline.signal;
-    this.bridge = await Bridge.create({ config, runtime, observer, shipper, deadline });
+    this.bridge = await Bridge.create({ config, runtime, observer, meter, shipper, deadline });
     this.#routing = this.bridge.routing;
     await shipper.ask("nameSources", { ids: this.bridge.nodes.map(({ id }) => id) });
     if (config.lifecycle.autostart) await this.bridge.manager.command("startup");

@@ -26,7 +26,10 @@ import type { SourceTraits, Stage } from "./stage.js";
 import type { BridgeStages } from "./stage-kinds.js";
 import { RateLimits } from "./thinning.js";
 
-type BridgeDeps = Pick<PipelineDeps, "config" | "runtime" | "shipper" | "observer" | "deadline">;
+type BridgeDeps = Pick<
+  PipelineDeps,
+  "config" | "runtime" | "shipper" | "observer" | "meter" | "deadline"
+>;
 
 /** A batch that waits for space in the log must not hold up the reload that would make space. */
 const COMMIT_WAIT_MS = 1000;

@@ -1,5 +1,5 @@
 /** The path of every Record from its Source to the log. `run` shows all of it. */
-import { type MonoTypeOperatorFunction, map, type Observable, type Observer, tap } from "rxjs";
+import { type MonoTypeOperatorFunction, map, type Observable, type Subject, tap } from "rxjs";
 import type { SourceBatch } from "../../plugins/api/source.js";
 import { countsOf, plus, type SourceCounts, totalOf } from "../../record/ledger.js";
 import type { JsonValue } from "../../record/record.js";
@@ -34,10 +34,9 @@ export interface PipelineDeps extends StageDeps {
   routing(): RouterDeps;
   readonly intake?: Intake | undefined;
   /** Gets every Record as it comes in, for `engine.records()` and the console. */
-  readonly observer: Pick<Observer<readonly RoutedRecord[]>, "next"> & {
-    /** Whether someone listens who may keep a Record's payload. */
-    readonly observed: boolean;
-  };
+  readonly observer: Subject<readonly RoutedRecord[]>;
+  /** Like `observer`, for subscribers that keep no payload. */
+  readonly meter?: Subject<readonly RoutedRecord[]> | undefined;
   lastPose(): LastPose | undefined;
 }
 
@@ -57,6 +56,7 @@ type Losses = Pick<SourceBatch, "filtered" | "overflow" | "gaps" | "faults">;
 
 interface Batch extends StageBatch, Pick<RoutedBatch, "parked" | "positions"> {
   readonly thinning: RoutedRecords["thinning"];
+  /** Whether a subscriber may have kept a payload. */
   readonly isObserved: boolean;
   readonly credit: Credit;
   readonly callbacks: ((appended: Appended) => void)[];
@@ -144,13 +144,14 @@ export class BridgePipeline {
 
   /** One batch at a time is in the stages. Credits bound the batches that wait for their fsync. */
   run(stream: Stream): Observable<Committed> {
-    const { stages, observer, intake, lastPose } = this.#deps;
+    const { stages, observer, meter, intake, lastPose } = this.#deps;
     const leave = (): void => intake?.leave(stream);
     const routed = readWithCredits(stream.batches, stream.windowBytes).pipe(
       waitFor(() => intake?.enter(stream)),
       map(({ item, credit }) => ({ ...checkBatch(item, this.packer), credit })),
       map((checked) => this.#route(checked, stream)),
       tap(({ records }) => {
+        meter?.next(records);
         observer.next(records);
         lastPose()?.see(records);
       }),

@@ -43,6 +43,7 @@ async function statusForCommand(shipper: Shipper, { askBridge }: ShipperDeps): P
 /** Runs a Shipper in this process, with its Destinations and the folder's control socket. */
 export async function hostShipper(deps: ShipperDeps): Promise<HostedShipper> {
   const shipper = await Shipper.open(deps);
+  const { committer } = shipper;
   const ask = answersOf(shipper, deps);
   const nodes = (): ManagedNode[] => shipper.destinations.map((node) => node.lifecycle);
   let stopServing: (() => Promise<void>) | undefined;
@@ -67,8 +68,8 @@ export async function hostShipper(deps: ShipperDeps): Promise<HostedShipper> {
   return {
     shipper,
     ask,
-    append: (batch) => shipper.append(batch),
-    flush: () => shipper.flush(),
+    append: committer.append.bind(committer),
+    flush: committer.flush.bind(committer),
     reconfigure: async (config) => ({ config, keys: await shipper.reconfigure(config) }),
     beginStop: () => shipper.beginStop(),
     stop,

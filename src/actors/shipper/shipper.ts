@@ -6,7 +6,7 @@ import { HISTORY_LANES, type HistoryContents } from "../../record/history.js";
 import { countOf, type Status } from "../../record/ledger.js";
 import type { PartChange } from "../../record/lifecycle.js";
 import type { JsonValue, Schema } from "../../record/record.js";
-import type { Hop, RoutedBatch } from "../../record/routed.js";
+import type { Hop } from "../../record/routed.js";
 import { FolderWriter } from "../../storage/folder-writer.js";
 import { LogContents } from "../../storage/history/contents.js";
 import type { DestinationState } from "../../storage/ledger/destination-state.js";
@@ -42,6 +42,8 @@ type OwnDeps = Omit<ShipperDeps, "config"> & { readonly config: ShipperConfig };
 
 /** Owns the log, acknowledges after fsync, and delivers. */
 export class Shipper {
+  /** Takes the Bridge's batches. */
+  readonly committer: Committer;
   readonly #destinations: DestinationSet;
   /** The quota, the Checkpointer and the Committer read it at each use, so a reload applies at once. */
   readonly #settings: ShipperSettings;
@@ -53,7 +55,6 @@ export class Shipper {
   #isStopping = false;
   readonly #writer: FolderWriter;
   readonly #quota: DiskQuota;
-  readonly #committer: Committer;
   readonly #checkpointer: Checkpointer;
   readonly #deadline: AbortSignal;
   readonly #progress = new Notifier();
@@ -74,7 +75,7 @@ export class Shipper {
     this.#history = config.history;
     this.#log = runtime.log;
     this.#checkpointer = new Checkpointer(writer, settings, runtime);
-    this.#committer = new Committer(writer, quota, runtime, {
+    this.committer = new Committer(writer, quota, runtime, {
       get intervalMs() {
         return settings.commit_interval;
       },
@@ -105,7 +106,7 @@ export class Shipper {
     };
     const deps = { writer, quota, deadline, uplinkOf };
     this.#destinations = new DestinationSet(config, deps, runtime, () => this.#changed());
-    this.#committer.committed.subscribe(() => this.#committed());
+    this.committer.committed.subscribe(() => this.#committed());
     this.#checkpointer.changed();
     quota.history.start();
   }
@@ -182,14 +183,6 @@ export class Shipper {
     });
   }
 
-  append(batch: RoutedBatch): Promise<boolean> {
-    return this.#committer.append(batch);
-  }
-
-  flush(): void {
-    this.#committer.flush();
-  }
-
   async positionsOf(source: string): Promise<Record<string, JsonValue>> {
     return Object.fromEntries(this.#writer.ledger.source(source).positions);
   }
@@ -235,18 +228,13 @@ export class Shipper {
     return this.#writer.ledger.hasStored(hop);
   }
 
-  /** Stops waiting for disk space for the streams with this prefix: their Bridge has disconnected. */
-  release(streamPrefix: string): void {
-    this.#committer.release(streamPrefix);
-  }
-
   async destinationKeys(): Promise<Record<string, string>> {
     return Object.fromEntries(this.#configured.map(({ id, key }) => [id, key]));
   }
 
   status(): Status {
     const { destinations, lanes, ...rest } = this.#writer.folder.status();
-    const { blocked, diskFault } = this.#committer;
+    const { blocked, diskFault } = this.committer;
     const healthy = this.destinations.map((node) => {
       return [node.state.id, { ...destinations[node.state.id], ...node.health() }];
     });
@@ -297,13 +285,13 @@ export class Shipper {
   /** Ends all optional waits, while the Sources hand in their last batches. */
   beginStop(): void {
     for (const node of this.destinations) node.drain();
-    this.#committer.drain(this.#deadline);
+    this.committer.drain(this.#deadline);
   }
 
   /** Commits the queued batches, so that the Destinations can drain them. */
   async stopTaking(): Promise<void> {
     this.#isStopping = true;
-    await this.#committer.close();
+    await this.committer.close();
     await this.#reloads.runExclusive(async () => undefined);
   }
 
@@ -324,7 +312,7 @@ export class Shipper {
 
   #changed(): void {
     this.#checkpointer.changed();
-    this.#committer.reconsider();
+    this.committer.reconsider();
     this.#progress.notify();
   }
 }

@@ -176,6 +176,7 @@ export class DestinationNode implements DeliveryConditions {
     ];
     const exposesGetters =
       !destination.beginBatch && !Object.hasOwn(builtInDestinations, definition.kind);
+    const mayDrop = entry.inputOptions.length > 0;
     const deps = {
       key: state.key,
       destination,
@@ -186,7 +187,7 @@ export class DestinationNode implements DeliveryConditions {
       state,
       deadline,
       changed,
-      redactor: new Redactor(entry, new LogLimiter(log, clock, ONCE_EACH)),
+      redactor: mayDrop ? new Redactor(entry, new LogLimiter(log, clock, ONCE_EACH)) : undefined,
       losses: new LogLimiter(log, clock),
     };
     this.#connection = new Connection("connection", this.#runtime, {

@@ -26,7 +26,8 @@ export interface PrepareDeps {
   /** Whether `{ ...record }` must copy the getters too, as a user's `write` expects. It is slow. */
   readonly exposesGetters: boolean;
   readonly shape: JsonShape;
-  readonly redactor: Redactor;
+  /** Undefined for a Destination whose inputs have no options. */
+  readonly redactor: Redactor | undefined;
   readonly datasets: ReadonlyMap<string, Dataset>;
 }
 
@@ -71,7 +72,7 @@ export function uncheckedViews(records: readonly RoutedRecord[], deps: PrepareDe
   const { key, shape, datasets, redactor } = deps;
   const views: DcRecord[] = [];
   for (const logged of records) {
-    const record = redactor.redact(logged);
+    const record = redactor?.redact(logged) ?? logged;
     const route = routeOf(record, key);
     if (takesPlain(route, deps)) views.push(new RecordView(record, shape));
     for (const id of route.datasets) {
@@ -88,7 +89,7 @@ export function prepare(record: RoutedRecord, deps: PrepareDeps): PreparedRecord
   const route = routeOf(record, key);
   let redacted: RoutedRecord;
   try {
-    redacted = redactor.redact(record);
+    redacted = redactor?.redact(record) ?? record;
   } catch (error) {
     return { record, views: [], parked: letterFor(record, route, "drop", error) };
   }

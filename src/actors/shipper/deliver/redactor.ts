@@ -26,7 +26,6 @@ export class Redactor {
 
   /** Throws `BadRecordError` for a Record whose fields cannot be taken out. */
   redact(record: RoutedRecord): RoutedRecord {
-    if (this.#entry.inputOptions.length === 0) return record;
     const redaction = this.#redactionOf(record.channel);
     if (redaction === null) return record;
     if (redaction instanceof Error) throw redaction;

@@ -99,11 +99,11 @@ class ShipperServer {
         hello: (hello) => this.#mutex.runExclusive(() => this.#attach(link, hello)),
         append: (append) => this.#inOrder(link, () => this.#append(link, append)),
         reconfigure: (request) => answerNow(() => this.#reconfigure(request)),
-        flush: () => answerNow(() => this.#shipper.flush()),
+        flush: () => answerNow(() => this.#shipper.committer.flush()),
         leave: () =>
           answerNow(() => {
-            this.#shipper.release(`${this.#epoch}/`);
-            this.#shipper.flush();
+            this.#shipper.committer.release(`${this.#epoch}/`);
+            this.#shipper.committer.flush();
           }),
       }),
     };
@@ -160,7 +160,7 @@ class ShipperServer {
     if (hello.epoch !== this.#epoch) {
       if (this.link?.open) throw new Error("another Bridge is attached to that Shipper");
       // The new Bridge starts from the positions on disk, so the old one's batches settle first.
-      this.#shipper.release(`${this.#epoch}/`);
+      this.#shipper.committer.release(`${this.#epoch}/`);
       await Promise.all([...this.#streams.values()].map(({ stored }) => stored));
       this.#streams.clear();
       this.#epoch = hello.epoch;
@@ -171,7 +171,7 @@ class ShipperServer {
     this.#detached = detached;
     void link.closed.then(() => {
       detached.abort();
-      this.#shipper.flush();
+      this.#shipper.committer.flush();
       // A Bridge that has gone in the middle of a reload must not leave Destinations stopped.
       this.#shipper.completeReload().catch(() => undefined);
     });
@@ -195,7 +195,7 @@ class ShipperServer {
     const hop = { stream, epoch: this.#epoch, sequence };
     if (shipper.hasStored(hop)) return { answer: Promise.resolve(true) };
     const batch = await unpackAppend(append, shipper.channels);
-    const stored = shipper.append({ ...batch, stream: `${this.#epoch}/${stream}`, hop });
+    const stored = shipper.committer.append({ ...batch, stream: `${this.#epoch}/${stream}`, hop });
     this.#streams.set(stream, { sequence, stored });
     return { answer: stored };
   }
