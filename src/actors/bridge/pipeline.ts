@@ -1,6 +1,13 @@
 /** The path of every Record from its Source to the log. `run` shows all of it. */
-import { type MonoTypeOperatorFunction, map, type Observable, type Subject, tap } from "rxjs";
-import type { SourceBatch } from "../../plugins/api/source.js";
+import {
+  lastValueFrom,
+  type MonoTypeOperatorFunction,
+  map,
+  type Observable,
+  type Subject,
+  tap,
+} from "rxjs";
+import type { Source, SourceBatch } from "../../plugins/api/source.js";
 import { countsOf, plus, type SourceCounts, totalOf } from "../../record/ledger.js";
 import type { JsonValue } from "../../record/record.js";
 import {
@@ -20,6 +27,9 @@ import { type CheckedBatch, checkBatch, ValuePacker } from "./check.js";
 import type { Intake } from "./intake.js";
 import { type RoutedRecords, Router, type RouterDeps } from "./router.js";
 import type { Appended, StageBatch, StageDeps, Stages } from "./stage.js";
+
+/** A Source may be this many batches ahead of the disk: enough to read during an fsync. */
+const WINDOW_BATCHES = 8;
 
 /** What even an empty batch costs while it waits, so that credits bound those too. */
 const BATCH_OVERHEAD_BYTES = 512;
@@ -168,6 +178,24 @@ export class BridgePipeline {
     );
   }
 
+  /**
+   * Runs the pipeline on one connection of the Source. Resolves when every batch has its answer, so
+   * two windows never add up. `onBatch` follows each batch that has been appended.
+   */
+  async runSource(source: Source, signal: AbortSignal, onBatch: () => void): Promise<void> {
+    const { resumes = false, live = !resumes && source.unreported !== undefined } = source;
+    const batches = this.#read(source, signal, onBatch);
+    const windowBytes = WINDOW_BATCHES * this.#deps.batchBytes;
+    try {
+      const committed = this.run({ name: this.#source, batches, windowBytes, resumes, live });
+      await lastValueFrom(committed, { defaultValue: undefined });
+    } finally {
+      // After a stage has failed, the Source's `read` must still end before its `disconnect`.
+      await batches.return(undefined);
+      await this.committed();
+    }
+  }
+
   /** The Source has given its last Record, or has failed for good. */
   async end(): Promise<void> {
     for (const stage of Object.values(this.#deps.stages)) await stage.afterLastBatch(this.#source);
@@ -189,6 +217,25 @@ export class BridgePipeline {
   /** The counts of the batches that wait for their commit. */
   uncommitted(): Partial<SourceCounts>[] {
     return Array.from(this.#uncommitted, ({ counts }) => counts);
+  }
+
+  async *#read(
+    source: Source,
+    signal: AbortSignal,
+    onBatch: () => void,
+  ): AsyncGenerator<SourceBatch> {
+    const { shipper, deadline } = this.#deps;
+    try {
+      for await (const batch of source.read(signal)) {
+        if (deadline.aborted) return;
+        yield batch;
+        onBatch();
+        if (signal.aborted && source.resumes) return;
+      }
+      if (!signal.aborted) await this.end();
+    } finally {
+      shipper.flush();
+    }
   }
 
   #route(checked: CheckedBatch & { credit: Credit }, { live = false }: Stream): Batch {

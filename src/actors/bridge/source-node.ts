@@ -1,6 +1,5 @@
-import { lastValueFrom } from "rxjs";
 import type { SourceEntry } from "../../config/model.js";
-import type { Source, SourceBatch } from "../../plugins/api/source.js";
+import type { Source } from "../../plugins/api/source.js";
 import {
   addCounts,
   NO_COUNTS,
@@ -18,9 +17,6 @@ import { checkBatch } from "./check.js";
 import { createSource } from "./create-source.js";
 import { BridgePipeline, type PipelineDeps } from "./pipeline.js";
 import type { SourceTraits } from "./stage.js";
-
-/** A Source may be this many batches ahead of the disk: enough to read during an fsync. */
-const WINDOW_BATCHES = 8;
 
 const DEFAULT_RECONNECT = { min_backoff: 1000, max_backoff: 30_000 };
 const UNREADABLE_KEPT_MAX = 1000;
@@ -149,9 +145,11 @@ export class SourceNode {
       connected = true;
       outage.worked();
     };
+    const read = (): Promise<void> =>
+      this.pipeline.runSource(source, signal, () => this.#connection?.worked());
     const connection = new Connection("connection", runtime, {
       connect: () => connect().catch(unlessStopped),
-      work: async () => (connected ? this.#run(source, signal).catch(unlessStopped) : undefined),
+      work: async () => (connected ? read().catch(unlessStopped) : undefined),
       disconnect: () => source.disconnect?.(),
       backoff: source.connect && (source.reconnect ?? DEFAULT_RECONNECT),
       outage,
@@ -185,36 +183,6 @@ export class SourceNode {
       if (overflow || gaps || totalOf(filtered) || totalOf(faults)) {
         await this.pipeline.count(this.id, { filtered, faults: given.faults, overflow, gaps });
       }
-    }
-  }
-
-  /** Resolves when every batch of this connection has its answer, so two windows never add up. */
-  async #run(source: Source, signal: AbortSignal): Promise<void> {
-    const { resumes = false, live = !resumes && source.unreported !== undefined } = source;
-    const batches = this.#read(source, signal);
-    const windowBytes = WINDOW_BATCHES * this.#deps.batchBytes;
-    try {
-      const committed = this.pipeline.run({ name: this.id, batches, windowBytes, resumes, live });
-      await lastValueFrom(committed, { defaultValue: undefined });
-    } finally {
-      // After a stage has failed, the Source's `read` must still end before its `disconnect`.
-      await batches.return(undefined);
-      await this.pipeline.committed();
-    }
-  }
-
-  async *#read(source: Source, signal: AbortSignal): AsyncGenerator<SourceBatch> {
-    const { shipper, deadline } = this.#deps;
-    try {
-      for await (const batch of source.read(signal)) {
-        if (deadline.aborted) return;
-        yield batch;
-        this.#connection?.worked();
-        if (signal.aborted && source.resumes) return;
-      }
-      if (!signal.aborted) await this.pipeline.end();
-    } finally {
-      shipper.flush();
     }
   }
 }
