@@ -8,7 +8,7 @@ import {
   SPARE_PUBLISHERS,
   SWEEPS_TO_FORGET,
   sequenceGaps,
-} from "../../src/streams/sequence-gaps.js";
+} from "../../src/streams/samples.js";
 import { RateLimit } from "../../src/support/rate-limit.js";
 import { sourceContext, Totals } from "./support.js";
 

@@ -10,7 +10,7 @@ import { defaultDomainOf } from "../../src/protocols/ros/open-transport.js";
 import { definitionIn } from "../../src/protocols/ros/type-description.js";
 import { GlobCover } from "../../src/protocols/ros/zenoh/glob-cover.js";
 import { intersects } from "../../src/protocols/zenoh/tcp-session.js";
-import { holdUntil } from "../../src/streams/hold.js";
+import { holdUntil } from "../../src/streams/samples.js";
 import { scratch } from "../support/files.js";
 
 afterEach(() => vi.unstubAllEnvs());

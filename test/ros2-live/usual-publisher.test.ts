@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { UsualPublishers } from "../../src/plugins/sources/ros2-live/usual-publishers.js";
+import { UsualPublishers } from "../../src/plugins/sources/ros2-live/topics.js";
 import { attributesJson } from "../../src/record/record.js";
 
 const general = {

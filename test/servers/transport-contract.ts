@@ -11,7 +11,7 @@ import { openTransport } from "../../src/protocols/ros/open-transport.js";
 import { callTrigger, serveTrigger } from "../../src/protocols/ros/services.js";
 import { USUAL_QOS } from "../../src/record/qos.js";
 import { matchesTopic } from "../../src/record/record.js";
-import { lateJoin } from "../../src/streams/late-join.js";
+import { lateJoin } from "../../src/streams/samples.js";
 
 const schema = openDefinitions([]).schemaFor("std_msgs/msg/String");
 const encode = (data) => encoderFor(schema)({ data });

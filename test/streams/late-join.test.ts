@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { Subject } from "rxjs";
 import { expect, test } from "vitest";
-import { lateJoin } from "../../src/streams/late-join.js";
+import { lateJoin } from "../../src/streams/samples.js";
 
 function setUp(limits = { items: 100, bytes: 100 }) {
   const [live, latchedTopics, queries, output] = [new Subject(), new Subject(), [], []];

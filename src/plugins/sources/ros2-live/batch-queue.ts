@@ -1,6 +1,6 @@
 import { plus } from "../../../record/ledger.js";
 import type { JsonValue, RawRecord } from "../../../record/record.js";
-import type { Mark } from "../../../streams/sequence-gaps.js";
+import type { Mark } from "../../../streams/samples.js";
 import type { QueueLimits } from "../../../support/bounded-queue.js";
 import { markDisposable } from "../../../support/disposable-bytes.js";
 import { Notifier } from "../../../support/notifier.js";

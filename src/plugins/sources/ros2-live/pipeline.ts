@@ -7,15 +7,18 @@
 import { createHash } from "node:crypto";
 import { filter, type MonoTypeOperatorFunction, tap } from "rxjs";
 import type { RosSample, RosSubscription } from "../../../protocols/ros/transport.js";
-import { holdUntil } from "../../../streams/hold.js";
-import { lateJoin } from "../../../streams/late-join.js";
-import { type Counted, PublisherTable, sequenceGaps } from "../../../streams/sequence-gaps.js";
+import {
+  type Counted,
+  holdUntil,
+  lateJoin,
+  PublisherTable,
+  sequenceGaps,
+} from "../../../streams/samples.js";
 import type { QueueLimits } from "../../../support/bounded-queue.js";
 import { LogLimiter } from "../../../support/log-limiter.js";
 import type { SourceBatch, SourceContext } from "../../api/source.js";
 import { BatchQueue, type FilterCause, type LossCounts, marksIn } from "./batch-queue.js";
-import type { TypedTopic } from "./topics.js";
-import { UsualPublishers } from "./usual-publishers.js";
+import { type TypedTopic, UsualPublishers } from "./topics.js";
 
 const GAP_LOG_LIMITS = { periodMs: 10_000, linesPerPeriod: 10 } as const;
 const OVERFLOWS_PER_LINE = 10_000;
