@@ -1,5 +1,5 @@
 // Usage: crashing.mjs CONFIG_JSON COUNT. Emits that many Records, and dies after the first write.
-import { beginCheckedBatch } from "../../dist/actors/shipper/deliver/prepared-record.js";
+import { beginCheckedBatch } from "../../dist/actors/shipper/deliver/pipeline.js";
 import { createEngine } from "../../dist/index.js";
 import { builtInDestinations } from "../../dist/plugins/built-in.js";
 

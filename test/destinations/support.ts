@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import { onTestFinished } from "vitest";
-import { beginCheckedBatch } from "../../src/actors/shipper/deliver/prepared-record.js";
+import { beginCheckedBatch } from "../../src/actors/shipper/deliver/pipeline.js";
 import { stringifyJson } from "../../src/formats/json/json.js";
 import { recordJson } from "../../src/formats/json/record.js";
 import { addOrRefuse } from "../../src/plugins/destinations/encoded-batch.js";

@@ -10,13 +10,13 @@ import { HISTORY_TIERS, historyLane } from "../../../record/history.js";
 import { millisOf } from "../../../record/record.js";
 import {
   forEachStretch,
+  type RoutedBatch,
   type RoutedChannel,
   type RoutedRecord,
   routedChannel,
 } from "../../../record/routed.js";
 import type { LaneWrite } from "../../../storage/log/commit.js";
 import type { TopicSummary } from "../../../storage/log/segment-summary.js";
-import type { PendingBatch } from "./commit-queue.js";
 
 /** Tier 0 is below this many stored bytes a second. Each further tier begins this many times higher. */
 const LIGHTEST_BYTES_PER_S = 2048;
@@ -105,6 +105,13 @@ class TopicRate {
   }
 }
 
+/** A batch that waits for its commit. */
+interface Placeable {
+  readonly batch: RoutedBatch;
+  readonly isPlaced: boolean;
+  place(records: readonly RoutedRecord[], copies: readonly RoutedRecord[]): void;
+}
+
 export class HistoryPlacement {
   /** The lanes whose next commit starts a segment, so that a heavy topic's arrival costs no earlier one. */
   readonly restarting = new Set<string>();
@@ -121,7 +128,7 @@ export class HistoryPlacement {
   }
 
   /** The batches are looked at together, since one alone says little of a rate. */
-  place(entries: readonly PendingBatch[]): void {
+  place(entries: readonly Placeable[]): void {
     const fresh = entries.filter(({ isPlaced }) => !isPlaced);
     if (this.#rates.size > TOPICS_MAX) this.#rates.clear();
     const seen = new Set<TopicRate>();
@@ -175,7 +182,7 @@ export class HistoryPlacement {
     }
   }
 
-  #placeBatch(entry: PendingBatch): void {
+  #placeBatch(entry: Placeable): void {
     const { records: given, parked } = entry.batch;
     const records: RoutedRecord[] = [];
     const copies: RoutedRecord[] = [];

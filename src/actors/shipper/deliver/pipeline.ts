@@ -6,27 +6,34 @@
  * can be halved, cut to `max_rate`, or repeated exactly. Both pass through the same steps.
  */
 import { concatMap, defer, from, last, map, type Observable, type Observer, of, tap } from "rxjs";
-import type { BatchContext, EncodedBatch } from "../../../plugins/api/destination.js";
+import { codecFor } from "../../../formats/payload.js";
+import { RecordView } from "../../../formats/record-view.js";
+import type {
+  AnyDestination,
+  BatchContext,
+  EncodedBatch,
+} from "../../../plugins/api/destination.js";
+import type { Dataset } from "../../../plugins/datasets/dataset.js";
 import { addOrRefuse } from "../../../plugins/destinations/encoded-batch.js";
 import { countsOf } from "../../../record/ledger.js";
 import type { DcRecord, JsonValue } from "../../../record/record.js";
-import { type RoutedRecord, weightOf } from "../../../record/routed.js";
+import {
+  type ParkedRecord,
+  type Route,
+  type RoutedRecord,
+  weightOf,
+} from "../../../record/routed.js";
+import type { JsonShape } from "../../../record/shape.js";
 import type { NewLetter } from "../../../storage/dead-letters.js";
 import type { FolderWriter } from "../../../storage/folder-writer.js";
 import type { Cursor, DestinationState, Span } from "../../../storage/ledger/destination-state.js";
 import type { Lane } from "../../../storage/log/lane.js";
 import type { Run } from "../../../storage/log/reader.js";
 import { beforeEnd, oneAtATime } from "../../../streams/backpressure.js";
-import { BadRecordError } from "../../../support/errors.js";
+import { BadRecordError, messageOf } from "../../../support/errors.js";
 import type { LogLimiter } from "../../../support/log-limiter.js";
-import {
-  beginCheckedBatch,
-  type PrepareDeps,
-  type PreparedRecord,
-  prepare,
-  rejected,
-  uncheckedViews,
-} from "./prepared-record.js";
+import { redact } from "../../../support/redact.js";
+import type { Redactor } from "./redactor.js";
 import type { BatchPolicy, DeliveryScheduler } from "./scheduler.js";
 
 /**
@@ -321,4 +328,125 @@ export class DeliveryPipeline {
     }
     return letters.map(({ cause }) => cause);
   }
+}
+
+/** A Record made ready for one Destination. */
+interface PreparedRecord {
+  readonly record: RoutedRecord;
+  /** The Record itself, its rows, or both. */
+  readonly views: readonly DcRecord[];
+  /** Set when one of the views could not be made, or was refused. */
+  readonly parked?: ParkedRecord;
+}
+
+interface PrepareDeps {
+  /** The Destination's name in a Route. */
+  readonly key: string;
+  readonly destination: AnyDestination;
+  /** Whether `{ ...record }` must copy the getters too, as a user's `write` expects. It is slow. */
+  readonly exposesGetters: boolean;
+  readonly shape: JsonShape;
+  /** Undefined for a Destination whose inputs have no options. */
+  readonly redactor: Redactor | undefined;
+  readonly datasets: ReadonlyMap<string, Dataset>;
+}
+
+function decodes({ channel, payload }: RoutedRecord): boolean {
+  try {
+    codecFor(channel).decode(payload);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+/** The dead letter keeps only the given route, so a retry repeats nothing that has arrived. */
+function letterFor(
+  record: RoutedRecord,
+  route: Route,
+  cause: string,
+  error: unknown,
+): ParkedRecord {
+  return {
+    record: { ...record, channel: { ...record.channel, routes: [route] } },
+    cause: decodes(record) ? cause : "undecodable",
+    reason: redact(messageOf(error)),
+  };
+}
+
+function routeOf(record: RoutedRecord, key: string): Route {
+  return record.channel.routes.find((route) => route.destination === key) as Route;
+}
+
+function rejected({ record }: PreparedRecord, key: string, error: unknown): PreparedRecord {
+  return { record, views: [], parked: letterFor(record, routeOf(record, key), "rejected", error) };
+}
+
+/** The backlog of a Dataset that has been removed arrives as plain Records. */
+function takesPlain(route: Route, { datasets }: PrepareDeps): boolean {
+  return route.plain || route.datasets.some((id) => !datasets.has(id));
+}
+
+/** The views of Records that are encoded as they are read. Throws when a row cannot be made. */
+function uncheckedViews(records: readonly RoutedRecord[], deps: PrepareDeps): DcRecord[] {
+  const { key, shape, datasets, redactor } = deps;
+  const views: DcRecord[] = [];
+  for (const logged of records) {
+    const record = redactor?.redact(logged) ?? logged;
+    const route = routeOf(record, key);
+    if (takesPlain(route, deps)) views.push(new RecordView(record, shape));
+    for (const id of route.datasets) {
+      const row = datasets.get(id)?.row(record);
+      if (row) views.push(new RecordView(record, shape, row));
+    }
+  }
+  return views;
+}
+
+/** Makes and checks all that the Destination will read, so that a bad Record fails no batch. */
+function prepare(record: RoutedRecord, deps: PrepareDeps): PreparedRecord {
+  const { key, destination, exposesGetters, shape, datasets, redactor } = deps;
+  const route = routeOf(record, key);
+  let redacted: RoutedRecord;
+  try {
+    redacted = redactor?.redact(record) ?? record;
+  } catch (error) {
+    return { record, views: [], parked: letterFor(record, route, "drop", error) };
+  }
+  const views: DcRecord[] = [];
+  let failure: { plain: boolean; datasets: string[]; cause: string; error: unknown } | undefined;
+  const add = (id?: string): void => {
+    let cause = "dataset";
+    try {
+      const row = id === undefined ? undefined : datasets.get(id)?.row(redacted);
+      cause = "rejected";
+      const view = new RecordView(redacted, shape, row);
+      if (exposesGetters) view.exposed();
+      if (destination.check) destination.check(view);
+      else if (!row) view.dataJson();
+      views.push(view);
+    } catch (error) {
+      failure ??= { plain: false, datasets: [], cause, error };
+      if (id === undefined) failure.plain = true;
+      else failure.datasets.push(id);
+    }
+  };
+  if (takesPlain(route, deps)) add();
+  for (const id of route.datasets) if (datasets.has(id)) add(id);
+  if (!failure) return { record, views };
+  const { cause, error, ...left } = failure;
+  return { record, views, parked: letterFor(record, { destination: key, ...left }, cause, error) };
+}
+
+/** For a Destination with `write`, the batch only collects its Records. */
+export function beginCheckedBatch({ destination }: PrepareDeps): EncodedBatch {
+  if (!destination.write) return destination.beginBatch();
+  const records: DcRecord[] = [];
+  return {
+    size: 0,
+    add(added): void {
+      for (const record of added) records.push(record);
+    },
+    write: (context) => destination.write({ ...context, records }),
+  };
 }
