@@ -1,10 +1,13 @@
-import type { BadRecordError } from "../../support/errors.js";
+import { RECORD_BYTES_MAX } from "../../record/record.js";
+import { BadRecordError } from "../../support/errors.js";
+import type { JsonText } from "../json/text.js";
 import {
   bytesMinOf,
   type Field,
   isByteArray,
   itemDecodedBytes,
   type Struct,
+  structsOf,
 } from "../msg/message-type.js";
 import {
   badValue,
@@ -196,6 +199,38 @@ function headerFault(representation: number): ValueFault {
     return new ValueFault(`${header} marks XCDR2; only plain CDR (XCDR1) is read`);
   }
   return new ValueFault(`${header} is not that of CDR`);
+}
+
+type Compiled<T> = (cursor: CdrCursor, out: JsonText) => T;
+
+/** Runs compiled code on whole messages. `compile` is called when the first one is read. */
+export function readerOf<T>(
+  root: Struct,
+  compile: () => Compiled<T>,
+): (bytes: Uint8Array, out?: JsonText) => T {
+  const hasWstring = [...structsOf(root)].some(({ fields }) =>
+    fields.some(({ type }) => type === "wstring"),
+  );
+  let compiled: Compiled<T> | undefined;
+  const read = (bytes: Uint8Array, wideBytes: number, out?: JsonText): T => {
+    compiled ??= compile();
+    const written = out?.length ?? 0;
+    if (bytes.length > RECORD_BYTES_MAX) {
+      throw new BadRecordError(`a Record holds at most ${RECORD_BYTES_MAX / 2 ** 20} MiB`);
+    }
+    try {
+      const cursor = CdrCursor.over(bytes, wideBytes);
+      const result = compiled(cursor, out as JsonText);
+      cursor.finish();
+      return result;
+    } catch (error) {
+      if (out) out.length = written;
+      // Nothing in a message says which width its wstrings have.
+      if (hasWstring && wideBytes === 4) return read(bytes, 2, out);
+      throw explain(root, bytes, error);
+    }
+  };
+  return (bytes, out) => read(bytes, 4, out);
 }
 
 /**
