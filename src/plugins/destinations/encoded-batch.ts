@@ -5,26 +5,26 @@ import type { BatchContext, EncodedBatch } from "../api/destination.js";
 /** A buffer that Records are encoded into, and that is used again after `clear`. */
 type BatchEncoder = Required<Omit<EncodedBatch, "write">>;
 
-/** Makes a `beginBatch` that uses two encoders in turn, since at most two batches are open. */
+/**
+ * Makes a `beginBatch` that uses two encoders in turn, since at most two batches are open. An
+ * encoder gets `write` as a method, and is then the batch.
+ */
 export function encodedBatchesOf<Encoder extends BatchEncoder>(
   make: () => Encoder,
   write: (encoder: Encoder, context: BatchContext) => Promise<void>,
 ): () => EncodedBatch {
-  const both: Encoder[] = [];
+  const newBatch = (): Encoder & EncodedBatch => {
+    const encoder = make();
+    return Object.assign(encoder, { write: (context: BatchContext) => write(encoder, context) });
+  };
+  const both: (Encoder & EncodedBatch)[] = [];
   let turn = 0;
   return () => {
     turn = 1 - turn;
-    const encoder = both[turn] ?? make();
-    both[turn] = encoder;
-    encoder.clear();
-    return {
-      get size(): number {
-        return encoder.size;
-      },
-      add: (records) => encoder.add(records),
-      write: (context) => write(encoder, context),
-      clear: () => encoder.clear(),
-    };
+    const batch = both[turn] ?? newBatch();
+    both[turn] = batch;
+    batch.clear();
+    return batch;
   };
 }
 

@@ -5,8 +5,7 @@ import { inodeAt } from "../../../storage/sqlite.js";
 import { messageOf } from "../../../support/errors.js";
 import type { DestinationContext } from "../../api/destination.js";
 import type { Retention } from "../../api/options.js";
-import type { Rows } from "./inserts.js";
-import { type Batches, SqliteStore, type StoreSettings } from "./store.js";
+import { type Batches, type Rows, SqliteStore, type StoreSettings } from "./store.js";
 import type { StoreThread } from "./thread.js";
 
 const SWEEP_MS_MIN = 100;

@@ -9,14 +9,8 @@ import { type DcRecord, templateOf } from "../../../record/record.js";
 import type { RoutedChannel } from "../../../record/routed.js";
 import { BadRecordError } from "../../../support/errors.js";
 import { partsOf } from "../../datasets/field-type.js";
-import {
-  type DatasetRow,
-  ENDS_AT,
-  HEAD_BYTES,
-  type Rows,
-  SHARED_AT,
-  type SqlValue,
-} from "./inserts.js";
+import { type DatasetRow, ENDS_AT, HEAD_BYTES, type Rows, SHARED_AT } from "./store.js";
+import type { SqlValue } from "./tables.js";
 
 /** Enough for nearly all batches. Only the pages that are written to count as memory. */
 const SHARED_BYTES: number = 8 * 1024 * 1024;

@@ -4,7 +4,6 @@ import { type Removal, TopicSizes } from "../../../storage/topic-sizes.js";
 import type { DestinationContext } from "../../api/destination.js";
 import { keepsAll, type Retention } from "../../api/options.js";
 import { quoteName } from "../sql-layout.js";
-import type { Insert, SqlValue } from "./inserts.js";
 import { ROWS_TABLE } from "./tables.js";
 
 /** A run is the unit of removal by age, so these bound how exactly `max_age` is met. */
@@ -67,17 +66,22 @@ export class Runs {
     this.#open = undefined;
   }
 
-  /** Stores a row in the open run. Returns how many old rows were removed to make room. */
-  add(insert: Insert, values: readonly SqlValue[]): number {
+  /** Precedes each row, which then belongs to the open run. */
+  beforeRow(table: string): void {
     this.#open ??= {
       run: (this.#sql.number("SELECT max(run) FROM _dc_runs") ?? 0) + 1,
       fromMs: this.#nowMs(),
       tables: new Set(),
       bytes: 0,
     };
-    if (!this.#open.tables.has(insert.table)) this.#join(this.#open, insert.table);
-    this.#open.bytes += insert.run(values);
-    if (this.#open.bytes < this.#space.stepBytes) return 0;
+    if (!this.#open.tables.has(table)) this.#join(this.#open, table);
+  }
+
+  /** Follows each row. Returns how many old rows were removed to make room. */
+  afterRow(bytes: number): number {
+    const open = this.#open as OpenRun;
+    open.bytes += bytes;
+    if (open.bytes < this.#space.stepBytes) return 0;
     this.end();
     return this.expire(STEPS_PER_RUN).removed;
   }

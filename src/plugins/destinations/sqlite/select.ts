@@ -5,7 +5,7 @@ import { didYouMean } from "../../../support/did-you-mean.js";
 import { ConfigError, codeOf, messageOf } from "../../../support/errors.js";
 import { RECORDS_TABLE } from "../sql-layout.js";
 import { READ_ONLY, type ResultColumn, type Selection, withUniqueNames } from "../sql-result.js";
-import type { SqlValue } from "./inserts.js";
+import type { SqlValue } from "./tables.js";
 import { isStore, ROWS_TABLE, storedColumns } from "./tables.js";
 
 /** Through the view `records`, a column's origin is in the table of its rows. */

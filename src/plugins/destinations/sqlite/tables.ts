@@ -27,6 +27,8 @@ import {
   TIME_COLUMN,
 } from "../sql-layout.js";
 
+export type SqlValue = null | number | bigint | string | Uint8Array;
+
 const FORMAT = 2;
 
 /** In format 1, `records` was itself the table. */

@@ -1,14 +1,15 @@
+/** Both ends of the store's thread: `StoreThread` sends batches, and `serveStore` writes them. */
 import { once } from "node:events";
 import { createRequire } from "node:module";
 import { join } from "node:path";
-import { Worker } from "node:worker_threads";
-import type { Rows } from "./inserts.js";
-import type { Batches, StoreSettings } from "./store.js";
+import { type MessagePort, Worker } from "node:worker_threads";
+import { messageOf } from "../../../support/errors.js";
+import { type Batches, type Rows, SqliteStore, type StoreSettings } from "./store.js";
 
 /** A batch is answered. */
-export type Order = { readonly batch: Rows; readonly ageMs: number } | "close";
+type Order = { readonly batch: Rows; readonly ageMs: number } | "close";
 
-export interface Answer {
+interface Answer {
   readonly expired?: number;
   readonly error?: { readonly name: string; readonly message: string };
 }
@@ -17,12 +18,12 @@ export interface Answer {
 const YOUNG_MIB = 3;
 
 /** From the package's root, since this module also lies in the CLI's bundle. */
-const PROGRAM: string = join(
-  createRequire(import.meta.url).resolve("dc-engine/package.json"),
-  "../dist/cli/sqlite-thread.js",
-);
+function programPath(): string {
+  const manifest = createRequire(import.meta.url).resolve("dc-engine/package.json");
+  return join(manifest, "../dist/cli/sqlite-thread.js");
+}
 
-/** A `Store` on a thread of its own, whose inserts and fsyncs hold up nothing else. */
+/** A `SqliteStore` on a thread of its own, whose inserts and fsyncs hold up nothing else. */
 export class StoreThread implements Batches {
   /** It takes batches once this has resolved. */
   readonly ready: Promise<unknown>;
@@ -33,7 +34,7 @@ export class StoreThread implements Batches {
 
   constructor(settings: StoreSettings, ageMs: () => number) {
     this.#ageMs = ageMs;
-    this.#worker = new Worker(PROGRAM, {
+    this.#worker = new Worker(programPath(), {
       workerData: settings,
       execArgv: [],
       resourceLimits: { maxYoungGenerationSizeMb: YOUNG_MIB },
@@ -69,4 +70,29 @@ export class StoreThread implements Batches {
     if (error) throw Object.assign(new Error(), error);
     return expired;
   }
+}
+
+/** Runs on the thread, and answers each batch until the order to close. */
+export function serveStore(port: MessagePort, settings: StoreSettings): void {
+  let store: SqliteStore | undefined;
+  let ageMs = 0;
+  const write = (batch: Rows): Answer => {
+    try {
+      // The store opens only now, so that it never competes with a batch of the other thread.
+      store ??= new SqliteStore(settings, () => ageMs);
+      return { expired: store.write(batch) };
+    } catch (error) {
+      return { error: { name: (error as Error).name, message: messageOf(error) } };
+    }
+  };
+  port.on("message", (order: Order) => {
+    if (order === "close") {
+      store?.close();
+      port.close();
+      return;
+    }
+    ageMs = order.ageMs;
+    port.postMessage(write(order.batch));
+  });
+  port.postMessage({});
 }
