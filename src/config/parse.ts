@@ -1,6 +1,5 @@
 import { homedir, hostname } from "node:os";
 import { join, resolve } from "node:path";
-import { withBags } from "./bags.js";
 import { capturesOf } from "./captures.js";
 import { check } from "./check.js";
 import { collectionOf } from "./collection.js";
@@ -9,12 +8,12 @@ import { entriesOf, NO_KEYS } from "./entries.js";
 import { type Fault, refuse } from "./faults.js";
 import { filesOf } from "./files.js";
 import { idFaults } from "./id-faults.js";
+import { rulesSourceOf, withBags } from "./implied-sources.js";
 import { ingestOf } from "./ingest.js";
 import { isThinned, parseInputs } from "./inputs.js";
 import type { Config, Provenance } from "./model.js";
 import { loadCatalogue } from "./plugins.js";
 import { ruleEngineOf } from "./rule-engine.js";
-import { rulesSourceOf } from "./rules-source.js";
 import { type ConfigKeys, configKeys } from "./schema.js";
 import { lanesOf } from "./shipper.js";
 
@@ -107,7 +106,8 @@ export async function parseConfig(
     locate: provenance.locate,
     givenPath: provenance.givenPath,
   };
-  const graph = config.joinsRos && (await (await import("./graph.js")).graphSourceOf(config));
+  const graph =
+    config.joinsRos && (await (await import("./implied-sources.js")).graphSourceOf(config));
   const joined = graph ? { ...config, sources: [...sources, graph] } : config;
   const ofRules = await rulesSourceOf(joined);
   return ofRules ? { ...joined, sources: [...joined.sources, ofRules] } : joined;

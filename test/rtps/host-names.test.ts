@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { HostNames } from "../../src/protocols/rtps/host-names.js";
+import { HostNames } from "../../src/protocols/rtps/addresses.js";
 
 test("a Discovery Server keeps its address through a failed look-up, and follows a changed one", async () => {
   const answers = [undefined, "192.0.2.1", undefined, "192.0.2.2"];

@@ -1,9 +1,12 @@
 /** What the commands, the library and the console do with fetches. No engine needs to run. */
 import { resolve } from "node:path";
+import type { IngestSettings } from "../../config/ingest.js";
+import { RecordView } from "../../formats/record-view.js";
 import { exactTimeText, timeOption, topicGlob } from "../../formats/recordings/selection.js";
-import { isoTime } from "../../record/alert.js";
+import { type AlertPayload, isOfType, isoTime } from "../../record/alert.js";
 import { FETCH_TOPICS_MAX, type Fetch, type FetchOptions, isFinished } from "../../record/fetch.js";
-import { topicFault } from "../../record/record.js";
+import { nanosOfMs, topicFault } from "../../record/record.js";
+import type { RoutedRecord } from "../../record/routed.js";
 import { FetchRefusal, FetchStore, type NewFetch } from "../../storage/fetches.js";
 import { TokenStore } from "../../storage/tokens.js";
 import { type Clock, sleep } from "../../support/clock.js";
@@ -105,4 +108,21 @@ export class FetchRequests {
   #now(): string {
     return isoTime(this.#clock.wallNs());
   }
+}
+
+/** For an Alert's opening: the fetch of the first entry of `fetches.on_alert` that lists its type. */
+export function fetchOfAlert(
+  record: RoutedRecord,
+  entries: IngestSettings["fetches"]["on_alert"],
+): NewFetch | undefined {
+  const { id, data, time } = new RecordView(record);
+  const { alert_id, alert_type, robot_id, status, repeated } = data as AlertPayload;
+  const entry = entries.find(
+    ({ alerts }) => alerts.includes("*") || alerts.some((type) => isOfType(alert_type, type)),
+  );
+  if (!entry || status !== "open" || repeated) return undefined;
+  // A robot that has just booted into 1970 has no earlier time.
+  const [start, end] = [time - nanosOfMs(entry.before), time + nanosOfMs(entry.after)];
+  const window = { start: start < 0n ? 0n : start, end, topics: entry.topics };
+  return { ...newFetch(robot_id, window), alert: { id: alert_id, record: id } };
 }

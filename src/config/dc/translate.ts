@@ -14,7 +14,6 @@ import { type Nodes, nodesOf, PARAMETERS, warnOfUnread } from "./nodes.js";
 import type { Findings, Param } from "./param.js";
 import { Placed, settle, unlessEmpty } from "./placed.js";
 import { rawModeOf } from "./raw.js";
-import { rosSection } from "./ros.js";
 import { Translation } from "./translation.js";
 
 // Who ships for a DC file, and where its data folder and its gate are.
@@ -24,7 +23,7 @@ const DEFAULT_DATA_DIR = "$HOME/.dc/buffer";
 const NO_VECTOR = "it has no effect, since this file needs no Vector: dc-engine delivers by itself";
 
 /** An unmanaged Vector's `data_dir` may be in another container, so the log cannot go there. */
-export function dataDirOf({ dc_bridge: node }: Nodes): Placed<string | undefined> {
+function dataDirOf({ dc_bridge: node }: Nodes): Placed<string | undefined> {
   const isManaged = node.get("shipper.managed").flag(true);
   return node.get(isManaged ? "shipper.data_dir" : "uploader.data_dir").expanded(DEFAULT_DATA_DIR);
 }
@@ -205,4 +204,11 @@ export function translateEngineLocation(params: unknown, file: Provenance): Tran
     ready: gateOf(nodes),
   };
   return conclude(draft, findings);
+}
+
+/** A params file says nothing of the ROS graph: its nodes take that from the environment. */
+function rosSection(): object {
+  // biome-ignore lint/suspicious/noTemplateCurlyInString: it is expanded when the file is loaded
+  const domain = new Placed("${ROS_DOMAIN_ID:-0}", ["ROS_DOMAIN_ID"], { hasVariables: true });
+  return { domain };
 }

@@ -4,9 +4,8 @@ import { lookup } from "node:dns/promises";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { networkInterfaces } from "node:os";
+import { HostNames, LOOPBACK, SourceAddresses } from "./addresses.js";
 import type { Locator } from "./announcements.js";
-import { HostNames, LOOPBACK } from "./host-names.js";
-import { SourceAddresses } from "./source-addresses.js";
 
 const GROUP = "239.255.0.1";
 /** The group, as /proc/net/igmp writes it on either byte order. */
