@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { ActorRegistry } from "../../src/actors/inspector/actor-registry.js";
-import { GROUP_SIZE_MAX } from "../../src/actors/rules/alert-tracker.js";
+import { GROUP_SIZE_MAX } from "../../src/actors/rules/alert-actors.js";
 import { range, until } from "../support/basics.js";
 import { scratch } from "../support/files.js";
 import { configFor, memoryStore, started } from "../support/rig.js";

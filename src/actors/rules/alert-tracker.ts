@@ -1,13 +1,9 @@
 /** Turns what a Rule says at each reading into the few events that change its Alert's actor. */
 import { isDeepStrictEqual } from "node:util";
-import type { Actor } from "xstate";
 import type { RuleEntry } from "../../config/rule-engine.js";
-import {
-  type AlertMachineEvent,
-  alertGroupMachine,
-  alertMachine,
-  type StoredAlert,
-} from "../../machines/alert.js";
+import { stringifyJson } from "../../formats/json/json.js";
+import { stepsOf, valueAt } from "../../formats/payload-value.js";
+import type { AlertMachineEvent, StoredAlert } from "../../machines/alert.js";
 import type { Rule, RuleAlert, RuleObserver } from "../../plugins/api/rule.js";
 import { type Alert, isOfType, nanosOf, partType } from "../../record/alert.js";
 import type { Health } from "../../record/health.js";
@@ -15,77 +11,13 @@ import type { Reading } from "../../record/reading.js";
 import { type DcRecord, nanosOfMs, topicTest } from "../../record/record.js";
 import type { Opening, Position } from "../../storage/alerts/types.js";
 import { messageOf } from "../../support/errors.js";
-import type { Runtime } from "../runtime.js";
-import { spawn } from "../spawn.js";
 import type { ActivityLog } from "./activity.js";
+import type { AlertActor, AlertActors } from "./alert-actors.js";
 import type { AlertWriter } from "./alert-writer.js";
 import { Gate, type GateDeps, withNamespace } from "./gate.js";
 import type { Now } from "./lag.js";
-import { fillTemplate } from "./message-template.js";
 
 const MESSAGE_LENGTH_MAX = 1000;
-
-/** XState copies a parent's children at each spawn, so one parent for all would be quadratic. */
-export const GROUP_SIZE_MAX = 100;
-
-/** Later groups are hidden from the inspector, so that a storm of Alerts cannot flood it. */
-const INSPECTED_GROUPS_MAX = 2;
-
-type AlertActor = Actor<typeof alertMachine>;
-
-interface AlertGroup {
-  readonly actor: Actor<typeof alertGroupMachine>;
-  readonly runtime: Runtime;
-  size: number;
-}
-
-/** The Alerts' actors, in groups under the `rules` node. */
-export class AlertActors {
-  readonly #runtime: Runtime;
-  readonly #groups: AlertGroup[] = [];
-  /** The groups before this index are full. */
-  #firstFree = 0;
-  #isStopped = false;
-
-  constructor(runtime: Runtime) {
-    this.#runtime = runtime;
-  }
-
-  spawn(name: string): AlertActor {
-    const { clock, parent } = this.#runtime;
-    // A batch can still be in the Rules when a stop reaches its deadline.
-    if (this.#isStopped || parent?.actor.getSnapshot().status !== "active") {
-      return spawn(alertMachine, { name }, { clock }).actor;
-    }
-    while (this.#groups[this.#firstFree]?.size === GROUP_SIZE_MAX) this.#firstFree++;
-    const index = this.#firstFree;
-    const group = this.#groups[index] ?? this.#addGroup();
-    const { actor } = spawn(alertMachine, { name }, group.runtime);
-    group.size++;
-    actor.subscribe({
-      complete: () => {
-        group.size--;
-        this.#firstFree = Math.min(this.#firstFree, index);
-      },
-    });
-    return actor;
-  }
-
-  stop(): void {
-    this.#isStopped = true;
-    for (const { actor } of this.#groups.splice(0)) actor.send({ type: "stop" });
-  }
-
-  #addGroup(): AlertGroup {
-    const count = this.#groups.length;
-    const name = count === 0 ? "alerts" : `alerts (${count + 1})`;
-    const registry = count < INSPECTED_GROUPS_MAX ? this.#runtime.registry : undefined;
-    const runtime: Runtime = { ...this.#runtime, registry };
-    const group = { ...spawn(alertGroupMachine, { name }, runtime), size: 0 };
-    this.#groups.push(group);
-    return group;
-  }
-}
 
 /** What all robots share. */
 export interface RobotDeps extends GateDeps {
@@ -569,4 +501,21 @@ export class AlertTracker {
       message: message?.slice(0, MESSAGE_LENGTH_MAX).replaceAll("\0", "").toWellFormed(),
     });
   }
+}
+
+const PLACEHOLDER = /\{\{\s*([\w./]+)\s*\}\}|\{([\w./]+)\}/g;
+
+function textOf(value: unknown): string {
+  if (typeof value === "number")
+    return String(Number.isInteger(value) ? value : Number(value.toPrecision(6)));
+  return typeof value === "object" ? stringifyJson(value) : String(value);
+}
+
+/** Fills each `{name}` from the first of the values that has it. One that none has stays as it is. */
+function fillTemplate(template: string, ...values: unknown[]): string {
+  return template.replace(PLACEHOLDER, (whole, double?: string, single?: string) => {
+    const path = stepsOf(double ?? single ?? "");
+    const found = values.map((value) => valueAt(value, path)).find((value) => value !== undefined);
+    return found === undefined ? whole : textOf(found);
+  });
 }

@@ -14,7 +14,7 @@ import type { Timeline } from "./timeline.js";
 export const ROBOTS_MAX = 20_000;
 
 /** Whether a robot can be tracked beside `others` robots. A refusal is counted as a fault. */
-export function admits(id: string, others: number, faults: Faults | undefined): boolean {
+function admits(id: string, others: number, faults: Faults | undefined): boolean {
   const isId =
     id.length > 0 && id.length <= ROBOT_ID_LENGTH_MAX && !id.includes("\0") && id.isWellFormed();
   if (isId && others < ROBOTS_MAX) return true;

@@ -86,7 +86,7 @@ interface Trigger {
 }
 
 /** An EdgeTrigger is a Measurement that passes one sample each time its Conditions hold. */
-export async function triggerOf(dc: Translation, taken: ReadonlySet<string>): Promise<Trigger> {
+async function triggerOf(dc: Translation, taken: ReadonlySet<string>): Promise<Trigger> {
   const node = dc.nodes.trigger_broadcast_node;
   const block = node.get("trigger");
   if (!block.isGiven) return { measurements: [], conditions: [] };

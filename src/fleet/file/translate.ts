@@ -123,7 +123,7 @@ export function alertsTable(id: string): DatasetInput {
 }
 
 /** Only routes: a topic among the inputs would also take what the file's own Sources have on it. */
-export function allOf(id: string, source: string): DatasetInput {
+function allOf(id: string, source: string): DatasetInput {
   return { id, match: { source, topic: "/**" }, fields: [ROBOT_ID] };
 }
 

@@ -33,7 +33,7 @@ function linkAndJoint(part: Part, robot: Robot): Element[] {
   ];
 }
 
-export function descriptionOf(robot: Robot): string {
+function descriptionOf(robot: Robot): string {
   const parts = bodyOf(robot.model).parts.flatMap((part) => linkAndJoint(part, robot));
   const root = element("link", [], { name: ROOT_LINK });
   return xmlText(element("robot", [root, ...parts], { name: robot.id }));
@@ -73,7 +73,7 @@ function groupOf({ id, color, odom_topic }: Robot): object {
   return { Class: "rviz_common/Group", Name: id, Enabled: true, Displays: [body, trail] };
 }
 
-export function layoutOf(robots: readonly Robot[]): object {
+function layoutOf(robots: readonly Robot[]): object {
   const mean = (axis: "x" | "y"): number =>
     Number(
       (robots.reduce((sum, { spawn }) => sum + spawn[axis], 0) / (robots.length || 1)).toFixed(2),

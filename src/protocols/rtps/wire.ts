@@ -33,7 +33,7 @@ const Id = {
 const Flag = { littleEndian: 1, final: 2, noTime: 2, inlineQos: 2, data: 4, key: 8 } as const;
 
 const MAGIC = 0x52545053;
-export const HEADER_BYTES = 20;
+const HEADER_BYTES = 20;
 const NO_PREFIX: Prefix = "00".repeat(12);
 const SENTINEL = 1;
 /** The most numbers that one set can span. */

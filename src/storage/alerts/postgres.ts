@@ -143,7 +143,7 @@ function* typesOf(table: string): Work<Map<string, string>> {
   return new Map(columns.map(({ name, type }) => [name, type]));
 }
 
-export function* hasTable(table: string): Work<boolean> {
+function* hasTable(table: string): Work<boolean> {
   return (yield* rows(VISIBLE, table)).length > 0;
 }
 
@@ -200,7 +200,7 @@ interface Preparation {
  * Creates the tables, or adopts those of another program. Runs in one transaction, so a refusal
  * changes nothing. Of several processes, the first does the work.
  */
-export function* prepareTables(sql: Dialect, { store, next, now }: Preparation): Work<void> {
+function* prepareTables(sql: Dialect, { store, next, now }: Preparation): Work<void> {
   yield* sql.lockAlerts();
   const hadAlerts = yield* hasTable("alerts");
   const hadOwn = yield* hasTable("_dc_fleet");

@@ -14,8 +14,9 @@ import { type Disk, readIfPresent, replaceDurably } from "../disk.js";
 import { makeDataFolder } from "../folder.js";
 import { latestEvents, listActivity, saveActivity } from "./activity.js";
 import { JoinedAlerts, listHealth, saveHealth } from "./linked.js";
+import { heartbeat, listRobots } from "./robots.js";
 import { type Dialect, type FleetDatabase, rows, type Work } from "./sql.js";
-import { AlertTable, heartbeat, listRobots } from "./tables.js";
+import { AlertTable } from "./tables.js";
 import type {
   Activity,
   ActivityEvent,
