@@ -5,6 +5,7 @@ import { expect, test } from "vitest";
 import { systemRuntime } from "../../src/actors/runtime.js";
 import { loadZstd } from "../../src/formats/zstd.js";
 import { FolderWriter } from "../../src/storage/folder-writer.js";
+import { encodeHead, parseHeader } from "../../src/storage/log/block.js";
 import { Compressor } from "../../src/storage/log/compression.js";
 import { packBody, unpackBody } from "../../src/storage/log/packed-body.js";
 import { laneRanges, logFilesIn } from "../../src/storage/log/range.js";
@@ -63,15 +64,33 @@ test("any Records come out of a body as they went in, compressed or not", async 
   const property = fc.asyncProperty(fc.array(record), fc.boolean(), async (records, packs) => {
     const { shares, pieces, size } = packBody(records, packs ? compressor : undefined);
     const body = Buffer.concat(pieces);
-    const read = await unpackBody(
-      body,
-      shares.map(({ channel }) => channel),
-    );
+    const used = shares.map(({ channel }) => channel);
+    const read = await unpackBody(body, used);
     const plain = (one) => ({ ...one, payload: Buffer.from(one.payload).toString("latin1") });
     expect(body).toHaveLength(size);
     expect(read.records.map(plain)).toEqual(records.map(plain));
+    for (const wanted of used) {
+      const part = await unpackBody(body, used, (channel) => channel === wanted);
+      const own = records.filter(({ channel }) => channel === wanted);
+      expect(part.records.map(plain)).toEqual(own.map(plain));
+    }
   });
   await fc.assert(property, { numRuns: 200 });
+});
+
+test.each([
+  [{}, {}],
+  [{ file: { at: 1, origins: { last: {}, before: 2 } } }, { in: { r1: { accepted: 1 } } }],
+])("a header is read without its origins, unless the positions %j have that key", (file, left) => {
+  const commit = { number: 1, blocks: 1, ticket: 0, routed: {}, requeued: {}, sources: {} };
+  const headerOf = (origins) => ({
+    commit: { ...commit, positions: { in: file }, origins },
+    ...{ before: { a: 1, before: 2 }, after: {}, records: 1, times: ["1", "2"] },
+    defines: { 0: '{"a":{},"before":1,"origins":2}' },
+  });
+  const whole = headerOf({ in: { r1: { accepted: 1 } } });
+  const head = encodeHead(whole, 0, { size: 0, crc: 0 }, true);
+  expect([parseHeader(head), parseHeader(head, true)]).toEqual([whole, headerOf(left)]);
 });
 
 test("what compresses takes little space, and what does not is stored as it is", async () => {

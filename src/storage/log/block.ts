@@ -39,6 +39,8 @@ const DEFLATED = 1;
 /** A header that claims more is not inflated. */
 const HEADER_BYTES_MAX: number = 64 * 1024 * 1024;
 
+const CHUNK_BYTES_MAX: number = 128 * 1024;
+
 /** The preset dictionary of a deflated header. It is part of format 2, so it must never change. */
 const HEADER_DICTIONARY: Buffer = Buffer.from(
   String.raw`"defines":{"0":"{\"topic\":\"/\",\"encoding\":\"cdr\",\"origin\":\"\",\"idPrefix\":\"\",` +
@@ -170,14 +172,26 @@ export function headerJson(head: Buffer): Buffer | undefined {
   const stored = head.subarray(PREFIX_BYTES);
   if ((head.readUInt16LE(10) & DEFLATED) === 0) return stored;
   try {
-    const limits = { maxOutputLength: HEADER_BYTES_MAX, chunkSize: 2048 };
+    // Each chunk is a call into zlib, and a fleet's header inflates to about six times its size.
+    const chunkSize = Math.min(Math.max(2048, 8 * (stored.length - 512)), CHUNK_BYTES_MAX);
+    const limits = { maxOutputLength: HEADER_BYTES_MAX, chunkSize };
     return inflateRawSync(stored, { dictionary: HEADER_DICTIONARY, ...limits });
   } catch {
     return undefined;
   }
 }
 
-export function parseHeader(head: Buffer): BlockHeader | undefined {
-  if (crc32(head.subarray(8)) !== head.readUInt32LE(4)) return undefined;
-  return parseShaped(headerJson(head)?.toString() ?? "", isHeader);
+/** If the cut is at another key of that name, the brackets do not match and the text is no JSON. */
+function withoutOrigins(json: Buffer): string {
+  const [start, end] = [json.indexOf(',"origins":'), json.lastIndexOf('},"before":')];
+  if (start < 0 || end < start) return "";
+  return `${json.toString("utf8", 0, start)},"origins":{}${json.toString("utf8", end)}`;
+}
+
+/** In a fleet's log the commit's `origins` are most of the text, and only recovery needs them. */
+export function parseHeader(head: Buffer, skipsOrigins = false): BlockHeader | undefined {
+  const json = crc32(head.subarray(8)) === head.readUInt32LE(4) ? headerJson(head) : undefined;
+  if (!json) return undefined;
+  const short = skipsOrigins ? parseShaped<BlockHeader>(withoutOrigins(json), isHeader) : undefined;
+  return short ?? parseShaped(json.toString(), isHeader);
 }

@@ -12,7 +12,7 @@ import { Mutex } from "../../support/mutex.js";
 import { type Disk, readIfPresent, replaceDurably, withFile } from "../disk.js";
 import { isCount, isText, objectOf, parseShaped, type Shape } from "../shape.js";
 import type { WrittenBlock } from "./commit.js";
-import { type SegmentFile, scanSegment } from "./scan.js";
+import { RECORDS_ONLY, type SegmentFile, scanSegment } from "./scan.js";
 import type { BlockReader } from "./segment-channels.js";
 import { isStoredSummary, SegmentSummary, type StoredSummary } from "./segment-summary.js";
 
@@ -98,12 +98,25 @@ export class LogIndex {
     return summary;
   }
 
+  /** Takes over an earlier index's summary of the segment, where that goes further than the file's. */
+  async adopt(earlier: LogIndex, segment: SegmentFile): Promise<void> {
+    const summary = earlier.of(segment);
+    if (!summary?.moments || summary.end <= (this.of(segment)?.end ?? segment.start)) return;
+    const [{ boot, monotonicMs }] = summary.moments;
+    // After a crash, a segment that was cut back to nothing is written anew under its name.
+    for await (const { header } of scanSegment(this.#disk, segment, segment.start, RECORDS_ONLY)) {
+      const isSame = header.commit.boot === boot && header.commit.monotonicMs === monotonicMs;
+      if (isSame) this.#entries.set(segment.path, { summary });
+      return;
+    }
+  }
+
   /** Reads what the index lacks of the segment. */
   async complete(given: SegmentFile): Promise<SegmentSummary> {
     const read = async (): Promise<SegmentSummary> => {
       const segment = { ...given };
       const summary = this.#own(segment);
-      for await (const block of scanSegment(this.#disk, segment, summary.end)) {
+      for await (const block of scanSegment(this.#disk, segment, summary.end, RECORDS_ONLY)) {
         const body = await this.#blocks.read(segment, block);
         if (body) summary.add({ ...block, shares: body.shares });
       }

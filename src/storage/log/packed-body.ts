@@ -82,12 +82,18 @@ function toPlanes(rows: Uint8Array, planes: Uint8Array): void {
   }
 }
 
-function fromPlanes(planes: Uint8Array): Uint8Array {
-  const rows = Buffer.allocUnsafe(planes.length);
-  for (let column = 0, from = 0; column < ROW_BYTES; column++) {
-    for (let to = column, byte = 0; to < rows.length; to += ROW_BYTES) {
-      byte = (byte + (planes[from++] as number)) & 0xff;
-      rows[to] = byte;
+/** Four planes at a time, since the scattered writes are what takes the time. */
+function fromPlanes(planes: Uint8Array): DataView {
+  const rows = viewOf(Buffer.allocUnsafe(planes.length));
+  const count = planes.length / ROW_BYTES;
+  for (let column = 0; column < ROW_BYTES; column += 4) {
+    let [a, b, c, d] = [0, 0, 0, 0];
+    for (let from = column * count, to = column; to < planes.length; from++, to += ROW_BYTES) {
+      a = (a + (planes[from] as number)) & 0xff;
+      b = (b + (planes[from + count] as number)) & 0xff;
+      c = (c + (planes[from + 2 * count] as number)) & 0xff;
+      d = (d + (planes[from + 3 * count] as number)) & 0xff;
+      rows.setInt32(to, a | (b << 8) | (c << 16) | (d << 24), true);
     }
   }
   return rows;
@@ -162,38 +168,53 @@ export function packBody(records: readonly RoutedRecord[], compressor?: Compress
   return { shares, pieces, size };
 }
 
-interface ReadPart {
-  readonly bytes: Buffer;
-  readonly storedBytes: number;
+interface StoredPart {
+  readonly stored: Buffer;
+  readonly length: number;
+  /** Once it has been decompressed. */
+  bytes?: Buffer | undefined;
 }
 
-async function readParts(body: Buffer): Promise<ReadPart[] | undefined> {
+function partsOf(body: Buffer): StoredPart[] | undefined {
   const partsAt = body.length < 4 ? Number.POSITIVE_INFINITY : 4 + 8 * body.readUInt32LE(0);
-  const parts: ReadPart[] = [];
+  const parts: StoredPart[] = [];
   let [at, total] = [partsAt, 0];
   for (let entry = 4; entry < partsAt && at <= body.length; entry += 8) {
     const [storedBytes, length] = [body.readUInt32LE(entry), body.readUInt32LE(entry + 4)];
     total += length;
     if (at + storedBytes > body.length || total > BODY_BYTES_MAX) return undefined;
     const stored = body.subarray(at, at + storedBytes);
-    const bytes = storedBytes === length ? stored : await decompressZstd(stored, length);
-    if (bytes?.length !== length) return undefined;
-    parts.push({ bytes, storedBytes });
+    parts.push({ stored, length, bytes: storedBytes === length ? stored : undefined });
     at += storedBytes;
   }
   return at === body.length ? parts : undefined;
 }
 
+async function decompress(part: StoredPart): Promise<Buffer | undefined> {
+  const bytes = await decompressZstd(part.stored, part.length);
+  if (bytes?.length === part.length) part.bytes = bytes;
+  return part.bytes;
+}
+
 const areAttrValues: Shape = listOf((values) => values === 0 || Array.isArray(values));
 
-/** The rows' numbers in the order of their payloads. Undefined if one names no channel. */
-function payloadOrder(rows: DataView, channels: number): number[][] | undefined {
-  const order = Array.from({ length: channels }, (): number[] => []);
-  for (let row = 0; row < rows.byteLength; row += ROW_BYTES) {
-    if (!order[rows.getUint32(row, true)]?.push(row)) return undefined;
+/** The rows' offsets in the order of their payloads. Undefined if one names no channel. */
+function payloadOrder(rows: DataView, channels: number): Uint32Array | undefined {
+  const [starts, end] = [new Uint32Array(channels + 1), rows.byteLength];
+  for (let row = 0; row < end; row += ROW_BYTES) {
+    const index = rows.getUint32(row, true);
+    if (index >= channels) return undefined;
+    (starts[index + 1] as number)++;
   }
+  for (let index = 1; index < channels; index++)
+    (starts[index] as number) += starts[index - 1] as number;
+  const order = new Uint32Array(end / ROW_BYTES);
+  for (let row = 0; row < end; row += ROW_BYTES)
+    order[(starts[rows.getUint32(row, true)] as number)++] = row;
   return order;
 }
+
+export type ChannelFilter = (channel: RoutedChannel) => boolean;
 
 export interface UnpackedBody {
   readonly records: RoutedRecord[];
@@ -202,48 +223,61 @@ export interface UnpackedBody {
   readonly bytes: number;
 }
 
-/** Undefined when its parts do not fit together. The payloads are views of the parts. */
+/**
+ * Undefined when its parts do not fit together. The payloads are views of the parts, and a part
+ * with none that is wanted is not decompressed.
+ */
 export async function unpackBody(
   body: Buffer,
   channels: readonly RoutedChannel[],
+  isWanted?: ChannelFilter,
 ): Promise<UnpackedBody | undefined> {
-  const [{ bytes: table } = { bytes: undefined }, ...parts] = (await readParts(body)) ?? [];
+  const [first, ...parts] = partsOf(body) ?? [];
+  const table = first && (first.bytes ?? (await decompress(first)));
   if (!table || table.length < 4) return undefined;
   const count = table.readUInt32LE(0);
   const jsonAt = 4 + count * ROW_BYTES;
   if (jsonAt > table.length) return undefined;
-  const rows = viewOf(fromPlanes(table.subarray(4, jsonAt)));
+  const rows = fromPlanes(table.subarray(4, jsonAt));
   const json = table.toString("utf8", jsonAt) || "[]";
   const values = parseShaped<(readonly (string | null)[] | 0)[]>(json, areAttrValues);
   const order = payloadOrder(rows, channels.length);
   if (!values || !order) return undefined;
   const records = new Array<RoutedRecord>(count);
   const shares: ChannelShare[] = [];
-  let [partIndex, at, done, bytes] = [0, 0, 0, table.length];
-  for (const [index, channel] of channels.entries()) {
-    const share: ChannelShare = { channel, records: [], payloadBytes: 0, storedBytes: 0 };
-    for (const row of order[index] ?? []) {
-      const size = rows.getUint32(row + 4, true);
-      while (size > 0 && at === parts[partIndex]?.bytes.length)
-        [partIndex, at] = [partIndex + 1, 0];
-      const part = parts[partIndex];
-      if (!part || at + size > part.bytes.length) return undefined;
+  let share: ChannelShare | undefined;
+  let [partIndex, at, index, bytes] = [0, 0, -1, table.length];
+  for (let done = 0; done < count; done++) {
+    const row = order[done] as number;
+    if (rows.getUint32(row, true) !== index) {
+      index = rows.getUint32(row, true);
+      const channel = channels[index] as RoutedChannel;
+      const isRead = isWanted?.(channel) ?? true;
+      share = isRead ? { channel, records: [], payloadBytes: 0, storedBytes: 0 } : undefined;
+      if (share) shares.push(share);
+    }
+    const size = rows.getUint32(row + 4, true);
+    while (size > 0 && at === parts[partIndex]?.length) [partIndex, at] = [partIndex + 1, 0];
+    const part = parts[partIndex];
+    if (!part || at + size > part.length) return undefined;
+    if (share) {
+      const payloads = part.bytes ?? (await decompress(part));
+      if (!payloads) return undefined;
       const record = {
-        channel,
+        channel: share.channel,
         time: rows.getBigInt64(row + 8, true),
-        payload: new Uint8Array(part.bytes.buffer, part.bytes.byteOffset + at, size),
+        payload: new Uint8Array(payloads.buffer, payloads.byteOffset + at, size),
         serial: rows.getFloat64(row + 16, true),
-        attrValues: values[done++] || undefined,
+        attrValues: values[done] || undefined,
       };
       records[row / ROW_BYTES] = record;
       share.records.push(record);
       share.payloadBytes += size;
-      share.storedBytes += (size * part.storedBytes) / (part.bytes.length || 1);
-      at += size;
+      share.storedBytes += (size * part.stored.length) / (part.length || 1);
     }
-    if (share.records.length > 0) shares.push(share);
-    bytes += share.payloadBytes;
+    at += size;
+    bytes += size;
   }
-  const isWhole = parts.reduce((sum, part) => sum + part.bytes.length, table.length) === bytes;
-  return isWhole ? { records, shares, bytes } : undefined;
+  if (parts.reduce((sum, part) => sum + part.length, table.length) !== bytes) return undefined;
+  return { records: isWanted ? records.filter(Boolean) : records, shares, bytes };
 }

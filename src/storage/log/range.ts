@@ -8,7 +8,7 @@ import { ChannelReader } from "./channel-text.js";
 import { Lane } from "./lane.js";
 import { LogIndex } from "./log-index.js";
 import { AS_STORED, type ClockSteps, type RealTime } from "./real-time.js";
-import { type Extent, type SegmentFile, scanSegment } from "./scan.js";
+import { type Extent, RECORDS_ONLY, type SegmentFile, scanSegment } from "./scan.js";
 import { BlockReader } from "./segment-channels.js";
 
 export interface LogFiles {
@@ -143,10 +143,12 @@ export class LaneRange {
   ): AsyncGenerator<RoutedRecord[]> {
     const { disk, blocks } = this.#files;
     let reached = extent.start;
-    for await (const block of scanSegment(disk, { ...segment, end: extent.end }, extent.start)) {
+    const { isWanted } = this.#range;
+    const part = { ...segment, end: extent.end };
+    for await (const block of scanSegment(disk, part, extent.start, RECORDS_ONLY)) {
       const { header, start, end } = block;
       const place = this.#placeOf(BigInt(header.times[0]), BigInt(header.times[1]), realTime);
-      const all = place === "within" ? (await blocks.read(segment, block))?.records : [];
+      const all = place === "within" ? (await blocks.read(segment, block, isWanted))?.records : [];
       if (!all) continue;
       if (start > reached) this.#missing(segment.path);
       reached = end;
@@ -165,9 +167,8 @@ export class LaneRange {
   }
 
   #select(records: readonly RoutedRecord[]): RoutedRecord[] {
-    const { start, end, isWanted } = this.#range;
-    return records.filter(({ channel, time }) => {
-      if (!isWanted(channel)) return false;
+    const { start, end } = this.#range;
+    return records.filter(({ time }) => {
       this.hasWanted = true;
       // What is missing before an earlier Record, or after a later one, was not of the range.
       if (time < start && this.gaps.length > 0) this.gaps = [];

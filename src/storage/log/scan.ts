@@ -78,11 +78,11 @@ class ReadBuffer {
     return this.#bytes.subarray(start - this.#start, end - this.#start);
   }
 
-  async blockAt(start: number): Promise<Block | undefined> {
+  async blockAt(start: number, skipsOrigins: boolean): Promise<Block | undefined> {
     const prefix = parsePrefix(await this.read(start, PREFIX_BYTES), start);
     if (!prefix) return undefined;
     const bodyStart = start + PREFIX_BYTES + prefix.headerBytes;
-    const header = parseHeader(await this.read(start, bodyStart - start));
+    const header = parseHeader(await this.read(start, bodyStart - start), skipsOrigins);
     if (!header) return undefined;
     this.#blockBytes = bodyStart - start + prefix.bodyBytes;
     const body = async (): Promise<Buffer | undefined> => {
@@ -106,18 +106,22 @@ class ReadBuffer {
   }
 }
 
+/** For a reader of Records: each header's `commit.origins` may come empty. */
+export const RECORDS_ONLY = { skipsOrigins: true } as const;
+
 /** The blocks whose headers are intact. A segment that was freed meanwhile has none. */
 export async function* scanSegment(
   disk: Disk,
   { path, start, end }: SegmentFile,
   from: number = start,
+  { skipsOrigins = false } = {},
 ): AsyncGenerator<Block> {
   const file = from < end ? await unlessMissing(disk.open(path, "r")) : undefined;
   if (!file) return;
   try {
     const window = new ReadBuffer(file, { start, end });
     for (let offset = Math.max(from, start); offset < end; ) {
-      const block = await window.blockAt(offset);
+      const block = await window.blockAt(offset, skipsOrigins);
       if (block) yield block;
       offset = block?.end ?? (await window.nextCandidate(offset));
     }

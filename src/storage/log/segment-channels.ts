@@ -10,8 +10,8 @@ import type { Disk } from "../disk.js";
 import type { BlockHeader } from "./block.js";
 import { decodeBody } from "./body.js";
 import { type ChannelReader, channelText } from "./channel-text.js";
-import { sharesOf, type UnpackedBody, unpackBody } from "./packed-body.js";
-import { type Block, type SegmentFile, scanSegment } from "./scan.js";
+import { type ChannelFilter, sharesOf, type UnpackedBody, unpackBody } from "./packed-body.js";
+import { type Block, RECORDS_ONLY, type SegmentFile, scanSegment } from "./scan.js";
 
 /** Each definition lies this many times as far from the first as the one before. */
 const DISTANCE_GROWTH = 3;
@@ -53,12 +53,17 @@ export class SegmentChannels {
 
 interface Definitions {
   readonly texts: Map<number, string>;
+  /** Those that have been used, since a look-up by text compares the whole text. */
+  readonly channels: (RoutedChannel | undefined)[];
   /** The blocks before this offset have been searched. */
   searchedTo: number;
 }
 
-function learn({ texts }: Definitions, { defines }: BlockHeader): void {
-  for (const [id, text] of Object.entries(defines ?? {})) texts.set(Number(id), text);
+function learn({ texts, channels }: Definitions, { defines }: BlockHeader): void {
+  for (const [id, text] of Object.entries(defines ?? {})) {
+    texts.set(Number(id), text);
+    if (channels[Number(id)]) channels[Number(id)] = undefined;
+  }
 }
 
 /** Gives the Records of a block of any format. */
@@ -74,14 +79,19 @@ export class BlockReader {
   }
 
   /** Undefined when the block is torn or damaged. Call it before the scan goes on. */
-  async read(segment: SegmentFile, block: Block): Promise<UnpackedBody | undefined> {
+  async read(
+    segment: SegmentFile,
+    block: Block,
+    isWanted?: ChannelFilter,
+  ): Promise<UnpackedBody | undefined> {
     const body = await block.body();
     if (!body) return undefined;
     if (block.header.channels) {
       const channels = await this.#channelsOf(segment, block.header);
-      return channels && unpackBody(body, channels);
+      return channels && unpackBody(body, channels, isWanted);
     }
-    const records = await decodeBody(body, this.#channels);
+    const all = await decodeBody(body, this.#channels);
+    const records = isWanted ? all?.filter(({ channel }) => isWanted(channel)) : all;
     return records && { records, shares: sharesOf(records), bytes: body.length };
   }
 
@@ -94,9 +104,14 @@ export class BlockReader {
     const channels: RoutedChannel[] = [];
     try {
       for (const id of header.channels ?? []) {
-        const text = definitions.texts.get(id) ?? (await this.#search(segment, definitions, id));
-        if (text === undefined) return undefined;
-        channels.push(this.#channels.known(text) ?? (await this.#channels.read(text)));
+        let channel = definitions.channels[id];
+        if (!channel) {
+          const text = definitions.texts.get(id) ?? (await this.#search(segment, definitions, id));
+          if (text === undefined) return undefined;
+          channel = this.#channels.known(text) ?? (await this.#channels.read(text));
+          definitions.channels[id] = channel;
+        }
+        channels.push(channel);
       }
     } catch (error) {
       if (error instanceof BadRecordError) return undefined;
@@ -107,7 +122,11 @@ export class BlockReader {
 
   #definitionsOf({ path, start }: SegmentFile): Definitions {
     const segments = this.#segments;
-    const definitions = segments.get(path) ?? { texts: new Map(), searchedTo: start };
+    const definitions = segments.get(path) ?? {
+      texts: new Map(),
+      channels: [],
+      searchedTo: start,
+    };
     segments.delete(path);
     segments.set(path, definitions);
     if (segments.size > CACHED_SEGMENTS_MAX)
@@ -120,7 +139,8 @@ export class BlockReader {
     definitions: Definitions,
     id: number,
   ): Promise<string | undefined> {
-    for await (const { header, end } of scanSegment(this.#disk, segment, definitions.searchedTo)) {
+    const blocks = scanSegment(this.#disk, segment, definitions.searchedTo, RECORDS_ONLY);
+    for await (const { header, end } of blocks) {
       learn(definitions, header);
       definitions.searchedTo = Math.max(definitions.searchedTo, end);
       if (definitions.texts.has(id)) break;

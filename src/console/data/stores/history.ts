@@ -194,8 +194,9 @@ export class HistoryRecords implements RecordStore<LogMark> {
     [start, end]: readonly [bigint, bigint],
     part: Range["part"],
   ): AsyncGenerator<RoutedRecord[]> {
+    const isAnyOrigin = byRobotId || origin === undefined;
     const isWanted: Range["isWanted"] = (names) =>
-      names.topic === topic && (byRobotId || (origin ?? names.origin) === names.origin);
+      (isAnyOrigin || names.origin === origin) && names.topic === topic;
     const isOwn = (record: RoutedRecord): boolean =>
       (origin ?? record.channel.origin) === record.channel.origin || robotOf(record) === origin;
     for (const lane of await laneRanges(this.#files, {
@@ -216,7 +217,8 @@ export class HistoryRecords implements RecordStore<LogMark> {
     return this.#looks.runExclusive(async () => {
       const { disk, dir, blocks } = this.#files;
       const atMs = systemClock.monotonicMs();
-      const kept = this.#loaded && atMs < this.#loaded.atMs + RELOAD_MS ? this.#loaded : undefined;
+      const earlier = this.#loaded;
+      const kept = earlier && atMs < earlier.atMs + RELOAD_MS ? earlier : undefined;
       this.#loaded = kept ?? { index: await new LogIndex(disk, dir, blocks).load(), atMs };
       const { index } = this.#loaded;
       const isAsked = (one: TopicSummary): boolean =>
@@ -232,6 +234,7 @@ export class HistoryRecords implements RecordStore<LogMark> {
           !kept ||
           (topic !== undefined && lane.segments.some((one) => index.of(one)?.topics.some(isAsked)));
         for (const segment of lane.segments) {
+          if (earlier && !kept) await index.adopt(earlier.index, segment);
           const unindexed = segment.end - (index.of(segment)?.end ?? segment.start);
           const isRead = this.#isExpected && (mayHave || unindexed <= UNINDEXED_BYTES_MAX);
           const summary = isRead ? await index.complete(segment) : index.of(segment);
@@ -251,7 +254,8 @@ export class HistoryRecords implements RecordStore<LogMark> {
             bigint,
             bigint,
           ];
-          return { ...one, ...segment, first, last };
+          const { topic, origin, records } = one;
+          return { topic, origin, records, first, last, ...segment };
         });
       });
       return { known: { index, lanes }, steps, mark: Object.fromEntries(ends), entries };
