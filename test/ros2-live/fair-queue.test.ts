@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { BatchQueue } from "../../src/plugins/sources/ros2-live/batch-queue.js";
+import { BatchQueue } from "../../src/plugins/sources/ros2-live/pipeline.js";
 
 const SIZES = { "/image": 30_000, "/cloud": 9000, "/imu": 10, "/odom": 20 };
 

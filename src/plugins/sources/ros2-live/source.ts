@@ -12,9 +12,8 @@ import {
   type SourceContext,
   type SourceDefinition,
 } from "../../api/source.js";
-import type { LossCounts } from "./batch-queue.js";
 import { type Ros2LiveConfig, type Ros2LiveInput, ros2LiveConfig, storedTopic } from "./config.js";
-import { LivePipeline } from "./pipeline.js";
+import { LivePipeline, type LossCounts } from "./pipeline.js";
 import { TypedTopics } from "./topics.js";
 import { RosTypes } from "./types.js";
 
