@@ -11,7 +11,7 @@ import { print } from "./output.js";
 /** Once the output has blocked for this long in all, the rest goes through a temporary file. */
 const BLOCKED_MS_MAX = 500;
 
-/** That file takes at most this, and at most this part of its disk's free space. */
+/** The temporary file takes at most this, and at most this part of its disk's free space. */
 const SPOOL_BYTES_MAX: number = 2 ** 30;
 const SPOOL_SHARE: number = 1 / 8;
 

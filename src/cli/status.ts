@@ -20,8 +20,8 @@ function notesOf({ sources, destinations, lanes, dead_letters }: Status): string
   const nodes: [string, Node][] = [...Object.entries(sources), ...Object.entries(destinations)];
   return [
     ...nodes.flatMap(([id, node]) => [
-      ...Object.entries(node.causes).flatMap(([fate, tally]) =>
-        Object.entries(tally).map(([cause, count]) => `${id}: ${count} ${fate} (${cause})`),
+      ...Object.entries(node.causes).flatMap(([outcome, counts]) =>
+        Object.entries(counts).map(([cause, count]) => `${id}: ${count} ${outcome} (${cause})`),
       ),
       ...("expired" in node && node.expired > 0
         ? [`${id}: ${node.expired} expired (retention)`]
@@ -79,8 +79,8 @@ function notesOfFiles(files: FilesStatus): string[] {
       ? []
       : [`files: the Uploader is not running, so no File is sent: ${remedy}`]),
     ...(oldest_age_s === null ? [] : [`files: the oldest has waited for ${oldest_age_s} s`]),
-    ...Object.entries(causes).flatMap(([outcome, tally]) =>
-      Object.entries(tally).map(([cause, count]) => `files: ${count} ${outcome} (${cause})`),
+    ...Object.entries(causes).flatMap(([outcome, counts]) =>
+      Object.entries(counts).map(([cause, count]) => `files: ${count} ${outcome} (${cause})`),
     ),
     ...(corrupt > 0 ? [`files: ${corrupt} corrupt intents are set aside in uploads/corrupt`] : []),
     ...Object.entries(errors).map(([id, error]) => `${id}: ${error}`),
@@ -103,8 +103,8 @@ export async function printStatus(status: Status): Promise<void> {
   const counted = ["received", "accepted", "filtered", "overflow", "dead", "gaps"] as const;
   await printCounts("source", status.sources, counted);
   await print("\n");
-  const fates = ["routed", "delivered", "pending", "dead", "evicted"] as const;
-  await printCounts("destination", status.destinations, fates);
+  const outcomes = ["routed", "delivered", "pending", "dead", "evicted"] as const;
+  await printCounts("destination", status.destinations, outcomes);
   const origins = Object.entries(status.sources).flatMap(([id, source]) =>
     Object.entries(source.origins).map(([origin, { accepted, last_time }]) => {
       return [origin, id, accepted, timeText(BigInt(last_time))];

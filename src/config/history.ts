@@ -2,7 +2,7 @@ import { z } from "zod";
 import { cap, duration, size, topicPattern } from "../plugins/api/options.js";
 import { matchesTopic } from "../record/record.js";
 
-/** It is freed a segment at a time, and needs several. */
+/** The history is freed a segment at a time, and needs several. */
 const HISTORY_BYTES_MIN: number = 64 * 1024;
 
 export const historyKeys = z.strictObject({

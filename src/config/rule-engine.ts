@@ -49,7 +49,7 @@ type AlertingKeys = z.output<typeof alertingKeys>;
 
 export interface RuleEntry extends Entry<RuleDefinition> {
   readonly settings: AlertingKeys;
-  /** Those that it asks. */
+  /** The Conditions that the Rule asks. */
   readonly conditions: readonly ConditionEntry[];
   readonly inputs: readonly PlacedInput[];
   /** Where its keys are. */

@@ -12,9 +12,8 @@ import { codecFor } from "./payload.js";
 import { isIndex, type Path, stepsOf } from "./payload-value.js";
 
 export interface FieldDropper {
-  /** Of the payloads that `drop` gives. */
+  /** The schema and the encoding are those of the payloads that `drop` gives. */
   readonly schema: Schema | undefined;
-  /** That of what `drop` gives. */
   readonly encoding: string;
   /** The fields that no payload has had so far. Always empty for a ROS type. */
   readonly unseen: ReadonlySet<string>;

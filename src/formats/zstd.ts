@@ -13,7 +13,7 @@ export const WORTHWHILE_RATIO = 0.92;
 
 let loaded: Zstd | undefined;
 
-/** It takes some milliseconds and MiB, which a command that reads no payload is spared. */
+/** Loading takes some milliseconds and MiB, which a command that reads no payload is spared. */
 export async function loadZstd(): Promise<Zstd> {
   // While an engine starts, Node 20's `import()` of this package sometimes gives an empty object.
   loaded ??= createRequire(import.meta.url)("@foxglove/wasm-zstd") as Zstd;

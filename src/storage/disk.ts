@@ -99,7 +99,7 @@ export function inheritMode(path: string): void {
     const mode = closedModeOf(dirname(path));
     if (mode !== undefined) chmodSync(path, statSync(path).isDirectory() ? mode : mode & 0o666);
   } catch {
-    // It is another user's, or on a file system without permissions, such as FAT.
+    // The path is another user's, or on a file system without permissions, such as FAT.
   }
 }
 

@@ -27,7 +27,7 @@ const SCHEMA = `
   CREATE INDEX IF NOT EXISTS fetches_unpublished ON fetches (id) WHERE NOT is_published`;
 
 export interface StoredFetch extends Omit<Fetch, "received_bytes" | "path"> {
-  /** Its name on the link. Unlike `id`, no other server's fetch has it. */
+  /** The fetch's name on the link. Unlike `id`, no other server's fetch has it. */
   readonly key: string;
 }
 

@@ -109,7 +109,7 @@ export class FolderWriter {
 
   /**
    * Makes the changes durable, then enters them in the Ledger; after a failure, neither. Changes
-   * without Records have no block to ride in, so they are durable only after a `checkpoint`.
+   * without Records write no block, so they are durable only after a `checkpoint`.
    */
   async commit(changes: readonly Change[], policy: CommitPolicy): Promise<readonly LaneWrite[]> {
     await this.storeSchemasOf(changes.flatMap(listsOf));
@@ -215,7 +215,7 @@ export class FolderWriter {
     );
   }
 
-  /** Frees the spent segments. The one being written stays, unless its room is needed. */
+  /** Frees the unneeded segments. The one being written stays, unless its space is needed. */
   async free(lane: Lane, which: { active: boolean }): Promise<void> {
     const candidates = this.unneeded(lane, which).map((segment) => ({ segment, end: segment.end }));
     if (candidates.length === 0) return;

@@ -57,7 +57,7 @@ function newestTime({ segments }: LogContents, hasOrigin: (origin: string) => bo
   return latestOf((kept.length > 0 ? kept : entries).map((entry) => entry.last)) ?? 0n;
 }
 
-/** Those in force at `opening`, and those up to the range's end whose segments may have gone. */
+/** The latched messages in force at `opening`, and later ones whose segments may have gone. */
 async function latchedOf(
   contents: LogContents,
   stores: readonly Latched[],

@@ -20,12 +20,12 @@ export type StageName = keyof BridgeStages;
 export type Turn = "first" | "withSources" | "inPause";
 
 interface StageKind<Name extends StageName> {
-  /** Its name for the user. */
+  /** The stage's name for the user. */
   readonly part: string;
   readonly replaced: Turn;
   /** All that the stage reads of the configuration. Undefined when it is not needed. */
   settings(config: Config): unknown;
-  /** It opens nothing yet. */
+  /** The new stage opens nothing yet. */
   create(deps: StageDeps): Promise<NonNullable<BridgeStages[Name]>>;
 }
 

@@ -97,7 +97,7 @@ export class ChannelThinning {
     this.#routes.push({ route, limits, isRedacted: droppedFields(entry, topic).length > 0 });
   }
 
-  /** Those of a Record that no rate holds back. */
+  /** The routes of a Record that no rate holds back. */
   get routes(): Route[] {
     return this.#routes.map(({ route }) => route);
   }

@@ -66,7 +66,7 @@ export class FetchResponder {
     return [...keys].filter((key) => fetchKey.safeParse(key).success).slice(0, OPEN_FETCHES_MAX);
   }
 
-  /** It names only the topics that may be fetched, and is false where none may. */
+  /** The timeline names only the topics that may be fetched, and is false where none may. */
   async timeline(): Promise<HistoryTimeline | false> {
     const { allow_fetch } = this.#settings;
     if (allow_fetch.length === 0) return false;
@@ -163,7 +163,7 @@ export class FetchResponder {
     return answer;
   }
 
-  /** That of an earlier run, unless what may leave the robot has changed since. */
+  /** The answer of an earlier run, unless what may leave the robot has changed since. */
   async #answerIn(notePath: string, policy: string): Promise<FetchAnswer | undefined> {
     try {
       const text = await readIfPresent(this.#deps.runtime.disk, notePath);

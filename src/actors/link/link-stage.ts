@@ -102,7 +102,7 @@ export class LinkStage implements Stage, IngestHost {
     return peer && askingPeer<"robot">(peer)("listHistory", {});
   }
 
-  /** Those that have ever reported their health. */
+  /** The robots that have ever reported their health. */
   async reportedRobots(): Promise<string[]> {
     const stored = await (await this.#fleet.store()).health();
     return [...stored, ...this.health()].map(({ robot_id }) => robot_id);

@@ -44,9 +44,9 @@ export interface LinkState {
 
 /** How a Source brings its Records. */
 export interface Delivery {
-  /** It cannot wait, and so never repeats a Record. */
+  /** The Source cannot wait, and so never repeats a Record. */
   readonly live: boolean;
-  /** It gets them in another program's batches. */
+  /** The Source gets its Records in another program's batches. */
   readonly isRelayed: boolean;
 }
 

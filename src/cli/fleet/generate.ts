@@ -34,7 +34,7 @@ async function check(given: string | undefined, options: DataOptions): Promise<v
   for (const { path, state } of files) await report(path, state, options);
   if (files.every(({ state }) => state === "current")) return;
   const remedy = `npx dc-engine fleet generate ${shellWord(file)}`;
-  throw new Error(`the generated files have drifted from ${file}. To mend them, run:\n${remedy}`);
+  throw new Error(`the generated files have drifted from ${file}. To repair them, run:\n${remedy}`);
 }
 
 export function register(fleet: Command): void {

@@ -133,7 +133,7 @@ class MessageCopy {
 }
 
 export interface CdrReducer {
-  /** It has the type's name, so that Rules and Datasets know the messages, and no type hash. */
+  /** This schema has the type's name, for the Rules and Datasets, and no type hash. */
   readonly schema: Schema;
   reduce(message: Uint8Array): Uint8Array;
 }

@@ -47,7 +47,7 @@ export class MissingDefinitionError extends BadRecordError {
 }
 
 export interface Definitions {
-  /** Those of the given folders that do not exist. */
+  /** The given folders that do not exist. */
   readonly missingDirs: readonly string[];
   /**
    * Each type comes from `partial`, a `ros2msg` text that may lack types, else from the first folder

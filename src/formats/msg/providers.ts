@@ -22,7 +22,7 @@ export interface Provider {
 /** The distributions whose common interfaces are bundled, the newest first. */
 export const BUNDLED_DISTROS: readonly string[] = ["jazzy", "iron", "humble", "galactic"];
 
-/** Those of which anything is bundled, in the order in which they are tried. */
+/** The ROS releases of which anything is bundled, in the order in which they are tried. */
 export const RELEASES: readonly string[] = [...BUNDLED_DISTROS, "kilted", "foxy"];
 
 /** Enough for a workspace. It keeps a home folder from being searched for minutes. */
@@ -67,7 +67,7 @@ function walk(root: string, visit: (dir: string, names: readonly string[]) => bo
       if (visited.has(real) || visited.add(real).size > FOLDERS_MAX) continue;
       entries = readdirSync(dir, { withFileTypes: true });
     } catch {
-      // It is a link to a file or to nothing, or it is not ours to read.
+      // The path is a link to a file or to nothing, or is not ours to read.
       continue;
     }
     const names = entries.map(({ name }) => name);

@@ -107,7 +107,7 @@ function takeIdle(): FileHandle | undefined {
   return handle;
 }
 
-/** Its size, its offsets and its fingerprint are those of the content. */
+/** A compressed file, whose size, offsets and fingerprint are those of its content. */
 export class UnpackedFile extends InputFile {
   /** Why the content ends early, if it does. */
   readonly fault: string | undefined;

@@ -16,7 +16,7 @@ export interface Leaf {
   readonly paths: readonly Path[];
 }
 
-/** Its paths start at a row, which is an array. */
+/** A column's paths start at a row, which is an array. */
 export interface TableColumn extends Leaf {
   readonly name: string;
 }

@@ -48,7 +48,7 @@ class Levels {
     this.#count += count;
   }
 
-  /** Their length, and the runs. */
+  /** The length of the runs, and then the runs. */
   drain(): Buffer[] {
     this.#endRun();
     const length = Buffer.allocUnsafe(4);

@@ -36,7 +36,7 @@ function withFile(path: string, flags: string, work: (file: number) => void): vo
   }
 }
 
-/** It is open only during a write, since a recording can have more topics than a process files. */
+/** The file is open only during a write, since there may be more topics than file descriptors. */
 class AppendedFile {
   readonly path: string;
   #pieces: Uint8Array[] = [];

@@ -45,7 +45,7 @@ export interface WrittenTable {
 
 interface Table {
   readonly topic: string | null;
-  /** Its name if there are several. */
+  /** The file's name if there are several tables. */
   readonly path: string;
   readonly file: TableFile;
 }

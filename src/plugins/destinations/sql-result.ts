@@ -6,7 +6,7 @@ export type ResultValue = null | boolean | number | bigint | string | Uint8Array
 export interface ResultColumn {
   /** Unique in the result: a repeated name ends in `:1`, `:2` and so on. */
   readonly name: string;
-  /** It comes straight from a column whose text is JSON: `data`, `attrs`, a list or a large u64. */
+  /** Set for a stored column whose text is JSON: `data`, `attrs`, a list or a large u64. */
   readonly holdsJson: boolean;
   /** As the store declares it. In SQLite, a compound SELECT can put any value in the column. */
   readonly type?: FieldType;

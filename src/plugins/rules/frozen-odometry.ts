@@ -15,7 +15,7 @@ const config = z.strictObject({
 
 type Keys = z.output<typeof config>;
 
-/** It goes by the Records' time, since the stamp is what may have stopped. */
+/** This Rule goes by the Records' time, since the stamp is what may have stopped. */
 class FrozenOdometry implements Rule {
   readonly #keys: Keys;
   readonly #cadence = new Cadence();

@@ -63,7 +63,7 @@ interface TopicGroup {
 }
 
 export class RtpsParticipant {
-  /** Its first two bytes are the vendor id, and we have none. */
+  /** A prefix's first two bytes are the vendor id, and we have none. */
   readonly prefix: Prefix = `0000${randomBytes(10).toString("hex")}`;
   readonly discovery: Discovery;
   readonly #network: Network;

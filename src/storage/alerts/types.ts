@@ -167,13 +167,13 @@ export interface FleetStore {
   /** Throws an `AlertRefusal`, as does `resolve`. */
   acknowledge(id: number, time: bigint, note?: string): Promise<Alert>;
   resolve(id: number, time: bigint, note?: string): Promise<Alert>;
-  /** It starts now, by the store's clock. */
+  /** The Silence starts now, by the store's clock. */
   silence(silence: NewSilence): Promise<Silence>;
   /** Ends a Silence now. Throws an `AlertRefusal`. */
   unsilence(id: number): Promise<Silence>;
   /** The newest first. Without `all`, those that have not ended. */
   silences(all?: boolean): Promise<Silence[]>;
-  /** Those that no Silence covers now. */
+  /** The withheld Alerts that no Silence covers now. */
   withheldAlerts(): Promise<WithheldAlert[]>;
   /** Publishes the openings of these withheld Alerts again, so that they page. */
   pageWithheld(ids: readonly number[]): Promise<void>;

@@ -42,7 +42,7 @@ const REPEATED_ORIGINS_MAX = 32;
 export interface Change {
   readonly repeatable: boolean;
   readonly live?: boolean;
-  /** Its sender waits for the acknowledgement. */
+  /** The sender waits for the acknowledgement. */
   readonly retained?: boolean;
   readonly records: readonly RoutedRecord[];
   /** For the history alone. Their Records are counted among `records`, or as dead letters. */
@@ -79,7 +79,7 @@ export interface WrittenBlock extends Extent {
 /** What follows the end of one lane. */
 export interface LaneWrite {
   readonly lane: Lane;
-  /** Those of the segment that it goes into. */
+  /** The channels of the segment that the write goes into. */
   readonly channels: SegmentChannels;
   readonly pieces: readonly Uint8Array[];
   readonly size: number;

@@ -33,7 +33,7 @@ export interface TopicSummary extends Times {
   payloadBytes: number;
 }
 
-/** It begins where the one before ends, or where the segment starts. */
+/** A stretch begins where the one before ends, or where the segment starts. */
 interface Stretch extends Times {
   end: number;
 }
@@ -92,7 +92,7 @@ export const isStoredSummary: Shape = objectOf({
 });
 
 export class SegmentSummary {
-  /** It describes the segment up to this offset. */
+  /** The summary describes the segment up to this offset. */
   end: number;
   /** The lane's counts before the segment. These two are known once it has a block. */
   before: Counts | undefined;

@@ -79,7 +79,7 @@ async function putBack(
   const changes = group.map(([letter, records]) => {
     return { ...entryFor(letter, ticket), records, repeatable: true };
   });
-  // They must be counted as dead on disk before that is undone.
+  // The letters must be counted as dead on disk before that is undone.
   await writer.checkpoint();
   folder.deadLetters.issue(
     ticket,

@@ -29,7 +29,7 @@ function guarded(
   return {
     connect: (signal) => expected.then(() => forwarder.connect?.(signal)),
     check(record): void {
-      // It was routed under an earlier configuration. Vector would acknowledge it, and drop it.
+      // The Record was routed by an earlier configuration. Vector would acknowledge and drop it.
       if (routes && !routes.some((input) => matchesTopic(input, record.topic))) {
         throw new BadRecordError("Vector no longer has a sink for its topic");
       }

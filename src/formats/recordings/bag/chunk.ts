@@ -17,7 +17,7 @@ export interface Chunk {
   readonly offset: number;
   /** Up to the next chunk, or to the end of what was written. */
   readonly length: number;
-  /** Its end was never written. */
+  /** The chunk's end was never written. */
   readonly isTorn: boolean;
 }
 

@@ -71,7 +71,7 @@ export interface RecordHead {
   readonly op: number;
   readonly fields: HeaderFields;
   readonly dataOffset: number;
-  /** It can lie past the end of the file. */
+  /** The record's end can lie past the end of the file. */
   readonly end: number;
 }
 

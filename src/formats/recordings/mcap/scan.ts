@@ -188,7 +188,7 @@ class Scan {
     if (opcode === Opcode.attachment || (await startsRecord(this.#file, next, end))) return true;
     const isTorn = endsInUnwritten(await this.#file.read(next - 1, 2), 1);
     if (isTorn && (opcode === Opcode.message || next >= this.#summary.writtenEnd)) return false;
-    // A damaged length may have swallowed the records behind this one.
+    // A damaged length may span the records behind this one.
     const range = { start: offset + 1, stop: next, end };
     return (await findRecord(this.#file, this.#summary.catalog, range)) === undefined;
   }

@@ -175,7 +175,7 @@ export class QuestdbTable {
     if (suspended) {
       throw new Error(
         `the table ${this.#name} is suspended${cause ? ` (${cause})` : ""}: ` +
-          `mend the cause, then run ALTER TABLE ${this.#name} RESUME WAL`,
+          `remove the cause, then run ALTER TABLE ${this.#name} RESUME WAL`,
       );
     }
     return { id, applied, accepted };

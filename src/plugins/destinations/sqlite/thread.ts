@@ -14,7 +14,7 @@ interface Answer {
   readonly error?: { readonly name: string; readonly message: string };
 }
 
-/** It keeps no row for long, so a larger young generation would hold only garbage. */
+/** The thread keeps no row for long, so a larger young generation would hold only garbage. */
 const YOUNG_MIB = 3;
 
 /** From the package's root, since this module also lies in the CLI's bundle. */
@@ -25,7 +25,7 @@ function programPath(): string {
 
 /** A `SqliteStore` on a thread of its own, whose inserts and fsyncs hold up nothing else. */
 export class StoreThread implements Batches {
-  /** It takes batches once this has resolved. */
+  /** The thread takes batches once this has resolved. */
   readonly ready: Promise<unknown>;
   readonly #worker: Worker;
   readonly #ageMs: () => number;

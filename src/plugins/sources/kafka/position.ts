@@ -19,7 +19,7 @@ export interface Position {
   readonly topic: string;
   /** The leader epoch of the message before `offset`, or -1 if it is not known. */
   readonly epoch: number;
-  /** That message's timestamp, if it is known. */
+  /** The timestamp of the message before `offset`, if it is known. */
   readonly timeMs?: number;
   /** Ids leave out the epochs up to this one, since version 0.1 may have stored those messages. */
   readonly baseEpoch: number;
