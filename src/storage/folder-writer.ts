@@ -13,6 +13,7 @@ import {
   type Change,
   type CommitPolicy,
   encodeCommit,
+  isWorthCompressing,
   type LaneWrite,
   listsOf,
 } from "./log/commit.js";
@@ -114,7 +115,7 @@ export class FolderWriter {
   async commit(changes: readonly Change[], policy: CommitPolicy): Promise<readonly LaneWrite[]> {
     await this.storeSchemasOf(changes.flatMap(listsOf));
     const filled = changes.filter((change) => listsOf(change).length > 0);
-    const compresses = filled.some((change) => policy.compresses?.(change) ?? true);
+    const compresses = filled.some((change) => isWorthCompressing(change, policy));
     const compressor = compresses ? new Compressor(await loadZstd()) : undefined;
     return this.#logMutex.runExclusive(async () => {
       // Not at the start, so that an older folder on a full disk can still drain.

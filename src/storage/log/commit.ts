@@ -7,7 +7,13 @@ import {
   type SourceCounts,
 } from "../../record/ledger.js";
 import type { JsonValue } from "../../record/record.js";
-import { forEachStretch, type Hop, type RoutedRecord, weightOf } from "../../record/routed.js";
+import {
+  forEachStretch,
+  type Hop,
+  type RoutedChannel,
+  type RoutedRecord,
+  weightOf,
+} from "../../record/routed.js";
 import { byName, HOPS, type LedgerState } from "../ledger/ledger-state.js";
 import { type BlockHeader, type ByName, type Commit, encodeHead, type Moment } from "./block.js";
 import type { Compressor } from "./compression.js";
@@ -67,8 +73,8 @@ export interface CommitPolicy {
   segmentBytes(lane: string): number;
   /** Whether the lane's next commit starts a segment, whatever its size. */
   startsSegment?(lane: string): boolean;
-  /** Whether the Records are worth the time that it takes to compress them. By default, all are. */
-  compresses?(change: Change): boolean;
+  /** Whether the Destination with this key is taking Records. By default, none is. */
+  isDelivering?(destination: string): boolean;
 }
 
 export interface WrittenBlock extends Extent {
@@ -98,6 +104,17 @@ type BlockPlan = Omit<BlockHeader, "commit"> & { readonly body: PackedBody };
 /** All that the change writes to the log. */
 export function listsOf({ records, copies }: Change): (readonly RoutedRecord[])[] {
   return [records, copies ?? []].filter((list) => list.length > 0);
+}
+
+/**
+ * Input that can wait, and only passes through to Destinations that are working, is not compressed:
+ * its segment is freed soon, so the time would gain nothing.
+ */
+export function isWorthCompressing({ live, records }: Change, policy: CommitPolicy): boolean {
+  if (live || !policy.isDelivering) return true;
+  const passesThrough = ({ routes, kept }: RoutedChannel): boolean =>
+    !kept && routes.length > 0 && routes.every((route) => policy.isDelivering?.(route.destination));
+  return ![...new Set(records.map(({ channel }) => channel))].every(passesThrough);
 }
 
 /**

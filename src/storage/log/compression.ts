@@ -1,9 +1,4 @@
-/**
- * Which parts of a block are compressed, and with what.
- *
- * Input that can wait, and only passes through to Destinations that are working, is not compressed
- * at all: its segment is freed soon, so the time would gain nothing.
- */
+/** Which parts of a block are compressed, and with what. */
 import { sampleShrinks, ZSTD_LEVEL, type Zstd } from "../../formats/zstd.js";
 
 /** A frame's own bytes would outweigh the gain on less. */

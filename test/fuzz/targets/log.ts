@@ -39,8 +39,13 @@ export async function logFiles(dir: string): Promise<Map<string, Buffer>> {
   for (let serial = 0; serial < 4; serial++) {
     const counts = { received: 4, accepted: 4 };
     const change = { repeatable: serial % 2 === 1, source: "s", positions: { at: serial } };
-    const policy = { segmentBytes: () => (serial === 2 ? 0 : 4000), compresses: () => serial < 2 };
-    await writer.commit([{ ...change, records: recordsOf(serial), counts }], policy);
+    const policy = {
+      segmentBytes: () => (serial === 2 ? 0 : 4000),
+      isDelivering: () => true,
+    };
+    // Records that only pass through are not compressed.
+    const of = channels.map((channel) => ({ ...channel, kept: serial % 2 === 0 }));
+    await writer.commit([{ ...change, records: recordsOf(serial, of), counts }], policy);
     if (serial === 1) await writer.checkpointBoth();
   }
   await writer.saveIndex();

@@ -382,7 +382,9 @@ export class Committer {
     const batches = taken.map((entry) => entry.batch);
     const written = await this.#persist(async () => {
       await this.#park(batches);
-      this.#quota.committed(await writer.commit(batches, this.#quota));
+      const writes = await writer.commit(batches, this.#quota);
+      this.#quota.placement?.learn(writes);
+      this.#quota.history.wrote(writes.reduce((bytes, { size }) => bytes + size, 0));
     });
     if (!written) {
       for (const { stream } of batches) this.#queue.giveUpStream(stream);

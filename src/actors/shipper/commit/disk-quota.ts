@@ -9,11 +9,10 @@
 import type { LaneSettings, ShipperSettings } from "../../../config/shipper.js";
 import { CAPTURES_LANE } from "../../../record/capture.js";
 import { isHistoryLane } from "../../../record/history.js";
-import type { Route } from "../../../record/routed.js";
 import { diskShareBytes } from "../../../storage/disk-share.js";
 import type { FolderWriter } from "../../../storage/folder-writer.js";
 import type { DestinationState } from "../../../storage/ledger/destination-state.js";
-import type { Change, CommitPolicy, LaneWrite } from "../../../storage/log/commit.js";
+import type { CommitPolicy } from "../../../storage/log/commit.js";
 import type { Lane, Segment } from "../../../storage/log/lane.js";
 import { LogLimiter } from "../../../support/log-limiter.js";
 import type { Runtime } from "../../runtime.js";
@@ -114,11 +113,6 @@ export class DiskQuota implements CommitPolicy {
     return this.#placement;
   }
 
-  committed(writes: readonly LaneWrite[]): void {
-    this.placement?.learn(writes);
-    this.history.wrote(writes.reduce((bytes, { size }) => bytes + size, 0));
-  }
-
   startsSegment(lane: string): boolean {
     if (!this.placement) return false;
     return (
@@ -136,6 +130,10 @@ export class DiskQuota implements CommitPolicy {
     return this.#probe.isWorking(state);
   }
 
+  isDelivering(destination: string): boolean {
+    return this.isWorking(this.#writer.ledger.destination(destination));
+  }
+
   /** Never throws. When the disk cannot be measured, `reserve` reports that. */
   segmentBytes = (lane: string): number => {
     const usual = Math.min(segmentBytesOf(this.settingsOf(lane)), this.history.segmentBytes);
@@ -146,18 +144,6 @@ export class DiskQuota implements CommitPolicy {
       return usual;
     }
   };
-
-  /** Input that can wait comes as fast as it is taken. If it only passes through, it is not slowed. */
-  compresses({ live, records }: Change): boolean {
-    if (live) return true;
-    const { ledger } = this.#writer;
-    const isWorking = ({ destination }: Route): boolean =>
-      this.#probe.isWorking(ledger.destination(destination));
-    const channels = new Set(records.map(({ channel }) => channel));
-    return [...channels].some(
-      ({ routes, kept }) => kept || routes.length === 0 || !routes.every(isWorking),
-    );
-  }
 
   /** Frees and evicts what the settings allow. Resolves to undefined once the Records fit. */
   async reserve(demand: Demand): Promise<Shortage | undefined> {
