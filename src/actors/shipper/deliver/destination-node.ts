@@ -69,6 +69,7 @@ export class DestinationNode implements DeliveryConditions {
     this.state = state;
     this.#deps = deps;
     const log = runtime.log.child({ destination: entry.id });
+    let storeKeepsCount = false;
     this.#outage = new OutageLog(log, runtime.clock, "deliver");
     this.lifecycle = new ManagedNode(
       entry.id,
@@ -79,6 +80,7 @@ export class DestinationNode implements DeliveryConditions {
             ageMs: () => deps.writer.folder.moment().ageMs,
             uplink: await deps.uplinkOf(entry, state, this.#runtime),
             restoreExpired: (total) => {
+              storeKeepsCount = true;
               // A larger total is that of an earlier data folder at this path.
               const { routed } = state.status(deps.writer.ledger.lanes);
               if (total <= routed) state.expired = Math.max(state.expired, total);
@@ -87,6 +89,9 @@ export class DestinationNode implements DeliveryConditions {
             reportExpired: (count) => {
               state.expired += count;
               this.changed.next();
+              if (storeKeepsCount || this.#connection?.mode !== "running") return;
+              // After a crash, nothing could count them again. The Checkpointer retries a failure.
+              deps.writer.checkpoint().catch(() => undefined);
             },
           });
         },
