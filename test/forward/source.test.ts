@@ -31,7 +31,12 @@ const message = (record, chunk) => pack(["t", 1, record, ...(chunk ? [{ chunk }]
 
 function fluentClient(port, options = {}) {
   const socket = { host: "127.0.0.1", port, disableReconnect: true, ...options.socket };
-  const client = new FluentClient("app", { ack: {}, disableAutoconnect: true, ...options, socket });
+  const client = new FluentClient("app", {
+    ack: { ackTimeout: 30_000 },
+    disableAutoconnect: true,
+    ...options,
+    socket,
+  });
   // After a refused handshake, its shutdown never resolves.
   onTestFinished(() => void client.shutdown().catch(() => {}));
   return client;
