@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { Hops } from "../../src/plugins/sources/forward/hops.js";
 import { entriesOf } from "../../src/protocols/forward/entries.js";
 import { readFrame } from "../../src/protocols/forward/frame.js";
-import { BodyReader, BodyWriter } from "../../src/protocols/forward/raw-records.js";
+import { BodyReader, BodyWriter, PackedRecords } from "../../src/protocols/forward/raw-records.js";
 import { Splitter } from "../../src/protocols/forward/splitter.js";
 import { range } from "../support/basics.js";
 import { array, dial, eventTime, hex, makeCertificates, pack, startServer } from "./support.js";
@@ -178,11 +178,12 @@ test("both ends forget their definitions together, when there are too many", () 
   const records = range(60).map((n) => {
     const schema = { name: "a/msg/B", encoding: "ros2msg", text: `${n % 30}`.repeat(100_000) };
     const channel = { topic: `/${n}`, encoding: "cdr", origin: "r", idPrefix: "p", schema };
-    return { channel, serial: n, time: -1n, payload: Buffer.of(n) };
+    return { channel, serial: n, time: -1n, payload: Uint8Array.of(n) };
   });
   const [writer, reader] = [new BodyWriter(), new BodyReader()];
+  const packed = new PackedRecords(records);
   for (const [index, record] of records.entries()) {
-    expect(reader.read(writer.write(records, index, 1).bytes)).toEqual([record]);
+    expect(reader.read(writer.write(packed, index, 1).bytes)).toEqual([record]);
   }
 });
 

@@ -16,7 +16,7 @@ beforeEach(() => void vi.useFakeTimers());
 afterEach(() => void vi.useRealTimers());
 
 /** The server answers each call with nothing, and `taken` has the requests with their times. */
-function pair({ bytesPerSecond = 8000, delayMs = 100, throttle } = {}) {
+function pair({ bytesPerSecond = 8000, delayMs = 100, tickMs = 20, throttle } = {}) {
   const net = { bytesPerSecond, taken: [], sent: 0, connections: 0 };
   const called = ({ stream, request, answer }) =>
     answer(void net.taken.push({ stream, request, atMs: Date.now() }));
@@ -36,14 +36,14 @@ function pair({ bytesPerSecond = 8000, delayMs = 100, throttle } = {}) {
     };
     clearInterval(timer);
     timer = setInterval(() => {
-      for (let credit = net.bytesPerSecond / 50; credit > 0 && queue.length > 0; ) {
+      for (let credit = (net.bytesPerSecond * tickMs) / 1000; credit > 0 && queue.length > 0; ) {
         const bytes = queue[0].subarray(0, credit);
         if (bytes.length === queue[0].length) queue.shift();
         else queue[0] = queue[0].subarray(bytes.length);
         credit -= bytes.length;
         later(() => arrive(server, bytes));
       }
-    }, 20);
+    }, tickMs);
     const wire = {
       heartbeatMs: 7500,
       timeoutMs: 30_000,
@@ -101,6 +101,18 @@ test("when a fast link becomes slow, what is in flight is given up for a new con
   await pass(20);
   expect(await secondsOfAlert(net)).toBeLessThan(2.5);
   expect(net.connections).toBe(2);
+});
+
+test.each([
+  ["is sent as it is on a cable", 0, 0.85, 1.1],
+  ["is compressed on a fast mobile network", 10, 0, 0.7],
+])("a backlog %s", async (_, delayMs, min, max) => {
+  const net = pair({ bytesPerSecond: 100_000_000, delayMs, tickMs: 1 });
+  const bytes = Buffer.from(randomBytes(3_000_000).toString("hex"));
+  void net.robot.call("records", bytes);
+  while (net.taken.length === 0) await pass(0.1);
+  expect(bytes.equals(net.taken[0].request)).toBe(true);
+  expect(net.sent / bytes.length).toSatisfy((share) => share > min && share < max);
 });
 
 test("files yield to Records, and both keep to max_rate", async () => {

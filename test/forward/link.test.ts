@@ -12,31 +12,37 @@ const drained = (robot) => until(async () => expect((await robot.counts()).pendi
 
 describe("a link that is reset again and again", () => {
   test.each([
-    ["a backlog", 4096, 120, 1000, false],
-    ["one large Record", 4096, 1, 120_000, false],
-    ["a backlog under a token", 8192, 120, 1000, true],
-  ])("carries %s, and four fifths of its bytes are new", async (_, reset, count, bytes, tokens) => {
-    const hub = await startHub({ tokens });
-    const token = tokens ? await hub.enroll("r17") : undefined;
-    const badness = { resetAfterBytes: reset, isDown: true };
-    const robot = await startRobot(hub, { ...QUIET, token }, { badness });
-    await emitNoise(robot, count, bytes);
-    robot.link.isDown = false;
-    await drained(robot);
-    await until(() => expect(numbersOn(hub)).toEqual(range(count)));
-    expect(robot.link.connections).toBeGreaterThan(15);
-    expect((count * bytes) / robot.link.up).toBeGreaterThan(0.8);
-    expect((await hub.counts()).causes).toEqual({ filtered: {}, dead: {} });
-  });
+    ["a backlog", [4096], 120, 1000, false],
+    ["a backlog under a token", [4096], 120, 1000, true],
+    ["the same between resets that vary", [4400, 3500, 5000, 3900, 3300, 4700], 120, 1000, true],
+    ["one large Record under a token", [3072], 1, 120_000, true],
+  ])(
+    "carries %s, and four fifths of its bytes are new",
+    async (_, resets, count, bytes, tokens) => {
+      const hub = await startHub({ tokens });
+      const token = tokens ? await hub.enroll("r17") : undefined;
+      const robot = await startRobot(hub, { ...QUIET, token }, { badness: { isDown: true } });
+      const get = () => resets[robot.link.connections % resets.length];
+      Object.defineProperty(robot.link, "resetAfterBytes", { get });
+      await emitNoise(robot, count, bytes);
+      robot.link.isDown = false;
+      await drained(robot);
+      await until(() => expect(numbersOn(hub)).toEqual(range(count)));
+      expect(robot.link.connections).toBeGreaterThan(15);
+      expect((count * bytes) / robot.link.up).toBeGreaterThan(0.8);
+      expect((await hub.counts()).causes).toEqual({ filtered: {}, dead: {} });
+    },
+  );
 });
 
 test.each(["robot", "server"])(
   "after a restart of the %s, no stored frame is sent again",
   async (end) => {
-    const hub = await startHub({});
-    const robot = await startRobot(hub, QUIET, { badness: { isDown: true } });
+    const hub = await startHub();
+    const options = { ...QUIET, token: await hub.enroll("r17") };
+    const robot = await startRobot(hub, options, { badness: { isDown: true } });
     await emitNoise(robot, 60, 1000);
-    Object.assign(robot.link, { isDown: false, resetAfterBytes: 50_000 });
+    Object.assign(robot.link, { isDown: false, resetAfterBytes: 55_000 });
     robot.link.onUp = () => Object.assign(robot.link, { isDown: true });
     await until(() => expect(numbersOn(hub).length).toBeGreaterThan(40));
     expect((await robot.counts()).delivered).toBe(0);
@@ -48,6 +54,17 @@ test.each(["robot", "server"])(
     expect((await hub.counts()).filtered).toBe(0);
   },
 );
+
+test("a large backlog on a fast link arrives once and in order, through a reset", async () => {
+  const hub = await startHub({});
+  const robot = await startRobot(hub, QUIET, { badness: { isDown: true } });
+  await emitNoise(robot, 3000, 3000);
+  Object.assign(robot.link, { isDown: false, resetAfterBytes: 6_000_000 });
+  await drained(robot);
+  await until(() => expect(numbersOn(hub)).toEqual(range(3000)));
+  expect(robot.link.connections).toBeGreaterThan(1);
+  expect((await hub.counts()).causes).toEqual({ filtered: {}, dead: {} });
+});
 
 test("an Alert and health overtake a large Record, behind no more than the link carries in 2 s", async () => {
   const hub = await startHub();

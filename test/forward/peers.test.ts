@@ -166,8 +166,7 @@ describe("when acknowledgements are lost", () => {
   test("a batch whose Records have changed never reuses its numbers", async () => {
     const hop = new Hop();
     const batch = { remember: async (note) => void Object.assign(batch, { remembered: note }) };
-    const records = (...serials) =>
-      serials.map((serial) => ({ channel: { idPrefix: "p" }, serial }));
+    const records = (...serials) => ({ serials, channels: serials.map(() => ({ idPrefix: "p" })) });
     const first = await hop.begin(batch, records(1, 2));
     expect(await new Hop().begin(batch, records(1, 2))).toEqual(first);
     const changed = await hop.begin(batch, records(1, 3));

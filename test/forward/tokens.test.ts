@@ -3,8 +3,10 @@ import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { connect, createServer } from "node:tls";
 import { expect, onTestFinished, test } from "vitest";
+import { MsgpackCursor } from "../../src/formats/msgpack/index.js";
 import { createEngine } from "../../src/index.js";
-import { newToken, parseToken } from "../../src/protocols/forward/token.js";
+import { writeHello, writeResume } from "../../src/protocols/forward/extension.js";
+import { newToken, parseToken, tokenClientOptions } from "../../src/protocols/forward/token.js";
 import { systemClock } from "../../src/support/clock.js";
 import { until } from "../support/basics.js";
 import { cli } from "../support/cli.js";
@@ -92,6 +94,23 @@ test("without a token of this server, a sender is told why it is refused", async
   await until(() => expect(hub.engine.logged.join()).toMatch(/its token was not enrolled here/));
   await fails(await startRobot(hub), /it has no token/);
   expect((await hub.counts()).received).toBe(0);
+});
+
+test("each connection has a key of its own, and resumes only its own robot's session", async () => {
+  const hub = await startHub();
+  const keys = [parseToken(await hub.enroll("r1")), parseToken(await hub.enroll("r2"))];
+  async function answerTo(key, bytes) {
+    const socket = connect({ port: hub.port, host: "127.0.0.1", ...tokenClientOptions(key) });
+    onTestFinished(() => void socket.destroy());
+    socket.on("error", () => undefined).write(bytes);
+    const [chunk] = await once(socket, "data");
+    expect(socket.getEphemeralKeyInfo()).toMatchObject({ name: "X25519" });
+    return new MsgpackCursor(chunk).value();
+  }
+  const { session } = await answerTo(keys[0], writeHello(60_000, { origin: "r", engine: "e" }));
+  const resume = writeResume({ session, received: [] });
+  expect(await answerTo(keys[1], resume)).toEqual({ dc: "forgotten" });
+  expect(await answerTo(keys[0], resume)).toMatchObject({ dc: "welcome", session });
 });
 
 test("a link that is reset during the handshake is not blamed on the token", async () => {

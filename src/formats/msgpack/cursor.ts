@@ -9,6 +9,9 @@ KINDS.fill("other", 0xc1, 0xca).fill("bytes", 0xc4, 0xc7).fill("other", 0xd4, 0x
 KINDS.fill("bytes", 0xd9, 0xdc).fill("array", 0xdc, 0xde).fill("map", 0xde, 0xe0);
 KINDS[0xc0] = "nil";
 
+/** Buffer's own methods for a bigint make several others on the way. */
+const WORD = new DataView(new ArrayBuffer(8));
+
 /** Walks values that a `Scanner` has passed, and builds none. Text and binary are both `bytes`. */
 export class MsgpackCursor {
   at = 0;
@@ -83,8 +86,10 @@ export class MsgpackCursor {
     if (at === this.at) return source.readInt8(at - 1);
     if (tag === 0xca) return source.readFloatBE(at);
     if (tag === 0xcb) return source.readDoubleBE(at);
-    if (tag === 0xcf) return source.readBigUInt64BE(at);
-    if (tag === 0xd3) return source.readBigInt64BE(at);
+    if (tag === 0xcf || tag === 0xd3) {
+      for (let index = 0; index < 8; index++) WORD.setUint8(index, source[at + index] as number);
+      return tag === 0xcf ? WORD.getBigUint64(0) : WORD.getBigInt64(0);
+    }
     return tag < 0xd0 ? source.readUIntBE(at, this.at - at) : source.readIntBE(at, this.at - at);
   }
 }

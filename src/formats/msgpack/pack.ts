@@ -13,21 +13,35 @@ import {
 /** Lent to one packer at a time: a `toJSON` may itself pack a value. */
 let spare: Buffer | undefined;
 
+/** The spare grows with what is packed, as far as a frame of Records needs. */
+const SPARE_BYTES_MAX: number = 512 * 1024;
+
+/** Buffer's own method for a bigint makes several others on the way. */
+const WORD = new DataView(new ArrayBuffer(8));
+const [INT64_MIN, UINT64_MAX] = [-(2n ** 63n), 2n ** 64n - 1n];
+
 /**
  * A value as MessagePack, in bytes of its own. Whatever it accepts, `unpackValue` reads.
  * Throws `BadRecordError`, which names the place at fault.
  */
 export function packValue(value: unknown): Uint8Array {
-  const lent = spare ?? Buffer.allocUnsafeSlow(16 * 1024);
-  spare = undefined;
   try {
-    const packer = new Packer(lent);
-    packer.value(value);
-    return packer.copy();
+    return packWith((packer) => packer.value(value));
   } catch (error) {
     throw badValue("cannot store the value", error);
+  }
+}
+
+/** What `write` packs, in bytes of its own. */
+export function packWith(write: (packer: Packer) => void): Buffer {
+  const lent = spare ?? Buffer.allocUnsafeSlow(16 * 1024);
+  const packer = new Packer(lent);
+  spare = undefined;
+  try {
+    write(packer);
+    return packer.copy();
   } finally {
-    spare = lent;
+    spare = packer.memory.length <= SPARE_BYTES_MAX ? packer.memory : lent;
   }
 }
 
@@ -41,7 +55,7 @@ export function packParsed(value: unknown): Uint8Array {
 }
 
 function fits64Bits(value: bigint): boolean {
-  return value >= -(2n ** 63n) && value < 2n ** 64n;
+  return value >= INT64_MIN && value <= UINT64_MAX;
 }
 
 function withLongIntegersAsText(value: unknown): unknown {
@@ -65,6 +79,11 @@ export class Packer {
 
   get length(): number {
     return this.#length;
+  }
+
+  /** What it writes into at present. */
+  get memory(): Buffer {
+    return this.#bytes;
   }
 
   /** Starts an array, whose items are the next `count` values. */
@@ -144,7 +163,8 @@ export class Packer {
   #bigint(value: bigint): void {
     if (!fits64Bits(value)) throw new ValueFault("an integer must fit in 64 bits");
     const at = this.#head(value < 0n ? 0xd3 : 0xcf, 8);
-    this.#bytes.writeBigUInt64BE(BigInt.asUintN(64, value), at);
+    WORD.setBigUint64(0, value);
+    for (let index = 0; index < 8; index++) this.#bytes[at + index] = WORD.getUint8(index);
   }
 
   #string(text: string): void {

@@ -22,7 +22,13 @@ const THOROUGH_BYTES_MAX: number = 16 * 1024;
 
 const NOTHING: Buffer = Buffer.alloc(0);
 
-/** The recent part of a stream. Bytes are never overwritten, so a slice stays valid. */
+/** How much unused memory a stream keeps while it is idle, and between the messages of a batch. */
+const IDLE_BYTES: number = 16 * 1024;
+const BUSY_BYTES: number = 1024 * 1024;
+
+const SMALL_BYTES: number = 64 * 1024;
+
+/** The recent part of a stream. A slice is valid until the next `append`. */
 class StreamTail {
   end = 0;
   #store = NOTHING;
@@ -32,25 +38,30 @@ class StreamTail {
   /** The bytes before `keepFrom` may be dropped. */
   append(bytes: Uint8Array, keepFrom: number): void {
     if (this.end + bytes.length > this.#base + this.#store.length) {
-      this.#move(keepFrom, bytes.length);
+      const kept = this.slice(keepFrom, this.end);
+      // A thousand robots each have a dictionary here, and only a backlog needs to grow quickly.
+      const growth = kept.length > SMALL_BYTES ? 2 : 1.25;
+      const size = Math.ceil(growth * kept.length) + bytes.length + 256;
+      this.#move(kept, size > this.#store.length ? Buffer.allocUnsafeSlow(size) : this.#store);
     }
     this.#store.set(bytes, this.end - this.#base);
     this.end += bytes.length;
   }
 
   /** Gives back the memory that a large message took. */
-  shrink(keepFrom: number): void {
-    if (this.#store.length > 4 * (this.end - keepFrom) + 16 * 1024) this.#move(keepFrom, 0);
+  shrink(keepFrom: number, spareBytes: number): void {
+    if (this.#store.length <= 4 * (this.end - keepFrom) + spareBytes) return;
+    const kept = this.slice(keepFrom, this.end);
+    this.#move(kept, Buffer.allocUnsafeSlow(kept.length));
   }
 
   slice(from: number, to: number): Buffer {
     return this.#store.subarray(Math.max(from - this.#base, 0), to - this.#base);
   }
 
-  #move(keepFrom: number, extraBytes: number): void {
-    const kept = this.slice(keepFrom, this.end);
-    this.#store = Buffer.allocUnsafeSlow(Math.ceil(1.25 * kept.length) + extraBytes + 256);
-    this.#store.set(kept);
+  #move(kept: Buffer, store: Buffer): void {
+    store.set(kept);
+    this.#store = store;
     this.#base = this.end - kept.length;
   }
 }
@@ -108,7 +119,11 @@ export class OutgoingStream {
       throw new Error(`it confirms byte ${offset} of a stream that is at ${this.sent}`);
     }
     this.confirmed = offset;
-    this.#tail.shrink(offset - this.#dictionaryBytes);
+  }
+
+  /** Called now and then, so that the batches of a backlog use the same memory. */
+  shrink(): void {
+    this.#tail.shrink(this.confirmed - this.#dictionaryBytes, IDLE_BYTES);
   }
 
   /** On a new connection: the other end has the bytes before the offset, and no others. */
@@ -163,14 +178,14 @@ export class IncomingStream {
     this.#tail.append(isDeflated ? this.#inflate(bytes) : bytes, this.#keepFrom());
   }
 
-  /** The next whole message. After an error, the stream cannot be read further. */
+  /** The next whole message, valid until `append`. After an error, the stream cannot be read further. */
   next(bytesMax: number): Buffer | undefined {
     const unread = this.#tail.slice(this.#read, this.#tail.end);
     const limits = { bytes: bytesMax, depth: FRAME_DEPTH_MAX };
     const end = unread.length > 0 ? this.#scanner.scan(unread, 0, limits) : -1;
     if (end < 0) return undefined;
     this.#read += end;
-    this.#tail.shrink(this.#keepFrom());
+    this.#tail.shrink(this.#keepFrom(), this.pending > 0 ? BUSY_BYTES : IDLE_BYTES);
     return unread.subarray(0, end);
   }
 

@@ -11,9 +11,14 @@
  *
  * In version 2 the hello also has `origin`, `engine`, `session` and `received`, and the welcome has
  * `session` and `received`. What follows them is in `link-session.ts`.
+ *
+ * A server that has taken a token speaks version 2, so a session can be resumed with less than a hello:
+ *
+ *   sender   [2, session, received]
+ *   server   the welcome, or {dc: "forgotten"}, after which the sender says hello
  */
 import { z } from "zod";
-import { packValue, unpackValue } from "../../formats/msgpack/index.js";
+import { MsgpackCursor, packValue, unpackValue } from "../../formats/msgpack/index.js";
 import { bufferOf } from "../../formats/payload-value.js";
 import { writeFrame } from "./frame.js";
 
@@ -42,6 +47,14 @@ export type LinkHello = z.output<typeof linkHelloSchema>;
 /** What a sender adds to its hello to offer version 2. */
 export type LinkOffer = Omit<z.input<typeof linkHelloSchema>, "versions" | "heartbeat_ms">;
 
+const RESUME_BYTES_MAX = 256;
+const resumeSchema = z.tuple([z.literal(LINK_VERSION), sessionId, offsets]);
+
+export interface Resume {
+  readonly session: string;
+  readonly received: readonly number[];
+}
+
 const placeSchema = z.object({ hop: z.string().min(1).max(64), first: z.int().min(0) });
 
 /** A sender numbers the Records of a hop from 0. This is the number of a frame's first. */
@@ -60,10 +73,15 @@ export type LinkWelcome = Extract<Welcome, { version: typeof LINK_VERSION }>;
 
 export const BUSY: Uint8Array = packValue({ dc: "busy" });
 
-export function writeHello(chunk: string, heartbeatMs: number, offer?: LinkOffer): Buffer {
+export const FORGOTTEN: Uint8Array = packValue({ dc: "forgotten" });
+
+/** On a link that resets often, every byte of the hello counts. */
+const HELLO_CHUNK = "hello";
+
+export function writeHello(heartbeatMs: number, offer?: LinkOffer): Buffer {
   const versions = offer ? [VERSION, LINK_VERSION] : [VERSION];
   const dc = { versions, heartbeat_ms: heartbeatMs, ...offer };
-  return writeFrame({ tag: HELLO_TAG, entries: [], dc }, chunk);
+  return writeFrame({ tag: HELLO_TAG, entries: [], dc }, HELLO_CHUNK);
 }
 
 /** How often the sender wants a heartbeat. Undefined when the sender shares no version with us. */
@@ -81,15 +99,35 @@ export function readLinkHello(dc: unknown): LinkHello | undefined {
   return linkHelloSchema.safeParse(dc).data;
 }
 
+export function writeResume({ session, received }: Resume): Uint8Array {
+  return packValue([LINK_VERSION, session, received]);
+}
+
+/** Undefined for a frame of Forward, which starts with its tag. */
+export function readResume(frame: Buffer): Resume | undefined {
+  if (startsWithTag(frame)) return undefined;
+  const { data } = resumeSchema.safeParse(frame.length <= RESUME_BYTES_MAX && unpackValue(frame));
+  if (!data) throw new Error("it is no hello, and names no session");
+  return { session: data[1], received: data[2] };
+}
+
+export function startsWithTag(frame: Buffer): boolean {
+  const cursor = new MsgpackCursor(frame);
+  return (
+    cursor.kind === "array" && cursor.enter("array") > 0 && (cursor.kind as string) === "bytes"
+  );
+}
+
+/** `chunk` is the hello's, if there was one. */
 export function writeLinkWelcome(
-  chunk: Uint8Array,
   frameBytes: number,
   session: string,
   received: number[],
+  chunk?: Uint8Array,
 ): Uint8Array {
   const common = { dc: "welcome", frame_bytes: frameBytes } as const;
   const welcome: Welcome = { ...common, version: LINK_VERSION, session, received };
-  return packValue({ ack: unpackValue(chunk), ...welcome });
+  return packValue({ ack: chunk ? unpackValue(chunk) : HELLO_CHUNK, ...welcome });
 }
 
 export function writeRefusal(reason: string): Uint8Array {

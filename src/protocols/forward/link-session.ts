@@ -20,6 +20,7 @@ import { messageOf } from "../../support/errors.js";
 import type { Throttle } from "../../support/throttle.js";
 import { IncomingStream, OutgoingStream } from "./byte-streams.js";
 import { LinkMeter, WINDOW_BYTES_MIN } from "./link-meter.js";
+import { HEAD_BYTES, PieceSizes } from "./piece-sizes.js";
 
 /** In order of priority. */
 export const STREAMS = { control: 0, alerts: 1, records: 2, files: 3 } as const;
@@ -37,8 +38,10 @@ const DICTIONARY_BYTES: Readonly<Record<StreamName, number>> = {
 const [DEFLATED, WANTS_RECEIPT, RECEIPT] = [4, 8, 16];
 const HEARTBEAT = Uint8Array.of(0xc0);
 
-/** Twice the largest piece, with space for its head. */
 export const PACKET_BYTES_MAX: number = 64 * 1024;
+
+/** Each piece costs a system call, which counts where the link is faster than the computers. */
+const LOCAL_PIECE_BYTES: number = PACKET_BYTES_MAX - 64;
 
 /** Of any message but one with Records. */
 const MESSAGE_BYTES_MAX: number = 512 * 1024;
@@ -109,8 +112,10 @@ export class LinkSession {
   readonly #streams: readonly LinkStream[];
   readonly #calls = new Map<number, { resolve(result: unknown): void; reject(e: Error): void }>();
   readonly #ended = new AbortController();
+  readonly #pieceSizes = new PieceSizes();
   #attached: Attachment | undefined;
-  #lastLifetimeMs = 0;
+  /** Of the connection that ended last. */
+  #last: { readonly meter: LinkMeter; readonly lifetimeMs: number } | undefined;
   #lastId = 0;
   #owesReceipt = false;
   #isFlushDue = false;
@@ -152,14 +157,16 @@ export class LinkSession {
     const { clock } = this.#options;
     this.detach();
     const nowMs = clock.monotonicMs();
-    const meter = new LinkMeter(clock, this.#lastLifetimeMs);
+    const meter = new LinkMeter(clock, this.#last?.lifetimeMs ?? 0);
     this.#attached = { wire, meter, heardMs: nowMs, spokeMs: nowMs };
     this.#watch(this.#attached);
     this.#guarded(() => {
       for (const stream of this.#streams) {
         stream.outgoing.resumeAt(received[stream.number] ?? 0);
         stream.reported = stream.incoming.received;
+        this.#last?.meter.confirmed(stream.number, stream.outgoing.confirmed);
       }
+      if (this.#last) this.#pieceSizes.connectionEnded(this.#last.meter.carriedBytes);
     });
     this.proceed();
   }
@@ -170,7 +177,8 @@ export class LinkSession {
     const { timer, throttleTimer, meter } = this.#attached;
     this.#options.clock.clearTimeout(timer);
     this.#options.clock.clearTimeout(throttleTimer);
-    this.#lastLifetimeMs = meter.lifetimeMs;
+    for (const { outgoing } of this.#streams) outgoing.shrink();
+    this.#last = { meter, lifetimeMs: meter.lifetimeMs };
     this.#attached = undefined;
   }
 
@@ -214,7 +222,7 @@ export class LinkSession {
     if (!attached) return;
     let receipts = this.#owesReceipt || this.#nextToSend(attached) ? this.#takeReceipts() : [];
     for (let stream = this.#nextToSend(attached); stream; stream = this.#nextToSend(attached)) {
-      this.#send(attached, [...receipts, this.#takePiece(stream, attached)]);
+      this.#sendPiece(attached, stream, receipts);
       receipts = [];
     }
     if (receipts.length > 0) this.#send(attached, receipts);
@@ -336,20 +344,25 @@ export class LinkSession {
     return false;
   }
 
-  #takePiece({ number, outgoing }: LinkStream, { meter }: Attachment): Uint8Array {
-    const { bytes, isDeflated } = outgoing.take(meter.pieceBytes, !meter.isLocalBulk);
+  #sendPiece(attached: Attachment, { number, outgoing }: LinkStream, receipts: Uint8Array[]): void {
+    const { meter } = attached;
+    const start = outgoing.sent;
+    const { bytes, isDeflated } = meter.isLocalBulk
+      ? outgoing.take(LOCAL_PIECE_BYTES, false)
+      : outgoing.take(this.#pieceSizes.at(meter.writtenBytes, meter.windowBytes), true);
     // A lone small piece saves the receipt's packet: the answer to its call will carry one.
     const wantsReceipt =
       outgoing.unsent > 0 || meter.inFlight() + bytes.length > 0.75 * WINDOW_BYTES_MIN;
     const kind = number + (isDeflated ? DEFLATED : 0) + (wantsReceipt ? WANTS_RECEIPT : 0);
-    meter.sent(number, outgoing.sent, bytes.length, wantsReceipt);
-    return packValue([kind, bytes]);
+    this.#send(attached, [...receipts, packValue([kind, bytes])]);
+    meter.sent(number, { start, end: outgoing.sent, bytes: bytes.length }, wantsReceipt);
   }
 
   #send(attached: Attachment, packets: readonly Uint8Array[]): void {
     const { clock, throttle } = this.#options;
     const bytes = packets.length === 1 ? (packets[0] as Uint8Array) : Buffer.concat(packets);
     throttle?.spend(bytes.length);
+    attached.meter.writtenBytes += bytes.length + HEAD_BYTES;
     attached.spokeMs = clock.monotonicMs();
     attached.wire.send(bytes);
   }
@@ -366,6 +379,7 @@ export class LinkSession {
     const { heartbeatMs, timeoutMs } = attached.wire;
     const check = (): void => {
       const nowMs = clock.monotonicMs();
+      for (const { outgoing } of this.#streams) outgoing.shrink();
       const isSilent = nowMs - attached.heardMs >= timeoutMs;
       // If this process has stalled, what has arrived meanwhile must be read before silence counts.
       if (isSilent && wasSilent) this.#drop(`timed out after ${timeoutMs} ms of silence`);

@@ -7,9 +7,9 @@
  *   [channel, serial, time, attributes, payload]   a Record
  */
 import { z } from "zod";
-import { MsgpackCursor, Packer, packValue } from "../../formats/msgpack/index.js";
+import { MsgpackCursor, type Packer, packValue, packWith } from "../../formats/msgpack/index.js";
 import type { Channel, RawRecord, Schema } from "../../record/record.js";
-import type { RoutedChannel, RoutedRecord } from "../../record/routed.js";
+import { type RoutedChannel, type RoutedRecord, weightOf } from "../../record/routed.js";
 import { schemaId } from "../../record/schema-id.js";
 
 /** With more definitions than this in force, a sender must forget them before it adds one. */
@@ -23,6 +23,12 @@ const BODY_RECORDS_MAX = 4096;
 
 /** Each Record may bring a nil, a schema and a channel. */
 const BODY_VALUES_MAX: number = 4 * BODY_RECORDS_MAX;
+
+/** A Record's array, and its channel's number. */
+const ROW_HEAD_BYTES = 6;
+
+/** Rows are packed into buffers of about this size. */
+const CHUNK_BYTES: number = 128 * 1024;
 
 interface Body {
   readonly bytes: Buffer;
@@ -65,15 +71,75 @@ function definitionBytesOf(channel: Channel): number {
   return bytes;
 }
 
-function rowBytesOf({ payload, attrValues = [] }: RawRecord): number {
+function rowBytesOf({ payload, attrValues }: RawRecord): number {
   let bytes = payload.length + 40;
-  for (const value of attrValues) bytes += 3 * (value?.length ?? 0) + 5;
+  if (attrValues) for (const value of attrValues) bytes += 3 * (value?.length ?? 0) + 5;
   return bytes;
 }
 
 /** The most that a body with only this Record takes. */
 export function bodyBytesOf(record: RawRecord): number {
   return rowBytesOf(record) + definitionBytesOf(record.channel);
+}
+
+/**
+ * Records that wait to be sent, packed but for their channels' numbers, which only the writer knows.
+ * As objects, those of a large batch would outlive the young generation, which doubles the CPU time.
+ */
+export class PackedRecords {
+  readonly channels: RoutedChannel[] = [];
+  readonly serials: number[] = [];
+  /** About their size in the log. */
+  weight = 0;
+  /** For each Record: the buffer that has its row, and where the row ends. */
+  readonly #chunks: ArrayBufferView[] = [];
+  readonly #ends: number[] = [];
+
+  constructor(records: readonly RoutedRecord[] = []) {
+    this.add(records);
+  }
+
+  get count(): number {
+    return this.channels.length;
+  }
+
+  add(records: readonly RoutedRecord[]): void {
+    for (let next = 0; next < records.length; ) {
+      const { buffer, byteOffset, byteLength } = packWith((packer) => {
+        do this.#pack(records[next++] as RoutedRecord, packer);
+        while (next < records.length && fitsChunk(records[next] as RoutedRecord, packer));
+      });
+      // Reading these from a Buffer is a call into the runtime.
+      const chunk = { buffer, byteOffset, byteLength };
+      while (this.#chunks.length < this.count) this.#chunks.push(chunk);
+    }
+  }
+
+  rowAt(index: number): Uint8Array {
+    const chunk = this.#chunks[index] as ArrayBufferView;
+    const start =
+      index > 0 && this.#chunks[index - 1] === chunk ? (this.#ends[index - 1] as number) : 0;
+    return new Uint8Array(
+      chunk.buffer,
+      chunk.byteOffset + start,
+      (this.#ends[index] as number) - start,
+    );
+  }
+
+  #pack(record: RoutedRecord, packer: Packer): void {
+    packer.value(record.serial);
+    packer.value(record.time);
+    packer.value(record.attrValues);
+    packer.value(record.payload);
+    this.#ends.push(packer.length);
+    this.channels.push(record.channel);
+    this.serials.push(record.serial);
+    this.weight += weightOf(record);
+  }
+}
+
+function fitsChunk(record: RawRecord, packer: Packer): boolean {
+  return packer.length + rowBytesOf(record) <= CHUNK_BYTES;
 }
 
 /** Each connection has one writer. All bodies of a writer must be sent, in order. */
@@ -83,23 +149,23 @@ export class BodyWriter {
   #definedBytes = 0;
 
   /** As many of the Records from `first` on as fit in the size, and at least one. */
-  write(records: readonly RoutedRecord[], first: number, bytesMax: number): Body {
-    const packer = new Packer();
-    let count = 0;
-    for (const record of records.slice(first, first + BODY_RECORDS_MAX)) {
-      const known = this.#channels.get(record.channel);
-      const bytes = known === undefined ? bodyBytesOf(record) : rowBytesOf(record);
-      if (count > 0 && packer.length + bytes > bytesMax) break;
-      const number = known ?? this.#define(record.channel, packer);
-      packer.arrayOf(5);
-      packer.value(number);
-      packer.value(record.serial);
-      packer.value(record.time);
-      packer.value(record.attrValues);
-      packer.value(record.payload);
-      count++;
-    }
-    return { bytes: packer.copy(), count };
+  write(records: PackedRecords, first: number, bytesMax: number): Body {
+    const end = Math.min(records.count, first + BODY_RECORDS_MAX);
+    let next = first;
+    const bytes = packWith((packer) => {
+      for (; next < end; next++) {
+        const [channel, row] = [records.channels[next] as RoutedChannel, records.rowAt(next)];
+        const known = this.#channels.get(channel);
+        const definitionBytes = known === undefined ? definitionBytesOf(channel) : 0;
+        const size = ROW_HEAD_BYTES + row.length + definitionBytes;
+        if (next > first && packer.length + size > bytesMax) break;
+        const number = known ?? this.#define(channel, packer);
+        packer.arrayOf(5);
+        packer.value(number);
+        packer.raw(row);
+      }
+    });
+    return { bytes, count: next - first };
   }
 
   #define(channel: RoutedChannel, packer: Packer): number {
@@ -158,10 +224,13 @@ export class BodyReader {
     if (!channel) throw new Error("a Record names no known channel");
     const serial = Number(cursor.number());
     const given = cursor.number();
-    if (!Number.isInteger(Number(given))) throw new Error(`${given} is not a time in nanoseconds`);
-    const time = BigInt(given);
+    if (typeof given === "number" && !Number.isInteger(given)) {
+      throw new Error(`${given} is not a time in nanoseconds`);
+    }
+    const time = typeof given === "number" ? BigInt(given) : given;
     const attrValues = cursor.kind === "array" ? attributesAt(cursor, channel) : void cursor.skip();
-    return { channel, time, payload: cursor.bytes(), serial, attrValues };
+    const size = cursor.enter("bytes");
+    return { channel, time, payload: cursor.raw(cursor.at + size), serial, attrValues };
   }
 
   #define(cursor: MsgpackCursor): void {

@@ -1,5 +1,5 @@
 /** A robot's token, which is a pre-shared key of TLS 1.3. That needs no certificate, and no clock. */
-import { createHash, randomBytes } from "node:crypto";
+import { constants, createHash, randomBytes } from "node:crypto";
 import type { ConnectionOptions, TLSSocket } from "node:tls";
 
 const KEY_BYTES = 32;
@@ -30,9 +30,13 @@ export function parseToken(token: string): TokenKey | undefined {
 export function tokenClientOptions({ id, key }: TokenKey): ConnectionOptions {
   return {
     minVersion: "TLSv1.3",
-    // OpenSSL ties a key that is given this way to SHA-256. One curve keeps the handshake small.
+    // OpenSSL ties a key that is given this way to SHA-256.
     ciphers: "TLS_AES_128_GCM_SHA256",
+    // Each reset costs a handshake, so it lists one curve and one signature, which is never used,
+    // and leaves out two extensions that only TLS 1.2 has.
     ecdhCurve: "X25519",
+    sigalgs: "ecdsa_secp256r1_sha256",
+    secureOptions: constants.SSL_OP_NO_TICKET | constants.SSL_OP_NO_ENCRYPT_THEN_MAC,
     pskCallback: () => ({ identity: id, psk: key }),
   };
 }

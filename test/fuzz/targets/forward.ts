@@ -2,10 +2,19 @@ import assert from "node:assert/strict";
 import { gzipSync } from "node:zlib";
 import { MsgpackCursor, msgpackToJson, packValue } from "../../../src/formats/msgpack/index.js";
 import { entriesOf, writeEntry } from "../../../src/protocols/forward/entries.js";
-import { readHello, readLinkHello, readPlace } from "../../../src/protocols/forward/extension.js";
+import {
+  readHello,
+  readLinkHello,
+  readPlace,
+  readResume,
+} from "../../../src/protocols/forward/extension.js";
 import { readFrame, writeAcks, writeFrame } from "../../../src/protocols/forward/frame.js";
 import { ClientHandshake, ServerHandshake } from "../../../src/protocols/forward/handshake.js";
-import { BodyReader, BodyWriter } from "../../../src/protocols/forward/raw-records.js";
+import {
+  BodyReader,
+  BodyWriter,
+  PackedRecords,
+} from "../../../src/protocols/forward/raw-records.js";
 import { Splitter } from "../../../src/protocols/forward/splitter.js";
 import { BadRecordError } from "../../../src/support/errors.js";
 import { mutateBytes, mutateText } from "../mutate.js";
@@ -79,10 +88,13 @@ export const forwardPeer: Target = () => {
   const records = [1, 2].map((serial) => {
     return { channel, serial, time: 2n ** 60n, attrValues: ["v", null], payload: Buffer.alloc(5) };
   });
-  const body = new BodyWriter().write(records, 0, BYTES_MAX).bytes;
+  const body = new BodyWriter().write(new PackedRecords(records), 0, BYTES_MAX).bytes;
   const values = [];
   for (const cursor = new MsgpackCursor(body); !cursor.done; ) values.push(cursor.value());
   return (random) => {
+    const resume = [2, "session", [1, 0, 300, 0]];
+    if (random.oneIn(10))
+      return receive(random, Buffer.from(packMutated(random, resume)), readResume);
     const changed = random.below(values.length);
     const pack = (value, at) => (at === changed ? packMutated(random, value) : packValue(value));
     const entries = random.oneIn(3) ? damaged(random, body) : Buffer.concat(values.map(pack));

@@ -3,7 +3,7 @@ import { packValue } from "../../../src/formats/msgpack/index.js";
 import { forwardSourceConfig } from "../../../src/plugins/sources/forward/config.js";
 import { RobotSession } from "../../../src/plugins/sources/forward/robot-session.js";
 import { LinkSession } from "../../../src/protocols/forward/link-session.js";
-import { BodyWriter } from "../../../src/protocols/forward/raw-records.js";
+import { BodyWriter, PackedRecords } from "../../../src/protocols/forward/raw-records.js";
 import { BadRecordError, ConfigError } from "../../../src/support/errors.js";
 import { checkClear, refused, type Target } from "../target.js";
 import { damaged, receive } from "./forward.js";
@@ -79,7 +79,7 @@ export const linkServer: Target = () => {
     time: 5n,
     payload: Buffer.alloc(90),
   }));
-  const body = new BodyWriter().write(records, 0, 4096).bytes;
+  const body = new BodyWriter().write(new PackedRecords(records), 0, 4096).bytes;
   const report = {
     ...{ version: "1", uptime_s: 1, interval_s: 5, backlog: { records: 1, age_s: 1 } },
     ...{ losses: { gaps: 1 }, disk_free_bytes: 1, history: { start: time, end: time } },

@@ -122,7 +122,7 @@ export class DeliveryPipeline {
   /** The lane's next batch. The batch that was encoded ahead is used if it is still the next. */
   async #read(lane: Lane): Promise<Batch> {
     const { state, policy, destination, deadline } = this.#deps;
-    const mayEncode = destination.beginBatch && !policy.metered && state.remembered.size === 0;
+    const mayEncode = destination.beginBatch && policy.mayEncode && state.remembered.size === 0;
     if (!mayEncode || this.#checkedLeft-- > 0) return this.#readChecked(lane);
     const ahead = await this.#ahead;
     this.#ahead = undefined;

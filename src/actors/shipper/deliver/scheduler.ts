@@ -17,6 +17,7 @@ const BATCH_RECORDS = 1024;
 
 /** Each batch on a link costs a round trip and an fsync at both ends. */
 const LINK_RECORDS = 4096;
+const LINK_ENCODED_RECORDS = 16_384;
 
 /**
  * An encoded batch is mostly bytes, so more Records fit. The Destinations share this number, since
@@ -59,7 +60,7 @@ export class BatchPolicy {
     this.size = batching
       ? { bytes: batching.bytes, records: Number.POSITIVE_INFINITY }
       : { bytes: Math.min(BATCH_BYTES, metered), records: BATCH_RECORDS };
-    const share = beginBatch ? Math.floor(ENCODED_RECORDS / destinations) : 0;
+    const share = beginBatch && !this.#link ? Math.floor(ENCODED_RECORDS / destinations) : 0;
     this.fullRecords = Math.max(share, this.size.records);
   }
 
@@ -76,7 +77,15 @@ export class BatchPolicy {
     return this.metered ? this.size.bytes : undefined;
   }
 
+  /** An encoded batch cannot be cut. Without a pace, a link's server may be a plain one. */
+  get mayEncode(): boolean {
+    const isUnpacedLink = this.#link !== undefined && this.#link.pace === undefined;
+    return !this.metered && !isUnpacedLink && this.cutBytes === undefined;
+  }
+
   fillsEncodedBatch(records: number, loggedBytes: number, encodedBytes: number): boolean {
+    const paced = this.#link?.pace?.bytes;
+    if (paced !== undefined) return records >= LINK_ENCODED_RECORDS || loggedBytes >= paced;
     return (
       records >= this.fullRecords || loggedBytes >= this.size.bytes || encodedBytes >= ENCODED_BYTES
     );

@@ -3,6 +3,7 @@ import { packValue } from "../../../formats/msgpack/index.js";
 import { forwardDestinationConfig } from "../../../plugins/destinations/forward/config.js";
 import { type Delivery, ForwardSession } from "../../../plugins/destinations/forward/session.js";
 import { RECORDS_TAG } from "../../../protocols/forward/extension.js";
+import { PackedRecords } from "../../../protocols/forward/raw-records.js";
 import { connectIn } from "../../../protocols/local/folder-socket.js";
 import {
   FILES_TOPIC,
@@ -189,7 +190,11 @@ export class Reporter {
         routes: [],
       };
       const record = { channel, time, serial: 0, payload: packValue(data) };
-      const { bytes } = session.bodies.write([record], 0, Number.POSITIVE_INFINITY);
+      const { bytes } = session.bodies.write(
+        new PackedRecords([record]),
+        0,
+        Number.POSITIVE_INFINITY,
+      );
       const acknowledged = (): void => {
         this.#waiting.delete(waiting);
         waiting.acknowledged();

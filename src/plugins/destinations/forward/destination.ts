@@ -8,18 +8,24 @@ import {
   type Welcome,
 } from "../../../protocols/forward/extension.js";
 import type { LinkSession } from "../../../protocols/forward/link-session.js";
-import { type BodyWriter, bodyBytesOf } from "../../../protocols/forward/raw-records.js";
+import {
+  type BodyWriter,
+  bodyBytesOf,
+  PackedRecords,
+} from "../../../protocols/forward/raw-records.js";
 import type { DcRecord } from "../../../record/record.js";
 import type { RoutedRecord } from "../../../record/routed.js";
 import { within } from "../../../support/deadline.js";
 import { BadRecordError } from "../../../support/errors.js";
 import { Throttle } from "../../../support/throttle.js";
 import {
+  type BatchContext,
   type Destination,
   type DestinationBatch,
   type DestinationContext,
   type DestinationDefinition,
   defineDestination,
+  type EncodedBatch,
 } from "../../api/destination.js";
 import type { DestinationLink, UplinkHost } from "../../api/link.js";
 import { readTlsFiles } from "../../api/tls.js";
@@ -41,13 +47,19 @@ function bodyBytesMax({ frame_bytes }: Welcome): number {
   return Math.floor(frame_bytes * 0.999) - 256;
 }
 
+/** A Record travels once, whatever rows it has: the server's own Datasets make those. */
+function rawRecordsOf(views: readonly DcRecord[]): RoutedRecord[] {
+  const all = views.map(RecordView.rawOf);
+  return all.filter((raw, index) => index === 0 || raw !== all[index - 1]);
+}
+
 function* peerFrames(
   bodies: BodyWriter,
-  records: readonly RoutedRecord[],
+  records: PackedRecords,
   { hop, first }: Place,
   frameBytes: number,
 ): Generator<Delivery> {
-  for (let done = 0; done < records.length; ) {
+  for (let done = 0; done < records.count; ) {
     const { bytes, count } = bodies.write(records, done, frameBytes);
     yield { tag: RECORDS_TAG, entries: bytes, dc: { hop, first: first + done } };
     done += count;
@@ -135,6 +147,25 @@ class Forwarder implements Destination, DestinationLink {
     }
   }
 
+  /** Called only while there is a `pace`, so the server is a dc-engine. */
+  beginBatch(): EncodedBatch {
+    const session = this.#session as ForwardSession;
+    const packed = new PackedRecords();
+    return {
+      get size(): number {
+        return packed.weight;
+      },
+      add: (records) => {
+        for (const record of records) this.check(record);
+        packed.add(rawRecordsOf(records));
+      },
+      write: async (batch) => {
+        if (packed.count > 0) await this.#writeToPeer(packed, batch, session);
+        this.#plain.settled();
+      },
+    };
+  }
+
   async write(batch: DestinationBatch): Promise<void> {
     // Servers and firewalls close idle connections, and that is no outage.
     if (this.#session?.isLost && !this.overtakes) {
@@ -146,8 +177,8 @@ class Forwarder implements Destination, DestinationLink {
     // The server may not be the one that the Records were checked for.
     for (const record of batch.records) this.check(record);
     const session = this.#session as ForwardSession;
-    if (session.welcome) await this.#writeToPeer(batch, session, session.welcome);
-    else await this.#writePlain(batch, session);
+    if (!session.welcome) await this.#writePlain(batch, session);
+    else await this.#writeToPeer(new PackedRecords(rawRecordsOf(batch.records)), batch, session);
     this.#plain.settled();
   }
 
@@ -159,12 +190,11 @@ class Forwarder implements Destination, DestinationLink {
   }
 
   async #writeToPeer(
-    batch: DestinationBatch,
+    records: PackedRecords,
+    batch: BatchContext,
     session: ForwardSession,
-    welcome: Welcome,
   ): Promise<void> {
-    // A Record travels once, whatever rows it has: the server's own Datasets make those.
-    const records = [...new Set(batch.records.map(RecordView.rawOf))];
+    const welcome = session.welcome as Welcome;
     const stream = batch.urgent ? "alerts" : "records";
     const hop = this.#hops[stream];
     const place = await hop.begin(batch, records);
@@ -182,7 +212,7 @@ class Forwarder implements Destination, DestinationLink {
       const frames = peerFrames(session.bodies, records, place, frameBytes);
       await session.deliver(frames, batch, this.#config.timeout);
     }
-    hop.acknowledged(place, records.length);
+    hop.acknowledged(place, records.count);
   }
 
   #clientOf(host: UplinkHost): LinkClient {

@@ -1,8 +1,8 @@
 import { createHash, randomBytes } from "node:crypto";
 import { z } from "zod";
 import type { Place } from "../../../protocols/forward/extension.js";
-import type { RoutedRecord } from "../../../record/routed.js";
-import type { DestinationBatch } from "../../api/destination.js";
+import type { PackedRecords } from "../../../protocols/forward/raw-records.js";
+import type { BatchContext } from "../../api/destination.js";
 
 const noteSchema = z.object({
   format: z.literal(1),
@@ -12,13 +12,13 @@ const noteSchema = z.object({
 });
 
 /** A digest of the ids, in order. */
-function digestOf(records: readonly RoutedRecord[]): string {
-  const hash = createHash("sha256").update(Float64Array.from(records, ({ serial }) => serial));
+function digestOf({ serials, channels }: PackedRecords): string {
+  const hash = createHash("sha256").update(new Float64Array(serials));
   let prefix: string | undefined;
-  for (const [index, { channel }] of records.entries()) {
+  channels.forEach((channel, index) => {
     if (channel.idPrefix !== prefix) hash.update(JSON.stringify([index, channel.idPrefix]));
     prefix = channel.idPrefix;
-  }
+  });
   return hash.digest("base64url").slice(0, 22);
 }
 
@@ -35,7 +35,7 @@ export class Hop {
   /**
    * The number of the batch's first Record. The number is on disk before anything is sent under it.
    */
-  async begin(batch: DestinationBatch, records: readonly RoutedRecord[]): Promise<Place> {
+  async begin(batch: BatchContext, records: PackedRecords): Promise<Place> {
     const digest = digestOf(records);
     const { data: earlier } = noteSchema.safeParse(batch.remembered);
     const place = earlier?.digest === digest ? earlier : this.#unused();

@@ -8,6 +8,7 @@ import {
   type Welcome,
   welcomeSchema,
   writeHello,
+  writeResume,
 } from "../../../protocols/forward/extension.js";
 import { type Outgoing, writeFrame } from "../../../protocols/forward/frame.js";
 import { ClientHandshake } from "../../../protocols/forward/handshake.js";
@@ -83,12 +84,13 @@ export class ForwardSession {
   /** With `expectsPeer`, the answer to the hello gets the full timeout. */
   async open(expectsPeer: boolean, signal: AbortSignal): Promise<void> {
     const link = this.#link;
-    const { timeout, extensions } = this.#config;
+    const { timeout, extensions, token } = this.#config;
     await link.expect("a connection", timeout, () => link.isConnected, signal);
     const handshake = "the shared-key handshake; has the server a key?";
     await link.expect(handshake, timeout, () => !this.#handshake, signal);
-    // On a link that resets often, every byte of the hello counts.
-    if (extensions) link.send(writeHello("hello", Math.ceil(timeout / 4), this.#client?.offer()));
+    const { session, received } = this.#client?.offer() ?? {};
+    if (token && session && received) link.send(writeResume({ session, received }));
+    else if (extensions) this.#sayHello();
     if (expectsPeer) await this.answer(signal);
     else await link.waitFor(Math.min(HELLO_WAIT_MS, timeout), () => this.isAnswered, signal);
     this.#isOpen = true;
@@ -123,6 +125,10 @@ export class ForwardSession {
 
   close(): Promise<void> {
     return this.#link.close();
+  }
+
+  #sayHello(): void {
+    this.#link.send(writeHello(Math.ceil(this.#config.timeout / 4), this.#client?.offer()));
   }
 
   #onAnswer(bytes: Buffer): void {
@@ -163,6 +169,7 @@ export class ForwardSession {
     const { ack, dc, reason } = answer as Record<string, unknown>;
     if (dc === "refused") throw new Error(`the server refused: ${String(reason).slice(0, 500)}`);
     if (dc === "busy") this.#link.restartTimeout();
+    if (dc === "forgotten" && !this.isAnswered) this.#sayHello();
     if (dc === "welcome") {
       this.welcome = welcomeSchema.parse(answer);
       // The server drops the plain frames that were sent meanwhile, and the next session resends

@@ -2,8 +2,7 @@
 import type { Place, RecordsCall } from "../../../protocols/forward/extension.js";
 import { clamp } from "../../../protocols/forward/link-meter.js";
 import { type IncomingCall, LinkSession } from "../../../protocols/forward/link-session.js";
-import { BodyWriter } from "../../../protocols/forward/raw-records.js";
-import { type RoutedRecord, weightOf } from "../../../record/routed.js";
+import { BodyWriter, type PackedRecords } from "../../../protocols/forward/raw-records.js";
 import type { Clock } from "../../../support/clock.js";
 import type { Throttle } from "../../../support/throttle.js";
 import type { UplinkHandler, UplinkHost } from "../../api/link.js";
@@ -22,7 +21,7 @@ const FRAME_BYTES_MAX: number = 128 * 1024;
 type RecordStream = "alerts" | "records";
 
 export interface OutgoingBatch extends Place {
-  readonly records: readonly RoutedRecord[];
+  readonly records: PackedRecords;
   /** An earlier attempt may have delivered a part of it. */
   readonly isRepeated: boolean;
 }
@@ -90,18 +89,17 @@ export class Uplink {
     const stored = batch.isRepeated ? Number(await call(0, new Uint8Array())) - first : 0;
     const frameBytes = Math.min(this.batchBytes / FRAMES_PER_BATCH, FRAME_BYTES_MAX, bodyBytesMax);
     const open: Promise<unknown>[] = [];
-    for (let done = Math.max(0, Math.floor(stored) || 0); done < records.length; ) {
+    for (let done = Math.max(0, Math.floor(stored) || 0); done < records.count; ) {
       if (open.length >= config.window) await open.shift();
       const { bytes, count } = this.#bodies[stream].write(records, done, frameBytes);
       open.push(call(done, bytes));
       done += count;
     }
     await Promise.all(open);
-    if (stream === "records" && !batch.isRepeated) this.#resize(records, beganMs);
+    if (stream === "records" && !batch.isRepeated) this.#resize(records.weight, beganMs);
   }
 
-  #resize(records: readonly RoutedRecord[], beganMs: number): void {
-    const bytes = records.reduce((sum, record) => sum + weightOf(record), 0);
+  #resize(bytes: number, beganMs: number): void {
     const tookMs = Math.max(1, this.#deps.clock.monotonicMs() - beganMs);
     const fitting = clamp((bytes * BATCH_MS) / tookMs, BATCH_BYTES_MIN, BATCH_BYTES_MAX);
     // A small batch takes a round trip, however fast the link is.

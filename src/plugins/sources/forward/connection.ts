@@ -1,7 +1,12 @@
 import type { Socket } from "node:net";
 import { stringifyJson } from "../../../formats/json/json.js";
 import { unpackValue } from "../../../formats/msgpack/index.js";
-import { BUSY, type LinkHello, writeRefusal } from "../../../protocols/forward/extension.js";
+import {
+  BUSY,
+  type LinkHello,
+  type Resume,
+  writeRefusal,
+} from "../../../protocols/forward/extension.js";
 import { writeAcks } from "../../../protocols/forward/frame.js";
 import type { LinkSession } from "../../../protocols/forward/link-session.js";
 import { Splitter } from "../../../protocols/forward/splitter.js";
@@ -86,6 +91,11 @@ export class ForwardConnection implements SenderLink, SessionConnection {
   greet(hello: LinkHello, chunk: Uint8Array): LinkSession {
     this.#robot = this.#deps.sessions.greet(hello, chunk, this);
     return this.#robot.session;
+  }
+
+  resume(resume: Resume): LinkSession | undefined {
+    this.#robot = this.#deps.sessions.resume(resume, this);
+    return this.#robot?.session;
   }
 
   drop(): void {

@@ -1,11 +1,14 @@
-import { MsgpackCursor } from "../../../formats/msgpack/index.js";
 import {
+  FORGOTTEN,
   HELLO_TAG,
   type LinkHello,
   RECORDS_TAG,
+  type Resume,
   readHello,
   readLinkHello,
   readPlace,
+  readResume,
+  startsWithTag,
   writeWelcome,
 } from "../../../protocols/forward/extension.js";
 import { readFrame } from "../../../protocols/forward/frame.js";
@@ -26,13 +29,8 @@ export interface SenderLink extends Sender {
   send(bytes: Uint8Array): void;
   /** Answers a hello of version 2. */
   greet(hello: LinkHello, chunk: Uint8Array): LinkSession;
-}
-
-function startsWithTag(frame: Buffer): boolean {
-  const cursor = new MsgpackCursor(frame);
-  return (
-    cursor.kind === "array" && cursor.enter("array") > 0 && (cursor.kind as string) === "bytes"
-  );
+  /** Undefined, and not answered, if the sender has no such session. */
+  resume(resume: Resume): LinkSession | undefined;
 }
 
 /** Interprets one connection's frames, from the handshake on. This class does no I/O. */
@@ -74,6 +72,8 @@ export class FrameHandler {
     if (this.link) return startsWithTag(bytes) ? undefined : void this.link.receive(bytes);
     if (bytes[0] === HEARTBEAT) return undefined;
     if (this.#handshake) return this.#shakeHands(this.#handshake, bytes);
+    const resume = this.#sender.enrolled && readResume(bytes);
+    if (resume) return this.#resume(resume);
     const frame = readFrame(bytes, this.#config.max_frame_size, this.peer !== undefined);
     const { tag, chunk, dc } = frame;
     // With no version in common, a hello is a frame without entries, as it is to any other server.
@@ -110,6 +110,11 @@ export class FrameHandler {
       this.#ruleFor(hostname) ??
       this.#origin ??
       (hostname.slice(0, ORIGIN_LENGTH_MAX) || undefined);
+  }
+
+  #resume(resume: Resume): undefined {
+    this.link = this.#sender.resume(resume);
+    if (!this.link) this.#sender.send(FORGOTTEN);
   }
 
   #greet(heartbeatMs: number, chunk: Uint8Array): undefined {

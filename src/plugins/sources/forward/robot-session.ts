@@ -34,6 +34,8 @@ export class RobotSession implements RobotPeer {
   readonly robot: string;
   readonly origin: string;
   readonly sender: ChannelSender;
+  /** How often the robot wants a heartbeat. */
+  readonly heartbeatMs: number;
   readonly topics: Set<string> = new Set();
   readonly session: LinkSession;
   address = "";
@@ -48,6 +50,7 @@ export class RobotSession implements RobotPeer {
     this.id = id;
     this.robot = enrolled ?? hello.origin;
     this.origin = hello.origin;
+    this.heartbeatMs = hello.heartbeat_ms;
     this.sender = { engine: hello.engine, isEnrolled: enrolled !== undefined, reportsPose: false };
     this.#deps = deps;
     this.session = new LinkSession({

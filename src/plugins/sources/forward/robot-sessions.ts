@@ -1,6 +1,10 @@
 /** The sessions of a server's robots. One that has lost its connection is kept for a while. */
 import { randomBytes } from "node:crypto";
-import { type LinkHello, writeLinkWelcome } from "../../../protocols/forward/extension.js";
+import {
+  type LinkHello,
+  type Resume,
+  writeLinkWelcome,
+} from "../../../protocols/forward/extension.js";
 import type { Wire } from "../../../protocols/forward/link-session.js";
 import type { Cause } from "./refusals.js";
 import { RobotSession, type RobotSessionDeps } from "./robot-session.js";
@@ -33,28 +37,15 @@ export class RobotSessions {
 
   /** Answers a hello. It resumes the session that the hello names, if that is the sender's own. */
   greet(hello: LinkHello, chunk: Uint8Array, connection: SessionConnection): RobotSession {
-    const { config, clock } = this.#deps;
-    const { enrolled } = connection;
-    const named = this.#sessions.get(hello.session ?? "");
-    const isOwn = named && (named.sender.isEnrolled ? named.robot : undefined) === enrolled;
-    const robot = isOwn ? named : this.#create(hello, enrolled);
-    const earlier = this.#connections.get(robot);
-    this.#connections.set(robot, connection);
-    earlier?.drop("the robot has connected again");
-    clock.clearTimeout(this.#detached.get(robot));
-    this.#detached.delete(robot);
-    robot.address = connection.address;
-    const { session } = robot;
-    connection.send(writeLinkWelcome(chunk, config.max_frame_size, robot.id, session.received));
-    const heartbeatMs = Math.max(hello.heartbeat_ms, HEARTBEAT_MS_MIN);
-    const wire: Wire = {
-      heartbeatMs,
-      timeoutMs: Math.max(config.timeout, 4 * heartbeatMs),
-      send: (packet) => connection.send(packet),
-      drop: (reason) => connection.drop(reason),
-      broken: (error) => connection.broken(error),
-    };
-    session.attach(wire, isOwn ? hello.received : []);
+    const own = this.#ownOf(connection, hello.session);
+    const robot = own ?? this.#create(hello, connection.enrolled);
+    this.#welcome(robot, connection, own ? hello.received : [], chunk);
+    return robot;
+  }
+
+  resume({ session, received }: Resume, connection: SessionConnection): RobotSession | undefined {
+    const robot = this.#ownOf(connection, session);
+    if (robot) this.#welcome(robot, connection, received);
     return robot;
   }
 
@@ -83,6 +74,37 @@ export class RobotSessions {
 
   endAll(reason: string): void {
     for (const { session } of [...this.#sessions.values()]) session.end(reason);
+  }
+
+  #ownOf({ enrolled }: SessionConnection, id = ""): RobotSession | undefined {
+    const named = this.#sessions.get(id);
+    return (named?.sender.isEnrolled ? named.robot : undefined) === enrolled ? named : undefined;
+  }
+
+  #welcome(
+    robot: RobotSession,
+    connection: SessionConnection,
+    received: readonly number[],
+    chunk?: Uint8Array,
+  ): void {
+    const { config, clock } = this.#deps;
+    const earlier = this.#connections.get(robot);
+    this.#connections.set(robot, connection);
+    earlier?.drop("the robot has connected again");
+    clock.clearTimeout(this.#detached.get(robot));
+    this.#detached.delete(robot);
+    robot.address = connection.address;
+    const { session } = robot;
+    connection.send(writeLinkWelcome(config.max_frame_size, robot.id, session.received, chunk));
+    const heartbeatMs = Math.max(robot.heartbeatMs, HEARTBEAT_MS_MIN);
+    const wire: Wire = {
+      heartbeatMs,
+      timeoutMs: Math.max(config.timeout, 4 * heartbeatMs),
+      send: (packet) => connection.send(packet),
+      drop: (reason) => connection.drop(reason),
+      broken: (error) => connection.broken(error),
+    };
+    session.attach(wire, received);
   }
 
   #create(hello: LinkHello, enrolled: string | undefined): RobotSession {
