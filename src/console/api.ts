@@ -394,6 +394,8 @@ export interface TopicDetail {
   readonly records: readonly TailRecord[];
   /** Their numeric fields, such as `pose.position.x` or `ranges.0`. */
   readonly fields: readonly string[];
+  /** The fields whose value differs between them, first those that the most of them have. */
+  readonly changing: readonly string[];
   /** The robots that have sent it. On a large topic, a later reply may have more. */
   readonly origins: readonly string[];
   /** Whether it may be an image or a laser scan, which `/api/picture` gives. */

@@ -48,6 +48,15 @@ export function numberAt(data: unknown, name: string): number | undefined {
   return name === WHOLE && !hasFields(data) ? numberOf(data) : numberUnder(data, name);
 }
 
+/** A laser's beam without a return has no number, so the fields with the most numbers come first. */
+export function changingFields(fields: readonly string[], payloads: readonly unknown[]): string[] {
+  return fields
+    .map((name) => ({ name, values: payloads.flatMap((data) => numberAt(data, name) ?? []) }))
+    .filter(({ values }) => values.some((value) => value !== values[0]))
+    .sort((a, b) => b.values.length - a.values.length)
+    .map(({ name }) => name);
+}
+
 /** Past this many dots, a name has too many readings to try each. */
 const DOTS_MAX = 5;
 

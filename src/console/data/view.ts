@@ -4,7 +4,7 @@ import type { Mask } from "../../support/redact.js";
 import type { Picture, TailUpdate, Topic, TopicDetail, TopicList } from "../api.js";
 import { HttpError } from "../http/reply.js";
 import { Recent } from "../recent.js";
-import { numericFields, robotIdOf } from "./fields.js";
+import { changingFields, numericFields, robotIdOf } from "./fields.js";
 import type { LiveTopics } from "./live-topics.js";
 import { WHOLE_TIME } from "./points.js";
 import {
@@ -90,10 +90,13 @@ export class TopicsView {
     const live = byRobotId
       ? samples.map((sample) => robotIdOf(dataOf(sample)) ?? sample.origin)
       : (this.#live.topics.get(topic)?.senders.keys() ?? []);
+    const payloads = samples.toReversed().map(dataOf);
+    const fields = numericFields(...payloads);
     return {
       topic,
       records: samples.map((sample) => shown(sample)),
-      fields: numericFields(...samples.toReversed().map(dataOf)),
+      fields,
+      changing: changingFields(fields, payloads),
       origins: [...new Set([...live, ...stored])].sort(),
       has_picture: last !== undefined && mayHavePicture(last),
     };

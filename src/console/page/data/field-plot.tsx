@@ -1,5 +1,7 @@
 import type { JSX } from "preact";
-import type { PlotLine } from "../../api.js";
+import { useRef } from "preact/hooks";
+import type { PlotLine, TopicDetail } from "../../api.js";
+import { count } from "../format.js";
 import { go, type Params } from "../route.js";
 import { Choice, Empty, Panel, Pending } from "../ui/parts.js";
 import { Plots } from "../ui/plots.js";
@@ -13,8 +15,19 @@ const SPANS = [
   ["0", "All"],
 ] as const;
 
-/** A time stamp only rises, so it makes a poor first plot. */
-const CLOCK_FIELD = /(^|\.)(stamp|sec|nanosec|time|timestamp|seq)(\.|$)/;
+/** A time stamp only rises and a `scan_time` only jitters, so they make a poor first plot. */
+const CLOCK_FIELD = /(^|[._])(stamp|sec|nanosec|time|timestamp|seq)([._]|$)/;
+
+/** The first field that is seen to change. It is kept, although it may stand still later. */
+function useUsualField(detail: TopicDetail | undefined): string | undefined {
+  const kept = useRef<{ topic: string; field: string | undefined }>(undefined);
+  if (!detail) return undefined;
+  const { topic, fields, changing } = detail;
+  const isReading = (name: string): boolean => !CLOCK_FIELD.test(name);
+  if (kept.current?.topic !== topic || kept.current.field === undefined)
+    kept.current = { topic, field: changing.find(isReading) };
+  return kept.current.field ?? fields.find(isReading) ?? fields[0];
+}
 
 interface PickerProps {
   readonly label: string;
@@ -47,8 +60,8 @@ interface FieldPlotProps {
   readonly topic: string;
   readonly params: Params;
   readonly live: boolean;
-  /** Undefined until they have come. */
-  readonly fields: readonly string[] | undefined;
+  /** Undefined until it has come. */
+  readonly detail: TopicDetail | undefined;
   readonly origin: string | undefined;
   readonly origins: readonly string[];
   /** Whether there are few enough origins to draw each. */
@@ -57,8 +70,9 @@ interface FieldPlotProps {
 }
 
 export function FieldPlot(props: FieldPlotProps): JSX.Element {
-  const { topic, params, live, fields, origin, origins, allFit, error } = props;
-  const field = params.field || (fields?.find((name) => !CLOCK_FIELD.test(name)) ?? fields?.[0]);
+  const { topic, params, live, detail, origin, origins, allFit, error } = props;
+  const [fields, usualField] = [detail?.fields, useUsualField(detail)];
+  const field = params.field || usualField;
   const span = SPANS.find(([seconds]) => seconds === params.span)?.[0] ?? "300";
   const added = addedIn(params).map((line) => (line.topic === topic ? { ...line, origin } : line));
   const lines = [...(field === undefined ? [] : [{ topic, field, origin }]), ...added];
@@ -87,13 +101,15 @@ export function FieldPlot(props: FieldPlotProps): JSX.Element {
       />
     </>
   );
+  const isOneOfMany = origin !== undefined && origins.length > 1;
+  const note = isOneOfMany ? `1 of ${count(origins.length)} origins` : undefined;
   const isSame = (a: PlotLine, b: PlotLine): boolean => a.topic === b.topic && a.field === b.field;
   const removerOf = (line: PlotLine): (() => void) | undefined =>
     added.some((one) => isSame(one, line))
       ? () => setAdded(added.filter((one) => !isSame(one, line)))
       : undefined;
   return (
-    <Panel title="Plot" area="plot" tools={tools}>
+    <Panel title="Plot" area="plot" note={note} tools={tools}>
       {!fields && <Pending error={error} />}
       {fields && lines.length === 0 && <Empty>This topic has no numeric field.</Empty>}
       {fields && lines.length > 0 && (

@@ -29,7 +29,7 @@ function Chosen(props: { topic: string; params: Params; live: boolean }): JSX.El
   return (
     <>
       {reply?.has_picture && <TopicPicture topic={topic} origin={origin} live={live} />}
-      <FieldPlot {...props} fields={reply?.fields} {...{ origin, origins, allFit, error }} />
+      <FieldPlot {...props} detail={reply} {...{ origin, origins, allFit, error }} />
     </>
   );
 }

@@ -2,6 +2,7 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import type { Alert, RobotDetail, RobotHistory } from "../../api.js";
+import { WHOLE_TIME } from "../../data/points.js";
 import { useAction, useGet } from "../client.js";
 import { ago, bytes, count, duration, plural } from "../format.js";
 import { go, type Params, queryOf } from "../route.js";
@@ -25,9 +26,6 @@ const AXIS_MS_MIN = 10_000;
 /** A zoom steps from days to a minute in a few presses. */
 const ZOOM_POWER = 5;
 
-/** The times that a Record can have, from 1970 to 2262. */
-const TIME_MS_MAX = 9.2e12;
-
 interface HistoryProps {
   readonly robot: RobotDetail;
   readonly alerts: readonly Alert[];
@@ -42,7 +40,7 @@ function choose([from, to]: TimeRange): void {
 
 function chosenIn({ start, end }: Params): TimeRange | undefined {
   const range = rangeIn({ from: start, to: end });
-  return range?.every((ms) => Math.abs(ms) < TIME_MS_MAX) ? range : undefined;
+  return range?.every((ms) => Math.abs(ms) < WHOLE_TIME[1]) ? range : undefined;
 }
 
 function TimeField(props: { label: string; ms: number; onChange(ms: number): void }): JSX.Element {
@@ -62,7 +60,7 @@ function TimeField(props: { label: string; ms: number; onChange(ms: number): voi
         onInput={({ currentTarget: { value } }) => {
           setTyped(value);
           const typedMs = new Date(value).getTime();
-          if (typedMs >= 0 && typedMs < TIME_MS_MAX) onChange(typedMs);
+          if (typedMs >= 0 && typedMs < WHOLE_TIME[1]) onChange(typedMs);
         }}
         onBlur={() => setTyped(undefined)}
       />

@@ -35,12 +35,27 @@ const RIGHT_PX = 14;
 /** uPlot's mode that extends a gap over the times at which only other lines have a point. */
 const EXPAND_GAPS = 2;
 
+const DAY_MS = 86_400_000;
+
+/** Each is at most twice the one before, so an axis with room for four labels has two or more. */
+const TICK_STEPS_MS: number[] = (
+  [
+    [1, [1, 2, 4, 5, 10, 20, 25, 50, 100, 200, 250, 500]],
+    [1000, [1, 2, 3, 5, 10, 15, 30]],
+    [60_000, [1, 2, 3, 5, 10, 15, 30]],
+    [3_600_000, [1, 2, 3, 6, 12]],
+    [DAY_MS, [1, 2, 4, 7, 10, 15]],
+    [30 * DAY_MS, [1, 2, 3, 6]],
+    [365 * DAY_MS, [1, 2, 4, 5, 10, 20, 25, 50, 100, 200, 250]],
+  ] as const
+).flatMap(([unitMs, counts]) => counts.map((count) => count * unitMs));
+
 function tickText(tickMs: number, stepMs: number): string {
   // A tick can lie just before its round time, and would read as the second or minute before.
   const unitMs = Math.min(stepMs, 1000);
   const ms = Math.round(tickMs / unitMs) * unitMs;
-  if (stepMs >= 28 * 86_400_000) return dateTime(ms).replace(/^\d+ |,.*/g, "");
-  if (stepMs >= 86_400_000) return dateTime(ms).replace(/ \d+,.*/, "");
+  if (stepMs >= 28 * DAY_MS) return dateTime(ms).replace(/^\d+ |,.*/g, "");
+  if (stepMs >= DAY_MS) return dateTime(ms).replace(/ \d+,.*/, "");
   if (stepMs >= 60_000) return clock(ms).slice(0, 5);
   return stepMs >= 1000 ? clock(ms) : preciseClock(ms).slice(3);
 }
@@ -70,7 +85,8 @@ function axesOf(props: () => PlotProps): UPlot.Axis[] {
     {
       ...shared,
       size: 24,
-      space: 84,
+      incrs: TICK_STEPS_MS,
+      space: (_plot, _axis, _min, _max, width) => Math.min(84, width / 4.2),
       values: (_plot, ticks, _axis, _space, step) => ticks.map((ms) => tickText(ms, step)),
     },
     {

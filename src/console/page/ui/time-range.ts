@@ -1,6 +1,7 @@
 /** The range of time that plots show. In a link it is `from` and `to`, in milliseconds since 1970. */
+import { type TimeRange, WHOLE_TIME } from "../../data/points.js";
 
-export type TimeRange = readonly [fromMs: number, toMs: number];
+export type { TimeRange };
 
 export function rangeIn(
   params: Readonly<Record<string, string | undefined>>,
@@ -15,13 +16,11 @@ export function paramsOf(range: TimeRange | undefined): Record<"from" | "to", st
 
 const SPAN_MS_MIN = 10;
 
-/** Record times reach this far from 1970. */
-const TIME_MS_MAX = 9.2e12;
-
 /** The range of that length which has the time at that share of its width, within the limits. */
 export function rangeAround(timeMs: number, share: number, spanMs: number): TimeRange {
-  const span = Math.max(SPAN_MS_MIN, Math.min(2 * TIME_MS_MAX, spanMs));
-  const from = Math.max(-TIME_MS_MAX, Math.min(TIME_MS_MAX - span, timeMs - share * span));
+  const [earliest, latest] = WHOLE_TIME;
+  const span = Math.max(SPAN_MS_MIN, Math.min(latest - earliest, spanMs));
+  const from = Math.max(earliest, Math.min(latest - span, timeMs - share * span));
   return [from, from + span];
 }
 
