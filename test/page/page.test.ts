@@ -22,6 +22,8 @@ test("a payload's gist drops the ROS header and long decimals, and leaves text a
   const header = { stamp: { sec: 1, nanosec: 2 }, frame_id: "odom" };
   const json = JSON.stringify({ header, x: 1.23456789, note: "a,b 0.123456", at: { y: 2 } });
   expect(gist(json)).toBe('x: 1.2345, note: "a,b 0.123456", at: {y: 2}');
+  expect(indent('{"a":1,"b":"cut, {short')).toBe('{\n  "a": 1,\n  "b": "cut, {short');
+  for (const end of ['"y', '"y"']) expect(gist(`{"at":{"x":1,${end}`)).toBe("at: {x: 1");
 });
 
 test("numbers and times at their edges are still readable", () => {

@@ -69,7 +69,7 @@ interface FieldPlotProps {
   readonly error: string | undefined;
 }
 
-export function FieldPlot(props: FieldPlotProps): JSX.Element {
+export function FieldPlot(props: FieldPlotProps): JSX.Element | null {
   const { topic, params, live, detail, origin, origins, allFit, error } = props;
   const [fields, usualField] = [detail?.fields, useUsualField(detail)];
   const field = params.field || usualField;
@@ -108,10 +108,11 @@ export function FieldPlot(props: FieldPlotProps): JSX.Element {
     added.some((one) => isSame(one, line))
       ? () => setAdded(added.filter((one) => !isSame(one, line)))
       : undefined;
+  if (detail?.has_picture && lines.length === 0) return null;
   return (
     <Panel title="Plot" area="plot" note={note} tools={tools}>
       {!fields && <Pending error={error} />}
-      {fields && lines.length === 0 && <Empty>This topic has no numeric field.</Empty>}
+      {fields && lines.length === 0 && <Empty>No numeric field has been seen on this topic.</Empty>}
       {fields && lines.length > 0 && (
         <Plots
           lines={lines}

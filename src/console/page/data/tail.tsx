@@ -49,7 +49,10 @@ export function LiveTail(props: { topic: string; tail?: Tail; error?: string }):
             keyOf={({ key }) => String(key)}
             onChoose={(row) => setPaused({ tail, row })}
           />
-          <pre class="record">{shown.truncated ? shown.data : indent(shown.data)}</pre>
+          <pre class="record">
+            {indent(shown.data)}
+            {shown.truncated && shown.data.startsWith("{") && "…"}
+          </pre>
         </div>
       )}
     </Panel>

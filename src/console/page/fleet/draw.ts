@@ -113,7 +113,7 @@ function drawTrail(pen: Pen, { camera, size, chosen, dark }: Scene, robot: Stand
   for (const point of robot.trail) pen.lineTo(...toScreen(camera, size, point));
   pen.lineTo(...toScreen(camera, size, [robot.pose.x, robot.pose.y]));
   pen.strokeStyle = inkOf(robot, dark);
-  pen.globalAlpha = robot.id === chosen ? 0.9 : 0.45;
+  pen.globalAlpha = robot.id === chosen ? 1 : dark ? 0.75 : 0.5;
   pen.lineWidth = robot.id === chosen ? 3 : 2;
   pen.stroke();
   pen.globalAlpha = 1;

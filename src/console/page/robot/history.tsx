@@ -183,7 +183,7 @@ export function History({ robot, alerts, fetches, params, nowMs }: HistoryProps)
     setPicked(picked.includes(topic) ? picked.filter((one) => one !== topic) : [...picked, topic]);
   const shortened = shortNames(
     topics.map(({ topic }) => topic),
-    usePhone() ? 10 : 24,
+    usePhone() ? 20 : 26,
   );
   const topicRows = topics.map(
     ({ topic, spans, ...amounts }): TimelineRow => ({
@@ -196,7 +196,7 @@ export function History({ robot, alerts, fetches, params, nowMs }: HistoryProps)
             checked={picked.includes(topic)}
             onChange={() => toggle(topic)}
           />
-          <span class="clip">{shortened(topic)}</span>
+          <span class="spans-name">{shortened(topic)}</span>
           <span class="muted push wide-only">{bytes(amounts.bytes)}</span>
         </label>
       ),

@@ -6,7 +6,7 @@ const DAY_MS = 86_400_000;
 
 /** Seconds between two ticks. Each divides a day. */
 const STEPS: readonly number[] = [
-  1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200,
+  1, 2, 3, 5, 10, 15, 30, 60, 120, 180, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200,
 ];
 
 export function inWholeSeconds([from, to]: TimeRange): TimeRange {

@@ -7,9 +7,12 @@ import type { Tone } from "../ui/parts.js";
 import type { TimeRange } from "../ui/time-range.js";
 import { inWholeSeconds, minuteAround, ticksIn } from "./ranges.js";
 
-/** In pixels: the least between two ticks, and what a tick's label needs. */
+/** In pixels: the usual least between two ticks, and what a tick's label needs. */
 const TICK_WIDTH = 96;
-const LABEL_WIDTH = 60;
+const LABEL_WIDTH = 56;
+
+/** A narrow axis puts its ticks closer, since one alone tells no scale. */
+const NARROW_TICKS = 4;
 
 /** A drag of fewer pixels is a click. */
 const DRAG_MIN = 4;
@@ -78,7 +81,8 @@ export function Timeline({ rows, chosen, onChoose, ...props }: TimelineProps): J
     drag && isDrag(drag.fromX, drag.toX) ? between(drag.fromX, drag.toX) : chosen,
     axis,
   );
-  const { times, areDays } = ticksIn(axis, Math.floor(width / TICK_WIDTH));
+  const narrowCount = Math.min(NARROW_TICKS, width / LABEL_WIDTH);
+  const { times, areDays } = ticksIn(axis, Math.max(narrowCount, Math.floor(width / TICK_WIDTH)));
   const tickText = (ms: number): string =>
     areDays || clock(ms) === "00:00:00" ? day(ms) : clock(ms);
   const lines = times.map((ms) => ({ ms, left: placeOf([ms, ms], axis)?.left }));

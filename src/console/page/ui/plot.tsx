@@ -117,9 +117,21 @@ function colorOf({ origins }: PlotProps, { origin }: Series): string {
   return `line-${origins.indexOf(origin) % COLORS}`;
 }
 
-/** The Alert's line, and a dot at each end of a line, without which a lone point would not show. */
-function drawMarks(plot: UPlot, props: PlotProps): void {
+/** The Alert's moment. It lies under the lines, since a spike of one reading is just there. */
+function drawMark(plot: UPlot, { mark, steering }: PlotProps): void {
+  if (mark === undefined || mark < steering.range[0] || mark > steering.range[1]) return;
   const { ctx, bbox } = plot;
+  const width = 5 * devicePixelRatio;
+  ctx.save();
+  ctx.fillStyle = token("bad");
+  ctx.globalAlpha = 0.4;
+  ctx.fillRect(plot.valToPos(mark, "x", true) - width / 2, bbox.top, width, bbox.height);
+  ctx.restore();
+}
+
+/** A dot at each end of a line, without which a lone point would not show. */
+function drawEnds(plot: UPlot, props: PlotProps): void {
+  const { ctx } = plot;
   const [from, to] = props.steering.range;
   ctx.save();
   for (const series of props.series) {
@@ -136,11 +148,6 @@ function drawMarks(plot: UPlot, props: PlotProps): void {
       ctx.arc(x, y, 2 * devicePixelRatio, 0, 2 * Math.PI);
       ctx.fill();
     }
-  }
-  if (props.mark !== undefined && props.mark >= from && props.mark <= to) {
-    ctx.fillStyle = token("bad");
-    const x = plot.valToPos(props.mark, "x", true);
-    ctx.fillRect(x - devicePixelRatio, bbox.top, 1.5 * devicePixelRatio, bbox.height);
   }
   ctx.restore();
 }
@@ -239,7 +246,10 @@ export function FieldChart(props: PlotProps): JSX.Element {
         },
         axes: axesOf(() => latest.current),
         series: [{}, ...lines],
-        hooks: { draw: [(self) => drawMarks(self, latest.current)] },
+        hooks: {
+          drawAxes: [(self) => drawMark(self, latest.current)],
+          draw: [(self) => drawEnds(self, latest.current)],
+        },
       },
       data,
       box.current ?? undefined,
