@@ -4,7 +4,15 @@ import { openFleetStore } from "../../src/plugins/fleet-store.js";
 import { range, until } from "../support/basics.js";
 import { cli, jsonLines } from "../support/cli.js";
 import { scratch } from "../support/files.js";
-import { odometry, openPage, serve, shows, startEngine, useChromium } from "./page-rig.js";
+import {
+  fitsWidth,
+  odometry,
+  openPage,
+  serve,
+  shows,
+  startEngine,
+  useChromium,
+} from "./page-rig.js";
 
 useChromium();
 
@@ -80,7 +88,7 @@ test("the demo shows robots driving, and its Alert is opened, acknowledged and r
   ]) {
     await tab(name);
     await page.locator(content).first().waitFor();
-    expect(await page.locator("html").evaluate((html) => html.scrollWidth), name).toBe(360);
+    await fitsWidth(page);
   }
   expect(requests.join()).toContain("elk");
 }, 120_000);
@@ -152,6 +160,8 @@ test("a thousand robots can be scrolled, sorted and searched, with few rows in t
     .locator(".scroll")
     .evaluate((box) => box.scrollTo(0, box.scrollHeight));
   await shows(names.last(), "r999");
+  await page.getByRole("searchbox").fill("r");
+  await shows(names.first(), /^r0$/);
   await page.getByRole("searchbox").fill("R777");
   await until(async () => expect(await names.allInnerTexts()).toEqual(["r777"]));
 });
@@ -221,7 +231,8 @@ test("the Alerts hold still under the pointer, and Resolve can be taken back", a
   await shows(panel("Alerts").locator("header"), "1 new");
   const press = () => page.mouse.click(place.x + 10, place.y + 10);
   await page.clock.install();
-  await page.clock.pauseAt(Date.now() + 1000);
+  // The page's clock runs on meanwhile, and cannot be paused at a time that it has passed.
+  await until(() => page.clock.pauseAt(Date.now() + 1000));
   await press();
   await shows(row("r1"), /resolving.*Undo/s);
   await press();
@@ -238,6 +249,31 @@ test("the Alerts hold still under the pointer, and Resolve can be taken back", a
   await row("r4").getByRole("button", { name: "Resolve" }).click();
   await page.goto("about:blank");
   await until(async () => expect(await statuses()).toMatchObject({ r1: "open", r4: "resolved" }));
+});
+
+test("the robots are sorted by backlog, losses, disk and version", async () => {
+  const { engine, store } = await withAlerts();
+  const time = BigInt(Date.now()) * 1_000_000n;
+  const reports = [
+    ["r0", 9, 0, 2 ** 40, "0.9.0"],
+    ["r1", 100, 20, 2 ** 20, "0.10.0"],
+    ["r2", 0, 3, 2 ** 30, "0.2.0"],
+  ].map(([robot_id, records, overflow, disk_free_bytes, version]) => ({
+    ...{ robot_id, backlog: { records }, losses: { overflow }, disk_free_bytes, version },
+    ...{ received_at: new Date().toISOString(), interval_s: 3600 },
+  }));
+  const beats = reports.map(({ robot_id }) => ({ robot: robot_id, time }));
+  await store.saveHealth(reports, beats, time);
+  const { panel, button } = await openPage(engine.url);
+  for (const [column, order] of [
+    ["Backlog", "r1 r0 r2"],
+    ["Lost", "r1 r2 r0"],
+    ["Disk free", "r0 r2 r1"],
+    ["Version", "r2 r0 r1"],
+  ]) {
+    await button(column).click();
+    await shows(panel("Robots").getByRole("link"), order.replaceAll(" ", "\n"));
+  }
 });
 
 test("on a phone, old and second Alerts are found, the buttons stay put, and a failure ends with its outage", async () => {
@@ -273,6 +309,7 @@ test("on a phone, old and second Alerts are found, the buttons stay put, and a f
     buttons.evaluateAll((all) =>
       all.map((one) => [one.offsetLeft, one.offsetTop, one.offsetWidth, one.offsetHeight]),
     );
+  await shows(alerts, /overheated.*low_battery/s);
   const before = await places();
   expect(Math.min(...before.flatMap((place) => place.slice(2)))).toBeGreaterThanOrEqual(44);
   await acknowledge("overheated");
@@ -280,8 +317,11 @@ test("on a phone, old and second Alerts are found, the buttons stay put, and a f
   expect(await places()).toEqual(before);
 
   await engine.kill();
-  await acknowledge("low_battery");
-  await shows(alerts, "does not answer");
+  // The list is put in order 6 s after the last touch, and a row that has just moved takes no press.
+  await until(async () => {
+    await acknowledge("low_battery");
+    expect((await alerts.allInnerTexts()).join()).toContain("does not answer");
+  });
   await engine.again();
   await until(async () => expect(await page.getByRole("alert").count()).toBe(0));
   await shows(alerts, /low_battery\s+open/);
@@ -297,6 +337,6 @@ test("on a phone, old and second Alerts are found, the buttons stay put, and a f
     const links = panel(name).getByRole("link", { name: "forklift" });
     await shows(links, /0017.*0018|0018.*0017/s);
     const overflows = (all) => all.map((link) => link.scrollWidth - link.clientWidth);
-    expect(await links.evaluateAll(overflows)).toEqual([0, 0]);
+    await until(async () => expect(await links.evaluateAll(overflows)).toEqual([0, 0]));
   }
 });

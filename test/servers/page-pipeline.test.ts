@@ -30,7 +30,7 @@ test("parked Records and a silent server show, and a retry keeps to its Destinat
   onTestFinished(() => server.close().closeAllConnections());
   await once(server, "listening");
   const to = (id, path) => {
-    const config = { url: `http://127.0.0.1:${server.address().port}/${path}` };
+    const config = { url: `http://127.0.0.1:${server.address().port}/${path}`, timeout: "10m" };
     return { id, kind: "http", inputs: ["/gripper"], config };
   };
   const engine = await startEngine({
@@ -42,7 +42,7 @@ test("parked Records and a silent server show, and a retry keeps to its Destinat
   await looks(cardIn(page, left), "warn");
   const fits = (box) => box.scrollWidth <= box.clientWidth && box.scrollHeight <= box.clientHeight;
   for (const box of [cardIn(page, right), panel("Ledger").getByRole("cell", { name: right })]) {
-    expect(await box.evaluate(fits)).toBe(true);
+    await until(async () => expect(await box.evaluate(fits)).toBe(true));
   }
   await shows(panel("Losses by cause"), /…\w*left/);
 
@@ -63,7 +63,7 @@ test("parked Records and a silent server show, and a retry keeps to its Destinat
   await cli([
     "dead-letters",
     "retry",
-    letters[0].id,
+    letters.find((letter) => JSON.stringify(letter).includes(right)).id,
     "--from",
     right,
     "--data-dir",
@@ -105,6 +105,11 @@ test("each Files Destination has its own queue, and a missing Uploader and lost 
   await looks(panel("Uploads").getByText("1 missing"), "bad");
   await shows(page.locator(".figures"), /Backlog\s+0.*Files lost\s+1/s);
   await shows(panel("Losses by cause"), /uploader\s+missing\s+not_on_disk\s+1/);
+
+  const outside = join(scratch(), "c.bin");
+  writeFileSync(outside, "c");
+  await engine.send("scan", [{ local_paths: { file: outside } }]);
+  await looks(panel("Uploads").getByText("1 refused"), "bad");
 }, 120_000);
 
 test("the inspector follows a killed child and a killed engine, and names an upload by its File", async () => {

@@ -103,11 +103,14 @@ test("a plot of the history keeps spikes and gaps, and follows the mouse, the wh
     plot,
     /to 09:01:40 \(5 min\).*min -10.5, max 11.7.*a 0 at 09:01:40.*b 5 at 09:00:20/s,
   );
-  expect([await isDrawn(230 / 300), await isDrawn(250 / 300), await isDrawn(270 / 300)]).toEqual([
-    true,
-    false,
-    true,
-  ]);
+  // The caption comes a frame before the canvas has its size.
+  await until(async () =>
+    expect([await isDrawn(230 / 300), await isDrawn(250 / 300), await isDrawn(270 / 300)]).toEqual([
+      true,
+      false,
+      true,
+    ]),
+  );
 
   await drag(210 / 300, 230 / 300);
   await reaches(10, 30);
@@ -155,7 +158,7 @@ test("fields of several topics share a range, which is in the link, and every or
     expect(await plot.getByLabel("Origin").locator("option").count()).toBe(1000),
   );
   await plot.getByLabel("Origin").selectOption("r999");
-  await shows(plot, /min 999, max 999.*min 5, max 25/s);
+  await shows(plot, /1 of 1,000 origins.*min 999, max 999.*min 5, max 25/s);
   await button("Remove n").click();
   await page.mouse.dblclick(...(await at(0.5)));
   await shows(plot, "to 09:00:20 (5 min)");
@@ -199,6 +202,82 @@ test("on a server with PostgreSQL, an Alert's plots zoom to the second at which 
   await shows(sheet, /\b0 at 09:00:30.\d00.*\b15 at 09:00:30/s);
 });
 
+test.each([
+  ["SQLite", { destinations: [SQLITE] }],
+  ["the history", { destinations: [], history: {} }],
+])(
+  "each velocity_spike Alert's plot has its one odd reading of 6,000, from %s",
+  async (_, keys) => {
+    const rules = [{ id: "velocity_spike", kind: "velocity_spike" }];
+    const { engine, url, get } = await withConsole({ fleet: {}, rules, ...keys });
+    const spikes = { ahead: 7.5, back: -4.25 };
+    await Promise.all(
+      Object.entries(spikes).flatMap(([origin, spike]) =>
+        range(6000).map((n) => {
+          const data = odometry(n / 100, 0, { speed: n === 3001 ? spike : 0.5 });
+          return engine.emit("/odom", data, { time: nanosAt(START_MS + n * 20), origin });
+        }),
+      ),
+    );
+    const alerts = await until(async () => {
+      const { alerts } = await get("/api/alerts");
+      expect(alerts).toHaveLength(2);
+      return alerts;
+    });
+    const { page } = await openPage(url);
+    for (const { id, robot_id } of alerts) {
+      await page.goto(`${url}#/fleet?alert=${id}`);
+      const extremes = robot_id === "ahead" ? "min 0.5, max 7.5" : "min -4.25, max 0.5";
+      await shows(page.getByRole("dialog").locator(".plots[aria-busy=false]"), extremes);
+      // The spike is at the Alert's red line, and nothing else that is blue reaches half way up.
+      const blueness = (canvas) => {
+        const { data } = canvas
+          .getContext("2d")
+          .getImageData(0, canvas.height / 2, canvas.width, 1);
+        return Math.max(
+          ...data.map((blue, at) => (at % 4 === 2 ? Math.max(0, blue - data[at - 2]) : 0)),
+        );
+      };
+      const canvas = page.getByRole("dialog").locator("canvas").first();
+      await until(async () => expect(await canvas.evaluate(blueness)).toBeGreaterThan(60));
+    }
+  },
+);
+
+test("a topic opens on a field that changes, and a phone's time axis has two times or more", async () => {
+  const { engine, url } = await withConsole({ destinations: [SQLITE] });
+  for (const n of range(3)) {
+    const scan = { angle_min: -1, scan_time: 0.1 + n / 1000, ranges: [n > 0 ? n : null, 5 + n] };
+    await engine.emit("/scan", scan, { time: nanosAt(START_MS + n * 100) });
+  }
+  await delivered(engine);
+  const phone = { ...UTC, viewport: { width: 360, height: 740 } };
+  const { page, panel } = await openPage(url, "data?topic=/scan", phone);
+  const plot = panel("Plot").getByRole("img", { name: "Plot of ranges.1" });
+  await plot.waitFor();
+  await plot.evaluate(() => {
+    const { prototype } = CanvasRenderingContext2D;
+    const { clearRect, fillText } = prototype;
+    prototype.clearRect = function (...args) {
+      this.canvas.times = [];
+      clearRect.apply(this, args);
+    };
+    prototype.fillText = function (text, ...place) {
+      if (text.includes(":")) this.canvas.times?.push(text);
+      fillText.call(this, text, ...place);
+    };
+  });
+  for (const seconds of [0.9, 4, 50, 290, 3500]) {
+    const from = START_MS + seconds * 100;
+    await page.goto(`${url}#/data?topic=/scan&from=${from}&to=${from + seconds * 1000}`);
+    await until(async () => {
+      const times = await plot.locator("canvas").evaluate((canvas) => canvas.times);
+      expect(new Set(times).size, `${seconds} s`).toBeGreaterThan(1);
+    });
+    await plot.locator("canvas").evaluate((canvas) => delete canvas.times);
+  }
+});
+
 test("each Alert has its own recording's plots, also of one that is replayed while the console runs", async () => {
   const dir = scratch();
   const replay = async (topic, startMs) => {
@@ -225,6 +304,17 @@ test("each Alert has its own recording's plots, also of one that is replayed whi
     await page.goto(`${url}#/fleet?alert=${id}`);
     await shows(page.getByRole("dialog"), text);
   }
+});
+
+test("a stored picture that is too large to have fields takes the plot's place", async () => {
+  const { engine, url } = await withConsole({ destinations: [SQLITE] });
+  const data = new Uint8Array(2 ** 20);
+  await engine.emit("/camera", { width: 1024, height: 1024, encoding: "mono8", data });
+  await delivered(engine);
+  const { panel } = await openPage(url, "data?topic=/camera", { expected: /404/ });
+  await panel("Picture").locator("img").waitFor();
+  await shows(panel("Tail").locator(".record"), "bytes, too many to show");
+  expect(await panel("Plot").count()).toBe(0);
 });
 
 test("Data shows the latest picture of a camera, and a laser scan", async () => {

@@ -100,3 +100,11 @@ export async function openPage(url, view = "", { expected = /$^/, ...options } =
 /** Waits until an element's text holds this. */
 export const shows = (locator, text) =>
   until(async () => expect((await locator.allInnerTexts()).join("\n")).toMatch(text));
+
+/** Waits until the page is no wider than a phone's window. A new size takes it a frame or more. */
+export const fitsWidth = (page) =>
+  until(async () =>
+    expect(await page.locator("html").evaluate((html) => html.scrollWidth), page.url()).toBe(
+      page.viewportSize().width,
+    ),
+  );

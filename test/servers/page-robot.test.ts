@@ -9,7 +9,8 @@ import { range, until } from "../support/basics.js";
 import { cli, jsonLines } from "../support/cli.js";
 import { scratch } from "../support/files.js";
 import { freePort } from "../support/network.js";
-import { openPage, shows, startEngine, useChromium } from "./page-rig.js";
+import { fitsWidth, openPage, shows, startEngine, useChromium } from "./page-rig.js";
+import { database } from "./postgres-rig.js";
 
 useChromium();
 
@@ -92,11 +93,13 @@ test("on a server, an operator goes from a stuck Alert to the second of the stop
   await panel("Alerts").getByRole("link", { name: "r1 stuck_robot" }).click();
   const sheet = page.getByRole("dialog");
   await shows(sheet, /linear\.x.*min 0, max 0\.5/s);
+  await sheet.locator(".plots[aria-busy=false]").waitFor();
 
   // The plots reach a minute to either side of the Alert, which opened 10 s after the stop.
   const plot = sheet.locator(".plot-area").first();
   await dragAcross(page, plot, 45 / 120, 55 / 120);
   await shows(sheet.locator(".plot-tools"), /\((10|9\.\d+) s\)/);
+  await sheet.locator(".plots[aria-busy=false]").waitFor();
   await dragAcross(page, plot, 0.425, 0.525);
   await until(() => expect(paramsOf(page).to - paramsOf(page).from).toBeCloseTo(1000, -2));
   await sheet.locator(".plots[aria-busy=false]").waitFor();
@@ -128,6 +131,7 @@ test("on a server, an operator goes from a stuck Alert to the second of the stop
   await button("Silence").click();
   await shows(panel("Silences"), /stuck_robot until/);
   await button("End").click();
+  await button("End").waitFor({ state: "detached" });
   await page.keyboard.press("Escape");
 
   await shows(panel("Robots").getByRole("row", { name: "r2" }), /GiB\s+\d+\.\d+\.\d+/);
@@ -182,15 +186,49 @@ test("on a server, an operator goes from a stuck Alert to the second of the stop
 
   await shows(panel("Missions"), /aborted\s+to dock/);
   await page.setViewportSize({ width: 360, height: 740 });
-  await until(async () =>
-    expect(await page.locator("html").evaluate((html) => html.scrollWidth)).toBe(360),
-  );
+  await fitsWidth(page);
   await tab("Report");
   await shows(page.locator(".figures"), /Distance\s+60\.0 m.*Alerts\s+1.*Missions\s+1/s);
   expect(readFileSync(await downloaded(page, button("CSV")), "utf8")).toBe(
     await command("report", "--csv"),
   );
 }, 180_000);
+
+test("with everything in PostgreSQL, notes are kept, an hour is plotted, and the report is the command's", async () => {
+  const { url: connection, sql } = await database();
+  const config = { url: connection };
+  const { engine, url, dir } = await withConsole({
+    origin: "r1",
+    fleet: { store: { kind: "postgres", config } },
+    rules: WATCHING.rules,
+    destinations: [{ id: "pg", kind: "postgres", inputs: ["/**"], config }],
+  });
+  await driveAndStop(engine);
+  const { page, panel, button, tab } = await openPage(url, "", { timezoneId: "UTC" });
+  await panel("Alerts").getByRole("link", { name: "r1 stuck_robot" }).click();
+  const sheet = page.getByRole("dialog");
+  const notes = { Acknowledge: "it's a pallet; --", Resolve: "moved it" };
+  for (const [name, note] of Object.entries(notes)) {
+    await sheet.getByLabel("Note").fill(note);
+    await sheet.getByRole("button", { name }).click();
+    await shows(sheet.locator(".facts"), note);
+    if (name === "Acknowledge")
+      await until(async () => expect(await sheet.getByLabel("Note").inputValue()).toBe(""));
+  }
+  expect(await sql("SELECT status FROM alerts WHERE id = 1")).toEqual([{ status: "resolved" }]);
+  expect(jsonLines((await cli(["alerts", "--json", "--data-dir", dir])).stdout)).toContainEqual(
+    expect.objectContaining({ acknowledged_note: notes.Acknowledge, resolved_note: notes.Resolve }),
+  );
+
+  await page.goto(`${url}#/data?topic=/scan`);
+  await button("1 h").click();
+  await shows(panel("Plot"), /\((1 h|60 min)\).*min -120, max 60/s);
+
+  await tab("Report");
+  await shows(page.locator(".figures"), /Distance\s+60\.0 m.*Alerts\s+1/s);
+  const { stdout } = await cli(["report", "--csv", "--data-dir", dir]);
+  expect(readFileSync(await downloaded(page, button("CSV")), "utf8")).toBe(stdout);
+}, 120_000);
 
 test("on a robot's own console, the same button and page export from its own history", async () => {
   const { engine, url } = await withConsole({ origin: "r1", ...WATCHING });
@@ -209,4 +247,12 @@ test("on a robot's own console, the same button and page export from its own his
   await shows(panel("History"), /\d y of all topics/);
   await button("Export").click();
   await shows(panel("Exports"), /partial.*the window begins before.*done/s);
+
+  for (const side of ["left_wheel_odometry", "right_wheel_odometry"])
+    await engine.emit(`/base_velocity_controller/${side}`, {});
+  await page.setViewportSize({ width: 360, height: 740 });
+  const names = panel("History").locator("label > span", { hasText: "odometry" });
+  const overflows = (all) => all.map((name) => name.scrollWidth - name.clientWidth);
+  await until(async () => expect(await names.evaluateAll(overflows)).toEqual([0, 0]));
+  await fitsWidth(page);
 });

@@ -7,6 +7,7 @@ import { loadZstd } from "../../src/formats/zstd.js";
 import { FolderWriter } from "../../src/storage/folder-writer.js";
 import { encodeHead, parseHeader } from "../../src/storage/log/block.js";
 import { Compressor } from "../../src/storage/log/compression.js";
+import { LogIndex } from "../../src/storage/log/log-index.js";
 import { packBody, unpackBody } from "../../src/storage/log/packed-body.js";
 import { laneRanges, logFilesIn } from "../../src/storage/log/range.js";
 import { scanSegment } from "../../src/storage/log/scan.js";
@@ -91,6 +92,23 @@ test.each([
   const whole = headerOf({ in: { r1: { accepted: 1 } } });
   const head = encodeHead(whole, 0, { size: 0, crc: 0 }, true);
   expect([parseHeader(head), parseHeader(head, true)]).toEqual([whole, headerOf(left)]);
+});
+
+test("an index adopts an earlier one's summary, unless the segment has been written anew", async () => {
+  const dir = await logOf([[recordOf(0, noise(50))]]);
+  const [path] = segmentsIn(dir);
+  const newIndex = () => new LogIndex(runtime.disk, dir, logFilesIn(runtime.disk, dir).blocks);
+  const segment = () => ({ path, start: 0, end: bytesOf([path]) });
+  const earlier = newIndex();
+  const summary = await earlier.complete(segment());
+  const adopted = async () => {
+    const index = newIndex();
+    await index.adopt(earlier, segment());
+    return index.of(segment());
+  };
+  expect(await adopted()).toBe(summary);
+  cpSync(segmentsIn(await logOf([[recordOf(0, noise(5000))]]))[0], path);
+  expect(await adopted()).toBeUndefined();
 });
 
 test("what compresses takes little space, and what does not is stored as it is", async () => {
