@@ -8,7 +8,7 @@ import { CheckpointFiles } from "./ledger/checkpoint-files.js";
 import type { HistoryState } from "./ledger/history-state.js";
 import { LedgerState } from "./ledger/ledger-state.js";
 import type { Moment } from "./log/block.js";
-import type { ChannelReader } from "./log/channel-text.js";
+import type { ChannelReader } from "./log/channels.js";
 import { Lane, type Segment } from "./log/lane.js";
 import { LogIndex } from "./log/log-index.js";
 import { type LogFiles, logFilesIn } from "./log/range.js";

@@ -5,7 +5,7 @@ import { idOf, type ParkedRecord, type RoutedRecord } from "../record/routed.js"
 import { codeOf, messageOf } from "../support/errors.js";
 import { FORMAT_VERSION } from "./folder.js";
 import type { LedgerState } from "./ledger/ledger-state.js";
-import { type ChannelReader, channelText } from "./log/channel-text.js";
+import { type ChannelReader, channelText } from "./log/channels.js";
 import { BUSY_TIMEOUT_MS, openDurableSqlite, openSqliteToRead, type Sqlite } from "./sqlite.js";
 import { type SpaceLimits, SqliteSpace } from "./sqlite-space.js";
 import { TopicSizes } from "./topic-sizes.js";

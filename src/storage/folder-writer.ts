@@ -17,8 +17,8 @@ import {
   type LaneWrite,
   listsOf,
 } from "./log/commit.js";
-import { Compressor } from "./log/compression.js";
 import type { Lane, Segment } from "./log/lane.js";
+import { Compressor } from "./log/packed-body.js";
 import { lockFolder } from "./writer-lock.js";
 
 /** New memory for each commit would keep the collector busy. Only the pages in use count. */

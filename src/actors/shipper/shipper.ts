@@ -17,7 +17,7 @@ import {
   type LogMark,
   moveHolds,
 } from "../../storage/ledger/holds.js";
-import type { ChannelReader } from "../../storage/log/channel-text.js";
+import type { ChannelReader } from "../../storage/log/channels.js";
 import type { Logger } from "../../support/logger.js";
 import { Mutex } from "../../support/mutex.js";
 import { Notifier } from "../../support/notifier.js";

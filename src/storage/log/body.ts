@@ -10,7 +10,7 @@
 import { forEachStretch, type RoutedChannel, type RoutedRecord } from "../../record/routed.js";
 import { BadRecordError } from "../../support/errors.js";
 import { isText, listOf, parseShaped, type Shape } from "../shape.js";
-import { type ChannelReader, channelText } from "./channel-text.js";
+import { type ChannelReader, channelText } from "./channels.js";
 
 const ROW_BYTES = 24;
 const OPENING = "[[";

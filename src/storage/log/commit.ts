@@ -16,11 +16,10 @@ import {
 } from "../../record/routed.js";
 import { byName, HOPS, type LedgerState } from "../ledger/ledger-state.js";
 import { type BlockHeader, type ByName, type Commit, encodeHead, type Moment } from "./block.js";
-import type { Compressor } from "./compression.js";
+import type { SegmentChannels } from "./channels.js";
 import type { Lane } from "./lane.js";
-import { type ChannelShare, type PackedBody, packBody } from "./packed-body.js";
+import { type ChannelShare, type Compressor, type PackedBody, packBody } from "./packed-body.js";
 import type { Extent } from "./scan.js";
-import type { SegmentChannels } from "./segment-channels.js";
 
 /** Damage costs a block, so blocks are small; each has a header, so not tiny. */
 const BLOCK_BYTES: number = 64 * 1024;

@@ -12,8 +12,8 @@ import { join } from "node:path";
 import { type Counts, countOf } from "../../record/ledger.js";
 import { codeOf } from "../../support/errors.js";
 import { type Disk, type DiskFile, makeDirDurably, unlessMissing, withFile } from "../disk.js";
+import { SegmentChannels } from "./channels.js";
 import { type Extent, readPastBadSectors, type SegmentFile, scanSegment } from "./scan.js";
-import { SegmentChannels } from "./segment-channels.js";
 
 export interface Segment extends SegmentFile {
   end: number;

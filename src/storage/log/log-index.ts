@@ -12,8 +12,7 @@ import { Mutex } from "../../support/mutex.js";
 import { type Disk, readIfPresent, replaceDurably, withFile } from "../disk.js";
 import { isCount, isText, objectOf, parseShaped, type Shape } from "../shape.js";
 import type { WrittenBlock } from "./commit.js";
-import { RECORDS_ONLY, type SegmentFile, scanSegment } from "./scan.js";
-import type { BlockReader } from "./segment-channels.js";
+import { type BlockReader, RECORDS_ONLY, type SegmentFile, scanSegment } from "./scan.js";
 import { isStoredSummary, SegmentSummary, type StoredSummary } from "./segment-summary.js";
 
 /** A segment that is being written gets a new line after this much, which bounds what is read of it. */

@@ -13,11 +13,10 @@
  * Each byte is stored less the same byte of the row before, so most planes are zeros.
  * A table whose Records have no attribute values has no JSON.
  */
-import { decompressZstd } from "../../formats/zstd.js";
+import { decompressZstd, sampleShrinks, ZSTD_LEVEL, type Zstd } from "../../formats/zstd.js";
 import { RECORD_BYTES_MAX } from "../../record/record.js";
 import { forEachStretch, type RoutedChannel, type RoutedRecord } from "../../record/routed.js";
 import { listOf, parseShaped, type Shape } from "../shape.js";
-import type { Compressor } from "./compression.js";
 
 const ROW_BYTES = 24;
 
@@ -26,6 +25,19 @@ const OWN_PART_BYTES = 4096;
 
 /** No writer makes a larger body, so a larger claim is refused before it is allocated. */
 const BODY_BYTES_MAX: number = 2 * RECORD_BYTES_MAX;
+
+/** A frame's own bytes would outweigh the gain on less. */
+const PART_BYTES_MIN = 128;
+
+/** Payloads of this size are images or clouds, of which a sample tells as much as the whole. */
+const SAMPLED_BYTES_MIN: number = 32 * 1024;
+const SLICES = 4;
+
+/**
+ * A commit is larger than this only when the log is behind. Its other large payloads are then
+ * stored as they are, so that compression never costs a message.
+ */
+const COMMIT_BYTES_MAX: number = 8 * 1024 * 1024;
 
 /** A channel's Records in one block. */
 export interface ChannelShare {
@@ -125,6 +137,29 @@ function tableOf(records: readonly RoutedRecord[], shares: readonly ChannelShare
   return table;
 }
 
+/** Compresses the parts of one commit. */
+export class Compressor {
+  readonly #zstd: Zstd;
+  #leftBytes: number = COMMIT_BYTES_MAX;
+
+  constructor(zstd: Zstd) {
+    this.#zstd = zstd;
+  }
+
+  /** The pieces as one frame, or undefined where they are better stored as they are. */
+  compress(pieces: readonly Uint8Array[], bytes: number): Buffer | undefined {
+    const [first] = pieces;
+    if (!first || bytes < PART_BYTES_MIN) return undefined;
+    if (first.length >= SAMPLED_BYTES_MIN) {
+      if (this.#leftBytes <= 0 || !sampleShrinks(this.#zstd, first, SLICES)) return undefined;
+      this.#leftBytes -= bytes;
+    }
+    const whole = pieces.length === 1 ? first : Buffer.concat(pieces, bytes);
+    const frame = this.#zstd.compress(whole, ZSTD_LEVEL);
+    return frame.length < bytes ? frame : undefined;
+  }
+}
+
 function partOf(pieces: Uint8Array[], bytes: number, compressor: Compressor | undefined): Part {
   const frame = compressor?.compress(pieces, bytes);
   return { pieces: frame ? [frame] : pieces, storedBytes: frame?.length ?? bytes, bytes };
@@ -219,7 +254,7 @@ export type ChannelFilter = (channel: RoutedChannel) => boolean;
 export interface UnpackedBody {
   readonly records: RoutedRecord[];
   readonly shares: readonly ChannelShare[];
-  /** Its size in memory. */
+  /** The body's size in memory. */
   readonly bytes: number;
 }
 

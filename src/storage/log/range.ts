@@ -4,12 +4,11 @@ import type { RoutedChannel, RoutedRecord } from "../../record/routed.js";
 import { type Disk, unlessMissing } from "../disk.js";
 import type { LogMark } from "../ledger/holds.js";
 import { SchemaStore } from "../schemas.js";
-import { ChannelReader } from "./channel-text.js";
+import { ChannelReader } from "./channels.js";
 import { Lane } from "./lane.js";
 import { LogIndex } from "./log-index.js";
 import { AS_STORED, type ClockSteps, type RealTime } from "./real-time.js";
-import { type Extent, RECORDS_ONLY, type SegmentFile, scanSegment } from "./scan.js";
-import { BlockReader } from "./segment-channels.js";
+import { BlockReader, type Extent, RECORDS_ONLY, type SegmentFile, scanSegment } from "./scan.js";
 
 export interface LogFiles {
   readonly disk: Disk;

@@ -3,8 +3,7 @@ import type { RoutedRecord } from "../../record/routed.js";
 import type { Disk } from "../disk.js";
 import type { Cursor } from "../ledger/destination-state.js";
 import type { Lane } from "./lane.js";
-import { type SegmentFile, scanSegment } from "./scan.js";
-import type { BlockReader } from "./segment-channels.js";
+import { type BlockReader, type SegmentFile, scanSegment } from "./scan.js";
 
 /** A Destination's next Records in a lane, with none missing between them. */
 export interface Run {

@@ -1,7 +1,12 @@
+/** Reads a segment: finds its intact blocks, and gives their Records. */
 import { crc32 } from "node:zlib";
-import { codeOf } from "../../support/errors.js";
+import type { RoutedChannel } from "../../record/routed.js";
+import { BadRecordError, codeOf } from "../../support/errors.js";
 import { type Disk, type DiskFile, unlessMissing } from "../disk.js";
 import { type BlockHeader, PREFIX_BYTES, parseHeader, parsePrefix, SYNC_MARKER } from "./block.js";
+import { decodeBody } from "./body.js";
+import type { ChannelReader } from "./channels.js";
+import { type ChannelFilter, sharesOf, type UnpackedBody, unpackBody } from "./packed-body.js";
 
 /**
  * One read takes about this many blocks, within the two sizes. Nothing else runs until they are
@@ -14,6 +19,9 @@ const WINDOW_BYTES_MAX: number = 256 * 1024;
 const SEARCH_BYTES: number = 64 * 1024;
 const SECTOR_BYTES = 4096;
 
+/** About as many segments as are read at one time. */
+const CACHED_SEGMENTS_MAX = 32;
+
 /** Offsets count from the start of the lane. */
 export interface Extent {
   readonly start: number;
@@ -24,7 +32,7 @@ export interface SegmentFile extends Extent {
   readonly path: string;
 }
 
-export interface Block extends Extent {
+interface Block extends Extent {
   readonly header: BlockHeader;
   /** Undefined when it is torn or damaged. Call it before the scan goes on. */
   body(): Promise<Buffer | undefined>;
@@ -127,5 +135,103 @@ export async function* scanSegment(
     }
   } finally {
     await file.close();
+  }
+}
+
+interface Definitions {
+  readonly texts: Map<number, string>;
+  /** The channels that have been used, since a look-up by text compares the whole text. */
+  readonly channels: (RoutedChannel | undefined)[];
+  /** The blocks before this offset have been searched. */
+  searchedTo: number;
+}
+
+function learn({ texts, channels }: Definitions, { defines }: BlockHeader): void {
+  for (const [id, text] of Object.entries(defines ?? {})) {
+    texts.set(Number(id), text);
+    if (channels[Number(id)]) channels[Number(id)] = undefined;
+  }
+}
+
+/** Gives the Records of a block of any format. */
+export class BlockReader {
+  readonly #disk: Disk;
+  readonly #channels: ChannelReader;
+  /** By path, the least recently used first. */
+  readonly #segments = new Map<string, Definitions>();
+
+  constructor(disk: Disk, channels: ChannelReader) {
+    this.#disk = disk;
+    this.#channels = channels;
+  }
+
+  /** Undefined when the block is torn or damaged. Call it before the scan goes on. */
+  async read(
+    segment: SegmentFile,
+    block: Block,
+    isWanted?: ChannelFilter,
+  ): Promise<UnpackedBody | undefined> {
+    const body = await block.body();
+    if (!body) return undefined;
+    if (block.header.channels) {
+      const channels = await this.#channelsOf(segment, block.header);
+      return channels && unpackBody(body, channels, isWanted);
+    }
+    const all = await decodeBody(body, this.#channels);
+    const records = isWanted ? all?.filter(({ channel }) => isWanted(channel)) : all;
+    return records && { records, shares: sharesOf(records), bytes: body.length };
+  }
+
+  async #channelsOf(
+    segment: SegmentFile,
+    header: BlockHeader,
+  ): Promise<RoutedChannel[] | undefined> {
+    const definitions = this.#definitionsOf(segment);
+    learn(definitions, header);
+    const channels: RoutedChannel[] = [];
+    try {
+      for (const id of header.channels ?? []) {
+        let channel = definitions.channels[id];
+        if (!channel) {
+          const text = definitions.texts.get(id) ?? (await this.#search(segment, definitions, id));
+          if (text === undefined) return undefined;
+          channel = this.#channels.known(text) ?? (await this.#channels.read(text));
+          definitions.channels[id] = channel;
+        }
+        channels.push(channel);
+      }
+    } catch (error) {
+      if (error instanceof BadRecordError) return undefined;
+      throw error;
+    }
+    return channels;
+  }
+
+  #definitionsOf({ path, start }: SegmentFile): Definitions {
+    const segments = this.#segments;
+    const definitions = segments.get(path) ?? {
+      texts: new Map(),
+      channels: [],
+      searchedTo: start,
+    };
+    segments.delete(path);
+    segments.set(path, definitions);
+    if (segments.size > CACHED_SEGMENTS_MAX)
+      segments.delete(segments.keys().next().value as string);
+    return definitions;
+  }
+
+  async #search(
+    segment: SegmentFile,
+    definitions: Definitions,
+    id: number,
+  ): Promise<string | undefined> {
+    const blocks = scanSegment(this.#disk, segment, definitions.searchedTo, RECORDS_ONLY);
+    for await (const { header, end } of blocks) {
+      learn(definitions, header);
+      definitions.searchedTo = Math.max(definitions.searchedTo, end);
+      if (definitions.texts.has(id)) break;
+    }
+    return definitions.texts.get(id);
   }
 }

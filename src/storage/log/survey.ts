@@ -2,10 +2,9 @@ import { type Counts, countOf } from "../../record/ledger.js";
 import { type Disk, unlessMissing } from "../disk.js";
 import type { LedgerState } from "../ledger/ledger-state.js";
 import type { SchemaStore } from "../schemas.js";
-import { ChannelReader } from "./channel-text.js";
+import { ChannelReader } from "./channels.js";
 import type { Lane } from "./lane.js";
-import { type Extent, type SegmentFile, scanSegment } from "./scan.js";
-import { BlockReader } from "./segment-channels.js";
+import { BlockReader, type Extent, type SegmentFile, scanSegment } from "./scan.js";
 
 interface SegmentSurvey {
   readonly file: string;

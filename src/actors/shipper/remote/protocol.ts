@@ -3,7 +3,7 @@ import type { Schema } from "../../../record/record.js";
 import type { ParkedRecord, RoutedBatch } from "../../../record/routed.js";
 import { schemaId } from "../../../record/schema-id.js";
 import { decodeBody, encodeBody } from "../../../storage/log/body.js";
-import type { ChannelReader } from "../../../storage/log/channel-text.js";
+import type { ChannelReader } from "../../../storage/log/channels.js";
 
 export const LINK_VERSION = 1;
 export const LINK_SOCKET = "shipper.sock";

@@ -1,9 +1,11 @@
+/** How the log stores channels: each as a text, which a segment numbers and its blocks name by number. */
 import type { Schema } from "../../record/record.js";
 import { type RoutedChannel, routedChannel } from "../../record/routed.js";
 import { schemaId } from "../../record/schema-id.js";
 import { BadRecordError } from "../../support/errors.js";
 import type { SchemaStore } from "../schemas.js";
 import { isText, listOf, objectOf, optional, parseShaped, type Shape } from "../shape.js";
+import type { BlockHeader } from "./block.js";
 
 /** Topics, recordings and restarts each add channels, so the cache starts afresh at this size. */
 const CACHED_CHANNELS_MAX = 4096;
@@ -73,5 +75,45 @@ export class ChannelReader {
   /** A lost schema is one without a definition: its Records are parked, and can be retried. */
   async #schemaOf({ id, name, encoding }: NonNullable<StoredChannel["schema"]>): Promise<Schema> {
     return (await this.#schemas.get(id)) ?? { name, encoding, text: null };
+  }
+}
+
+/** Each definition lies this many times as far from the first as the one before. */
+const DISTANCE_GROWTH = 3;
+
+/** Writers and readers keep a segment's channels in memory, so a new segment starts at this many. */
+const CHANNELS_MAX = 16_384;
+
+/**
+ * The channels of the segment that is being written.
+ *
+ * The first two blocks that use a channel define it in their headers. Later blocks define it again
+ * at growing distances, a dozen times at most, so that damage to a definition costs no other block.
+ */
+export class SegmentChannels {
+  readonly #known = new Map<string, { id: number; firstAt: number; dueAt: number }>();
+
+  get isFull(): boolean {
+    return this.#known.size >= CHANNELS_MAX;
+  }
+
+  /** The header's part for a block that is written at this offset. */
+  name(used: readonly RoutedChannel[], offset: number): Pick<BlockHeader, "channels" | "defines"> {
+    let defines: Record<number, string> | undefined;
+    const channels = used.map((channel) => {
+      const text = channelText(channel);
+      let entry = this.#known.get(text);
+      if (!entry) {
+        entry = { id: this.#known.size, firstAt: offset, dueAt: offset };
+        this.#known.set(text, entry);
+      }
+      if (offset >= entry.dueAt) {
+        defines ??= {};
+        defines[entry.id] = text;
+        entry.dueAt = entry.firstAt + DISTANCE_GROWTH * (offset - entry.firstAt);
+      }
+      return entry.id;
+    });
+    return { channels, defines };
   }
 }
