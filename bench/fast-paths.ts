@@ -36,9 +36,9 @@ const YOUNG: Patch = withoutFlag("semi-space-growth-factor");
 const SCAVENGE: Patch = withoutFlag("no-parallel-scavenge");
 const OLD: Patch = withoutFlag("heap-growing-percent");
 
-const threadAfter = (batches: number): Patch => [
-  /(const BACKLOG_BATCHES\b.*= ).*;/,
-  `$1${batches};`,
+const threadAfter = (rows: number): Patch => [
+  /(const BACKLOG_ROWS\b.*= ).*;/,
+  `$1${rows};`,
 ];
 
 const FAST_PATHS: Readonly<Record<string, readonly Variant[]>> = {

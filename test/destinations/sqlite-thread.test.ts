@@ -93,6 +93,17 @@ describe("rows that are written as bytes", () => {
   });
 });
 
+test("a few seconds of a live topic that had to wait start no thread", async () => {
+  const db = await open();
+  let threads = 0;
+  const onWorker = () => threads++;
+  process.on("worker", onWorker);
+  onTestFinished(() => process.off("worker", onWorker));
+  for (const size of [2000, 2000, 1200, 500, 4000]) await db.write(records(0, size));
+  await db.close();
+  expect(threads).toBe(0);
+});
+
 describe("under a backlog", () => {
   test("large Records and a Dataset's rows are stored in order", async () => {
     const db = await backlogged();

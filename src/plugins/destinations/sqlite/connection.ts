@@ -11,11 +11,11 @@ import type { StoreThread } from "./thread.js";
 const SWEEP_MS_MIN = 100;
 
 /** A thread takes memory, so it is there only while batches are this large, and this long after. */
-const BACKLOG_RECORDS = 1000;
+const LARGE_BATCH_ROWS = 1000;
 const THREAD_KEPT_MS = 30_000;
 
-/** One large batch may be a hiccup. This many in a row are a backlog. */
-const BACKLOG_BATCHES = 2;
+/** So many rows in consecutive large batches are a backlog. A live Source's slow start leaves fewer. */
+const BACKLOG_ROWS = 8000;
 
 /** Writes batches to the store, through a thread while there is a backlog, and sweeps it. */
 export class SqliteWriter {
@@ -27,7 +27,7 @@ export class SqliteWriter {
   #thread: Promise<StoreThread | undefined> | undefined;
   #threadsEnded: Promise<unknown> = Promise.resolve();
   #batches: Batches;
-  #largeBatches = 0;
+  #backlogRows = 0;
   #isWriting = false;
   #sweepFault: string | undefined;
   #sweepTimer: unknown;
@@ -65,8 +65,9 @@ export class SqliteWriter {
     // SQLite would go on writing to a file that no longer has a name.
     if (inodeAt(this.#settings.path) !== this.#inode)
       throw new Error("the file was moved or deleted");
-    this.#largeBatches = batch.rows.length >= BACKLOG_RECORDS ? this.#largeBatches + 1 : 0;
-    if (this.#largeBatches >= BACKLOG_BATCHES) this.#keepThread();
+    const rows = batch.rows.length;
+    this.#backlogRows = rows >= LARGE_BATCH_ROWS ? this.#backlogRows + rows : 0;
+    if (this.#backlogRows >= BACKLOG_ROWS) this.#keepThread();
     this.#isWriting = true;
     try {
       // On a full disk the batch would fail, and the outage would end the sweeps that make room.
