@@ -1,5 +1,5 @@
-/** `cat` of a ROS 1 bag beside the same messages as MCAP. `DC_BENCH_ROS1_MIB` sets the size. */
-import { closeSync, openSync, writeSync } from "node:fs";
+/** `cat` of a ROS 1 bag beside the same messages as MCAP, and the memory that a large bag takes. */
+import { closeSync, openSync, statSync, writeSync } from "node:fs";
 import { join } from "node:path";
 import { parse } from "@foxglove/rosmsg";
 import { MessageWriter } from "@foxglove/rosmsg-serialization";
@@ -11,7 +11,9 @@ import { bagPieces } from "../test/support/ros1-bag.js";
 import { interleave, report, side } from "./measure.js";
 import { CLI, type Finished, inScratch, timed } from "./processes.js";
 
-const MEBIBYTES: number = Number(process.env.DC_BENCH_ROS1_MIB ?? 100);
+const MEBIBYTES = 100;
+const LARGE_MEBIBYTES = 2048;
+const PEAK_MEBIBYTES_MAX = 200;
 const CHUNK_BYTES: number = 768 * 1024;
 const TYPE = "sensor_msgs/msg/Imu";
 
@@ -31,7 +33,7 @@ const DEFINITION: string = [
   "MSG: geometry_msgs/Vector3\nfloat64 x\nfloat64 y\nfloat64 z",
 ].join(`\n${"=".repeat(80)}\n`);
 
-function* messages(): Generator<{
+function* messages(mebibytes: number): Generator<{
   topic: string;
   time: bigint;
   payload: Uint8Array;
@@ -55,7 +57,7 @@ function* messages(): Generator<{
     });
   });
   // A message takes 378 bytes of the bag.
-  for (let at = 0; at < (MEBIBYTES * 2 ** 20) / 378; at++) {
+  for (let at = 0; at < (mebibytes * 2 ** 20) / 378; at++) {
     const time = 1_700_000_000_000_000_000n + BigInt(at) * 5_000_000n;
     yield {
       topic: "/imu",
@@ -67,9 +69,9 @@ function* messages(): Generator<{
   }
 }
 
-function writeBag(path: string): void {
+function writeBag(path: string, mebibytes: number): void {
   const file = openSync(path, "w");
-  const pieces = bagPieces(messages(), { chunkSize: CHUNK_BYTES });
+  const pieces = bagPieces(messages(mebibytes), { chunkSize: CHUNK_BYTES });
   let step = pieces.next();
   for (; !step.done; step = pieces.next()) writeSync(file, step.value);
   writeSync(file, step.value, 0, step.value.length, 0);
@@ -100,7 +102,7 @@ async function writeMcap(path: string): Promise<void> {
     messageEncoding: "cdr",
     metadata: new Map(),
   });
-  for (const { time, payload } of messages()) {
+  for (const { time, payload } of messages(MEBIBYTES)) {
     await writer.addMessage({
       channelId,
       sequence: 0,
@@ -113,15 +115,33 @@ async function writeMcap(path: string): Promise<void> {
   closeSync(file);
 }
 
+async function measureMemory(dir: string): Promise<void> {
+  const bag = join(dir, "large.bag");
+  writeBag(bag, LARGE_MEBIBYTES);
+  const outputs = { JSON: [], Parquet: ["--output", join(dir, "imu.parquet")] };
+  for (const [name, args] of Object.entries(outputs)) {
+    const { peakMebibytes, seconds } = await timed(process.execPath, [CLI, "cat", bag, ...args]);
+    report({
+      job: `A ROS 1 bag of 2 GB into ${name}: peak memory`,
+      unit: "MiB",
+      ours: side("dc-engine", [peakMebibytes]),
+      peer: side("the limit", [PEAK_MEBIBYTES_MAX]),
+      ratio: "ours/peer",
+      target: { atMost: 1 },
+      note: `${(statSync(bag).size / 1e9).toFixed(2)} GB in ${seconds.toFixed(1)} s`,
+    });
+  }
+}
+
 export async function run(): Promise<void> {
   await inScratch(async (dir) => {
     const paths = [join(dir, "run.bag"), join(dir, "run.mcap")] as const;
-    writeBag(paths[0]);
+    writeBag(paths[0], MEBIBYTES);
     await writeMcap(paths[1]);
     const tasks = paths.map(
       (path) => (): Promise<Finished> => timed(process.execPath, [CLI, "cat", path]),
     );
-    const [bag = [], mcap = []] = await interleave(tasks, MEBIBYTES > 500 ? 1 : 3);
+    const [bag = [], mcap = []] = await interleave(tasks, 3);
     const peak = (runs: Finished[]): number => Math.max(...runs.map((one) => one.peakMebibytes));
     report({
       job: `cat ${MEBIBYTES} MiB of Imu from a ROS 1 bag`,
@@ -138,5 +158,6 @@ export async function run(): Promise<void> {
       target: { atMost: 1.5 },
       note: `peaks of ${peak(bag)} and ${peak(mcap)} MiB`,
     });
+    await measureMemory(dir);
   });
 }

@@ -38,11 +38,19 @@ export async function explore(simulate, { seed, crashes, onRound, isOver }) {
   return totals;
 }
 
+/** Some syncs matter only while their file is new. A whole scenario seldom shows that, and takes long. */
+function commandsFor(site, commands) {
+  if (site.includes("checkpoint-files")) return commands.slice(0, 8);
+  if (!site.includes("schemas")) return commands;
+  return commands.filter(({ type, aim }) => type === "ambush" && aim.kind === "cdr");
+}
+
 /** With the syncs of that call site ignored: which scenario failed, and why. */
 export async function catchWithout(simulate, site, { seed, scenariosMax }) {
   // The robot alone has every site, and only Files lead to those of the intents.
   const fitted = scenarios.map((scenario) => {
-    return { ...scenario, hasServer: false, hasFiles: site.includes("intents") };
+    const commands = commandsFor(site, scenario.commands);
+    return { ...scenario, hasServer: false, hasFiles: site.includes("intents"), commands };
   });
   const property = fc.asyncProperty(fitted, async (scenario) => {
     await simulate(scenario, { ignoredSite: site });

@@ -45,6 +45,8 @@ const ambush = {
   effects: one(["kill"], ["kill"], ["EIO", "kill"], ["EIO", "stop"]),
   calls: one(1, 2, 12),
   cutAfterMs: one(10, 25, 60),
+  // Records that are delivered before the cut cannot show what the cut has taken.
+  storeDownMs: one(0, 300),
 };
 
 const commands = fc.oneof(

@@ -47,8 +47,10 @@ const COMMANDS = {
   end: (_, { how }, host) => host.end(how),
   jump: (_, { to }, host) => host.jumpClock(to),
   mishap: (world, mishap) => world.network.mishaps.push({ ...mishap }),
-  ambush({ robot, model, timeline }, { aim, effects, calls, cutAfterMs }) {
+  ambush(world, { aim, effects, calls, cutAfterMs, storeDownMs }) {
+    const { robot, model, timeline } = world;
     robot.whenReady(() => {
+      if (storeDownMs > 0) COMMANDS.outage(world, { store: 0, forMs: storeDownMs });
       robot.traps = effects.map((effect, index) => {
         return { ...aim, effect, calls, skip: 0, ...(index > 0 && { at: "any" }) };
       });
