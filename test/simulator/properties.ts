@@ -120,10 +120,12 @@ function checkServer({ destinations: { uplink } }, { sources: { ingest }, destin
 export function checkIsolation({ records, down, working, heldMeanwhile, when_full }) {
   const missed = records.filter((one) => !heldMeanwhile.includes(one) && !working.rejects(one));
   demand(missed.length === 0, `${working.id} missed ${missed.map(({ n }) => n)} for ${down.id}`);
-  const wanted = records.filter((record) => !down.rejects(record));
-  if (when_full === "drop_oldest") wanted.reverse();
-  const kept = wanted.map((record) => Number(down.held.includes(record))).join("");
-  demand(/^1+0+$/.test(kept), `under ${when_full}, ${down.id} kept the wrong Records: ${kept}`);
+  const inOrder = when_full === "drop_oldest" ? records.toReversed() : records;
+  // A backlog of one segment may keep a single Record, and the store may reject that one.
+  const markOf = (record) => (down.rejects(record) ? "r" : Number(down.held.includes(record)));
+  const kept = inOrder.map(markOf).join("");
+  const isRight = /^[1r]+0[0r]*$/.test(kept);
+  demand(isRight, `under ${when_full}, ${down.id} kept the wrong Records: ${kept}`);
 }
 
 /** No segment has been freed past a hold. */
