@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { downsample, gapsIn, lastTimeOf, Points } from "../../src/console/data/points.js";
 import { SeriesCache } from "../../src/console/data/series-cache.js";
 import { panned, paramsOf, rangeIn, zoomed } from "../../src/console/page/ui/time-range.js";
-import { range } from "../support/basics.js";
+import { range, until } from "../support/basics.js";
 
 const pair = fc.tuple(fc.integer({ min: -50, max: 2000 }), fc.integer({ min: -999, max: 999 }));
 const pairsOf = ({ times, values }) => Array.from(times, (time, at) => [time, values[at]]);
@@ -77,7 +77,7 @@ test("a few Records far ahead of the others do not end the range", () => {
   expect(lastTimeOf([], span, now)).toBeUndefined();
 });
 
-function listStore(rows) {
+function listStore(rows, clock = { monotonicMs: () => 0 }) {
   const store = {
     visited: 0,
     mark: async () => rows.length,
@@ -89,7 +89,7 @@ function listStore(rows) {
       }
     },
   };
-  const cache = new SeriesCache({ monotonicMs: () => 0 }, { entry: 64, total: 128 });
+  const cache = new SeriesCache(clock, { entry: 64, total: 128 });
   const read = async (range, points) => {
     const query = { topic: "/a", fields: ["n"], byOrigin: false, range, points };
     return (await cache.lines(store, query, new AbortController().signal)).flatMap(pairsOf);
@@ -131,6 +131,22 @@ test("a zoom, a pan and a refresh read only what the cache lacks", async () => {
   expect(await cost([110, 130])).toBe(11);
   rows.push([111.5, 9]);
   expect(await cost([110, 130])).toBe(1);
+});
+
+test("points that have left the store do not stay in the cache, whether or not their plot is open", async () => {
+  let nowMs = 0;
+  const rows = [1, 2, 1001, 1002].map((time) => [time, 0]);
+  const { read } = listStore(rows, { monotonicMs: () => nowMs });
+  const timesIn = async (range) => (await read(range, 8)).map(([time]) => time);
+  const [open, closed] = [0, 1000].map((from) => [from, from + 10]);
+  expect([await timesIn(open), await timesIn(closed)].flat()).toEqual([1, 2, 1001, 1002]);
+  // As a retention would remove them, with no Record stored meanwhile.
+  for (const at of [0, 2]) rows[at] = [-1, 0];
+  nowMs = 100_000;
+  expect(await timesIn(open)).toEqual([1, 2]);
+  nowMs = 130_000;
+  await until(async () => expect(await timesIn(open)).toEqual([2]));
+  expect(await timesIn(closed)).toEqual([1002]);
 });
 
 test("a zoom keeps the time under the pointer, and a range stays within its limits", () => {

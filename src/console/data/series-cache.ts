@@ -22,9 +22,17 @@ export const ORIGINS_MAX = 8;
 const ENTRIES_MAX = 64;
 const FIRST_STEP_MS = 1 / 8;
 
-/** A store that misses late Records is read anew, for at most about a twentieth of the time. */
+/**
+ * After this long an entry is read anew, or dropped if nobody asks for it. Otherwise a plot that is
+ * left open would keep all points that have left its window, or that the retention has removed.
+ */
+const KEPT_MS = 120_000;
+
+/** The same for a store that misses late Records. */
+const KEPT_IF_INCOMPLETE_MS = 1000;
+
+/** To read anew takes at most about a twentieth of the time. */
 const RENEW_PER_READ_MS = 20;
-const RENEW_MS_MIN = 1000;
 
 export interface CacheLimits {
   /** Points of 16 bytes: in one entry, and in all. */
@@ -61,6 +69,7 @@ class SeriesEntry {
   /** When its first reading ended, and how long all its readings took. */
   readAtMs = Number.POSITIVE_INFINITY;
   costMs = 0;
+  usedAtMs: number;
   readonly #clock: Clock;
   readonly #sizeMax: number;
   readonly #readings = new Mutex();
@@ -74,6 +83,7 @@ class SeriesEntry {
     this.range = query.range;
     this.#clock = clock;
     this.#sizeMax = sizeMax;
+    this.usedAtMs = clock.monotonicMs();
   }
 
   /** Whether it has most of the range, and finely enough, or as finely as a new entry would. */
@@ -217,8 +227,10 @@ export class SeriesCache {
     const entry = found ?? this.#newEntry(store, query);
     this.#entries.delete(entry);
     this.#entries.add(entry);
-    const dueMs = entry.readAtMs + Math.max(RENEW_MS_MIN, RENEW_PER_READ_MS * entry.costMs);
-    if (store.missesLate && this.#clock.monotonicMs() > dueMs) void this.#renew(entry, query);
+    entry.usedAtMs = this.#clock.monotonicMs();
+    const keptMs = store.missesLate ? KEPT_IF_INCOMPLETE_MS : KEPT_MS;
+    const dueMs = entry.readAtMs + Math.max(keptMs, RENEW_PER_READ_MS * entry.costMs);
+    if (entry.usedAtMs > dueMs) void this.#renew(entry, query);
     return entry;
   }
 
@@ -241,7 +253,8 @@ export class SeriesCache {
   #trim(): void {
     let size = [...this.#entries].reduce((sum, entry) => sum + entry.size, 0);
     for (const entry of this.#entries) {
-      if (size <= this.#limits.total && this.#entries.size <= ENTRIES_MAX) return;
+      const isUsed = entry.usedAtMs + KEPT_MS >= this.#clock.monotonicMs();
+      if (isUsed && size <= this.#limits.total && this.#entries.size <= ENTRIES_MAX) return;
       this.#entries.delete(entry);
       size -= entry.size;
     }
