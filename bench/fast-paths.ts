@@ -36,10 +36,7 @@ const YOUNG: Patch = withoutFlag("semi-space-growth-factor");
 const SCAVENGE: Patch = withoutFlag("no-parallel-scavenge");
 const OLD: Patch = withoutFlag("heap-growing-percent");
 
-const threadAfter = (rows: number): Patch => [
-  /(const BACKLOG_ROWS\b.*= ).*;/,
-  `$1${rows};`,
-];
+const threadAfter = (rows: number): Patch => [/(const BACKLOG_ROWS\b.*= ).*;/, `$1${rows};`];
 
 const FAST_PATHS: Readonly<Record<string, readonly Variant[]>> = {
   templates: [

@@ -1,6 +1,12 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { downsample, gapsIn, lastTimeOf, Points } from "../../src/console/data/points.js";
+import {
+  downsample,
+  gapsIn,
+  lastTimeOf,
+  Points,
+  WHOLE_TIME,
+} from "../../src/console/data/points.js";
 import { SeriesCache } from "../../src/console/data/series-cache.js";
 import { panned, paramsOf, rangeIn, zoomed } from "../../src/console/page/ui/time-range.js";
 import { range, until } from "../support/basics.js";
@@ -153,7 +159,7 @@ test("a zoom keeps the time under the pointer, and a range stays within its limi
   expect(zoomed([1000, 2000], 2, 0.2)).toEqual([1100, 1600]);
   expect(panned([1000, 2000], -0.5)).toEqual([500, 1500]);
   expect(zoomed([1000, 2000], 1e9)).toEqual([1495, 1505]);
-  expect(zoomed([1000, 2000], 1e-30)).toEqual([-9.2e12, 9.2e12]);
+  expect(zoomed([1000, 2000], 1e-30)).toEqual(WHOLE_TIME);
   expect(rangeIn(paramsOf([0.4, 9.4]))).toEqual([0, 10]);
   for (const params of [
     {},
