@@ -3,8 +3,8 @@ import { isOnline } from "../record/alert.js";
 import { type Health, isCurrent } from "../record/health.js";
 import { totalOf } from "../record/ledger.js";
 import { placeText, printRows, secondsText, withFleet, withFleetOptions } from "./operator.js";
-import type { DataOptions } from "./options.js";
-import { printTable } from "./output.js";
+import { type DataOptions, dataDirOf } from "./options.js";
+import { printTable, warn } from "./output.js";
 
 const HEALTH_HEADER = [
   "version",
@@ -16,6 +16,8 @@ const HEALTH_HEADER = [
   "clock",
   "alerts",
 ];
+
+const NAMED_MAX = 10;
 
 /** In the largest unit of which it has two. */
 function spanText(seconds: number): string {
@@ -43,7 +45,30 @@ function healthCells(health: Health | undefined): string[] {
   ];
 }
 
-function stateText({ online, health }: { online: boolean; health?: Health }): string {
+/** Whether each enrolled robot has a valid token. Only the server's own user may read that. */
+async function tokensOf(options: DataOptions): Promise<Map<string, boolean>> {
+  const { TokenStore } = await import("../storage/tokens.js");
+  let tokens: InstanceType<typeof TokenStore> | undefined;
+  try {
+    tokens = new TokenStore(await dataDirOf(options));
+    return tokens.robots();
+  } catch {
+    return new Map();
+  } finally {
+    tokens?.close();
+  }
+}
+
+function warnOfUnseen(tokens: ReadonlyMap<string, boolean>, seen: ReadonlySet<string>): void {
+  const unseen = [...tokens.keys()].filter((robot) => tokens.get(robot) && !seen.has(robot));
+  const more = unseen.length > NAMED_MAX ? ` and ${unseen.length - NAMED_MAX} more` : "";
+  if (unseen.length > 0)
+    warn(`enrolled, and never seen: ${unseen.slice(0, NAMED_MAX).join(", ")}${more}`);
+}
+
+function stateText(robot: { online: boolean; health?: Health; token?: string }): string {
+  const { online, health, token } = robot;
+  if (token === "revoked") return token;
   if (!online) return "offline";
   return health && health.machines > 1 ? `${health.machines} machines` : "online";
 }
@@ -55,14 +80,18 @@ export function register(program: Command): void {
       withFleet(options, async ({ store }) => {
         const stored = await store.robots();
         const reports = new Map((await store.health()).map((health) => [health.robot_id, health]));
+        const tokens = await tokensOf(options);
         const nowMs = Date.now();
         const robots = stored.map((robot) => {
           const health = reports.get(robot.robot_id);
           const online =
             isOnline(robot, nowMs) || (health !== undefined && isCurrent(health, nowMs));
-          return { ...robot, online, ...(health && { health }) };
+          const isValid = tokens.get(robot.robot_id);
+          const token = isValid !== undefined && { token: isValid ? "valid" : "revoked" };
+          return { ...robot, online, ...token, ...(health && { health }) };
         });
         if (options.json) return printRows(robots);
+        warnOfUnseen(tokens, new Set(stored.map(({ robot_id }) => robot_id)));
         return printTable(
           [
             "robot",

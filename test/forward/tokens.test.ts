@@ -62,6 +62,12 @@ test("revoke cuts one robot off, and a new token brings its backlog", async () =
   expect((await command("revoke", "r1")).code).toBe(0);
   await fails(first, /the token of r1 is revoked/);
   expect(hub.engine.logged).toContain("cut off r1, whose token has been revoked");
+  await hub.enroll("r3");
+  await until(async () => expect(await hub.fleet.robots()).toHaveLength(2));
+  expect(await command("robots")).toMatchObject({
+    stdout: expect.stringMatching(/^r1 +unknown +revoked .*\nr2 +unknown +o/m),
+    stderr: expect.stringMatching(/never seen: r3\n/),
+  });
   await first.engine.emit("/n", { n: 1 });
   await second.engine.emit("/n", { n: 2 });
   await until(() => expect(sent(hub)).toEqual([["r2", 2]]));
