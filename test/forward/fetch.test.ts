@@ -169,6 +169,13 @@ test("the command says what was not there, and refuses what cannot work", async 
   expect(typo.stderr).toMatch(/r2 is not enrolled/);
 });
 
+test("what the robot has is one span, though its topics lie in two lanes", async () => {
+  const { hub, robot } = await start();
+  await robot.engine.emit("/odom", { n: 0 }, { time: at(3) });
+  const { contents } = await hub.engine.fetch("r1", { start: at(-100), end: at(1) });
+  expect(contents.available).toHaveLength(1);
+});
+
 test("a window is pinned while it waits its turn, and a cancelled fetch leaves nothing", async () => {
   const history = { max_size: "1MiB" };
   const { hub, robot } = await start(ALL, { bytes: 10_000, history });

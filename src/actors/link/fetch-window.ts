@@ -86,7 +86,7 @@ export function contentsOf(
       evicted.map((topic) => `a part of ${topic} has been removed`),
     ),
   ];
-  const available = missing.length > 0 ? exported.available.slice(-FETCH_LIST_MAX) : [];
+  const available = missing.length > 0 ? joined(exported.available).slice(-FETCH_LIST_MAX) : [];
   return {
     messages,
     topics: exported.topics.slice(0, FETCH_LIST_MAX),
@@ -140,4 +140,17 @@ export async function writeWindow(
     if (error instanceof TooLarge) return { refused: `${error.message}; ask for less` };
     throw error;
   }
+}
+
+/** The ranges are in order, and those of two lanes overlap. */
+function joined(
+  ranges: readonly { start: bigint; end: bigint }[],
+): { start: bigint; end: bigint }[] {
+  const spans: { start: bigint; end: bigint }[] = [];
+  for (const { start, end } of ranges) {
+    const last = spans.at(-1);
+    if (!last || start > last.end) spans.push({ start, end });
+    else if (end > last.end) last.end = end;
+  }
+  return spans;
 }
