@@ -211,7 +211,8 @@ test("without a store of Records, an Alert has the motion that the console saw",
   const nowMs = Date.now();
   for (const x of [1, 2]) {
     await engine.emit("/tb1/odom", odometry(x, 0), { time: nanosAt(nowMs + x * 2000) });
-    await until(async () => expect((await get("/api/fleet")).robots[0].pose?.x).toBe(x));
+    // The pose may come from the fleet store, before the console has sampled the Record.
+    await until(async () => expect((await get("/api/fleet")).robots[0].trail).toHaveLength(x));
   }
   const { id } = await openAlert(dir, "tb1", nowMs);
   expect((await get(`/api/alerts/${id}`)).series[1].values).toEqual([1, 2]);
