@@ -100,6 +100,25 @@ describe("the default Rules", () => {
       [odom(during(0, 5, driving()), during(5, 20, LOST), during(20, 25, driving(0.5, 20, 40)))],
     ],
     [
+      "loses track with its camera while its wheels turn",
+      [
+        odom(during(0, 25, driving())),
+        odometryRecords("/vo/odom", [
+          ...during(0, 5, driving()),
+          ...during(5, 20, { pose: { ...LOST.pose, covariance: [9999] } }),
+          ...during(20, 25, driving()),
+        ]),
+      ],
+    ],
+    [
+      "drives, is told to stop, and stands",
+      [
+        odom(during(0, 5, driving()), during(5, 30, { x: 2.5 })),
+        commands(during(0, 5), 0.5),
+        commands([{ t: 5 }], 0),
+      ],
+    ],
+    [
       "doubts its pose",
       [odom(during(0, 5, driving()), during(5, 20, { x: 9, pose: { covariance: [1e6] } }))],
     ],
