@@ -1,5 +1,6 @@
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { Capture } from "../../src/actors/black-box/capture.js";
 import { GRACE_MS } from "../../src/actors/black-box/progress.js";
 import { systemDisk } from "../../src/storage/disk.js";
 import { during, emitAll, nanos, odometryRecords, visit } from "../rules/support.js";
@@ -281,9 +282,13 @@ test.each([
 );
 
 test("past 1024 open windows a trigger is ignored, and counted", async () => {
+  expect(Capture.windowsMax).toBe(1024);
+  // Opening and closing so many takes seconds.
+  const limit = vi.spyOn(Capture, "windowsMax", "get").mockReturnValue(100);
+  onTestFinished(() => limit.mockRestore());
   const engine = await started(boxed(scratch(), { ...WINDOW, after: "1h", alerts: ["*"] }).config);
   await emitAt(engine, [0], { origin: "tb1" });
-  await Promise.all(range(1024).map((n) => alert(engine, "tb1", 100 * n)));
+  await Promise.all(range(100).map((n) => alert(engine, "tb1", 100 * n)));
   expect(await engine.capture()).toMatchObject([{ ignored: "busy" }]);
   await until(async () => expect((await ledger(engine)).captures.overflow).toBe(1));
 });

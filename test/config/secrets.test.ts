@@ -52,8 +52,8 @@ const PASSWORDS = [
   ],
 ];
 
-function saved(text) {
-  const file = join(scratch(), "c.yaml");
+function saved(text, dir = scratch()) {
+  const file = join(dir, "c.yaml");
   writeFileSync(file, text);
   return file;
 }
@@ -63,9 +63,10 @@ test.each(Object.keys(FORMS))(
   async (form) => {
     const [textOf, passwordOf] = FORMS[form];
     const wrong = [];
+    const dir = scratch();
     for (const password of PASSWORDS) {
       const said = [];
-      const outcome = await loadConfigFile(saved(textOf(password)), {
+      const outcome = await loadConfigFile(saved(textOf(password), dir), {
         warn: (text) => said.push(text),
       }).then(passwordOf, (error) => error);
       const isRefused =
@@ -74,7 +75,7 @@ test.each(Object.keys(FORMS))(
       if (!(isRefused || outcome === password) || /Zq|Xv/.test(shown))
         wrong.push([password, outcome?.message ?? outcome]);
       const quoted = `'${password.replaceAll("'", "''")}'`;
-      expect(passwordOf(await loadConfigFile(saved(textOf(quoted))))).toBe(password);
+      expect(passwordOf(await loadConfigFile(saved(textOf(quoted), dir)))).toBe(password);
     }
     expect(wrong).toEqual([]);
   },

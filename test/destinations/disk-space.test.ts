@@ -158,12 +158,14 @@ test("on a real disk, a store takes more than fits, and recovers from no free by
   const engine = spawn(nsenter, [...enter, "run", join(dir, "robot.yaml")], { stdio: "ignore" });
   const closed = once(engine, "close");
   onTestFinished(() => engine.kill("SIGKILL") && closed);
-  await until(async () => expect((await ask("status")).destinations.local.delivered).toBe(600));
+  // Each question starts a process, which would take a core from the engine.
+  const slowly = (check) => vi.waitFor(check, { timeout: 40_000, interval: 500 });
+  await slowly(async () => expect((await ask("status")).destinations.local.delivered).toBe(600));
   expect(systemDisk.freeBytes(disk.outside)).toBeGreaterThan(4 * MIB);
   disk.fill();
   await until(() => expect(systemDisk.freeBytes(disk.outside)).toBeGreaterThan(4 * MIB));
   const sql = "SELECT count(*) AS kept, min(time) AS first, max(time) AS last FROM records";
-  await until(async () => {
+  await slowly(async () => {
     const [rows, { destinations }] = [await ask("query", sql), await ask("status")];
     expect(rows).toEqual({ kept: 600 - destinations.local.expired, first: 1, last: 600 });
   });

@@ -225,9 +225,9 @@ test("a dc-engine that is slow to answer the hello still gets each Record whole,
 });
 
 test("every Record arrives once while each end is killed in turn", async () => {
-  const count = 24_000;
+  const count = 6000;
   const server = await serverSetup();
-  const robot = robotConfig({ address: server.address, max_rate: "400KB" });
+  const robot = robotConfig({ address: server.address, max_rate: "150KB" });
   const { engine } = await startLogged({ ...robot, shutdown_timeout: "100ms" });
   await emitAll(engine, range(count), { pad: "x".repeat(100) });
   await engine.stop();

@@ -1,6 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { join } from "node:path";
 import { isInteger, isSafeNumber, parse } from "lossless-json";
@@ -46,8 +46,16 @@ export async function serverSetup(options = {}, rest = {}) {
     ...rest,
     shipper: { data_dir: join(dir, "data"), commit_interval: "20ms", ...rest.shipper },
   };
-  const holds = (count) =>
-    until(() => expect(readFileSync(path, "latin1").split("\n").length).toBeGreaterThan(count));
+  let counted = { version: "", lines: 0 };
+  const lineCount = () => {
+    const { size, mtimeMs } = statSync(path);
+    const version = `${size} ${mtimeMs}`;
+    if (version !== counted.version) {
+      counted = { version, lines: readFileSync(path, "latin1").split("\n").length - 1 };
+    }
+    return counted.lines;
+  };
+  const holds = (count) => until(() => expect(lineCount()).toBeGreaterThanOrEqual(count));
   const stored = (count) => holds(count).then(() => linesOf(path));
   return { dir, port, address, path, config, holds, stored };
 }

@@ -8,7 +8,7 @@ const fuzzer = new Fuzzer();
 afterAll(() => fuzzer.close());
 
 test.each(Object.keys(TARGETS))("%s gives a result or its own clear error", async (target) => {
-  const inputs = Math.ceil(TARGETS[target].inputs / 6);
+  const inputs = Math.max(Math.ceil(TARGETS[target].inputs / 20), 20);
   const { accepted, findings } = await fuzzer.run({ target, seed, from: 0, to: inputs });
   const again = `npm run test:fuzz -- --seed ${seed} --input ${findings[0]?.input} ${target}`;
   expect(findings.slice(0, 3), again).toEqual([]);

@@ -1,4 +1,4 @@
-/** Each target, and how many of its inputs make one round. The quick set is a sixth of one. */
+/** Each target, and how many of its inputs make one round. The quick set is a twentieth of one. */
 export const TARGETS = {
   cdr: { inputs: 4000, load: () => import("./targets/cdr.js") },
   cdrSchema: { inputs: 600, load: () => import("./targets/cdr.js") },

@@ -4,10 +4,13 @@ import Database from "better-sqlite3";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { RECORD_BYTES_MAX } from "../../src/record/record.js";
+import { range } from "../support/basics.js";
 import { db3Bytes, mcapBytes, textMessage, textMessages } from "../support/recordings.js";
 import { gist, idOf, layouts, mcapChunks, mcapRecords, replay, scratchFiles } from "./support.js";
 
 const RUNS = 200;
+/** One at a time, a busy machine would make each read of a file wait for its turn. */
+const AT_ONCE = 32;
 const messages = textMessages(60, { topics: ["/a", "/b"] });
 const gists = messages.map(gist);
 
@@ -30,8 +33,8 @@ describe("a recording cut short", () => {
       const { write } = scratchFiles();
       const few = messages.slice(0, 10);
       const bytes = await layouts[layout](few);
-      for (let size = 1; size < bytes.length; size++) {
-        const path = write("cut", bytes.subarray(0, size));
+      const expectIntact = async (size) => {
+        const path = write(`cut${size % AT_ONCE}`, bytes.subarray(0, size));
         const { records, unreadable } = await replay(path);
         expect(records.map(gist), `${size}`).toEqual(
           gists.slice(0, intactIn(bytes.subarray(0, size), few)),
@@ -39,6 +42,9 @@ describe("a recording cut short", () => {
         expect(unreadable).toEqual([
           expect.stringContaining(`${path}: cut short at offset ${size}`),
         ]);
+      };
+      for (let from = 1; from < bytes.length; from += AT_ONCE) {
+        await Promise.all(range(Math.min(AT_ONCE, bytes.length - from), from).map(expectIntact));
       }
     },
   );
@@ -190,7 +196,8 @@ describe("a damaged recording", () => {
     await fc.assert(
       fc.asyncProperty(mutation(bytes, 8), async (change) => {
         const { records, unreadable } = await replay(write("bad", mutated(bytes, change)));
-        const lost = gists.filter((entry) => !records.map(gist).includes(entry));
+        const found = new Set(records.map(gist));
+        const lost = gists.filter((entry) => !found.has(entry));
         expect(lost.length).toBeLessThanOrEqual(Math.min(1, unreadable.length));
       }),
       { numRuns: RUNS },

@@ -1,4 +1,4 @@
-import { writeFileSync } from "node:fs";
+import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { createMcapSource, mcapConfig } from "../../src/plugins/sources/mcap/source.js";
@@ -52,6 +52,8 @@ export const byTime = (messages) =>
 export function scratchFiles() {
   const dir = scratch();
   const write = (name, bytes) => {
+    // ext4 flushes a file that is written over.
+    rmSync(join(dir, name), { force: true });
     writeFileSync(join(dir, name), bytes);
     return join(dir, name);
   };

@@ -1,7 +1,7 @@
 /** Writes recordings for tests with the MCAP project's writer and with SQLite itself. */
 import { writeFileSync } from "node:fs";
 import zstd from "@foxglove/wasm-zstd";
-import { McapWriter, type McapWriterOptions, TempBuffer } from "@mcap/core";
+import { McapWriter, type McapWriterOptions } from "@mcap/core";
 import Database from "better-sqlite3";
 import { packValue } from "../../src/formats/msgpack/index.js";
 import { RecordWriter } from "../../src/formats/recordings/mcap/writer.js";
@@ -91,7 +91,16 @@ export async function mcapBytes(messages: Iterable<TestMessage>, options: McapOp
   const { compression = "none", summary = true, ...rest } = options;
   await zstd.isLoaded;
   const compress = { none: undefined, zstd: zstd.compress, lz4: lz4Frame }[compression];
-  const writable = new TempBuffer();
+  // The package's TempBuffer copies all that it has at each write.
+  const pieces: Buffer[] = [];
+  let position = 0n;
+  const writable = {
+    position: () => position,
+    async write(bytes: Uint8Array) {
+      pieces.push(Buffer.from(bytes));
+      position += BigInt(bytes.length);
+    },
+  };
   const writer = new McapWriter({
     writable,
     compressChunk: compress && ((data) => ({ compression, compressedData: compress(data) })),
@@ -123,7 +132,7 @@ export async function mcapBytes(messages: Iterable<TestMessage>, options: McapOp
     await writer.addMessage({ channelId, sequence, logTime: time, publishTime, data });
   }
   await writer.end();
-  return Buffer.from(writable.get());
+  return Buffer.concat(pieces);
 }
 
 /** Returns the path. */

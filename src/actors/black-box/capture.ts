@@ -15,9 +15,6 @@ import { OpenWindow, type WindowOwner } from "./window.js";
 /** Each File costs a pass over the log, so robots share windows once this many windows wait. */
 const OWN_WINDOWS_MAX = 64;
 
-/** How many windows may be unreported. A trigger that needs another is ignored, as `overflow`. */
-const WINDOWS_MAX = 1024;
-
 /** This many reported triggers are remembered, for the cooldown and to recognise repeats. */
 const REMEMBERED_MAX = 64;
 
@@ -37,6 +34,9 @@ function clamped(value: bigint, least: bigint, most: bigint): bigint {
 
 /** One entry of `captures`: it keeps its topics, and opens a window for each trigger. */
 export class Capture implements WindowOwner {
+  /** How many windows may be unreported. A trigger that needs another is ignored, as `overflow`. */
+  static readonly windowsMax: number = 1024;
+
   readonly entry: CaptureEntry;
   readonly deps: BlackBoxDeps;
   readonly progress: Progress;
@@ -129,9 +129,9 @@ export class Capture implements WindowOwner {
     const isBusy = this.windows.length >= OWN_WINDOWS_MAX;
     const shared = this.#shareable(time, origin, isBusy);
     if (shared) return this.#share(shared, trigger);
-    const last = this.windows[WINDOWS_MAX - 1];
+    const last = this.windows[Capture.windowsMax - 1];
     if (last) {
-      const message = `a trigger is ignored: ${WINDOWS_MAX} windows are waiting`;
+      const message = `a trigger is ignored: ${Capture.windowsMax} windows are waiting`;
       deps.triggerStore.note({}, { overflow: 1 });
       deps.losses.warn({ capture: entry.id }, message);
       const armed = alert && this.#cover(alert, time, origin);
