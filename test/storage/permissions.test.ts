@@ -16,7 +16,7 @@ import { text } from "node:stream/consumers";
 import { beforeAll, expect, onTestFinished, test } from "vitest";
 import { createEngine } from "../../src/index.js";
 import { until } from "../support/basics.js";
-import { cliPath, startCli } from "../support/cli.js";
+import { cli, cliPath, startCli } from "../support/cli.js";
 import { scratch } from "../support/files.js";
 import { freePort } from "../support/network.js";
 
@@ -64,7 +64,9 @@ function place(umask = 0o022) {
   const dir = join(home, "data");
   const as = (user, ...args) => {
     const command = [program[1], ...args, "--data-dir", dir, "--json"];
-    const child = spawn(program[0], command, { ...(isRoot && user), cwd: home });
+    const options = { ...(isRoot && user), cwd: home };
+    if (program[1] === cliPath) return cli(command.slice(1), options);
+    const child = spawn(program[0], command, options);
     return Promise.all([text(child.stdout), text(child.stderr), once(child, "close")]).then(
       ([stdout, stderr, [code]]) => ({ stdout, stderr, code }),
     );

@@ -1,7 +1,24 @@
 import { createHash } from "node:crypto";
 import { vi } from "vitest";
+import { reused } from "./cli.js";
 
-export const until = (check) => vi.waitFor(check, { timeout: 40_000, interval: 10 });
+/** A check that runs a command is repeated only this often, since it would take a core. */
+const COMMAND_INTERVAL_MS = 200;
+
+export function until(check) {
+  let failed: { error: unknown; atMs: number } | undefined;
+  const paced = async () => {
+    if (failed && performance.now() - failed.atMs < COMMAND_INTERVAL_MS) throw failed.error;
+    const [commands, atMs] = [reused.commands, performance.now()];
+    try {
+      return await check();
+    } catch (error) {
+      failed = reused.commands > commands ? { error, atMs } : undefined;
+      throw error;
+    }
+  };
+  return vi.waitFor(paced, { timeout: 40_000, interval: 10 });
+}
 
 export const range = (count, from = 0) => Array.from({ length: count }, (_, n) => from + n);
 
