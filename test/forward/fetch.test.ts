@@ -179,7 +179,8 @@ test("what the robot has is one span, though its topics lie in two lanes", async
 test("a window is pinned while it waits its turn, and a cancelled fetch leaves nothing", async () => {
   const history = { max_size: "1MiB" };
   const { hub, robot } = await start(ALL, { bytes: 10_000, history });
-  robot.link.bytesPerSecond = 10_000;
+  // The first must still be on its way when it is cancelled, however busy the machine is.
+  robot.link.bytesPerSecond = 1000;
   const first = await hub.engine.fetch("r1", { start: at(8), end: at(9), wait: false });
   const second = hub.engine.fetch("r1", WINDOW);
   await until(() => expect(heldBy(robot).filter((name) => name.endsWith(".json"))).toHaveLength(2));

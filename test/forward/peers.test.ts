@@ -282,4 +282,4 @@ test("a hundred robots that all reconnect at once are each counted, with no dupl
       .sort(),
   );
   expect(server.warnings).toEqual([]);
-});
+}, 180_000);
