@@ -2,7 +2,6 @@ import { type ChildProcess, type SpawnOptions, spawn } from "node:child_process"
 import { once } from "node:events";
 import { fileURLToPath } from "node:url";
 import { onTestFinished } from "vitest";
-import { V8_FLAGS } from "./speed.js";
 
 export const cliPath =
   process.env.DC_TEST_CLI ?? fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
@@ -30,6 +29,13 @@ export function startCli(args, { program = cliPath, ...options } = {}) {
 const END_MARK = "\x1eThe command has ended with ";
 const IDLE_MAX = 4;
 const PROCESS_PROGRAM = fileURLToPath(new URL("cli-process.js", import.meta.url));
+
+/** Each command's modules are new, so optimising early costs more than it saves. Their bytecode is used again. */
+const V8_FLAGS = [
+  "--interrupt-budget=1000000",
+  "--max-inlined-bytecode-size-cumulative=150",
+  "--no-flush-bytecode",
+];
 
 /** Node and its libraries read these only when a process starts. */
 const READ_AT_START = /^(NODE_|UV_|LD_|SSL_|OPENSSL_|SQLITE_|TZ$|LANG$|LC_)/;

@@ -1,15 +1,4 @@
-/** What makes the local tests cheaper without changing what they check. */
 import { readFileSync, statfsSync } from "node:fs";
-
-/**
- * Most code of a test runs a few times, so optimising it costs more than it saves. Bytecode that V8 has
- * dropped would be compiled again for the next test.
- */
-export const V8_FLAGS = [
-  "--interrupt-budget=1000000",
-  "--max-inlined-bytecode-size-cumulative=150",
-  "--no-flush-bytecode",
-];
 
 const MEMORY_FOLDER = "/dev/shm";
 const FREE_BYTES_MIN = 4 * 2 ** 30;
