@@ -9,6 +9,7 @@
 import { once } from "node:events";
 import { readdirSync, readSync } from "node:fs";
 import { createRequire } from "node:module";
+import { setImmediate } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
 import v8 from "node:v8";
 import { Script } from "node:vm";
@@ -80,6 +81,8 @@ for (;;) {
   Object.assign(process.env, env);
   const [filesBefore, listenersBefore] = [openFiles(), listeners()];
   await script.runInThisContext()(require, meta, importModule);
+  // Node emits the event again only if the loop has had work since, and a command may have given it none.
+  await setImmediate();
   await once(process, "beforeExit");
   const added = listeners().filter(({ listener }) =>
     listenersBefore.every((one) => one.listener !== listener),
