@@ -8,7 +8,9 @@ export function deadlineBelow(parent: AbortSignal): AbortController {
   setMaxListeners(0, own.signal);
   const follow = (): void => own.abort(parent.reason);
   if (parent.aborted) follow();
-  parent.addEventListener("abort", follow, { signal: own.signal });
+  else parent.addEventListener("abort", follow);
+  // Not the `signal` option, with which Node keeps an engine in memory that is never stopped.
+  own.signal.addEventListener("abort", () => parent.removeEventListener("abort", follow));
   return own;
 }
 

@@ -1,5 +1,8 @@
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 import fc from "fast-check";
 import { beforeAll, expect, test } from "vitest";
+import { until } from "../support/basics.js";
 import { buildSimulator } from "./build.js";
 import { catchWithout, explore } from "./explore.js";
 import { scenarios } from "./scenario.js";
@@ -30,6 +33,21 @@ test("a scenario replays exactly", async () => {
     expect(traces[0].length).toBeGreaterThan(100);
     expect(traces[1]).toEqual(traces[0]);
   }
+});
+
+test("no killed engine stays in memory, which would slow a long run and then end it", async () => {
+  setFlagsFromString("--expose-gc");
+  const collectGarbage = runInNewContext("gc");
+  const linked = scenarios.filter((one) => one.hasServer && one.commands.length < 5);
+  const [first, second] = fc.sample(linked, { numRuns: 2, unbiased: true });
+  // Only the scenario's world refers to this function.
+  const trace = new WeakRef(() => {});
+  await simulate(first, { trace: trace.deref() });
+  await simulate(second);
+  await until(() => {
+    collectGarbage();
+    expect(trace.deref()).toBeUndefined();
+  });
 });
 
 test("the simulator fails without the sync of a commit, or that of a new folder", async () => {

@@ -76,9 +76,13 @@ async function withinBoth<Value>(
   const end = (): void => over.abort();
   for (const signal of [first, second]) {
     if (signal.aborted) end();
-    signal.addEventListener("abort", end, { signal: over.signal });
+    signal.addEventListener("abort", end);
   }
-  return within(over.signal, work).finally(end);
+  try {
+    return await within(over.signal, work);
+  } finally {
+    for (const signal of [first, second]) signal.removeEventListener("abort", end);
+  }
 }
 
 class Forwarder implements Destination, DestinationLink {
