@@ -159,7 +159,7 @@ test("on a real disk, a store takes more than fits, and recovers from no free by
   const closed = once(engine, "close");
   onTestFinished(() => engine.kill("SIGKILL") && closed);
   // Each question starts a process, which would take a core from the engine.
-  const slowly = (check) => vi.waitFor(check, { timeout: 40_000, interval: 500 });
+  const slowly = (check) => vi.waitFor(check, { timeout: 120_000, interval: 1000 });
   await slowly(async () => expect((await ask("status")).destinations.local.delivered).toBe(600));
   expect(systemDisk.freeBytes(disk.outside)).toBeGreaterThan(4 * MIB);
   disk.fill();
@@ -169,7 +169,7 @@ test("on a real disk, a store takes more than fits, and recovers from no free by
     const [rows, { destinations }] = [await ask("query", sql), await ask("status")];
     expect(rows).toEqual({ kept: 600 - destinations.local.expired, first: 1, last: 600 });
   });
-});
+}, 240_000);
 
 describe("past max_size", () => {
   const capped = { retention: { max_size: "4MiB" } };
