@@ -156,3 +156,13 @@ test("delivers to a server that ignores the hello, and reconnects quietly when i
   await settled(engine);
   expect([frames.map(({ records }) => records), warnings]).toEqual([[[{ n: 0 }], [{ n: 1 }]], []]);
 });
+
+test("an idle robot connects again when its hello was never answered, as a dc-engine may be waiting for it", async () => {
+  const { address, sockets } = await scriptedServer(() => false);
+  const { engine } = await startLogged(robotConfig({ address }));
+  await until(async () =>
+    expect(Object.values((await engine.status()).destinations)[0].connection).toBe("connected"),
+  );
+  sockets[0].destroy();
+  await until(() => expect(sockets.length).toBeGreaterThan(1));
+});

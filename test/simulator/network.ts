@@ -11,6 +11,7 @@ class Socket extends EventEmitter {
   /** What it sends from now on is lost, and neither end is told. */
   isMute = false;
   peer;
+  keepAliveMs;
   #network;
   #lastArrivalMs = 0;
   #unread = [];
@@ -29,7 +30,11 @@ class Socket extends EventEmitter {
   }
 
   setNoDelay = () => this;
-  setKeepAlive = () => this;
+
+  setKeepAlive(_, delayMs) {
+    this.keepAliveMs = delayMs;
+    return this;
+  }
 
   write(bytes) {
     const { timeline } = this.#network;
@@ -69,6 +74,11 @@ class Socket extends EventEmitter {
     this.destroyed = true;
     this.owner.sockets.delete(this);
     this.#send(() => (this.#unread.length > 0 ? this.peer.reset() : this.peer.receive(null)));
+    const { peer } = this;
+    // The other end's kernel finds out, though this end's goodbye is lost.
+    if (this.isMute && peer?.keepAliveMs) {
+      this.#network.timeline.after(peer.keepAliveMs, peer.owner, () => peer.reset("ETIMEDOUT"));
+    }
     this.#soon(() => {
       this.closed = true;
       this.emit("close");

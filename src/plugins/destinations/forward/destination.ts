@@ -132,7 +132,9 @@ class Forwarder implements Destination, DestinationLink {
     const session = this.#session as ForwardSession;
     session.heard = worked;
     await withinBoth(signal, session.lost, new Promise(() => undefined));
-    if (!signal.aborted && session.welcome?.version === 2) throw session.lost.reason;
+    // A server that has not answered yet may be a dc-engine, for which an idle robot must stay linked.
+    const mayBeLink = !session.isAnswered || session.welcome?.version === 2;
+    if (!signal.aborted && mayBeLink) throw session.lost.reason;
   }
 
   async end(): Promise<void> {
