@@ -34,6 +34,8 @@ export interface Pose {
   readonly y: number;
   /** Radians, anticlockwise from the x axis. */
   readonly heading: number;
+  /** False for the position in a heartbeat or a health report, which has no heading. */
+  readonly has_heading?: false;
   /** Metres a second. */
   readonly speed: number;
 }

@@ -204,6 +204,15 @@ test("an Alert opens onto its robot's motion around its time, and onto its captu
   }
 });
 
+test("a robot that is known only by its heartbeat is given no heading", async () => {
+  const { dir, get } = await withConsole({ fleet: FLEET, rules: [] });
+  const { store } = await openAlert(dir, "tb1", Date.now());
+  await store.heartbeat([{ robot: "tb1", time: nanosAt(Date.now()), position: { x: 1, y: 2 } }]);
+  await until(async () =>
+    expect((await get("/api/fleet")).robots[0].pose).toMatchObject({ x: 1, has_heading: false }),
+  );
+});
+
 test("without a store of Records, an Alert has the motion that the console saw", async () => {
   const { engine, dir, get } = await withConsole(
     configFor(scratch(), [memoryStore()], { fleet: FLEET, rules: [] }),

@@ -166,8 +166,8 @@ export class RobotsView {
     // A process that only detects, or has other partitions, knows a robot by its heartbeat.
     const { pos_x: x = null, pos_y: y = null, speed = null } = row ?? {};
     const isBeatNewer = beatMs > (track?.heardMs ?? Number.NEGATIVE_INFINITY) + ONLINE_MS;
-    const heading = track?.pose.heading ?? 0;
-    const beat = x === null || y === null ? null : { x, y, heading, speed: speed ?? 0 };
+    const motion = { heading: 0, has_heading: false, speed: speed ?? 0 } as const;
+    const beat = x === null || y === null ? null : { x, y, ...motion };
     return {
       id,
       model: listed?.model ?? row?.model ?? null,

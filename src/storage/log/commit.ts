@@ -113,7 +113,9 @@ export function isWorthCompressing({ live, records }: Change, policy: CommitPoli
   if (live || !policy.isDelivering) return true;
   const passesThrough = ({ routes, kept }: RoutedChannel): boolean =>
     !kept && routes.length > 0 && routes.every((route) => policy.isDelivering?.(route.destination));
-  return ![...new Set(records.map(({ channel }) => channel))].every(passesThrough);
+  const channels = new Set<RoutedChannel>();
+  forEachStretch(records, (channel) => channels.add(channel));
+  return ![...channels].every(passesThrough);
 }
 
 /**

@@ -130,17 +130,20 @@ function drawRing(pen: Pen, [x, y]: Point, radius: number, colour: string): void
   pen.globalAlpha = 1;
 }
 
-/** An arrowhead along its heading, hollow when it is offline. */
+/** An arrowhead along its heading, or a dot where that is unknown. It is hollow when it is offline. */
 function drawRobot(pen: Pen, { robot, at }: Marker, radius: number, dark: boolean): void {
   pen.save();
   pen.translate(...at);
   pen.rotate(-(robot.pose?.heading ?? 0));
   pen.scale(radius, radius);
   pen.beginPath();
-  pen.moveTo(1.1, 0);
-  pen.lineTo(-0.8, 0.75);
-  pen.lineTo(-0.4, 0);
-  pen.lineTo(-0.8, -0.75);
+  if (robot.pose?.has_heading === false) pen.arc(0, 0, 0.7, 0, 2 * Math.PI);
+  else {
+    pen.moveTo(1.1, 0);
+    pen.lineTo(-0.8, 0.75);
+    pen.lineTo(-0.4, 0);
+    pen.lineTo(-0.8, -0.75);
+  }
   pen.closePath();
   pen.restore();
   pen.fillStyle = robot.color;
