@@ -153,6 +153,29 @@ test("under drop_oldest a recording waits for a Destination that works, not for 
   expect((await ledger(engine)).dead.evicted).toBeGreaterThan(900);
 });
 
+test("the note of a write whose Records were evicted meanwhile is given to no later write", async () => {
+  const store = memoryStore();
+  const notes = [];
+  let goOn: () => void;
+  const evicted = new Promise((resolve) => {
+    goOn = resolve;
+  });
+  store.before = async ({ remember, remembered }) => {
+    notes.push(remembered);
+    await evicted;
+    await remember("begun");
+  };
+  const shipper = { max_size: "16KiB", when_full: "drop_oldest" };
+  const engine = await started(configFor(scratch(), [store], { shipper }));
+  await emitEach(engine, [0]);
+  await until(() => expect(notes).toHaveLength(1));
+  await emitEach(engine, range(40, 1), { pad: 1000 });
+  expect((await ledger(engine)).memory.evicted).toBeGreaterThan(1);
+  goOn();
+  await until(() => expect(store.values().at(-1)).toBe(40));
+  expect(notes.filter(Boolean)).toEqual([]);
+});
+
 test("a dead Destination keeps only the segments that have its Records", async () => {
   const [busy, dead] = [memoryStore("busy"), memoryStore("dead")];
   const destinations = [

@@ -54,7 +54,7 @@ export class DestinationState {
   /** Live Records that passed it by while its backlog was full, by cause. No lane has them for it. */
   skipped: Counts;
   /** By lane. Only a Destination whose Alerts overtake can have two. */
-  readonly remembered: Map<string, Remembered>;
+  readonly remembered = new Map<string, Remembered>();
   /** How many Records this process has evicted or found damaged. */
   givenUp = 0;
   #delivered: number;
@@ -69,11 +69,17 @@ export class DestinationState {
     this.expired = stored.expired ?? 0;
     this.requeued = stored.requeued ?? {};
     this.skipped = stored.skipped ?? {};
-    this.remembered = new Map([stored.remembered ?? []].flat().map((one) => [one.lane, one]));
     this.#delivered = stored.delivered ?? 0;
     this.#dead = stored.dead ?? {};
     this.#evicted = stored.evicted ?? {};
     this.#cursors = new Map(Object.entries(stored.cursors ?? {}));
+    for (const write of [stored.remembered ?? []].flat()) this.remember(write);
+  }
+
+  /** A write whose Records were all evicted meanwhile is never repeated, so no later one gets its note. */
+  remember(write: Remembered): void {
+    const isPending = write.first + write.count > this.cursor(write.lane).consumed;
+    if (isPending) this.remembered.set(write.lane, write);
   }
 
   cursor(lane: string): Cursor {

@@ -273,7 +273,7 @@ export class DeliveryPipeline {
       remembered: state.remembered.get(span.lane)?.note,
       remember(note: JsonValue): Promise<void> {
         signal.throwIfAborted();
-        state.remembered.set(span.lane, { ...span, note: JSON.parse(JSON.stringify(note)) });
+        state.remember({ ...span, note: JSON.parse(JSON.stringify(note)) });
         return writer.checkpoint();
       },
     };
