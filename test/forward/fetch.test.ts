@@ -45,6 +45,7 @@ test("the command waits for an offline robot, and the file goes on through a res
     await until(async () => expect((await latest(hub)).received_bytes).toBeGreaterThan(bytes));
     await end.restart();
   }
+  await until(async () => expect((await latest(hub)).state).toBe("waiting"));
   const listed = await cli(["fetches", "--data-dir", hub.dir]);
   expect(listed.stdout).toMatch(/1 +r1 .* waiting +0\.\d of 0\.4 MB/);
   Object.assign(robot.link, { isDown: false, onUp: undefined, resetAfterBytes: undefined });

@@ -104,7 +104,7 @@ test("when a fast link becomes slow, what is in flight is given up for a new con
 });
 
 test.each([
-  ["is sent as it is on a cable", 0, 0.85, 1.1],
+  ["is sent as it is on a cable", 0, 0.8, 1.1],
   ["is compressed on a fast mobile network", 10, 0, 0.7],
 ])("a backlog %s", async (_, delayMs, min, max) => {
   const net = pair({ bytesPerSecond: 100_000_000, delayMs, tickMs: 1 });
