@@ -149,7 +149,8 @@ test("under drop_oldest a recording waits for a Destination that works, not for 
   dead.down = true;
   const shipper = { max_size: "64KiB", when_full: "drop_oldest" };
   const engine = await started(configFor(scratch(), [slow, dead], { shipper, ...extras }));
-  await until(() => expect(slow.values()).toEqual(range(1000)));
+  await until(() => expect(slow.records.at(-1)?.data.n).toBe(999));
+  expect(slow.values()).toEqual(range(1000));
   expect((await ledger(engine)).dead.evicted).toBeGreaterThan(900);
 });
 
