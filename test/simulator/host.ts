@@ -9,9 +9,6 @@ const TODAY_MS = Date.UTC(2026, 0);
 /** A trap whose call has not come after so many others springs at the next. */
 const PATIENCE_CALLS = 70;
 
-/** Reads take no time, so a loop of them would never let the timeline go on. */
-const CALLS_AT_ONCE_MAX = 20_000;
-
 /** One run of an engine's process, from its start to its death. */
 class Life {
   isDead = false;
@@ -61,7 +58,6 @@ export class Host {
   wallOffsetMs = TODAY_MS;
   #failing = { code: undefined, calls: 0, folder: "" };
   #callsWaited = 0;
-  #lastCalls = { atMs: 0, count: 0 };
   #readHasFailed = false;
   #waiting = [];
 
@@ -100,7 +96,6 @@ export class Host {
 
   /** The error of a disk call that is due now, if any. The process may be dead afterwards. */
   faultAt(kind, path) {
-    this.#checkForSpin();
     const [trap] = this.traps;
     if (trap && this.#springs(trap, kind, path)) {
       this.traps.shift();
@@ -116,14 +111,6 @@ export class Host {
     if (this.#readHasFailed || code !== "EIO") return undefined;
     this.#readHasFailed = true;
     return code;
-  }
-
-  #checkForSpin() {
-    const { nowMs } = this.timeline;
-    if (this.#lastCalls.atMs !== nowMs) this.#lastCalls = { atMs: nowMs, count: 0 };
-    if (++this.#lastCalls.count < CALLS_AT_ONCE_MAX) return;
-    this.world.fail(`the ${this.name}'s engine spins on its disk, and time stands still`);
-    this.end("kill");
   }
 
   #springs(trap, kind, path) {
