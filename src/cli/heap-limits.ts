@@ -15,9 +15,6 @@ const LARGE_FLOW_BYTES: number = 64 * 1024 * 1024;
 /** Up to this many samples a second, a small heap costs no CPU. */
 const LIGHT_HZ_MAX = 200;
 
-const COMPACT_EVERY_MS = 120_000;
-const COMPACT_FOR_MS = 10_000;
-
 function freezeYoungGeneration(): void {
   const freeze = (): void => setFlagsFromString("--semi-space-growth-factor=1");
   freeze();
@@ -32,17 +29,6 @@ export function limitOldGeneration(growthPercent: number): void {
   setFlagsFromString(`--heap-growing-percent=${growthPercent}`);
 }
 
-/**
- * V8 leaves a page in place until it is nearly empty, so the gaps in a heap that runs for hours grow
- * to half of its objects' size. To compact at every full collection would cost too much CPU time.
- */
-function compactNowAndThen(): void {
-  setInterval(() => {
-    setFlagsFromString("--compact-on-every-full-gc");
-    setTimeout(() => setFlagsFromString("--no-compact-on-every-full-gc"), COMPACT_FOR_MS).unref();
-  }, COMPACT_EVERY_MS).unref();
-}
-
 /** For a load that may be heavy. */
 export function boundHeapGrowth(): void {
   freezeYoungGeneration();
@@ -53,7 +39,6 @@ export function boundHeapGrowth(): void {
 export function keepHeapSmall(): void {
   freezeYoungGeneration();
   limitOldGeneration(20);
-  compactNowAndThen();
 }
 
 /**
