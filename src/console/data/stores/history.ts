@@ -69,6 +69,8 @@ export class HistoryRecords implements RecordStore<LogMark> {
   readonly #isExpected: boolean;
   readonly #looks = new Mutex();
   #loaded: { readonly index: LogIndex; readonly atMs: number } | undefined;
+  /** The look that gave the last mark. The scans that follow a mark need nothing newer. */
+  #marked: { readonly topic: string; readonly log: LogState } | undefined;
   /** By topic, for as long as its last time is the same. */
   #lasts = new Map<string, Sample>();
 
@@ -79,8 +81,9 @@ export class HistoryRecords implements RecordStore<LogMark> {
   }
 
   async mark(topic: string): Promise<LogMark | undefined> {
-    const { mark, entries } = await this.#look(topic);
-    return entries.length > 0 ? mark : undefined;
+    const log = await this.#look(topic);
+    this.#marked = { topic, log };
+    return log.entries.length > 0 ? log.mark : undefined;
   }
 
   async scan(
@@ -88,7 +91,8 @@ export class HistoryRecords implements RecordStore<LogMark> {
     { range, since = {}, signal }: Reading<LogMark>,
     visit: Visit,
   ): Promise<void> {
-    const log = await this.#look(scan.topic);
+    const marked = this.#marked?.topic === scan.topic ? this.#marked.log : undefined;
+    const log = marked ?? (await this.#look(scan.topic));
     const to = Object.fromEntries(log.entries.map(({ lane }) => [lane, log.mark[lane] ?? 0]));
     const readers = new Map<Codec, (payload: Uint8Array) => unknown[]>();
     for await (const records of this.#read(log, scan, nanosOfRange(range), { from: since, to })) {
