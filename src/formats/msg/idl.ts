@@ -12,10 +12,21 @@ type IdlField = Extract<
 /** The parser takes seconds for more. The largest standard types have about a tenth of this. */
 const IDL_LENGTH_MAX: number = 512 * 1024;
 
+/** The parser's time grows faster than the depth of its modules. ROS nests three braces. */
+const IDL_DEPTH_MAX = 64;
+
 const SECTION_HEADING = /(?<!=)={3,}\s{0,4}IDL: *[\w/]+/g;
 
 /** IDL has no empty struct, so ROS gives one this field. */
 const PLACEHOLDER = "structure_needs_at_least_one_member";
+
+function checkDepth(idl: string): void {
+  let depth = 0;
+  for (const [brace] of idl.matchAll(/[{}]/g)) {
+    depth = brace === "{" ? depth + 1 : Math.max(0, depth - 1);
+    if (depth > IDL_DEPTH_MAX) throw new Error(`it nests more than ${IDL_DEPTH_MAX} braces`);
+  }
+}
 
 function shapeOf({
   name,
@@ -49,6 +60,7 @@ export function msgTextOfIdl(typeName: string, idl: string): string {
   try {
     if (idl.length > IDL_LENGTH_MAX)
       throw new Error(`it is longer than ${IDL_LENGTH_MAX} characters`);
+    checkDepth(idl);
     const sections = new Map([[fullTypeName(typeName), ""]]);
     for (const type of parseIDL(idl.replace(SECTION_HEADING, "\n"))) {
       if (type.aggregatedKind !== "struct") continue;
