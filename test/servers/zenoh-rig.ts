@@ -59,7 +59,10 @@ export async function startRouter(endpoint?, ...loginFile) {
 export async function startBridge(router) {
   const address = `127.0.0.1:${await freePort()}`;
   const args = ["--mode", "client", "--no-multicast-scouting", "-e", router, "--ws-port", address];
-  return startServer(`ws/${address}`, fromServices("DC_TEST_ZENOH_BRIDGE"), args);
+  const bridge = await startServer(`ws/${address}`, fromServices("DC_TEST_ZENOH_BRIDGE"), args);
+  // The bridge listens before it has reached its router.
+  await until(async () => (await openSession(bridge.endpoint)).close());
+  return bridge;
 }
 
 /** The test's own router, and the endpoint that reaches it over the transport. */
