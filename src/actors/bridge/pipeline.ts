@@ -137,7 +137,8 @@ export class BridgePipeline {
   readonly #source: string;
   readonly #deps: PipelineDeps;
   readonly #warnings: LogLimiter;
-  readonly #uncommitted = new Set<RoutedBatch>();
+  /** Only the counts: V8 keeps what a Set has held until its next full collection. */
+  readonly #uncommitted = new Set<RoutedBatch["counts"]>();
   #lastStored: Promise<boolean> | undefined;
   /** The `delivered` callbacks that wait, oldest first, and the Destinations that they wait for. */
   readonly #undelivered: (() => void)[] = [];
@@ -216,7 +217,7 @@ export class BridgePipeline {
 
   /** The counts of the batches that wait for their commit. */
   uncommitted(): Partial<SourceCounts>[] {
-    return Array.from(this.#uncommitted, ({ counts }) => counts);
+    return [...this.#uncommitted];
   }
 
   async *#read(
@@ -274,13 +275,13 @@ export class BridgePipeline {
     const stored = shipper.append(routed);
     applyChanges(this.positions, positions);
     this.#lastStored = stored;
-    this.#uncommitted.add(routed);
+    this.#uncommitted.add(routed.counts);
     const appended = { stored, resumed: credit.charge(routed.bytes) };
     for (const callback of batch.callbacks) callback(appended);
     // Someone waits for this batch, so it gets the next fsync.
     if (retained || given.delivered) shipper.flush();
     const isStored = await stored;
-    this.#uncommitted.delete(routed);
+    this.#uncommitted.delete(routed.counts);
     return { batch, isStored };
   }
 
