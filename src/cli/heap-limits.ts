@@ -39,6 +39,8 @@ export function boundHeapGrowth(): void {
 export function keepHeapSmall(): void {
   freezeYoungGeneration();
   limitOldGeneration(20);
+  // V8 goes on optimizing for an hour. Less inlining makes less code to keep, and costs no CPU here.
+  setFlagsFromString("--max-inlined-bytecode-size-cumulative=150");
 }
 
 /**
