@@ -124,7 +124,3 @@ export function checkNesting(value: unknown, ancestors: readonly unknown[], max:
   if (ancestors.includes(value)) throw new ValueFault("it contains itself");
   if (ancestors.length >= max) throw new ValueFault(TOO_DEEP);
 }
-
-export function bufferOf(bytes: Uint8Array): Buffer {
-  return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
-}

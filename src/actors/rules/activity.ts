@@ -1,13 +1,13 @@
 /** Adds up what each robot does, for `report`. */
 
 import type { Config } from "../../config/model.js";
-import { bufferOf } from "../../formats/payload-value.js";
 import { RecordView } from "../../formats/record-view.js";
 import { ACCELERATION_MAX, isGap } from "../../plugins/rules/cadence.js";
 import type { Reading } from "../../record/reading.js";
 import { millisOf } from "../../record/record.js";
 import { forEachStretch, type RoutedChannel, type RoutedRecord } from "../../record/routed.js";
 import type { Activity, ActivityEvent, Travel } from "../../storage/alerts/types.js";
+import { bufferOf } from "../../support/bytes.js";
 import type { Faults } from "./faults.js";
 
 const HOUR_MS = 3_600_000;

@@ -3,7 +3,7 @@ import jpeg from "jpeg-js";
 import { frameOfCompressed } from "../../formats/image/compressed.js";
 import type { Picture as Pixels } from "../../formats/image/picture.js";
 import { pictureOfRaw } from "../../formats/image/raw.js";
-import { bufferOf } from "../../formats/payload-value.js";
+import { bufferOf } from "../../support/bytes.js";
 import type { Picture } from "../api.js";
 import { numberOf } from "./fields.js";
 import { type Sample, shapeOf } from "./sample.js";

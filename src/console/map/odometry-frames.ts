@@ -1,9 +1,9 @@
 /** Where each robot's odometry frame lies on its map, from `/tf`. */
 import { codecFor } from "../../formats/payload.js";
-import { bufferOf } from "../../formats/payload-value.js";
 import { updateOf } from "../../plugins/measurements/transforms/pose-tracker.js";
 import { yawOf } from "../../plugins/measurements/transforms/transform.js";
 import type { RoutedRecord } from "../../record/routed.js";
+import { bufferOf } from "../../support/bytes.js";
 import type { PlanePose } from "../api.js";
 import { namespaceOf, nearestTo, type Placed, type Published } from "./topics.js";
 

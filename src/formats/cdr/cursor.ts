@@ -1,4 +1,5 @@
 import { RECORD_BYTES_MAX } from "../../record/record.js";
+import { bufferOf, dataViewOf } from "../../support/bytes.js";
 import { BadRecordError } from "../../support/errors.js";
 import type { JsonText } from "../json/text.js";
 import {
@@ -9,13 +10,7 @@ import {
   type Struct,
   structsOf,
 } from "../msg/message-type.js";
-import {
-  badValue,
-  bufferOf,
-  DECODED_BYTES_MAX,
-  TOO_LARGE_DECODED,
-  ValueFault,
-} from "../payload-value.js";
+import { badValue, DECODED_BYTES_MAX, TOO_LARGE_DECODED, ValueFault } from "../payload-value.js";
 
 /** The representation and two option bytes. Alignment is counted from after them. */
 const HEADER_BYTES = 4;
@@ -46,7 +41,7 @@ export class CdrCursor {
 
   constructor(bytes: Buffer) {
     this.bytes = bytes;
-    this.view = new DataView(bytes.buffer, bytes.byteOffset, bytes.byteLength);
+    this.view = dataViewOf(bytes);
   }
 
   /** Valid until the next call, since small messages share one cursor. */

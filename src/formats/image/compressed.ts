@@ -4,8 +4,9 @@ import { once } from "node:events";
 import { createRequire } from "node:module";
 import { Worker } from "node:worker_threads";
 import { PNG } from "pngjs";
+import { bufferOf } from "../../support/bytes.js";
 import { BadRecordError, messageOf } from "../../support/errors.js";
-import { bufferOf, quoted } from "../payload-value.js";
+import { quoted } from "../payload-value.js";
 import { checkSize, PIXELS_MAX, type Picture } from "./picture.js";
 
 /** As text, so that it needs no file of its own beside a bundle. An error ends the thread. */

@@ -1,4 +1,6 @@
 /** The pixel encodings of `sensor_msgs/msg/Image`. */
+
+import { dataViewOf } from "../../support/bytes.js";
 import { BadRecordError } from "../../support/errors.js";
 import { quoted } from "../payload-value.js";
 import { checkSize, type Picture } from "./picture.js";
@@ -137,7 +139,7 @@ function depth(pixelBytes: 2 | 4): Encoding {
   return {
     pixelBytes,
     paint({ width, height, step, data, isBigEndian }, out) {
-      const view = new DataView(data.buffer, data.byteOffset, data.byteLength);
+      const view = dataViewOf(data);
       const distanceOf = (pixel: number): number => {
         const at = Math.floor(pixel / width) * step + (pixel % width) * pixelBytes;
         const value =

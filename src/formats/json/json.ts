@@ -1,9 +1,9 @@
 import { parse as parseLossless } from "lossless-json";
 import { NESTING_MAX } from "../../record/record.js";
+import { bufferOf } from "../../support/bytes.js";
 import { BadRecordError, messageOf } from "../../support/errors.js";
 import {
   badValue,
-  bufferOf,
   CONTAINER_BYTES,
   checkNesting,
   DECODED_BYTES_MAX,

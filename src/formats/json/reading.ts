@@ -8,9 +8,9 @@ import {
   ROBOT_ID_LENGTH_MAX,
 } from "../../record/reading.js";
 import type { RoutedRecord } from "../../record/routed.js";
+import { bufferOf } from "../../support/bytes.js";
 import { BadRecordError } from "../../support/errors.js";
 import { type Codec, codecFor } from "../payload.js";
-import { bufferOf } from "../payload-value.js";
 import { ReadingScan } from "./reading-scan.js";
 import { hasAt, ReadingTime, timestampText } from "./reading-time.js";
 

@@ -1,7 +1,7 @@
 import { NESTING_MAX } from "../../record/record.js";
+import { bufferOf } from "../../support/bytes.js";
 import { BadRecordError, messageOf } from "../../support/errors.js";
 import {
-  bufferOf,
   CONTAINER_BYTES,
   DECODED_BYTES_MAX,
   keyText,

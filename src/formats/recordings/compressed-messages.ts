@@ -1,6 +1,6 @@
 /** rosbag2's `compression_mode: message`, in which each payload is a zstd frame. */
 import { RECORD_BYTES_MAX } from "../../record/record.js";
-import { bufferOf } from "../payload-value.js";
+import { bufferOf } from "../../support/bytes.js";
 import type { Zstd } from "../zstd.js";
 import { TOO_LARGE } from "./recording.js";
 

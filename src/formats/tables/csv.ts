@@ -1,7 +1,8 @@
 /** Writes a table as RFC 4180's CSV, in UTF-8. */
+
+import { bufferOf } from "../../support/bytes.js";
 import { stringifyJson } from "../json/json.js";
 import { JsonText } from "../json/text.js";
-import { bufferOf } from "../payload-value.js";
 import {
   type CellType,
   type Getter,

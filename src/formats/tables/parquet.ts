@@ -2,6 +2,7 @@
 import { ByteWriter } from "hyparquet-writer/src/bytewriter.js";
 import { writeMetadata } from "hyparquet-writer/src/metadata.js";
 import { serializeTCompactProtocol } from "hyparquet-writer/src/thrift.js";
+import { dataViewOf } from "../../support/bytes.js";
 import { loadZstd, ZSTD_LEVEL, type Zstd } from "../zstd.js";
 import type { CellType, OpenTable, Row, Sink, TableColumn, TableWriter } from "./columns.js";
 import { PageBuilder } from "./parquet-page.js";
@@ -112,7 +113,7 @@ class ColumnChunk {
   }
 
   #widenRange(values: Buffer): void {
-    const view = new DataView(values.buffer, values.byteOffset, values.length);
+    const view = dataViewOf(values);
     for (let at = 0; at < values.length; at += 8) {
       const time = view.getBigInt64(at, true);
       this.#range ??= { min_value: time, max_value: time };

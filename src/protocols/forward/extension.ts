@@ -19,7 +19,7 @@
  */
 import { z } from "zod";
 import { MsgpackCursor, packValue, unpackValue } from "../../formats/msgpack/index.js";
-import { bufferOf } from "../../formats/payload-value.js";
+import { bufferOf } from "../../support/bytes.js";
 import { writeFrame } from "./frame.js";
 
 const VERSION = 1;

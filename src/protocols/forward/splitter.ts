@@ -1,8 +1,8 @@
 import { parseJson } from "../../formats/json/json.js";
 import { packParsed } from "../../formats/msgpack/index.js";
 import { type ScanLimits, Scanner, tooDeep, tooLarge } from "../../formats/msgpack/scanner.js";
-import { bufferOf } from "../../formats/payload-value.js";
 import { NESTING_MAX } from "../../record/record.js";
+import { bufferOf } from "../../support/bytes.js";
 
 /** A Record lies within a frame, its list of entries and its entry. */
 export const FRAME_DEPTH_MAX: number = NESTING_MAX + 3;

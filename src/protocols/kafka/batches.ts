@@ -5,6 +5,7 @@ import { gunzipSync } from "node:zlib";
 import { decodeLz4Start } from "../../formats/recordings/mcap/cut-frames.js";
 import { decompressZstd } from "../../formats/zstd.js";
 import { RECORD_BYTES_MAX } from "../../record/record.js";
+import { dataViewOf } from "../../support/bytes.js";
 import { messageOf } from "../../support/errors.js";
 import { KafkaCursor } from "./cursor.js";
 
@@ -26,7 +27,7 @@ function entry(table: number, byte: number): number {
 }
 
 export function crc32c(bytes: Uint8Array): number {
-  const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+  const view = dataViewOf(bytes);
   let crc = -1;
   let at = 0;
   for (const end = bytes.length - 7; at < end; at += 8) {

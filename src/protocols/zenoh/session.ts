@@ -76,11 +76,6 @@ export const PROBE: Query = { key: "@dc-engine/probe" };
 /** A payload that is as large as allowed still comes with a key and an attachment. */
 export const ENVELOPE_BYTES_MAX: number = 64 * 1024;
 
-/** A view, not a copy. */
-export function asBuffer(bytes: Uint8Array): Buffer {
-  return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
-}
-
 /** 32 hex digits. Zenoh refuses an id that is written with a leading zero. */
 export function newSessionId(): string {
   return `1${randomBytes(16).toString("hex").slice(1)}`;

@@ -1,11 +1,11 @@
 import { once } from "node:events";
 import type * as ZenohTs from "@eclipse-zenoh/zenoh-ts";
 import { WebSocket } from "ws";
+import { bufferOf } from "../../support/bytes.js";
 import { cancelOnAbort } from "../../support/deadline.js";
 import { messageOf } from "../../support/errors.js";
 import {
   type Answer,
-  asBuffer,
   Exchanges,
   idBytes,
   type Message,
@@ -199,13 +199,13 @@ export class WsSession implements ZenohSession {
   #deliver(sample: ZenohTs.Sample, onSample: OnSample): void {
     this.#watchdog.reset();
     if (sample.kind() !== this.#zenoh.SampleKind.PUT) return;
-    const bytes = asBuffer(sample.payload().toBytes());
+    const bytes = bufferOf(sample.payload().toBytes());
     const attachment = sample.attachment()?.toBytes();
     const delivered: Sample = {
       key: sample.keyexpr().toString(),
       payload: bytes.length > this.#options.messageBytesMax ? Buffer.alloc(0) : bytes,
       size: bytes.length,
-      attachment: attachment && asBuffer(attachment),
+      attachment: attachment && bufferOf(attachment),
     };
     try {
       onSample(delivered);

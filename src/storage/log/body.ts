@@ -8,6 +8,7 @@
  */
 
 import { forEachStretch, type RoutedChannel, type RoutedRecord } from "../../record/routed.js";
+import { dataViewOf } from "../../support/bytes.js";
 import { BadRecordError } from "../../support/errors.js";
 import { isText, listOf, parseShaped, type Shape } from "../shape.js";
 import { type ChannelReader, channelText } from "./channels.js";
@@ -16,10 +17,6 @@ const ROW_BYTES = 24;
 const OPENING = "[[";
 
 type Texts = [channels: string[], attrValues: (readonly (string | null)[] | 0)[]];
-
-function viewOf(bytes: Buffer): DataView {
-  return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
-}
 
 const quotedTexts = new WeakMap<RoutedChannel, Buffer>();
 
@@ -66,7 +63,7 @@ class Body {
   /** `body` has this size. */
   write(body: Buffer): Buffer {
     const records = this.#records;
-    const view = viewOf(body);
+    const view = dataViewOf(body);
     let row = this.#writeTexts(body);
     let payloadAt = row + records.length * ROW_BYTES;
     view.setUint32(0, row - 4, true);
@@ -115,7 +112,7 @@ export async function decodeBody(
   reader: ChannelReader,
 ): Promise<RoutedRecord[] | undefined> {
   if (body.length < 4) return undefined;
-  const view = viewOf(body);
+  const view = dataViewOf(body);
   const rowsAt = 4 + view.getUint32(0, true);
   const parsed = parseShaped<Texts>(body.toString("utf8", 4, rowsAt), isTexts);
   if (!parsed) return undefined;

@@ -16,6 +16,7 @@
 import { decompressZstd, sampleShrinks, ZSTD_LEVEL, type Zstd } from "../../formats/zstd.js";
 import { RECORD_BYTES_MAX } from "../../record/record.js";
 import { forEachStretch, type RoutedChannel, type RoutedRecord } from "../../record/routed.js";
+import { dataViewOf } from "../../support/bytes.js";
 import { listOf, parseShaped, type Shape } from "../shape.js";
 
 const ROW_BYTES = 24;
@@ -62,10 +63,6 @@ export interface PackedBody {
   readonly size: number;
 }
 
-function viewOf(bytes: Uint8Array): DataView {
-  return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
-}
-
 export function sharesOf(records: readonly RoutedRecord[]): ChannelShare[] {
   const shares = new Map<RoutedChannel, ChannelShare>();
   forEachStretch(records, (channel, start, end) => {
@@ -96,7 +93,7 @@ function toPlanes(rows: Uint8Array, planes: Uint8Array): void {
 
 /** Four planes at a time, since the scattered writes are what takes the time. */
 function fromPlanes(planes: Uint8Array): DataView {
-  const rows = viewOf(Buffer.allocUnsafe(planes.length));
+  const rows = dataViewOf(Buffer.allocUnsafe(planes.length));
   const count = planes.length / ROW_BYTES;
   for (let column = 0; column < ROW_BYTES; column += 4) {
     let [a, b, c, d] = [0, 0, 0, 0];
@@ -114,7 +111,7 @@ function fromPlanes(planes: Uint8Array): DataView {
 function tableOf(records: readonly RoutedRecord[], shares: readonly ChannelShare[]): Buffer {
   const indexes = new Map(shares.map(({ channel }, index) => [channel, index]));
   const rows = Buffer.allocUnsafe(records.length * ROW_BYTES);
-  const view = viewOf(rows);
+  const view = dataViewOf(rows);
   forEachStretch(records, (channel, start, end) => {
     const index = indexes.get(channel) as number;
     for (let at = start, row = start * ROW_BYTES; at < end; at++, row += ROW_BYTES) {

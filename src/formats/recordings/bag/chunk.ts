@@ -1,5 +1,6 @@
 /** Reads the messages of one chunk of a ROS 1 bag. */
 import { createRequire } from "node:module";
+import { dataViewOf } from "../../../support/bytes.js";
 import type { InputFile } from "../input-file.js";
 import { CHUNK_MESSAGES_MAX } from "../mcap/chunk.js";
 import { decompress, decompressStart } from "../mcap/compression.js";
@@ -87,7 +88,7 @@ function collect(
   into: StoredMessage[],
   connections?: Connections,
 ): void {
-  const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+  const view = dataViewOf(bytes);
   const countMax = Math.min(
     CHUNK_MESSAGES_MAX,
     chunk.isTorn ? Infinity : chunk.length * SERIALS_PER_BYTE,

@@ -5,6 +5,8 @@
  * beside a bag in WAL mode, and so cannot open one in a read-only folder. And it finds rows only
  * through the upper pages of their tree, which are written late and lost with the end of a file.
  */
+
+import { dataViewOf } from "../../../support/bytes.js";
 import type { InputFile } from "../input-file.js";
 import { DamageError, SECTOR_BYTES } from "../recording.js";
 
@@ -30,7 +32,7 @@ export interface Pages {
 type WalSum = readonly [number, number];
 
 function addToSum([first, second]: WalSum, bytes: Buffer, isBigEndian: boolean): WalSum {
-  const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+  const view = dataViewOf(bytes);
   for (let at = 0; at < bytes.length; at += 8) {
     first = (first + view.getUint32(at, !isBigEndian) + second) >>> 0;
     second = (second + view.getUint32(at + 4, !isBigEndian) + first) >>> 0;

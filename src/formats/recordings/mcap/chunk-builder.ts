@@ -4,6 +4,7 @@
  */
 import { crc32 } from "node:zlib";
 import type { McapTypes } from "@mcap/core";
+import { dataViewOf } from "../../../support/bytes.js";
 import { loadZstd, sampleShrinks, WORTHWHILE_RATIO, ZSTD_LEVEL, type Zstd } from "../../zstd.js";
 import { FRAME_BYTES, MESSAGE_HEAD_BYTES, Opcode } from "./records.js";
 
@@ -24,10 +25,6 @@ export interface BuiltChunk {
   readonly counts: ReadonlyMap<number, number>;
 }
 
-function viewOf(bytes: Buffer): DataView {
-  return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
-}
-
 function writeFrame(view: DataView, at: number, opcode: number, bodyBytes: number): void {
   view.setUint8(at, opcode);
   view.setUint32(at + 1, bodyBytes, true);
@@ -38,7 +35,7 @@ export class ChunkBuilder {
   /** The bytes of the records so far. */
   length = 0;
   #records = Buffer.allocUnsafe(64 * 1024);
-  #view = viewOf(this.#records);
+  #view = dataViewOf(this.#records);
   /** By channel: where each of its messages starts. */
   readonly #offsets = new Map<number, number[]>();
   #startTime = 0n;
@@ -85,7 +82,7 @@ export class ChunkBuilder {
     const compressed = this.#compress(records);
     const [compression, data] = compressed ? ["zstd", compressed] : ["", records];
     const head = Buffer.allocUnsafe(FRAME_BYTES + 40 + compression.length);
-    writeFrame(viewOf(head), 0, Opcode.chunk, head.length - FRAME_BYTES + data.length);
+    writeFrame(dataViewOf(head), 0, Opcode.chunk, head.length - FRAME_BYTES + data.length);
     let at = head.writeBigUInt64LE(this.#startTime, FRAME_BYTES);
     at = head.writeBigUInt64LE(this.#endTime, at);
     at = head.writeBigUInt64LE(BigInt(records.length), at);
@@ -118,7 +115,7 @@ export class ChunkBuilder {
       const larger = Buffer.allocUnsafe(Math.ceil(this.length * 1.25));
       this.#records.copy(larger, 0, 0, at);
       this.#records = larger;
-      this.#view = viewOf(larger);
+      this.#view = dataViewOf(larger);
     }
     return at;
   }
@@ -140,7 +137,7 @@ export class ChunkBuilder {
       bytes += INDEX_HEAD_BYTES + length * INDEX_ENTRY_BYTES;
     }
     const indexes = Buffer.alloc(bytes);
-    const view = viewOf(indexes);
+    const view = dataViewOf(indexes);
     const messageIndexOffsets = new Map<number, bigint>();
     let at = 0;
     for (const [id, offsets] of this.#offsets) {

@@ -1,5 +1,6 @@
 /** Reads the messages of one chunk, or of a run of records outside chunks. */
 import { crc32 } from "node:zlib";
+import { dataViewOf } from "../../../support/bytes.js";
 import { type InputFile, withoutTrailingZeros } from "../input-file.js";
 import { DamageError, damageOf, type Report, type Span, type StoredMessage } from "../recording.js";
 import type { Catalog } from "./catalog.js";
@@ -84,7 +85,7 @@ async function chunkRecords(file: InputFile, extent: Extent): Promise<Buffer> {
 }
 
 function collect(bytes: Buffer, first: number, into: StoredMessage[], catalog?: Catalog): void {
-  const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+  const view = dataViewOf(bytes);
   for (let at = 0, end = 0; at < bytes.length; at = end) {
     end = at + recordLength(bytes, at);
     const isMessage = bytes[at] === Opcode.message;

@@ -1,7 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { hostname as ownHostname } from "node:os";
 import { unpackValue } from "../../../formats/msgpack/index.js";
-import { bufferOf } from "../../../formats/payload-value.js";
 import {
   type LinkOffer,
   type LinkWelcome,
@@ -14,6 +13,7 @@ import { type Outgoing, writeFrame } from "../../../protocols/forward/frame.js";
 import { ClientHandshake } from "../../../protocols/forward/handshake.js";
 import type { LinkSession } from "../../../protocols/forward/link-session.js";
 import { BodyWriter } from "../../../protocols/forward/raw-records.js";
+import { bufferOf } from "../../../support/bytes.js";
 import type { Clock } from "../../../support/clock.js";
 import type { DestinationBatch } from "../../api/destination.js";
 import type { ForwardDestinationConfig } from "./config.js";

@@ -9,9 +9,9 @@ import {
 } from "../../../formats/ilp.js";
 import { stringifyJson } from "../../../formats/json/json.js";
 import type { JsonText } from "../../../formats/json/text.js";
-import { bufferOf } from "../../../formats/payload-value.js";
 import type { DatasetField, DatasetLayout, FieldType } from "../../../record/dataset.js";
 import type { DcRecord } from "../../../record/record.js";
+import { bufferOf } from "../../../support/bytes.js";
 import { BadRecordError } from "../../../support/errors.js";
 import { isFloat, isInteger, partsOf } from "../../datasets/field-type.js";
 import { isFloatExactly } from "../sql-layout.js";

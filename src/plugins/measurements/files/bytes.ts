@@ -1,4 +1,4 @@
-import { bufferOf } from "../../../formats/payload-value.js";
+import { bufferOf } from "../../../support/bytes.js";
 
 /** A message's `uint8[]`, which in JSON is base64 or a list. Undefined for anything else. */
 export function bytesIn(field: unknown): Uint8Array | undefined {

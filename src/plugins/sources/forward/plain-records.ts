@@ -1,10 +1,10 @@
 import { stringifyJson } from "../../../formats/json/json.js";
 import { MsgpackCursor } from "../../../formats/msgpack/index.js";
-import { bufferOf } from "../../../formats/payload-value.js";
 import { type Entry, entriesOf, isGroupMarker } from "../../../protocols/forward/entries.js";
 import type { Frame } from "../../../protocols/forward/frame.js";
 import type { Channel, RawRecord } from "../../../record/record.js";
 import { topicOfTag } from "../../../record/shape.js";
+import { bufferOf } from "../../../support/bytes.js";
 import type { Clock } from "../../../support/clock.js";
 import { messageOf } from "../../../support/errors.js";
 import type { Item } from "./arrivals.js";

@@ -1,7 +1,7 @@
 import { isUtf8 } from "node:buffer";
-import { bufferOf } from "../../../formats/payload-value.js";
 import type { KafkaFault } from "../../../protocols/kafka/fault.js";
 import type { Topic } from "../../../protocols/kafka/topic.js";
+import { bufferOf } from "../../../support/bytes.js";
 import { messageOf } from "../../../support/errors.js";
 import type { PluginContext } from "../../api/context.js";
 import type { Cluster } from "../../destinations/kafka/connection.js";

@@ -1,8 +1,9 @@
 /** ROS 2 through a router, as rmw_zenoh speaks it. */
 import { type Qos, USUAL_QOS } from "../../../record/qos.js";
+import { bufferOf } from "../../../support/bytes.js";
 import { cancelOnAbort } from "../../../support/deadline.js";
 import { openSession } from "../../zenoh/open-session.js";
-import { asBuffer, type Undeclare } from "../../zenoh/session.js";
+import type { Undeclare } from "../../zenoh/session.js";
 import { NO_TYPE_HASH, type TypedName } from "../names.js";
 import {
   type GraphEndpoint,
@@ -76,7 +77,7 @@ export class ZenohTransport implements RosTransport {
       return session.serve(key, async (query) => {
         if (hash === NO_TYPE_HASH && query.key !== key) return [];
         // Any query with wildcards can reach us, but only a ROS client's query may run the handler.
-        const request = asBuffer(query.attachment ?? new Uint8Array());
+        const request = bufferOf(query.attachment ?? new Uint8Array());
         if (!parseAttachment(request))
           throw new Error("a ROS request has the attachment of rmw_zenoh");
         const attachment = replyAttachmentOf(request, clock.wallNs());
