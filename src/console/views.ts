@@ -5,7 +5,6 @@ import { millisOf } from "../record/record.js";
 import type { RoutedRecord } from "../record/routed.js";
 import type { FleetStore } from "../storage/alerts/types.js";
 import { sleep } from "../support/clock.js";
-import { StoredTopics } from "./data/history.js";
 import { LiveTopics } from "./data/live-topics.js";
 import { dataRoutes } from "./data/routes.js";
 import { ReadingThread } from "./data/stores/thread.js";
@@ -31,7 +30,7 @@ const MS_PER_ROBOT = 10;
 export interface ViewDeps extends PipelineDeps, InspectorDeps, Pick<FleetDeps, "stages"> {
   /** `Views.close` closes the store. */
   readonly store: FleetStore;
-  /** The SQLite file with the Records' history. */
+  /** The SQLite store of the Records. */
   readonly storePath: string;
   readonly records?: Observable<readonly RoutedRecord[]>;
 }
@@ -55,10 +54,9 @@ export class Views {
   }
 
   private constructor(deps: ViewDeps, actors: ActorsView) {
-    const { runtime, mask, storePath } = deps;
+    const { runtime, mask } = deps;
     const { clock } = runtime;
-    const history = new StoredTopics(storePath, clock);
-    const fleet = { ...deps, history, signal: this.#closed.signal };
+    const fleet = { ...deps, signal: this.#closed.signal };
     this.#actors = actors;
     this.#deps = deps;
     this.#live = new LiveTopics(clock);

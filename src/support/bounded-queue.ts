@@ -32,12 +32,12 @@ export class BoundedQueue<Item> {
     return true;
   }
 
-  /** Removes the oldest items that fit the limits; at least one, unless the queue is empty. */
-  take(bytesMax: number, itemsMax: number = this.length): Item[] {
+  /** Removes the oldest items that fit; at least one, unless the queue is empty. */
+  take(bytesMax: number): Item[] {
     let count = 0;
     let bytes = 0;
     for (const size of this.#sizes) {
-      if (count > 0 && (count >= itemsMax || bytes + size > bytesMax)) break;
+      if (count > 0 && bytes + size > bytesMax) break;
       count++;
       bytes += size;
     }
@@ -46,9 +46,9 @@ export class BoundedQueue<Item> {
     return this.#items.splice(0, count);
   }
 
-  /** Resolves when an item is there, at `wake`, or when the signal aborts. */
-  async arrival(signal?: AbortSignal): Promise<void> {
-    if (this.length === 0) await this.#arrival.wait(signal);
+  /** Resolves when an item is there, or at `wake`. */
+  async arrival(): Promise<void> {
+    if (this.length === 0) await this.#arrival.wait();
   }
 
   /** Ends a wait for `arrival` without an item, as when the producer has failed. */

@@ -20,24 +20,17 @@ export type Range = readonly [from: bigint, to: bigint];
 
 export const ALL_TIME: Range = [-(2n ** 63n), 2n ** 63n - 1n];
 
-interface RowSelection {
-  readonly range: Range;
-  readonly origin?: string;
-  /** How many rows it may look at, and how many it gives. */
-  readonly scan: number;
-  readonly limit: number;
-  readonly newestFirst?: boolean;
-}
+type Order = "ASC" | "DESC";
 
 /** SQLite's paths tell an index from a key, so a step of digits is tried as both. */
 function jsonPathsOf(field: string): string[] {
-  const spell = (path: readonly string[], asIndex: boolean): string =>
+  const textOf = (path: readonly string[], asIndex: boolean): string =>
     path.reduce(
       (text, step) =>
         text + (asIndex && /^\d{1,9}$/.test(step) ? `[${step}]` : `.${JSON.stringify(step)}`),
       "$",
     );
-  return [...new Set(pathsOf(field).flatMap((path) => [spell(path, true), spell(path, false)]))];
+  return [...new Set(pathsOf(field).flatMap((path) => [textOf(path, true), textOf(path, false)]))];
 }
 
 type Row = [id: string, origin: string, time: bigint, ...values: unknown[]];
@@ -75,41 +68,39 @@ export class StoredTopic {
     };
   }
 
-  /** The time of the first or the last row in the range. */
-  edge([from, to]: Range, order: "ASC" | "DESC"): bigint | undefined {
+  /** The time of the first or the last row. */
+  edge(order: Order): bigint | undefined {
+    const [from, to] = ALL_TIME;
     const { table, where, time } = this.#sql;
     const sql = `SELECT ${time} FROM ${table} WHERE ${where} ORDER BY ${time} ${order} LIMIT 1`;
     const statement = this.#database.prepare<object, bigint>(sql).pluck().safeIntegers();
     return statement.get({ name: this.name, from, to });
   }
 
-  hasMoreThan(count: number, [from, to]: Range): boolean {
+  hasMoreThan(count: number): boolean {
+    const [from, to] = ALL_TIME;
     const { table, where } = this.#sql;
     const sql = `SELECT 1 FROM ${table} WHERE ${where} LIMIT 1 OFFSET ${count}`;
     return this.#database.prepare(sql).get({ name: this.name, from, to }) !== undefined;
   }
 
   /** Makes a reader, to be used for many ranges. */
-  reader(selecting: Omit<RowSelection, "range">): (range: Range) => Generator<Sample> {
+  reader(order: Order, limit: number): (range: Range) => Generator<Sample> {
     const { table, where, id, origin, time } = this.#sql;
-    const order = `ORDER BY ${time} ${selecting.newestFirst ? "DESC" : "ASC"}`;
-    // CROSS JOIN keeps the order of the scan, and lets it stop at the limit.
     const sql = `
       SELECT ${id}, ${origin}, ${time}, ${this.#values(DECODED_BYTES_MAX)}
-      FROM (SELECT rowid AS _dc_row FROM ${table} WHERE ${where} ${order} LIMIT ${selecting.scan})
-      CROSS JOIN ${table} ON ${table}.rowid = _dc_row
-      WHERE @origin IS NULL OR ${origin} = @origin LIMIT ${selecting.limit}`;
+      FROM ${table} WHERE ${where} ORDER BY ${time} ${order} LIMIT ${limit}`;
     const statement = this.#database.prepare<object, Row>(sql).raw().safeIntegers();
     const sampleOf = (row: Row): Sample => this.#sampleOf(row);
-    const given = { name: this.name, origin: selecting.origin ?? null };
+    const { name } = this;
     return function* ([from, to]) {
-      for (const row of statement.iterate({ ...given, from, to })) yield sampleOf(row);
+      for (const row of statement.iterate({ name, from, to })) yield sampleOf(row);
     };
   }
 
   /** Newest first. */
   latest(limit: number): Generator<Sample> {
-    return this.reader({ scan: limit, limit, newestFirst: true })(ALL_TIME);
+    return this.reader("DESC", limit)(ALL_TIME);
   }
 
   /** Newest first. */
@@ -137,7 +128,7 @@ export class StoredTopic {
   }
 
   /** Parts of the range with about a page of rows each. Only the index is read for them. */
-  *pages(range: Range, order: "ASC" | "DESC"): Generator<Range> {
+  *pages(range: Range, order: Order): Generator<Range> {
     const { table, where, time } = this.#sql;
     const sql = `SELECT ${time} FROM ${table} WHERE ${where} ORDER BY ${time} ${order} LIMIT 1 OFFSET ${PAGE_ROWS}`;
     const statement = this.#database.prepare<object, bigint>(sql).pluck().safeIntegers();

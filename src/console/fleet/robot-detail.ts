@@ -24,7 +24,7 @@ const TIMELINES_MAX = 200;
 
 const NOT_ANSWERED: RobotHistory = { timeline: null, read_ms: null, allows_fetch: true };
 
-export interface RobotDetailDeps extends Omit<FleetDeps, "history"> {
+export interface RobotDetailDeps extends FleetDeps {
   readonly dataDir: string;
   readonly robots: RobotsView;
   readonly ownHistory: OwnHistory;

@@ -8,7 +8,7 @@ import type { RoutedRecord } from "../../record/routed.js";
 import type { FleetStore } from "../../storage/alerts/types.js";
 import type { Mask } from "../../support/redact.js";
 import type { FleetUpdate, HealthSummary, Robot } from "../api.js";
-import type { StoredTopics } from "../data/history.js";
+import { StoreSampler } from "../data/store-sampler.js";
 import type { Placed } from "../map/topics.js";
 import { colorOf } from "./color.js";
 import { owners } from "./owners.js";
@@ -19,7 +19,7 @@ export interface FleetDeps {
   /** Undefined for a data folder that is shown without its configuration. */
   readonly config?: Config;
   readonly store: FleetStore;
-  readonly history: StoredTopics;
+  readonly storePath: string;
   readonly runtime: Runtime;
   readonly mask: Mask;
   /** Absent for a data folder, and undefined while the engine starts. */
@@ -59,7 +59,7 @@ interface Told {
   readonly trailCount: number;
 }
 
-/** The fleet store's robots, with their poses from live Records or from stored history. */
+/** The fleet store's robots, with their poses from live Records or from the SQLite store. */
 export class RobotsView {
   readonly #deps: FleetDeps;
   readonly #rows: PolledRows<StoredRobot>;
@@ -141,12 +141,13 @@ export class RobotsView {
   async #refresh(): Promise<string | undefined> {
     const { rows, error } = await this.#rows.get();
     this.#registered = new Map(rows.map((row) => [row.robot_id, row]));
-    this.#recalled ??= this.#deps.history
-      .visit((visit) => this.#stored.recall(visit, rows.length))
-      .catch(() => {
-        // The map shows no history until the store can be read.
-        this.#recalled = undefined;
-      });
+    const { storePath, runtime } = this.#deps;
+    this.#recalled ??= StoreSampler.use(storePath, runtime.clock, (store) =>
+      this.#stored.recall(store, rows.length),
+    ).catch(() => {
+      // The map shows no stored trails until the store can be read.
+      this.#recalled = undefined;
+    });
     await this.#recalled;
     return error;
   }

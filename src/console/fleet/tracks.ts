@@ -4,9 +4,8 @@ import { frameName } from "../../plugins/measurements/transforms/pose-tracker.js
 import { ROBOT_ID_LENGTH_MAX } from "../../record/reading.js";
 import type { RoutedChannel, RoutedRecord } from "../../record/routed.js";
 import type { Pose } from "../api.js";
-import type { StoreReader } from "../data/history.js";
 import { dataOf, type Sample, sampleOf } from "../data/sample.js";
-import { ALL_TIME } from "../data/stored-topic.js";
+import type { StoreSampler } from "../data/store-sampler.js";
 import { type Odometry, type OdometryForm, odometryOf } from "./odometry.js";
 import type { OwnerOf } from "./owners.js";
 
@@ -17,7 +16,7 @@ const TRAIL_POINTS_MIN = 8;
 const TRAIL_STEP_M = 0.03;
 
 /**
- * With more robots than this on one topic, a sample of the whole history would give each only a few
+ * With more robots than this on one topic, a sample of all its time would give each only a few
  * points.
  */
 const CROWD = 32;
@@ -110,23 +109,27 @@ export class RobotTracks {
   }
 
   /** Loads each robot's stored trail. For many robots on one topic, loads only the trails' ends. */
-  async recall(visit: StoreReader, robots: number): Promise<void> {
+  async recall(store: StoreSampler, robots: number): Promise<void> {
     const lasts: Sample[] = [];
-    for await (const last of visit.lastRecords()) if (odometryOf(dataOf(last))) lasts.push(last);
+    for await (const last of store.lastRecords()) if (odometryOf(dataOf(last))) lasts.push(last);
     const rows = Math.ceil(TRAIL_POINTS_IN_ALL / Math.max(4, lasts.length));
     const add = (sample: Sample): unknown => this.#add(sample, Number.POSITIVE_INFINITY);
     const addLatest = async (topic: string, count: number): Promise<void> => {
-      for (const sample of [...(visit.topic(topic)?.latest(count) ?? [])].reverse()) {
+      for (const sample of store.latest(topic, count).reverse()) {
         add(sample);
-        await visit.pause();
+        await store.pause();
       }
     };
     const isCrowded = robots > CROWD * lasts.length;
     // Topics come last, and unlike a Dataset's rows they have the heading.
     for (const { topic } of lasts.reverse()) {
-      // A track ignores older readings, so the sample of the whole history adds only other robots.
+      // A track ignores older readings, so the sample of all time adds only other robots.
       if (isCrowded) await addLatest(topic, Math.ceil(TRAIL_POINTS_IN_ALL / lasts.length));
-      await visit.spread(topic, { range: ALL_TIME, points: Math.min(rows, 1200), rows }, add);
+      await store.spread(
+        topic,
+        { rows, runs: Math.min(Math.ceil(rows / 2), TRAIL_POINTS_MAX) },
+        add,
+      );
       if (!isCrowded) await addLatest(topic, Math.ceil(rows / 4));
     }
     const points = trailPointsFor(this.byRobot.size);

@@ -10,8 +10,8 @@ function linesOf(
   node: string,
   fates: Partial<Record<Loss["fate"], Counts>>,
 ): (Loss & { role: Role })[] {
-  return Object.entries(fates).flatMap(([fate, tally]) =>
-    Object.entries(tally ?? {})
+  return Object.entries(fates).flatMap(([fate, counts]) =>
+    Object.entries(counts ?? {})
       .filter(([, count]) => count > 0)
       .map(([cause, count]) => ({ role, node, fate: fate as Loss["fate"], cause, count })),
   );

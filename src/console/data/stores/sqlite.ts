@@ -33,7 +33,7 @@ export class SqliteRecords implements RecordStore<RowMark> {
 
   mark(name: string): Promise<RowMark | undefined> {
     return this.#with(name, (topic) =>
-      topic.edge(ALL_TIME, "ASC") === undefined ? undefined : this.#markOf(topic),
+      topic.edge("ASC") === undefined ? undefined : this.#markOf(topic),
     );
   }
 
