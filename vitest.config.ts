@@ -2,6 +2,7 @@ import { defineConfig } from "vitest/config";
 import { builtModules } from "./test/support/built-modules.js";
 import { SlowFirst } from "./test/support/slow-first.js";
 import { temporaryFolder } from "./test/support/temporary-folder.js";
+import { WORKER_FLAGS } from "./test/support/v8-flags.js";
 
 const shared = { testTimeout: 60_000, hookTimeout: 120_000, setupFiles: ["test/support/setup.ts"] };
 
@@ -42,7 +43,7 @@ export default defineConfig({
           maxWorkers: 3,
           // Loading src/ anew for each file would take a second. `setup.ts` undoes what a file may leave.
           isolate: false,
-          execArgv: ["--min-semi-space-size=16", "--max-semi-space-size=64"],
+          execArgv: WORKER_FLAGS,
           env: {
             ...env,
             ...temporaryFolder(),

@@ -2,6 +2,7 @@ import { type ChildProcess, type SpawnOptions, spawn } from "node:child_process"
 import { once } from "node:events";
 import { fileURLToPath } from "node:url";
 import { onTestFinished } from "vitest";
+import { SHORT_RUN_FLAGS } from "./v8-flags.js";
 
 export const cliPath =
   process.env.DC_TEST_CLI ?? fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
@@ -30,13 +31,6 @@ const END_MARK = "\x1eThe command has ended with ";
 const IDLE_MAX = 4;
 const PROCESS_PROGRAM = fileURLToPath(new URL("cli-process.js", import.meta.url));
 
-/** Each command's modules are new, so optimising early costs more than it saves. Their bytecode is used again. */
-const V8_FLAGS = [
-  "--interrupt-budget=1000000",
-  "--max-inlined-bytecode-size-cumulative=150",
-  "--no-flush-bytecode",
-];
-
 /** Node and its libraries read these only when a process starts. */
 const READ_AT_START = /^(NODE_|UV_|LD_|SSL_|OPENSSL_|SQLITE_|TZ$|LANG$|LC_)/;
 
@@ -64,10 +58,14 @@ class CliProcess {
 
   private constructor(options: SpawnOptions, settings: string) {
     this.#settings = settings;
-    this.#child = spawn(process.execPath, [...V8_FLAGS, PROCESS_PROGRAM, cliPath, END_MARK], {
-      ...options,
-      stdio: ["pipe", "pipe", "pipe", "pipe"],
-    });
+    this.#child = spawn(
+      process.execPath,
+      [...SHORT_RUN_FLAGS, PROCESS_PROGRAM, cliPath, END_MARK],
+      {
+        ...options,
+        stdio: ["pipe", "pipe", "pipe", "pipe"],
+      },
+    );
     this.#closed = once(this.#child, "close").finally(() => CliProcess.#idle.delete(this));
     // The end of the process is what `run` reports.
     this.#child.stdio[3].on("error", () => {});
