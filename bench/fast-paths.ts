@@ -66,13 +66,15 @@ const FAST_PATHS: Readonly<Record<string, readonly Variant[]>> = {
     { name: "no --no-parallel-scavenge", patches: [SCAVENGE], workloads: ["forward", "live"] },
     { name: "no --heap-growing-percent", patches: [OLD], workloads: ["forward", "live"] },
     {
-      name: "the default policy in place of the small heap",
-      patches: [[/limitOldGeneration\(20\)/, "limitOldGeneration(100)"]],
-      workloads: ["live", "measurements"],
+      name: "the usual limits under a flood",
+      patches: [[/withinMs: 2000 \}/, "withinMs: 0 }"]],
+      workloads: ["forward", "replay"],
     },
     {
-      name: "the default policy in place of Kafka's",
-      patches: [[/("kafka_readings"\)\)) limitOldGeneration\(100\)/, "$1 boundHeapGrowth()"]],
+      name: "the small heap for Kafka too",
+      patches: [
+        [/(kind === "kafka_readings"\)\)\s+)limitOldGeneration\(100\)/, "$1keepHeapSmall()"],
+      ],
       workloads: ["fleet"],
     },
   ],

@@ -3,7 +3,7 @@ import type { Exported, ExportOptions } from "../actors/black-box/export.js";
 import { exactTimeText } from "../formats/recordings/selection.js";
 import type { WrittenTable } from "../formats/tables/topic-tables.js";
 import { millisOf } from "../record/record.js";
-import { boundHeapGrowth } from "./heap-limits.js";
+import { keepHeapSmall } from "./heap-limits.js";
 import { type DataOptions, dataDirOf, withDataOptions } from "./options.js";
 import { print, printable, printTable, reportUnreadable, timeText, warn } from "./output.js";
 import { abortOnStop, printWritten, UndecodedMessages, writablePath } from "./output-file.js";
@@ -65,7 +65,7 @@ async function exportWithProgress(dir: string, options: ExportOptions): Promise<
   };
   const runtime = await systemRuntime(SILENT_LOG);
   const hide = showLine(async () => line);
-  boundHeapGrowth();
+  keepHeapSmall();
   return exportLog(runtime, dir, { ...options, ask, progress }).finally(hide);
 }
 

@@ -1,45 +1,76 @@
 /**
  * V8 sizes its heap for the machine. Under a steady stream the heap grows by tens of MiB that hold
  * only garbage, which a robot cannot spare. Unlike `--max-semi-space-size`, the flags here still
- * work when the process is already running. Loading the configuration's modules grows the young
- * generation to 8 MiB, in which most batches are freed. Loading the engine's would double that.
+ * work when the process is already running, so they can follow the load.
  */
-import { setFlagsFromString } from "node:v8";
+import { constants, PerformanceObserver } from "node:perf_hooks";
+import { getHeapSpaceStatistics, setFlagsFromString } from "node:v8";
 import type { Observable } from "rxjs";
 import type { Config } from "../config/model.js";
 import type { RawRecord } from "../record/record.js";
 
+/** `semiSpaceMib` is each half of the young generation. In the larger one, a flood's batches die young. */
+const LIMITS = {
+  usual: { semiSpaceMib: 4, growthPercent: 20 },
+  flood: { semiSpaceMib: 8, growthPercent: 100 },
+} as const;
+
+/** So many collections within that time mean a flood. A start has fewer. */
+const FLOOD = { collections: 16, withinMs: 2000 } as const;
+
+const COMPACT_EVERY_MS = 60_000;
+
 const LARGE_BYTES: number = 64 * 1024;
 const LARGE_FLOW_BYTES: number = 64 * 1024 * 1024;
+const V8_GROWTH_PERCENT = 300;
 
-/** Up to this many samples a second, a small heap costs no CPU. */
-const LIGHT_HZ_MAX = 200;
+/** When the latest collections began. */
+const collectedMs: number[] = [];
+let hasLargeMessages = false;
 
-function freezeYoungGeneration(): void {
-  const freeze = (): void => setFlagsFromString("--semi-space-growth-factor=1");
-  freeze();
-  // V8 resets that flag whenever it makes the heap of a worker thread.
-  process.on("worker", (worker) => worker.once("online", freeze));
-  // One thread collects a small young generation in less time than helper threads need to wake.
-  setFlagsFromString("--no-parallel-scavenge");
-}
-
-/** By default the old generation may grow by 300 % between two full collections. */
+/** How much the old generation may grow between two full collections. */
 export function limitOldGeneration(growthPercent: number): void {
   setFlagsFromString(`--heap-growing-percent=${growthPercent}`);
 }
 
-/** For a load that may be heavy. */
-export function boundHeapGrowth(): void {
-  freezeYoungGeneration();
-  limitOldGeneration(100);
+/** V8 shrinks the young generation of an idle process. It must grow back, or the next load is slow. */
+function limitYoungGeneration(semiSpaceMib: number): void {
+  const young = getHeapSpaceStatistics().find(({ space_name }) => space_name === "new_space");
+  const bytes = (young?.space_used_size ?? 0) + (young?.space_available_size ?? 0);
+  // The size doubles, and its pages' headers take a part of it.
+  const mayGrow = bytes < 0.75 * semiSpaceMib * 1024 * 1024;
+  setFlagsFromString(`--semi-space-growth-factor=${mayGrow ? 2 : 1}`);
 }
 
-/** For a load that is mostly light. Under a flood, the frequent full collections cost CPU. */
+function applyLimits(): void {
+  const sinceMs = performance.now() - (collectedMs.at(-FLOOD.collections) ?? -Infinity);
+  const { semiSpaceMib, growthPercent } = LIMITS[sinceMs < FLOOD.withinMs ? "flood" : "usual"];
+  limitYoungGeneration(semiSpaceMib);
+  limitOldGeneration(hasLargeMessages ? V8_GROWTH_PERCENT : growthPercent);
+}
+
 export function keepHeapSmall(): void {
-  freezeYoungGeneration();
-  limitOldGeneration(20);
-  // V8 goes on optimizing for an hour. Less inlining makes less code to keep, and costs no CPU here.
+  applyLimits();
+  // V8 resets the young generation's flag whenever it makes the heap of a worker thread.
+  process.on("worker", (worker) => worker.once("online", applyLimits));
+  // One thread collects a small young generation in less time than helper threads need to wake.
+  setFlagsFromString("--no-parallel-scavenge");
+  // V8 leaves a page in place until it is half empty, so the gaps in a heap grow for hours. With this
+  // flag a full collection also moves the pages that are a fifth empty. It costs too much to stay on.
+  setInterval(() => setFlagsFromString("--optimize-for-size"), COMPACT_EVERY_MS).unref();
+  new PerformanceObserver((list) => {
+    for (const collection of list.getEntries()) {
+      if (collectedMs.push(collection.startTime) > FLOOD.collections) collectedMs.shift();
+      const { detail } = collection as { detail?: { kind: number } };
+      const isFull = detail?.kind === constants.NODE_PERFORMANCE_GC_MAJOR;
+      if (isFull) setFlagsFromString("--no-optimize-for-size");
+    }
+    applyLimits();
+  }).observe({ type: "gc" });
+}
+
+/** Under a robot's topics V8 goes on optimising for an hour. Less inlining leaves less code to keep. */
+export function keepCodeSmall(): void {
   setFlagsFromString("--max-inlined-bytecode-size-cumulative=150");
 }
 
@@ -52,22 +83,18 @@ export function allowForLargeMessages(batches: Observable<readonly RawRecord[]>)
   const watching = batches.subscribe((records) => {
     for (const { payload } of records) if (payload.length >= LARGE_BYTES) bytes += payload.length;
     if (bytes < LARGE_FLOW_BYTES) return;
-    limitOldGeneration(300);
+    hasLargeMessages = true;
+    limitOldGeneration(V8_GROWTH_PERCENT);
     watching.unsubscribe();
   });
 }
 
-/** True when only Measurements make Records, and they make few. */
-function isLightLoad({ sources, measurements }: Config): boolean {
-  const hz = measurements.reduce((sum, { settings }) => sum + 1000 / settings.polling_interval, 0);
-  return sources.length === 0 && hz > 0 && hz <= LIGHT_HZ_MAX;
-}
-
-/** Chooses the limits for the load that the configuration describes. */
-export function fitHeapTo(config: Config): void {
-  const kinds = config.sources.map(({ definition }) => definition.kind);
-  if (kinds.includes("ros2_live") || isLightLoad(config)) keepHeapSmall();
+export function fitHeapTo({ sources }: Config): void {
+  const kinds = sources.map(({ definition }) => definition.kind);
+  const isLive = kinds.includes("ros2_live");
+  if (isLive) keepCodeSmall();
   // One fetch from Kafka has more messages than a small young generation holds.
-  else if (kinds.includes("kafka") || kinds.includes("kafka_readings")) limitOldGeneration(100);
-  else boundHeapGrowth();
+  if (!isLive && kinds.some((kind) => kind === "kafka" || kind === "kafka_readings"))
+    limitOldGeneration(100);
+  else keepHeapSmall();
 }

@@ -12,7 +12,7 @@ import type { ResultColumn, ResultValue, Selection } from "../plugins/destinatio
 import type { ScalarType } from "../record/dataset.js";
 import { type Channel, type RawRecord, topicFault } from "../record/record.js";
 import { BadRecordError, ConfigError } from "../support/errors.js";
-import { boundHeapGrowth } from "./heap-limits.js";
+import { keepHeapSmall } from "./heap-limits.js";
 import { type OutputOptions, printWritten, syncFolderOf, writeMcapFile } from "./output-file.js";
 
 /** SQLite gives its rows without a pause, so a signal gets its turn after this many bytes. */
@@ -144,7 +144,7 @@ export async function writeResult(
   signal: AbortSignal,
 ): Promise<void> {
   const [format, pages] = [await tableFormatOf(path), paced(result, signal)];
-  boundHeapGrowth();
+  keepHeapSmall();
   const file = await (format
     ? writeTable(path, format, pages, signal)
     : writeMcapFile(path, recordsOf(pages)));

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import type { Config } from "../config/model.js";
 import { ConfigError } from "../support/errors.js";
-import { allowForLargeMessages, keepHeapSmall } from "./heap-limits.js";
+import { allowForLargeMessages, keepCodeSmall, keepHeapSmall } from "./heap-limits.js";
 import { configOption, dataDirToWrite } from "./options.js";
 import { countText, print, printable, printJson, reportUnreadable, warn } from "./output.js";
 import { showLines } from "./progress.js";
@@ -118,6 +118,7 @@ async function record(options: RecordOptions): Promise<void> {
   const durationMs = options.duration && durationFlag("--duration", options.duration);
   const config = await configOf(options);
   keepHeapSmall();
+  keepCodeSmall();
   const { data_dir } = config.shipper;
   const runtime = await runtimeOf(options);
   const { ConfiguredEngine } = await import("../engine.js");

@@ -11,7 +11,7 @@ import type { McapConfig, McapSource } from "../plugins/sources/mcap/source.js";
 import { ConfigError } from "../support/errors.js";
 import { withRecordingOptions } from "./cat.js";
 import { askFolder, readFolder } from "./folder.js";
-import { boundHeapGrowth } from "./heap-limits.js";
+import { keepHeapSmall } from "./heap-limits.js";
 import { type ListenOptions, listenOption, withConsole } from "./listen.js";
 import { dataDirToWrite } from "./options.js";
 import { countText, print, printable, printJson, printTable, reportUnreadable } from "./output.js";
@@ -155,7 +155,7 @@ async function replay(paths: string[], options: ReplayOptions): Promise<void> {
   if (!existsSync(store)) await forgetEarlierReplays(dir, runtime);
   const { ConfiguredEngine } = await import("../engine.js");
   const engine = new ConfiguredEngine(config, runtime);
-  boundHeapGrowth();
+  keepHeapSmall();
   let endProgress: (() => void) | undefined;
   const outcome = await runEngine(engine, async () => {
     endProgress = showLine(await progressOf(engine));

@@ -4,7 +4,7 @@ import type { ChildShipperConfig } from "../actors/shipper/remote/client.js";
 import type { StandaloneOptions } from "../actors/shipper/remote/server.js";
 import type { Config } from "../config/model.js";
 import { ConfigError } from "../support/errors.js";
-import { boundHeapGrowth } from "./heap-limits.js";
+import { keepHeapSmall } from "./heap-limits.js";
 import {
   logReload,
   onReloadSignal,
@@ -25,7 +25,7 @@ async function serve(config: Config, runtime: Runtime, options: StandaloneOption
   const signalled = stopSignal();
   const { reload, stop } = await startStandalone(config, runtime, options);
   if (parentEpoch === undefined) setReload(() => void logReload(reload(), runtime));
-  boundHeapGrowth();
+  keepHeapSmall();
   const dataDir = config.shipper.data_dir;
   const offer = { process: "shipper", dataDir, settings: config.raw.input };
   const withdraw = await offerActors(offer, runtime);

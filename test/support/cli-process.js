@@ -19,8 +19,9 @@ const url = pathToFileURL(cliPath).href;
 const [require, meta] = [createRequire(url), { url, resolve: import.meta.resolve }];
 const emitters = [process, process.stdout, process.stderr];
 
-// The flags would outlast their command.
+// The flags, and the observers that set them, would outlast their command.
 v8.setFlagsFromString = () => {};
+PerformanceObserver.prototype.observe = () => {};
 
 const timers = new Set();
 for (const name of ["setTimeout", "setInterval"]) {
