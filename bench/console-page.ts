@@ -9,7 +9,7 @@ import { launchChromium } from "../scripts/chromium.js";
 import type { Alert, AlertList } from "../src/console/api.js";
 import { askControl } from "../src/protocols/local/control.js";
 import type { Status } from "../src/record/ledger.js";
-import { report, side } from "./measure.js";
+import { LIMIT, report, side } from "./measure.js";
 import { CLI, freePort, inScratch } from "./processes.js";
 
 const ROUNDS = 5;
@@ -158,7 +158,7 @@ export async function run(): Promise<void> {
           job: `1,000 robots in ${store}: ${job}`,
           unit: "ms",
           ours: side("the console", waits),
-          peer: limitMs ? side("the limit", [limitMs]) : side("a second", [1000]),
+          peer: limitMs ? side(LIMIT, [limitMs]) : side("a second", [1000]),
           ratio: "ours/peer",
           target: limitMs && { atMost: 1 },
         });

@@ -4,13 +4,12 @@ import { once } from "node:events";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { Host, rosPython } from "../test/support/host.js";
-import { report, side } from "./measure.js";
+import { report, reportLimit, side } from "./measure.js";
 import { CLI, cpuSecondsOf, inScratch, mebibytesOf, pathOf } from "./processes.js";
 
 const ROUNDS = 5;
 const ROUND_SECONDS = 8;
 const SECONDS: number = ROUNDS * ROUND_SECONDS;
-const ONE_CORE = side("one core", [100]);
 
 export interface Program {
   readonly child: ChildProcessWithoutNullStreams;
@@ -117,38 +116,17 @@ async function mix(rig: DdsRig): Promise<void> {
   const rivalPeak = mebibytesOf(rival.child, "VmHWM");
   const peak = await checkWhole(ours, publisher);
   rival.child.kill("SIGINT");
-  const cpu = {
+  report({
+    job: "The live mix on DDS, recorded: CPU",
     unit: "% of a core",
     ours: side("dc-engine", ourShares),
-    ratio: "ours/peer",
-  } as const;
-  const note = `rclpy wrote ${await lastLineOf(rival)} messages`;
-  report({
-    ...cpu,
-    job: "The live mix on DDS, recorded: CPU",
     peer: side("rclpy", rivalShares),
+    ratio: "ours/peer",
     target: { atMost: 0.2 },
-    note,
+    note: `rclpy wrote ${await lastLineOf(rival)} messages`,
   });
-  report({
-    ...cpu,
-    job: "The same, as a share of one core",
-    peer: ONE_CORE,
-    target: { atMost: 0.06 },
-  });
-  report({
-    ...{
-      job: "The same: memory",
-      unit: "MiB",
-      ours: side("dc-engine", [peak]),
-      ratio: "ours/peer",
-    },
-    ...{
-      peer: side("the budget", [120]),
-      target: { atMost: 1 },
-      note: `rclpy took ${rivalPeak} MiB`,
-    },
-  });
+  reportLimit("The same, as a share of one core", ourShares, 6, "% of a core");
+  reportLimit("The same: memory", [peak], 120, "MiB", `rclpy took ${rivalPeak} MiB`);
 }
 
 async function images(rig: DdsRig, vendor: "Fast DDS" | "Cyclone"): Promise<void> {
@@ -158,16 +136,7 @@ async function images(rig: DdsRig, vendor: "Fast DDS" | "Cyclone"): Promise<void
     : rig.rclpy(["images", `${SECONDS}`], "publishing"));
   const shares = await sharesOf(ours);
   const note = `${await checkWhole(ours, publisher)} MiB`;
-  const job = `1 MB images at 30 Hz from ${vendor}, recorded`;
-  report({
-    job,
-    unit: "% of a core",
-    ours: side("dc-engine", shares),
-    peer: ONE_CORE,
-    ratio: "ours/peer",
-    target: { atMost: 0.2 },
-    note,
-  });
+  reportLimit(`1 MB images at 30 Hz from ${vendor}, recorded`, shares, 20, "% of a core", note);
 }
 
 async function graph(rig: DdsRig): Promise<void> {
@@ -183,25 +152,11 @@ async function graph(rig: DdsRig): Promise<void> {
     if (listed !== 900) throw new Error(`${listed} of 900 topics were listed with their node`);
   }
   const job = "A graph of 100 nodes and 2,000 endpoints";
-  report({
-    job: `${job}: listing it`,
-    unit: "s",
-    ours: side("dc-engine", seconds),
-    peer: side("the budget", [5]),
-    ratio: "ours/peer",
-    target: { atMost: 1 },
-  });
+  reportLimit(`${job}: listing it`, seconds, 5, "s");
   const ours = await rig.record();
   await delay(10_000);
   const shares = await sharesOf(ours, 5);
-  report({
-    job: `${job}: idle, with every topic subscribed`,
-    unit: "% of a core",
-    ours: side("dc-engine", shares),
-    peer: ONE_CORE,
-    ratio: "ours/peer",
-    target: { atMost: 0.01 },
-  });
+  reportLimit(`${job}: idle, with every topic subscribed`, shares, 1, "% of a core");
 }
 
 export async function run(): Promise<void> {

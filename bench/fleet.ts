@@ -166,7 +166,12 @@ async function runBacklog(admin: Admin, topic: string): Promise<void> {
   const fast = side("the Python pair without checksums", unchecked);
   compare("Fleet storage and detection", one, fast);
   compare("The same, with two in each group", two, fast);
-  compare("The same, at the peer's defaults", one, side("the Python pair", plain), 6);
+  compare(
+    "Fleet storage and detection, at the peer's defaults",
+    one,
+    side("the Python pair", plain),
+    6,
+  );
 }
 
 /** Gives the work a name for its topics, and then deletes all that start with the name. */

@@ -2,7 +2,7 @@
 import { execFileSync } from "node:child_process";
 import { cpSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
-import { interleave, median, report, rounded, side } from "./measure.js";
+import { interleave, median, report, reportLimit, rounded, side } from "./measure.js";
 import { cpuSecondsOf, freePort, inScratch, mebibytesOf } from "./processes.js";
 import {
   beside,
@@ -115,12 +115,11 @@ export async function run(): Promise<void> {
     });
   }
   const highest = peaks.reduce((a, b) => (median(b.samples) > median(a.samples) ? b : a));
-  report({
-    job: "Peak memory at ten times, the highest",
-    unit: "MiB",
-    ours: side(highest.what, highest.samples),
-    peer: side("the limit", [MEBIBYTES_MAX]),
-    ratio: "ours/peer",
-    target: { atMost: 1 },
-  });
+  reportLimit(
+    "Peak memory at ten times, the highest",
+    highest.samples,
+    MEBIBYTES_MAX,
+    "MiB",
+    highest.what,
+  );
 }

@@ -4,7 +4,7 @@ import { statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { DdsRig, lastLineOf, type Program, sharesOf } from "./dds.js";
-import { interleave, report, side, type Target } from "./measure.js";
+import { interleave, report, reportLimit, side, type Target } from "./measure.js";
 import { bytesWrittenBy, CLI, inScratch, mebibytesOf, timed } from "./processes.js";
 
 /** The first round has the compiler's work too, and the median leaves it out. */
@@ -52,8 +52,8 @@ async function reportExport(job: string, dir: string, payloadBytes: number): Pro
   const [rounds = []] = await interleave([() => timed(process.execPath, args)], 3);
   const rates = rounds.map(({ seconds }) => payloadBytes / 1e6 / seconds);
   const peaks = rounds.map(({ peakMebibytes }) => peakMebibytes);
-  reportBeside(`${job}: payload`, "MB/s", rates, ["the budget", 100], { atLeast: 1 });
-  reportBeside(`${job}: memory`, "MiB", peaks, ["the budget", 150], { atMost: 1 });
+  reportBeside(`${job}: payload`, "MB/s", rates, ["the target", 100], { atLeast: 1 });
+  reportLimit(`${job}: memory`, peaks, 150, "MiB");
 }
 
 async function mix(rig: DdsRig): Promise<void> {
@@ -74,7 +74,7 @@ async function mix(rig: DdsRig): Promise<void> {
   reportBeside("The live mix into the history: written", "bytes", [written], mcap, { atMost: 1.5 });
   for (const [when, cpu] of Object.entries({ first: shares, last: warm })) {
     const job = `The same: CPU in the ${when} ${SECONDS} s of ${seconds}`;
-    reportBeside(job, "% of a core", cpu, ["one core", 100], { atMost: 0.04 });
+    reportLimit(job, cpu, 4, "% of a core");
   }
 }
 
@@ -84,8 +84,8 @@ async function noise(rig: DdsRig): Promise<void> {
   const { shares, written, peakMebibytes, payloadBytes } = await recorded(ours, publisher);
   const job = "30 Hz of 1 MB noise beside 200 Hz odometry: written";
   reportBeside(job, "bytes", [written], ["payload", payloadBytes], { atMost: 1.15 });
-  reportBeside("The same: CPU", "% of a core", shares, ["one core", 100], { atMost: 0.2 });
-  reportBeside("The same: memory", "MiB", [peakMebibytes], ["the budget", 200], { atMost: 1 });
+  reportLimit("The same: CPU", shares, 20, "% of a core");
+  reportLimit("The same: memory", [peakMebibytes], 200, "MiB");
   await reportExport("`export` of that", rig.dir, payloadBytes);
 }
 

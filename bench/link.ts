@@ -22,7 +22,7 @@ import { sleep, systemClock } from "../src/support/clock.js";
 import { SILENT_LOG } from "../src/support/logger.js";
 import { openBadLink } from "../test/forward/bad-link.js";
 import { installReleased } from "../test/support/released.js";
-import { interleave, type Measured, report, rounded, side } from "./measure.js";
+import { interleave, type Measured, report, reportLimit, rounded, side } from "./measure.js";
 import { CLI, cpuSecondsOf, freePort, inScratch, mebibytesOf } from "./processes.js";
 import {
   beside,
@@ -162,24 +162,8 @@ function fleet(): Promise<void> {
       if (fresh.length !== ROBOTS)
         throw new Error(`the server has the health of ${fresh.length} robots`);
       const job = `${ROBOTS} robots with tokens, and health every 5 s`;
-      const limited = { ratio: "ours/peer", target: { atMost: 1 } } as const;
-      const note = `all reconnect at once in ${rounded(back)} s`;
-      report({
-        job,
-        unit: "% of a core",
-        ours: one("dc-engine", share),
-        peer: one("the limit", 10),
-        ...limited,
-        note,
-      });
-      const peak = one("dc-engine", mebibytesOf(server, "VmHWM"));
-      report({
-        job: "Its peak memory",
-        unit: "MiB",
-        ours: peak,
-        peer: one("the limit", 250),
-        ...limited,
-      });
+      reportLimit(job, [share], 10, "% of a core", `all reconnect at once in ${rounded(back)} s`);
+      reportLimit("Its peak memory", [mebibytesOf(server, "VmHWM")], 250, "MiB");
       stop.abort();
       await reporting;
     });
@@ -259,11 +243,8 @@ function alerts(): Promise<void> {
       await robot.emit("/dc/alerts", { text: `r1: stuck_robot (Alert ${count}) opened` });
       waits.push(await secondsOf(poll("the Alert", async () => (await delivered()) === count)));
     }
-    report({
-      ...{ job: "An Alert behind a Record of 5 MB on 64 kbit/s, the slowest of five", unit: "s" },
-      ...{ ours: one("dc-engine", Math.max(...waits)), peer: one("the limit", 5) },
-      ...{ ratio: "ours/peer", target: { atMost: 1 } },
-    });
+    const job = "An Alert behind a Record of 5 MB on 64 kbit/s, the slowest of five";
+    reportLimit(job, [Math.max(...waits)], 5, "s");
   });
 }
 

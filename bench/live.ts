@@ -3,7 +3,7 @@ import { execFileSync } from "node:child_process";
 import { dirname } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { caughtUp, Rig, type Subscriber, stop, totalsOf } from "./live-rig.js";
-import { report, side } from "./measure.js";
+import { report, reportLimit, side } from "./measure.js";
 import { CLI, cpuSecondsOf, mebibytesOf } from "./processes.js";
 import { digestOf } from "./replay-rows.js";
 
@@ -39,23 +39,17 @@ async function mix(rig: Rig): Promise<void> {
   if (stored[0] !== published || digests[0] !== digests[1]) {
     throw new Error(`${published} were published, and the stores have ${digests.join("; ")}`);
   }
-  const mixed = { unit: "% of a core", ours: side("dc-engine", ourShares) };
   report({
-    ...mixed,
     job: "Live IMU, joint states and tf into SQLite: CPU",
+    unit: "% of a core",
+    ours: side("dc-engine", ourShares),
     peer: side("Python", rivalShares),
     ratio: "peer/ours",
     target: { atLeast: 3 },
     note: `both stores: ${digests[0]}; ${peaks.join(" and ")} MiB`,
   });
-  report({
-    ...mixed,
-    job: "The live mix, as a share of one core",
-    peer: side("one core", [100]),
-    ratio: "ours/peer",
-    target: { atMost: 0.06 },
-    note: `by round, while V8 warms up: ${ourShares.map((share) => share.toFixed(1)).join(", ")}`,
-  });
+  const note = `by round, while V8 warms up: ${ourShares.map((share) => share.toFixed(1)).join(", ")}`;
+  reportLimit("The same, as a share of one core", ourShares, 6, "% of a core", note);
 }
 
 async function flood(rig: Rig): Promise<void> {

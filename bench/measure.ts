@@ -30,6 +30,8 @@ export interface Result {
   readonly note?: string;
 }
 
+export const LIMIT = "the limit";
+
 const reported: Result[] = [];
 
 /** User and system time of this process, with all its threads but not its children. */
@@ -85,6 +87,18 @@ export async function measure<const T extends readonly Contender[]>(
 export function report(result: Result): void {
   reported.push(result);
   console.log(lineOf(result));
+}
+
+/** Reports a figure that has no peer, against the most that it may be. */
+export function reportLimit(
+  job: string,
+  samples: readonly number[],
+  limit: number,
+  unit: string,
+  note?: string,
+): void {
+  const sides = { ours: side("dc-engine", samples), peer: side(LIMIT, [limit]) };
+  report({ job, unit, ...sides, ratio: "ours/peer", target: { atMost: 1 }, note });
 }
 
 /** What was reported since the last call. */

@@ -1,5 +1,13 @@
 /** Each ratio against its target, as an SVG: a bar to the right of the line is a target met. */
-import { marginOf, type Result, ratioOf, rounded, type Target, targetText } from "./measure.js";
+import {
+  LIMIT,
+  marginOf,
+  type Result,
+  ratioOf,
+  rounded,
+  type Target,
+  targetText,
+} from "./measure.js";
 
 const WIDTH = 900;
 const ROW_HEIGHT = 36;
@@ -36,6 +44,11 @@ function gridLine(doublings: number, bottom: number): string {
   return line + text(x, TOP - 16, label, "faint", "middle");
 }
 
+/** A peer's figure is in the tables. A limit has no name, so its value stands for it. */
+function besideOf({ peer, unit }: Result): string {
+  return peer.name === LIMIT ? `a limit of ${rounded(peer.median)} ${unit}` : peer.name;
+}
+
 function row(result: Result, target: Target, top: number): string {
   const ratio = ratioOf(result);
   const doublings = Math.log2(marginOf(ratio, target));
@@ -44,7 +57,7 @@ function row(result: Result, target: Target, top: number): string {
   const left = verdict === "met" ? AXIS : AXIS - width;
   return [
     text(16, top + 13, result.job),
-    text(16, top + 27, `beside ${result.peer.name}`, "faint"),
+    text(16, top + 27, `beside ${besideOf(result)}`, "faint"),
     `<rect x="${left}" y="${top + 8}" width="${width}" height="16" class="${verdict}"/>`,
     text(770, top + 21, `${rounded(ratio)}×`, verdict, "end"),
     text(780, top + 21, `${targetText(target)}, ${verdict}`, "faint"),

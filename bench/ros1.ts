@@ -8,7 +8,7 @@ import { openDefinitions } from "../src/formats/msg/definitions.js";
 import { messageTypeOf } from "../src/formats/msg/message-type.js";
 import { cdrConverter } from "../src/formats/ros1/to-cdr.js";
 import { bagPieces } from "../test/support/ros1-bag.js";
-import { interleave, report, side } from "./measure.js";
+import { interleave, report, reportLimit, side } from "./measure.js";
 import { CLI, type Finished, inScratch, timed } from "./processes.js";
 
 const MEBIBYTES = 100;
@@ -121,15 +121,9 @@ async function measureMemory(dir: string): Promise<void> {
   const outputs = { JSON: [], Parquet: ["--output", join(dir, "imu.parquet")] };
   for (const [name, args] of Object.entries(outputs)) {
     const { peakMebibytes, seconds } = await timed(process.execPath, [CLI, "cat", bag, ...args]);
-    report({
-      job: `A ROS 1 bag of 2 GB into ${name}: peak memory`,
-      unit: "MiB",
-      ours: side("dc-engine", [peakMebibytes]),
-      peer: side("the limit", [PEAK_MEBIBYTES_MAX]),
-      ratio: "ours/peer",
-      target: { atMost: 1 },
-      note: `${(statSync(bag).size / 1e9).toFixed(2)} GB in ${seconds.toFixed(1)} s`,
-    });
+    const job = `A ROS 1 bag of 2 GB into ${name}: peak memory`;
+    const note = `${(statSync(bag).size / 1e9).toFixed(2)} GB in ${seconds.toFixed(1)} s`;
+    reportLimit(job, [peakMebibytes], PEAK_MEBIBYTES_MAX, "MiB", note);
   }
 }
 

@@ -5,7 +5,7 @@ import { open } from "node:fs/promises";
 import { join } from "node:path";
 import { McapWriter } from "@mcap/core";
 import { openRecordings, playRecordings } from "../src/formats/recordings/play.js";
-import { interleave, report, side } from "./measure.js";
+import { interleave, report, reportLimit, side } from "./measure.js";
 import { CLI, type Finished, inScratch, pathOf, peerPython, timed } from "./processes.js";
 import { joinParts } from "./replay.js";
 
@@ -98,15 +98,14 @@ async function measureMemory(recording: string, dir: string): Promise<void> {
   const large = join(dir, "large.mcap");
   await writeLarge(recording, large);
   const { peakMebibytes, seconds } = await timed(process.execPath, catArgs(large, dir));
-  report({
-    job: "A 2 GB recording into Parquet: peak memory",
-    unit: "MiB",
-    ours: side("dc-engine", [peakMebibytes]),
-    peer: side("the limit", [MEBIBYTES_MAX]),
-    ratio: "ours/peer",
-    target: { atMost: 1 },
-    note: `${(statSync(large).size / 1e9).toFixed(2)} GB in ${seconds.toFixed(1)} s`,
-  });
+  const note = `${(statSync(large).size / 1e9).toFixed(2)} GB in ${seconds.toFixed(1)} s`;
+  reportLimit(
+    "A 2 GB recording into Parquet: peak memory",
+    [peakMebibytes],
+    MEBIBYTES_MAX,
+    "MiB",
+    note,
+  );
 }
 
 export function run(): Promise<void> {
