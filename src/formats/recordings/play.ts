@@ -1,5 +1,5 @@
 /** Recordings as a plain stream of messages, for commands that need no engine. */
-import { systemClock } from "../../support/clock.js";
+import { type Clock, systemClock } from "../../support/clock.js";
 import { mergeRecordings } from "./merge.js";
 import type { Recordings } from "./open.js";
 import { Pacer } from "./pace.js";
@@ -14,6 +14,7 @@ export { absentTopics, parseTime, topicFilter } from "./selection.js";
 export interface PlayOptions extends Selection {
   /** How many times as fast as it was recorded. By default there is no waiting. */
   readonly pace?: number;
+  readonly clock?: Clock;
   /** Ends the stream, also in a wait. */
   readonly signal?: AbortSignal;
   /** Gets the file, the place and the cause of each part that cannot be read. */
@@ -33,9 +34,9 @@ export async function* playRecordings(
   { files, faults }: Recordings,
   options: PlayOptions,
 ): AsyncGenerator<readonly RecordedMessage[]> {
-  const { pace = Number.POSITIVE_INFINITY, onUnreadable } = options;
+  const { pace = Number.POSITIVE_INFINITY, clock = systemClock, onUnreadable } = options;
   const { signal = new AbortController().signal } = options;
-  const pacer = new Pacer(pace, systemClock);
+  const pacer = new Pacer(pace, clock);
   for (const fault of faults) onUnreadable(fault);
   const steps = mergeRecordings(files, {
     ...options,
