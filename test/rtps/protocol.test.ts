@@ -57,6 +57,28 @@ describe("on a network that loses, doubles and reorders datagrams", () => {
     );
   });
 
+  test("a late reader knows every latched sample as history, however large that is", () => {
+    fc.assert(
+      fc.property(sizes, fc.nat(), (words, seed) => {
+        const world = new World();
+        const [writer, reader] = [world.add(), world.add()];
+        const qos = { ...USUAL_QOS, durability: "transient_local", depth: words.length };
+        writer.participant.addWriter(1, { ...TOPIC, qos });
+        for (const [index, count] of words.entries())
+          writer.participant.write(1, { payload: payloadOf(count, index) });
+        world.run(500);
+        world.delaysOf = badNetwork(seed);
+        reader.participant.subscribe(1, { ...TOPIC, wantsHistory: true });
+        for (let waits = 0; waits < 200 && reader.samples.length < words.length; waits++)
+          world.run(100);
+        expect(reader.samples.map(({ historyLength }) => historyLength)).toEqual(
+          words.map(() => words.length),
+        );
+      }),
+      { numRuns: 30 },
+    );
+  });
+
   test("a best-effort reader gets only whole samples, in order", () => {
     fc.assert(
       fc.property(sizes, fc.nat(), (words, seed) => {

@@ -11,7 +11,7 @@ import { openTransport } from "../../src/protocols/ros/open-transport.js";
 import { callTrigger, serveTrigger } from "../../src/protocols/ros/services.js";
 import { USUAL_QOS } from "../../src/record/qos.js";
 import { matchesTopic } from "../../src/record/record.js";
-import { lateJoin } from "../../src/streams/samples.js";
+import { lateJoin, PublisherTable, sequenceGaps } from "../../src/streams/samples.js";
 
 const schema = openDefinitions([]).schemaFor("std_msgs/msg/String");
 const encode = (data) => encoderFor(schema)({ data });
@@ -44,13 +44,13 @@ async function subscribe(transport, selector) {
     followsGap: () => false,
     isRepeat: () => false,
   };
-  subscription.samples.pipe(lateJoin(subscription, options)).subscribe((sample) => {
-    const { data } = codecFor({ encoding: "cdr", schema }).decode(sample.payload);
-    const isCopy = samples.some(
-      ({ stamp }) => stamp.gid === sample.stamp.gid && stamp.sequence === sample.stamp.sequence,
-    );
-    if (!sample.isDuplicate && !(sample.cached && isCopy)) samples.push({ ...sample, data });
-  });
+  const publishers = new PublisherTable([], () => {});
+  subscription.samples
+    .pipe(lateJoin(subscription, options), sequenceGaps(publishers))
+    .subscribe(({ sample }) => {
+      const { data } = codecFor({ encoding: "cdr", schema }).decode(sample.payload);
+      if (!sample.isDuplicate) samples.push({ ...sample, data });
+    });
   await subscription.start();
   return samples;
 }

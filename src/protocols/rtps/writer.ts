@@ -46,6 +46,8 @@ interface ReaderProxy {
   readonly isReliable: boolean;
   /** The first number that is meant for this reader. */
   readonly start: number;
+  /** The last number of the history that a latched reader gets. Its first HEARTBEAT must cover it. */
+  readonly historyEnd: number;
   /**
    * A volatile reader may skip all that its first HEARTBEAT announces. So it gets no sample until
    * it has answered a HEARTBEAT that announces none.
@@ -107,6 +109,7 @@ export class RtpsWriter {
     const before = isLatched ? Math.max(0, this.#last - this.#qos.depth) : this.#last;
     this.#readers.set(guid, {
       ...{ route, isReliable, start: before + 1, sent: before, acknowledged: before },
+      historyEnd: isLatched ? this.#last : 0,
       isListening: isLatched || !isReliable,
       ...{ heartbeatDueMs: 0, heartbeatMs: HEARTBEAT_MIN_MS },
     });
@@ -253,9 +256,10 @@ export class RtpsWriter {
   }
 
   #sendHeartbeat(reader: ReaderProxy, nowMs: number): void {
-    const { route, start, sent } = reader;
-    const first = Math.min(Math.max(start, this.#first()), sent + 1);
-    route.send(heartbeat({ reader: route.entity, writer: this.entity }, first, sent));
+    const { route, start, sent, historyEnd } = reader;
+    const last = Math.max(sent, historyEnd);
+    const first = Math.min(Math.max(start, this.#first()), last + 1);
+    route.send(heartbeat({ reader: route.entity, writer: this.entity }, first, last));
     reader.heartbeatDueMs = nowMs + reader.heartbeatMs;
     reader.heartbeatMs = Math.min(2 * reader.heartbeatMs, HEARTBEAT_MAX_MS);
   }
