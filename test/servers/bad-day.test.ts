@@ -27,7 +27,7 @@ const HUSKY = ["/husky_velocity_controller/odom", "/imu/data", "/fix"];
 const huskyOrOwn = async () =>
   hasRecordings
     ? join(recordings, "husky-parking-lot.mcap")
-    : renamedDrive({ "/odom": HUSKY[0], "/velocity": HUSKY[2] });
+    : renamedDrive({ "/odom": "/wheels", "/tf": HUSKY[0], "/velocity": HUSKY[2] });
 
 async function startRobot(disk, domain) {
   const file = join(scratch(), "dc-engine.yaml");
@@ -103,7 +103,8 @@ test("a robot keeps recording, alerting and capturing when its backlog and its d
     await odometryMessages("/odom", samples),
   );
   const beganNs = BigInt(Date.now()) * 1_000_000n;
-  play(husky, "--loop");
+  // Our own drive's wheels stand after 15 s, and their Alert would share the capture.
+  play(husky, "--loop", ...HUSKY.flatMap((topic) => ["--topic", topic]));
   play(standstill);
   for (const { child } of [fast, camera]) child.kill("SIGTERM");
   const report = await watchUntil(async () => {
