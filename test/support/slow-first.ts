@@ -3,7 +3,7 @@ import { BaseSequencer } from "vitest/node";
 /** Files that take long for their size. */
 const SLOW = new RegExp(
   `/test/(${[
-    "simulator/simulator|fuzz/quick|cli/replay|forward/contract|docs/programs",
+    "simulator/simulator|fleet-store/chat|fuzz/quick|cli/replay|forward/contract|docs/programs",
     "servers/(dds|dds-network|chaos|record|link-fleet|guides|fleet-smoke|page-[a-z]+)",
   ].join("|")})\\.test\\.ts$`,
 );
