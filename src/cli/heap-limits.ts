@@ -12,7 +12,7 @@ import type { RawRecord } from "../record/record.js";
 /** `semiSpaceMib` is each half of the young generation. In the larger one, a flood's batches die young. */
 const LIMITS = {
   usual: { semiSpaceMib: 4, growthPercent: 20 },
-  flood: { semiSpaceMib: 8, growthPercent: 100 },
+  flood: { semiSpaceMib: 8, growthPercent: 50 },
 } as const;
 
 /** So many collections within that time mean a flood. A start has fewer. */
