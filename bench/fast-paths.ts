@@ -35,6 +35,8 @@ const withoutFlag = (flag: string): Patch => [
 const YOUNG: Patch = withoutFlag("semi-space-growth-factor");
 const SCAVENGE: Patch = withoutFlag("no-parallel-scavenge");
 const OLD: Patch = withoutFlag("heap-growing-percent");
+const COMPACTION: Patch = [/setFlagsFromString\("--optimize-for-size"\)/, "void 0"];
+const INLINING: Patch = withoutFlag("max-inlined");
 
 const threadAfter = (rows: number): Patch => [/(const BACKLOG_ROWS\b.*= ).*;/, `$1${rows};`];
 
@@ -59,7 +61,7 @@ const FAST_PATHS: Readonly<Record<string, readonly Variant[]>> = {
   heap: [
     {
       name: "no V8 flags",
-      patches: [YOUNG, SCAVENGE, OLD],
+      patches: [YOUNG, SCAVENGE, OLD, COMPACTION, INLINING],
       workloads: ["forward", "replay", "live", "fleet", "measurements"],
     },
     { name: "no --semi-space-growth-factor", patches: [YOUNG], workloads: ["forward", "live"] },
