@@ -40,7 +40,7 @@ export default defineConfig({
           include: ["test/**/*.test.ts"],
           exclude: ["test/servers/**", "test/package/**", ...FAKE_TIMERS],
           // Much of their time is spent waiting for processes and timers.
-          maxWorkers: 3,
+          maxWorkers: 4,
           // Loading src/ anew for each file would take a second. `setup.ts` undoes what a file may leave.
           isolate: false,
           execArgv: WORKER_FLAGS,
@@ -51,7 +51,7 @@ export default defineConfig({
           },
         },
       },
-      { plugins, test: { ...shared, name: "local-isolated", include: FAKE_TIMERS, maxWorkers: 3 } },
+      { plugins, test: { ...shared, name: "local-isolated", include: FAKE_TIMERS, maxWorkers: 4 } },
       {
         plugins,
         test: {
