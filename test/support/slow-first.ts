@@ -4,6 +4,7 @@ import { BaseSequencer } from "vitest/node";
 const SLOW = new RegExp(
   `/test/(${[
     "simulator/simulator|fleet-store/chat|fuzz/quick|cli/replay|forward/contract|docs/programs",
+    "config/examples|fleet/commands|rules/server|destinations/contract",
     "servers/(dds|dds-network|chaos|record|link-fleet|guides|fleet-smoke|page-[a-z]+)",
   ].join("|")})\\.test\\.ts$`,
 );
